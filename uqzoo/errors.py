@@ -1,0 +1,39 @@
+"""What uqzoo raises and warns."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """The data, an option or a file cannot be used. The message names the cause and the remedy."""
+
+
+class SamplingError(RuntimeError):
+    """The input was accepted, but the posterior could not be explored."""
+
+
+class TrustWarning(UserWarning):
+    """A result was computed, but should not be taken at face value."""
+
+
+def did_you_mean(name: object, known: Iterable[object]) -> str:
+    """A sentence that offers the nearest of the `known` names, or else lists them."""
+    names = {str(option).casefold(): str(option) for option in known}
+    close = get_close_matches(str(name).casefold(), names, n=1)
+    if close:
+        return f"Did you mean {names[close[0]]!r}?"
+    return f"Choose from {listed(names.values())}." if names else "There are none to choose from."
+
+
+def listed(names: Iterable[object], most: int = 12) -> str:
+    """Quote names for a message, cutting a long list short."""
+    quoted = [repr(str(name)) for name in names]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def check_choice(option: str, value: object, choices: Iterable[object]) -> None:
+    """Refuse a value that is not one of an option's choices."""
+    allowed = list(choices)
+    if value not in allowed:
+        raise InputError(f"{option}={value!r} is not known. {did_you_mean(value, allowed)}")
