@@ -1,0 +1,91 @@
+"""Turning cells into a typed column by a rule, and saying what was done."""
+
+import pandas as pd
+
+from uqzoo.errors import listed
+from uqzoo.tables.cells import Cells, counted
+from uqzoo.tables.conventions import Conventions
+from uqzoo.tables.dates import to_dates
+from uqzoo.tables.labels import read_labels, to_booleans
+from uqzoo.tables.names import tidy
+from uqzoo.tables.numbers import has_unit, is_number, read_numbers, to_numbers
+from uqzoo.tables.rules import ColumnRule
+
+_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_NUMBER_REMARKS = {
+    r"\(.*\)|.*[0-9]-": "negatives written as (1) or 1-",
+    r"0[0-9]+": "leading zeros (if these are codes, pass --text)",
+    r"-9{3,}(?:[.,]0+)?": "has a value like -999 (if that means missing, pass --missing)",
+}
+
+
+def convert(
+    cells: Cells, rule: ColumnRule, conventions: Conventions, position: int, *, training: bool
+) -> pd.Series:
+    """The values of some cells of the column at `position`, indexed by their rows in the file.
+
+    Raises
+    ------
+    InputError
+        If a cell is neither missing nor of the rule's kind.
+    """
+    if rule.kind == "text":
+        return read_labels(cells, rule.levels, rule.missing)
+    present = cells.present(rule.missing)
+    if rule.kind == "number":
+        mark = conventions.decimal(position, present, rule)
+        values, expected = read_numbers(present, mark), "a number"
+    elif rule.kind == "date":
+        order = conventions.date_order(position, present, rule)
+        values = to_dates(present.text, order)
+        expected = f"a date with the {_ORDERS[order]} (see --date-order)" if order else "a date"
+    else:
+        values, expected = to_booleans(present.text), "true or false"
+
+    stray = present.text[values.isna()]
+    if not stray.empty:
+        remedy = f"Correct or empty the cell, or pass --skip-rows {stray.index[0]}."
+        if rule.kind == "number" and is_number(stray[:1]).all():
+            expected += f" with {mark!r} as its decimal mark (see --decimal)"
+        elif rule.kind == "number" and has_unit(stray[:1]).all():
+            remedy = "Leave only the number in each cell, and put any unit in the column's name."
+        if training:
+            remedy += f" If the column holds labels, pass --text {cells.name!r}."
+        raise cells.refusal(stray.index, f"which is not {expected}. {remedy}")
+
+    if rule.kind == "number" and rule.missing:  # -999 also stands for -999.0
+        codes = to_numbers(pd.Series(rule.missing, dtype=cells.text.dtype), ".")
+        values = values.mask(values.isin(codes))
+    values = values.reindex(cells.text.index)
+    return values.astype(bool) if rule.kind == "boolean" and values.notna().all() else values
+
+
+def describe(cells: Cells, values: pd.Series, rule: ColumnRule) -> str:
+    """One line on how a column was read, by which a user can catch a misreading."""
+    found = values.dropna()
+    if found.empty:
+        return "empty"
+    text = cells.text[values.notna()].str.strip()
+    if rule.kind == "number":
+        parts = [f"numbers from {found.min():.10g} to {found.max():.10g}"]
+        if rule.decimal == ",":
+            parts.append("decimal comma")
+        parts += [say for form, say in _NUMBER_REMARKS.items() if text.str.fullmatch(form).any()]
+    elif rule.kind == "date":
+        first, last = (str(end).removesuffix(" 00:00:00") for end in (found.min(), found.max()))
+        parts = [f"dates from {first} to {last}"]
+        if rule.date_order:
+            parts.append(_ORDERS[rule.date_order])
+    elif rule.kind == "text":
+        parts = [f"text, {counted(len(rule.levels), 'level')}: {listed(rule.levels, most=6)}"]
+        pairs = dict(zip(text.tolist(), found.tolist(), strict=True)).items()
+        merged = [f"{cell!r} as {level!r}" for cell, level in pairs if tidy(cell) != level]
+        if merged:
+            more = f" and {len(merged) - 3} more" if len(merged) > 3 else ""
+            parts.append(f"read {', '.join(merged[:3])}{more} (--text keeps them apart)")
+    else:
+        parts = ["true or false"]
+    if len(found) < len(values):
+        spellings = cells.text[values.isna()].str.strip().unique()
+        parts.append(f"{len(values) - len(found)} missing ({listed(spellings, most=3)})")
+    return "; ".join(parts)

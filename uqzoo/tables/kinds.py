@@ -1,0 +1,61 @@
+"""Deciding what a training column holds."""
+
+import re
+
+import pandas as pd
+
+from uqzoo.tables.cells import MISSING_LABELS, Cells
+from uqzoo.tables.dates import is_date, to_dates
+from uqzoo.tables.labels import BOOLEANS, find_levels
+from uqzoo.tables.names import fold
+from uqzoo.tables.numbers import has_unit, is_number
+from uqzoo.tables.rules import ColumnRule
+
+_FEW_LEVELS = 12
+
+
+def infer_rule(cells: Cells, missing: tuple[str, ...], *, as_text: bool) -> ColumnRule:
+    """The rule for a whole column. `as_text` is the user's word that it holds labels."""
+    kind = _kind(cells.present(missing))
+    if kind != "text" and not as_text:
+        return ColumnRule(kind, missing=missing)
+    # Said of what is plainly text, `as_text` can only mean that "NA", "aa" and "Aa" are labels.
+    absent = {""} if as_text and kind == "text" else MISSING_LABELS
+    levels = find_levels(cells.text, absent.union(missing), merge=not as_text)
+    return ColumnRule("text", levels, missing=missing)
+
+
+def _kind(cells: Cells) -> str:
+    """The kind of most cells, so that a stray word is refused instead of changing the kind."""
+    text = cells.text
+    if cells.labels:
+        return "text"
+    numbers = is_number(text)
+    if text.empty or _mostly(text, numbers):
+        return "date" if _is_compact_date(cells) else "number"
+    if text.str.lower().isin(BOOLEANS).mean() > 0.9:
+        return "boolean"
+    if _mostly(text, is_date(text)):
+        return "date"
+    quantities = numbers | has_unit(text)
+    if quantities.mean() >= 0.5 and (
+        text[quantities].nunique() > _FEW_LEVELS
+        or text[quantities].str.contains("[0-9][.,][0-9]").any()
+    ):
+        return "number"
+    return "text"
+
+
+def _mostly(text: pd.Series, chosen: pd.Series) -> bool:
+    """Whether the chosen cells are the majority, of all cells or of the distinct ones."""
+    return bool(chosen.mean() >= 0.5 or text[chosen].nunique() > max(text[~chosen].nunique(), 2))
+
+
+def _is_compact_date(cells: Cells) -> bool:
+    """Whether the column holds dates like 20240131, and is named accordingly."""
+    return bool(
+        re.search(r"date|datum|fecha|day|time", fold(cells.name))
+        and not cells.text.empty
+        and cells.text.str.fullmatch("[0-9]{8}").all()
+        and to_dates(cells.text, None).notna().mean() > 0.9
+    )

@@ -1,0 +1,49 @@
+"""Matching names as people type them to names as files spell them."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from uqzoo.errors import InputError, listed
+
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\u200e\u200f\ufeff]")
+
+
+def tidy(text: str) -> str:
+    """The text without stray spaces and invisible characters, and with its accents composed."""
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+
+
+def fold(text: str) -> str:
+    """What all spellings of a name share, whatever their case, spaces and underscores."""
+    return tidy(unicodedata.normalize("NFKC", text).replace("_", " ")).casefold()
+
+
+def find(name: str, known: Sequence[str]) -> str | None:
+    """The one of the `known` names that `name` stands for. An exact match comes first."""
+    if name in known:
+        return name
+    for spelling in (tidy, fold):
+        wanted = spelling(name)
+        matches = list(dict.fromkeys(option for option in known if spelling(option) == wanted))
+        if len(matches) > 1:
+            raise InputError(f"{name!r} could mean any of {listed(matches)}. Spell it exactly.")
+        if matches:
+            return matches[0]
+    return None
+
+
+def expand(typed: str, known: Sequence[str]) -> list[str]:
+    """The `known` names that a name, a pattern such as ``pred_*`` or a list of them stands for.
+
+    A name that itself holds a comma or an asterisk is taken as it is. A part that matches
+    nothing is returned unchanged, for the caller to refuse.
+    """
+    if (name := find(typed, known)) is not None:
+        return [name]
+    if "," in typed:
+        parts = [part.strip() for part in typed.split(",") if part.strip()]
+        return [name for part in parts for name in expand(part, known)] or [typed]
+    pattern = fold(typed).replace("[", "[[]")  # brackets hold units, not sets of characters
+    return [name for name in known if fnmatchcase(fold(name), pattern)] or [typed]

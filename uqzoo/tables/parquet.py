@@ -1,0 +1,86 @@
+"""Parquet files."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from uqzoo.errors import InputError
+from uqzoo.tables.cells import TEXT, Block, Cells
+from uqzoo.tables.names import tidy
+from uqzoo.tables.options import ReadOptions
+
+_TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+class Parquet:
+    """A `Source` that reads only the columns asked for. Rows are counted from 1."""
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self.delimiter: str | None = None
+        self.notes: list[str] = []
+        self._path = path
+        self._skipped = options.skip_rows
+        with self._opened() as file:
+            self._schema = file.schema_arrow
+        self.names = [
+            "" if name.startswith("__index_level_") else tidy(name) for name in self._schema.names
+        ]
+
+    def blocks(self, positions: Sequence[int], size: int) -> Iterator[Block]:
+        """Read from the top, `size` rows at a time."""
+        fields = [self._schema.names[position] for position in positions]
+        start = 1
+        with self._opened() as file:
+            batches = (
+                file.iter_batches(size, columns=list(dict.fromkeys(fields)), use_threads=False)
+                if file.metadata.num_rows
+                else [pa.RecordBatch.from_pylist([], schema=self._schema)]
+            )
+            for batch in batches:
+                numbers = np.arange(start, start + batch.num_rows)
+                start += batch.num_rows
+                keep = ~np.isin(numbers, self._skipped)
+                rows = pd.Index(numbers[keep])
+                columns = [
+                    _cells(self.names[position], batch.column(field).filter(keep), rows)
+                    for position, field in zip(positions, fields, strict=True)
+                ]
+                yield Block(rows, columns)
+
+    @contextmanager
+    def _opened(self) -> Iterator[pq.ParquetFile]:
+        try:
+            with pq.ParquetFile(self._path, buffer_size=1 << 20, pre_buffer=False) as file:
+                yield file
+        except (pa.ArrowException, OSError, KeyError, UnicodeError) as error:
+            raise InputError(
+                f"{self._path.name} cannot be read as Parquet ({error}). "
+                "It may be damaged or cut short. Export it again."
+            ) from error
+
+
+def _cells(name: str, array: pa.Array, rows: pd.Index) -> Cells:
+    labels = pa.types.is_dictionary(array.type)
+    if labels:
+        array = array.dictionary_decode()
+    kind = array.type
+    stored = pd.Series(pd.arrays.ArrowExtensionArray(array), index=rows)
+    native = pa.types.is_primitive(kind) or pa.types.is_decimal(kind)
+    if pa.types.is_floating(kind):
+        array = array.cast(pa.float64())
+    elif pa.types.is_duration(kind):
+        ticks = array.cast(pa.int64()).to_numpy(zero_copy_only=False)
+        array = pa.array(ticks / _TICKS_PER_SECOND[kind.unit])
+    elif pa.types.is_timestamp(kind):
+        array = array.cast(pa.timestamp(kind.unit))  # in UTC
+    try:
+        spelt = array.cast(pa.large_string()).fill_null("")
+    except pa.ArrowException:  # lists, records and raw bytes: refused only if they are used
+        spelt = pa.array([f"\ufffd {kind}"] * len(array), pa.large_string())
+    text = pd.Series(spelt, index=rows, dtype=TEXT)
+    return Cells(name, text, np.full(len(rows), native), stored, labels)

@@ -1,0 +1,202 @@
+"""Opening a file of any format, and reading its columns whole or in chunks."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from uqzoo.errors import InputError, did_you_mean
+from uqzoo.tables.cells import BLOCK_ROWS, Cells, Source
+from uqzoo.tables.columns import Columns
+from uqzoo.tables.conventions import Conventions
+from uqzoo.tables.convert import convert, describe
+from uqzoo.tables.delimited import open_delimited
+from uqzoo.tables.excel import open_excel
+from uqzoo.tables.kinds import infer_rule
+from uqzoo.tables.names import expand, find
+from uqzoo.tables.options import ReadOptions
+from uqzoo.tables.parquet import Parquet
+from uqzoo.tables.rules import ColumnRule
+
+_COMPRESSED = (b"\x1f\x8b", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
+
+
+class Table:
+    """A file whose header has been found. No cell is judged until its column is read.
+
+    Use `open_table` to make one. It holds no open file.
+
+    Attributes
+    ----------
+    path : pathlib.Path
+    options : ReadOptions
+    names : list of str
+        The columns, in the file's order, without stray spaces.
+    unnamed : set of str
+        Those that the file gives no name. They are called "column 1" and so on.
+    """
+
+    def __init__(self, path: Path, source: Source, options: ReadOptions) -> None:
+        self.path = path
+        self.options = options
+        self.names = [name or f"column {i}" for i, name in enumerate(source.names, start=1)]
+        self.unnamed = set(self.names) - set(source.names)
+        self._source = source
+        self._conventions = Conventions(source, options)
+
+    @property
+    def notes(self) -> list[str]:
+        """What was assumed or left out, for the user. Complete once the file has been read."""
+        return list(self._source.notes)
+
+    def column(self, name: str) -> str:
+        """The column that a user means by `name`, whatever its case and spaces."""
+        found = find(name, self.names)
+        if found is None:
+            named = [option for option in self.names if option not in self.unnamed]
+            advice = did_you_mean(name, named)
+            if not advice.endswith("?"):
+                advice += " If those are not its column names, pass --header-row or --delimiter."
+            raise InputError(f"{self.path.name} has no column {name!r}. {advice}")
+        return found
+
+    def select(self, typed: str | Iterable[str]) -> list[str]:
+        """The columns meant by names, patterns such as ``pred_*``, or comma-separated lists."""
+        parts = [typed] if isinstance(typed, str) else typed
+        matches = (name for part in parts for name in expand(part, self.names))
+        return list(dict.fromkeys(map(self.column, matches)))
+
+    def cells(self, names: Iterable[str]) -> list[Cells]:
+        """Whole columns, as the file holds them."""
+        positions = [self._position(name) for name in names]
+        blocks = [block.columns for block in self._source.blocks(positions, BLOCK_ROWS)]
+        return [
+            Cells(
+                self.names[position],
+                pd.concat([part.text for part in parts]),
+                np.concatenate([part.native for part in parts]),
+                labels=parts[0].labels,
+            )
+            for position, parts in zip(positions, zip(*blocks, strict=True), strict=True)
+        ]
+
+    def read(self, names: Iterable[str]) -> Columns:
+        """Read training columns whole, deciding from its cells what each one holds.
+
+        Parameters
+        ----------
+        names : iterable of str
+            The columns to read. The result spells them as the file does.
+        """
+        as_text = self.select(self.options.text)
+        values, rules, descriptions = {}, {}, {}
+        for cells in self.cells(names):
+            if cells.text.empty:
+                raise InputError(f"{self.path.name} has column names, but no rows of data.")
+            name, position = cells.name, self._position(cells.name)
+            rule = infer_rule(cells, self.options.missing, as_text=name in as_text)
+            values[name] = convert(cells, rule, self._conventions, position, training=True)
+            rules[name] = replace(
+                rule,
+                decimal=self._conventions.marks.get(position),
+                date_order=self._conventions.orders.get(position),
+            )
+            descriptions[name] = describe(cells, values[name], rules[name])
+        rows = next(iter(values.values())).index if values else pd.Index([], dtype="int64")
+        return Columns(_frame(values, rows), rows.to_numpy(), rules, _frame({}, rows), descriptions)
+
+    def chunks(
+        self, rules: Mapping[str, ColumnRule], *, keep: Iterable[str] = (), size: int = BLOCK_ROWS
+    ) -> Iterator[Columns]:
+        """Read new rows by the rules of the training columns, a chunk at a time.
+
+        Memory is bounded for text and Parquet files, and the values do not depend on `size`.
+        A file with no rows gives one empty chunk.
+
+        Parameters
+        ----------
+        rules : mapping of str to ColumnRule
+            The columns to read. The result has these names, in this order.
+        keep : iterable of str
+            Names or patterns of columns to pass through unread.
+        size : int
+            The most rows in a chunk.
+        """
+        if size < 1:
+            raise InputError(f"A chunk needs at least one row, not {size}.")
+        owners: dict[int, str] = {}
+        for name in rules:
+            position = self._position(name)
+            if owners.setdefault(position, name) != name:
+                raise InputError(
+                    f"The model needs both {owners[position]!r} and {name!r}, "
+                    f"but {self.path.name} has only {self.names[position]!r}."
+                )
+        extended = {
+            name: replace(rule, missing=(*rule.missing, *self.options.missing))
+            for name, rule in rules.items()
+        }
+        kept = {name: self._position(name) for name in self.select(keep)}
+        return self._chunks(extended, list(owners), kept, size)
+
+    def _chunks(
+        self, rules: dict[str, ColumnRule], positions: list[int], kept: dict[str, int], size: int
+    ) -> Iterator[Columns]:
+        for block in self._source.blocks([*positions, *kept.values()], size):
+            values = {
+                name: convert(cells, rules[name], self._conventions, position, training=False)
+                for name, position, cells in zip(rules, positions, block.columns, strict=False)
+            }
+            verbatim = {
+                name: cells.text if cells.stored is None else cells.stored
+                for name, cells in zip(kept, block.columns[len(positions) :], strict=True)
+            }
+            rows = block.rows
+            yield Columns(_frame(values, rows), rows.to_numpy(), rules, _frame(verbatim, rows))
+
+    def _position(self, name: str) -> int:
+        name = self.column(name)
+        if (count := self.names.count(name)) > 1:
+            raise InputError(
+                f"{self.path.name} has {count} columns named {name!r}. Give each its own name, "
+                "or pass --header-row if the names are in another row."
+            )
+        return self.names.index(name)
+
+
+def open_table(path: str | os.PathLike[str], options: ReadOptions | None = None) -> Table:
+    """Open a CSV, TSV, Excel or Parquet file. Its contents tell the format, not its name.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be read, or holds no table.
+    """
+    path, options = Path(path), options or ReadOptions()
+    try:
+        return Table(path, _source(path, options), options)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
+
+
+def _source(path: Path, options: ReadOptions) -> Source:
+    if not path.exists():
+        raise InputError(f"The file {path} does not exist.")
+    if not path.is_file():
+        raise InputError(f"{path} is a folder or a pipe. Give the name of one file.")
+    with path.open("rb") as file:
+        magic = file.read(8)
+    if magic.startswith(b"PAR1") and (b"\x15" in magic or path.suffix.lower() == ".parquet"):
+        return Parquet(path, options)
+    if magic.startswith(_COMPRESSED) or path.suffix.lower() == ".zip":
+        raise InputError(f"{path.name} is compressed. Unpack it first.")
+    if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return open_excel(path, options, legacy=not magic.startswith(b"PK"))
+    return open_delimited(path, options)
+
+
+def _frame(values: Mapping[str, pd.Series], rows: pd.Index) -> pd.DataFrame:
+    return pd.DataFrame(values, index=rows).reset_index(drop=True)
