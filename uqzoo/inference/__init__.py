@@ -1,0 +1,1 @@
+"""From a PyMC program to posterior draws."""

@@ -1,0 +1,50 @@
+"""Array types, and small array helpers."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+type Array = NDArray[Any]
+#: Posterior draws by parameter name. The first axis of each array runs over draws.
+type Draws = Mapping[str, Array]
+
+
+def spread_out(total: int, most: int) -> Array:
+    """At most `most` evenly spaced positions out of `total`."""
+    return np.unique(np.linspace(0, total - 1, min(total, most)).round().astype(np.int64))
+
+
+def count(draws: Draws) -> int:
+    """The number of draws."""
+    return len(next(iter(draws.values())))
+
+
+def select(draws: Draws, index: Array | slice) -> Draws:
+    """Some of the draws."""
+    return {name: values[index] for name, values in draws.items()}
+
+
+def thin(draws: Draws, most: int) -> Draws:
+    """At most `most` evenly spaced draws."""
+    return select(draws, spread_out(count(draws), most))
+
+
+def resample(draws: Draws, size: int, rng: np.random.Generator) -> Draws:
+    """`size` draws at random, with as few repeats as can be."""
+    return select(draws, np.resize(rng.permutation(count(draws)), size))
+
+
+def chunks(total: int, size: int) -> Iterator[Array]:
+    """Consecutive positions, `size` at a time. No rows still give one chunk, an empty one."""
+    size = max(size, 1)
+    for start in range(0, max(total, 1), size):
+        yield np.arange(start, min(start + size, total))
+
+
+def correlated_normal(covariance: Array, size: int, rng: np.random.Generator) -> Array:
+    """Zero-mean Gaussian draws, rows x `size`, from a covariance that may be singular."""
+    values, vectors = np.linalg.eigh(covariance)
+    root = vectors * np.sqrt(np.maximum(values, 0.0))
+    return np.asarray(root @ rng.standard_normal((len(covariance), size)))

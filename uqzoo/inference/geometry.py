@@ -1,0 +1,143 @@
+"""Exact changes of variable that make a posterior look like a standard normal."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy import optimize
+
+from uqzoo.arrays import Array
+from uqzoo.errors import SamplingError
+
+#: Gives the log density at a point, and its gradient.
+type LogDensity = Callable[[Array], tuple[float, Array]]
+
+
+class Whitened(Protocol):
+    """A log density in other coordinates, with the Jacobian of the change included."""
+
+    def __call__(self, v: Array) -> tuple[float, Array]: ...
+
+    def forward(self, v: Array) -> tuple[Array, float]:
+        """The program's point, and the log Jacobian."""
+
+
+@dataclass(frozen=True)
+class Plain:
+    """No change of variable."""
+
+    density: LogDensity
+
+    def __call__(self, v: Array) -> tuple[float, Array]:
+        return self.density(v)
+
+    def forward(self, v: Array) -> tuple[Array, float]:
+        return v, 0.0
+
+
+class Affine:
+    """The coordinates v in which the point of `inner` is centre + root v."""
+
+    def __init__(self, inner: Whitened, centre: Array, root: Array) -> None:
+        self.inner, self.centre, self.root = inner, centre, root
+        self._log_jacobian = float(np.linalg.slogdet(root)[1])
+
+    def __call__(self, v: Array) -> tuple[float, Array]:
+        value, gradient = self.inner(self.centre + self.root @ v)
+        return value + self._log_jacobian, gradient @ self.root
+
+    def forward(self, v: Array) -> tuple[Array, float]:
+        point, log_jacobian = self.inner.forward(self.centre + self.root @ v)
+        return point, log_jacobian + self._log_jacobian
+
+    def backward(self, point: Array) -> Array:
+        """The coordinates of a point of `inner`."""
+        return np.linalg.solve(self.root, point - self.centre)
+
+
+def climb(density: LogDensity, start: Array, steps: int) -> tuple[float, Array]:
+    """Go uphill with L-BFGS. Returns the best log density met, and where."""
+    best = [-np.inf, start]
+
+    def loss(point: Array) -> tuple[float, Array]:
+        value, gradient = density(point)
+        if not (np.isfinite(value) and np.isfinite(gradient).all()):
+            # Finite, and worse than the best so far, so that the line search steps back.
+            return 1e3 + abs(best[0]) - best[0] if np.isfinite(best[0]) else 0.0, 0 * point
+        if value > best[0]:
+            best[:] = value, point.copy()
+        return -value, -gradient
+
+    options = {"maxiter": steps, "maxfun": 2 * steps + 20, "ftol": 1e-9, "maxcor": 20}
+    optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options)
+    return float(best[0]), np.asarray(best[1])
+
+
+def curvature(density: LogDensity, point: Array, step: float, central: bool = True) -> Array:
+    """The negative Hessian, from differences of gradients."""
+    base = density(point)[1]
+    result = np.empty((len(point), len(point)))
+    for index in range(len(point)):
+        shift = np.zeros(len(point))
+        shift[index] = step
+        behind = density(point - shift)[1] if central else base
+        result[index] = (behind - density(point + shift)[1]) / (step * (1 + central))
+    if not np.isfinite(result).all():
+        return curvature(density, point, step / 30) if step > 1e-7 else np.eye(len(point))
+    return (result + result.T) / 2
+
+
+def laplace(density: Whitened, near_mode: Array) -> Affine:
+    """The coordinates in which the Laplace approximation at a mode is a standard normal.
+
+    The curvature is measured twice: roughly, and then again in the coordinates that this gives,
+    where the mode can be polished and differences are accurate however ill-conditioned it was.
+    """
+    size = len(near_mode)
+    precision = curvature(density, near_mode, 1e-4, central=False)
+    scales = 1 / np.sqrt(np.maximum(np.abs(np.diag(precision)), 1e-2))
+    root = scales[:, None] * _inverse_root(precision * np.outer(scales, scales), 1e-6)
+    left, spreads, _ = np.linalg.svd(root)
+    rough = Affine(density, near_mode, left * np.minimum(spreads, 10.0))
+    _, mode = climb(rough, np.zeros(size), 50)
+    root = rough.root @ _inverse_root(curvature(rough, mode, 0.05), 1e-2)
+    # The symmetric root keeps each coordinate near one parameter, so that the sampler's own
+    # diagonal adaptation can mend a parameter whose posterior is skewed.
+    spreads = np.linalg.norm(root, axis=1)
+    left, values, _ = np.linalg.svd(root / spreads[:, None])
+    return Affine(
+        density, rough.centre + rough.root @ mode, spreads[:, None] * (left * values) @ left.T
+    )
+
+
+def _inverse_root(precision: Array, floor: float) -> Array:
+    values, vectors = np.linalg.eigh(precision)
+    return np.asarray(vectors / np.sqrt(np.maximum(np.abs(values), floor)))
+
+
+def rank_optima(optima: Sequence[tuple[float, Array]]) -> list[Array]:
+    """The optima that come within 3 nats of the best, best first."""
+    ranked = sorted(optima, key=lambda optimum: -optimum[0])
+    require_finite(ranked[0][0])
+    return [point for value, point in ranked if value > ranked[0][0] - 3]
+
+
+def require_finite(value: float) -> None:
+    """Stop if no starting point has a finite density."""
+    if not np.isfinite(value):
+        raise SamplingError(
+            "The model's density is not finite at any starting point. Check that its priors and "
+            "fixed values suit the data's units, and that a fixed noise is not zero."
+        )
+
+
+def from_draws(density: Whitened, draws: Array) -> Affine:
+    """The coordinates in which earlier `draws` have zero mean and nearly unit covariance."""
+    size, spreads = draws.shape[1], draws.std(axis=0) + 1e-9
+    shrinkage = size / (size + len(draws) / 20)
+    scores = (draws - draws.mean(axis=0)) / spreads
+    correlation = (1 - shrinkage) * scores.T @ scores / len(draws) + shrinkage * np.eye(size)
+    values, vectors = np.linalg.eigh(correlation)
+    root = spreads[:, None] * (vectors * np.sqrt(values)) @ vectors.T
+    return Affine(density, draws.mean(axis=0), root)

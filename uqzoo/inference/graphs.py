@@ -1,0 +1,96 @@
+"""Working on PyTensor graphs without compiling them."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pytensor
+from pytensor.compile.mode import Mode
+from pytensor.graph.basic import Constant
+from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.type import TensorType
+
+from uqzoo.arrays import Array
+
+_INTERPRETED = Mode(linker="py", optimizer="None")
+
+
+def evaluate(outputs: Sequence[Any]) -> list[Array]:
+    """The values of variables that depend only on data, computed with NumPy."""
+    function = pytensor.function([], list(outputs), mode=_INTERPRETED, accept_inplace=True)
+    return [np.array(value, order="C") for value in function()]
+
+
+def hoist(output: Any, parameters: Sequence[Any]) -> tuple[Any, list[Any], list[Array]]:
+    """Compute once whatever does not depend on the parameters.
+
+    Returns the rest of the graph, the new inputs that stand for the removed parts, and their
+    values. What remains holds no data, so it is the same for every data set.
+    """
+    varying, data = set(parameters), set()
+    frontier: dict[Any, None] = {}
+
+    def is_data(variable: Any) -> bool:
+        if variable in varying:
+            return False
+        if isinstance(variable, Constant):
+            return np.size(variable.data) > 8
+        return variable in data or variable.owner is None
+
+    for node in toposort([output], blockers=parameters):
+        if any(variable in varying for variable in node.inputs):
+            frontier.update({v: None for v in node.inputs if is_data(v)})
+            varying.update(node.outputs)
+        elif any(is_data(variable) for variable in node.inputs):
+            tensors = all(isinstance(v.type, TensorType) for v in node.outputs)
+            if not tensors:
+                frontier.update({v: None for v in node.inputs if is_data(v)})
+            (data if tensors else varying).update(node.outputs)
+    if is_data(output):
+        frontier[output] = None
+    inputs = [variable.type() for variable in frontier]
+    rest = clone_replace(output, dict(zip(frontier, inputs, strict=True)))
+    return rest, inputs, evaluate(list(frontier))
+
+
+def fingerprint(outputs: Sequence[Any], inputs: Sequence[Any]) -> str | None:
+    """A hash of what a graph computes, or None if it has an Op whose code may change unnoticed."""
+    digest = hashlib.sha256(repr([repr(variable.type) for variable in inputs]).encode())
+    numbers = {variable: str(index) for index, variable in enumerate(inputs)}
+
+    def label(variable: Any) -> str:
+        if isinstance(variable, Constant):
+            return f"{variable.type!r}={np.asarray(variable.data).tolist()!r}"
+        return numbers[variable]
+
+    for node in toposort(outputs, blockers=inputs):
+        if (description := _describe(node.op)) is None:
+            return None
+        digest.update(repr((description, [label(v) for v in node.inputs])).encode())
+        for variable in node.outputs:
+            numbers[variable] = str(len(numbers))
+            digest.update(repr(variable.type).encode())
+    digest.update(repr([label(variable) for variable in outputs]).encode())
+    return digest.hexdigest()
+
+
+def _describe(op: Any) -> str | None:
+    kind = type(op)
+    if kind.__module__.partition(".")[0] not in ("pytensor", "pymc", "uqzoo"):
+        return None
+    if isinstance(op, HasInnerGraph):
+        stated = hasattr(op, "inline") and not getattr(op, "pullback_overrides", None)
+        inner = fingerprint(op.inner_outputs, op.inner_inputs) if stated else None
+        return inner and f"{kind.__qualname__}({inner})"
+    for wrapped in ("scalar_op", "core_op"):
+        if hasattr(op, wrapped):
+            inner = _describe(getattr(op, wrapped))
+            return inner and f"{kind.__qualname__}({inner}, {op})"
+    if kind.__name__ == "FromFunctionOp":
+        return None
+    properties = [getattr(op, name) for name in getattr(op, "__props__", ())]
+    shown = [p.__qualname__ if isinstance(p, type) else str(p) for p in properties]
+    return f"{kind.__module__}.{kind.__qualname__}({op}, {shown})"

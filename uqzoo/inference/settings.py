@@ -1,0 +1,40 @@
+"""What a user asked of a fit."""
+
+import secrets
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from uqzoo.errors import InputError
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The method, the seed and any run lengths that were given. None leaves one to the model."""
+
+    method: str
+    seed: int
+    draws: int | None = None
+    tune: int | None = None
+    chains: int | None = None
+    cores: int | None = None
+
+    @classmethod
+    def chosen(cls, method: str, seed: Any, draws: Any, tune: Any, chains: Any, cores: Any) -> Self:
+        """Check a user's settings, and choose a seed if there is none."""
+        given = {"seed": seed, "draws": draws, "tune": tune, "chains": chains, "cores": cores}
+        for name, least in zip(given, (0, 4, 1, 1, 1), strict=True):
+            value = given[name]
+            if value is not None and (not isinstance(value, Integral) or int(value) < least):
+                raise InputError(
+                    f"{name} must be a whole number of {least} or more, not {value!r}."
+                )
+            given[name] = value if value is None else int(value)
+        given["seed"] = secrets.randbits(31) if seed is None else given["seed"]
+        return cls(method, **given)
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """A random stream that depends only on the seed and on `purpose`."""
+        return np.random.default_rng([self.seed, *purpose.encode()])

@@ -1,0 +1,223 @@
+"""Distributions made from others: the exponential of one, a blend, and rows from several."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from uqzoo.arrays import Array
+from uqzoo.errors import InputError
+from uqzoo.predictive import quadrature
+from uqzoo.predictive.mixture import Distribution, Parts, choose, solve_quantile
+
+
+@dataclass(frozen=True)
+class Exponentiated:
+    """The distribution of y, where `inner` is that of ln y."""
+
+    inner: Distribution
+
+    def __len__(self) -> int:
+        return len(self.inner)
+
+    def take(self, index: Array) -> "Exponentiated":
+        return Exponentiated(self.inner.take(index))
+
+    def mean(self) -> Array:
+        raise InputError(
+            "A model of ln y may give y no finite mean or variance. Use median() and interval(), "
+            "or the moments of ln y, from .log_scale()."
+        )
+
+    def variance(self) -> Parts:
+        return {"aleatoric": self.mean()}
+
+    def logpdf(self, y: Array) -> Array:
+        log_y = np.log(np.where(y > 0, y, 1.0))
+        return np.where(y > 0, self.inner.logpdf(log_y) - log_y, -np.inf)
+
+    def cdf(self, y: Array) -> Array:
+        return np.where(y > 0, self.inner.cdf(np.log(np.where(y > 0, y, 1.0))), 0.0)
+
+    def sf(self, y: Array) -> Array:
+        return np.where(y > 0, self.inner.sf(np.log(np.where(y > 0, y, 1.0))), 1.0)
+
+    def ppf(self, q: Array) -> Array:
+        return np.exp(self.inner.ppf(q))
+
+    def rvs(self, size: int, rng: np.random.Generator) -> Array:
+        return np.exp(self.inner.rvs(size, rng))
+
+    def entropy(self) -> Parts:
+        """Mutual information is the same on any scale; entropy gains E ln y."""
+        parts = self.inner.entropy()
+        return {**parts, "aleatoric": parts["aleatoric"] + self.inner.mean()}
+
+    def edges(self) -> Array:
+        edges = np.unique(np.clip(self.inner.edges(), -300, 300))
+        even = np.arange(edges[0], edges[-1], 1.0)  # no panel spans more than a factor of e
+        return np.exp(np.union1d(edges, even))
+
+
+@dataclass(frozen=True)
+class Blended:
+    """A mixture of several models' distributions.
+
+    Its epistemic part is `parametric`, within the models, plus `structural`, between them.
+    """
+
+    parts: Sequence[Distribution]
+    shares: Array
+    smooth: bool = True
+
+    def __len__(self) -> int:
+        return len(self.parts[0])
+
+    def take(self, index: Array) -> "Blended":
+        return Blended([part.take(index) for part in self.parts], self.shares, self.smooth)
+
+    def _average(self, values: Sequence[Array]) -> Array:
+        return np.tensordot(self.shares, np.array(values), 1)
+
+    def mean(self) -> Array:
+        return self._average([part.mean() for part in self.parts])
+
+    def logpdf(self, y: Array) -> Array:
+        terms = np.array([part.logpdf(y) for part in self.parts])
+        return np.asarray(special.logsumexp(terms + np.log(self.shares)[:, None], axis=0))
+
+    def cdf(self, y: Array) -> Array:
+        return np.minimum(self._average([part.cdf(y) for part in self.parts]), 1.0)
+
+    def sf(self, y: Array) -> Array:
+        return np.minimum(self._average([part.sf(y) for part in self.parts]), 1.0)
+
+    def ppf(self, q: Array) -> Array:
+        each = [part.ppf(q) for part in self.parts]
+        return solve_quantile(self, q, np.array(each).T, self._average(each), self.smooth)
+
+    def rvs(self, size: int, rng: np.random.Generator) -> Array:
+        chosen = choose(np.tile(self.shares, (len(self), 1)), size, rng)
+        samples = np.array([part.rvs(size, rng) for part in self.parts])
+        return np.take_along_axis(samples, chosen[None], axis=0)[0]
+
+    def variance(self) -> Parts:
+        means = np.array([part.mean() for part in self.parts])
+        between = np.tensordot(self.shares, (means - self._average(list(means))) ** 2, 1)
+        between = between.sum(axis=1) if between.ndim == 2 else between
+        return self._split([part.variance() for part in self.parts], between)
+
+    def entropy(self) -> Parts:
+        within = [part.entropy() for part in self.parts]
+        parts = self._split(within, np.maximum(self._disagreement(), 0.0))
+        return {**parts, "near_ceiling": np.any([p["near_ceiling"] for p in within], axis=0)}
+
+    def _split(self, within: list[Parts], structural: Array) -> Parts:
+        parametric = self._average([parts["epistemic"] for parts in within])
+        return {
+            "aleatoric": self._average([parts["aleatoric"] for parts in within]),
+            "epistemic": parametric + structural,
+            "parametric": parametric,
+            "structural": structural,
+        }
+
+    def _disagreement(self) -> Array:
+        """The mutual information of y and the choice of model."""
+        result = np.empty(len(self))
+        for index in range(len(self)):
+            row = self.take(np.array([index]))
+            nodes, weights = row._nodes()
+            log_densities = np.array([part.logpdf(nodes) for part in row.parts]).T
+            result[index] = quadrature.divergence(log_densities, self.shares, weights)
+        return result
+
+    def _nodes(self) -> tuple[Array, Array]:
+        return quadrature.rule(self.edges())
+
+    def edges(self) -> Array:
+        return np.unique(np.concatenate([part.edges() for part in self.parts]))
+
+
+class BlendedClasses(Blended):
+    """A mixture of several models' class probabilities."""
+
+    def take(self, index: Array) -> "BlendedClasses":
+        return BlendedClasses([part.take(index) for part in self.parts], self.shares)
+
+    def _nodes(self) -> tuple[Array, Array]:
+        classes = self.mean().shape[1]
+        return np.arange(classes), np.ones(classes)
+
+
+@dataclass(frozen=True)
+class Interleaved:
+    """Rows drawn from several distributions: row i is the next row of `parts[source[i]]`."""
+
+    parts: Sequence[Distribution]
+    source: Array
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def take(self, index: Array) -> "Interleaved":
+        used, source = np.unique(self.source[index], return_inverse=True)
+        ranks = [np.cumsum(self.source == k)[index[source == i]] - 1 for i, k in enumerate(used)]
+        return Interleaved(
+            [self.parts[k].take(r) for k, r in zip(used, ranks, strict=True)], source
+        )
+
+    def _gather(self, compute: Callable[[Distribution, Any], Array]) -> Array:
+        if len(self.parts) == 1:
+            return compute(self.parts[0], slice(None))
+        pieces = [compute(part, self.source == k) for k, part in enumerate(self.parts)]
+        return np.concatenate(pieces)[np.argsort(np.argsort(self.source, kind="stable"))]
+
+    def mean(self) -> Array:
+        return self._gather(lambda part, _: part.mean())
+
+    def logpdf(self, y: Array) -> Array:
+        return self._gather(lambda part, rows: part.logpdf(y[rows]))
+
+    def cdf(self, y: Array) -> Array:
+        return self._gather(lambda part, rows: part.cdf(y[rows]))
+
+    def sf(self, y: Array) -> Array:
+        return self._gather(lambda part, rows: part.sf(y[rows]))
+
+    def ppf(self, q: Array) -> Array:
+        return self._gather(lambda part, rows: part.ppf(q[rows]))
+
+    def rvs(self, size: int, rng: np.random.Generator) -> Array:
+        return self._gather(lambda part, _: part.rvs(size, rng))
+
+    def variance(self) -> Parts:
+        return self._parts({id(part): part.variance() for part in self.parts})
+
+    def entropy(self) -> Parts:
+        return self._parts({id(part): part.entropy() for part in self.parts})
+
+    def _parts(self, each: dict[int, Parts]) -> Parts:
+        def gather(name: str) -> Array:
+            return self._gather(lambda part, _: each[id(part)][name])
+
+        return {name: gather(name) for name in each[id(self.parts[0])]}
+
+    def edges(self) -> Array:
+        return self.parts[self.source[0]].edges()
+
+
+def log_scale(distribution: Distribution) -> Distribution:
+    """The distribution of ln y, from one that was modelled on that scale."""
+    if isinstance(distribution, Exponentiated):
+        return distribution.inner
+    if isinstance(distribution, Blended):
+        parts = [log_scale(part) for part in distribution.parts]
+        return Blended(parts, distribution.shares, distribution.smooth)
+    if isinstance(distribution, Interleaved):
+        return Interleaved([log_scale(part) for part in distribution.parts], distribution.source)
+    raise InputError(
+        "Not every model here is a model of ln y, so there is no common scale for means and "
+        "variances. Use quantiles, or measure='entropy'."
+    )

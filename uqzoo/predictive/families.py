@@ -1,0 +1,175 @@
+"""What a model says about y for each posterior draw.
+
+Every array is rows x draws, or 1 x draws where it is the same for all rows.
+"""
+
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Protocol
+
+import numpy as np
+from scipy import special
+
+from uqzoo.arrays import Array
+
+_LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
+
+
+class Continuous(Protocol):
+    """One distribution of a real y for each row and draw: a frozen dataclass of arrays.
+
+    The argument of `logpdf`, `cdf`, `sf` and `ppf` broadcasts against rows x draws.
+    """
+
+    @property
+    def loc(self) -> Array:
+        """A centre, with the full shape rows x draws."""
+
+    def mean(self) -> Array: ...
+    def logpdf(self, y: Array) -> Array: ...
+    def cdf(self, y: Array) -> Array: ...
+    def sf(self, y: Array) -> Array: ...
+    def ppf(self, q: Array | float) -> Array: ...
+
+    def variances(self) -> tuple[Array, Array]:
+        """The variance of the noise, and that of a latent function which is integrated out."""
+
+    def entropies(self) -> tuple[Array, Array]:
+        """The entropy of the noise, and what the latent function adds to it."""
+
+    def resolution(self) -> Array:
+        """The width of the density's narrowest feature: a Gaussian's standard deviation."""
+
+
+def _zero() -> Array:
+    return np.zeros((1, 1))
+
+
+@dataclass(frozen=True)
+class Normal:
+    """y ~ N(loc, noise_sd² + latent_variance).
+
+    `latent_variance` is the variance of a mean that was integrated out. It counts as epistemic.
+    """
+
+    loc: Array
+    noise_sd: Array
+    latent_variance: Array = field(default_factory=_zero)
+
+    def __post_init__(self) -> None:
+        for item in fields(self):
+            object.__setattr__(self, item.name, np.atleast_2d(getattr(self, item.name)))
+
+    def resolution(self) -> Array:
+        return np.sqrt(self.noise_sd**2 + self.latent_variance)
+
+    def mean(self) -> Array:
+        return self.loc
+
+    def variances(self) -> tuple[Array, Array]:
+        return self.noise_sd**2, self.latent_variance
+
+    def entropies(self) -> tuple[Array, Array]:
+        noise = _LOG_ROOT_TWO_PI + 0.5 + np.log(self.noise_sd)
+        return noise, 0.5 * np.log1p(self.latent_variance / self.noise_sd**2)
+
+    def logpdf(self, y: Array) -> Array:
+        sd = self.resolution()
+        return np.asarray(-0.5 * ((y - self.loc) / sd) ** 2 - (np.log(sd) + _LOG_ROOT_TWO_PI))
+
+    def cdf(self, y: Array) -> Array:
+        return np.asarray(special.ndtr(self._score(y)))
+
+    def sf(self, y: Array) -> Array:
+        return np.asarray(special.ndtr(-self._score(y)))
+
+    def ppf(self, q: Array | float) -> Array:
+        return np.asarray(self.loc + self.resolution() * special.ndtri(q))
+
+    def _score(self, y: Array) -> Array:
+        sd = self.resolution()
+        if sd.all():
+            return (y - self.loc) / sd
+        with np.errstate(divide="ignore", invalid="ignore"):  # a point mass has a step for a CDF
+            return np.where((sd == 0) & (y == self.loc), np.inf, (y - self.loc) / sd)
+
+
+@dataclass(frozen=True)
+class StudentT:
+    """y = loc + scale t, where t has Student's distribution with `df` degrees of freedom."""
+
+    loc: Array
+    scale: Array
+    df: Array
+
+    __post_init__ = Normal.__post_init__
+
+    def resolution(self) -> Array:
+        return self.scale * np.sqrt(self.df / (self.df + 3))
+
+    def mean(self) -> Array:
+        return np.where(self.df > 1, self.loc, np.nan)
+
+    def variances(self) -> tuple[Array, Array]:
+        ratio = np.divide(self.df, self.df - 2, np.full(self.df.shape, np.inf), where=self.df > 2)
+        return self.scale**2 * ratio, _zero()
+
+    def entropies(self) -> tuple[Array, Array]:
+        half = (self.df + 1) / 2
+        spread = half * (special.digamma(half) - special.digamma(self.df / 2))
+        return spread + self._log_constant(), _zero()
+
+    def logpdf(self, y: Array) -> Array:
+        square = ((y - self.loc) / self.scale) ** 2
+        return np.asarray(-(self.df + 1) / 2 * np.log1p(square / self.df) - self._log_constant())
+
+    def cdf(self, y: Array) -> Array:
+        return np.asarray(special.stdtr(self.df, (y - self.loc) / self.scale))
+
+    def sf(self, y: Array) -> Array:
+        return np.asarray(special.stdtr(self.df, (self.loc - y) / self.scale))
+
+    def ppf(self, q: Array | float) -> Array:
+        return np.asarray(self.loc + self.scale * special.stdtrit(self.df, q))
+
+    def _log_constant(self) -> Array:
+        return np.asarray(np.log(self.scale * np.sqrt(self.df)) + special.betaln(self.df / 2, 0.5))
+
+
+@dataclass(frozen=True)
+class Categorical:
+    """Class probabilities, as logs: rows x draws x classes."""
+
+    log_p: Array
+
+    @classmethod
+    def from_logits(cls, logits: Array) -> "Categorical":
+        """From one logit per class or, for two classes, from the second one's log odds alone."""
+        if logits.shape[-1] == 1:
+            logits = np.concatenate([np.zeros_like(logits), logits], axis=-1)
+        return cls(special.log_softmax(logits, axis=-1))
+
+    def mean(self) -> Array:
+        return np.exp(self.log_p)
+
+    def logpdf(self, y: Array) -> Array:
+        return np.take_along_axis(self.log_p, y.astype(int)[..., None], axis=-1)[..., 0]
+
+
+type Components = Continuous | Categorical
+
+
+def take_rows(components: Any, index: Array) -> Any:
+    """The components of some rows."""
+    arrays = {item.name: getattr(components, item.name) for item in fields(components)}
+    rows = max(len(array) for array in arrays.values())
+    return replace(components, **{k: a[index] for k, a in arrays.items() if len(a) == rows})
+
+
+def take_draws(components: Any, index: Array) -> Any:
+    """The components whose draws `index` names, row by row."""
+    chosen = {}
+    for item in fields(components):
+        array = getattr(components, item.name)
+        full = np.broadcast_to(array, components.loc.shape + array.shape[2:])
+        chosen[item.name] = full[np.arange(len(index))[:, None], index]
+    return replace(components, **chosen)

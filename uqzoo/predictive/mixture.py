@@ -1,0 +1,237 @@
+"""The predictive distribution of a chunk of rows: a mixture over posterior draws."""
+
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+from scipy import special
+
+from uqzoo.arrays import Array
+from uqzoo.errors import InputError
+from uqzoo.predictive import quadrature
+from uqzoo.predictive.families import (
+    Categorical,
+    Components,
+    Continuous,
+    Normal,
+    take_draws,
+    take_rows,
+)
+
+#: Named parts of an uncertainty, one value per row: `aleatoric`, `epistemic`, and perhaps more.
+type Parts = dict[str, Array]
+
+
+class Distribution(Protocol):
+    """A distribution of y for each of a few rows.
+
+    `y` and `q` have one value per row. With a single row, `y` may have any length. Classes are
+    given by position, and their `mean` is rows x classes of probabilities.
+    """
+
+    def __len__(self) -> int: ...
+    def take(self, index: Array) -> Self: ...
+    def mean(self) -> Array: ...
+    def logpdf(self, y: Array) -> Array: ...
+    def cdf(self, y: Array) -> Array: ...
+    def sf(self, y: Array) -> Array: ...
+    def ppf(self, q: Array) -> Array: ...
+    def rvs(self, size: int, rng: np.random.Generator) -> Array: ...
+    def variance(self) -> Parts: ...
+    def entropy(self) -> Parts: ...
+
+    def edges(self) -> Array:
+        """Quadrature panels that resolve the density of a single row."""
+
+
+def mix(components: Components, shares: Array | None = None) -> Distribution:
+    """The mixture of `components`, with equal shares unless these are given."""
+    lead = components.log_p if isinstance(components, Categorical) else components.loc
+    if shares is None:
+        shares = np.full(lead.shape[1], 1 / lead.shape[1])
+    shares = np.broadcast_to(shares, lead.shape[:2])
+    if isinstance(components, Categorical):
+        return ClassMixture(components, shares)
+    return Mixture(components, shares)
+
+
+def choose(shares: Array, size: int, rng: np.random.Generator) -> Array:
+    """For each row of `shares`, `size` positions drawn with those probabilities."""
+    uniform, totals = rng.random((len(shares), size)), np.cumsum(shares, axis=1)
+    chosen = [np.searchsorted(t, u * t[-1]) for t, u in zip(totals, uniform, strict=True)]
+    return np.array(chosen, dtype=int).reshape(uniform.shape)
+
+
+def near_ceiling(information: Array, draws: int) -> Array:
+    """Where S draws, which cannot show more than ln S nats, probably understate the truth."""
+    return information > max(np.log(draws) - 3, np.log(draws) / 2, 1e-9)
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """A mixture of continuous components. `shares` is rows x draws."""
+
+    components: Continuous
+    shares: Array
+
+    def __len__(self) -> int:
+        return len(self.shares)
+
+    def take(self, index: Array) -> "Mixture":
+        return Mixture(take_rows(self.components, index), self.shares[index])
+
+    def _average(self, values: Array) -> Array:
+        return np.asarray(np.einsum("ij,ij->i", *np.broadcast_arrays(values, self.shares)))
+
+    def mean(self) -> Array:
+        return self._average(self.components.mean())
+
+    def logpdf(self, y: Array) -> Array:
+        if not self.components.resolution().all():
+            raise InputError(
+                "Without noise, this prediction is a set of draws and has no density. "
+                "Use cdf, interval or rvs."
+            )
+        terms = self.components.logpdf(y[:, None])
+        top = np.maximum(terms.max(axis=1, initial=-np.inf), -1e300)
+        with np.errstate(divide="ignore"):
+            return np.asarray(top + np.log(self._average(np.exp(terms - top[:, None]))))
+
+    def cdf(self, y: Array) -> Array:
+        return np.minimum(self._average(self.components.cdf(y[:, None])), 1.0)
+
+    def sf(self, y: Array) -> Array:
+        return np.minimum(self._average(self.components.sf(y[:, None])), 1.0)
+
+    def ppf(self, q: Array) -> Array:
+        same = len(q) and (q == q[0]).all()
+        each = self.components.ppf(float(q[0]) if same else q[:, None])
+        smooth = bool(self.components.resolution().all())
+        return solve_quantile(self, q, each, self._average(each), smooth)
+
+    def rvs(self, size: int, rng: np.random.Generator) -> Array:
+        chosen = take_draws(self.components, choose(self.shares, size, rng))
+        return np.asarray(chosen.ppf(rng.uniform(2**-53, 1, (len(self), size))))
+
+    def variance(self) -> Parts:
+        means = self.components.mean()
+        noise, latent = self.components.variances()
+        between = self._average((means - self._average(means)[:, None]) ** 2)
+        return {"aleatoric": self._average(noise), "epistemic": between + self._average(latent)}
+
+    def entropy(self) -> Parts:
+        """By the chain rule: what y tells of the draw, plus what it then tells of the latent."""
+        noise, latent = self.components.entropies()
+        between = np.maximum(self._divergence(), 0.0)
+        return {
+            "aleatoric": self._average(noise),
+            "epistemic": between + self._average(latent),
+            "near_ceiling": near_ceiling(between, self.shares.shape[1]),
+        }
+
+    def _divergence(self) -> Array:
+        parts = self.components
+        if isinstance(parts, Normal):
+            arrays = np.broadcast_arrays(parts.loc, parts.resolution(), self.shares)
+            return quadrature.gaussian_divergence(*(np.array(a, order="C") for a in arrays))
+        result = np.empty(len(self))
+        for index in range(len(self)):
+            row = self.take(np.array([index]))
+            nodes, weights = quadrature.rule(row.edges())
+            log_densities = row.components.logpdf(nodes[:, None])
+            result[index] = quadrature.divergence(log_densities, row.shares[0], weights)
+        return result
+
+    def edges(self) -> Array:
+        tail, core = quadrature.TAIL, quadrature.CORE
+        low, starts, ends, high = self.components.ppf(
+            np.array([[tail], [core], [1 - core], [1 - tail]])
+        )
+        widths = np.array(np.broadcast_to(self.components.resolution()[0], starts.shape))
+        return quadrature.panel_edges(low.min(), high.max(), starts.copy(), ends.copy(), widths)
+
+
+def solve_quantile(
+    distribution: Distribution, q: Array, candidates: Array, start: Array, smooth: bool = True
+) -> Array:
+    """A mixture's quantile, which lies among its parts' quantiles, the `candidates`.
+
+    Newton's method on the probit scale, falling back on bisection whenever it leaves the bracket.
+    """
+    low, high = candidates.min(axis=1, initial=np.inf), candidates.max(axis=1, initial=-np.inf)
+    y, goal = np.clip(start, low, high), special.ndtri(q)
+    tolerance = 1e-13 * (high - low) + 2 * np.spacing(np.abs(y))
+    upper = bool(len(q)) and q.min() > 0.5  # the survival function keeps more digits there
+    active = np.flatnonzero(high > low)
+    for attempt in range(120):
+        if not len(active):
+            break
+        part = distribution if len(active) == len(y) else distribution.take(active)
+        here = y[active]
+        score = -special.ndtri(part.sf(here)) if upper else special.ndtri(part.cdf(here))
+        miss = score - goal[active]
+        low[active] = np.where(miss < 0, here, low[active])
+        high[active] = np.where(miss < 0, high[active], here)
+        following = (low[active] + high[active]) / 2
+        settled = high[active] - low[active] <= tolerance[active]
+        if smooth and attempt < 40:
+            with np.errstate(over="ignore", invalid="ignore"):
+                slope = np.exp(-0.5 * score**2 - part.logpdf(here)) / np.sqrt(2 * np.pi)
+                newton = here - miss * slope
+            inside = (newton >= low[active]) & (newton <= high[active])
+            following = np.where(inside, newton, following)
+            settled |= inside & (np.abs(miss) < 1e-6)  # the step just taken squares that error
+        y[active] = following
+        active = active[~settled]
+    return y
+
+
+@dataclass(frozen=True)
+class ClassMixture:
+    """A mixture of class probabilities. `shares` is rows x draws."""
+
+    components: Categorical
+    shares: Array
+
+    def __len__(self) -> int:
+        return len(self.shares)
+
+    def take(self, index: Array) -> "ClassMixture":
+        return ClassMixture(take_rows(self.components, index), self.shares[index])
+
+    def _total(self, values: Array) -> Array:
+        return np.asarray(np.einsum("isk,is->i", values, self.shares))
+
+    def mean(self) -> Array:
+        return np.asarray(np.einsum("isk,is->ik", self.components.mean(), self.shares))
+
+    def logpdf(self, y: Array) -> Array:
+        terms = self.components.logpdf(y[:, None])
+        return np.asarray(special.logsumexp(terms, b=self.shares, axis=1))
+
+    def rvs(self, size: int, rng: np.random.Generator) -> Array:
+        return choose(self.mean(), size, rng)
+
+    def variance(self) -> Parts:
+        """The variances of the class indicators, summed over the classes."""
+        p = self.components.mean()
+        between = self._total((p - self.mean()[:, None]) ** 2)
+        return {"aleatoric": self._total(p * (1 - p)), "epistemic": between}
+
+    def entropy(self) -> Parts:
+        p = self.components.mean()
+        between = self._total(special.kl_div(p, np.maximum(self.mean(), 1e-300)[:, None]))
+        ceiling = near_ceiling(between, p.shape[1]) & (p.shape[1] < 20 * p.shape[2])
+        return {
+            "aleatoric": self._total(special.entr(p)),
+            "epistemic": np.maximum(between, 0.0),
+            "near_ceiling": ceiling,
+        }
+
+    def cdf(self, y: Array) -> Array:
+        raise InputError("Classes have no order, so no CDF or quantiles. Use proba().")
+
+    sf = ppf = cdf
+
+    def edges(self) -> Array:
+        raise InputError("Classes have no density to integrate. Use proba().")
