@@ -1,0 +1,168 @@
+"""Any model of the zoo as a scikit-learn estimator."""
+
+from dataclasses import fields, replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from uqzoo.arrays import Array
+from uqzoo.data import MIN_ROWS
+from uqzoo.errors import InputError, did_you_mean
+from uqzoo.model import Method, Model, Task
+from uqzoo.models.linear import Linear
+from uqzoo.predictive.public import Predictive
+
+__all__ = ["Classifier", "Regressor"]
+
+
+class _Estimator(BaseEstimator):
+    def __init__(
+        self,
+        model: Model | None = None,
+        *,
+        method: Method | None = None,
+        draws: int | None = None,
+        tune: int | None = None,
+        chains: int | None = None,
+        cores: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.model = model
+        self.method = method
+        self.draws = draws
+        self.tune = tune
+        self.chains = chains
+        self.cores = cores
+        self.random_state = random_state
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The settings and, if `deep`, the model's own options as `model__degree` and so on."""
+        params: dict[str, Any] = super().get_params(deep=False)
+        if deep and isinstance(self.model, Model):
+            params |= {f"model__{name}": getattr(self.model, name) for name in _options(self.model)}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Change settings. A model is immutable, so `model__degree=2` puts a copy in its place."""
+        nested = {name for name in params if name.startswith("model__")}
+        super().set_params(**{name: params[name] for name in params.keys() - nested})
+        if options := {name.removeprefix("model__"): params[name] for name in nested}:
+            model = self._model()
+            for name in options.keys() - _options(model):
+                raise InputError(
+                    f"{model!r} has no option {name!r}. {did_you_mean(name, _options(model))}"
+                )
+            self.model = replace(model, **options)
+        return self
+
+    def _model(self) -> Model:
+        if not isinstance(self.model, Model | None):
+            raise InputError(f"model must be a uqzoo model, such as GP(), not {self.model!r}.")
+        return Linear() if self.model is None else self.model
+
+    def _inputs(self, X: Any, *, reset: bool) -> Any:
+        """A DataFrame passes as it is, so that its names, text and dates reach the model."""
+        if hasattr(X, "columns"):
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        return validate_data(self, X, reset=reset, ensure_min_samples=MIN_ROWS if reset else 1)
+
+    def _target(self, y: Any) -> Any:
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        return column_or_1d(y, warn=True)
+
+    def _fit(self, X: Any, y: Any, task: Task) -> Self:
+        seed = self.random_state
+        if not isinstance(seed, Integral | None):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        self.fit_ = replace(self._model(), task=task).fit(
+            X,
+            y,
+            seed=seed,
+            method=self.method,
+            draws=self.draws,
+            tune=self.tune,
+            chains=self.chains,
+            cores=self.cores,
+            progress=False,
+        )
+        return self
+
+    def _predictive(self, X: Any) -> Predictive:
+        check_is_fitted(self, "fit_")
+        return self.fit_.predict(self._inputs(X, reset=False), progress=False)
+
+
+class Regressor(RegressorMixin, _Estimator):
+    """A model of the zoo as a scikit-learn regressor.
+
+    Parameters
+    ----------
+    model
+        The specification, by default `Linear()`. A search reaches its options as `model__degree`.
+    method, draws, tune, chains, cores
+        As for `Model.fit`.
+    random_state
+        The seed, or a `RandomState` to draw one from.
+
+    Attributes
+    ----------
+    fit_ : Fit
+        The whole fit, for its health, decomposition and report.
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Find the posterior."""
+        return self._fit(self._inputs(X, reset=True), self._target(y), "regression")
+
+    def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
+        """The predictive mean and, on request, its standard deviation, noise included.
+
+        Under a log transform y may have neither: the median is given, and `return_std` is refused.
+        """
+        predictive = self._predictive(X)
+        if return_std:
+            return predictive.mean(), predictive.std()
+        return predictive.median() if predictive.logged else predictive.mean()
+
+
+class Classifier(ClassifierMixin, _Estimator):
+    """A model of the zoo as a scikit-learn classifier. Its parameters are those of `Regressor`.
+
+    Attributes
+    ----------
+    fit_ : Fit
+        The whole fit, for its health, decomposition and report.
+    classes_ : numpy.ndarray
+        The labels, in the order of `predict_proba`'s columns.
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Find the posterior. Numbers in `y` are taken as labels."""
+        X, y = self._inputs(X, reset=True), self._target(y)
+        check_classification_targets(y)
+        if len(classes := np.unique(y)) < 2:
+            raise InputError("y holds only one class. Give rows of two or more.")
+        self._fit(X, y, "classification")
+        self.classes_ = classes
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """The posterior predictive probabilities, rows x classes."""
+        return self._predictive(X).proba()
+
+    def predict(self, X: Any) -> Array:
+        """The most probable label."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[best])
+
+
+def _options(model: Model) -> list[str]:
+    return [item.name for item in fields(model) if item.init]
