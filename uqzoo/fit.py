@@ -1,6 +1,6 @@
 """A fitted model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -11,13 +11,20 @@ import xarray as xr
 
 from uqzoo.arrays import Array, Draws, count, thin
 from uqzoo.data import Data, Rows
+from uqzoo.display import card
 from uqzoo.errors import InputError, listed
 from uqzoo.evidence import Evidence
 from uqzoo.fitted import Fitted, Measure
 from uqzoo.health import Convergence, Health
-from uqzoo.importance import good_k
 from uqzoo.inference.settings import Settings
-from uqzoo.loo import MOST_LOG_LIKELIHOODS, Pointwise, as_arviz, importance_loo, per_row
+from uqzoo.loo import (
+    MOST_LOG_LIKELIHOODS,
+    Pointwise,
+    as_arviz,
+    as_arviz_kfold,
+    importance_loo,
+    per_row,
+)
 from uqzoo.model import Model, Plan
 from uqzoo.parallel import Executor, serial_blas
 from uqzoo.predictive.combined import Exponentiated
@@ -25,6 +32,7 @@ from uqzoo.predictive.families import Categorical, Normal
 from uqzoo.predictive.mixture import Distribution, mix
 from uqzoo.predictive.public import Predictive, check_level
 from uqzoo.progress import Progress
+from uqzoo.refits import leaving
 
 if TYPE_CHECKING:
     from uqzoo.support import Support
@@ -62,6 +70,11 @@ class Fit(Fitted):
     def __repr__(self) -> str:
         verdict = "has problems, see .health" if self.sampling_problems else "ok"
         return f"<Fit of {self.model!r} to {len(self.data)} rows by {self.method}: {verdict}>"
+
+    def _repr_html_(self) -> str:
+        how = f"by method {self.method!r} with seed {self.settings.seed}"
+        problems, notes = self.sampling_problems, self._plan.notes
+        return card(repr(self.model), self.data, how, self.summary(), problems, notes)
 
     @property
     def method(self) -> str:
@@ -107,7 +120,15 @@ class Fit(Fitted):
     ) -> Predictive:
         if self.classes and not noise:
             raise InputError("Classes have no noise to leave out. Use proba() or function_draws().")
-        rows = self.data.schema.encode(X)
+        return self._predictive(self.data.schema.encode(X), noise, executor, progress)
+
+    def _predictive(
+        self,
+        rows: Rows,
+        noise: bool = True,
+        executor: Executor | None = None,
+        progress: bool = False,
+    ) -> Predictive:
         draws = None if self._is_closed else thin(self._draws, self._plan.predictive_draws)
         build = partial(distribution, self.model, self.data, draws, noise=noise)
         return Predictive(
@@ -130,10 +151,6 @@ class Fit(Fitted):
         with serial_blas():
             values = self.model.joint_draws(self.data, self._draws, rows, size, rng).swapaxes(0, 1)
         return np.exp(values) if self.data.schema.logged else values
-
-    def loo(self) -> Any:
-        """Leave-one-out cross-validation, as ArviZ's result: `elpd`, `se`, `pareto_k` and so on."""
-        return as_arviz(self._pointwise, warning=not (self.health.loo_ok and self.health.ok))
 
     def evidence(self, method: str | None = None) -> Evidence:
         """The marginal likelihood.
@@ -193,23 +210,29 @@ class Fit(Fitted):
         ]
         return (*self.convergence.sampling_problems, *inner)
 
-    @cached_property
+    @property
     def health(self) -> Health:
-        scores, problems = self._pointwise, []
-        if high := int(scores.doubtful.sum()):
-            problems.append(
-                f"LOO is unreliable at {high} of {len(self.data)} rows, where Pareto k is above "
-                f"{good_k(scores.draws):.2f}, and is probably too kind. Refit without them, with "
-                "loo(repair=True)."
-            )
-        if self.convergence.separate_modes:
-            problems.append(
-                "LOO assumes that the chains agree, and they do not. Use loo(repair=True), which "
-                "falls back on K-fold."
-            )
-        figures = {**asdict(self.convergence), "sampling_problems": self.sampling_problems}
-        notes = tuple(self._plan.notes)
-        return Health(**figures, high_k=high, loo_problems=tuple(problems), notes=notes)
+        state = leaving(self)
+        return Health(
+            **{**asdict(self.convergence), "sampling_problems": self.sampling_problems},
+            high_k=int(state.scores.doubtful.sum()),
+            loo_problems=state.problems,
+            notes=(*self._plan.notes, *state.notes),
+        )
+
+    def _loo_result(self) -> Any:
+        state = leaving(self)
+        warning, note = not state.reliable, state.note
+        if state.method.endswith("-fold"):
+            return as_arviz_kfold(state.scores, warning, len(state.refits), note=note)
+        return as_arviz(state.scores, warning, note)
+
+    @property
+    def _members(self) -> list[tuple["Fit", float]]:
+        return [(self, 1.0)]
+
+    def _with_members(self, fits: Sequence["Fit"]) -> "Fit":
+        return fits[0]
 
     def _extra_terms(
         self, X: Any, epistemic: Array, measure: Measure, executor: Executor | None, progress: bool

@@ -2,13 +2,13 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 import xarray as xr
 
+from uqzoo import encoding, refits
 from uqzoo.arrays import Array
 from uqzoo.data import Data
 from uqzoo.errors import check_choice
@@ -17,7 +17,10 @@ from uqzoo.predictive.public import Predictive, label_array
 
 if TYPE_CHECKING:
     from uqzoo.conformal import Conformal
+    from uqzoo.evidence import Evidence
+    from uqzoo.fit import Fit
     from uqzoo.health import Health
+    from uqzoo.loo import Pointwise
 
 type Measure = Literal["variance", "entropy"]
 
@@ -63,10 +66,37 @@ class Fitted(ABC):
     def sampling_problems(self) -> tuple[str, ...]:
         """The part of `health.problems` that bears on predictions. It is free to ask for."""
 
-    @cached_property
+    @property
     @abstractmethod
     def health(self) -> "Health":
         """Whether the sampling and the LOO can be trusted, and what to do if not."""
+
+    @property
+    @abstractmethod
+    def method(self) -> str:
+        """How the posterior was found, or `"blend"`."""
+
+    @abstractmethod
+    def evidence(self, method: str | None = None) -> "Evidence":
+        """The marginal likelihood."""
+
+    @abstractmethod
+    def _loo_result(self) -> Any:
+        """ArviZ's result for LOO as it stands."""
+
+    @property
+    @abstractmethod
+    def _pointwise(self) -> "Pointwise":
+        """Each training row's scores."""
+
+    @property
+    @abstractmethod
+    def _members(self) -> list[tuple["Fit", float]]:
+        """The fits that predictions come from, with their shares. A fit is its own only member."""
+
+    @abstractmethod
+    def _with_members(self, fits: Sequence["Fit"]) -> "Fitted":
+        """The like of this, made of other fits in place of `_members`."""
 
     @property
     def classes(self) -> tuple[Any, ...]:
@@ -99,7 +129,8 @@ class Fitted(ABC):
         Parameters
         ----------
         measure
-            `"variance"`, the default in regression, or `"entropy"`, the default for classes.
+            `"variance"`, the default in regression, or `"entropy"`, the default for classes
+            and for a blend of models of y with models of ln y.
         unit
             The unit of entropy.
 
@@ -113,7 +144,7 @@ class Fitted(ABC):
         """
         from uqzoo.decomposition import as_dataset
 
-        measure = measure or ("entropy" if self.classes else "variance")
+        measure = measure or self._default_measure
         check_choice("measure", measure, ("variance", "entropy"))
         check_choice("unit", unit, ("nats", "bits"))
         predictive = self.predict(X, executor=executor, progress=progress)
@@ -129,6 +160,69 @@ class Fitted(ABC):
         self, X: Any, epistemic: Array, measure: Measure, executor: Executor | None, progress: bool
     ) -> Mapping[str, Array]:
         return {}
+
+    @property
+    def _default_measure(self) -> Measure:
+        return "entropy" if self.classes else "variance"
+
+    def _frame(self, X: Any) -> pd.DataFrame:
+        """New inputs as a table with the training columns' names."""
+        (frame, named), schema = encoding.as_frame(X), self.data.schema
+        if named and (schema.named or all(column.name in frame for column in schema.columns)):
+            return frame
+        return schema.decode(schema.encode(X))
+
+    def loo(
+        self, *, repair: bool = False, budget: int = 10, executor: Executor | None = None
+    ) -> Any:
+        """Leave-one-out cross-validation, by Pareto-smoothed importance sampling.
+
+        Parameters
+        ----------
+        repair
+            Refit without each row whose Pareto k is too high. If there are more such rows than
+            `budget`, they share that many refits. If the chains sit in different modes, K-fold
+            takes LOO's place. A repair is remembered, saved, and used from then on.
+        budget
+            The most rows or folds to refit, for each model.
+        executor
+            Where to run the refits, such as a Dask client.
+
+        Returns
+        -------
+        arviz.ELPDData
+            With `elpd`, `se`, `elpd_i`, `warning`, a `note` of what was done and, except for
+            K-fold, `pareto_k`, which is 0 at refitted rows.
+        """
+        if repair:
+            self._repair(budget, executor)
+        return self._loo_result()
+
+    def _repair(self, budget: int, executor: Executor | None) -> None:
+        for member, _ in self._members:
+            refits.repair(member, budget, executor)
+
+    def kfold(
+        self, folds: int = 10, *, groups: Any = None, executor: Executor | None = None
+    ) -> Any:
+        """K-fold cross-validation, as ArviZ's result. The refits are remembered and saved.
+
+        Parameters
+        ----------
+        groups
+            One label per training row, or the name of an input. Whole groups are then held out,
+            and the standard error counts groups, not rows.
+        executor
+            Where to run the refits, such as a Dask client.
+
+        Warns
+        -----
+        TrustWarning
+            If a refit does not converge, or fails. A failure makes its rows and the total NaN.
+        """
+        from uqzoo.validation import kfold_result
+
+        return kfold_result(self, folds, groups, executor)
 
     def conformal(
         self, X: Any, level: float = 0.9, *, folds: int = 10, executor: Executor | None = None

@@ -49,19 +49,43 @@ def per_row(values: Array, name: str) -> xr.DataArray:
     return xr.DataArray(values.copy(), coords={"obs": np.arange(len(values))}, name=name)
 
 
-def as_arviz(scores: Pointwise, warning: bool) -> Any:
-    """ArviZ's LOO result."""
+def standard_error(values: Array, groups: Array | None = None) -> float:
+    """The standard error of a sum over rows. Rows of one group count as one independent unit."""
+    if groups is None:
+        return float(np.sqrt(len(values) * values.var()))
+    totals = np.bincount(np.unique(groups, return_inverse=True)[1], values - values.mean())
+    return float(np.sqrt(len(totals) * totals.var(ddof=1))) if len(totals) > 1 else np.nan
+
+
+def as_arviz(scores: Pointwise, warning: bool, note: str = "") -> Any:
+    """ArviZ's LOO result, with a `note` of what was done."""
     from arviz_stats.utils import ELPDDataLOO
 
-    return ELPDDataLOO(
-        elpd=float(scores.elpd.sum()),
-        se=float(np.sqrt(len(scores.elpd) * scores.elpd.var())),
-        p=float((scores.fitted - scores.elpd).sum()),
-        n_samples=scores.draws,
-        n_data_points=len(scores.elpd),
-        scale="log",
-        warning=warning,
-        good_k=good_k(scores.draws),
-        elpd_i=per_row(scores.elpd, "elpd_i"),
-        pareto_k=per_row(scores.k, "pareto_k"),
-    )
+    k = per_row(scores.k, "pareto_k")
+    result = ELPDDataLOO(**_totals(scores, warning), good_k=good_k(scores.draws), pareto_k=k)
+    result.note = note
+    return result
+
+
+def as_arviz_kfold(
+    scores: Pointwise, warning: bool, folds: int, groups: Array | None = None, note: str = ""
+) -> Any:
+    """ArviZ's K-fold result, with a `note` of what was done."""
+    from arviz_stats.utils import ELPDDataLOOKFold
+
+    result = ELPDDataLOOKFold(**_totals(scores, warning, groups), good_k=None, n_folds=folds)
+    result.note = note
+    return result
+
+
+def _totals(scores: Pointwise, warning: bool, groups: Array | None = None) -> dict[str, Any]:
+    return {
+        "elpd": float(scores.elpd.sum()),
+        "se": standard_error(scores.elpd, groups),
+        "p": float((scores.fitted - scores.elpd).sum()),
+        "n_samples": scores.draws,
+        "n_data_points": len(scores.elpd),
+        "scale": "log",
+        "warning": warning,
+        "elpd_i": per_row(scores.elpd, "elpd_i"),
+    }
