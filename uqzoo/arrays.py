@@ -45,6 +45,10 @@ def chunks(total: int, size: int) -> Iterator[Array]:
 
 def correlated_normal(covariance: Array, size: int, rng: np.random.Generator) -> Array:
     """Zero-mean Gaussian draws, rows x `size`, from a covariance that may be singular."""
-    values, vectors = np.linalg.eigh(covariance)
-    root = vectors * np.sqrt(np.maximum(values, 0.0))
+    try:
+        jitter = 1e-10 * np.diag(covariance).max(initial=0.0)
+        root = np.linalg.cholesky(covariance + jitter * np.eye(len(covariance)))
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(covariance)
+        root = vectors * np.sqrt(np.maximum(values, 0.0))
     return np.asarray(root @ rng.standard_normal((len(covariance), size)))

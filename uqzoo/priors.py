@@ -146,11 +146,15 @@ def variable(name: str, prior: Any, dims: str | tuple[str, ...] = ()) -> Any:
     import pymc as pm
     import pytensor
 
+    from uqzoo.inference.transforms import Standardised
+
     dims = (dims,) if isinstance(dims, str) else dims
     shape = tuple(int(pm.modelcontext(None).dim_lengths[dim].eval()) for dim in dims)
     if not isinstance(prior, Prior):
         return pm.Deterministic(name, pytensor.shared(sized(name, prior, shape)), dims=dims or None)
     numbers = {key: pytensor.shared(sized(name, value, shape)) for key, value in prior.parameters}
+    if prior.family in _SIGNED:
+        numbers["default_transform"] = Standardised()
     return getattr(pm, prior.family)(name, **numbers, dims=dims or None)
 
 
