@@ -1,0 +1,69 @@
+"""The `uqzoo` command.
+
+A command's module holds its flags, and imports the numerical libraries only when it runs, so that
+`--help` is quick.
+"""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from uqzoo import __version__
+from uqzoo.cli import compare, demo, predict, report, run, suggest
+from uqzoo.cli.exits import Exit, guarded
+from uqzoo.cli.flags import expanded
+from uqzoo.cli.output import Output
+
+__all__ = ["main"]
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"uqzoo {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Which model should I believe, how unsure is each prediction, and what would make it surer?
+
+    Try `uqzoo demo`, then `uqzoo run data.csv --target y`.
+    """
+
+
+def _application() -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}
+    )
+    app.callback()(_root)
+    commands = (
+        demo.demo,
+        run.run,
+        predict.predict,
+        compare.compare,
+        report.report,
+        suggest.suggest,
+    )
+    for command in commands:
+        app.command()(expanded(guarded(command)))
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command line on `arguments`, or on the process's own, and return the exit code."""
+    words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    command = typer.main.get_command(_application())
+    try:
+        return int(command.main(words, prog_name="uqzoo", standalone_mode=False) or 0)
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        advice = f"See {context.command_path if context else 'uqzoo'} --help."
+        message = error.format_message()
+        message += "" if message.endswith((".", "?", ")")) else "."
+        Output(json="--json" in words).fail(f"{message} {advice}", Exit.MISTAKE)
+        return int(Exit.MISTAKE)

@@ -27,6 +27,7 @@ class Parquet:
         self._skipped = options.skip_rows
         with self._opened() as file:
             self._schema = file.schema_arrow
+            self.rows: int = file.metadata.num_rows
         self.names = [
             "" if name.startswith("__index_level_") else tidy(name) for name in self._schema.names
         ]

@@ -52,6 +52,16 @@ class Table:
         """What was assumed or left out, for the user. Complete once the file has been read."""
         return list(self._source.notes)
 
+    def estimated_rows(self) -> int | None:
+        """About how many rows there are, for a progress bar. A spreadsheet's are not known."""
+        if isinstance(self._source, Parquet):
+            return self._source.rows
+        if self._source.delimiter is None:
+            return None
+        with self.path.open("rb") as file:
+            lines = sum(part.count(b"\n") for part in iter(lambda: file.read(1 << 20), b""))
+        return lines - 1 if lines > 1 else None
+
     def column(self, name: str) -> str:
         """The column that a user means by `name`, whatever its case and spaces."""
         found = find(name, self.names)

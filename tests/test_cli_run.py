@@ -1,0 +1,268 @@
+"""`run`, `compare` and `report`, in this process and with closed-form fits."""
+
+import errno
+import json
+import os
+import signal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import uqzoo
+from uqzoo.cli import main
+from uqzoo.models import Linear, Polynomial
+
+RUN = "run data.csv --target y --method exact --draws 250 --out out"
+BOTH = f"{RUN} --models linear,polynomial"
+
+
+@pytest.fixture(autouse=True)
+def table(tmp_path, monkeypatch):
+    """A cubic at six sites, saved as data.csv in the working folder."""
+    monkeypatch.chdir(tmp_path)
+    frame = cubic(60, 0)
+    frame.drop(columns="site").to_csv("data.csv", index=False)
+    frame.to_csv("sites.csv", index=False)
+    return frame
+
+
+def cubic(rows, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(-2, 2, rows)
+    y = 10 + x**3 - x + rng.normal(0, 0.3, rows)
+    return pd.DataFrame({"x": x, "site": np.resize(list("ABCDEF"), rows), "y": y})
+
+
+@pytest.fixture
+def reports(monkeypatch):
+    """Records what the report is given, and spares the drawing of it."""
+    calls = []
+    monkeypatch.setitem(vars(uqzoo), "report", lambda fits, _, **rest: calls.append((fits, rest)))
+    return calls
+
+
+@pytest.fixture
+def call(capsys, reports):
+    def call(line, code=0):
+        found = main([*line.split(), "--json"])
+        streams = capsys.readouterr()
+        assert found == code, streams.err
+        return json.loads(streams.out)
+
+    return call
+
+
+def scores(result):
+    return {row["model"]: row["elpd"] for row in result["comparison"]}
+
+
+def test_a_run_writes_everything_and_keeps_text_as_text(table, capsys):
+    name = "[bold]<script>alert(1)</script>[/red] :smile:"
+    table[["x", "y"]].rename(columns={"x": name}).to_csv("data.csv", index=False)
+    assert main(BOTH.split()) == 0
+    said = capsys.readouterr()
+    files = {"linear.nc", "polynomial.nc", "blend.nc", "comparison.csv", "report.html"}
+    assert set(os.listdir("out")) == files
+    assert name in said.out
+    assert "'polynomial' predicts best" in said.out
+    assert "The polynomial has degree 3" in said.out
+    assert "\x1b" not in said.out + said.err
+    assert "<script>alert" not in Path("out/report.html").read_text()
+    assert list(pd.read_csv("out/comparison.csv")["model"]) == ["polynomial", "linear"]
+    assert uqzoo.load("out/polynomial.nc").annotations["degrees"]["degree"] == list(range(10))
+
+
+def test_scores_are_the_librarys(table, call):
+    result = call(f"{BOTH} --seed 3 --log --refits 0")
+    for name, model in {"linear": Linear, "polynomial": Polynomial}.items():
+        options = (
+            {"degree": uqzoo.load("out/polynomial.nc").model.degree} if name != "linear" else {}
+        )
+        fit = model(transform="log", **options).fit(
+            table[["x"]], table["y"], method="exact", draws=250, seed=3
+        )
+        assert scores(result)[name] == pytest.approx(fit.loo().elpd, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("flags", "method"),
+    [
+        ("", "LOO with"),
+        ("--group site --folds 3", "grouped 3-fold"),
+        ("--test test.csv", "test rows"),
+    ],
+)
+def test_compare_and_report_score_as_the_run_did(table, call, reports, flags, method):
+    table.loc[7, "y"] += 40  # an outlier, so that LOO needs repair
+    table.to_csv("data.csv", index=False)
+    cubic(30, 1).to_csv("test.csv", index=False)
+    first = call(f"{BOTH} --features x --seed 0 {flags}")
+    assert all(row["scored_by"].startswith(method) for row in first["comparison"])
+    os.remove("data.csv")
+    os.remove("test.csv")
+    files = " ".join(sorted(map(str, Path("out").glob("*.nc"))))
+    assert call(f"compare {files} --out again.csv")["comparison"] == first["comparison"]
+    assert Path("again.csv").read_text() == Path("out/comparison.csv").read_text()
+    assert call("report out")["verdict"] == first["verdict"]
+    (fits, given), (fits_again, again) = reports
+    assert list(fits) == list(fits_again)
+    assert repr(given) == repr(again)
+
+
+def test_a_group_is_held_out_whole_and_is_not_an_input(table, call):
+    result = call(f"{RUN.replace('data', 'sites')} --models linear --group site --seed 0")
+    fit = Linear().fit(table[["x"]], table["y"], method="exact", draws=250, seed=0)
+    assert scores(result)["linear"] == pytest.approx(fit.kfold(5, groups=table["site"]).elpd)
+    assert list(uqzoo.load("out/linear.nc").X) == ["x"]
+
+
+def test_an_unrepaired_score_is_flagged_even_when_quiet(table, capsys, reports):
+    table.loc[7, "y"] += 400
+    table[["x", "y"]].to_csv("data.csv", index=False)
+    assert main(f"{RUN} --models linear --refits 0 --quiet --seed 0".split()) == 0
+    said = capsys.readouterr()
+    assert said.out == ""
+    assert "linear: LOO is unreliable" in said.err
+    assert "--refits" in said.err
+
+
+def test_a_fit_is_reused_only_if_nothing_changed(table, call, monkeypatch):
+    line = f"{RUN} --models linear"
+    first = call(line)
+    again = call(f"{line} --cores 1")
+    assert (first["reused"], again["reused"]) == ([], ["linear"])
+    assert (again["seed"], again["comparison"]) == (first["seed"], first["comparison"])
+    table[["y", "x"]].to_parquet("same.parquet")
+    assert call(line.replace("data.csv", "same.parquet"))["reused"] == ["linear"]
+
+    for change in (f"--seed {first['seed'] + 1}", "--chains 3", "--log"):
+        line += f" {change}"
+        assert call(line)["reused"] == []
+    table.loc[0, "x"] += 1e-9
+    table[["x", "y"]].to_csv("data.csv", index=False)
+    assert call(line)["reused"] == []
+    Path("out/linear.nc").write_bytes(Path("out/linear.nc").read_bytes()[:2000])
+    assert call(line)["reused"] == []
+    assert call(line)["reused"] == ["linear"]
+    monkeypatch.setattr(uqzoo, "__version__", "99")
+    assert call(line)["reused"] == []
+
+
+def test_files_of_an_earlier_run_are_named(table, call):
+    call(BOTH)
+    call(f"{RUN} --models linear --folds 2")
+    assert "different --group, --folds or --test" in call("compare out", 2)["error"]
+    table[["x", "y"]].assign(x=-table["x"]).to_csv("data.csv", index=False)
+    assert (
+        "'blend.nc', 'polynomial.nc' from before" in call(f"{RUN} --models linear")["warnings"][-1]
+    )
+    for command in ("compare", "report"):
+        error = call(f"{command} out", 2)["error"]
+        assert "polynomial.nc' and the newer 'out/linear.nc'" in error
+        assert "different data" in error
+
+
+def test_a_default_model_that_cannot_take_an_option_is_skipped(table, call):
+    result = call(RUN)
+    assert set(scores(result)) == {"linear", "polynomial"}
+    assert set(result["skipped"]) == {"gp", "bne", "bnn"}
+    assert sum("--method exact" in warning for warning in result["warnings"]) == 3
+    table.assign(error=0.1).to_csv("data.csv", index=False)
+    error = call("run data.csv --target y --models linear,bnn --noise-column error", 2)["error"]
+    assert error == "bnn cannot be fitted. It does not take --noise-column."
+    assert not Path("uqzoo-results").exists()
+
+
+def break_polynomial(monkeypatch, action):
+    monkeypatch.setattr(Polynomial, "fit", lambda *_, **__: action(), raising=False)
+
+
+def test_one_failure_spares_the_other_models(call, reports, monkeypatch):
+    break_polynomial(monkeypatch, lambda: 1 / 0)
+    result = call(BOTH, 3)
+    assert list(scores(result)) == ["linear"]
+    assert "ZeroDivisionError" in result["failures"]["polynomial"]
+    call("report out")
+    assert [given["failures"] for _, given in reports] == [result["failures"]] * 2
+    assert "Every model failed" in call(f"{RUN} --models polynomial", 3)["error"]
+
+
+@pytest.mark.parametrize("disguised", [False, True])
+def test_ctrl_c_stops_and_the_next_run_carries_on(call, monkeypatch, disguised):
+    def interrupt():
+        try:
+            signal.raise_signal(signal.SIGINT)
+        except KeyboardInterrupt:
+            if disguised:
+                raise RuntimeError("as a compiler reports it") from None
+            raise
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with monkeypatch.context() as patch:
+            break_polynomial(patch, interrupt)
+            assert "Interrupted" in call(BOTH, 130)["error"]
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert os.listdir("out") == ["linear.nc"]
+    assert call(BOTH)["reused"] == ["linear"]
+
+
+def test_a_full_disk_leaves_earlier_files_whole(call, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    call(f"{RUN} --models linear --seed 0")
+    before = {path: path.read_bytes() for path in Path("out").iterdir()}
+    monkeypatch.setattr(os, "fsync", full)
+    assert "no room to write" in call(f"{RUN} --models linear --seed 1", 4)["error"]
+    assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
+
+
+def test_missing_cells_are_refused_or_dropped_aloud(table, call, reports):
+    table.loc[[3, 4], "x"] = np.nan
+    table[["x", "y"]].to_csv("data.csv", index=False)
+    error = call(f"{RUN} --models linear", 2)["error"]
+    assert "'x' has 2 missing cells (rows 5, 6)" in error
+    assert "--drop-missing" in error
+    result = call(f"{RUN} --models linear --drop-missing --skip-rows 10-12,20")
+    assert result["rows"] == 54
+    assert result["warnings"][0].startswith("Left out 2 of 56 rows")
+    assert result["warnings"][0] in reports[0][1]["notes"]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("run data.csv", "--target"),
+        ("run data.csv --target y --sed 1", "--seed"),
+        ("run nothing.csv --target y", "does not exist"),
+        ("run data.csv --target yy", "Did you mean 'y'?"),
+        ("run data.csv --target y --models liner", "Did you mean 'linear'?"),
+        ("run data.csv --target y --draws 0", "--draws"),
+        ("run data.csv --target y --noise cauchy", "student"),
+        ("run data.csv --target y --group y", "one role"),
+        ("run data.csv --target y --group x", "no inputs"),
+        ("run data.csv --target x --log", "positive"),
+        ("run data.csv --target y --folds 61", "only 60 rows"),
+        ("run data.csv --target y --test data.csv", "holds the training rows"),
+        ("run data.csv --target y --skip-rows 9-3", "--skip-rows"),
+        ("run data.csv --target y --out data.csv", "name of a folder"),
+        ("run sites.csv --target y --members site", "--members needs numbers"),
+        ("run sites.csv --target site --task regression", "needs numbers"),
+        ("run sites.csv --target site --noise student", "Classes have no noise"),
+        ("run sites.csv --target site --models bne", "regression"),
+        ("compare data.csv", "not a uqzoo fit"),
+        ("compare out/*.nc", "No saved fit"),
+        ("report fit.nc --out nowhere/report.html", "does not exist"),
+        ("demo --out data.csv", "name of a folder"),
+        ("fit", "No such command"),
+    ],
+)
+def test_a_mistake_is_one_line_and_writes_nothing(line, words, capsys):
+    assert main(line.split()) == 2
+    [error] = capsys.readouterr().err.splitlines()
+    assert words in error
+    assert sorted(os.listdir()) == ["data.csv", "sites.csv"]

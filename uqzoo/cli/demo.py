@@ -1,0 +1,118 @@
+"""`uqzoo demo`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from uqzoo.cli.exits import Exit
+from uqzoo.cli.flags import Modelling, Roles, Sampling, Validation, flag
+from uqzoo.cli.output import Output
+from uqzoo.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from numpy.random import Generator
+
+    from uqzoo.cli.pipeline import Job
+
+
+def demo(
+    *,
+    out: Annotated[Path, flag("FOLDER", "Where the data and results go.")] = Path("uqzoo-demo"),
+    seed: Annotated[int, flag("N", "The seed of the data and the fits.", min=0)] = 0,
+    output: Output,
+) -> Exit:
+    """See it work, in a few minutes: on data with a known truth, then on real data."""
+    from uqzoo.cli.pipeline import carry_out
+
+    if any(path.is_file() for path in (out, *out.parents)):
+        raise InputError(f"{out} is a file, or lies in one. Give --out the name of a folder.")
+    out.mkdir(parents=True, exist_ok=True)
+    jobs, results, codes = [ensemble_job(out, seed), wine_job(out, seed)], {}, []
+    for number, job in enumerate(jobs, start=1):
+        output.say(f"Part {number} of {len(jobs)}: {job.title}", "bold underline")
+        output.say(" ".join(job.notes))
+        output.say(f"The same as: {_command(job)}")
+        output.say()
+        output.results = results[job.out.name] = {}
+        codes.append(carry_out(job, None, output))
+        output.say()
+    output.results = results
+    output.say("The reports are " + " and ".join(str(j.out / "report.html") for j in jobs) + ".")
+    return max(codes)
+
+
+def ensemble_rows(rows: int, rng: "Generator") -> "tuple[pd.DataFrame, float]":
+    """Two wrong members beside skewed noise of changing size, and the true log density of y."""
+    import numpy as np
+    import pandas as pd
+    from scipy import special, stats
+
+    x = rng.uniform(-3, 3, rows)
+    mean, sd = np.sin(1.5 * x) + x / 2, 0.15 + 0.5 * special.expit(2 * x)
+    truth = stats.gamma(3, loc=mean - np.sqrt(3) * sd, scale=sd / np.sqrt(3))
+    y = truth.rvs(random_state=rng)
+    frame = pd.DataFrame({"x": x, "pred_line": x / 2, "pred_wave": np.sin(1.2 * x), "y": y})
+    return frame, float(truth.logpdf(y).sum())
+
+
+def ensemble_job(folder: Path, seed: int) -> "Job":
+    """Write the generated data, and describe their run."""
+    import numpy as np
+
+    from uqzoo.cli.pipeline import Job
+    from uqzoo.tables import write_table
+
+    rng = np.random.default_rng(seed)
+    (train, _), (test, truth) = ensemble_rows(500, rng), ensemble_rows(500, rng)
+    write_table(folder / "ensemble.csv", train)
+    write_table(folder / "ensemble-test.csv", test)
+    return Job(
+        data=folder / "ensemble.csv",
+        out=folder / "ensemble",
+        roles=Roles("y", members=["pred_*"]),
+        modelling=Modelling(["linear,bne"]),
+        sampling=Sampling(seed),
+        validation=Validation(folder / "ensemble-test.csv"),
+        title="Two wrong models, and a known truth",
+        notes=[
+            "The truth is y = sin 1.5x + x/2, plus skewed noise whose sd grows from 0.15 to 0.65.",
+            "The members are x/2 and sin 1.2x, so their mean and their noise are both wrong.",
+            f"On the {len(test)} test rows, the true distribution has an ELPD of {truth:.1f}.",
+        ],
+    )
+
+
+def wine_job(folder: Path, seed: int) -> "Job":
+    """Write the wine data that scikit-learn ships, and describe their run."""
+    from sklearn.datasets import load_wine
+
+    from uqzoo.cli.pipeline import Job
+    from uqzoo.tables import write_table
+
+    wine = load_wine(as_frame=True).frame
+    cultivar = wine["target"].map(dict(enumerate("ABC")))
+    write_table(folder / "wine.csv", wine[["alcohol", "flavanoids"]].assign(cultivar=cultivar))
+    return Job(
+        data=folder / "wine.csv",
+        out=folder / "wine",
+        roles=Roles("cultivar"),
+        modelling=Modelling(["linear,gp"]),
+        sampling=Sampling(seed),
+        title="Three cultivars of wine, from two measurements",
+        notes=["The wines are those of Forina et al., from the UCI repository, by scikit-learn."],
+    )
+
+
+def _command(job: "Job") -> str:
+    import shlex
+
+    flags = {
+        "--target": job.roles.target,
+        "--members": ",".join(job.roles.members or ()),
+        "--models": ",".join(job.modelling.models or ()),
+        "--test": str(job.validation.test or ""),
+        "--seed": str(job.sampling.seed),
+        "--out": str(job.out),
+    }
+    words = [word for pair in flags.items() if pair[1] for word in pair]
+    return shlex.join(["uqzoo", "run", str(job.data), *words])

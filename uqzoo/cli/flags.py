@@ -1,0 +1,151 @@
+"""The flags that commands share. A group of flags is a dataclass."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from inspect import Parameter, Signature, signature
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from uqzoo.errors import InputError
+
+_READING, _MODELS, _SAMPLING, _SCORING = "Reading files", "Models", "Sampling", "Scoring"
+
+
+def flag(metavar: str, help: str, panel: str | None = None, **options: Any) -> Any:
+    """A flag that takes a value."""
+    return Option(metavar=metavar, help=help, rich_help_panel=panel, **options)
+
+
+FitFile = Annotated[Path, Argument(help="A saved fit, such as results/gp.nc.")]
+FitFiles = Annotated[
+    list[Path], Argument(help="Saved fits, such as results/*.nc, or their folder.")
+]
+Keep = Annotated[list[str] | None, flag("COLUMNS", "Columns to copy to the output.")]
+Scheduler = Annotated[str | None, flag("ADDRESS", "Work on the Dask cluster with this scheduler.")]
+Test = Annotated[Path | None, flag("FILE", "Score on the rows of this table.", _SCORING)]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a table."""
+
+    drop_missing: Annotated[
+        bool,
+        Option("--drop-missing", help="Leave out incomplete rows.", rich_help_panel=_READING),
+    ] = False
+    delimiter: Annotated[str | None, flag("CHAR", "One character, tab or space.", _READING)] = None
+    decimal: Annotated[str | None, flag("MARK", "point or comma.", _READING)] = None
+    encoding: Annotated[str | None, flag("CODEC", "Such as cp1250.", _READING)] = None
+    header_row: Annotated[int | None, flag("ROW", "The row of names, from 1.", _READING)] = None
+    skip_rows: Annotated[
+        list[str] | None, flag("ROWS", "Rows to leave out, such as 2,10-12.", _READING)
+    ] = None
+    sheet: Annotated[str | None, flag("NAME", "A sheet's name or position.", _READING)] = None
+    date_order: Annotated[str | None, flag("ORDER", "dmy, mdy or ymd.", _READING)] = None
+    text: Annotated[list[str] | None, flag("COLUMNS", "Columns of labels.", _READING)] = None
+    missing: Annotated[
+        list[str] | None, flag("VALUE", "Another spelling of missing, such as -999.", _READING)
+    ] = None
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What each column is for."""
+
+    target: Annotated[str, flag("COLUMN", "The column to predict.")]
+    features: Annotated[
+        list[str] | None, flag("COLUMNS", "The inputs. By default, all but identifiers.")
+    ] = None
+    members: Annotated[
+        list[str] | None, flag("COLUMNS", "Other models' predictions, such as 'pred_*', for bne.")
+    ] = None
+    noise_column: Annotated[
+        str | None, flag("COLUMN", "Each row's known measurement error, as an sd.", _MODELS)
+    ] = None
+    group: Annotated[
+        str | None, flag("COLUMN", "Score by holding out whole groups, such as sites.", _SCORING)
+    ] = None
+
+
+@dataclass(frozen=True)
+class Modelling:
+    """Which models to fit."""
+
+    models: Annotated[
+        list[str] | None,
+        flag("NAMES", "Of linear, polynomial, gp, bne, bnn, mle. By default all but mle.", _MODELS),
+    ] = None
+    task: Annotated[
+        Literal["regression", "classification"] | None,
+        flag("TASK", "regression or classification. By default, labels mean classes.", _MODELS),
+    ] = None
+    log: Annotated[
+        bool, Option("--log", help="Model the log of the target.", rich_help_panel=_MODELS)
+    ] = False
+    noise: Annotated[
+        Literal["gaussian", "student"],
+        flag("KIND", "gaussian, or student to resist outliers.", _MODELS),
+    ] = "gaussian"
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How to find each posterior. None leaves a choice to the model."""
+
+    seed: Annotated[
+        int | None, flag("N", "By default, the saved fits' seed, or a new one.", _SAMPLING, min=0)
+    ] = None
+    method: Annotated[
+        Literal["nuts", "exact", "laplace", "advi"] | None,
+        flag("NAME", "nuts (the default), exact, laplace or advi.", _SAMPLING),
+    ] = None
+    draws: Annotated[int | None, flag("N", "Draws per chain.", _SAMPLING, min=4)] = None
+    tune: Annotated[int | None, flag("N", "Tuning steps per chain.", _SAMPLING, min=1)] = None
+    chains: Annotated[int | None, flag("N", "Chains.", _SAMPLING, min=1)] = None
+    cores: Annotated[int | None, flag("N", "Chains to run at once.", _SAMPLING, min=1)] = None
+
+
+@dataclass(frozen=True)
+class Validation:
+    """How to score the fits."""
+
+    test: Test = None
+    folds: Annotated[
+        int | None, flag("K", "Score by K-fold. With --group, K is 5 by default.", _SCORING, min=2)
+    ] = None
+    refits: Annotated[
+        int | None,
+        flag("N", "The most refits per model to repair its LOO. 0 turns it off.", _SCORING, min=0),
+    ] = None
+
+
+def expanded(command: Callable[..., int]) -> Callable[..., int]:
+    """The command as Typer needs it, with a flag for each field of its dataclass parameters."""
+    parameters = signature(command).parameters
+    groups: dict[str, Any] = {
+        name: item.annotation for name, item in parameters.items() if is_dataclass(item.annotation)
+    }
+    inner = {name: signature(group).parameters for name, group in groups.items()}
+
+    def call(**values: Any) -> int:
+        for name, group in groups.items():
+            values[name] = group(**{field: values.pop(field) for field in inner[name]})
+        return command(**values)
+
+    flat = [part for name, p in parameters.items() for part in inner.get(name, {name: p}).values()]
+    call.__name__, call.__doc__ = command.__name__, command.__doc__
+    call.__annotations__ = {part.name: part.annotation for part in flat}
+    vars(call)["__signature__"] = Signature([p.replace(kind=Parameter.KEYWORD_ONLY) for p in flat])
+    return call
+
+
+def check_out(out: Path, *inputs: Path | None) -> None:
+    """Refuse, before any work is done, a file that cannot or must not be written."""
+    if out.is_dir():
+        raise InputError(f"{out} is a folder. Give --out the name of a file.")
+    if not out.parent.is_dir():
+        raise InputError(f"The folder {out.parent} does not exist. Create it, or change --out.")
+    if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
+        raise InputError(f"{out} is also read, and would be lost. Choose another --out.")

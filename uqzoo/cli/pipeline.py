@@ -1,0 +1,277 @@
+"""The work of `run`: read, fit, score, blend and report, saving each result as it comes."""
+
+import secrets
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import as_completed
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import uqzoo
+from uqzoo.cli import saved, zoo
+from uqzoo.cli.cluster import Cluster, is_lost
+from uqzoo.cli.exits import Exit, explain, stop_if_interrupted
+from uqzoo.cli.flags import Modelling, Reading, Roles, Sampling, Validation
+from uqzoo.cli.output import Output
+from uqzoo.cli.reading import Training, read_test, read_training
+from uqzoo.cli.scoring import Scoring, as_rows, show_comparison
+from uqzoo.data import Data, check_data
+from uqzoo.errors import InputError, SamplingError, TrustWarning, listed
+from uqzoo.fit import Fit
+from uqzoo.fitted import Fitted
+from uqzoo.model import Model
+from uqzoo.progress import Progress
+from uqzoo.tables import rules_to_record, write_table
+
+_GROUP_FOLDS = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """What the user asked for. `title` and `notes` are for the report."""
+
+    data: Path
+    out: Path
+    roles: Roles
+    modelling: Modelling = field(default_factory=Modelling)
+    sampling: Sampling = field(default_factory=Sampling)
+    validation: Validation = field(default_factory=Validation)
+    reading: Reading = field(default_factory=Reading)
+    title: str | None = None
+    notes: Sequence[str] = ()
+
+
+def carry_out(job: Job, cluster: Cluster | None, output: Output) -> Exit:
+    """Do a whole run. Every mistake that can be found beforehand is, before anything is written."""
+    zoo.requested(job.modelling)
+    said, warned = len(output.notes), len(output.warnings)
+    training = read_training(job.data, job.roles, job.modelling.task, job.reading, output)
+    data = check_data(
+        training.X,
+        training.y,
+        task=job.modelling.task,
+        logged=job.modelling.log,
+        noise_column=training.noise_column,
+    )
+    scoring = _scoring(job, training, data, output)
+    if any(path.is_file() for path in (job.out, *job.out.parents)):
+        raise InputError(f"{job.out} is a file, or lies in one. Give --out the name of a folder.")
+    earlier = saved.earlier_fits(job.out)
+    sampling = replace(job.sampling, seed=_seed(job.sampling, earlier, training, output))
+    entries, skipped = zoo.choose_models(
+        training, bool(data.n_classes), job.modelling, sampling, output
+    )
+    noted = {
+        "data": training.digest,
+        "seed": sampling.seed,
+        "scoring": scoring.record(),
+        "title": job.title or f"{training.y.name} in {job.data.name}",
+        "notes": [*job.notes, *output.notes[said:], *output.warnings[warned:]],
+    }
+    run = _Run(job.out, training, sampling, entries, noted, cluster, output)
+    output.results |= {"seed": sampling.seed, "skipped": skipped, "failures": run.failures}
+    output.results |= {"reused": run.reused, "files": run.files}
+    job.out.mkdir(parents=True, exist_ok=True)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", TrustWarning)  # each is given later, with its model's name
+        run.fit(earlier)
+        run.cross_validate(scoring, job.validation.refits)
+    if run.fits:
+        run.conclude(scoring)
+    run.warn_of_leftovers(earlier)
+    if not run.fits:
+        raise SamplingError(f"Every model failed: {listed(run.failures)}. The reasons are above.")
+    output.say(f"\nOpen {job.out / 'report.html'}", "bold")
+    return Exit.MODEL_FAILED if run.failures else Exit.DONE
+
+
+def _scoring(job: Job, training: Training, data: Data, output: Output) -> Scoring:
+    folds, groups, test = job.validation.folds, training.groups, None
+    if groups is not None:
+        if (count := groups.nunique()) < 2:
+            raise InputError(f"--group needs at least 2 groups, and {groups.name!r} has {count}.")
+        folds = min(folds or _GROUP_FOLDS, count)
+    elif folds and folds > len(data):
+        raise InputError(f"--folds is {folds}, but there are only {len(data)} rows. Lower it.")
+    if (path := job.validation.test) is not None:
+        # The numbers in --skip-rows are those of the training file.
+        reading = replace(job.reading, skip_rows=None)
+        test = X, y = read_test(path, training.rules, training.y, reading, output)
+        if path.samefile(job.data) or (X.equals(training.X) and y.equals(training.y)):
+            raise InputError(f"{path.name} holds the training rows. Give --test other rows.")
+        data.schema.encode(X)
+        if job.modelling.log and (y <= 0).any():
+            raise InputError(f"--log needs a positive target, and {path.name} has others.")
+    return Scoring(groups, folds, test)
+
+
+def _seed(
+    sampling: Sampling, earlier: Mapping[str, Fitted | None], training: Training, output: Output
+) -> int:
+    """No --seed means that any will do, so a second run carries on with the first one's."""
+    if sampling.seed is not None:
+        return sampling.seed
+    runs = (saved.run_of(fit) for fit in earlier.values() if fit is not None)
+    seed = next((run["seed"] for run in runs if run.get("data") == training.digest), None)
+    source = "chosen at random" if seed is None else "as in the saved fits"
+    seed = secrets.randbits(31) if seed is None else int(seed)
+    output.say(f"The seed is {seed}, {source}.")
+    return seed
+
+
+def _fit(model: Model, X: Any, y: Any, sampling: Sampling, progress: bool) -> Fit:
+    return model.fit(X, y, **vars(sampling), progress=progress)
+
+
+@dataclass
+class _Run:
+    folder: Path
+    training: Training
+    sampling: Sampling
+    entries: Mapping[str, zoo.Entry]
+    noted: Mapping[str, Any]
+    cluster: Cluster | None
+    output: Output
+    fits: dict[str, Fit] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+    reused: list[str] = field(default_factory=list)
+    files: dict[str, Path] = field(default_factory=dict)
+
+    def fit(self, earlier: Mapping[str, Fitted | None]) -> None:
+        """Reuse or fit each model."""
+        for name, entry in self.entries.items():
+            if name not in earlier:
+                continue
+            fit, path = earlier[name], self.folder / f"{name}.nc"
+            if reason := saved.why_not_reuse(fit, self.training.digest, entry.model, self.sampling):
+                self.output.say(f"{path} will be replaced: {reason}.")
+            elif isinstance(fit, Fit):
+                self.output.say(f"Reused {path}: the data, model and settings are unchanged.")
+                self.fits[name] = fit
+                self.reused.append(name)
+        for name, result in self._results([n for n in self.entries if n not in self.fits]):
+            with self._alone(name):
+                self.fits[name] = result()
+            if name in self.fits:
+                self._save(name, self.fits[name])
+                self.output.say(f"Saved {self.files[name]}")
+        self.fits = {name: self.fits[name] for name in self.entries if name in self.fits}
+
+    def _results(self, names: list[str]) -> Iterator[tuple[str, Callable[[], Fit]]]:
+        """Each name, with a call that gives its fit. A cluster's come as they finish."""
+        rest = (self.training.X, self.training.y, self.sampling)
+        if self.cluster is None:
+            for name in names:
+                model = self.entries[name].model
+                self.output.say(f"Fitting {name}: {model!r}")
+                yield name, partial(_fit, model, *rest, self.output.progress)
+        elif names:
+            self.output.say(f"Fitting {', '.join(names)} on the cluster.")
+            jobs = {
+                self.cluster.submit(_fit, self.entries[n].model, *rest, False): n for n in names
+            }
+            with Progress("Dask", self.output.progress).stage("fitting", len(jobs)) as step:
+                for job in as_completed(jobs):
+                    step()
+                    yield jobs[job], job.result
+
+    def cross_validate(self, scoring: Scoring, refits: int | None) -> None:
+        """Do each model's refits, and save them with it."""
+        for name, fit in dict(self.fits).items():
+            with self._alone(name):
+                if scoring.folds:
+                    self.output.say(f"Scoring {name} by {scoring.folds} folds.")
+                    fit.kfold(scoring.folds, groups=scoring.groups, executor=self.cluster)
+                elif not fit.health.loo_ok:
+                    self._repair(name, fit, refits)
+            if name in self.failures:
+                del self.fits[name]
+            self._save(name, fit)
+
+    def _repair(self, name: str, fit: Fit, refits: int | None) -> None:
+        budget = zoo.default_refits(name, len(fit.data)) if refits is None else refits
+        if budget:
+            self.output.say(f"Repairing the LOO of {name}, with at most {budget} refits.")
+            try:
+                fit.loo(repair=True, budget=budget, executor=self.cluster)
+            except InputError as error:
+                self.output.warn(f"The LOO of {name} was not repaired. {error}")
+        elif refits is None:
+            self.output.warn(
+                f"The LOO of {name} needs repair, but refits are slow on {len(fit.data):,} rows. "
+                "Pass --refits 5 to spend them, or score on a --test table."
+            )
+
+    def conclude(self, scoring: Scoring) -> None:
+        """Write the comparison, the blend and the report."""
+        table = uqzoo.compare(self.fits, **scoring.arguments)
+        write_table(self.folder / "comparison.csv", as_rows(table))
+        self.files["comparison"] = self.folder / "comparison.csv"
+        show_comparison(table, self.fits, self.output)
+        if len(self.fits) > 1:
+            self._blend(scoring)
+        uqzoo.report(
+            self.fits,
+            self.folder / "report.html",
+            **scoring.arguments,
+            title=self.noted["title"],
+            failures=self.failures,
+            notes=self.noted["notes"],
+            progress=self.output.progress,
+        )
+        self.files["report"] = self.folder / "report.html"
+
+    def _blend(self, scoring: Scoring) -> None:
+        """The weights never come from the test rows, which could then not judge the blend."""
+        with self._alone("blend"):
+            blend = uqzoo.blend(self.fits, groups=scoring.groups, folds=scoring.folds)
+        if "blend" not in self.failures:
+            self._save("blend", blend)
+            self.output.results["blend"] = weights = blend.weights.to_dict()
+            shares = ", ".join(f"{name} {weight:.2f}" for name, weight in weights.items())
+            self.output.say(f"Saved {self.files['blend']}, with the stacking weights {shares}.")
+            self.output.note(*blend.notes)
+
+    def warn_of_leftovers(self, earlier: Mapping[str, Fitted | None]) -> None:
+        """Nothing is ever deleted, so say what an earlier run has left."""
+        names = [f"{name}.nc" for name in earlier if name not in self.files]
+        names += [
+            name
+            for name in ("comparison.csv", "report.html")
+            if not self.fits and (self.folder / name).exists()
+        ]
+        if names:
+            self.output.warn(
+                f"{self.folder} also holds {listed(sorted(names))} from before this run. Delete "
+                "them if they are out of date."
+            )
+
+    def _save(self, name: str, fit: Any) -> None:
+        order = [*self.entries, "blend"]
+        annotations = {
+            **(self.entries[name].annotations if name in self.entries else {}),
+            "columns": rules_to_record(self.training.rules),
+            "run": {**self.noted, "failures": dict(self.failures), "position": order.index(name)},
+        }
+        fit = replace(fit, annotations=annotations)
+        fit.save(self.folder / f"{name}.nc")
+        self.files[name] = self.folder / f"{name}.nc"
+        if name in self.fits:
+            self.fits[name] = fit
+
+    @contextmanager
+    def _alone(self, name: str) -> Iterator[None]:
+        """Let one model fail without the others."""
+        try:
+            yield
+        except Exception as error:
+            stop_if_interrupted()
+            if isinstance(error, OSError) or is_lost(error):
+                raise
+            self.failures[name] = explain(error)[0]
+            self.output.warn(f"{name} failed, and is left out. {self.failures[name]}")
+        stop_if_interrupted()

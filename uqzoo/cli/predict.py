@@ -1,0 +1,49 @@
+"""`uqzoo predict`."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import uqzoo
+from uqzoo.cli.cluster import connect
+from uqzoo.cli.flags import FitFile, Keep, Reading, Scheduler, check_out, flag
+from uqzoo.cli.output import Output
+from uqzoo.errors import InputError
+
+
+def predict(
+    *,
+    fit: FitFile,
+    data: Annotated[Path, Argument(help="The new rows: CSV, TSV, Excel or Parquet.")],
+    out: Annotated[Path, flag("FILE", "A .csv, .tsv or .parquet file.")] = Path("predictions.csv"),
+    level: Annotated[
+        float | None, flag("P", "The probability of the interval. By default, 0.9.")
+    ] = None,
+    above: Annotated[
+        list[float] | None, flag("VALUE", "Add the probability of exceeding this value.")
+    ] = None,
+    conformal: Annotated[
+        bool, Option("--conformal", help="Add an interval that holds even if the model is wrong.")
+    ] = False,
+    keep: Keep = None,
+    scheduler: Scheduler = None,
+    reading: Reading,
+    output: Output,
+) -> None:
+    """Predict new rows, each with its uncertainty and the parts of it."""
+    from uqzoo.cli.predictions import Request, write_predictions
+    from uqzoo.predictive.public import check_level
+
+    request = Request(0.9 if level is None else level, tuple(above or ()), conformal)
+    check_level(request.level)
+    if not all(map(math.isfinite, request.above)):
+        raise InputError("--above needs a finite number.")
+    check_out(out, fit, data)
+    loaded = uqzoo.load(fit)
+    if loaded.classes and (level or above or conformal):
+        raise InputError(f"{fit} predicts classes. Leave out --level, --above and --conformal.")
+    output.doubt(fit, loaded)
+    with connect(scheduler, output) as cluster:
+        write_predictions(loaded, request, data, keep, reading, out, cluster, output)

@@ -1,0 +1,149 @@
+"""The work of `predict`: from a file of any length to its predictions, a chunk at a time."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import tee
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from uqzoo.arrays import Array, chunks
+from uqzoo.cli.flags import Reading
+from uqzoo.cli.output import Output
+from uqzoo.cli.reading import input_rules, new_rows, open_file
+from uqzoo.fitted import Fitted, Measure
+from uqzoo.parallel import Executor, executor_map
+from uqzoo.predictive.public import Predictive, label_array
+from uqzoo.progress import Progress
+from uqzoo.tables import Columns, write_table
+from uqzoo.tables.cells import BLOCK_ROWS, counted
+
+_FLAGGED = {
+    "outside": "outside the training data, where the uncertainty may be understated",
+    "near_ceiling": "so uncertain that the epistemic entropy is only a lower bound",
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    """The interval's probability, the thresholds, and whether to add a conformal interval."""
+
+    level: float
+    above: tuple[float, ...]
+    conformal: bool
+
+
+def write_predictions(
+    fit: Fitted,
+    request: Request,
+    data: Path,
+    keep: Iterable[str] | None,
+    reading: Reading,
+    out: Path,
+    executor: Executor | None,
+    output: Output,
+) -> None:
+    """Write one row for each row of `data`, in bounded memory, and say what the columns mean."""
+    table = open_file(data, reading)
+    sample = fit.X[:1]
+    size = min(max(fit.predict(sample)._chunk, 1), BLOCK_ROWS)
+    rules = input_rules(fit, table, output)
+    blocks = new_rows(table, rules, keep, reading, output, size=BLOCK_ROWS // size * size)
+    flagged: Counter[str] = Counter()
+
+    def frames() -> Iterator[pd.DataFrame]:
+        if request.conformal:  # any refits happen once, here, and the fit remembers them
+            found = fit.conformal(sample, request.level, executor=executor)
+            output.note(f"The conformal interval is {found.method}. {found.guarantee}")
+        inputs, kept = tee(_pieces(blocks, size))
+        results = executor_map(partial(_predict, fit, request), (X for X, _ in inputs), executor)
+        steps = math.ceil((table.estimated_rows() or 0) / size) or None
+        with Progress(data.name, output.progress).stage("predicting", steps) as step:
+            for result, (_, copied) in zip(results, kept, strict=True):
+                flagged.update({name: int(result[name].sum()) for name in _FLAGGED.keys() & result})
+                output.results["columns"] = [*copied.columns, *result.columns]
+                yield pd.concat([copied.reset_index(drop=True), result], axis=1)
+                step()
+
+    rows = write_table(out, frames())
+    output.results |= {"rows": rows, "outside": flagged["outside"], "files": {"predictions": out}}
+    output.say(f"Wrote {counted(rows, 'row')} to {out}.", "bold")
+    if fit._default_measure == "entropy":
+        output.note("Entropies are in nats.")
+    if not fit.classes:
+        output.results["level"] = request.level
+        output.note(f"lower and upper bound the central {100 * request.level:g}% interval.")
+    if "log_mean" in output.results["columns"]:
+        output.note(
+            "This is a model of the target's log, so the target itself may have no mean or "
+            "variance. Columns that begin with log_ describe its natural log."
+        )
+    for name, meaning in _FLAGGED.items():
+        if flagged[name]:
+            output.warn(f"{flagged[name]:,} of {rows:,} rows are {meaning}. See the column {name}.")
+
+
+def _pieces(blocks: Iterable[Columns], size: int) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+    for block in blocks:
+        for index in chunks(len(block.frame), size):
+            yield block.frame.iloc[index], block.kept.iloc[index]
+
+
+def _predict(fit: Fitted, request: Request, X: pd.DataFrame) -> pd.DataFrame:
+    """A predictive of a single chunk builds its components once, for all that is asked of it."""
+    predictive = fit.predict(X, progress=False)
+    columns = _classes(fit, X, predictive) if fit.classes else _numbers(fit, X, predictive, request)
+    if request.conformal:
+        found = fit.conformal(X, request.level)
+        columns |= {"conformal_lower": found.lower, "conformal_upper": found.upper}
+    # A file outlives the warnings that came with it.
+    return pd.DataFrame(columns).assign(outside=fit.outside(X), fit_ok=not fit.sampling_problems)
+
+
+def _classes(fit: Fitted, X: pd.DataFrame, predictive: Predictive) -> dict[str, Array]:
+    proba = predictive.proba()
+    labels = label_array(fit.classes)[proba.argmax(axis=1)]
+    return {
+        "predicted": labels.astype(str) if labels.dtype == object else labels,
+        **{f"p_{label}": column for label, column in zip(fit.classes, proba.T, strict=True)},
+        **_parts(fit, X, predictive, "entropy", "entropy"),
+    }
+
+
+def _numbers(
+    fit: Fitted, X: pd.DataFrame, predictive: Predictive, request: Request
+) -> dict[str, Array]:
+    tails = (1 - request.level) / 2, (1 + request.level) / 2
+    if not predictive.logged:
+        parts = _parts(fit, X, predictive, "variance", "var")
+        lower, upper = map(predictive.ppf, tails)
+        centre = {"mean": predictive.mean(), "sd": np.sqrt(parts["var_total"])}
+        chances: Iterable[Array] = map(predictive.sf, request.above)
+    elif fit._default_measure == "entropy":  # a blend of y and ln y has no scale for a variance
+        parts = _parts(fit, X, predictive, "entropy", "entropy")
+        lower, upper = map(predictive.ppf, tails)
+        centre = {"median": predictive.median()}
+        chances = map(predictive.sf, request.above)
+    else:
+        log = predictive.log_scale()
+        parts = _parts(fit, X, log, "variance", "log_var")
+        parts = {"log_mean": log.mean(), "log_sd": np.sqrt(parts["log_var_total"]), **parts}
+        lower, upper = (np.exp(log.ppf(q)) for q in tails)
+        centre = {"median": np.exp(log.median())}
+        chances = (log.sf(math.log(v)) if v > 0 else np.ones(len(X)) for v in request.above)
+    above = {f"p_above_{v:.15g}": p for v, p in zip(request.above, chances, strict=True)}
+    return {**centre, "lower": lower, "upper": upper, **above, **parts}
+
+
+def _parts(
+    fit: Fitted, X: pd.DataFrame, predictive: Predictive, measure: Measure, prefix: str
+) -> dict[str, Array]:
+    parts = predictive._parts(measure)
+    parts.update(fit._extra_terms(X, parts["epistemic"], measure, None, False))
+    flags = {"near_ceiling": parts.pop("near_ceiling")} if "near_ceiling" in parts else {}
+    parts = {"total": parts["aleatoric"] + parts["epistemic"], **parts}
+    return {f"{prefix}_{name}": values for name, values in parts.items()} | flags

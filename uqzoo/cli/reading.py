@@ -1,0 +1,224 @@
+"""From files and flags to training rows and new rows."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from uqzoo.cli.flags import Reading, Roles
+from uqzoo.cli.output import Output
+from uqzoo.errors import InputError, listed
+from uqzoo.fitted import Fitted
+from uqzoo.tables import (
+    ColumnRule,
+    Columns,
+    ReadOptions,
+    Table,
+    choose_features,
+    drop_missing,
+    open_table,
+    refuse_missing,
+    rules_from_record,
+)
+from uqzoo.tables.cells import BLOCK_ROWS, counted, rows_phrase
+from uqzoo.tables.names import find
+
+#: A target of this many whole numbers, or fewer, may well be classes.
+_FEW_VALUES = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The training rows. `X` holds the inputs, the members and any noise column."""
+
+    X: pd.DataFrame
+    y: pd.Series
+    members: tuple[str, ...]
+    noise_column: str | None
+    groups: pd.Series | None
+    rules: Mapping[str, ColumnRule]
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with any name, kind or value of `X` or `y`, but not with the file's format."""
+        digest = hashlib.sha256()
+        for name, values in [*self.X.items(), (self.y.name, self.y)]:
+            digest.update(repr((name, self.rules[name].kind, values.tolist())).encode())
+        return digest.hexdigest()
+
+
+def open_file(path: Path, reading: Reading) -> Table:
+    """Open a table as the flags say."""
+    given = {name: value for name, value in vars(reading).items() if name != "drop_missing"}
+    given["skip_rows"] = tuple(_row_numbers(reading.skip_rows or ()))
+    return open_table(path, ReadOptions(**given))
+
+
+def _row_numbers(typed: Iterable[str]) -> Iterator[int]:
+    for part in (part for item in typed for part in item.split(",")):
+        match = re.fullmatch(r"\s*([0-9]{1,9})(?:-([0-9]{1,7}))?\s*", part)
+        if not match or not (rows := range(int(match[1]), int(match[2] or match[1]) + 1)):
+            raise InputError(f"--skip-rows {part!r} is not understood. Give rows such as 2,10-12.")
+        yield from rows
+
+
+def read_training(
+    path: Path, roles: Roles, task: str | None, reading: Reading, output: Output
+) -> Training:
+    """Read the columns that have a role, and say how each was read."""
+    table = open_file(path, reading)
+    role_of, notes = _assign(table, roles)
+    target, *_ = role_of
+    noise, group = (name and table.column(name) for name in (roles.noise_column, roles.group))
+    columns, dropped = table.read(role_of), None
+    if reading.drop_missing:
+        columns, dropped = drop_missing(columns)
+    refuse_missing(columns)
+
+    output.say(f"Read {counted(len(columns.frame), 'row')} of {path.name}:", "bold")
+    width = max(map(len, role_of))
+    for name, role in role_of.items():
+        output.say(f"  {role:6}  {name:{width}}  {columns.descriptions[name]}")
+    output.results["rows"] = len(columns.frame)
+    output.results["columns"] = {
+        name: {"role": role, "read_as": columns.descriptions[name]}
+        for name, role in role_of.items()
+    }
+    output.note(*table.notes, *notes)
+    if dropped:
+        output.warn(dropped)
+
+    for name, role in role_of.items():
+        numeric = role in ("member", "noise") or (role, task) == ("target", "regression")
+        if numeric and (kind := columns.rules[name].kind) in ("text", "date"):
+            held = "labels" if kind == "text" else "dates"
+            flag = {"member": "--members", "noise": "--noise-column"}.get(role, "--task regression")
+            raise InputError(f"{flag} needs numbers, but the column {name!r} holds {held}.")
+    y = columns.frame[target]
+    if task == "classification":
+        y = _as_labels(y)
+    elif task is None and y.dtype == float and 1 < y.nunique() <= min(_FEW_VALUES, len(y) / 4):
+        output.warn(
+            f"The target {target!r} has only {y.nunique()} different values, and is modelled as a "
+            "quantity. If they are classes, pass --task classification."
+        )
+    inputs = [name for name, role in role_of.items() if role not in ("target", "group")]
+    return Training(
+        X=columns.frame[inputs],
+        y=y,
+        members=tuple(name for name, role in role_of.items() if role == "member"),
+        noise_column=noise,
+        groups=columns.frame[group] if group else None,
+        rules={name: columns.rules[name] for name in [*inputs, target]},
+    )
+
+
+def _assign(table: Table, roles: Roles) -> tuple[dict[str, str], list[str]]:
+    """Each column's role, the target first, and notes on the choice of inputs."""
+    role_of = {table.column(roles.target): "target"}
+    named = [("noise", roles.noise_column), ("group", roles.group)]
+    members = [("member", name) for name in table.select(roles.members or ())]
+    for role, name in [*members, *named]:
+        if name is not None and role_of.setdefault(table.column(name), role) != role:
+            raise InputError(
+                f"{name!r} cannot be both the {role_of[table.column(name)]} column and a {role} "
+                "column. Give it one role."
+            )
+    # A group is an input as well only if the user lists it.
+    taken = [name for name, role in role_of.items() if role != "group" or not roles.features]
+    names, notes = choose_features(table, features=roles.features, exclude=taken)
+    if not names and not members:
+        remedy = " ".join(notes) or "Add a column that could predict it, or check --delimiter."
+        raise InputError(f"{table.path.name} has no inputs for {roles.target!r}. {remedy}")
+    return role_of | dict.fromkeys(names, "input"), notes
+
+
+def _as_labels(y: pd.Series) -> pd.Series:
+    """Whole numbers as integers, so that a class is called 1, not 1.0."""
+    whole = y.dtype == float and ((y % 1 == 0) & (y.abs() < 2**53)).all()
+    return y.astype("int64") if whole else y
+
+
+def rules_of(fit: Fitted) -> dict[str, ColumnRule]:
+    """How to read the fit's columns and its target, also if it was saved from Python."""
+    schema = fit.data.schema
+    rules = {column.name: ColumnRule(column.kind, column.levels) for column in schema.columns}
+    if schema.noise_column is not None:
+        rules[schema.noise_column] = ColumnRule("number")
+    labels = ColumnRule("text", fit.classes) if fit.classes else ColumnRule("number")
+    rules.setdefault(schema.target, labels)
+    recorded = rules_from_record(fit.annotations.get("columns", {}))
+    return {name: recorded.get(name, rule) for name, rule in rules.items()}
+
+
+def input_rules(fit: Fitted, table: Table, output: Output) -> dict[str, ColumnRule]:
+    """The rules for the columns that a prediction reads from `table`."""
+    rules, schema = rules_of(fit), fit.data.schema
+    if all(column.name != schema.target for column in schema.columns):
+        del rules[schema.target]
+    if (noise := schema.noise_column) is not None and find(noise, table.names) is None:
+        del rules[noise]
+        output.note(f"{table.path.name} has no column {noise!r}, so no measurement error is added.")
+    return rules
+
+
+def new_rows(
+    table: Table,
+    rules: Mapping[str, ColumnRule],
+    keep: Iterable[str] | None,
+    reading: Reading,
+    output: Output,
+    size: int = BLOCK_ROWS,
+) -> Iterator[Columns]:
+    """The complete rows, a block at a time. What was left out is said after the last."""
+    total, dropped, first = 0, 0, []
+    for block in table.chunks(rules, keep=keep or (), size=size):
+        complete = drop_missing(block)[0] if reading.drop_missing else block
+        refuse_missing(complete)
+        total, dropped = total + len(block.rows), dropped + len(block.rows) - len(complete.rows)
+        if len(first) < 5 and len(complete.rows) < len(block.rows):
+            first += sorted(set(block.rows.tolist()) - set(complete.rows.tolist()))[:5]
+        yield complete
+    output.note(*table.notes)
+    if dropped:
+        where = rows_phrase(first[:5]) + (" and more" if dropped > 5 else "")
+        output.warn(
+            f"Left out {dropped:,} of the {total:,} rows of {table.path.name}, for their missing "
+            f"cells: {where}."
+        )
+
+
+def joined(blocks: Iterable[Columns]) -> Columns:
+    """The blocks as one."""
+    parts = list(blocks)
+    return replace(
+        parts[0],
+        frame=pd.concat([part.frame for part in parts], ignore_index=True),
+        rows=pd.concat([pd.Series(part.rows) for part in parts]).to_numpy(),
+        kept=pd.concat([part.kept for part in parts], ignore_index=True),
+    )
+
+
+def read_test(
+    path: Path,
+    rules: Mapping[str, ColumnRule],
+    trained_on: pd.Series,
+    reading: Reading,
+    output: Output,
+) -> tuple[pd.DataFrame, pd.Series]:
+    """Held-out inputs and targets, read by the training rules."""
+    table = open_file(path, reading)
+    frame = joined(new_rows(table, rules, None, reading, output)).frame
+    if len(frame) < 2:
+        raise InputError(f"{path.name} has {counted(len(frame), 'row')}. --test needs at least 2.")
+    y = frame.pop(trained_on.name)
+    if rules[trained_on.name].kind == "text" and len(unknown := y[~y.isin(trained_on)].unique()):
+        raise InputError(
+            f"{path.name} has the class {listed(unknown)}, which the training rows lack. "
+            "Add rows of it to them, or leave it out."
+        )
+    return frame, _as_labels(y) if trained_on.dtype.kind == "i" else y

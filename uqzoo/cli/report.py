@@ -1,0 +1,38 @@
+"""`uqzoo report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import uqzoo
+from uqzoo.cli.flags import FitFiles, Reading, Test, check_out, flag
+from uqzoo.cli.output import Output
+
+
+def report(
+    *,
+    fits: FitFiles,
+    out: Annotated[Path, flag("FILE", "The HTML file to write.")] = Path("report.html"),
+    title: Annotated[str | None, flag("TEXT", "The report's title.")] = None,
+    test: Test = None,
+    reading: Reading,
+    output: Output,
+) -> None:
+    """Write the report on saved fits, scored as their run scored them."""
+    from uqzoo.cli.saved import gather
+    from uqzoo.cli.scoring import show_comparison
+
+    check_out(out, test, *fits)
+    found = gather(fits, test, reading, output)
+    show_comparison(uqzoo.compare(found.fits, **found.scoring.arguments), found.fits, output)
+    failures = found.run.get("failures", {})
+    uqzoo.report(
+        found.fits,
+        out,
+        **found.scoring.arguments,
+        title=title or found.run.get("title"),
+        failures={name: why for name, why in failures.items() if name not in found.fits},
+        notes=found.run.get("notes", ()),
+        progress=output.progress,
+    )
+    output.results["files"] = {"report": out}
+    output.say(f"\nOpen {out}", "bold")

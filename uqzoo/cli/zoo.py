@@ -1,0 +1,113 @@
+"""Turning the flags into model specifications, and finding out early which of them cannot run."""
+
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import uqzoo
+from uqzoo import models
+from uqzoo.cli.flags import Modelling, Sampling
+from uqzoo.cli.output import Output, plain
+from uqzoo.cli.reading import Training
+from uqzoo.errors import InputError, did_you_mean
+from uqzoo.model import Model
+
+#: The quickest come first, so that an interrupted run has the most to show.
+CLASSES = {
+    "linear": "Linear",
+    "mle": "MLE",
+    "polynomial": "Polynomial",
+    "gp": "GP",
+    "bne": "BNE",
+    "bnn": "BNN",
+}
+_FOR_NUMBERS = ("linear", "polynomial", "gp", "bne", "bnn")
+_FOR_CLASSES = ("linear", "gp", "bnn")
+_FLAGS = {"noise": "--noise student", "noise_column": "--noise-column"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A model to fit, and what to save with it."""
+
+    model: Model
+    annotations: dict[str, Any] = field(default_factory=dict)
+
+
+def requested(modelling: Modelling) -> list[str]:
+    """The names that --models gives."""
+    typed = [part.strip().lower() for item in modelling.models or () for part in item.split(",")]
+    for name in typed:
+        if name not in CLASSES:
+            raise InputError(f"--models has no model {name!r}. {did_you_mean(name, CLASSES)}")
+    return [name for name in CLASSES if name in typed]
+
+
+def choose_models(
+    training: Training, classes: bool, modelling: Modelling, sampling: Sampling, output: Output
+) -> tuple[dict[str, Entry], dict[str, str]]:
+    """The models to fit, and why each other default was skipped. A named model is never skipped."""
+    if classes and (modelling.noise == "student" or training.noise_column):
+        raise InputError("Classes have no noise model. Leave out --noise and --noise-column.")
+    asked, entries, skipped = requested(modelling), {}, {}
+    for name in asked or (_FOR_CLASSES if classes else _FOR_NUMBERS):
+        try:
+            entries[name] = _entry(name, training, modelling, sampling, output)
+        except InputError as error:
+            if asked:
+                raise InputError(f"{name} cannot be fitted. {error}") from error
+            skipped[name] = str(error)
+            output.warn(f"Skipped {name}. {error}")
+    if not entries:
+        raise InputError("No model can be fitted to this table with these flags.")
+    if training.members and "bne" not in entries:
+        output.warn("Only bne weighs --members as an ensemble. Here they are ordinary inputs.")
+    return entries, skipped
+
+
+def _entry(
+    name: str, training: Training, modelling: Modelling, sampling: Sampling, output: Output
+) -> Entry:
+    kind = getattr(models, CLASSES[name])
+    options = {
+        "transform": "log" if modelling.log else None,
+        "task": modelling.task,
+        "noise": "student" if modelling.noise == "student" else None,
+        "noise_column": training.noise_column,
+        "members": training.members if name == "bne" else None,
+    }
+    given = {option: value for option, value in options.items() if value}
+    for option in given.keys() - {item.name for item in fields(kind) if item.init}:
+        raise InputError(f"It does not take {_FLAGS[option]}.")
+    if modelling.task == "classification" and "classification" not in kind.tasks:
+        raise InputError("It is for regression only.")
+    if sampling.method not in (None, *kind.methods):
+        raise InputError(f"It does not take --method {sampling.method}.")
+    model = kind(**given)
+    # A line stands in for the polynomial, whose degree is chosen only once it is known to run.
+    trial = replace(model, degree=1) if name == "polynomial" else model
+    data = trial._prepared(trial._checked(training.X, training.y))
+    if sampling.method == "exact" and trial.closed_form(data) is None:
+        raise InputError("It has no closed form here, which --method exact needs.")
+    return _with_degree(model, training, sampling, output) if name == "polynomial" else Entry(model)
+
+
+def _with_degree(model: Any, training: Training, sampling: Sampling, output: Output) -> Entry:
+    conjugate = replace(model, noise="gaussian", noise_column=None)
+    X = training.X.drop(columns=training.noise_column or [])
+    table = uqzoo.compare_degrees(X, training.y, model=conjugate, seed=sampling.seed or 0)
+    best = int(table.attrs["best"])
+    output.note(
+        f"The polynomial has degree {best}, which has the highest evidence of degrees "
+        f"{table.index.min()} to {table.index.max()}"
+        + ("." if conjugate == model else " under plain Gaussian noise.")
+        + " All the rows took part in that choice, which flatters its cross-validation a little."
+    )
+    degrees = plain(table.reset_index().to_dict("list"))
+    return Entry(replace(model, degree=best), {"degrees": degrees})
+
+
+def default_refits(name: str, rows: int) -> int:
+    """The budget for repairing a model's LOO. It does not depend on the machine's speed."""
+    if name in ("linear", "mle", "polynomial"):
+        return 10
+    return 5 if rows <= 2000 else 0
