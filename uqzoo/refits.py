@@ -82,7 +82,8 @@ def without(data: Data, held: Array) -> Data:
 
 def kfold(fit: "Fit", folds: list[Array], executor: Executor | None) -> list[Refit]:
     """One refit for each fold. Each learns the model's state afresh from its own rows."""
-    refits: list[Refit] = fit.memory["refits"][_run(fit, folds, False, executor)]
+    key = _run(fit, folds, False, executor)
+    refits: list[Refit] = fit.memory["refits"][key]
     return refits
 
 
@@ -186,7 +187,8 @@ def _run(fit: "Fit", folds: list[Array], frozen: bool, executor: Executor | None
 
 
 def _is_ensemble(fit: "Fit") -> bool:
-    return fit.convergence.separate_modes or fit._plan.geometry == "separate"
+    scattered = fit._plan.geometry == "separate" and len(fit._plan.starts) > 1
+    return fit.convergence.separate_modes or scattered
 
 
 def _attempts(fit: "Fit") -> list[Settings]:

@@ -264,8 +264,15 @@ def _loo_chunk(fit: Fit) -> int:
 def _reweighted(fit: Fit, index: Array) -> Distribution:
     """The leave-one-out distribution of some rows, by Pareto-smoothed importance sampling."""
 
+    # On a large table, a model that asks for few predictive draws has costly ones.
+    size = (
+        _LOO_DRAWS
+        if len(fit.data) <= 500
+        else min(max(fit._plan.predictive_draws, 400), _LOO_DRAWS)
+    )
+
     def build(rows: Array) -> Distribution:
-        parts = fit.model.loo_components(fit.data, thin(fit._draws, _LOO_DRAWS), rows)
+        parts = fit.model.loo_components(fit.data, thin(fit._draws, size), rows)
         mixture = mix(parts, np.exp(smooth(-parts.logpdf(fit.data.y[rows, None]))[0]))
         return Exponentiated(mixture) if fit.data.schema.logged else mixture
 
