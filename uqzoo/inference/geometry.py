@@ -141,3 +141,13 @@ def from_draws(density: Whitened, draws: Array) -> Affine:
     values, vectors = np.linalg.eigh(correlation)
     root = spreads[:, None] * (vectors * np.sqrt(values)) @ vectors.T
     return Affine(density, draws.mean(axis=0), root)
+
+
+def near(space: Whitened, centre: Array, rng: np.random.Generator) -> Array:
+    """A draw about `centre`, pulled in until its density is not absurdly low."""
+    floor, offset = space(centre)[0] - 10 - 2 * len(centre), rng.standard_normal(len(centre))
+    for _ in range(20):
+        if space(centre + offset)[0] > floor:
+            break
+        offset = offset / 2
+    return centre + offset

@@ -73,17 +73,7 @@ def locate(
         space = geometry.laplace(Plain(density), modes[0])
     # Rival modes get chains of their own, so that r-hat can see them.
     centres = [space.backward(modes[chain % len(modes)]) for chain in range(chains)]
-    return space, [_near(space, centre, rng) for centre in centres]
-
-
-def _near(space: Whitened, centre: Array, rng: np.random.Generator) -> Array:
-    """A draw about `centre`, pulled in until its density is not absurdly low."""
-    floor, offset = space(centre)[0] - 10 - 2 * len(centre), rng.standard_normal(len(centre))
-    for _ in range(20):
-        if space(centre + offset)[0] > floor:
-            break
-        offset = offset / 2
-    return centre + offset
+    return space, [geometry.near(space, centre, rng) for centre in centres]
 
 
 def sample_nuts(

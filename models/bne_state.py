@@ -1,0 +1,159 @@
+"""What the BNE learns before sampling: its members, its scales and its bases."""
+
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+
+from uqzoo.arrays import Array
+from uqzoo.data import Data, Rows
+from uqzoo.errors import InputError, did_you_mean
+from uqzoo.models.bne_basis import Basis, eigenbasis, fit_pilot, given_kernel
+from uqzoo.models.conjugate import Ridge
+from uqzoo.models.warp import SLOPES
+from uqzoo.priors import Prior, sized
+
+MAX_ROWS, MAX_COLUMNS = 100_000, 100
+LENGTHSCALES = ("delta_lengthscale", "scale_lengthscale")
+
+
+def _knot_modes() -> Array:
+    """A root of the covariance of g across the slopes: a Matérn 3/2 process, less its mean."""
+    gaps = np.sqrt(3) * np.abs(np.subtract.outer(np.arange(SLOPES), np.arange(SLOPES))) / 2.5
+    centring = np.eye(SLOPES) - 1 / SLOPES
+    values, vectors = np.linalg.eigh(centring @ ((1 + gaps) * np.exp(-gaps)) @ centring)
+    root = (vectors * np.sign(vectors[0]))[:, :0:-1] * np.sqrt(values[:0:-1])
+    return np.asarray(root / np.sqrt((root**2).sum(axis=1).mean()))
+
+
+def find_members(members: Sequence[str] | None, data: Data) -> tuple[Array, Array]:
+    """The positions of the members, and of the inputs of δ and G."""
+    schema, everything = data.schema, np.arange(data.x.shape[1])
+    if members is None:
+        return everything, everything
+    names, chosen = [column.name for column in schema.columns], []
+    for wanted in members:
+        matches = [wanted] if wanted in names else [n for n in names if fnmatchcase(n, wanted)]
+        if not matches:
+            raise InputError(f"X has no member {wanted!r}. {did_you_mean(wanted, names)}")
+        chosen += matches
+    for column in schema.columns:
+        if column.name in chosen and column.kind != "number":
+            raise InputError(
+                f"The member {column.name!r} holds {column.kind} values. Members are predictions: give numbers."
+            )
+    positions = np.array([schema.features.index(name) for name in dict.fromkeys(chosen)])
+    others = np.setdiff1d(everything, positions)
+    return positions, others if len(others) else positions
+
+
+def member_values(data: Data, state: Mapping[str, Array], rows: Rows) -> Array:
+    """Rows x members, on the scale on which y is modelled."""
+    values = rows.x[:, state["members"]]
+    if not (data.schema.logged and state["real_members"]):
+        return values
+    if (values <= 0).any():
+        raise InputError(
+            "Under a log transform the members are logged too, so they must be positive."
+        )
+    return np.log(values)
+
+
+def log_spread(state: Mapping[str, Array], members: Array) -> Array:
+    """The log of the members' disagreement at each row, relative to its typical size."""
+    spread = (members - state["member_centre"]).var(axis=1)
+    return np.asarray(0.5 * np.log((spread / state["typical_spread"] + 0.25) / 1.25))
+
+
+def scale_basis(state: Mapping[str, Array], rows: Rows) -> Array:
+    """The basis of h, centred on the training rows so that h does not duplicate σ."""
+    return np.asarray(Basis(state, "scale")(rows.z[:, state["inputs"]]) - state["scale_centre"])
+
+
+def learn(members: Sequence[str] | None, priors: Mapping[str, Any], data: Data) -> dict[str, Array]:
+    """The state that the three nested models share."""
+    rows, schema = len(data), data.schema
+    if rows > MAX_ROWS or data.x.shape[1] > MAX_COLUMNS:
+        raise InputError(
+            f"The BNE takes at most {MAX_ROWS:,} rows and {MAX_COLUMNS} columns, not {rows:,} and "
+            f"{data.x.shape[1]}. Use Linear, or fewer rows or columns."
+        )
+    positions, inputs = find_members(members, data)
+    state = {"members": positions, "inputs": inputs, "real_members": np.array(members is not None)}
+    values, z = member_values(data, state, data), data.z[:, inputs]
+    centre, size = values.mean(axis=0), len(positions)
+    spreads = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), np.inf)
+    state |= {
+        "member_centre": centre,
+        "weight_mean": np.full(size, 1 / size if members else 0.0),
+        "typical_spread": np.array(np.median((values - centre).var(axis=1))),
+    }
+    relative = np.where(
+        np.isfinite(spreads), schema.y_scale / spreads, schema.y_scale / schema.scale[positions]
+    )
+    state["weight_sd"] = (
+        np.where(np.isfinite(spreads), relative, 1.0) if members else 2.5 * relative
+    )
+    state["uses_spread"] = np.array(
+        bool(members) and size > 2 and state["typical_spread"] > 1e-12 * schema.y_scale**2
+    )
+
+    # Members are often far larger than their errors, so the linear stack's residuals set the scale.
+    design = np.column_stack([np.ones(rows), values - centre])
+    mean, sds = (
+        np.r_[schema.y_centre, state["weight_mean"]],
+        np.r_[schema.y_scale, state["weight_sd"]],
+    )
+    stack = Ridge(design, data.y, mean, np.diag(sds))
+    residual_sd = stack.rough_noise(schema.y_scale)
+    coefficients = mean + stack.axes @ stack.moments(np.array([residual_sd]), np.ones(1))[0][0]
+    residuals = data.y - design @ coefficients
+    state |= {
+        "residual_sd": np.array(residual_sd),
+        "stack": coefficients,
+        "knot_modes": _knot_modes(),
+    }
+
+    distinct = len(np.unique(z, axis=0))
+    most = int(min(max(rows // 3, 8), np.clip(1.3e6 / distinct, 250, 1000)))
+    if (theta := _given(priors, "delta_lengthscale", data, inputs)) is None:
+        pilot = fit_pilot(z, residuals, 2400 if distinct <= 2400 else 1500)
+        theta, amplitude, noise = (
+            pilot.theta,
+            max(pilot.amplitude, 0.05 * residual_sd),
+            max(pilot.noise, 1e-3 * residual_sd),
+        )
+        floor = 0.01 * (noise / amplitude) ** 2  # functions that the data could not tell from zero
+    else:
+        amplitude, noise, floor = residual_sd, residual_sd / 2, 1e-3 * rows
+    state |= eigenbasis("delta", theta, z, most, floor, least=8)
+
+    basis = Basis(state, "delta")(z) * amplitude
+    strengths = np.einsum("ij,ij->j", basis, basis)  # its columns are orthogonal on these rows
+    start, inverse = residuals @ basis / (strengths + noise**2), 1 / (strengths + noise**2)
+    leverage = np.einsum("ij,ij,j->i", basis, basis, inverse)
+    left_out = (residuals - basis @ start) / np.sqrt(np.maximum(1 - leverage, 1e-3))
+    noise = max(float(np.sqrt(np.mean(left_out**2))), 1e-3 * residual_sd)
+    state |= {
+        "delta_start": start,
+        "pilot_amplitude": np.array(amplitude),
+        "pilot_noise": np.array(noise),
+    }
+
+    if (theta := _given(priors, "scale_lengthscale", data, inputs)) is None:
+        log_size = 0.5 * np.log((left_out / noise) ** 2 + 0.003)
+        theta = fit_pilot(z, log_size - log_size.mean(), 1000).theta
+    most = int(np.clip(2 * np.sqrt(rows), 2, min(80, max(rows // 5, 2))))
+    state |= eigenbasis("scale", theta, z, most, 1e-3 * rows, least=6)
+    state["scale_centre"] = Basis(state, "scale")(z).mean(axis=0)
+    state["drift_size"] = np.array(min(len(state["scale_centre"]), 6 if rows < 2000 else 10))
+    return state
+
+
+def _given(priors: Mapping[str, Any], name: str, data: Data, inputs: Array) -> Array | None:
+    if name not in priors:
+        return None
+    if isinstance(priors[name], Prior) or np.min(priors[name]) <= 0:
+        raise InputError(f"{name} shapes a basis and is not sampled. Give it positive numbers.")
+    return given_kernel(sized(name, priors[name], (len(inputs),)) / data.schema.scale[inputs])

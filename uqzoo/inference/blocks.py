@@ -1,0 +1,246 @@
+"""Whitening blocks of coefficients given their amplitudes.
+
+A block is w = a u, with u standard normal. Neither u nor w is easy to sample: the data fix some
+directions of w and leave others to the prior, and which are which changes with a.
+
+Let the log likelihood be nearly bᵀw - wᵀHw/2. Take the blocks in order, with the later ones
+integrated out of H, and turn each to the eigenvectors Q of its own part, with eigenvalues λ. Given
+a and the earlier blocks, Qᵀw is then nearly Gaussian with the diagonal precision D = λ + 1/a² and a
+mean m that is linear in the earlier blocks. The sampler's coordinates are v = √D (Qᵀw - m).
+
+The map is triangular, so its Jacobian is known, and it costs a few products of a matrix and a
+vector. H and b come from short pilot runs. They affect efficiency alone.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from uqzoo.arrays import Array, spread_out
+from uqzoo.inference import geometry
+from uqzoo.inference.density import Density
+from uqzoo.inference.geometry import Plain
+from uqzoo.inference.nuts import Sampler
+from uqzoo.native import kernel
+from uqzoo.parallel import thread_map
+
+_ROUNDS = 3
+
+
+class Layout:
+    """Where a program keeps its blocks, their log amplitudes, and the rest.
+
+    Amplitudes are relative to those at `start`, and the rest is whitened by its curvature there, so
+    that the coefficients ω, which are the blocks' w and then the rest, are all of moderate size.
+    """
+
+    def __init__(self, density: Density, blocks: Sequence[tuple[str, str]], start: Array) -> None:
+        self.density, everything = density, np.arange(density.size)
+        members = [everything[density.where[name]] for name, _ in blocks]
+        self.free = np.array([amplitude in density.where for _, amplitude in blocks] + [False])
+        self.amplitudes = np.array(
+            [density.where[a].start for _, a in blocks if a in density.where], int
+        )
+        self.rest = np.setdiff1d(everything, np.concatenate([*members, self.amplitudes]))
+        self.order = np.concatenate([*members, self.rest])
+        self.bounds = np.cumsum([0, *map(len, members), len(self.rest)])
+        self.origin, self.blocked = start[self.amplitudes], int(self.bounds[-2])
+
+        def rest_alone(values: Array) -> tuple[float, Array]:
+            point = start.copy()
+            point[self.rest] = values
+            value, gradient = density(point)
+            return value, gradient[self.rest]
+
+        self.centre, self.root = start[self.rest], np.eye(len(self.rest))
+        if len(self.rest):
+            space = geometry.laplace(Plain(rest_alone), start[self.rest])
+            self.centre, self.root = space.centre, space.root
+
+    def spread(self, logs: Array) -> Array:
+        """The log amplitude of every block, from the free ones."""
+        result = np.zeros(len(self.free))
+        result[self.free] = logs
+        return result
+
+    def point(self, raw: Array, logs: Array) -> Array:
+        """The program's point, from each block's u and then the whitened rest."""
+        point = np.empty(self.density.size)
+        point[self.order], point[self.amplitudes] = raw, self.origin + logs
+        point[self.rest] = self.centre + self.root @ raw[self.blocked :]
+        return point
+
+    def pull(self, gradient: Array) -> Array:
+        """The gradient for `raw`, from the program's."""
+        result = gradient[self.order]
+        result[self.blocked :] = gradient[self.rest] @ self.root
+        return result
+
+    def split(self, point: Array) -> tuple[Array, Array]:
+        """ω and the free log amplitudes."""
+        logs, raw = point[self.amplitudes] - self.origin, point[self.order]
+        raw[self.blocked :] = np.linalg.solve(self.root, point[self.rest] - self.centre)
+        return raw * np.repeat(np.exp(self.spread(logs)), np.diff(self.bounds)), logs
+
+    def likelihood(self, omega: Array) -> tuple[float, Array]:
+        """The log density without the blocks' priors, which does not depend on the amplitudes."""
+        value, gradient = self.density(self.point(omega, 0 * self.origin))
+        blocks, gradient = omega[: self.blocked], self.pull(gradient)
+        gradient[: self.blocked] += blocks
+        return value + blocks @ blocks / 2, gradient
+
+
+class BlockWhitened:
+    """The program's density over v and the log amplitudes, for a quadratic fitted about `points`."""
+
+    def __init__(self, layout: Layout, points: Array, cores: int | None = None) -> None:
+        self.layout, size = layout, len(layout.order)
+        omegas, logs = map(np.array, zip(*map(layout.split, points), strict=True))
+        hessians = thread_map(
+            lambda omega: geometry.curvature(layout.likelihood, omega, 1e-5, central=False),
+            omegas[spread_out(len(omegas), 8 if size < 300 else 4)],
+            cores,
+        )
+        hessian = _positive(np.mean(hessians, axis=0))
+        linear = np.mean(
+            [layout.likelihood(omega)[1] + hessian @ omega for omega in omegas], axis=0
+        )
+
+        typical, bounds = np.exp(layout.spread(np.median(logs, axis=0))), layout.bounds
+        values, offsets, table = np.zeros(size), np.zeros(size), np.zeros((size, size))
+        for block in reversed(range(len(bounds) - 1)):
+            start, own = bounds[block], slice(bounds[block], bounds[block + 1])
+            eigenvalues, vectors = np.linalg.eigh(hessian[own, own])
+            is_rest = block == len(bounds) - 2
+            values[own] = np.maximum(eigenvalues, 0.05 if is_rest else 0.0)
+            offsets[own], coupling = linear[own] @ vectors, vectors.T @ hessian[own, :start]
+            table[own, :start], table[own, own] = coupling, vectors.T
+            scaled = coupling.T / (values[own] + (0 if is_rest else typical[block] ** -2))
+            hessian[:start, :start] -= scaled @ coupling
+            linear[:start] -= scaled @ offsets[own]
+        # Row j of the table holds its coupling to the earlier blocks, and then its eigenvector.
+        self._arrays = bounds, values, offsets, table
+        self._constant = float(np.linalg.slogdet(layout.root)[1])
+
+    def _push(self, v: Array) -> tuple[Array, float, tuple[Array, ...]]:
+        size = len(self.layout.order)
+        logs = self.layout.spread(v[size:])
+        raw, means, precisions, log_jacobian = _colour(np.array(v[:size]), logs, *self._arrays)
+        point = self.layout.point(raw, v[size:])
+        return (
+            point,
+            log_jacobian + self._constant,
+            (np.array(v[:size]), logs, raw, means, precisions),
+        )
+
+    def forward(self, v: Array) -> tuple[Array, float]:
+        return self._push(v)[:2]
+
+    def __call__(self, v: Array) -> tuple[float, Array]:
+        layout, (point, log_jacobian, trail) = self.layout, self._push(v)
+        value, gradient = layout.density(point)
+        by_v, by_log = _pull_back(layout.pull(gradient), *trail, self._arrays[0], self._arrays[3])
+        by_log = by_log[layout.free] + gradient[layout.amplitudes]
+        return value + log_jacobian, np.concatenate([by_v, by_log])
+
+    def backward(self, point: Array) -> Array:
+        """The coordinates of a program's point."""
+        (omega, logs), (bounds, values, offsets, table) = self.layout.split(point), self._arrays
+        priors = np.exp(-2 * self.layout.spread(logs))
+        priors[-1] = 0.0
+        v = np.empty(len(omega))
+        for prior, start, end in zip(priors, bounds[:-1], bounds[1:], strict=True):
+            own, precision = slice(start, end), values[start:end] + prior
+            mean = (offsets[own] - table[own, :start] @ omega[:start]) / precision
+            v[own] = np.sqrt(precision) * (table[own, own] @ omega[own] - mean)
+        return np.concatenate([v, logs])
+
+
+def _positive(hessian: Array) -> Array:
+    scales = np.sqrt(np.abs(np.diag(hessian)) + 1e-6)
+    values, vectors = np.linalg.eigh(hessian / np.outer(scales, scales))
+    return np.asarray((vectors * np.maximum(values, 0)) @ vectors.T * np.outer(scales, scales))
+
+
+@kernel
+def _colour(
+    v: Array, logs: Array, bounds: Array, values: Array, offsets: Array, table: Array
+) -> tuple[Array, Array, Array, float]:
+    omega, raw, means, precisions = (
+        np.zeros(len(v)),
+        np.empty(len(v)),
+        np.empty(len(v)),
+        np.empty(len(v)),
+    )
+    log_jacobian = 0.0
+    for block in range(len(logs)):
+        start, end, amplitude = bounds[block], bounds[block + 1], np.exp(logs[block])
+        own, prior = omega[start:end], amplitude**-2 if block < len(logs) - 1 else 0.0
+        for j in range(start, end):
+            row, vector, total = table[j], table[j, start:end], offsets[j]
+            for i in range(start):
+                total -= row[i] * omega[i]
+            precisions[j] = values[j] + prior
+            means[j] = total / precisions[j]
+            along = means[j] + v[j] / np.sqrt(precisions[j])
+            for i in range(len(own)):
+                own[i] += along * vector[i]
+            log_jacobian -= np.log(precisions[j]) / 2 + logs[block]
+        for j in range(start, end):
+            raw[j] = omega[j] / amplitude
+    return raw, means, precisions, log_jacobian
+
+
+@kernel
+def _pull_back(
+    by_raw: Array,
+    v: Array,
+    logs: Array,
+    raw: Array,
+    means: Array,
+    precisions: Array,
+    bounds: Array,
+    table: Array,
+) -> tuple[Array, Array]:
+    by_omega, by_v, by_log = np.zeros(len(v)), np.empty(len(v)), np.zeros(len(logs))
+    for block in range(len(logs) - 1, -1, -1):
+        start, end, amplitude = bounds[block], bounds[block + 1], np.exp(logs[block])
+        own = by_omega[start:end]
+        for j in range(start, end):
+            by_omega[j] += by_raw[j] / amplitude
+            by_log[block] -= by_raw[j] * raw[j] + 1
+        for j in range(start, end):
+            row, vector, by_along = table[j], table[j, start:end], 0.0
+            for i in range(len(own)):
+                by_along += vector[i] * own[i]
+            sd, by_total = 1 / np.sqrt(precisions[j]), by_along / precisions[j]
+            by_v[j] = by_along * sd
+            by_log[block] += (by_total * (2 * means[j] + v[j] * sd) + sd * sd) / amplitude**2
+            for i in range(start):
+                by_omega[i] -= by_total * row[i]
+    return by_v, by_log
+
+
+def whiten_blocks(
+    density: Density,
+    blocks: Sequence[tuple[str, str]],
+    start: Array,
+    sampler: Sampler,
+    chains: int,
+    rng: np.random.Generator,
+) -> tuple[BlockWhitened, list[Array]]:
+    """Learn the coordinates in rounds of short runs, and give a start in them for each chain.
+
+    Runs serve better than an optimum, where the noise is too small and the amplitudes too large.
+    """
+    geometry.require_finite(density(start)[0])
+    layout, pilot = Layout(density, blocks, start), replace(sampler, draws=12, tune=30, max_depth=6)
+    space = BlockWhitened(layout, start[None], sampler.cores)
+    starts = [geometry.near(space, space.backward(start), rng) for _ in range(chains)]
+    for number in range(_ROUNDS):
+        run = pilot.run(space, starts, rng, f"pilot run {number + 1} of {_ROUNDS}")
+        points = np.array([[space.forward(v)[0] for v in chain] for chain in run.points])
+        space = BlockWhitened(layout, points.reshape(-1, density.size), sampler.cores)
+        starts = [space.backward(point) for point in points[:, -1]]
+    return space, starts
