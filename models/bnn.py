@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 MAX_ROWS, MAX_WEIGHTS = 50_000, 5_000
 #: The most rows x weights, which is what a gradient's cost grows with.
 MAX_WORK = 100_000_000
+#: Up to this many rows the chains can mix, so the defaults aim at that and not at an ensemble.
+_FEW_ROWS = 150
 _STARTS = 16
 _DIMS = {"lengthscale": "input", "gain": "layer"}
 
@@ -38,10 +40,10 @@ class BNN(Model):
         σ  = noise_sd exp(5 tanh(noise_variation u·h / 5√n))
         y  ~ N(f, σ²), or f + σt, or softmax(f) for classes
 
-    Weights are not identified, so convergence is judged on predictions and on the scales. On all
-    but small tables the chains settle in different modes. `fit.health` then says that the
-    predictions are an ensemble's, and that LOO and evidence are doubtful. A network can be sure of
-    itself far from the data, where tanh units level off: heed `outside`.
+    Weights and their scales trade off against each other, so convergence is judged on predictions
+    and on the noise. On all but small tables the chains settle in different modes. `fit.health`
+    then says that the predictions are an ensemble's, and that LOO and evidence are doubtful. A
+    network can be sure of itself far from the data, where tanh units level off: heed `outside`.
 
     Parameters
     ----------
@@ -85,7 +87,7 @@ class BNN(Model):
         _check_limits(len(data), sizes)
         shapes = {"lengthscale": (sizes[0],), "gain": (len(hidden),)}
         shapes["intercept"] = (data.n_classes or 1,)
-        for name, prior in self._priors(data).items():
+        for name, prior in self._priors(data, len(hidden)).items():
             for value in dict(prior.parameters).values() if isinstance(prior, Prior) else [prior]:
                 sized(name, value, shapes.get(name, ()))
             divides = name in ("lengthscale", "noise_sd", "noise_scale")
@@ -93,12 +95,12 @@ class BNN(Model):
                 raise InputError(f"A fixed {name} cannot be zero. Give it a positive value.")
         return {"sizes": np.array(sizes, dtype=np.int64)}
 
-    def _priors(self, data: Data) -> dict[str, Any]:
+    def _priors(self, data: Data, layers: int) -> dict[str, Any]:
         schema = data.schema
         centre, spread = (0.0, 2.5) if data.n_classes else (schema.y_centre, schema.y_scale)
         defaults = {
             "lengthscale": Prior("LogNormal", mu=np.log(schema.scale), sigma=1),
-            "gain": Prior("LogNormal", mu=0, sigma=0.5),
+            "gain": Prior("LogNormal", mu=np.log([2] + [2**0.5] * (layers - 1)), sigma=0.5),
             "amplitude": Prior("LogNormal", mu=np.log(spread), sigma=0.75),
             "intercept": Prior("Normal", mu=centre, sigma=spread),
         }
@@ -117,12 +119,13 @@ class BNN(Model):
 
         from uqzoo.models.bnn_likelihood import observe_network
 
-        priors = self._priors(data)
+        layers = len(data.state["sizes"]) - 2
+        priors = self._priors(data, layers)
         mean, unit, group, source = _layout(data, priors.pop("intercept"))
         coords = {
             "obs": range(len(data)),
             "input": data.schema.features,
-            "layer": range(1, len(data.state["sizes"]) - 1),
+            "layer": range(1, layers + 1),
             "weight": range(len(mean)),
         }
         with pm.Model(coords=coords) as program:
@@ -144,14 +147,16 @@ class BNN(Model):
 
     def plan(self, data: Data) -> Plan:
         rng, size = np.random.default_rng(0), _count_weights(data.state["sizes"].tolist())
+        few, costly = len(data) <= _FEW_ROWS, len(data) * size > 1_500_000
         return Plan(
-            draws=250,
-            tune=250,
-            max_depth=8,
+            draws=700 if few else 100 if costly else 200,
+            tune=150 if costly else 200,
+            max_depth=7 if few else 8,
+            target_accept=0.95 if few else 0.9,
             geometry="separate",
             starts=[{"weights_raw": rng.standard_normal(size)} for _ in range(_STARTS)],
             climb=100,
-            nuisance=("weights_raw", "weights"),
+            nuisance=("weights_raw", "weights", "lengthscale", "gain", "amplitude"),
             extend=False,
         )
 
@@ -187,7 +192,10 @@ def _widths(hidden: Any) -> tuple[int, ...]:
 
 
 def _default_widths(rows: int, inputs: int) -> tuple[int, ...]:
-    return (16, 16)
+    """One wide layer for few rows and otherwise two, with a narrower first for many inputs."""
+    room = min(MAX_WEIGHTS, MAX_WORK // rows) // 2 // (inputs + 1)
+    first, *later = (32,) if rows <= _FEW_ROWS else (16, 16)
+    return (max(min(first, room), 4), *later)
 
 
 def _count_weights(sizes: Sequence[int]) -> int:
