@@ -1,7 +1,7 @@
 """`uqzoo compare`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import uqzoo
 from uqzoo.cli.cluster import connect
@@ -29,7 +29,7 @@ def compare(
     if out is not None:
         check_out(out, test)
     found = gather(fits, test, reading, output)
-    repair = {"repair": True, "budget": refits} if refits else {}
+    repair: dict[str, Any] = {"repair": True, "budget": refits} if refits else {}
     with connect(scheduler, output) as cluster:
         table = uqzoo.compare(found.fits, **found.scoring.arguments, **repair, executor=cluster)
     show_comparison(table, found.fits, output)

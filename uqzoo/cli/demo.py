@@ -1,7 +1,7 @@
 """`uqzoo demo`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from uqzoo.cli.exits import Exit
 from uqzoo.cli.flags import Modelling, Roles, Sampling, Validation, flag
@@ -27,7 +27,8 @@ def demo(
     if any(path.is_file() for path in (out, *out.parents)):
         raise InputError(f"{out} is a file, or lies in one. Give --out the name of a folder.")
     out.mkdir(parents=True, exist_ok=True)
-    jobs, results, codes = [ensemble_job(out, seed), wine_job(out, seed)], {}, []
+    jobs, codes = [ensemble_job(out, seed), wine_job(out, seed)], []
+    results: dict[str, Any] = {}
     for number, job in enumerate(jobs, start=1):
         output.say(f"Part {number} of {len(jobs)}: {job.title}", "bold underline")
         output.say(" ".join(job.notes))

@@ -175,7 +175,8 @@ def new_rows(
     size: int = BLOCK_ROWS,
 ) -> Iterator[Columns]:
     """The complete rows, a block at a time. What was left out is said after the last."""
-    total, dropped, first = 0, 0, []
+    total, dropped = 0, 0
+    first: list[int] = []
     for block in table.chunks(rules, keep=keep or (), size=size):
         complete = drop_missing(block)[0] if reading.drop_missing else block
         refuse_missing(complete)

@@ -63,7 +63,7 @@ def why_not_reuse(fit: Fitted | None, digest: str, model: Model, sampling: Sampl
 class Gathered:
     """Fits that can be compared, how to score them, and what their run noted."""
 
-    fits: dict[str, Fitted]
+    fits: Mapping[str, Fitted]
     scoring: Scoring
     run: Mapping[str, Any]
 
