@@ -9,6 +9,7 @@ import pytest
 import uqzoo
 from uqzoo import conformal
 from uqzoo.models import MLE, Linear, Polynomial
+from uqzoo.validation import fold_fits
 
 NEW = np.array([-1.0, 2.5, 7.0, 12.0])
 
@@ -60,8 +61,6 @@ def test_jackknife_plus_equals_refits(rows, model, predict, monkeypatch):
 
 @pytest.mark.parametrize("transform", [None, "log"])
 def test_cv_plus_equals_refits(rows, transform):
-    from uqzoo.validation import fold_fits
-
     (x, y), back = rows, np.exp if transform else np.asarray
     fit = NoShortcut(transform=transform).fit(x, back(y), seed=0)
     found = fit.conformal(NEW, 0.8, folds=5)
