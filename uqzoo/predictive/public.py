@@ -237,8 +237,10 @@ def _logged(recipe: Recipe) -> Distribution:
 
 def _crps(distribution: Distribution, y: Array) -> Array:
     result = np.empty(len(y))
+    # A negligible component of a model of ln y can reach so far that rounding error would dominate.
+    ends = distribution.ppf(np.full(len(y), 1 - quadrature.TAIL))
     for index, value in enumerate(y):
         row = distribution.take(np.array([index]))
-        nodes, weights = quadrature.rule(np.union1d(row.edges(), value))
+        nodes, weights = quadrature.rule(np.union1d(np.minimum(row.edges(), ends[index]), value))
         result[index] = weights @ (row.cdf(nodes) - (nodes > value)) ** 2
     return result
