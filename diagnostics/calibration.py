@@ -14,6 +14,7 @@ from uqzoo.folds import check_count
 from uqzoo.loo import standard_error
 from uqzoo.parallel import Executor
 from uqzoo.predictive.public import check_level
+from uqzoo.predictive.quadrature import TAIL
 from uqzoo.validation import HeldOut, held_out
 
 MOST_ROWS = 2000
@@ -164,8 +165,9 @@ def _numbers(held: HeldOut, levels: Array) -> tuple[pd.DataFrame, pd.DataFrame]:
         part = held.take(index)
         predictive, y = part.predictive, part.y.to_numpy(dtype=float)
         crps = predictive.crps(y)
-        if predictive.logged:  # if the far tail adds to the integral, it is not converging
-            crps = np.where(predictive.ppf(1 - 1e-9) * 1e-18 > 1e-4 * crps, np.inf, crps)
+        if predictive.logged:  # if the far tail still adds to the integral, it is not converging
+            quartile, far = predictive.ppf([[0.75], [1 - TAIL]])
+            crps = np.where(far * TAIL**2 > 1e-4 * quartile, np.inf, crps)
         centre = predictive.median() if predictive.logged else predictive.mean()
         columns = {"log_score": part.elpd, "crps": crps, "error": y - centre}
         terms.append(pd.DataFrame({**columns, "pit": predictive.cdf(y)}))

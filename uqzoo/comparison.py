@@ -99,7 +99,7 @@ def _ranked(
 def _scores(fits: Mapping[str, Fitted], scored: Mapping[str, HeldOut]) -> pd.DataFrame:
     ranked = _ranked(fits, scored)
     single = [n for n, fit in fits.items() if scored[n].complete and not isinstance(fit, Blend)]
-    shares = stacking(np.column_stack([scored[name].elpd for name in single])) if single else []
+    shares = stacking(np.array([scored[name].elpd for name in single]).T) if single else np.empty(0)
     weights, rows = dict(zip(single, shares, strict=True)), {}
     for name, held in scored.items():
         row = dict.fromkeys(("elpd", "se", "elpd_diff", "dse"), np.nan)

@@ -1,6 +1,6 @@
 """A fitted model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -292,9 +292,11 @@ class Fit(Fitted):
     @property
     def _pointwise(self) -> Pointwise:
         if "loo" not in self.memory:
-            size, source = count(self._draws), self._log_likelihood
+            size = count(self._draws)
+            source: Callable[[Array], Array] = self._log_likelihood
             if self._keeps_log_likelihood:
-                source = self.idata["log_likelihood"]["y"].values.reshape(size, -1).T.__getitem__
+                kept = self.idata["log_likelihood"].to_dataset()["y"].values
+                source = kept.reshape(size, -1).T.__getitem__
             efficiency = np.clip(np.nan_to_num(self.convergence.ess_bulk or size) / size, 0.1, 1)
             self.memory["loo"] = importance_loo(source, len(self.data), size, efficiency)
         scores: Pointwise = self.memory["loo"]

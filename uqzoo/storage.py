@@ -34,7 +34,7 @@ def save(fit: Fitted, path: str | os.PathLike[str]) -> None:
         groups: records.Groups = {}
         pool = Pool()
         manifest = json.dumps(encode(records.record(fit, groups), _as_text, pool), allow_nan=False)
-        contents = {"manifest": manifest.encode("ascii"), "arrays": pool.content}
+        contents = {"manifest": manifest.encode("ascii"), "arrays": bytes(pool.content)}
         groups["/uqzoo"] = xr.Dataset(
             {name: (f"{name}_byte", np.frombuffer(raw, "u1")) for name, raw in contents.items()}
         )

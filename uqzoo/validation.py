@@ -169,7 +169,7 @@ def blended(
 
 
 def _assemble(kind: Callable[[list[Distribution]], Any], recipes: list[Recipe]) -> Distribution:
-    return kind([recipe() for recipe in recipes])  # type: ignore[no-any-return]
+    return kind([recipe() for recipe in recipes])
 
 
 def _on_test(fit: Fitted, test: Any) -> HeldOut:
