@@ -181,7 +181,7 @@ def test_a_users_own_model_is_passed_again_and_checked(sine, tmp_path):
             uqzoo.load(tmp_path / "fit.nc", wrong)
     blend = uqzoo.blend({"mine": fit, "line": Linear().fit(X, y, **EXACT)}, [1, 1])
     assert again(blend, tmp_path, {"mine": model}).fits["mine"].model is model
-    with pytest.raises(InputError, match="model={'mine'"):
+    with pytest.raises(InputError, match=r"model=\{'mine'"):
         uqzoo.load(tmp_path / "fit.nc")
 
 

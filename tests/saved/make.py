@@ -1,0 +1,83 @@
+"""Write one tiny saved fit per model, and what it predicts, for tests/test_saved.py.
+
+    python tests/saved/make.py [name ...]
+
+A file that exists is left alone unless it is named: these files stand for the ones that users
+hold, so a released format's files must never be written again.
+"""
+
+import json
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import uqzoo
+from uqzoo import models
+from uqzoo.storage import FORMAT
+
+NEW = {"x": [-1.0, 2.5, 7.0], "site": ["a", "b", "a"], "p": [0.0, 0.5, 0.6], "q": [0.1, 0.7, 0.4]}
+SHORT = {"seed": 0, "draws": 20, "tune": 50, "chains": 2, "progress": False}
+
+rng = np.random.default_rng(0)
+x = rng.uniform(0, 6, 24)
+X = pd.DataFrame({"x": x, "site": rng.choice(["a", "b"], 24)})
+y = pd.Series(3 + np.sin(x) + rng.normal(0, 0.2, 24), name="y")
+kind = pd.Series(np.where(x + rng.normal(0, 2, 24) > 3, "high", "low"), name="kind")
+members = X[["x"]].assign(p=np.sin(x) + 0.1 * x, q=0.8 * np.sin(x + 0.2))
+
+
+def linear():
+    fit = models.Linear().fit(X, y, **SHORT)
+    fit.loo(repair=True, budget=2)
+    return fit
+
+
+def polynomial():
+    return models.Polynomial(3, transform="log").fit(X[["x"]], y, method="exact", **SHORT)
+
+
+MAKERS = {
+    "linear": linear,
+    "polynomial": polynomial,
+    "mle": lambda: models.MLE().fit(X, y, **SHORT),
+    "gp": lambda: models.GP().fit(X, y, **SHORT),
+    "bnn": lambda: models.BNN(hidden=3).fit(X, y, **SHORT),
+    "bne": lambda: models.BNE(members=["p", "q"]).fit(members, y - 3, **SHORT | {"draws": 8}),
+    "linear-classes": lambda: models.Linear().fit(X, kind, **SHORT),
+    "mle-classes": lambda: models.MLE().fit(X, kind, **SHORT),
+    "gp-classes": lambda: models.GP(n_inducing=6).fit(X, kind, **SHORT),
+    "bnn-classes": lambda: models.BNN(hidden=3).fit(X, kind, **SHORT),
+    "blend": lambda: uqzoo.blend(
+        {
+            "line": models.Linear().fit(X, y, method="exact", **SHORT),
+            "cubic": models.Polynomial(3).fit(X[["x"]], y, method="exact", **SHORT),
+        },
+        [0.3, 0.7],
+    ),
+}
+
+
+def answers(fit):
+    """What a fit says about the new rows, and its LOO."""
+    predictive = fit.predict(NEW)
+    values = predictive.proba() if fit.classes else predictive.interval(0.8)
+    parts = fit.decompose(NEW, measure="variance")
+    return {
+        "prediction": np.asarray(values).tolist(),
+        **{name: part.values.tolist() for name, part in parts.items()},
+        "elpd": fit.loo().elpd,
+    }
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", uqzoo.TrustWarning)  # the runs are far too short, on purpose
+    folder = Path(__file__).parent / f"format-{FORMAT}"
+    folder.mkdir(exist_ok=True)
+    for name in sys.argv[1:] or [n for n in MAKERS if not (folder / f"{n}.nc").exists()]:
+        fit, path = MAKERS[name](), folder / f"{name}.nc"
+        path.with_suffix(".json").write_text(json.dumps(answers(fit)) + "\n")
+        fit.save(path)
+        print(f"{path.name}: {path.stat().st_size / 1000:.0f} kB", flush=True)
