@@ -80,6 +80,9 @@ def _fit(
             from uqzoo.inference.bridge import estimate_evidence
 
             evidence = estimate_evidence(sample, convergence, settings, progress)
+            if plan.geometry == "separate":
+                note = "The posterior has many modes, and the draws miss some. Compare by K-fold."
+                evidence = replace(evidence, reliable=False, note=note)
             evidences[evidence.method] = evidence
     shift = float(data.log_jacobian.sum())
     return Fit(
