@@ -38,12 +38,8 @@ def scalars(fit: Fit) -> dict[str, Array]:
     return found
 
 
-@survey.per_fit
-def worst_first(fit: Fit) -> list[str]:
-    """The names in `scalars`, by falling r-hat if there are chains. An undefined one is worst."""
-    draws = scalars(fit)
-    if not has_chains(fit):
-        return list(draws)
+def worst_first(draws: dict[str, Array]) -> list[str]:
+    """The names of chains x draws, by falling r-hat. An undefined one is the worst."""
     table = np.array(list(draws.values()))
     if table.shape[1] == 1:
         half = table.shape[2] // 2
@@ -57,6 +53,8 @@ def worst_first(fit: Fit) -> list[str]:
 def plot_chains(fit: Fit, most: int = 4) -> Figure:
     """The traces and rank histograms of the parameters with the worst r-hat.
 
+    Where convergence is judged on predictions, and one of those is the worst, it is shown too.
+
     Parameters
     ----------
     fit
@@ -67,7 +65,15 @@ def plot_chains(fit: Fit, most: int = 4) -> Figure:
     _need_chains(fit)
     if most < 1:
         raise InputError(f"most must be at least 1, not {most}.")
-    draws, names = scalars(fit), worst_first(fit)[:most]
+    draws = scalars(fit)
+    if fit._plan.nuisance and fit.convergence.worst not in fit.trace["posterior"]:
+        from uqzoo.fitting import monitored
+
+        watched = monitored(fit.model, fit.data, fit._plan, fit._draws, {})[fit.convergence.worst]
+        shape = fit.trace["sample_stats"]["energy"].shape
+        predicted = {str(i): values.reshape(shape) for i, values in enumerate(watched.T)}
+        draws[f"the worst of {fit.convergence.worst}"] = predicted[worst_first(predicted)[0]]
+    names = worst_first(draws)[:most]
     figure, grid = style.panels(len(names), 2, 0.6 + 1.05 * len(names), width_ratios=[3, 2])
     for name, (trace, ranks) in zip(names, grid, strict=True):
         values = draws[name]
@@ -75,9 +81,11 @@ def plot_chains(fit: Fit, most: int = 4) -> Figure:
         shown = spread_out(values.shape[1], 120)
         for chain, colour in zip(range(len(values)), np.resize(SERIES, len(values)), strict=True):
             trace.plot(shown, values[chain, shown], color=colour, lw=0.6, alpha=0.8)
-            ranks.stairs(*np.histogram(order[chain], 10, (0, 1), density=True), color=colour)
+            ranks.stairs(
+                *np.histogram(order[chain], 10, (0, 1), density=True), color=colour, baseline=None
+            )
         ranks.axhline(1, color=INK, lw=0.8, ls="dashed")
-        trace.set_title(plain(name, 32), fontsize=9)
+        trace.set_title(plain(name, 34), fontsize=9)
         trace.tick_params(labelbottom=name == names[-1])
         ranks.set(xticks=[], yticks=[], ylim=(0, max(2, ranks.get_ylim()[1])))
     grid[-1, 0].set_xlabel("draw")

@@ -113,7 +113,7 @@ def plot_coverage(checked: Calibration | Fitted, column: str | None = None) -> F
         for index, level in enumerate(sorted(nearest, reverse=True)):
             part = table.xs(level, level="level")
             _against_chance(axes, part, np.full(len(part), level), index, f"{100 * level:g}%")
-        style.label_ticks(axes, map(_bin_name, part.index, part["centre"]))
+        style.label_ticks(axes, _bin_names(part["centre"]))
         axes.set_xlabel(plain(column))
     axes.set(ylabel="held-out rows inside", ylim=(-0.03, 1.03))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -156,11 +156,18 @@ def _against_chance(
     axes.plot(places, table["coverage"], ls="none", label=name, **look)
 
 
-def _bin_name(label: Any, centre: Any) -> str:
-    if isinstance(centre, pd.Timestamp):
-        brief = label.length < pd.Timedelta(days=1) and centre != centre.normalize()
-        return f"{centre:%m-%d %H:%M}" if brief else f"{centre:%Y-%m-%d}"
-    return f"{centre:.5g}" if isinstance(label, pd.Interval) else str(label)
+def _bin_names(centres: pd.Series) -> list[str]:
+    """The shortest names that tell the bins apart."""
+    forms = ["{}"]
+    if isinstance(centres.index[0], pd.Interval):
+        forms = [f"{{:.{digits}g}}" for digits in range(3, 13)]
+        if isinstance(centres.iloc[0], pd.Timestamp):
+            forms = ["{:%Y-%m-%d}", "{:%m-%d %H:%M}", "{:%H:%M:%S}"]
+    for form in forms:
+        names = [form.format(centre) for centre in centres]
+        if len(set(names)) == len(names):
+            break
+    return names
 
 
 def _calibration(checked: Calibration | Fitted, classes: bool) -> Calibration:

@@ -38,7 +38,7 @@ def plot_bias(fit: Fit, column: str | None = None) -> Figure:
     _need_ensemble(fit)
     grid = survey.grid(fit, survey.find_column(fit, column))
     bias, x = _bias(fit, *grid.columns), predictions.places(grid)
-    joined = survey.is_continuous(grid.columns[0]) and not predictions.is_scattered(fit, grid)
+    joined = survey.is_continuous(grid.columns[0]) and not grid.scattered
     figure, rows = style.panels(3, 1, 5.0, sharex=True)
     for axes, name, kind, unbiased, title in zip(
         rows[:, 0],
@@ -74,7 +74,6 @@ def plot_bias_map(fit: Fit, columns: tuple[str, str] | None = None) -> Figure:
     label = f"mean of {target_label(fit, modelled=True)}, less the ensemble's"
     values = _bias(fit, *grid.columns)["mean"].values
     figure = maps.draw_map(fit, grid, values, KINDS["structural_mean"], label)
-    figure.axes[0].set_title("bias of the mean")
     return style.finish(figure, fit)
 
 

@@ -15,7 +15,8 @@ from uqzoo.diagnostics.survey import Grid
 from uqzoo.errors import InputError, check_choice
 from uqzoo.fitted import Fitted
 
-_HEIGHT = 3.9
+#: Height and width in inches. Three maps have to be legible side by side.
+_SIZE = (3.8, 4.3)
 
 
 @styled
@@ -33,7 +34,7 @@ def plot_decision_regions(fit: Fitted, columns: tuple[str, str] | None = None) -
     if not fit.classes:
         raise InputError("Decision regions are for classes. Use plot_fit or plot_uncertainty_map.")
     grid = plane(fit, columns)
-    figure, axes = style.canvas(_HEIGHT)
+    figure, axes = style.canvas(*_SIZE)
     proba = grid.values[list(range(len(fit.classes)))].to_numpy()
     chosen = survey.some(len(fit.data))
     x, y = (survey.position(column, fit.X.iloc[chosen]) for column in grid.columns)
@@ -48,7 +49,7 @@ def plot_decision_regions(fit: Fitted, columns: tuple[str, str] | None = None) -
         name = plain(label, 14) if index < 11 else None
         style.dots(axes, x[rows], y[rows], color=colour, marker=marker, ms=4, alpha=0.9, label=name)
     _frame(axes, grid)
-    return style.finish(figure, fit)
+    return style.finish(figure, fit, 2 if len(fit.classes) < 6 else 3)
 
 
 @styled
@@ -83,7 +84,7 @@ def plane(fit: Fitted, names: tuple[str, str] | None) -> Grid:
 
 def draw_map(fit: Fitted, grid: Grid, values: Array, colour: str, label: str) -> Figure:
     """Values over a grid's two inputs: white at zero, `colour` above and grey below."""
-    figure, axes = style.canvas(_HEIGHT)
+    figure, axes = style.canvas(*_SIZE)
     top = float(np.quantile(np.abs(values), 0.98)) or 1.0
     signed = bool(values.min() < -0.01 * top)
     steps = MaxNLocator(8, symmetric=signed).tick_values(-top if signed else 0, top)

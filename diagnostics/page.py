@@ -124,8 +124,27 @@ def cell(value: Any, digits: int = 3) -> str:
     number = float(value)
     if np.isnan(number):
         return "–"
+    if number == 0:
+        return "0"
     whole = 10 ** (digits - 1) <= abs(number) < 1e9
-    return (f"{number:.0f}" if whole else f"{number:.{digits}g}").replace("-", "−")
+    return (f"{number:.0f}" if whole else f"{number:#.{digits}g}").rstrip(".").replace("-", "−")
+
+
+def to_precision(frame: pd.DataFrame, errors: pd.Series) -> pd.DataFrame:
+    """A table's numbers as text, each row with enough digits to show its error."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        needed = np.floor(np.log10(frame.abs())).sub(np.floor(np.log10(errors)), axis=0) + 2
+    digits = needed.replace([np.inf, -np.inf], np.nan).fillna(3).clip(3, 12).astype(int)
+    return pd.DataFrame(
+        {name: [*map(cell, frame[name], digits[name])] for name in frame}, frame.index
+    )
+
+
+def as_given(value: Any) -> str:
+    """A value of an input, which gains no trailing zeros."""
+    if not isinstance(value, float):
+        return cell(value)
+    return f"{value:.{5 if abs(value) < 1e5 else 13}g}".replace("-", "−")
 
 
 def fixed(value: float, places: int) -> str:

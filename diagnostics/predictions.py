@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from uqzoo.arrays import Array
 from uqzoo.diagnostics import style, survey
-from uqzoo.diagnostics.style import GREY, INK, KINDS, PALE, SERIES, plain, styled, tint
+from uqzoo.diagnostics.style import GREY, INK, KINDS, SERIES, plain, styled, tint
 from uqzoo.diagnostics.survey import Grid, is_continuous
 from uqzoo.errors import InputError
 from uqzoo.fitted import Fitted
@@ -31,7 +31,8 @@ def plot_fit(fit: Fitted, column: str | None = None) -> Figure:
     """The prediction along one input, with its 90% epistemic and aleatoric bands.
 
     For classes, each one's probability. Other inputs stay at those of a central training row. An
-    ensemble with members is shown at training rows, since its members cannot be held still.
+    ensemble's members cannot be held still: they are interpolated along a single input, and with
+    several inputs the plot is of training rows.
 
     Parameters
     ----------
@@ -44,7 +45,7 @@ def plot_fit(fit: Fitted, column: str | None = None) -> Figure:
     figure, axes = style.canvas()
     if fit.classes:
         _probabilities(axes, fit, grid)
-    elif is_scattered(fit, grid):
+    elif grid.scattered:
         _residuals(axes, fit, grid)
     else:
         _bands(axes, fit, grid)
@@ -100,12 +101,6 @@ def target_label(fit: Fitted, modelled: bool = False) -> str:
     return ("ln " if modelled and schema.logged else "") + plain(schema.target, 22)
 
 
-def is_scattered(fit: Fitted, grid: Grid) -> bool:
-    """Whether the rows differ in other inputs too, so that no curve joins them."""
-    several = len(survey.ranked(fit)) > 1 or not is_continuous(grid.columns[0])
-    return grid.observed is not None and several
-
-
 def frame_along(axes: Axes, fit: Fitted, grid: Grid) -> None:
     """Label the horizontal axis, and shade what lies outside the training data."""
     column, x = grid.columns[0], grid.position()
@@ -116,11 +111,11 @@ def frame_along(axes: Axes, fit: Fitted, grid: Grid) -> None:
     else:
         middles = x[:-1] + (x[1:] - x[:-1]) / 2
         starts, ends = np.r_[x[:1], middles], np.r_[middles, x[-1:]]
-        if x[0] < x[-1] and not is_scattered(fit, grid):
+        if x[0] < x[-1] and not grid.scattered:
             axes.set_xlim(x[0], x[-1])
     changes = np.flatnonzero(np.diff(np.r_[False, grid.values["outside"], False]))
     for first, after in changes.reshape(-1, 2):
-        look = {"color": PALE, "lw": 0, "zorder": 0, "label": "outside the data"}
+        look = {"color": GREY, "alpha": 0.25, "lw": 0, "zorder": 1.5, "label": "outside the data"}
         axes.axvspan(starts[first], ends[after - 1], **look)
 
 
@@ -136,6 +131,7 @@ def _shown_levels(grid: Grid) -> list[Any]:
 
 def _bands(axes: Axes, fit: Fitted, grid: Grid) -> None:
     column, x, v = grid.columns[0], places(grid), grid.values
+    centre = "median" if fit.data.schema.logged else "mean"
     bands = [
         ("lower", "upper", tint(KINDS["aleatoric"], 0.45), "90% with noise (aleatoric)"),
         ("mean_lower", "mean_upper", tint(KINDS["epistemic"], 0.6), "90% of the mean (epistemic)"),
@@ -148,9 +144,9 @@ def _bands(axes: Axes, fit: Fitted, grid: Grid) -> None:
             for bar in bars:
                 bar.sticky_edges.y.clear()
     if is_continuous(column):
-        axes.plot(x, v["median"], color=INK, lw=1.2, label="median")
+        axes.plot(x, v["centre"], color=INK, lw=1.2, label=centre)
     else:
-        axes.hlines(v["median"], x - 0.275, x + 0.275, color=INK, lw=1.2, label="median")
+        axes.hlines(v["centre"], x - 0.275, x + 0.275, color=INK, lw=1.2, label=centre)
 
     chosen = survey.some(len(fit.data))
     at, seen = survey.position(column, fit.X.iloc[chosen]), fit.data.observed[chosen]
@@ -182,9 +178,9 @@ def _residuals(axes: Axes, fit: Fitted, grid: Grid) -> None:
         ("lower", "upper", "aleatoric", 0.5, "90% with noise (aleatoric)"),
         ("mean_lower", "mean_upper", "epistemic", 0.7, "90% of the mean (epistemic)"),
     ]:
-        ends = v[low] - v["median"], v[high] - v["median"]
+        ends = v[low] - v["centre"], v[high] - v["centre"]
         strokes(axes, x, *ends, color=tint(KINDS[kind], strength), lw=2, label=label)
-    style.dots(axes, x, grid.observed - v["median"])
+    style.dots(axes, x, grid.observed - v["centre"])
     axes.set_ylabel(f"{target_label(fit)} − prediction")
 
 
@@ -208,7 +204,7 @@ def _stack(axes: Axes, fit: Fitted, grid: Grid, terms: list[str], total: str) ->
     x, values = places(grid), grid.values[[*terms, total]]
     inside = ~grid.values["outside"].to_numpy()
     bars, width = not is_continuous(grid.columns[0]), 0.55
-    if is_scattered(fit, grid):
+    if grid.scattered:
         if not bars:
             edges = x[0] + (x[-1] - x[0]) * np.linspace(0, 1, _BINS + 1)
             width, bars = 0.9 * (edges[1] - edges[0]), True

@@ -116,7 +116,7 @@ def sensitivity(fit: Fit) -> pd.DataFrame:
     if not has_log_prior(fit):
         raise InputError("Power-scaling needs a fit with method='nuts'.")
     draws = chains.scalars(fit)
-    names = [name for name in chains.worst_first(fit) if np.ptp(draws[name]) > 0]
+    names = [name for name in chains.worst_first(draws) if np.ptp(draws[name]) > 0]
     table = np.array([draws[name] for name in names[:_MOST_PARAMETERS]])
     densities = {
         "prior": sum(fit.trace["log_prior"][name].values for name in scaled_priors(fit)),

@@ -114,7 +114,7 @@ def plot_likelihood_peak(
     figure, axes = style.canvas(3.9)
     levels = MaxNLocator(7).tick_values(lowest, 0)
     levels = levels[(levels >= lowest) & (levels <= 0)]
-    drawn = axes.contourf(x, y, np.minimum(drop, 0), levels, cmap=style.ramp(GREY))
+    drawn = axes.contourf(x, y, np.minimum(drop, 0), levels, cmap=style.ramp("#C3CAD3"))
     figure.colorbar(drawn, label="log likelihood, less its peak").outline.set_visible(False)
     colour = style.KINDS["epistemic"]
     axes.plot(*ellipse.T, color=colour, lw=2, label=f"{100 * level:g}% confidence region")

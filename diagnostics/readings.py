@@ -3,7 +3,8 @@
 READINGS = {
     # Comparison
     "comparison": "ELPD is the log density that a model gives to rows it has not seen, summed. "
-    "A model whose bar, of two standard errors, reaches the dashed line may be as good as the best.",
+    "A model whose bar, of two standard errors, reaches the dashed line may be as good as the "
+    "best.",
     "ranking": "Higher ELPD is better, and ± is one standard error. Weight is the model's share of "
     "the mixture that predicts best. Noise is what the model cannot explain.",
     "evidence": "The evidence is the density of all the data before any was seen. It depends on "
@@ -14,6 +15,7 @@ READINGS = {
     "adds the noise, and should hold nine rows in ten.",
     "residuals": "Each dot is a training row's distance from its prediction. Blue is doubt about "
     "the mean; orange adds the noise, and should hold nine dots in ten.",
+    "interpolated": " Between training rows, the members are interpolated.",
     "probabilities": "Each class's probability. Where no class is near 1, the model is unsure.",
     "decomposition": "Where orange dominates, more rows will not help. Where blue does, they will, "
     "or another model might.",
@@ -23,13 +25,14 @@ READINGS = {
     "be negative.",
     "regions": "The shading is the most probable class, and the marks are training rows. Beyond "
     "the dashed line, the model is extrapolating.",
+    "slice": " A row may lie in another class's region because its other inputs differ.",
     "aleatoric map": "Darker means more noise, or more overlap between classes. More rows will not "
     "reduce it.",
     "epistemic map": "Darker means that a new row here would teach more. Pale is no proof of being "
     "near the data.",
     "aleatoric rows": "Rows where classes overlap: only a new input could tell them apart. Each is "
     "predicted without itself. Entropies are in nats, and rows count from 0.",
-    "epistemic rows": "Rows with few others like them: more such rows would help most.",
+    "epistemic rows": "Rows on which plausible fits disagree: more like them would help most.",
     # The parts of the epistemic part
     "nested terms": "Three nested fits split the epistemic part. Parametric is the doubt of the "
     "weights alone. The structural terms are what is added by δ, a correction to the mean, and by "
@@ -38,7 +41,7 @@ READINGS = {
     "their size, and shrink with more rows even if the ensemble is wrong. For that, see the bias.",
     "blend terms": "Parametric is the members' own doubt, averaged. Structural is their "
     "disagreement, so it can only be as large as the members, and their weights, allow.",
-    "split": "The parts are stacked, negative ones below zero, and add up to the black line or dots.",
+    "split": "The parts are stacked, negative ones below zero. Their sum is in black.",
     "term map": "Colour is positive, white is zero and grey is negative.",
     "terms": "The rows below epistemic add up to it. The model has seen these rows, so its doubt "
     "is less than for held-out ones.",
@@ -73,8 +76,8 @@ READINGS = {
     # Parameters
     "summary": "ArviZ's summary of the posterior, with central 90% intervals.",
     "summary of chains": " The worst r-hat comes first. † marks r-hat above 1.01 or ESS below 400.",
-    "chains": "The parameters with the worst r-hat, one colour per chain. Traces should overlap "
-    "without drifting, and ranks should lie flat along the dashed line.",
+    "chains": "The parameters with the worst r-hat, one colour per chain. Traces, which are "
+    "thinned, should overlap without drifting, and ranks should lie flat along the dashed line.",
     "energy": "The line should be about as wide as the grey shape. If it is far narrower, and "
     "E-BFMI is below 0.3, the sampler misses the tails.",
     "pareto k": "A row above the dashed line sways the fit so much that LOO cannot be estimated "

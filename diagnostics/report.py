@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from uqzoo.comparison import compare
-from uqzoo.diagnostics import ensemble, page, ranking, verdict
+from uqzoo.diagnostics import page, ranking, survey, verdict
 from uqzoo.diagnostics.page import Block, Group, Section, Text, attempt, cell, fixed, percent
 from uqzoo.diagnostics.readings import READINGS
 from uqzoo.diagnostics.sections import model_section
@@ -86,7 +86,7 @@ def report(
             f"{counted(len(data), 'row')} and {counted(len(_inputs(entries)), 'input')}",
             answer=verdict.answer(table, entries, failures or {}),
             notes=[notes] if isinstance(notes, str) else notes,
-            split=any(not isinstance(f, Fit) or ensemble.is_ensemble(f) for f in named.values()),
+            split=any(map(survey.has_split, named.values())),
             sections=[_comparison(table, entries), *models, _record(entries)],
         )
         temporary.write_text(html, encoding="utf-8", errors="replace")
@@ -100,7 +100,12 @@ def _comparison(table: pd.DataFrame, entries: list[Entry]) -> Section:
         lead.append(page.plot(title, READINGS["comparison"], ranking.plot_comparison, table))
     lead += attempt("The evidence", lambda: [_evidence(table, entries)])
     notes = [Text(note) for note in table.attrs["notes"]]
-    notes += [Text(f"{name}: {note}") for name, note in table["notes"].items() if note]
+    for entry in entries:  # faults in the sampling and the scores are in each model's section
+        evidence = entry.fit.evidence()
+        if entry.held.reliable and entry.held.note:
+            notes.append(Text(f"On the score of {entry.name!r}: {entry.held.note}"))
+        if not evidence.reliable:
+            notes.append(Text(f"On the evidence of {entry.name!r}: {evidence.note}"))
     return Section("comparison", "Comparison", [Group("Notes on these scores", notes)], lead)
 
 
@@ -129,7 +134,7 @@ def _checks(entry: Entry) -> dict[str, str]:
     try:
         checked = entry.checked
         if entry.fit.classes:
-            values = [percent(checked.scores["accuracy"]), cell(entry.noise, 2)]
+            values = [f"{checked.scores['accuracy']:.1%}", cell(entry.noise, 2)]
         else:
             noise = {"log": f"{cell(entry.noise)} in ln", "original": cell(entry.noise)}
             values = [percent(checked.coverage["coverage"][0.9]), noise.get(entry.scale, "–")]

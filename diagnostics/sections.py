@@ -7,7 +7,19 @@ import pandas as pd
 
 from uqzoo.diagnostics import chains, checks, ensemble, maps, predictions, priors, ranking, survey
 from uqzoo.diagnostics import verdict as words
-from uqzoo.diagnostics.page import Block, Group, Section, Text, attempt, cell, fixed, plot, table
+from uqzoo.diagnostics.page import (
+    Block,
+    Group,
+    Section,
+    Text,
+    as_given,
+    attempt,
+    cell,
+    fixed,
+    plot,
+    table,
+    to_precision,
+)
 from uqzoo.diagnostics.predictions import NAMES
 from uqzoo.diagnostics.readings import READINGS
 from uqzoo.diagnostics.verdict import Entry
@@ -17,7 +29,16 @@ from uqzoo.fit import Fit
 from uqzoo.fitted import Fitted
 from uqzoo.health import MAX_RHAT, MIN_ESS
 
-_MOST_PARAMETERS, _MOST_UNCERTAIN, _MOST_COLUMNS = 20, 5, 5
+_MOST_PARAMETERS, _MOST_UNCERTAIN, _MOST_COLUMNS = 20, 5, 4
+_IN_DOUBT = "These are unreliable, as said above."
+_MAPS = {
+    "aleatoric": "Noise",
+    "epistemic": "The model's doubt",
+    "parametric": "Doubt about the parameters",
+    "structural": "Disagreement between models",
+    "structural_mean": "Doubt about δ",
+    "structural_shape": "Doubt about G",
+}
 _SCORES = {
     "log_score": "log score",
     "crps": "CRPS",
@@ -32,9 +53,8 @@ def model_section(entry: Entry, anchor: str, scored: list[Entry], first: bool) -
     fit, single = entry.fit, isinstance(entry.fit, Fit)
     makers = [
         ("Predictions and their uncertainty", _predictions, True),
-        ("The blend", _blend, not single),
         ("Where the ensemble is wrong", _ensemble, ensemble.is_ensemble(fit)),
-        ("Parametric and structural uncertainty", _split, not single or ensemble.is_ensemble(fit)),
+        ("Parametric and structural uncertainty", _split, survey.has_split(fit)),
         ("The most uncertain rows", _most_uncertain, bool(fit.classes)),
         ("Occam's razor", _occam, "degrees" in fit.annotations),
         ("Calibration", _calibration, True),
@@ -45,7 +65,7 @@ def model_section(entry: Entry, anchor: str, scored: list[Entry], first: bool) -
     groups = []
     for title, make, offered in makers:
         if offered:
-            columns = 3 if make is _predictions and fit.classes else 2
+            columns = 3 if make is _predictions and fit.classes and len(fit.X.columns) > 1 else 2
             blocks = attempt(title, lambda make=make: make(entry))  # type: ignore[misc]
             groups.append(Group(title, blocks, first and make is _predictions, columns))
     badges = {words.method(fit): False}
@@ -54,7 +74,7 @@ def model_section(entry: Entry, anchor: str, scored: list[Entry], first: bool) -
     if not entry.held.reliable:
         badges["score in doubt"] = True
     lead = attempt("The summary", lambda: _lead(entry, scored))
-    model = repr(fit.model) if isinstance(fit, Fit) else repr(fit).strip("<>")
+    model = repr(fit.model) if isinstance(fit, Fit) else repr(fit)[1:].rpartition(":")[0]
     return Section(anchor, entry.name, groups, lead, _cut(model), badges)
 
 
@@ -64,10 +84,10 @@ def _cut(text: str, most: int = 400) -> str:
 
 def _lead(entry: Entry, scored: list[Entry]) -> Iterator[Block]:
     if doubts := words.doubts_about(entry):
-        yield Text(" ".join(doubts), warning=True)
-    yield Text(" ".join([words.split(entry), *words.misfit(entry, scored)]))
+        yield Text("\n".join(doubts), warning=True)
+    yield Text(" ".join([words.split(entry), *words.misfit([entry], scored)]))
     if ensemble.is_ensemble(entry.fit):
-        yield Text(" ".join(words.earning(entry)))
+        yield Text("\n".join(words.earning(entry)))
     if notes := [note for note in entry.fit.health.notes if note not in doubts]:
         yield Text(" ".join(notes))
 
@@ -75,35 +95,38 @@ def _lead(entry: Entry, scored: list[Entry]) -> Iterator[Block]:
 def _held_still(fit: Fitted, shown: int) -> Iterator[Block]:
     if survey.is_slice(fit, shown):
         row, inputs = survey.typical_row(fit).iloc[0], [c.name for c, _ in survey.ranked(fit)]
-        values = ", ".join(f"{name} = {cell(row[name], 4)}" for name in inputs[:12])
+        values = ", ".join(f"{name} = {as_given(row[name])}" for name in inputs[:12])
         yield Text(
             "The plots follow the inputs that move the prediction most. The others stay as in one "
             f"central training row: {values}{', …' if len(inputs) > 12 else '.'}"
         )
 
 
-def _has_map(fit: Fitted) -> bool:
-    return (bool(fit.classes) or len(survey.ranked(fit)) == 2) and bool(survey.plane_columns(fit))
-
-
 def _predictions(entry: Entry) -> Iterator[Block]:
-    fit = entry.fit
-    yield from _held_still(fit, 2 if fit.classes and _has_map(fit) else 1)
-    if fit.classes and _has_map(fit):
-        yield plot("Decision regions", READINGS["regions"], maps.plot_decision_regions, fit)
-    else:
-        for column in survey.important(fit):
+    fit, regions = entry.fit, bool(entry.fit.classes) and survey.has_map(entry.fit)
+    yield from _held_still(fit, 2 if regions else 1)
+    if regions:
+        reading = READINGS["regions"] + READINGS["slice"] * survey.is_slice(fit, 2)
+        yield plot("Decision regions", reading, maps.plot_decision_regions, fit)
+        yield from _maps(entry)
+    for column in survey.important(fit):
+        if not (regions and column in survey.plane_columns(fit)):
             yield from _along(entry, column)
-    if _has_map(fit):
-        for part in ("aleatoric", "epistemic"):
-            reading = READINGS[f"{part} map"] + _scale(entry)
-            yield plot(f"The {part} part", reading, maps.plot_uncertainty_map, fit, part)
+    if survey.has_map(fit) and not regions:
+        yield from _maps(entry)
+
+
+def _maps(entry: Entry) -> Iterator[Block]:
+    for part in ("aleatoric", "epistemic"):
+        reading = READINGS[f"{part} map"] + _scale(entry)
+        yield plot(_MAPS[part], reading, maps.plot_uncertainty_map, entry.fit, part)
 
 
 def _along(entry: Entry, column: Column) -> Iterator[Block]:
     fit, name = entry.fit, column.name
-    scattered = predictions.is_scattered(fit, survey.grid(fit, column))
+    scattered = survey.needs_real_rows(fit)
     reading = READINGS["probabilities" if fit.classes else "residuals" if scattered else "fit"]
+    reading += READINGS["interpolated"] * bool(survey.members(fit) and not scattered)
     yield plot(f"The fit along {name}", reading, predictions.plot_fit, fit, name)
     reading = READINGS["decomposition"] + READINGS["bins"] * scattered + _scale(entry)
     yield plot(f"Uncertainty along {name}", reading, predictions.plot_decomposition, fit, name)
@@ -115,24 +138,22 @@ def _scale(entry: Entry) -> str:
     return READINGS["log scale"] if entry.scale == "log" else ""
 
 
-def _blend(entry: Entry) -> Iterator[Block]:
-    yield plot("Weights", READINGS["blend weights"], ranking.plot_weights, entry.fit)
-
-
 def _split(entry: Entry) -> Iterator[Block]:
     fit, rows = entry.fit, survey.grid(entry.fit)
     terms = predictions.epistemic_terms(rows)
     yield Text(READINGS["nested terms" if ensemble.is_ensemble(fit) else "blend terms"])
-    if _has_map(fit):
+    if survey.has_map(fit):
         for term in terms:
             reading = READINGS["term map"] + _scale(entry)
-            yield plot(NAMES[term].capitalize(), reading, maps.plot_uncertainty_map, fit, term)
+            yield plot(_MAPS[term], reading, maps.plot_uncertainty_map, fit, term)
     else:
         for column in survey.important(fit)[:2]:
-            binned = predictions.is_scattered(fit, survey.grid(fit, column))
+            binned = survey.needs_real_rows(fit)
             reading = READINGS["split"] + READINGS["bins"] * binned + _scale(entry)
             title = f"The epistemic part along {column.name}"
             yield plot(title, reading, predictions.plot_epistemic_split, fit, column.name)
+    if not isinstance(fit, Fit):
+        yield plot("Weights", READINGS["blend weights"], ranking.plot_weights, fit)
     means = rows.values[["aleatoric", "epistemic", *terms]].mean().rename(NAMES)
     measure = "entropy (nats)" if entry.scale == "entropy" else "variance"
     reading = READINGS["terms"] + _scale(entry)
@@ -144,7 +165,7 @@ def _ensemble(entry: Entry) -> Iterator[Block]:
     for column in survey.important(fit)[:2]:
         title = f"Bias along {column.name}"
         yield plot(title, READINGS["bias"], ensemble.plot_bias, fit, column.name)
-    if _has_map(fit):
+    if survey.has_map(fit):
         yield plot("Bias of the mean", READINGS["bias map"], ensemble.plot_bias_map, fit)
     yield plot("The learnt G", READINGS["warp"], ensemble.plot_warp, fit)
     yield plot("Predictive densities", READINGS["densities"], ensemble.plot_densities, fit)
@@ -162,11 +183,12 @@ def _most_uncertain(entry: Entry) -> Iterator[Block]:
     held, parts = entry.sample, entry.parts
     inputs = [column.name for column, _ in survey.ranked(entry.fit)[:_MOST_COLUMNS]]
     facts = {
-        "observed": held.y.to_numpy(),
-        "predicted": held.predictive.mode(),
+        "observed": list(map(str, held.y)),
+        "predicted": list(map(str, held.predictive.mode())),
         "probability": held.predictive.proba().max(axis=1),
     }
-    rows = pd.concat([parts, pd.DataFrame(facts), held.X[inputs].reset_index(drop=True)], axis=1)
+    given = held.X[inputs].map(as_given).reset_index(drop=True)
+    rows = pd.concat([parts, pd.DataFrame(facts), given], axis=1)
     rows.index = pd.Index(held.rows, name="row")
     if not held.reliable:
         yield Text(f"These predictions by {held.method} are unreliable.", warning=True)
@@ -188,7 +210,8 @@ def _occam(entry: Entry) -> Iterator[Block]:
 def _calibration(entry: Entry) -> Iterator[Block]:
     fit, checked = entry.fit, entry.checked
     scores = ", ".join(f"{_SCORES.get(k, k)} {cell(v)}" for k, v in checked.scores.items())
-    yield Text(f"By {checked.method}: {scores}. {checked.note}", warning=not checked.reliable)
+    note = checked.note if checked.reliable else checked.note.replace(entry.held.note, _IN_DOUBT)
+    yield Text(f"By {checked.method}: {scores}. {note}", warning=not checked.reliable)
     if fit.classes:
         yield plot("Reliability", READINGS["reliability"], checks.plot_reliability, checked)
         for column in survey.important(fit)[:1]:
@@ -218,7 +241,8 @@ def _peak(entry: Entry) -> Iterator[Block]:
     shown = pd.concat([peak.params, peak.std_errors, peak.interval(0.95)], axis=1)
     shown.columns = ["estimate", "se", "2.5%", "97.5%"]
     reading = READINGS["estimate"] + _first_of(len(shown))
-    yield table("The estimate", reading, shown.head(_MOST_PARAMETERS), wide=False)
+    shown = shown.head(_MOST_PARAMETERS)
+    yield table("The estimate", reading, to_precision(shown, shown["se"]), wide=False)
 
 
 def _first_of(total: int) -> str:
@@ -262,7 +286,10 @@ def _parameters(fit: Fit) -> Iterator[Block]:
     names = {"eti90_lb": "5%", "eti90_ub": "95%", "r_hat": "r-hat"}
     names |= {"ess_bulk": "bulk ESS", "ess_tail": "tail ESS"}
     shown = summary.drop(columns=["mcse_mean", "mcse_sd"], errors="ignore").rename(columns=names)
-    yield table("Parameters", reading, shown.head(_MOST_PARAMETERS), flagged=flagged.tolist())
+    shown = shown.head(_MOST_PARAMETERS)
+    if "sd" in shown:
+        shown = shown.assign(**to_precision(shown[["mean", "5%", "95%"]], shown["sd"]))
+    yield table("Parameters", reading, shown, flagged=flagged.tolist())
 
 
 def _priors(entry: Entry) -> Iterator[Block]:

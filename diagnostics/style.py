@@ -70,9 +70,9 @@ def styled[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     return inside
 
 
-def canvas(height: float = 3.4) -> tuple[Figure, Axes]:
+def canvas(height: float = 3.4, width: float = WIDTH) -> tuple[Figure, Axes]:
     """A figure with one panel."""
-    figure = Figure(figsize=(WIDTH, height), layout="constrained")
+    figure = Figure(figsize=(width, height), layout="constrained")
     return figure, figure.add_subplot()
 
 
@@ -111,8 +111,8 @@ def label_ticks(axes: Axes, labels: Iterable[object]) -> None:
 
 def label_rows(axes: Axes, labels: Iterable[object]) -> None:
     """Name the positions 0, 1, … down the vertical axis."""
-    names = [plain(label, 22) for label in labels]
-    axes.set_yticks(range(len(names)), names)
+    names = [plain(label, 34) for label in labels]
+    axes.set_yticks(range(len(names)), names, fontsize=8 if max(map(len, names)) > 22 else 9)
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
 
@@ -139,7 +139,7 @@ def ramp(colour: str, signed: bool = False) -> Colormap:
 
 def caution(figure: Figure, text: str) -> None:
     """Say on the figure itself that its numbers are in doubt."""
-    figure.supxlabel(textwrap.fill(text, 72), x=0.01, ha="left", fontsize=8.5, color=ALARM)
+    figure.supxlabel(textwrap.fill(text, 62), x=0.01, ha="left", fontsize=8.5, color=ALARM)
 
 
 def finish(figure: Figure, fit: Fitted, columns: int = 3) -> Figure:

@@ -5,7 +5,7 @@ into one call, and the result is kept for as long as the fit lives.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any, cast
 from weakref import WeakKeyDictionary
@@ -16,6 +16,7 @@ import pandas as pd
 from uqzoo.arrays import Array
 from uqzoo.encoding import Column
 from uqzoo.errors import InputError, check_choice
+from uqzoo.fit import Fit
 from uqzoo.fitted import Fitted
 
 MOST_INPUTS, MOST_ROWS, MOST_LEVELS = 4, 400, 12
@@ -42,14 +43,20 @@ class Grid:
     """Rows that run along one input or over two, and the fit's `values` at each.
 
     `rows` are training rows if `observed` is given, and otherwise made up. `values` has the parts
-    of the uncertainty, `outside` and, in regression, `median`, `lower`, `upper`, `mean_lower` and
-    `mean_upper`, or else each class's probability under its position.
+    of the uncertainty, `outside`, and each class's probability under its position. Along one
+    input in regression it has `lower`, `upper`, `mean_lower`, `mean_upper` and `centre`, which is
+    the mean or, under a log transform, the median.
     """
 
     columns: tuple[Column, ...]
     rows: pd.DataFrame
     observed: Array | None
     values: pd.DataFrame
+
+    @property
+    def scattered(self) -> bool:
+        """Whether the rows differ in other inputs too, so that no curve joins them."""
+        return self.observed is not None
 
     def position(self, axis: int = 0) -> Array:
         """Where the rows lie on a plot's axis."""
@@ -83,7 +90,10 @@ def members(fit: Fitted) -> tuple[str, ...]:
     """The columns that hold other models' predictions."""
     if hasattr(fit, "fits"):
         return tuple(dict.fromkeys(name for part in fit.fits.values() for name in members(part)))
-    return tuple(getattr(getattr(fit, "model", None), "members", None) or ())
+    if not (isinstance(fit, Fit) and getattr(fit.model, "members", None)):
+        return ()
+    named = [group["member"].values for group in fit.trace.children.values() if "member" in group]
+    return tuple(c.name for c in fit.data.schema.columns if any(c.name in names for names in named))
 
 
 def find_column(fit: Fitted, name: str | None) -> Column:
@@ -97,19 +107,23 @@ def find_column(fit: Fitted, name: str | None) -> Column:
 
 @per_fit
 def ranked(fit: Fitted) -> list[tuple[Column, float]]:
-    """The inputs, by the mean squared change in the prediction when each alone is shuffled."""
+    """The inputs, by how far the prediction and its spread move when each alone is shuffled."""
     X, columns = fit.X, fit.data.schema.columns
     varying = [column for column in columns if X[column.name].nunique() > 1] or list(columns)
     inputs = [column for column in varying if column.name not in members(fit)] or varying
     if len(inputs) == 1:
         return [(inputs[0], 1.0)]
     rng = np.random.default_rng(0)
-    base, other = (X.iloc[rng.integers(len(X), size=_SHUFFLED_ROWS)] for _ in range(2))
+    size = int(np.clip(800 // len(inputs), 10, _SHUFFLED_ROWS))
+    base, other = (X.iloc[rng.integers(len(X), size=size)] for _ in range(2))
     changed = [base.assign(**{c.name: other[c.name].to_numpy()}) for c in inputs]
     p = fit.predict(pd.concat([base, *changed]), progress=False)
-    centre = p.proba() if fit.classes else np.log(p.median()) if p.logged else p.mean()
-    centre = centre.reshape(len(inputs) + 1, -1)
-    effects = ((centre[1:] - centre[0]) ** 2).mean(axis=1)
+    if fit.classes:
+        summary = p.proba()
+    else:
+        summary = np.transpose(np.log(p.interval(0.5)) if p.logged else [p.mean(), p.std()])
+    summary = summary.reshape(len(inputs) + 1, -1)
+    effects = np.nan_to_num(((summary[1:] - summary[0]) ** 2).mean(axis=1))
     return [(inputs[i], float(effects[i])) for i in np.argsort(-effects, kind="stable")]
 
 
@@ -141,6 +155,22 @@ def is_slice(fit: Fitted, shown: int = 1) -> bool:
     return not members(fit) and len(ranked(fit)) > shown
 
 
+def needs_real_rows(fit: Fitted) -> bool:
+    """Members move with the inputs. Along a single one they can be interpolated, but no further."""
+    inputs = [column for column, _ in ranked(fit)]
+    return bool(members(fit)) and (len(inputs) > 1 or not is_continuous(inputs[0]))
+
+
+def has_map(fit: Fitted) -> bool:
+    """Whether a map is worth showing: for classes, or where there are just two inputs."""
+    return (bool(fit.classes) or len(ranked(fit)) == 2) and bool(plane_columns(fit))
+
+
+def has_split(fit: Fitted) -> bool:
+    """Whether the fit is made of others, and so has structural terms."""
+    return bool(getattr(fit, "nested", None) or getattr(fit, "fits", None))
+
+
 def grid(fit: Fitted, *columns: Column) -> Grid:
     """The fit along one input or over two. With no columns, at some of its training rows."""
     planned = _planned(fit)
@@ -148,68 +178,69 @@ def grid(fit: Fitted, *columns: Column) -> Grid:
 
 
 def _planned(fit: Fitted) -> dict[tuple[Column, ...], Grid]:
-    wanted = [(), *((column,) for column in important(fit))]
-    if fit.classes or len(ranked(fit)) == 2:
+    wanted: list[tuple[Column, ...]] = [(column,) for column in important(fit)]
+    if has_map(fit):
         wanted.append(plane_columns(fit))
-    return _survey(fit, tuple(dict.fromkeys(wanted)))
+    if has_split(fit):
+        wanted.append(())
+    return _survey(fit, tuple(wanted))
 
 
 @per_fit
 def _survey(fit: Fitted, wanted: tuple[tuple[Column, ...], ...]) -> dict[tuple[Column, ...], Grid]:
-    # Members change with the inputs in a way that only the table knows, so they need real rows.
-    made_up = [columns for columns in wanted if columns and not members(fit)]
     chosen = some(len(fit.data))
-    tables = {columns: _made_up(fit, columns) for columns in made_up}
-    if len(made_up) < len(wanted):
+    tables = {c: _made_up(fit, c) for c in wanted if c and not needs_real_rows(fit)}
+    if len(tables) < len(wanted):
         tables[()] = fit.X.iloc[chosen]
-    values = _values(fit, pd.concat(tables.values()))
-    grids, start = {}, 0
-    for columns, rows in tables.items():
-        own = values.iloc[start : start + len(rows)].set_axis(rows.index)
-        grids[columns] = Grid(columns, rows, None if columns else fit.data.observed[chosen], own)
-        start += len(rows)
+    keys = np.repeat(np.arange(len(tables)), [len(rows) for rows in tables.values()])
+    banded = np.array([len(columns) == 1 or needs_real_rows(fit) for columns in tables])
+    values = _values(fit, pd.concat(tables.values()), banded[keys])
+    grids = {
+        columns: Grid(columns, rows, None if columns else fit.data.observed[chosen], own)
+        for (columns, rows), (_, own) in zip(tables.items(), values.groupby(keys), strict=True)
+    }
     for columns in set(wanted) - set(grids):
         real = grids[()]
         order = np.argsort(position(columns[0], real.rows), kind="stable")
         observed = fit.data.observed[chosen][order]
-        grids[columns] = replace(
-            real,
-            columns=columns,
-            rows=real.rows.iloc[order],
-            observed=observed,
-            values=real.values.iloc[order],
-        )
+        grids[columns] = Grid(columns, real.rows.iloc[order], observed, real.values.iloc[order])
     return grids
 
 
 def _made_up(fit: Fitted, columns: tuple[Column, ...]) -> pd.DataFrame:
     X, points = fit.X, _POINTS if len(columns) == 1 else _PLANE
-    product = pd.MultiIndex.from_product([_steps(c, X[c.name], points) for c in columns])
+    margin = 0.0 if members(fit) else _MARGIN  # beyond the rows, the members are not known
+    product = pd.MultiIndex.from_product([_steps(c, X[c.name], points, margin) for c in columns])
     rows = typical_row(fit).iloc[np.zeros(len(product), int)].reset_index(drop=True)
     for axis, column in enumerate(columns):
         rows[column.name] = product.get_level_values(axis)
+    for name in set(members(fit)) - {columns[0].name}:
+        known, new = (columns[0].encode(table[columns[0].name])[:, 0] for table in (X, rows))
+        means = X[name].groupby(known).mean()
+        rows[name] = np.interp(new, means.index, means)
     return rows
 
 
-def _steps(column: Column, values: pd.Series, points: int) -> Any:
+def _steps(column: Column, values: pd.Series, points: int, share: float) -> Any:
     if not is_continuous(column):
         common = set(values.value_counts().index[:MOST_LEVELS])
         return [level for level in levels(column) if level in common]
     numbers = column.encode(values)[:, 0]
     low, high = numbers.min(), numbers.max()
-    margin = _MARGIN * ((high - low) or 1.0)
+    margin = share * ((high - low) or 1.0)
     start = max(low - margin, 0.0) if low >= 0 and column.kind == "number" else low - margin
     return column.decode(np.linspace(start, high + margin, points)[:, None])
 
 
-def _values(fit: Fitted, rows: pd.DataFrame) -> pd.DataFrame:
+def _values(fit: Fitted, rows: pd.DataFrame, banded: Array) -> pd.DataFrame:
     split = fit.decompose(rows, progress=False)
     values = pd.DataFrame({name: split[name].values for name in [*split.data_vars, "outside"]})
-    predictive = fit.predict(rows, progress=False)
     if fit.classes:
-        values[list(range(len(fit.classes)))] = predictive.proba()
-        return values
-    values[["lower", "median", "upper"]] = predictive.ppf([[0.05], [0.5], [0.95]]).T
-    ends = fit.predict(rows, noise=False, progress=False).interval(0.9)
-    values["mean_lower"], values["mean_upper"] = ends
+        values[list(range(len(fit.classes)))] = fit.predict(rows, progress=False).proba()
+    elif banded.any():
+        noisy, mean = (fit.predict(rows[banded], noise=n, progress=False) for n in (True, False))
+        centre = noisy.median() if noisy.logged else mean.mean()
+        bands = np.column_stack([centre, *noisy.interval(0.9), *mean.interval(0.9)])
+        names = ["centre", "lower", "upper", "mean_lower", "mean_upper"]
+        values = values.join(pd.DataFrame(bands, np.flatnonzero(banded), names))
     return values

@@ -1,6 +1,7 @@
 """The answer in plain words."""
 
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -13,7 +14,7 @@ from scipy import stats
 from uqzoo.arrays import spread_out
 from uqzoo.diagnostics import priors, survey
 from uqzoo.diagnostics.calibration import MOST_ROWS, Calibration, calibration
-from uqzoo.diagnostics.page import cell, percent, reason
+from uqzoo.diagnostics.page import as_given, cell, percent, reason
 from uqzoo.errors import listed
 from uqzoo.fit import Fit
 from uqzoo.fitted import Fitted
@@ -72,7 +73,7 @@ class Entry:
 
     @property
     def scale(self) -> str:
-        """Whether `parts` are an `"entropy"`, or a variance on the `"log"` or `"original"` scale."""
+        """`"entropy"`, or else the scale of the variances in `parts`: `"log"` or `"original"`."""
         if self.fit._default_measure == "entropy":
             return "entropy"
         return "log" if self.fit.data.schema.logged else "original"
@@ -111,14 +112,17 @@ def answer(table: pd.DataFrame, entries: list[Entry], failures: Mapping[str, str
     if not scored:
         headline = "No model could be scored"
     elif not others:
-        headline = f"{best.name} stands alone"
+        headline = f"Only one was scored: {best.name}"
     elif tied := [entry.name for entry in others if not beats(best, entry)]:
-        headline = f"A tie: {', '.join([best.name, *tied[:-1]])} and {tied[-1]}"
+        headline = f"A tie: {_joined([best.name, *tied])}"
     else:
         headline = f"{best.name} predicts best"
     if scored and others and not table["elpd_ok"][[e.name for e in scored]].all():
         headline += ", provisionally"
-    how = f"{best.name!r} was fitted by {method(best.fit)}, and scored by {best.held.method}."
+    how = (
+        f"{best.name!r} was fitted by {method(best.fit)}, and scored by {best.held.method}. ELPD "
+        "measures how well a model predicts rows that it has not seen."
+    )
 
     try:
         noise_headline, share, noise = _noise_headline(best), best.noise_share, [split(best)]
@@ -126,12 +130,18 @@ def answer(table: pd.DataFrame, entries: list[Entry], failures: Mapping[str, str
         noise_headline, share, noise = "Not known", None, [reason(error)]
     if share is not None:
         noise.append("Any signal that the model misses, or has no input for, counts as noise.")
-    noise += [line for entry in entries for line in _guarded(misfit, entry, scored)]
+    try:
+        noise += misfit(scored, scored)
+    except Exception as error:
+        noise.append(f"The models' noise could not be compared. {reason(error)}")
     if best.fit.sampling_problems or not best.held.reliable:
         noise.append(f"This split is in doubt, since {best.name!r} failed a check.")
 
     doubts = [(name, [f"failed, and is left out. {why}"]) for name, why in failures.items()]
-    doubts += [(f"{e.name}:", lines) for e in entries if (lines := doubts_about(e))]
+    for entry in entries:  # the remedies are in each model's own section
+        if lines := doubts_about(entry):
+            brief = dict.fromkeys(re.split(r"(?<=\.) (?=[A-Z])", line)[0] for line in lines)
+            doubts.append((f"{entry.name}:", list(brief)))
     return Answer(headline, [table.attrs["verdict"], how], noise_headline, share, noise, doubts)
 
 
@@ -165,41 +175,58 @@ def split(entry: Entry) -> str:
     return (
         f"For held-out rows, {entry.name!r} puts {percent(share)} of the predictive variance of "
         f"{target} down to noise (sd {cell(entry.noise)}), and {percent(1 - share)} to its own "
-        f"doubt (sd {cell(doubt**0.5)})." + " These are on the log scale." * (entry.scale == "log")
+        f"doubt (sd {cell(doubt**0.5)})."
     )
 
 
-def misfit(entry: Entry, scored: list[Entry]) -> Iterator[str]:
-    """Say so if a clearly better model finds clearly less noise, on the same scale."""
-    if entry not in scored or (entry.scale == "entropy" and not entry.fit.classes):
-        return
-    better = (e for e in scored if e.scale == entry.scale and isinstance(e.fit, Fit))
-    for other in better:
-        noises = [e.parts["aleatoric"].mean() for e in (entry, other)]
-        if beats(other, entry) and np.inf > noises[0] > _EXCESS_NOISE * noises[1]:
-            unit = "{} nats" if entry.fit.classes else "sd {}"
-            yield (
-                f"{entry.name!r} books misfit as noise: it finds {unit.format(cell(entry.noise))}, "
-                f"where the better {other.name!r} finds {cell(other.noise)}."
-            )
-            return
+def misfit(entries: list[Entry], scored: list[Entry]) -> list[str]:
+    """Name those of `entries` that find clearly more noise than a clearly better model does."""
+    found: dict[Entry, list[str]] = {}
+    for entry in entries:
+        if entry not in scored or (entry.scale == "entropy" and not entry.fit.classes):
+            continue
+        for other in (e for e in scored if e.scale == entry.scale and isinstance(e.fit, Fit)):
+            own, less = (e.parts["aleatoric"].mean() for e in (entry, other))
+            if beats(other, entry) and np.inf > own > _EXCESS_NOISE * less:
+                found.setdefault(other, []).append(f"{entry.name!r} ({_noise(entry)})")
+                break
+    return [
+        f"{_joined(names)} book{'s' * (len(names) == 1)} misfit as noise: the better "
+        f"{other.name!r} finds only {_noise(other)}."
+        for other, names in found.items()
+    ]
+
+
+def _noise(entry: Entry) -> str:
+    forms = {"entropy": "{} nats", "log": "sd {} on the log scale", "original": "sd {}"}
+    return forms[entry.scale].format(cell(entry.noise))
+
+
+def _joined(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def doubts_about(entry: Entry) -> list[str]:
-    """Each reason not to take a model's numbers at face value."""
+    """Each reason not to take a model's numbers at face value. Each opens with the fault."""
     fit, lines = entry.fit, [*entry.fit.sampling_problems, *getattr(entry.fit, "doubts", ())]
     if isinstance(fit, Fit) and fit.method in ("laplace", "advi") and not fit.sampling_problems:
         lines.append(
-            f"It was fitted by the {method(fit)}. Importance sampling supports that (Pareto k "
-            f"{fit.convergence.approximation_k:.2f}), but cannot see what it leaves out."
+            f"It rests on the {method(fit)}. Importance sampling supports that (Pareto k "
+            f"{fit.convergence.approximation_k:.2f}), but cannot see a mode that it leaves out."
         )
     if not entry.held.reliable:
-        lines.append(entry.held.note)
-    return [*lines, *_guarded(miscalibration, entry)]
+        mixed = (
+            "" if isinstance(fit, Fit) else "Its score rests on unreliable ones. Of its members: "
+        )
+        lines.append(mixed + entry.held.note)
+    try:
+        return [*lines, *miscalibration(entry)]
+    except Exception as error:  # a check that fails must not pass for one that found nothing
+        return [*lines, f"Its calibration could not be checked. {reason(error)}"]
 
 
 def miscalibration(entry: Entry) -> Iterator[str]:
-    """The clearest failure of the held-out intervals or probabilities, if chance cannot explain it."""
+    """The clearest fault each way in the held-out intervals or probabilities, if beyond chance."""
     checked, found = entry.checked, []
     if entry.fit.classes:
         for row in checked.reliability.rename(columns={"class": "label"}).itertuples():
@@ -222,9 +249,10 @@ def miscalibration(entry: Entry) -> Iterator[str]:
                     f"{where}: they hold {percent(held)} of held-out rows."
                 )
                 found.append((held, level, error, rows, words))
-    chances = [(_chance(*test), words) for *test, words in found]
-    if chances and min(chances)[0] < _FALSE_ALARMS / len(chances):
-        yield min(chances)[1]
+    chances = [(_chance(*test), test[0] > test[1], words) for *test, words in found]
+    faults = sorted(fault for fault in chances if fault[0] < _FALSE_ALARMS / len(chances))
+    for too_often in (False, True):
+        yield from [words for _, side, words in faults if side == too_often][:1]
 
 
 def _chance(observed: float, expected: float, error: float, rows: float) -> float:
@@ -240,7 +268,7 @@ def span(key: Any) -> str:
     """A bin of an input, in words."""
     if not isinstance(key, pd.Interval):
         return str(key)
-    return " to ".join(dict.fromkeys(cell(end, 4) for end in (key.left, key.right)))
+    return " to ".join(dict.fromkeys(as_given(end) for end in (key.left, key.right)))
 
 
 def earning(entry: Entry) -> Iterator[str]:
@@ -275,15 +303,7 @@ def earning(entry: Entry) -> Iterator[str]:
 def _noise_headline(best: Entry) -> str:
     if best.noise_share is not None:
         where = ", on the log scale" if best.scale == "log" else ""
-        return f"{percent(best.noise_share).capitalize()} of the variance{where}"
+        return f"{percent(best.noise_share).capitalize()} of the uncertainty{where}"
     if best.scale != "entropy":
         return "The variance is not finite"
     return f"{cell(best.noise, 2)} of {cell(best.parts.mean().sum(), 2)} nats"
-
-
-def _guarded(check: Callable[..., Iterator[str]], entry: Entry, *arguments: Any) -> list[str]:
-    """A check that fails must not pass for one that found nothing."""
-    try:
-        return list(check(entry, *arguments))
-    except Exception as error:
-        return [f"{entry.name!r} could not be checked for {check.__name__}. {reason(error)}"]
