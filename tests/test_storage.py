@@ -198,6 +198,16 @@ def test_a_truncated_file_is_refused(saved, tmp_path, kept):
         uqzoo.load(tmp_path / "cut.nc")
 
 
+def test_corruption_anywhere_is_refused(saved, tmp_path):
+    content = saved[1].read_bytes()
+    for place in np.linspace(0, len(content) - 1, 40).astype(int):
+        corrupt = bytearray(content)
+        corrupt[place] ^= 1
+        (tmp_path / "corrupt.nc").write_bytes(corrupt)
+        with pytest.raises(InputError, match=r"damaged|not a uqzoo fit"):
+            uqzoo.load(tmp_path / "corrupt.nc")
+
+
 def test_other_files_are_refused(saved, tmp_path):
     def nudge(tree):
         tree["posterior"]["w_basis"].values[0, 0, 0] += 1
@@ -211,7 +221,7 @@ def test_other_files_are_refused(saved, tmp_path):
         (tmp_path / "table.csv", "not a uqzoo fit"),
         (tmp_path / "trace.nc", "not a uqzoo fit"),
         (newer, "newer format 99"),
-        (edited(saved[1], tmp_path / "changed.nc", nudge), "checksum"),
+        (edited(saved[1], tmp_path / "changed.nc", nudge), "rewritten"),
     ]:
         with pytest.raises(InputError, match=message):
             uqzoo.load(path)

@@ -102,8 +102,8 @@ def _rebuild_fit(saved: Record, groups: Groups, given: Model | None) -> Fit:
     fit = _rebuild_posterior(saved, groups, model, data, saved["versions"])
     if saved["probe"] is not None and not _reproduces(fit, saved["probe"]):
         raise InputError(
-            "The model has the saved options, but does not give the saved predictions, so its code "
-            "has changed. Pass the model exactly as it was fitted, or fit again."
+            "The model has the saved options, but does not give the saved predictions, so its "
+            "code or an object in it differs. Pass it exactly as it was fitted, or fit again."
         )
     return replace(fit, simpler=simpler, annotations=saved["annotations"])
 

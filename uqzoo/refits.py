@@ -135,7 +135,7 @@ def leaving(fit: "Fit") -> Leaving:
             f"{counted(len(done), 'refit')}."
         )
     if most > 1:
-        what += f" Each refit left out up to {most} rows, which is a little harsher than LOO."
+        what += f" Each refit left out up to {most} rows, which is harsher than LOO."
     return Leaving(scores, done, method, problems, (what, *notes), unsound)
 
 

@@ -26,6 +26,8 @@ FORMAT = 1
 #: By format, what turns its manifest and its groups into the next format's, in place.
 _MIGRATIONS: dict[int, Callable[[dict[str, Any], records.Groups], None]] = {}
 _HDF5 = b"\x89HDF\r\n\x1a\n"
+#: HDF5 ignores what follows its own content. There, this precedes the SHA-256 of that content.
+_SEAL = b"uqzoo sha256"
 
 
 def save(fit: Fitted, path: str | os.PathLike[str]) -> None:
@@ -38,11 +40,11 @@ def save(fit: Fitted, path: str | os.PathLike[str]) -> None:
         groups["/uqzoo"] = xr.Dataset(
             {name: (f"{name}_byte", np.frombuffer(raw, "u1")) for name, raw in contents.items()}
         )
-        groups["/"] = xr.Dataset(attrs={"uqzoo_format": FORMAT, "uqzoo_sha256": _digest(groups)})
+        groups["/"] = xr.Dataset(attrs={"uqzoo_format": FORMAT})
         packing = {"/uqzoo": {name: {"zlib": True, "complevel": 1} for name in contents}}
         # HDF5 does not recover well from a full disk, so it writes to memory.
         image = xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf", encoding=packing)
-        temporary.write_bytes(image)
+        temporary.write_bytes(b"".join([image, _SEAL, hashlib.sha256(image).digest()]))
 
 
 def load(
@@ -63,9 +65,9 @@ def load(
         If the file is missing, damaged, not uqzoo's, or of a newer format.
     """
     path = Path(path)
-    groups = _read(path)
-    attrs = groups["/"].attrs
-    version = attrs.get("uqzoo_format")
+    sealed = _is_sealed(path)
+    groups = _read(path, sealed)
+    version = groups["/"].attrs.get("uqzoo_format")
     if not isinstance(version, int | np.integer):
         raise InputError(
             f"{path} is a netCDF or HDF5 file, but not a uqzoo fit. Give a file from fit.save(), "
@@ -76,8 +78,8 @@ def load(
             f"{path} has the newer format {version}, and this uqzoo reads up to {FORMAT}. "
             "Upgrade uqzoo."
         )
-    if attrs.get("uqzoo_sha256") != _digest(groups):
-        raise _damaged(path, "its checksum does not match")
+    if not sealed:
+        raise _damaged(path, "it is cut short, or another program has rewritten it")
     try:
         text, arrays = (groups["/uqzoo"][name].values.tobytes() for name in ("manifest", "arrays"))
         manifest = decode(json.loads(text), Pool(arrays))
@@ -90,22 +92,28 @@ def load(
         raise _damaged(path, f"its manifest cannot be read, at {error!r}") from error
 
 
-def _read(path: Path) -> records.Groups:
+def _is_sealed(path: Path) -> bool:
+    """Whether the file ends in its checksum. HDF5 can hang on a corrupt file, so this is first."""
     try:
         with path.open("rb") as file:
-            start = file.read(len(_HDF5))
+            if not _HDF5.startswith(file.read(len(_HDF5))):
+                raise InputError(f"{path} is not a uqzoo fit. Give a .nc file from fit.save().")
+            file.seek(max(path.stat().st_size - len(_SEAL) - 32, 0))
+            size, sealed, checksum = file.tell(), file.read(len(_SEAL)) == _SEAL, file.read()
+            file.seek(0)
+            if sealed and hashlib.sha256(file.read(size)).digest() != checksum:
+                raise _damaged(path, "its checksum does not match")
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the name.") from None
-    if not _HDF5.startswith(start):
-        raise InputError(
-            f"{path} is not a uqzoo fit. Give a .nc file from fit.save() or uqzoo run."
-        )
+    return sealed
+
+
+def _read(path: Path, sealed: bool) -> records.Groups:
     options: dict[str, Any] = {"engine": "h5netcdf", "phony_dims": "access", "decode_times": False}
     try:
         groups = xr.open_groups(path, decode_timedelta=False, **options)
         try:
-            ours = "uqzoo_format" in groups["/"].attrs
-            return {name: group.load() if ours else group for name, group in groups.items()}
+            return {name: group.load() if sealed else group for name, group in groups.items()}
         finally:
             for group in groups.values():
                 group.close()
@@ -115,17 +123,6 @@ def _read(path: Path) -> records.Groups:
 
 def _damaged(path: Path, how: str) -> InputError:
     return InputError(f"{path} is damaged: {how}. Copy it again, or fit and save again.")
-
-
-def _digest(groups: records.Groups) -> str:
-    """A checksum of all the numbers that predictions and scores rest on."""
-    digest = hashlib.sha256()
-    for path in sorted(groups):
-        if path.rsplit("/", 1)[-1] in ("uqzoo", "posterior", "constant_data", "log_likelihood"):
-            for name in sorted(map(str, groups[path].data_vars)):
-                values = groups[path][name].values
-                digest.update(values.astype(values.dtype.newbyteorder("<")).tobytes())
-    return digest.hexdigest()
 
 
 def _as_text(value: Any) -> str:

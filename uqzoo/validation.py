@@ -37,7 +37,7 @@ class HeldOut:
         The predictions and the rows.
     elpd
         Each row's log density, in the user's units. It uses every draw and `predictive` at most
-        1,000, so the two differ by Monte Carlo error.
+        1,000, so the two differ by Monte Carlo error. Far in the tail, prefer `elpd`.
     method
         Such as `"LOO"`, `"LOO with 3 refits"`, `"10-fold"`, `"grouped 5-fold"` or `"test rows"`.
     reliable, note
