@@ -8,7 +8,7 @@ from uqzoo.models import MLE
 rng = np.random.default_rng(0)
 x = rng.uniform(0, 2, 160)
 y = -0.3 + 0.5 * x + rng.normal(0, 0.2, 160)
-intercepts, slopes = np.linspace(-0.8, 0.2, 120), np.linspace(0, 1, 120)
+intercepts, slopes = np.linspace(-1, 0.3, 120), np.linspace(0, 1.1, 120)
 
 figure = Figure((11, 3.8), layout="constrained")
 panels = figure.subplots(1, 3, sharey=True)

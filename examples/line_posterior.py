@@ -21,7 +21,7 @@ for n, (weights, lines) in zip((3, 4, 8, 20, 100), panels.T, strict=True):
     w = fit.idata["posterior"]["w"].values.reshape(-1, 2)
     weights.plot(*w.T, ".", color="#0072B2", ms=2, alpha=0.2)
     weights.plot(-0.3, 0.5, "k+", ms=12, label="truth")
-    weights.set(title=f"{n} points", xlabel="intercept")
+    weights.set(title=f"{n} points", xlabel="intercept", xticks=[-1, -0.5, 0])
     lines.plot(grid, fit.function_draws(grid, 20, seed=0).T, color="#0072B2", alpha=0.3)
     lines.plot(x[:n], y[:n], "k.")
     lines.set(xlabel="x")

@@ -78,7 +78,7 @@ def conformal(
         left_out, folds = _refits(fit, X, folds, executor, logged)
         method = "CV+"
         slack = min(2 * (1 - 1 / folds) / (rows / folds + 1), (1 - folds / rows) / (folds + 1))
-        held = "The refits reuse the scaling, default priors and any blend weights of all the rows"
+        held = "The refits reuse the scaling and any blend weights of all the rows"
 
     lower, upper, k = np.empty(size), np.empty(size), min(rank, rows) - 1
     for index in chunks(size, _CHUNK // rows) if size else ():
