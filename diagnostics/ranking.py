@@ -50,7 +50,7 @@ def plot_occam(degrees: pd.DataFrame | Mapping[str, Any]) -> Figure:
     degrees
         From `uqzoo.compare_degrees`.
     """
-    table = pd.DataFrame(degrees)
+    table = pd.DataFrame(degrees if isinstance(degrees, pd.DataFrame | Mapping) else {})
     table = table.set_index("degree") if "degree" in table else table
     curves = {
         "log_likelihood": ("maximum likelihood", GREY, "^"),
