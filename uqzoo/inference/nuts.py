@@ -62,7 +62,7 @@ class Sampler:
 
         def guarded(point: Array) -> tuple[float, Array]:
             if stop.is_set():
-                raise SamplingError("Sampling was stopped.")
+                return -np.inf, np.zeros_like(point)  # an exception here makes nutpie panic
             with np.errstate(all="ignore"):  # a leap may overflow; NUTS counts it as a divergence
                 return density(point)
 
