@@ -164,6 +164,25 @@ def test_files_of_an_earlier_run_are_named(table, call):
         assert "different data" in error
 
 
+def test_fits_from_python_are_scored_on_a_test_table(table, call):
+    fit = Linear().fit(table[["x", "site"]], table["y"], method="exact", draws=100, seed=0)
+    fit.save("mine.nc")
+    test = cubic(20, 1)
+    test.to_parquet("test.parquet")
+    expected = fit.predict(test).logpdf(test["y"]).sum()
+    assert scores(call("compare mine.nc --test test.parquet")) == {"mine": pytest.approx(expected)}
+    assert "training rows" in call("compare mine.nc --test sites.csv", 2)["error"]
+
+
+def test_accuracy_is_that_of_the_held_out_rows(table, call):
+    for name, frame in {"data": table, "test": cubic(40, 1)}.items():
+        frame[["x"]].assign(high=frame["y"] > 10).to_csv(f"{name}.csv", index=False)
+    result = call("run data.csv --target high --models mle --test test.csv --refits 0 --out out")
+    test = pd.read_csv("test.csv")
+    right = uqzoo.load("out/mle.nc").predict(test).mode() == test["high"]
+    assert result["accuracy"] == {"mle": right.mean()}
+
+
 def test_a_default_model_that_cannot_take_an_option_is_skipped(table, call):
     result = call(RUN)
     assert set(scores(result)) == {"linear", "polynomial"}

@@ -32,7 +32,7 @@ def compare(
     repair: dict[str, Any] = {"repair": True, "budget": refits} if refits else {}
     with connect(scheduler, output) as cluster:
         table = uqzoo.compare(found.fits, **found.scoring.arguments, **repair, executor=cluster)
-    show_comparison(table, found.fits, output)
+    show_comparison(table, found.fits, found.scoring, output)
     if out is not None:
         write_table(out, as_rows(table))
         output.results["files"] = {"comparison": out}

@@ -27,7 +27,7 @@ def demo(
     if any(path.is_file() for path in (out, *out.parents)):
         raise InputError(f"{out} is a file, or lies in one. Give --out the name of a folder.")
     out.mkdir(parents=True, exist_ok=True)
-    jobs, codes = [ensemble_job(out, seed), wine_job(out, seed)], []
+    jobs, codes = [ensemble_job(out, seed), diabetes_job(out, seed)], []
     results: dict[str, Any] = {}
     for number, job in enumerate(jobs, start=1):
         output.say(f"Part {number} of {len(jobs)}: {job.title}", "bold underline")
@@ -83,24 +83,26 @@ def ensemble_job(folder: Path, seed: int) -> "Job":
     )
 
 
-def wine_job(folder: Path, seed: int) -> "Job":
-    """Write the wine data that scikit-learn ships, and describe their run."""
-    from sklearn.datasets import load_wine
+def diabetes_job(folder: Path, seed: int) -> "Job":
+    """Write the diabetes data that scikit-learn ships, and describe their run."""
+    from sklearn.datasets import load_diabetes
 
     from uqzoo.cli.pipeline import Job
     from uqzoo.tables import write_table
 
-    wine = load_wine(as_frame=True).frame
-    cultivar = wine["target"].map(dict(enumerate("ABC")))
-    write_table(folder / "wine.csv", wine[["alcohol", "flavanoids"]].assign(cultivar=cultivar))
+    patients = load_diabetes(as_frame=True, scaled=False).frame
+    write_table(folder / "diabetes.csv", patients.rename(columns={"target": "progression"}))
     return Job(
-        data=folder / "wine.csv",
-        out=folder / "wine",
-        roles=Roles("cultivar"),
-        modelling=Modelling(["linear,gp"]),
+        data=folder / "diabetes.csv",
+        out=folder / "diabetes",
+        roles=Roles("progression"),
+        modelling=Modelling(["linear,polynomial,mle"]),
         sampling=Sampling(seed),
-        title="Three cultivars of wine, from two measurements",
-        notes=["The wines are those of Forina et al., from the UCI repository, by scikit-learn."],
+        title="A year's progression of diabetes, from ten measurements",
+        notes=[
+            "The 442 patients are those of Efron, Hastie, Johnstone and Tibshirani (2004), as "
+            "scikit-learn ships them."
+        ],
     )
 
 

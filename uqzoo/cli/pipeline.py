@@ -16,7 +16,7 @@ from uqzoo.cli.cluster import Cluster, is_lost
 from uqzoo.cli.exits import Exit, explain, stop_if_interrupted
 from uqzoo.cli.flags import Modelling, Reading, Roles, Sampling, Validation
 from uqzoo.cli.output import Output
-from uqzoo.cli.reading import Training, read_test, read_training
+from uqzoo.cli.reading import Training, check_test, read_test, read_training
 from uqzoo.cli.scoring import Scoring, as_rows, show_comparison
 from uqzoo.data import Data, check_data
 from uqzoo.errors import InputError, SamplingError, TrustWarning, listed
@@ -85,7 +85,8 @@ def carry_out(job: Job, cluster: Cluster | None, output: Output) -> Exit:
     run.warn_of_leftovers(earlier)
     if not run.fits:
         raise SamplingError(f"Every model failed: {listed(run.failures)}. The reasons are above.")
-    output.say(f"\nOpen {job.out / 'report.html'}", "bold")
+    output.say()
+    output.say(f"Open {job.out / 'report.html'}", "bold")
     return Exit.MODEL_FAILED if run.failures else Exit.DONE
 
 
@@ -101,11 +102,14 @@ def _scoring(job: Job, training: Training, data: Data, output: Output) -> Scorin
         # The numbers in --skip-rows are those of the training file.
         reading = replace(job.reading, skip_rows=None)
         test = X, y = read_test(path, training.rules, training.y, reading, output)
-        if path.samefile(job.data) or (X.equals(training.X) and y.equals(training.y)):
+        if path.samefile(job.data):
             raise InputError(f"{path.name} holds the training rows. Give --test other rows.")
-        data.schema.encode(X)
-        if job.modelling.log and (y <= 0).any():
-            raise InputError(f"--log needs a positive target, and {path.name} has others.")
+        check_test(path, X, y, data)
+        if job.modelling.log and (count := (y <= 0).sum()):
+            raise InputError(
+                f"--log needs a positive target, but {path.name} has {count} values of zero or "
+                "less. Leave --log out."
+            )
     return Scoring(groups, folds, test)
 
 
@@ -211,7 +215,7 @@ class _Run:
         table = uqzoo.compare(self.fits, **scoring.arguments)
         write_table(self.folder / "comparison.csv", as_rows(table))
         self.files["comparison"] = self.folder / "comparison.csv"
-        show_comparison(table, self.fits, self.output)
+        show_comparison(table, self.fits, scoring, self.output)
         if len(self.fits) > 1:
             self._blend(scoring)
         uqzoo.report(

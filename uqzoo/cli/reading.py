@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from uqzoo.cli.flags import Reading, Roles
 from uqzoo.cli.output import Output
+from uqzoo.data import Data
 from uqzoo.errors import InputError, listed
 from uqzoo.fitted import Fitted
 from uqzoo.tables import (
@@ -199,7 +201,7 @@ def joined(blocks: Iterable[Columns]) -> Columns:
     return replace(
         parts[0],
         frame=pd.concat([part.frame for part in parts], ignore_index=True),
-        rows=pd.concat([pd.Series(part.rows) for part in parts]).to_numpy(),
+        rows=np.concatenate([part.rows for part in parts]),
         kept=pd.concat([part.kept for part in parts], ignore_index=True),
     )
 
@@ -223,3 +225,11 @@ def read_test(
             "Add rows of it to them, or leave it out."
         )
     return frame, _as_labels(y) if trained_on.dtype.kind == "i" else y
+
+
+def check_test(path: Path, X: pd.DataFrame, y: pd.Series, data: Data) -> None:
+    """Refuse test rows that cannot be predicted, or that are just the training rows again."""
+    classes, x = data.schema.classes, data.schema.encode(X).x
+    observed = pd.Index(classes, dtype=object).get_indexer(y.astype(object)) if classes else y
+    if np.array_equal(x, data.x) and np.array_equal(observed, data.observed):
+        raise InputError(f"{path.name} holds the training rows. Give --test other rows.")

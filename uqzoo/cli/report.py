@@ -23,7 +23,8 @@ def report(
 
     check_out(out, test, *fits)
     found = gather(fits, test, reading, output)
-    show_comparison(uqzoo.compare(found.fits, **found.scoring.arguments), found.fits, output)
+    table = uqzoo.compare(found.fits, **found.scoring.arguments)
+    show_comparison(table, found.fits, found.scoring, output)
     failures = found.run.get("failures", {})
     uqzoo.report(
         found.fits,
@@ -35,4 +36,5 @@ def report(
         progress=output.progress,
     )
     output.results["files"] = {"report": out}
-    output.say(f"\nOpen {out}", "bold")
+    output.say()
+    output.say(f"Open {out}", "bold")

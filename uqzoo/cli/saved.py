@@ -13,7 +13,7 @@ from typing import Any
 import uqzoo
 from uqzoo.cli.flags import Reading, Sampling
 from uqzoo.cli.output import Output
-from uqzoo.cli.reading import read_test, rules_of
+from uqzoo.cli.reading import check_test, read_test, rules_of
 from uqzoo.cli.scoring import Scoring
 from uqzoo.errors import InputError, listed
 from uqzoo.fit import Fit
@@ -85,6 +85,8 @@ def gather(paths: Sequence[Path], test: Path | None, reading: Reading, output: O
     if test is not None:
         rules = {name: rule for fit in fits.values() for name, rule in rules_of(fit).items()}
         rows = read_test(test, rules, next(iter(fits.values())).y, reading, output)
+        for fit in fits.values():
+            check_test(test, *rows, fit.data)
         return Gathered(fits, Scoring(test=rows), {})
     _refuse_differences(
         {path: json.dumps(run["scoring"], sort_keys=True) for path, run in runs.items()},

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from uqzoo.cli.output import Output, plain
 from uqzoo.fitted import Fitted
+from uqzoo.validation import held_out
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +57,26 @@ def as_rows(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(table).rename_axis("model").reset_index()
 
 
+def _show_accuracy(
+    table: pd.DataFrame, fits: Mapping[str, Fitted], scoring: Scoring, output: Output
+) -> None:
+    accuracy, shown = {}, []
+    for name in table.index[np.isfinite(table["elpd"])]:
+        held = held_out(fits[name], **scoring.arguments)
+        accuracy[name] = float(np.mean(held.predictive.mode() == held.y.to_numpy()))
+        shown.append(f"{name} {accuracy[name]:.1%}" + ("" if held.reliable else " (unreliable)"))
+    output.results["accuracy"] = accuracy
+    if shown:
+        output.say(f"Held-out accuracy: {', '.join(shown)}.")
+
+
 def _approximations(fit: Fitted) -> list[str]:
     return [note for member, _ in fit._members for note in member._plan.notes]
 
 
-def show_comparison(table: pd.DataFrame, fits: Mapping[str, Fitted], output: Output) -> None:
+def show_comparison(
+    table: pd.DataFrame, fits: Mapping[str, Fitted], scoring: Scoring, output: Output
+) -> None:
     """Print the table, the verdict and every reason for doubt."""
     lines = []
     for name, row in table.iterrows():
@@ -71,6 +88,8 @@ def show_comparison(table: pd.DataFrame, fits: Mapping[str, Fitted], output: Out
         ["model", "elpd", "se", "elpd_diff", "dse", "weight", "scored by", "doubts"], lines
     )
     output.say(table.attrs["verdict"], "bold")
+    if fits[table.index[0]].classes:
+        _show_accuracy(table, fits, scoring, output)
     for note in table.attrs["notes"]:
         output.note(note)
     for name, row in table.iterrows():
