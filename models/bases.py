@@ -127,6 +127,20 @@ def spread_points(points: Array, size: int) -> Array:
     return np.unique(centres, axis=0)
 
 
+def coarse_to_fine(points: Array) -> Array:
+    """The points from the middle one on, each as far as can be from those before it.
+
+    In this order, a Cholesky factor's columns keep their meaning as a lengthscale changes.
+    """
+    distances = cdist(points, points)
+    order = [int(distances.sum(axis=1).argmin())]
+    nearest = distances[order[0]]
+    while len(order) < len(points):
+        order.append(int(nearest.argmax()))
+        nearest = np.minimum(nearest, distances[order[-1]])
+    return points[order]
+
+
 def _radial(data: Data, size: int, width: float | None) -> dict[str, Array]:
     _check_size(data, size + 1, "Use fewer centres")
     if data.z.shape[1] == 1:

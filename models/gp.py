@@ -6,12 +6,13 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from uqzoo.arrays import Array, Draws
+from uqzoo.arrays import Array, Draws, spread_out
 from uqzoo.data import Data, Rows
 from uqzoo.errors import InputError, check_choice
 from uqzoo.model import Model, Plan, Task
-from uqzoo.models.bases import spread_points
+from uqzoo.models.bases import coarse_to_fine, spread_points
 from uqzoo.models.gp_kernels import NamedKernel, OwnKernel
 from uqzoo.models.gp_posterior import joint_draws, posterior
 from uqzoo.models.noise import noise_prior
@@ -119,7 +120,7 @@ class GP(Model):
 
     def _priors(self, data: Data) -> dict[str, Any]:
         schema = data.schema
-        centre, spread = (0.0, 2.0) if data.n_classes else (schema.y_centre, schema.y_scale)
+        centre, spread = (0.0, 3.0) if data.n_classes else (schema.y_centre, schema.y_scale)
         priors = self._kernel.priors(
             data, np.hypot(centre, spread) if self.mean == "zero" else spread
         )
@@ -153,7 +154,7 @@ class GP(Model):
                 "Use a named kernel here."
             )
         size = self.n_inducing or (48 if data.n_classes else 300)
-        return {"inducing": spread_points(data.z, size) * data.schema.scale}
+        return {"inducing": coarse_to_fine(spread_points(data.z, size)) * data.schema.scale}
 
     def plan(self, data: Data) -> Plan:
         inducing, notes = data.state.get("inducing", ()), []
@@ -166,10 +167,10 @@ class GP(Model):
         if data.n_classes:
             return Plan(
                 starts=starts[:1],
-                geometry="separate",
-                climb=3,
-                draws=600,
-                tune=300,
+                geometry="blocks",
+                blocks=[("f_raw", "" if _separable(data) else "amplitude")],
+                draws=1000 if len(data) <= 2000 else 400,
+                tune=150,
                 max_depth=7,
                 target_accept=0.85,
                 nuisance=("f_raw",),
@@ -179,6 +180,9 @@ class GP(Model):
         starts = [
             s | {"noise_sd": scale * r} for s, r in zip(starts, (0.5, 0.2, 0.1), strict=False)
         ]
+        if self.mean == "linear":
+            slope = np.linalg.lstsq(data.z, data.y - data.schema.y_centre, rcond=1e-3)[0]
+            starts = [start | {"slope": slope / data.schema.scale} for start in starts]
         draws, tune, kept = (1000, 150, 400) if len(data) <= 150 else (500, 100, 400)
         if len(data) > 500:
             draws, tune, kept = 300, 60, 150
@@ -201,3 +205,14 @@ class GP(Model):
             return None
         medians = {name: np.median(values, axis=0)[None] for name, values in draws.items()}
         return posterior(self._kernel, data, medians).jackknife(rows)
+
+
+def _separable(data: Data) -> bool:
+    """Whether nearly every row has its nearest neighbour's class.
+
+    The data then bound the logits only from below, and these scale with the amplitude, so it is
+    better not to whiten them given it.
+    """
+    some = data.take(spread_out(len(data), 1000))
+    distances = cdist(some.z, some.z) + np.diag(np.full(len(some), np.inf))
+    return bool(np.mean(some.y[distances.argmin(axis=1)] == some.y) > 0.95)

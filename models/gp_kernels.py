@@ -55,9 +55,12 @@ class NamedKernel:
     def priors(self, data: Data, amplitude: float) -> dict[str, Prior]:
         """Log-normal defaults. Distances grow as the root of the inputs, so lengthscales do too."""
         scale, priors = data.schema.scale, {}
+        # Labels say little about hyperparameters, and wide priors then make a funnel.
+        firmness = 0.6 if data.n_classes else 1.0
+        width = 1.25 * firmness
         for i, (term, prefix) in enumerate(zip(self.terms, self.prefixes, strict=True)):
             shorter = 5.0 ** self.terms[:i].count(term)  # tells two terms of one kind apart
-            priors[f"{prefix}amplitude"] = Prior("LogNormal", mu=np.log(amplitude), sigma=1)
+            priors[f"{prefix}amplitude"] = Prior("LogNormal", mu=np.log(amplitude), sigma=firmness)
             if term == "periodic":
                 priors[f"{prefix}lengthscale"] = Prior("LogNormal", mu=0, sigma=0.75)
                 priors[f"{prefix}period"] = Prior(
@@ -65,7 +68,7 @@ class NamedKernel:
                 )
             elif term != "linear":
                 typical = 1.5 * np.sqrt(len(scale)) * scale / shorter
-                priors[f"{prefix}lengthscale"] = Prior("LogNormal", mu=np.log(typical), sigma=1.25)
+                priors[f"{prefix}lengthscale"] = Prior("LogNormal", mu=np.log(typical), sigma=width)
         return priors
 
     def starts(self, data: Data) -> list[dict[str, Array]]:

@@ -37,7 +37,7 @@ class Plan:
         given its amplitude. `"separate"` climbs from each start for `climb` steps, and gives each
         chain its own result: for posteriors with many modes.
     blocks
-        Pairs of names: standard normal coefficients, and the scalar that multiplies them.
+        Pairs of names: standard normal coefficients, and the scalar that multiplies them, if any.
     nuisance
         Variables that mean nothing one by one. Summaries leave them out, and convergence is judged
         on predictions in their place.

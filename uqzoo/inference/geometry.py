@@ -74,6 +74,18 @@ def climb(density: LogDensity, start: Array, steps: int) -> tuple[float, Array]:
     return float(best[0]), np.asarray(best[1])
 
 
+def find_mode(density: LogDensity, start: Array, steps: int) -> tuple[float, Array]:
+    """`climb`, in units of the curvature at `start`, so as not to leap off a narrow peak."""
+    units = 1 / np.sqrt(np.maximum(np.abs(np.diag(curvature(density, start, 1e-4, False))), 1.0))
+
+    def scaled(v: Array) -> tuple[float, Array]:
+        value, gradient = density(start + units * v)
+        return value, units * gradient
+
+    value, v = climb(scaled, np.zeros(len(start)), steps)
+    return value, start + units * v
+
+
 def curvature(density: LogDensity, point: Array, step: float, central: bool = True) -> Array:
     """The negative Hessian, from differences of gradients."""
     base = density(point)[1]

@@ -63,9 +63,8 @@ def locate(
         starts = [starts[chain % len(starts)] for chain in range(chains)]
         starts = [start + 0.01 * rng.standard_normal(len(start)) for start in starts]
     with progress.stage("finding the mode"):
-        optima = thread_map(
-            lambda x: geometry.climb(density, x, plan.climb), starts, settings.cores
-        )
+        ascend = geometry.climb if plan.geometry == "separate" else geometry.find_mode
+        optima = thread_map(lambda x: ascend(density, x, plan.climb), starts, settings.cores)
         if plan.geometry == "separate":
             geometry.require_finite(min(value for value, _ in optima))
             return Plain(density), [point for _, point in optima]

@@ -1,0 +1,253 @@
+"""Speed and memory, as ratios to peers in the same run.
+
+Efficiency is the least bulk ESS per CPU second. Compiling is left out on both sides: uqzoo is timed
+on a second fit, from the table to the finished `Fit`, and the plain program, under the
+defaults of `pm.sample` (nutpie), on its sampling alone.
+"""
+
+import subprocess
+import sys
+import tempfile
+from typing import Any
+from unittest import mock
+
+import arviz as az
+import numpy as np
+import nutpie
+import pymc as pm
+import pytensor.tensor as pt
+from common import clock, parser, scores, show, uci_split
+from ensemble import MEMBERS, simulate
+from scipy.linalg import lapack
+from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+
+from uqzoo import Prior
+from uqzoo.inference.density import Density
+from uqzoo.models import BNE, GP, Linear, bne_likelihood, warp
+from uqzoo.parallel import serial_blas
+from uqzoo.predictive.families import Normal
+from uqzoo.predictive.mixture import mix
+
+
+def ours(model: Any, X: Any, y: Any, names: list[str]) -> float:
+    """uqzoo's efficiency."""
+    Density(model.build(X[:50], y[:50])).compile()
+    with clock() as time:
+        fit = model.fit(X, y, seed=0)
+    return _efficiency("uqzoo", fit.trace, names, time["cpu_seconds"], seconds=time["seconds"])
+
+
+def theirs(program: pm.Model, names: list[str], **options: Any) -> float:
+    """The efficiency of `pm.sample`'s defaults on one chain."""
+
+    compiled = nutpie.compile_pymc_model(program, var_names=names)
+    with serial_blas(), clock() as time:
+        trace = nutpie.sample(compiled, chains=1, seed=0, progress_bar=False, **options)
+    return _efficiency(
+        "plain",
+        trace,
+        names,
+        time["cpu_seconds"],
+        divergent=float(trace["sample_stats"]["diverging"].mean()),
+    )
+
+
+def _efficiency(label: str, trace: Any, names: list[str], cpu: float, **more: Any) -> float:
+    ess = az.ess(trace, var_names=names)
+    least = min(float(ess[name].min()) for name in names)
+    show(f"  {label}", ess=least, cpu_seconds=cpu, **more)
+    return least / cpu
+
+
+def gp(options: Any) -> None:
+    """The GP on yacht, against `pm.gp.Marginal` with the same priors."""
+    X, y = uci_split(options.data, "yacht", 0)[:2]
+    model, names = GP(), ["amplitude", "lengthscale", "noise_sd", "intercept"]
+    with pm.Model() as plain:
+        given = {
+            name: getattr(pm, prior.family)(name, **{k: np.array(v) for k, v in prior.parameters})
+            for name, prior in model._priors(model._checked(X, y)).items()
+        }
+        covariance = given["amplitude"] ** 2 * pm.gp.cov.Matern52(
+            X.shape[1], ls=given["lengthscale"]
+        )
+        process = pm.gp.Marginal(
+            mean_func=pm.gp.mean.Constant(given["intercept"]), cov_func=covariance
+        )
+        process.marginal_likelihood("y", X.to_numpy(), y.to_numpy(), sigma=given["noise_sd"])
+    ratio = ours(model, X, y, names) / theirs(plain, names)
+    density, matrix = Density(model.build(X, y)), np.asfortranarray(np.eye(len(y)) + 0.5)
+    point = density.point({})
+    with serial_blas():
+        density(point)
+        with clock() as gradients:
+            [density(point) for _ in range(200)]
+        with clock() as factorising:
+            [
+                lapack.dpotri(lapack.dpotrf(matrix, lower=1, clean=0)[0], lower=1, overwrite_c=1)
+                for _ in range(200)
+            ]
+        with clock() as estimate:
+            sklearn_gp(X.shape[1]).fit((X - X.mean()) / X.std(), y)
+    share = factorising["cpu_seconds"] / gradients["cpu_seconds"]
+    show("gp", ratio=ratio, lapack_share=share, sklearn_cpu_seconds=estimate["cpu_seconds"])
+
+
+def sklearn_gp(inputs: int) -> GaussianProcessRegressor:
+    """scikit-learn's point estimate of the same kernel."""
+    kernel = kernels.ConstantKernel() * kernels.Matern(
+        np.ones(inputs), nu=2.5
+    ) + kernels.WhiteKernel(0.1, (1e-8, 1))
+    return GaussianProcessRegressor(kernel, normalize_y=True)
+
+
+def table(rows: int, columns: int) -> tuple[Any, Any]:
+    """A linear problem."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, columns))
+    return X, X @ rng.normal(size=columns) + rng.normal(size=rows)
+
+
+def linear(options: Any) -> None:
+    """Linear on 100,000 x 20, against the same model written row by row."""
+    X, y = table(100_000, 20)
+    prior = {"noise_variance": Prior("InverseGamma", alpha=1, beta=1)}
+    with pm.Model() as plain:
+        sd = pt.sqrt(pm.InverseGamma("noise_variance", alpha=1, beta=1))
+        w = pm.Normal("w", 0, 10 * sd, shape=21)
+        pm.Normal("y", w[0] + X @ w[1:], sd, observed=y)
+    names = ["w", "noise_variance"]
+    show(
+        "linear",
+        ratio=ours(Linear(prior_cov_scale=100, priors=prior), X, y, names) / theirs(plain, names),
+    )
+
+
+def bne(options: Any) -> None:
+    """The BNE, all three fits, against the full model alone, non-centred in plain operations."""
+    X, y, _ = simulate(500, 0)
+
+    def observe(y: Any, median: Any, log_scale: Any, g: Any) -> None:
+        z, slopes = (y - median) * pt.exp(-log_scale), pt.exp(g)
+        steps = pt.sigmoid((z - warp.KNOTS[:, None]) / warp.WIDTH)
+        slope = slopes[0] + ((slopes[1:] - slopes[:-1]) * steps).sum(axis=0)
+        pm.Potential("y", pt.log(slope) - bne_likelihood.plain_warp(z, g) ** 2 / 2 - log_scale)
+
+    with mock.patch.object(bne_likelihood, "observe_warped", observe):
+        plain = BNE(MEMBERS).build(X, y)
+    names = [rv.name for rv in plain.free_RVs]
+    show("bne", ratio=ours(BNE(MEMBERS), X, y, names) / theirs(plain, names))
+
+
+_FIRST_DRAW = """
+import sys, time, numpy as np
+start = time.process_time()
+import pymc as pm, nutpie
+from uqzoo.models import GP
+imported = time.process_time()
+rng = np.random.default_rng()
+X = rng.normal(size=(int(sys.argv[2]), 2))
+y = np.sin(X[:, 0]) + rng.normal(size=len(X)) / 5
+if sys.argv[1] == "uqzoo":
+    GP().fit(X, y, draws=4, tune=1, chains=1)
+else:
+    with pm.Model():
+        kernel = pm.LogNormal("a") ** 2 * pm.gp.cov.Matern52(2, ls=pm.LogNormal("l", shape=2))
+        process = pm.gp.Marginal(mean_func=pm.gp.mean.Constant(pm.Normal("m")), cov_func=kernel)
+        process.marginal_likelihood("y", pm.Data("x", X), pm.Data("observed", y), sigma=pm.LogNormal("s"))
+        pm.sample(draws=4, tune=1, chains=1, quiet=True)
+print(time.process_time() - start, time.process_time() - imported)
+"""
+
+
+def startup(options: Any) -> None:
+    """CPU seconds to a GP's first draws in a new process, on new data, with a warm cache."""
+
+    def run(which: str, rows: int) -> Any:
+        done = subprocess.run(
+            [sys.executable, "-c", _FIRST_DRAW, which, str(rows)], capture_output=True, check=True
+        )
+        return np.array(done.stdout.split()[-2:], dtype=float)
+
+    fast, plain = ([run(which, rows) for rows in (40, 50)][1] for which in ("uqzoo", "plain"))
+    show(
+        "startup",
+        uqzoo=fast,
+        plain=plain,
+        ratio_with_imports=plain[0] / fast[0],
+        ratio_after_imports=plain[1] / fast[1],
+    )
+
+
+def entropy(options: Any) -> None:
+    """Entropy decomposition, against NumPy on the coarsest even grid that is as accurate."""
+    rng = np.random.default_rng(0)
+    means = rng.normal(size=(300, 400)) * np.geomspace(0.05, 5, 300)[:, None]
+    sds = np.exp(rng.normal(0, 0.3, means.shape))
+
+    def dense(nodes: int) -> Any:
+        result = np.empty(len(means))
+        for row, (mean, sd) in enumerate(zip(means, sds, strict=True)):
+            y, step = np.linspace((mean - 6 * sd).min(), (mean + 6 * sd).max(), nodes, retstep=True)
+            log_p = -0.5 * ((y[:, None] - mean) / sd) ** 2 - np.log(sd * np.sqrt(2 * np.pi))
+            p = np.exp(log_p)
+            result[row] = step * (p * (log_p - np.log(p.mean(axis=1))[:, None])).mean(axis=1).sum()
+        return result
+
+    truth, nodes = dense(1000), 16
+    mix(Normal(means[:1], sds[:1])).entropy()
+    with clock() as fast:
+        found = mix(Normal(means, sds)).entropy()["epistemic"]
+    error = np.abs(found / truth - 1).max()
+    while np.abs(dense(nodes) / truth - 1).max() > error:
+        nodes = int(1.2 * nodes)
+    with clock() as slow:
+        dense(nodes)
+    show(
+        "entropy",
+        ratio=slow["cpu_seconds"] / fast["cpu_seconds"],
+        relative_error=error,
+        dense_nodes=nodes,
+    )
+
+
+_MILLION = """
+import sys, time, resource, numpy as np, uqzoo
+fit = uqzoo.load(sys.argv[1])
+X = np.random.default_rng(0).normal(size=(int(sys.argv[2]), 3))
+fit.decompose(X[:10])
+start = time.process_time()
+fit.predict(X).mean(), fit.decompose(X)
+print(time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20)
+"""
+
+
+def million(options: Any) -> None:
+    """Predicting and decomposing many rows: CPU seconds, and peak gigabytes."""
+    with tempfile.TemporaryDirectory() as folder:
+        Linear().fit(*table(500, 3), seed=0).save(f"{folder}/fit.nc")
+        for rows in (100_000, 1_000_000):
+            done = subprocess.run(
+                [sys.executable, "-c", _MILLION, f"{folder}/fit.nc", str(rows)],
+                capture_output=True,
+                check=True,
+            )
+            seconds, peak = map(float, done.stdout.split())
+            show("million", rows=rows, cpu_seconds=seconds, peak_gb=peak)
+
+
+def power(options: Any) -> None:
+    """The sparse GP on 8,611 rows."""
+    X, y, X_test, y_test = uci_split(options.data, "power", 0)
+    with clock() as time:
+        fit = GP().fit(X, y, seed=0)
+    show("power", ok=not fit.sampling_problems, **scores(fit.predict(X_test), y_test), **time)
+
+
+if __name__ == "__main__":
+    studies = {f.__name__: f for f in (gp, linear, bne, startup, entropy, million, power)}
+    arguments = parser(__doc__)
+    arguments.add_argument("studies", nargs="*", choices=studies, help="by default, all")
+    options = arguments.parse_args()
+    for study in options.studies or studies:
+        studies[study](options)

@@ -1,0 +1,128 @@
+"""The sampler's verdicts, its compile cache, and its life as a process."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import stats
+
+import uqzoo
+from uqzoo.health import judge_chains
+from uqzoo.inference.density import Density
+from uqzoo.inference.graphs import fingerprint, hoist
+from uqzoo.models import GP, Linear
+
+SMALL_FIT = """
+import multiprocessing, numpy as np
+multiprocessing.set_start_method("spawn")
+from uqzoo.models import Linear
+x = np.arange({rows}.0)
+fit = Linear().fit(x, x + np.sin(x), seed=0)
+print(fit.health.ok)
+"""
+
+
+def verdict(values, **changed):
+    rng = np.random.default_rng(1)
+    calm = np.zeros(values.shape, bool)
+    usual = {
+        "energy": rng.normal(size=values.shape),
+        "diverging": calm,
+        "reached_max_treedepth": calm,
+    }
+    return judge_chains({"a": values}, usual | changed)
+
+
+def test_each_fault_of_a_chain_is_named():
+    good = np.random.default_rng(0).normal(size=(4, 1000))
+    first = np.arange(4)[:, None] == 0
+    assert verdict(good).ok
+    for found, words in [
+        (verdict(np.where(first, 0.0, good)), "did not move"),
+        (verdict(np.where(first, np.nan, good)), "r-hat is undefined"),
+        (verdict(good + 0.5 * first), "chains disagree"),
+        (verdict(good[:, :50]), "too few effective draws"),
+        (verdict(good, diverging=np.abs(good) > 2.5), "diverged"),
+        (verdict(good, energy=good.cumsum(axis=1)), "E-BFMI"),
+    ]:
+        assert words in " ".join(found.sampling_problems)
+
+
+def test_five_tuning_steps_are_flagged(sine):
+    with pytest.warns(uqzoo.TrustWarning, match="tun"):
+        fit = GP().fit(*sine(), tune=5, seed=0)
+    assert not fit.health.ok
+    assert fit.decompose([1]).attrs["problems"]
+
+
+def form(program):
+    logp, inputs, _ = hoist(program.logp(), program.value_vars)
+    return fingerprint([logp], [*program.value_vars, *inputs])
+
+
+def test_one_compiled_form_serves_any_data_but_no_other_program(sine):
+    wide = np.random.default_rng(0).normal(size=(9, 3))
+    assert form(GP().build(*sine())) == form(GP("rbf").build(wide, wide[:, 0] ** 2)) is not None
+    assert form(Linear().build(*sine())) == form(Linear(basis="radial").build(*sine(7)))
+    forms = set()
+    for function in (lambda a: a**2, lambda a: a**3, pm.math.sin, pm.math.cos):
+        with pm.Model() as program:
+            pm.Normal("y", function(pm.Normal("a")), observed=np.zeros(20))
+        forms.add(form(program))
+    assert len(forms) == 4
+
+
+def test_the_compiled_density_is_the_plain_likelihood_plus_the_prior(sine):
+    X, y = sine()
+    density = Density(Linear(prior_cov=1, noise_sd=0.5).build(X, y))
+    point = np.array([0.3, -0.2])
+    [w] = density.variables(point[None])[0]["w"]
+    expected = stats.norm.logpdf(w).sum() + stats.norm.logpdf(y, w[0] + w[1] * X["x"], 0.5).sum()
+    assert density(point)[0] == pytest.approx(expected)
+
+
+def test_two_runs_at_once_on_an_empty_cache_with_no_compiler_and_no_main_guard(tmp_path):
+    environment = os.environ | {
+        "PYTENSOR_FLAGS": f"base_compiledir={tmp_path}",
+        "PATH": str(tmp_path),
+    }
+
+    def start(rows, extra=""):
+        (script := tmp_path / f"fit{rows}.py").write_text(extra + SMALL_FIT.format(rows=rows))
+        return subprocess.Popen(
+            [sys.executable, script], env=environment, stdout=subprocess.PIPE, text=True
+        )
+
+    assert [run.communicate()[0] for run in [start(20), start(30)]] == ["True\n"] * 2
+    no_compiling = "import uqzoo.inference.compiling as c; c.compile_pymc = None\n"
+    assert start(40, no_compiling).communicate()[0] == "True\n"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
+def test_ctrl_c_stops_sampling_and_returns_no_fit():
+    script = """
+import signal, numpy as np
+from uqzoo.inference.nuts import Sampler
+from uqzoo.progress import SILENT
+signal.signal(signal.SIGINT, signal.default_int_handler)
+calls = iter(range(10**12))
+def density(x):
+    if next(calls) == 100:
+        print("sampling", flush=True)
+    return -x @ x / 2, -x
+sampler = Sampler(draws=5_000_000, tune=10, max_depth=5, target_accept=0.8, cores=2, progress=SILENT)
+sampler.run(density, [np.ones(2)] * 4, np.random.default_rng(0), "")
+print("finished")
+"""
+    run = subprocess.Popen(
+        [sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    )
+    assert run.stdout.readline() == "sampling\n"
+    run.send_signal(signal.SIGINT)
+    out, err = run.communicate(timeout=120)
+    assert out == ""
+    assert "KeyboardInterrupt" in err
