@@ -154,7 +154,7 @@ else:
     with pm.Model():
         kernel = pm.LogNormal("a") ** 2 * pm.gp.cov.Matern52(2, ls=pm.LogNormal("l", shape=2))
         process = pm.gp.Marginal(mean_func=pm.gp.mean.Constant(pm.Normal("m")), cov_func=kernel)
-        process.marginal_likelihood("y", pm.Data("x", X), pm.Data("observed", y), sigma=pm.LogNormal("s"))
+        process.marginal_likelihood("y", pm.Data("x", X), pm.Data("o", y), pm.LogNormal("s"))
         pm.sample(draws=4, tune=1, chains=1, quiet=True)
 print(time.process_time() - start, time.process_time() - imported)
 """

@@ -81,8 +81,8 @@ def term_names(data: Data) -> list[str]:
 def _check_size(data: Data, terms: int, remedy: str) -> None:
     if terms > MAX_TERMS or terms * len(data) > MAX_CELLS:
         raise InputError(
-            f"This basis has {terms:,} terms on {len(data):,} rows. The limits are {MAX_TERMS} terms "
-            f"and {MAX_CELLS:,} rows x terms. {remedy}, or fewer rows."
+            f"This basis has {terms:,} terms on {len(data):,} rows. The limits are {MAX_TERMS} "
+            f"terms and {MAX_CELLS:,} rows x terms. {remedy}, or fewer rows."
         )
 
 
@@ -107,7 +107,7 @@ def _polynomial(data: Data, degree: int) -> dict[str, Array]:
         table = np.zeros((degree + 1, degree + 1))  # plain power x Legendre order
         unit = Polynomial([-middle[column] / half[column], 1 / half[column]])
         for order in range(used.max() + 1):
-            coefficients = Legendre.basis(order)(unit).coef  # type: ignore[call-overload]
+            coefficients = Legendre.basis(order)(unit).coef
             table[: len(coefficients), order] = np.sqrt(2 * order + 1) * coefficients
         to_user *= table[np.ix_(used, used)]
     return {"powers": powers, "middle": middle, "half_range": half, "to_user": to_user}

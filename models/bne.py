@@ -128,7 +128,7 @@ class BNE(Model):
             "weights": Prior("Normal", mu=state["weight_mean"], sigma=state["weight_sd"]),
             "noise_sd": Prior("LogNormal", mu=np.log(residual / 2), sigma=1.5),
             "delta_amplitude": Prior(
-                "HalfNormal", sigma=1.5 * max(residual, state["pilot_amplitude"])
+                "HalfNormal", sigma=1.5 * max(residual, float(state["pilot_amplitude"]))
             ),
             "scale_amplitude": Prior("HalfNormal", sigma=1),
             "drift_amplitude": Prior("HalfNormal", sigma=0.5),
@@ -164,8 +164,8 @@ class BNE(Model):
             and state["delta_missed"] * (state["pilot_amplitude"] / state["pilot_noise"]) ** 2 > 0.1
         ):
             notes.append(
-                f"δ uses a basis of {len(state['delta_start'])} functions, and books finer detail as "
-                "noise. An exact GP may find less noise."
+                f"δ uses a basis of {len(state['delta_start'])} functions, and books finer "
+                "detail as noise. An exact GP may find less noise."
             )
         return Plan(
             starts=[start],

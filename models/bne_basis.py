@@ -44,9 +44,9 @@ def fit_pilot(z: Array, values: Array, most: int) -> Pilot:
     points, index, counts = np.unique(z, axis=0, return_inverse=True, return_counts=True)
     unit, inputs = float(np.sqrt(np.mean(values**2))) or 1.0, z.shape[1]
     means = np.bincount(index, values / unit) / counts
-    scatter = np.bincount(index, (values / unit - means[index]) ** 2)
+    within = np.bincount(index, (values / unit - means[index]) ** 2)
     kept = np.sort(np.random.default_rng(0).permutation(len(points))[:most])
-    points, means, counts, scatter = points[kept], means[kept], counts[kept], scatter[kept].sum()
+    points, means, counts, scatter = points[kept], means[kept], counts[kept], within[kept].sum()
     repeats = float((counts - 1).sum())
 
     # Logs of: two amplitudes, the ratio of the lengthscales, the noise, and the lengthscales.
@@ -78,7 +78,7 @@ def fit_pilot(z: Array, values: Array, most: int) -> Pilot:
 def eigenbasis(
     name: str, theta: Array, z: Array, most: int, floor: float, least: int
 ) -> dict[str, Array]:
-    """The state of a basis of `least` to `most` functions, each with Σφ² over the rows above `floor`."""
+    """The state of a basis of `least` to `most` functions whose Σφ² is above `floor`."""
     distinct, counts = np.unique(z, axis=0, return_counts=True)
     size = int(np.clip(4 * most, 200, 2400))
     points = distinct[np.sort(np.random.default_rng(0).permutation(len(distinct))[:size])]

@@ -41,7 +41,8 @@ def find_members(members: Sequence[str] | None, data: Data) -> tuple[Array, Arra
     for column in schema.columns:
         if column.name in chosen and column.kind != "number":
             raise InputError(
-                f"The member {column.name!r} holds {column.kind} values. Members are predictions: give numbers."
+                f"The member {column.name!r} holds {column.kind} values. "
+                "Members are predictions: give numbers."
             )
     positions = np.array([schema.features.index(name) for name in dict.fromkeys(chosen)])
     others = np.setdiff1d(everything, positions)

@@ -46,7 +46,7 @@ class GP(Model):
     kernel
         `"rbf"`, `"matern32"`, `"matern52"`, `"periodic"`, `"linear"`, or a sum such as
         `"rbf+periodic"`, whose parameters are then `rbf_amplitude`, `periodic_period` and so on.
-        Or a `pm.gp.cov` object, or a function of the number of inputs that makes one and its priors.
+        Or a `pm.gp.cov` object, or a function of the input count that makes one and its priors.
     mean
         `"zero"`, `"constant"` or `"linear"`.
     n_inducing
@@ -161,9 +161,9 @@ class GP(Model):
         if 0 < len(inducing) < len(np.unique(data.x, axis=0)):
             notes.append(
                 f"This GP is sparse: it sees the data through {len(inducing)} inducing points, and "
-                "loses detail finer than their spacing. Raise n_inducing to check that this is enough."
+                "loses detail finer than their spacing. Raise n_inducing to check this."
             )
-        starts = self._kernel.starts(data)
+        starts: list[dict[str, Any]] = self._kernel.starts(data)
         if data.n_classes:
             return Plan(
                 starts=starts[:1],

@@ -76,7 +76,7 @@ class Exact:
         return values @ self.weights, self.features.missed_jointly(x, values) + spread @ spread.T
 
     def left_out(self) -> tuple[Array, Array]:
-        """Each row's residual (Qr)ᵢ/Qᵢᵢ and variance 1/Qᵢᵢ, when it is predicted from the others."""
+        """Each row's residual (Qr)ᵢ/Qᵢᵢ and variance 1/Qᵢᵢ, given the others."""
         precision = _squares(self.features.root)
         return self.features.root @ self.weights / precision, 1 / precision
 

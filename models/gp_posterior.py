@@ -29,7 +29,7 @@ class Posterior:
         """Stack a result for each draw on the second axis."""
         blocks = np.array_split(np.arange(count(self.draws)), 16)
         cores = 1 if isinstance(self.kernel, OwnKernel) else None
-        done = thread_map(lambda block: [compute(draw) for draw in block], blocks, cores)
+        done = thread_map(lambda block: [compute(draw) for draw in block.tolist()], blocks, cores)
         return np.stack([result for block in done for result in block], axis=1)
 
     def mean(self, rows: Rows, draw: int) -> Array:
@@ -123,7 +123,7 @@ def check_joint_rows(rows: Rows) -> None:
     """Refuse a joint covariance that would not fit in time or memory."""
     if len(rows) > MAX_JOINT_ROWS:
         raise InputError(
-            f"Joint draws take at most {MAX_JOINT_ROWS:,} rows, not {len(rows):,}. Use a coarser grid."
+            f"Joint draws take at most {MAX_JOINT_ROWS:,} rows, not {len(rows):,}. Use fewer."
         )
 
 
@@ -135,7 +135,7 @@ def joint_draws(
     size: int,
     rng: np.random.Generator,
 ) -> Array:
-    """Joint draws. Each set of hyperparameters costs a factorisation, so several draws share one."""
+    """Joint draws. Each set of hyperparameters costs a factorisation, so draws share them."""
     check_joint_rows(rows)
     affordable = int(np.clip(2e11 / max(len(rows), 1) ** 3, 20, 1000 if data.n_classes else 100))
     sets = min(size, affordable, count(draws))

@@ -186,7 +186,7 @@ class Linear(Model):
             return None
         state, sigma = data.state, float(np.median(draws["noise_sd"]))
         unit, design = np.hypot(sigma, data.error), bases.design(state, data)
-        t = sigma / state["reference"] if state["reference"] else 1.0
+        t = sigma / float(state["reference"]) if state["reference"] else 1.0
         ridge = Ridge(design, data.y, state["mean"], state["root"], unit)
         return ridge.jackknife(design, data.y, unit, t, bases.design(state, rows))
 

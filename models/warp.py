@@ -2,8 +2,8 @@
 
     F(y) = Φ(T(z)),  z = (y - loc) / scale,  T'(z) = Σⱼ cⱼ Bⱼ(z),  T(0) = 0
 
-The slopes cⱼ are positive, and the Bⱼ are differences of logistic steps that sum to one. So T rises,
-`loc` is the median, and equal slopes of one give a Gaussian.
+The slopes cⱼ are positive, and the Bⱼ are differences of logistic steps that sum to one. So T
+rises, `loc` is the median, and equal slopes of one give a Gaussian.
 """
 
 from dataclasses import dataclass

@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import uqzoo
 from uqzoo.estimators import Classifier, Regressor
-from uqzoo.models import MLE, Linear, Polynomial
+from uqzoo.models import BNE, MLE, Linear, Polynomial
 
 
 @parametrize_with_checks(
@@ -75,7 +75,6 @@ def test_probabilities_are_in_the_order_of_the_classes():
 
 
 def test_the_bne_is_the_final_estimator_of_a_stack(sine):
-    from uqzoo.models import BNE
 
     (X, y), (X_new, y_new) = sine(), sine(200, seed=1)
     members = [("line", LinearRegression()), ("forest", RandomForestRegressor(20, random_state=0))]

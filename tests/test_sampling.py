@@ -114,7 +114,7 @@ def density(x):
     if next(calls) == 100:
         print("sampling", flush=True)
     return -x @ x / 2, -x
-sampler = Sampler(draws=5_000_000, tune=10, max_depth=5, target_accept=0.8, cores=2, progress=SILENT)
+sampler = Sampler(draws=10**6, tune=10, max_depth=5, target_accept=0.8, cores=2, progress=SILENT)
 sampler.run(density, [np.ones(2)] * 4, np.random.default_rng(0), "")
 print("finished")
 """

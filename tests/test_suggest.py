@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from uqzoo import InputError
+from uqzoo import InputError, blend
 from uqzoo.models import MLE, Linear, Polynomial
 
 BUMPS = Linear(basis="radial", n_centres=15, noise_sd=0.1, prior_cov=1.0)
@@ -91,3 +91,12 @@ def test_a_log_transform_is_judged_on_the_log_scale(sine):
 def test_n_must_fit_the_candidates(fitted, n):
     with pytest.raises(InputError, match="from 1 to 3"):
         fitted(Linear(), method="exact").suggest([1.0, 2.0, 3.0], n)
+
+
+def test_a_blend_asks_where_its_members_disagree(sine):
+    X, y = sine()
+    X = X.assign(other=np.random.default_rng(0).normal(size=60))
+    fits = {"flat": Polynomial(0), "curve": Polynomial(2)}
+    fits = {name: model.fit(X, y, method="exact", seed=0) for name, model in fits.items()}
+    candidates = np.array([[5.0, 0.0], [6.0, 0.0], [20.0, 0.0]])
+    assert list(blend(fits, weights=[0.5, 0.5]).suggest(candidates).index) == [2]

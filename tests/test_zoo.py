@@ -253,7 +253,8 @@ def test_saved_fits_predict_the_same_in_a_new_process_without_pymc(fitted, tmp_p
         fitted(model).save(tmp_path / f"{index}.nc")
     script = (
         "import sys, numpy, uqzoo\n"
-        f"numpy.save('out', [uqzoo.load(f'{{i}}.nc').predict([1, 11]).ppf(0.9) for i in range({len(ZOO)})])\n"
+        f"fits = [uqzoo.load(f'{{i}}.nc') for i in range({len(ZOO)})]\n"
+        "numpy.save('out', [fit.predict([1, 11]).ppf(0.9) for fit in fits])\n"
         "assert 'pymc' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

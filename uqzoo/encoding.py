@@ -42,10 +42,10 @@ class Column:
         if self.kind == "text":
             codes = pd.Index(self.levels).get_indexer(_labels(values))
             if (codes < 0).any():
+                unseen = listed(_labels(values)[codes < 0].unique())
                 raise InputError(
-                    f"Column {self.name!r} has the level {listed(_labels(values)[codes < 0].unique())}"
-                    f", which training did not have. Use one of {listed(self.levels)}, or fit again "
-                    "with rows of the new level."
+                    f"Column {self.name!r} has the level {unseen}, which training did not have. "
+                    f"Use one of {listed(self.levels)}, or fit again with rows of the new level."
                 )
             return np.eye(len(self.levels))[codes, -len(self.features) :]
         found = kind_of(values) if len(values) else self.kind
@@ -84,7 +84,7 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     if hasattr(table, "toarray"):
         raise InputError("X is a sparse matrix. Pass X.toarray().")
     if np.ma.isMaskedArray(table):
-        table = table.astype(float).filled(np.nan)
+        table = np.ma.filled(table.astype(float), np.nan)
     array = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
     if array.ndim > 2 or table is None:
         raise InputError("X must be a DataFrame, or an array of rows x columns.")

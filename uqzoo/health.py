@@ -85,7 +85,7 @@ class Health(Convergence):
 def judge_chains(
     monitored: Mapping[str, Array], stats: Mapping[str, Array], many_modes: bool = False
 ) -> Convergence:
-    """Judge NUTS from quantities of shape chains x draws x anything, and the sampler's statistics."""
+    """Judge NUTS from its statistics, and quantities of shape chains x draws x anything."""
     from arviz_stats.base import array_stats
 
     names = [name for name, values in monitored.items() for _ in range(values[0, 0].size)]

@@ -246,8 +246,8 @@ class Model:
         )
         if data.n_classes and "classification" not in self.tasks:
             raise InputError(
-                f"The target {data.schema.target!r} holds classes, but {type(self).__name__} is for "
-                "regression. Use Linear, GP, BNN or MLE."
+                f"The target {data.schema.target!r} holds classes, but {type(self).__name__} is "
+                "for regression. Use Linear, GP, BNN or MLE."
             )
         return data
 

@@ -92,7 +92,7 @@ class Layout:
 
 
 class BlockWhitened:
-    """The program's density over v and the log amplitudes, for a quadratic fitted about `points`."""
+    """The density over v and the log amplitudes, for a quadratic fitted about `points`."""
 
     def __init__(self, layout: Layout, points: Array, cores: int | None = None) -> None:
         self.layout, size = layout, len(layout.order)
@@ -123,7 +123,7 @@ class BlockWhitened:
         self._arrays = bounds, values, offsets, table
         self._constant = float(np.linalg.slogdet(layout.root)[1])
 
-    def _push(self, v: Array) -> tuple[Array, float, tuple[Array, ...]]:
+    def _push(self, v: Array) -> tuple[Array, float, tuple[Array, Array, Array, Array, Array]]:
         size = len(self.layout.order)
         logs = self.layout.spread(v[size:])
         raw, means, precisions, log_jacobian = _colour(np.array(v[:size]), logs, *self._arrays)

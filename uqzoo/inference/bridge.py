@@ -29,8 +29,10 @@ def bridge(
 
     half, size = points.shape[1] // 2, points.shape[2]
     space = from_draws(Plain(density), points[:, :half].reshape(-1, size))
-    later = np.linalg.solve(space.root, (points[:, half:].reshape(-1, size) - space.centre).T).T
-    proposed = rng.standard_normal(later.shape)
+    later: Array = np.linalg.solve(
+        space.root, (points[:, half:].reshape(-1, size) - space.centre).T
+    ).T
+    proposed = rng.standard_normal((len(later), size))
 
     def log_normal(v: Array) -> Array:
         return np.asarray(-0.5 * (v**2).sum(axis=1) - size / 2 * np.log(2 * np.pi))

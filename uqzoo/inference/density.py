@@ -18,7 +18,7 @@ from uqzoo.progress import SILENT, Progress
 
 
 class Density:
-    """Call it with a point to get the log density, with every constant and Jacobian, and its gradient.
+    """Gives a point's log density, with every constant and Jacobian, and its gradient.
 
     Attributes
     ----------
@@ -77,7 +77,7 @@ class Density:
         return evaluate(expressions) if expressions else []
 
     def point(self, values: Mapping[str, Any]) -> Array:
-        """The point with these values. Any other variable, or one out of bounds, is at its centre."""
+        """The point with these values. Any other, or one out of bounds, is at its centre."""
         centre = np.concatenate(self._centre, axis=None)
         if not values:
             return centre

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import optimize
@@ -58,7 +58,7 @@ class Affine:
 
 def climb(density: LogDensity, start: Array, steps: int) -> tuple[float, Array]:
     """Go uphill with L-BFGS. Returns the best log density met, and where."""
-    best = [-np.inf, start]
+    best: list[Any] = [-np.inf, start]
 
     def loss(point: Array) -> tuple[float, Array]:
         value, gradient = density(point)

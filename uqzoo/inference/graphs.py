@@ -30,7 +30,8 @@ def hoist(output: Any, parameters: Sequence[Any]) -> tuple[Any, list[Any], list[
     Returns the rest of the graph, the new inputs that stand for the removed parts, and their
     values. What remains holds no data, so it is the same for every data set.
     """
-    varying, data = set(parameters), set()
+    varying = set(parameters)
+    data: set[Any] = set()
     frontier: dict[Any, None] = {}
 
     def is_data(variable: Any) -> bool:

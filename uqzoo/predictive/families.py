@@ -40,6 +40,11 @@ class Continuous(Protocol):
         """The width of the density's narrowest feature: a Gaussian's standard deviation."""
 
 
+def _make_tables(components: Any) -> None:
+    for item in fields(components):
+        object.__setattr__(components, item.name, np.atleast_2d(getattr(components, item.name)))
+
+
 def _zero() -> Array:
     return np.zeros((1, 1))
 
@@ -56,8 +61,7 @@ class Normal:
     latent_variance: Array = field(default_factory=_zero)
 
     def __post_init__(self) -> None:
-        for item in fields(self):
-            object.__setattr__(self, item.name, np.atleast_2d(getattr(self, item.name)))
+        _make_tables(self)
 
     def resolution(self) -> Array:
         return np.sqrt(self.noise_sd**2 + self.latent_variance)
@@ -101,7 +105,8 @@ class StudentT:
     scale: Array
     df: Array
 
-    __post_init__ = Normal.__post_init__
+    def __post_init__(self) -> None:
+        _make_tables(self)
 
     def resolution(self) -> Array:
         return self.scale * np.sqrt(self.df / (self.df + 3))
