@@ -56,8 +56,8 @@ READINGS = {
     "peak, and for a change of width.",
     "weights": "How much each member counts. Members that are nearly alike share their weight "
     "loosely, and so have wide intervals.",
-    "input weights": "With no members named, the standardised inputs stand in for them, and these "
-    "are their slopes.",
+    "input weights": "With no members named, the inputs stand in for them, and these are their "
+    "slopes, each in its own input's units.",
     "members": "Errors are prediction less observation. The members are scored as given, which "
     "flatters any that was trained on these rows.",
     # Calibration

@@ -93,6 +93,9 @@ def _lead(entry: Entry, scored: list[Entry]) -> Iterator[Block]:
 
 
 def _held_still(fit: Fitted, shown: int) -> Iterator[Block]:
+    if (name := fit.data.schema.noise_column) is not None:
+        error = as_given(survey.typical_row(fit)[name].iloc[0])
+        yield Text(f"The noise in these plots includes one row's known error: {name} = {error}.")
     if survey.is_slice(fit, shown):
         row, inputs = survey.typical_row(fit).iloc[0], [c.name for c, _ in survey.ranked(fit)]
         values = ", ".join(f"{name} = {as_given(row[name])}" for name in inputs[:12])
