@@ -117,3 +117,7 @@ def test_a_lost_scheduler_is_one_line():
 def test_without_dask_the_extra_is_named(call, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert "uqzoo[dask]" in call("run data.csv --target y --scheduler unused", 2)["error"]
+
+
+def test_a_malformed_address_is_a_mistake(call):
+    assert "tcp://HOST:PORT" in call("run data.csv --target y --scheduler nonsense://", 2)["error"]

@@ -77,8 +77,10 @@ def connect(address: str | None, output: Output) -> Iterator[Cluster | None]:
             "'uqzoo[dask]', or leave the flag out."
         ) from None
     try:
+        # A client that meets a malformed address prints a traceback when it is collected.
+        distributed.comm.get_address_host_port(address)
         client = distributed.Client(address, set_as_default=False)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, NotImplementedError) as error:
         raise InputError(
             f"--scheduler {address!r} cannot be used ({error}). Give it as tcp://HOST:PORT."
         ) from error
