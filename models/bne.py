@@ -20,7 +20,8 @@ from uqzoo.priors import Prior, override, variable
 if TYPE_CHECKING:
     import pymc as pm
 
-_WARP = ("scale_amplitude", "drift_amplitude", "shape_amplitude", "spread_weight")
+_WARP = ("scale_amplitude", "drift_amplitude", "shape_amplitude")
+_STRAIN = ("spread_weight", "sparsity_weight")
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,7 +29,7 @@ class BNE(Model):
     """An ensemble of members fₖ, with a GP for its bias and a learnt noise distribution.
 
         μ(x)     = β₀ + Σ βₖ fₖ(x) + δ(x),      δ a zero-mean GP
-        z        = (y - μ(x)) / (σ exp h(x)),    h a GP, plus a power of the members' spread
+        z        = (y - μ(x)) / (σ exp h(x)),    h a GP, plus two signs of strain
         F(y | x) = Φ(Tₓ(z)),                     Tₓ' = Σⱼ exp(gⱼ(x)) Bⱼ, and Tₓ(0) = 0
 
     g is a GP across eight slopes, with one part shared by all x and one that drifts slowly. With
@@ -52,7 +53,8 @@ class BNE(Model):
         Whether to include δ, and G. Without both, this is the classic ensemble.
     priors
         For `weights`, `level` (μ at the average members), `noise_sd`, `delta_amplitude`,
-        `scale_amplitude`, `shape_amplitude`, `drift_amplitude` and `spread_weight`; and fixed
+        `scale_amplitude`, `shape_amplitude`, `drift_amplitude`, and the weights in h of the
+        members' spread and the data's sparsity, `spread_weight` and `sparsity_weight`; and fixed
         values for `delta_lengthscale` and `scale_lengthscale`.
     """
 
@@ -105,10 +107,8 @@ class BNE(Model):
                 return program
             basis, modes = bne_state.scale_basis(state, data), state["knot_modes"].shape[1]
             h = pt.dot(pm.Data("scale_basis", basis), coefficients("scale", basis.shape[1]))
-            if "spread_weight" in given:
-                h += given["spread_weight"] * pm.Data(
-                    "spread", bne_state.log_spread(state, members)
-                )
+            for name, sign in bne_state.strain(state, members, data.z[:, state["inputs"]]).items():
+                h += given[name] * pm.Data(name.removesuffix("_weight"), sign)
             slow = np.column_stack([np.ones(len(data)), basis[:, : state["drift_size"]]])
             drift, shape = (
                 coefficients("drift", slow.shape[1] - 1, modes),
@@ -134,12 +134,13 @@ class BNE(Model):
             "drift_amplitude": Prior("HalfNormal", sigma=0.5),
             "shape_amplitude": Prior("HalfNormal", sigma=0.75),
             "spread_weight": Prior("Normal", mu=0, sigma=0.5),
+            "sparsity_weight": Prior("Normal", mu=0, sigma=1),
         }
         priors = override(defaults | dict.fromkeys(bne_state.LENGTHSCALES, 1.0), self.priors)
         unused = {*bne_state.LENGTHSCALES, *(() if self.warp else _WARP)}
         unused |= {
             *(() if self.delta else ["delta_amplitude"]),
-            *(() if state["uses_spread"] else ["spread_weight"]),
+            *(() if self.warp and state["uses_strain"] else _STRAIN),
         }
         return {name: prior for name, prior in priors.items() if name not in unused}
 
@@ -154,7 +155,7 @@ class BNE(Model):
             "noise_sd": state["pilot_noise" if self.delta else "residual_sd"],
             "delta_amplitude": state["pilot_amplitude"],
             "delta_raw": state["delta_start"],
-            **dict.fromkeys(_WARP[:3], 0.3),
+            **dict.fromkeys(_WARP, 0.3),
         }
         parts = ["delta"] * self.delta + ["scale", "drift", "shape"] * self.warp
         large = len(data) > 5000 or len(state["delta_start"]) > 200
@@ -220,8 +221,8 @@ class BNE(Model):
 
         scores = leftover.scores(count(draws), 2)
         basis, h, h_doubt = process("scale", state["scale_centre"])
-        if "spread_weight" in draws:
-            h += np.outer(bne_state.log_spread(state, members), draws["spread_weight"])
+        for name, sign in bne_state.strain(state, members, z).items():
+            h += np.outer(sign, draws[name])
         drift = draws["drift_amplitude"][:, None, None] * draws["drift_raw"] @ state["knot_modes"].T
         g = np.tensordot(basis[:, : state["drift_size"]], drift, (1, 1))
         g += draws["shape_amplitude"][:, None] * draws["shape_raw"] @ state["knot_modes"].T

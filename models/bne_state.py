@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from uqzoo.arrays import Array
 from uqzoo.data import Data, Rows
@@ -61,10 +62,28 @@ def member_values(data: Data, state: Mapping[str, Array], rows: Rows) -> Array:
     return np.log(values)
 
 
-def log_spread(state: Mapping[str, Array], members: Array) -> Array:
-    """The log of the members' disagreement at each row, relative to its typical size."""
-    spread = (members - state["member_centre"]).var(axis=1)
-    return np.asarray(0.5 * np.log((spread / state["typical_spread"] + 0.25) / 1.25))
+def strain(state: Mapping[str, Array], members: Array, z: Array) -> dict[str, Array]:
+    """Two signs that the members are on weak ground at each row, by the name of their weight in h.
+
+    Each is a log of a size relative to the typical one: of the members' disagreement, and of the
+    distance to the nearest training inputs. The second is capped, so that far from the data it is
+    the doubt that grows, and not the noise.
+    """
+    if not state["uses_strain"]:
+        return {}
+    spread = (members - state["member_centre"]).var(axis=1) / state["typical_spread"]
+    remoteness = np.clip(_reach(state, z) / state["typical_reach"], 0.25, 4)
+    return {
+        "spread_weight": 0.5 * np.log((spread + 0.25) / 1.25),
+        "sparsity_weight": np.log(remoteness),
+    }
+
+
+def _reach(state: Mapping[str, Array], z: Array) -> Array:
+    """The mean distance to 20 training inputs, skipping the nearest, which may be the row's own."""
+    points = state["delta_points"]
+    ranks = list(range(2, min(21, len(points)) + 1))
+    return np.asarray(KDTree(points).query(z, ranks)[0].mean(axis=1)) if ranks else np.ones(len(z))
 
 
 def scale_basis(state: Mapping[str, Array], rows: Rows) -> Array:
@@ -96,7 +115,7 @@ def learn(members: Sequence[str] | None, priors: Mapping[str, Any], data: Data) 
     state["weight_sd"] = (
         np.where(np.isfinite(spreads), relative, 1.0) if members else 2.5 * relative
     )
-    state["uses_spread"] = np.array(
+    state["uses_strain"] = np.array(
         bool(members) and size > 2 and state["typical_spread"] > 1e-12 * schema.y_scale**2
     )
 
@@ -129,6 +148,7 @@ def learn(members: Sequence[str] | None, priors: Mapping[str, Any], data: Data) 
     else:
         amplitude, noise, floor = residual_sd, residual_sd / 2, 1e-3 * rows
     state |= eigenbasis("delta", theta, z, most, floor, least=8)
+    state["typical_reach"] = np.array(np.median(_reach(state, z)))
 
     basis = Basis(state, "delta")(z) * amplitude
     strengths = np.einsum("ij,ij->j", basis, basis)  # its columns are orthogonal on these rows

@@ -158,3 +158,19 @@ def test_g_earns_its_place_on_mcycle(real_data):
     table = real_data("mcycle")
     nested = BNE().fit(table[["times"]], table["accel"], seed=0).nested
     assert nested["full"].loo().elpd - nested["delta"].loo().elpd > 40
+
+
+def test_noise_follows_the_members_disagreement():
+    rng = np.random.default_rng(0)
+    x, spread = rng.uniform(size=150), np.exp(rng.normal(size=150))
+    members = {f"m{k}": 20 * x + spread * offset for k, offset in enumerate((-1, 0, 1))}
+    model = BNE("m*", delta=False)
+    data = model._prepared(model._checked({"x": x, **members}, 20 * x + rng.normal(0, spread)))
+    draws = {
+        name: np.zeros((1, *variable.eval(mode="FAST_COMPILE").shape))
+        for name, variable in model.program(data).named_vars.items()
+        if name.endswith(("_raw", "_amplitude", "weights", "level", "_weight"))
+    }
+    draws |= {"noise_sd": np.ones(1), "spread_weight": np.ones(1)}
+    scale = model.loo_components(data, draws, np.arange(150)).scale[:, 0]
+    assert stats.spearmanr(scale, spread).statistic > 0.8

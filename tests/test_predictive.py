@@ -27,8 +27,9 @@ def adaptive(components, means, sds):
     cuts = np.union1d(cuts, means[0] + sds[0] * np.array([-8, 8]))
 
     def integrand(y):
-        p = components.pdf(y)
-        return np.array([special.entr(p.mean()), special.rel_entr(p, p.mean()).mean()])
+        log_p = components.logpdf(y)
+        p, log_mean = np.exp(log_p), special.logsumexp(log_p) - np.log(len(log_p))
+        return np.array([-p.mean() * log_mean, (p * (log_p - log_mean)).mean()])
 
     return sum(integrate.quad_vec(integrand, a, b, epsabs=1e-10)[0] for a, b in pairwise(cuts))
 

@@ -1,0 +1,78 @@
+"""Test log density, CRPS and 90% coverage on the standard UCI splits, beside two peers."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from common import parser, show, uci_split
+from scipy import stats
+from speed import sklearn_gp
+
+import uqzoo
+from uqzoo.models import BNE, BNN, GP, MLE, Linear, Polynomial
+
+MODELS = ("linear", "polynomial", "mle", "gp", "bne", "bnn")
+PEERS = ("sklearn_gp", "ngboost")
+
+
+def fit_ours(name: str, X: Any, y: Any) -> uqzoo.Fit:
+    """One of the zoo's models, with its defaults."""
+    if name == "polynomial":
+        return Polynomial(uqzoo.compare_degrees(X, y).attrs["best"]).fit(X, y, seed=0)
+    model = {"linear": Linear, "mle": MLE, "gp": GP, "bne": BNE, "bnn": BNN}[name]
+    return model().fit(X, y, seed=0)
+
+
+def peer(name: str, X: Any, y: Any, X_test: Any) -> Any:
+    """A peer's Gaussian predictions."""
+    if name == "ngboost":
+        from ngboost import NGBRegressor
+
+        booster = NGBRegressor(verbose=False, random_state=0).fit(X, y)
+        return stats.norm(**booster.pred_dist(X_test).params)
+    train, test = ((rows - X.mean()) / X.std() for rows in (X, X_test))
+    return stats.norm(*sklearn_gp(X.shape[1]).fit(train, y).predict(test, return_std=True))
+
+
+def score(predictive: Any, y: Any) -> dict[str, float]:
+    """The three scores of uqzoo's predictive, or of SciPy's normal."""
+    pit = predictive.cdf(y)
+    if hasattr(predictive, "crps"):
+        crps = predictive.crps(y)
+    else:
+        z = (y - predictive.mean()) / predictive.std()
+        crps = predictive.std() * (z * (2 * pit - 1) + 2 * stats.norm.pdf(z) - np.pi**-0.5)
+    covered = np.abs(pit - 0.5) < 0.45
+    return {
+        "log_density": predictive.logpdf(y).mean(),
+        "crps": crps.mean(),
+        "coverage": covered.mean(),
+    }
+
+
+if __name__ == "__main__":
+    arguments = parser(__doc__)
+    arguments.add_argument("--sets", nargs="+", default=["yacht", "energy", "concrete"])
+    arguments.add_argument("--models", nargs="+", choices=MODELS + PEERS, default=MODELS + PEERS)
+    arguments.add_argument("--splits", type=int, default=5)
+    options, rows = arguments.parse_args(), []
+    for data in options.sets:
+        for split in range(options.splits):
+            X, y, X_test, y_test = uci_split(options.data, data, split)
+            fits, predictions = {}, {}
+            for name in options.models:
+                if name in PEERS:
+                    predictions[name] = peer(name, X, y, X_test)
+                    continue
+                try:
+                    fits[name] = fit_ours(name, X, y)
+                except uqzoo.InputError as error:
+                    show(f"{data} {split} {name}", refused=error)
+            if len(fits) > 1:
+                fits["blend"] = uqzoo.blend(fits)
+            predictions |= {name: fit.predict(X_test) for name, fit in fits.items()}
+            for name, predictive in predictions.items():
+                figures = score(predictive, y_test.to_numpy())
+                rows.append({"data": data, "model": name, **figures})
+                show(f"{data} {split} {name}", **figures)
+    print(pd.DataFrame(rows).groupby(["data", "model"], sort=False).agg(["mean", "sem"]).round(3))
