@@ -241,6 +241,11 @@ def _crps(distribution: Distribution, y: Array) -> Array:
     ends = distribution.ppf(np.full(len(y), 1 - quadrature.TAIL))
     for index, value in enumerate(y):
         row = distribution.take(np.array([index]))
-        nodes, weights = quadrature.rule(np.union1d(np.minimum(row.edges(), ends[index]), value))
+        edges = row.edges()
+        if len(edges) > 400:  # one sharp, wide draw can ask for thousands, but barely moves the CDF
+            levels = 1 / (1 + np.exp(np.linspace(-20, 20, 61)))
+            quantiles = row.take(np.zeros(len(levels), int)).ppf(levels)
+            edges = np.r_[edges[:: len(edges) // 50], edges[-1], quantiles]
+        nodes, weights = quadrature.rule(np.union1d(np.minimum(edges, ends[index]), value))
         result[index] = weights @ (row.cdf(nodes) - (nodes > value)) ** 2
     return result
