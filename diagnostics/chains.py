@@ -25,11 +25,16 @@ def has_chains(fit: Fitted) -> bool:
     )
 
 
+def has_only_nuisances(fit: Fit) -> bool:
+    """Whether no parameter means anything by itself, as with a network's weights."""
+    return set(fit._parameters) <= set(fit._plan.nuisance)
+
+
 def scalars(fit: Fit) -> dict[str, Array]:
     """Each element of the parameters worth showing, as chains x draws, unless it never moves."""
     found = {}
     for name in fit._parameters:
-        values = fit.trace["posterior"][name]
+        values = fit.trace["posterior"].dataset[name]
         labels = product(*(values[dim].values for dim in values.dims[2:]))
         flat = np.moveaxis(values.values.reshape(*values.shape[:2], -1), 2, 0)
         for label, draws in zip(labels, flat, strict=True):
@@ -53,7 +58,7 @@ def worst_first(draws: dict[str, Array]) -> list[str]:
 def plot_chains(fit: Fit, most: int = 4) -> Figure:
     """The traces and rank histograms of the parameters with the worst r-hat.
 
-    Where convergence is judged on predictions, and one of those is the worst, it is shown too.
+    Where convergence is judged on predictions, and one of those is the worst, it comes first.
 
     Parameters
     ----------
@@ -66,14 +71,16 @@ def plot_chains(fit: Fit, most: int = 4) -> Figure:
     if most < 1:
         raise InputError(f"most must be at least 1, not {most}.")
     draws = scalars(fit)
+    names = worst_first(draws)
     if fit._plan.nuisance and fit.convergence.worst not in fit.trace["posterior"]:
         from uqzoo.fitting import monitored
 
         watched = monitored(fit.model, fit.data, fit._plan, fit._draws, {})[fit.convergence.worst]
         shape = fit.trace["sample_stats"]["energy"].shape
         predicted = {str(i): values.reshape(shape) for i, values in enumerate(watched.T)}
-        draws[f"the worst of {fit.convergence.worst}"] = predicted[worst_first(predicted)[0]]
-    names = worst_first(draws)[:most]
+        names.insert(0, f"the worst of {fit.convergence.worst}")
+        draws[names[0]] = predicted[worst_first(predicted)[0]]
+    names = names[:most]
     figure, grid = style.panels(len(names), 2, 0.6 + 1.05 * len(names), width_ratios=[3, 2])
     for name, (trace, ranks) in zip(names, grid, strict=True):
         values = draws[name]
@@ -97,7 +104,7 @@ def plot_chains(fit: Fit, most: int = 4) -> Figure:
 def plot_energy(fit: Fit) -> Figure:
     """The spread of the sampler's energy against that of its steps, for a fit by NUTS."""
     _need_chains(fit)
-    energy = fit.trace["sample_stats"]["energy"].values
+    energy = np.asarray(fit.trace["sample_stats/energy"])
     figure, axes = style.canvas(3.0)
     marginal, steps = energy - energy.mean(), np.diff(energy, axis=1)
     edges = np.histogram_bin_edges(np.r_[marginal.ravel(), steps.ravel()], 40)

@@ -152,7 +152,11 @@ def _against_chance(
     low, high = np.maximum(levels - error, 0), np.minimum(levels + error, 1)
     axes.bar(places, high - low, 0.7, low, color=PALE, label="± 2 se")
     axes.hlines(levels, places - 0.35, places + 0.35, color=GREY, lw=1)
-    look = {"marker": MARKERS[series], "color": INK, "mfc": "white" if series else INK}
+    look: dict[str, Any] = {
+        "marker": MARKERS[series],
+        "color": INK,
+        "mfc": "white" if series else INK,
+    }
     axes.plot(places, table["coverage"], ls="none", label=name, **look)
 
 

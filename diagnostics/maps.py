@@ -1,5 +1,7 @@
 """Plots over two inputs."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, Normalize
@@ -88,15 +90,18 @@ def draw_map(fit: Fitted, grid: Grid, values: Array, colour: str, label: str) ->
     top = float(np.quantile(np.abs(values), 0.98)) or 1.0
     signed = bool(values.min() < -0.01 * top)
     steps = MaxNLocator(8, symmetric=signed).tick_values(-top if signed else 0, top)
-    look = {"cmap": style.ramp(colour, signed), "norm": Normalize(steps[0], steps[-1])}
+    look: dict[str, Any] = {
+        "cmap": style.ramp(colour, signed),
+        "norm": Normalize(steps[0], steps[-1]),
+    }
     extend = "both" if signed else "max"
     if grid.observed is None:
         shown = values if signed else np.maximum(values, 0)
-        drawn = axes.contourf(*_mesh(grid, shown), levels=steps, extend=extend, **look)
+        drawn: Any = axes.contourf(*_mesh(grid, shown), levels=steps, extend=extend, **look)
         rows = fit.X.iloc[survey.some(len(fit.data), 200)]
         style.dots(axes, *(survey.position(c, rows) for c in grid.columns), ms=2, alpha=0.5)
     else:
-        edge = {"edgecolors": GREY, "linewidths": 0.3}
+        edge: dict[str, Any] = {"edgecolors": GREY, "linewidths": 0.3}
         drawn = axes.scatter(grid.position(0), grid.position(1), 24, values, **look, **edge)
     figure.colorbar(drawn, label=label, extend=extend).outline.set_visible(False)
     _frame(axes, grid)
@@ -114,6 +119,6 @@ def _frame(axes: Axes, grid: Grid) -> None:
     if grid.observed is None and outside.all():
         axes.set_title("all outside the data", loc="right")
     elif grid.observed is None and outside.any():
-        look = {"colors": INK, "linewidths": 0.8, "linestyles": "dashed"}
+        look: dict[str, Any] = {"colors": INK, "linewidths": 0.8, "linestyles": "dashed"}
         axes.contour(*_mesh(grid, outside.astype(float)), levels=[0.5], **look)
         axes.add_line(Line2D([], [], color=INK, lw=0.8, ls="dashed", label="edge of the data"))

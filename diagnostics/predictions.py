@@ -115,7 +115,13 @@ def frame_along(axes: Axes, fit: Fitted, grid: Grid) -> None:
             axes.set_xlim(x[0], x[-1])
     changes = np.flatnonzero(np.diff(np.r_[False, grid.values["outside"], False]))
     for first, after in changes.reshape(-1, 2):
-        look = {"color": GREY, "alpha": 0.25, "lw": 0, "zorder": 1.5, "label": "outside the data"}
+        look: dict[str, Any] = {
+            "color": GREY,
+            "alpha": 0.25,
+            "lw": 0,
+            "zorder": 1.5,
+            "label": "outside the data",
+        }
         axes.axvspan(starts[first], ends[after - 1], **look)
 
 
@@ -195,7 +201,7 @@ def _probabilities(axes: Axes, fit: Fitted, grid: Grid) -> None:
     common = np.argsort(-np.bincount(fit.data.observed), kind="stable")[: len(SERIES)]
     for place, index in enumerate(np.sort(common)):
         marker = {"marker": style.MARKERS[place], "ms": 5, "markevery": 12 if joined else 1}
-        look = {"color": SERIES[place], "ls": "-" if joined else "none", **marker}
+        look: dict[str, Any] = {"color": SERIES[place], "ls": "-" if joined else "none", **marker}
         axes.plot(x, grid.values[index], label=plain(fit.classes[index], 14), **look)
     axes.set(ylim=(-0.03, 1.03), ylabel="probability")
 
@@ -214,7 +220,7 @@ def _stack(axes: Axes, fit: Fitted, grid: Grid, terms: list[str], total: str) ->
         x, inside = values.index.to_numpy(), np.ones(len(values), bool)
     above, below = np.zeros(len(x)), np.zeros(len(x))
     for term in terms:
-        look = {"color": KINDS[term], "lw": 0, "label": NAMES[term]}
+        look: dict[str, Any] = {"color": KINDS[term], "lw": 0, "label": NAMES[term]}
         for base, part in ((above, values[term].clip(0)), (below, values[term].clip(None, 0))):
             if bars:
                 axes.bar(x, part, width, base.copy(), **look)

@@ -19,6 +19,7 @@ from uqzoo.fitted import Fitted
 #: Above this, a posterior is sensitive to power-scaling (Kallioinen et al., 2024).
 SENSITIVE = 0.05
 _ROWS, _DATA_SETS, _MOST_PARAMETERS = 40, 30, 60
+NO_PARAMETERS = "No parameter here means anything by itself, so there is none to power-scale."
 _POWERS = (0.99, 1.01)
 
 
@@ -115,11 +116,13 @@ def sensitivity(fit: Fit) -> pd.DataFrame:
     """ArviZ's power-scaling sensitivity to the `prior` and the `likelihood`, greatest first."""
     if not has_log_prior(fit):
         raise InputError("Power-scaling needs a fit with method='nuts'.")
+    if chains.has_only_nuisances(fit):
+        raise InputError(NO_PARAMETERS + " Use plot_prior_predictive.")
     draws = chains.scalars(fit)
     names = [name for name in chains.worst_first(draws) if np.ptp(draws[name]) > 0]
     table = np.array([draws[name] for name in names[:_MOST_PARAMETERS]])
-    densities = {
-        "prior": sum(fit.trace["log_prior"][name].values for name in scaled_priors(fit)),
+    densities: dict[str, Any] = {
+        "prior": np.sum([fit.trace["log_prior"][name] for name in scaled_priors(fit)], axis=0),
         # A GP's pointwise terms are leave-one-out terms, and do not sum to its likelihood.
         "likelihood": fit.trace["sample_stats"]["joint_log_likelihood"].values,
     }

@@ -112,7 +112,7 @@ def plot_likelihood_peak(
     drop = np.array(surface) - peak.log_likelihood
     lowest = max(drop[[0, -1]].max(), drop[:, [0, -1]].max())
     figure, axes = style.canvas(3.9)
-    levels = MaxNLocator(7).tick_values(lowest, 0)
+    levels = np.array(MaxNLocator(7).tick_values(lowest, 0))
     levels = levels[(levels >= lowest) & (levels <= 0)]
     drawn = axes.contourf(x, y, np.minimum(drop, 0), levels, cmap=style.ramp("#C3CAD3"))
     figure.colorbar(drawn, label="log likelihood, less its peak").outline.set_visible(False)
@@ -156,7 +156,7 @@ def ensemble_weights(fit: Fitted) -> pd.DataFrame | None:
     """Draws x members, if the fit has weights over members."""
     if not isinstance(fit, Fit) or "weights" not in fit.trace["posterior"]:
         return None
-    draws = fit.trace["posterior"]["weights"]
+    draws = fit.trace["posterior"].dataset["weights"]
     if draws.dims[2:] != ("member",):
         return None
     return pd.DataFrame(draws.values.reshape(-1, draws.shape[2]), columns=draws["member"].values)

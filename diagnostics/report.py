@@ -110,7 +110,7 @@ def _comparison(table: pd.DataFrame, entries: list[Entry]) -> Section:
 
 
 def _ranking(table: pd.DataFrame, entries: list[Entry]) -> Block:
-    rows = {}
+    rows: dict[str, dict[str, str]] = {}
     for entry, row in zip(entries, table.itertuples(), strict=True):
         cells = {
             "ELPD": f"{fixed(row.elpd, 1)} ± {fixed(row.se, 1)}",

@@ -279,6 +279,8 @@ def _sampling(entry: Entry) -> Iterator[Block]:
 def _parameters(fit: Fit) -> Iterator[Block]:
     summary, flagged = fit.summary(level=0.9), np.array([], int)
     reading = READINGS["summary"] + _first_of(len(summary))
+    if chains.has_only_nuisances(fit):
+        yield Text("These parameters mean nothing one by one. The fit is judged on predictions.")
     if "r_hat" in summary:
         order = np.argsort(-summary["r_hat"].fillna(np.inf).to_numpy(), kind="stable")
         summary = summary.iloc[order[:_MOST_PARAMETERS]]
@@ -303,6 +305,9 @@ def _priors(entry: Entry) -> Iterator[Block]:
         yield Text("The power-scaling check of the priors needs a fit by NUTS.")
         return
     assert isinstance(fit, Fit)
+    if chains.has_only_nuisances(fit):
+        yield Text(priors.NO_PARAMETERS)
+        return
     yield plot("Sensitivity", READINGS["sensitivity"], priors.plot_prior_sensitivity, fit)
     moved = priors.sensitivity(fit) >= priors.SENSITIVE
     findings = {

@@ -104,7 +104,9 @@ def label_ticks(axes: Axes, labels: Iterable[object]) -> None:
     """Name the positions 0, 1, … along the horizontal axis."""
     names = [plain(label, 14) for label in labels]
     crowded = len(names) * max(map(len, names)) > 44
-    slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    slant: dict[str, Any] = (
+        {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    )
     axes.set_xticks(range(len(names)), names, **slant)
     axes.set_xlim(-0.6, len(names) - 0.4)
 

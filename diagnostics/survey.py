@@ -92,7 +92,7 @@ def members(fit: Fitted) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for part in fit.fits.values() for name in members(part)))
     if not (isinstance(fit, Fit) and getattr(fit.model, "members", None)):
         return ()
-    named = [group["member"].values for group in fit.trace.children.values() if "member" in group]
+    named = [np.asarray(node["member"]) for node in fit.trace.children.values() if "member" in node]
     return tuple(c.name for c in fit.data.schema.columns if any(c.name in names for names in named))
 
 
