@@ -58,7 +58,7 @@ def worst_first(draws: dict[str, Array]) -> list[str]:
 def plot_chains(fit: Fit, most: int = 4) -> Figure:
     """The traces and rank histograms of the parameters with the worst r-hat.
 
-    Where convergence is judged on predictions, and one of those is the worst, it comes first.
+    Where convergence is judged on predictions, and one of those is the worst, it is shown too.
 
     Parameters
     ----------
@@ -71,16 +71,17 @@ def plot_chains(fit: Fit, most: int = 4) -> Figure:
     if most < 1:
         raise InputError(f"most must be at least 1, not {most}.")
     draws = scalars(fit)
-    names = worst_first(draws)
+    first = []
     if fit._plan.nuisance and fit.convergence.worst not in fit.trace["posterior"]:
         from uqzoo.fitting import monitored
 
         watched = monitored(fit.model, fit.data, fit._plan, fit._draws, {})[fit.convergence.worst]
         shape = fit.trace["sample_stats"]["energy"].shape
         predicted = {str(i): values.reshape(shape) for i, values in enumerate(watched.T)}
-        names.insert(0, f"the worst of {fit.convergence.worst}")
-        draws[names[0]] = predicted[worst_first(predicted)[0]]
-    names = names[:most]
+        name = f"the worst of {fit.convergence.worst}"
+        draws[name] = predicted[worst_first(predicted)[0]]
+        first = [name] if has_only_nuisances(fit) else []
+    names = list(dict.fromkeys([*first, *worst_first(draws)]))[:most]
     figure, grid = style.panels(len(names), 2, 0.6 + 1.05 * len(names), width_ratios=[3, 2])
     for name, (trace, ranks) in zip(names, grid, strict=True):
         values = draws[name]
