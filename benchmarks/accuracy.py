@@ -1,10 +1,15 @@
-"""Test log density, CRPS and 90% coverage on the standard UCI splits, beside two peers."""
+"""Test log density, CRPS and 90% coverage on the standard UCI splits, beside two peers.
 
+The whole run takes about an hour. With `--keep`, it can be stopped, or run a few models at a time.
+"""
+
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import parser, show, uci_split
+from common import clock, parser, show, uci_split
 from scipy import stats
 from speed import sklearn_gp
 
@@ -21,6 +26,19 @@ def fit_ours(name: str, X: Any, y: Any) -> uqzoo.Fit:
         return Polynomial(uqzoo.compare_degrees(X, y).attrs["best"]).fit(X, y, seed=0)
     model = {"linear": Linear, "mle": MLE, "gp": GP, "bne": BNE, "bnn": BNN}[name]
     return model().fit(X, y, seed=0)
+
+
+def kept_fit(path: Path, name: str, X: Any, y: Any) -> uqzoo.Fit:
+    """The fit saved at `path`, which is made if it is not there."""
+    if path.exists():
+        return uqzoo.load(path)
+    with clock() as time:
+        fit = fit_ours(name, X, y)
+    state = fit.convergence
+    show(path.stem, ok=state.ok, r_hat=state.r_hat, divergent=state.divergent, **time)
+    fit.loo()
+    fit.save(path)
+    return fit
 
 
 def peer(name: str, X: Any, y: Any, X_test: Any) -> Any:
@@ -55,7 +73,9 @@ if __name__ == "__main__":
     arguments.add_argument("--sets", nargs="+", default=["yacht", "energy", "concrete"])
     arguments.add_argument("--models", nargs="+", choices=MODELS + PEERS, default=MODELS + PEERS)
     arguments.add_argument("--splits", type=int, default=5)
-    options, rows = arguments.parse_args(), []
+    arguments.add_argument("--keep", type=Path, help="a folder in which to keep and reuse the fits")
+    options, rows, scratch = arguments.parse_args(), [], tempfile.TemporaryDirectory()
+    folder = options.keep or Path(scratch.name)
     for data in options.sets:
         for split in range(options.splits):
             X, y, X_test, y_test = uci_split(options.data, data, split)
@@ -65,7 +85,7 @@ if __name__ == "__main__":
                     predictions[name] = peer(name, X, y, X_test)
                     continue
                 try:
-                    fits[name] = fit_ours(name, X, y)
+                    fits[name] = kept_fit(folder / f"{data}-{split}-{name}.nc", name, X, y)
                 except uqzoo.InputError as error:
                     show(f"{data} {split} {name}", refused=error)
             if len(fits) > 1:

@@ -1,35 +1,17 @@
-"""The default BNN: its test scores on standard splits, and what moves its two uncertainties."""
-
-from pathlib import Path
+"""What moves the default BNN's two uncertainties."""
 
 import numpy as np
 import pandas as pd
-from common import clock, parser, scores, show, uci_split
+from common import clock, show
 
 from uqzoo.models import BNN
 
 
-def accuracy(folder: Path, names: list[str], splits: int, cores: int | None) -> None:
-    """Score each split, and then average over them."""
-    results = []
-    for split in range(splits):
-        for name in names:
-            X, y, X_test, y_test = uci_split(folder, name, split)
-            with clock() as time:
-                fit = BNN().fit(X, y, seed=split, cores=cores, progress=False)
-            figures = {**scores(fit.predict(X_test, progress=False), y_test), **time}
-            figures.update(r_hat=fit.convergence.r_hat, divergent=fit.convergence.divergent)
-            show(f"{name} split {split}", **figures)
-            results.append({"name": name, **figures})
-    for name, table in pd.DataFrame(results).set_index("name").groupby("name", sort=False):
-        show(f"{name} mean", **table.mean(), log_density_se=table["log_density"].sem())
-
-
-def clouds(cores: int | None) -> None:
+def clouds() -> None:
     """Two overlapping classes, whose boundary is the line a = 0."""
     rng, y = np.random.default_rng(0), np.repeat([False, True], 75)
     X = pd.DataFrame({"a": rng.normal(np.where(y, 1.0, -1.0)), "b": rng.normal(size=len(y))})
-    fit = BNN().fit(X, y, seed=0, cores=cores, progress=False)
+    fit = BNN().fit(X, y, seed=0, progress=False)
     places = {"overlap": (0, 0), "one class": (2.5, 0), "far up": (0, 8), "far down": (0, -8)}
     parts = fit.decompose(pd.DataFrame(list(places.values()), columns=["a", "b"]))
     for row, place in enumerate(places):
@@ -37,13 +19,13 @@ def clouds(cores: int | None) -> None:
         show(f"clouds, {place}", **figures, ok=fit.health.ok)
 
 
-def gap(cores: int | None) -> None:
+def gap() -> None:
     """sin x with no rows in (3.5, 6.5), and noise of sd 0.1 that rises to 0.5 beyond 8."""
     rng = np.random.default_rng(0)
     x = np.concatenate([rng.uniform(0, 3.5, 75), rng.uniform(6.5, 10, 75)])
     y = rng.normal(np.sin(x), np.where(x > 8, 0.5, 0.1))
     with clock() as time:
-        fit = BNN().fit(pd.DataFrame({"x": x}), y, seed=0, cores=cores, progress=False)
+        fit = BNN().fit(pd.DataFrame({"x": x}), y, seed=0, progress=False)
     show("gap", **time, r_hat=fit.health.r_hat, ok=fit.health.ok)
     places = {"quiet": 2.0, "in the gap": 5.0, "noisy": 9.0}
     parts = fit.decompose(pd.DataFrame({"x": list(places.values())}))
@@ -53,14 +35,5 @@ def gap(cores: int | None) -> None:
 
 
 if __name__ == "__main__":
-    arguments = parser(__doc__)
-    arguments.add_argument("part", choices=["accuracy", "uncertainty"])
-    arguments.add_argument("--sets", nargs="+", default=["yacht", "energy", "concrete"])
-    arguments.add_argument("--splits", type=int, default=5)
-    arguments.add_argument("--cores", type=int)
-    options = arguments.parse_args()
-    if options.part == "accuracy":
-        accuracy(options.data, options.sets, options.splits, options.cores)
-    else:
-        clouds(options.cores)
-        gap(options.cores)
+    clouds()
+    gap()

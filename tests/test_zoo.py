@@ -214,9 +214,10 @@ def test_units_of_the_target_carry_through(fitted, sine, model):
         assert after["epistemic"].mean() == pytest.approx(
             factor * before["epistemic"].mean(), rel=error
         )
-    np.testing.assert_allclose(
-        scaled.predict(GRID).std(), 1000 * plain.predict(GRID).std(), rtol=0.05
-    )
+    parts = model.components(plain.data, plain._draws, plain.data.schema.encode(GRID))
+    squares = sum(parts.variances()) + (parts.mean() - parts.mean().mean(axis=1)[:, None]) ** 2
+    gap = scaled.predict(GRID).var() / 1e6 - plain.predict(GRID).var()
+    assert (np.abs(gap) < error * squares.std(axis=1)).all()  # the variance is their mean
     shift = 60 * np.log(1000)
     assert scaled.loo().elpd == pytest.approx(plain.loo().elpd - shift, abs=1 + plain.health.high_k)
     before, after = plain.evidence(), scaled.evidence()

@@ -105,6 +105,7 @@ class Fit(Fitted):
 
     def summary(self, *, level: float = 0.9) -> pd.DataFrame:
         """ArviZ's summary of the parameters, with central intervals of probability `level`."""
+        from arviz_base import rc_context
         from arviz_stats import summary
 
         check_level(level)
@@ -113,7 +114,10 @@ class Fit(Fitted):
             return summary(values, kind="stats", round_to="none")[["mean"]]
         kind = "all" if self.method == "nuts" else "stats"
         names = self._parameters
-        return summary(self.trace, names, kind=kind, ci_prob=level, ci_kind="eti", round_to="none")
+        with rc_context({"stats.ci_prob": level}):  # the tail ESS reads the global setting
+            return summary(
+                self.trace, names, kind=kind, ci_prob=level, ci_kind="eti", round_to="none"
+            )
 
     def predict(
         self, X: Any, *, noise: bool = True, executor: Executor | None = None, progress: bool = True
