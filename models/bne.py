@@ -36,6 +36,8 @@ class BNE(Model):
     h = g = 0 the noise is Gaussian. The paper keeps its G monotone with constraints; this warp is
     monotone by construction, and has an exact density. μ is the median of y.
 
+    With three members or more, δ also lets their weights change with x.
+
     Three nested models are fitted: `"weights"`, `"delta"` and `"full"`. The differences between
     their epistemic parts are the structural terms of `decompose`. The GPs' amplitudes are sampled.
     Their lengthscales come from a pilot fit, so doubt about those is left out.
@@ -95,8 +97,9 @@ class BNE(Model):
             median = given["level"] + pt.dot(pm.Data("members", members) - centre, given["weights"])
 
             if self.delta:  # evaluated once for each distinct input
-                z, site = np.unique(data.z[:, state["inputs"]], axis=0, return_inverse=True)
-                basis = Basis(state, "delta")(z)
+                places = bne_state.delta_rows(data, state, data)
+                sites, site = np.unique(places, axis=0, return_inverse=True)
+                basis = Basis(state, "delta")(sites)
                 delta = pt.dot(pm.Data("delta_basis", basis), coefficients("delta", basis.shape[1]))
                 median += delta[pm.Data("site", site)]
 
@@ -196,7 +199,7 @@ class BNE(Model):
         if not self.delta:
             return means
         basis = Basis(data.state, "delta")
-        missed = basis.missed_jointly(rows.z[:, data.state["inputs"]])
+        missed = basis.missed_jointly(bne_state.delta_rows(data, data.state, rows))
         extra = correlated_normal(
             leftover.excess_covariance(missed, basis.typical_missed), size, rng
         )
@@ -206,21 +209,22 @@ class BNE(Model):
         state, z = data.state, rows.z[:, data.state["inputs"]]
         members = bne_state.member_values(data, state, rows)
 
-        def process(name: str, centre: Array | float = 0.0) -> tuple[Array, Array, Array]:
+        def process(name: str, at: Array, centre: Any = 0.0) -> tuple[Array, Array, Array]:
             """A GP's basis, its value, and the sd of the part that the basis misses."""
             basis, amplitude = Basis(state, name), draws[f"{name}_amplitude"]
-            values = basis(z)
-            missed = leftover.excess_sd(1 - (values**2).sum(axis=1), basis.typical_missed)
+            values = basis(at)
+            missed = leftover.excess_sd(basis.missed(at, values), basis.typical_missed)
             value = (values - centre) @ draws[f"{name}_raw"].T * amplitude
             return values - centre, value, np.outer(add_back * missed, amplitude)
 
         median = draws["level"] + (members - state["member_centre"]) @ draws["weights"].T
-        _, delta, doubt = process("delta") if self.delta else (None, 0.0, np.zeros((1, 1)))
+        places = bne_state.delta_rows(data, state, rows)
+        _, delta, doubt = process("delta", places) if self.delta else (0, 0.0, np.zeros((1, 1)))
         if not self.warp:
             return Normal(median + delta, draws["noise_sd"], doubt**2)
 
         scores = leftover.scores(count(draws), 2)
-        basis, h, h_doubt = process("scale", state["scale_centre"])
+        basis, h, h_doubt = process("scale", z, state["scale_centre"])
         for name, sign in bne_state.strain(state, members, z).items():
             h += np.outer(sign, draws[name])
         drift = draws["drift_amplitude"][:, None, None] * draws["drift_raw"] @ state["knot_modes"].T

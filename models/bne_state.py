@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.special import ndtr
 
 from uqzoo.arrays import Array
 from uqzoo.data import Data, Rows
 from uqzoo.errors import InputError, did_you_mean
 from uqzoo.models.bne_basis import Basis, eigenbasis, fit_pilot, given_kernel
 from uqzoo.models.conjugate import Ridge
-from uqzoo.models.warp import SLOPES
+from uqzoo.models.warp import KNOTS, SLOPES
 from uqzoo.priors import Prior, sized
 
 MAX_ROWS, MAX_COLUMNS = 100_000, 100
@@ -20,10 +21,14 @@ LENGTHSCALES = ("delta_lengthscale", "scale_lengthscale")
 
 
 def _knot_modes() -> Array:
-    """A root of the covariance of g across the slopes: a Matérn 3/2 process, less its mean."""
+    """A root of the covariance of g across the slopes: a Matérn 3/2 process, less its mean.
+
+    The mean weighs each slope by the mass that it governs. Otherwise the outer slopes, which few
+    rows inform, would leave the inner ones free to duplicate σ.
+    """
     gaps = np.sqrt(3) * np.abs(np.subtract.outer(np.arange(SLOPES), np.arange(SLOPES))) / 2.5
-    centring = np.eye(SLOPES) - 1 / SLOPES
-    values, vectors = np.linalg.eigh(centring @ ((1 + gaps) * np.exp(-gaps)) @ centring)
+    centring = np.eye(SLOPES) - np.diff(ndtr(KNOTS), prepend=0, append=1)
+    values, vectors = np.linalg.eigh(centring @ ((1 + gaps) * np.exp(-gaps)) @ centring.T)
     root = (vectors * np.sign(vectors[0]))[:, :0:-1] * np.sqrt(values[:0:-1])
     return np.asarray(root / np.sqrt((root**2).sum(axis=1).mean()))
 
@@ -62,6 +67,16 @@ def member_values(data: Data, state: Mapping[str, Array], rows: Rows) -> Array:
     return np.log(values)
 
 
+def delta_rows(data: Data, state: Mapping[str, Array], rows: Rows) -> Array:
+    """What δ depends on: its inputs and, where the weights vary, the members' deviations."""
+    z = rows.z[:, state["inputs"]]
+    if not state["weights_vary"]:
+        return z
+    centred = member_values(data, state, rows) - state["member_centre"]
+    deviations = centred - centred.mean(axis=1, keepdims=True)
+    return np.hstack([z, deviations / state["deviation_size"]])
+
+
 def strain(state: Mapping[str, Array], members: Array, z: Array) -> dict[str, Array]:
     """Two signs that the members are on weak ground at each row, by the name of their weight in h.
 
@@ -81,7 +96,7 @@ def strain(state: Mapping[str, Array], members: Array, z: Array) -> dict[str, Ar
 
 def _reach(state: Mapping[str, Array], z: Array) -> Array:
     """The mean distance to 20 training inputs, skipping the nearest, which may be the row's own."""
-    points = state["delta_points"]
+    points = state["delta_points"][:, : z.shape[1]]
     ranks = list(range(2, min(21, len(points)) + 1))
     return np.asarray(KDTree(points).query(z, ranks)[0].mean(axis=1)) if ranks else np.ones(len(z))
 
@@ -137,8 +152,13 @@ def learn(members: Sequence[str] | None, priors: Mapping[str, Any], data: Data) 
 
     distinct = len(np.unique(z, axis=0))
     most = int(min(max(rows // 3, 8), np.clip(1.3e6 / distinct, 250, 1000)))
-    if (theta := _given(priors, "delta_lengthscale", data, inputs)) is None:
-        pilot = fit_pilot(z, residuals, 2400 if distinct <= 2400 else 1500)
+    theta = _given(priors, "delta_lengthscale", data, inputs)
+    # Where inputs repeat, δ is evaluated once for each site, so it cannot depend on the members.
+    state["weights_vary"] = np.array(state["uses_strain"] and theta is None and distinct > rows / 2)
+    state["deviation_size"] = np.array(np.sqrt(size * (values - centre).var(axis=1).mean()))
+    places = delta_rows(data, state, data)
+    if theta is None:
+        pilot = fit_pilot(places, len(inputs), residuals, 2400 if distinct <= 2400 else 1500)
         theta, amplitude, noise = (
             pilot.theta,
             max(pilot.amplitude, 0.05 * residual_sd),
@@ -147,10 +167,10 @@ def learn(members: Sequence[str] | None, priors: Mapping[str, Any], data: Data) 
         floor = 0.01 * (noise / amplitude) ** 2  # functions that the data could not tell from zero
     else:
         amplitude, noise, floor = residual_sd, residual_sd / 2, 1e-3 * rows
-    state |= eigenbasis("delta", theta, z, most, floor, least=8)
+    state |= eigenbasis("delta", theta, places, most, floor, least=8)
     state["typical_reach"] = np.array(np.median(_reach(state, z)))
 
-    basis = Basis(state, "delta")(z) * amplitude
+    basis = Basis(state, "delta")(places) * amplitude
     strengths = np.einsum("ij,ij->j", basis, basis)  # its columns are orthogonal on these rows
     start, inverse = residuals @ basis / (strengths + noise**2), 1 / (strengths + noise**2)
     leverage = np.einsum("ij,ij,j->i", basis, basis, inverse)
@@ -164,7 +184,7 @@ def learn(members: Sequence[str] | None, priors: Mapping[str, Any], data: Data) 
 
     if (theta := _given(priors, "scale_lengthscale", data, inputs)) is None:
         log_size = 0.5 * np.log((left_out / noise) ** 2 + 0.003)
-        theta = fit_pilot(z, log_size - log_size.mean(), 1000).theta
+        theta = fit_pilot(z, len(inputs), log_size - log_size.mean(), 1000).theta
     most = int(np.clip(2 * np.sqrt(rows), 2, min(80, max(rows // 5, 2))))
     state |= eigenbasis("scale", theta, z, most, 1e-3 * rows, least=6)
     state["scale_centre"] = Basis(state, "scale")(z).mean(axis=0)

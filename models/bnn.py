@@ -225,7 +225,7 @@ def _layout(data: Data, intercept: Any) -> tuple[Array, Array, Array, Array]:
     sizes, targets = data.state["sizes"].tolist(), data.n_classes or 1
     known = not isinstance(intercept, Prior)
     centre, spread = (intercept, 0.0) if known else (intercept["mu"], intercept["sigma"])
-    parts = []
+    parts: list[tuple[Any, ...]] = []
     for layer, (inputs, units) in enumerate(pairwise(sizes)):
         source = np.tile(np.arange(1, inputs + 1), units) if layer == 0 else 0
         if layer < len(sizes) - 2:

@@ -120,8 +120,11 @@ def test_nested_loo_and_bias_find_both_faults(fit):
     actual = truth(x).mean() - fit.nested["weights"].predict(inputs(x)).mean()
     assert ((bias["mean_lower"] < actual) & (actual < bias["mean_upper"])).all()
     assert (bias["p_positive"][actual > 0.2] > 0.95).all()
-    assert bias["sd_ratio_upper"][0] < 1 < bias["sd_ratio_lower"][-2]
-    assert (fit.bias(inputs(x))["skewness_lower"] > 0).all()
+    ratio = truth(x).std() / np.median(fit.nested["delta"].idata["posterior"]["noise_sd"])
+    assert ((bias["sd_ratio_lower"] < ratio) & (ratio < bias["sd_ratio_upper"])).all()
+    usual = fit.bias(inputs(x))
+    assert usual["sd_ratio_upper"][0] < 1 < usual["sd_ratio_lower"][-2]
+    assert (usual["skewness_lower"] > 0).all()
     curves = fit.warp(inputs(x[[0, -1]]))["G"]
     assert curves[0].interp(u=0.8) > 0.8 > curves[1].interp(u=0.8)
 
@@ -154,6 +157,11 @@ def test_identical_members_share_their_weight():
     assert first["mean"] == pytest.approx(second["mean"], abs=8 * first["mcse_mean"])
 
 
+def test_g_does_not_earn_its_place_on_gaussian_noise(fitted):
+    nested = fitted(BNE()).nested
+    assert uqzoo.compare({name: nested[name] for name in ("delta", "full")})["tied"]["delta"]
+
+
 def test_g_earns_its_place_on_mcycle(real_data):
     table = real_data("mcycle")
     nested = BNE().fit(table[["times"]], table["accel"], seed=0).nested
@@ -163,7 +171,8 @@ def test_g_earns_its_place_on_mcycle(real_data):
 def test_noise_follows_the_members_disagreement():
     rng = np.random.default_rng(0)
     x, spread = rng.uniform(size=150), np.exp(rng.normal(size=150))
-    members = {f"m{k}": 20 * x + spread * offset for k, offset in enumerate((-1, 0, 1))}
+    gap = spread * rng.choice([-1, 1], 150)  # a steady offset would be no disagreement
+    members = {f"m{k}": 20 * x + gap * side for k, side in enumerate((-1, 0, 1))}
     model = BNE("m*", delta=False)
     data = model._prepared(model._checked({"x": x, **members}, 20 * x + rng.normal(0, spread)))
     draws = {
@@ -174,3 +183,24 @@ def test_noise_follows_the_members_disagreement():
     draws |= {"noise_sd": np.ones(1), "spread_weight": np.ones(1)}
     scale = model.loo_components(data, draws, np.arange(150)).scale[:, 0]
     assert stats.spearmanr(scale, spread).statistic > 0.8
+
+
+def test_weights_follow_the_member_that_is_right_at_each_input():
+    """One member is right on the left and another on the right. Their errors are white noise."""
+    rng = np.random.default_rng(0)
+    x, signal, errors = rng.uniform(-1, 1, 700), rng.normal(0, 5, 700), rng.normal(size=(3, 700))
+    X = pd.DataFrame({"x": x, **{f"m{k}": signal + errors[k] for k in range(3)}})
+    share = special.expit(4 * x)
+    y = rng.normal(share * X["m0"] + (1 - share) * X["m1"], 0.1)
+    fit = BNE("m*", warp=False).fit(X[:200], y[:200], seed=0)
+    errors = {name: part.predict(X[200:]).mean() - y[200:] for name, part in fit.nested.items()}
+    assert errors["weights"].std() > 0.4  # √2 sd(share), which constant weights cannot beat
+    assert errors["full"].std() < 0.12
+    covered = np.abs(fit.predict(X[200:]).cdf(y[200:]) - 0.5) < 0.45
+    assert covered.mean() == pytest.approx(0.9, abs=3 * np.sqrt(0.09 * (1 / 500 + 1 / 200)))
+
+    far = pd.DataFrame({"x": 4.0, "m0": [1.0, 3.0], "m1": [-1.0, -3.0], "m2": 0.0})
+    doubt = fit.decompose(far)["epistemic"].values
+    assert doubt[1] > 4 * doubt[0]  # nine times, but for the part of δ that ignores the members
+    joint = fit.function_draws(far, 4000, seed=0)
+    np.testing.assert_allclose(np.var(joint, axis=0), doubt, rtol=0.15)

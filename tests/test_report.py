@@ -190,7 +190,10 @@ def test_the_ensembles_fault_is_named_and_its_members_are_scored(ensemble):
     fit, path = ensemble
     text = words(path, "model-1")
     assert "δ earns its place" in text
-    assert re.search("G does not (clearly )?earn its place", text)
+    gains = re.findall(r"earns? its place: adding it (gains|loses) ([\d.]+)", text)
+    elpd = [part.loo().elpd for part in fit.nested.values()]
+    shown = [float(size) * (1 if way == "gains" else -1) for way, size in gains]
+    assert shown == pytest.approx(np.diff(elpd), abs=0.051)
     assert "they can be negative" in text
     errors = fit.X[["pred_a", "pred_b"]].mean(axis=1) - fit.y
     assert f"mean of the members {np.sqrt(np.mean(errors**2)):#.3g}" in text

@@ -14,7 +14,9 @@ import uqzoo
 from uqzoo.health import judge_chains
 from uqzoo.inference.density import Density
 from uqzoo.inference.graphs import fingerprint, hoist
+from uqzoo.inference.nuts import Sampler
 from uqzoo.models import GP, Linear
+from uqzoo.progress import SILENT
 
 SMALL_FIT = """
 import multiprocessing, numpy as np
@@ -57,6 +59,24 @@ def test_five_tuning_steps_are_flagged(sine):
         fit = GP().fit(*sine(), tune=5, seed=0)
     assert not fit.health.ok
     assert fit.decompose([1]).attrs["problems"]
+
+
+@pytest.mark.parametrize("error", [ZeroDivisionError, KeyError])
+def test_a_density_that_raises_gives_a_divergence_or_its_own_error(error):
+    def density(x):
+        if abs(x[0]) > 2:
+            raise error
+        return -x @ x / 2, -x
+
+    sampler = Sampler(draws=300, tune=50, max_depth=5, target_accept=0.8, cores=1, progress=SILENT)
+    arguments = density, [np.ones(1)], np.random.default_rng(0), ""
+    if error is KeyError:
+        with pytest.raises(KeyError):
+            sampler.run(*arguments)
+        return
+    chains = sampler.run(*arguments)
+    assert chains.stats["diverging"].any()
+    assert np.abs(chains.points).max() <= 2
 
 
 def form(program):

@@ -19,6 +19,7 @@ from uqzoo import models
 from uqzoo.storage import FORMAT
 
 NEW = {"x": [-1.0, 2.5, 7.0], "site": ["a", "b", "a"], "p": [0.0, 0.5, 0.6], "q": [0.1, 0.7, 0.4]}
+NEW["r"] = [-0.2, 0.4, 0.9]
 SHORT = {"seed": 0, "draws": 20, "tune": 50, "chains": 2, "progress": False}
 
 rng = np.random.default_rng(0)
@@ -46,6 +47,9 @@ MAKERS = {
     "gp": lambda: models.GP().fit(X, y, **SHORT),
     "bnn": lambda: models.BNN(hidden=3).fit(X, y, **SHORT),
     "bne": lambda: models.BNE(members=["p", "q"]).fit(members, y - 3, **SHORT | {"draws": 8}),
+    "bne-three-members": lambda: models.BNE(members=["p", "q", "r"]).fit(
+        members.assign(r=np.cos(x - 1.4)), y - 3, **SHORT | {"draws": 8}
+    ),
     "linear-classes": lambda: models.Linear().fit(X, kind, **SHORT),
     "mle-classes": lambda: models.MLE().fit(X, kind, **SHORT),
     "gp-classes": lambda: models.GP(n_inducing=6).fit(X, kind, **SHORT),

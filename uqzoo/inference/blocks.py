@@ -176,7 +176,7 @@ def _colour(
     log_jacobian = 0.0
     for block in range(len(logs)):
         start, end, amplitude = bounds[block], bounds[block + 1], np.exp(logs[block])
-        own, prior = omega[start:end], amplitude**-2 if block < len(logs) - 1 else 0.0
+        own, prior = omega[start:end], np.exp(-2 * logs[block]) if block < len(logs) - 1 else 0.0
         for j in range(start, end):
             row, vector, total = table[j], table[j, start:end], offsets[j]
             for i in range(start):

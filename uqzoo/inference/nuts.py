@@ -1,6 +1,8 @@
 """Running nutpie's NUTS on a log density."""
 
+import ctypes
 import threading
+import timeit
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -25,6 +27,27 @@ _STATS = {
     "mean_tree_accept": "acceptance_rate",
     "logp": "lp",
 }
+#: Chains whose gradient takes fewer seconds than this would mostly queue for the GIL.
+_WORTH_THREADS = 1.5e-4
+
+
+class _ThreadState:
+    """Keeps Python's state for nutpie's thread, which is otherwise made anew at every call.
+
+    Making it maps and unmaps memory, which costs as much as a small gradient and stalls the other
+    chains.
+    """
+
+    def __init__(self) -> None:
+        self._held: dict[int, int] = {}
+
+    def keep(self) -> None:
+        if not self._held:
+            self._held[threading.get_ident()] = ctypes.pythonapi.PyGILState_Ensure()
+
+    def release(self) -> None:
+        if (state := self._held.pop(threading.get_ident(), None)) is not None:
+            ctypes.pythonapi.PyGILState_Release(state)
 
 
 @dataclass(frozen=True)
@@ -58,27 +81,46 @@ class Sampler:
     ) -> Chains:
         """One chain from each start. Each has its own seed, so cores do not affect the result."""
         jobs = list(zip(starts, rng.integers(2**63, size=len(starts)).tolist(), strict=True))
-        stop = threading.Event()
+        stop, faults = threading.Event(), list[Exception]()
 
         def guarded(point: Array) -> tuple[float, Array]:
-            if stop.is_set():
-                return -np.inf, np.zeros_like(point)  # an exception here makes nutpie panic
-            with np.errstate(all="ignore"):  # a leap may overflow; NUTS counts it as a divergence
-                return density(point)
+            """An exception would make nutpie panic. A leap that overflows is a divergence."""
+            try:
+                with np.errstate(all="ignore"):
+                    if not stop.is_set():
+                        return density(point)
+            except (ArithmeticError, np.linalg.LinAlgError):
+                pass
+            except Exception as error:
+                faults.append(error)
+                stop.set()
+            return -np.inf, np.zeros_like(point)
 
         with self.progress.stage(action, len(jobs) * (self.tune + self.draws)) as step:
             try:
-                done = thread_map(lambda job: self._chain(guarded, *job, step), jobs, self.cores)
+                cost = min(timeit.repeat(lambda: guarded(starts[0]), number=1, repeat=3))
+                cores = self.cores or (1 if cost < _WORTH_THREADS else None)
+                done = thread_map(lambda job: self._chain(guarded, *job, step), jobs, cores)
             finally:
                 stop.set()  # after Ctrl-C or a failure, the other chains end at their next step
+                if faults:
+                    raise faults[0]
         stats = {name: np.vstack([chain.stats[name] for chain in done]) for name in done[0].stats}
         return Chains(np.vstack([chain.points for chain in done]), stats)
 
     def _chain(
         self, density: LogDensity, start: Array, seed: int, step: Callable[[], None]
     ) -> Chains:
+        thread, remaining = _ThreadState(), self.tune + self.draws
+
         def record(point: Array) -> dict[str, Array]:
+            nonlocal remaining
             step()
+            remaining -= 1
+            if remaining:
+                thread.keep()
+            else:
+                thread.release()
             return {"point": np.array(point)}
 
         def begin(attempt: int) -> Array:  # nutpie refuses a start where a gradient is exactly zero
