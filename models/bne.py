@@ -171,6 +171,8 @@ class BNE(Model):
                 f"δ uses a basis of {len(state['delta_start'])} functions, and books finer "
                 "detail as noise. An exact GP may find less noise."
             )
+        if self.delta and state["weights_vary"]:
+            notes.append("δ lets the members' weights change with x. `weights` are their averages.")
         return Plan(
             starts=[start],
             geometry="blocks" if parts else "laplace",

@@ -46,6 +46,14 @@ def test_entropy_matches_adaptive_quadrature(case, df):
     assert parts["epistemic"] == pytest.approx(information, rel=1e-3)
 
 
+@pytest.mark.parametrize("gap", [1e-4, 1, 3, 5, 8, 100, 400])
+def test_two_gaussians_at_any_distance(gap):
+    """The even grid is at its worst near 5 sds, and gives way to panels between the last two."""
+    means, sds = np.array([0.0, gap]), np.ones(2)
+    information = gap**2 / 8 if gap < 0.01 else adaptive(stats.norm(means, sds), means, sds)[1]
+    assert mix(Normal(means, sds)).entropy()["epistemic"] == pytest.approx(information, rel=1e-3)
+
+
 def test_the_ceiling_is_flagged():
     means = np.outer([0.1, 1e5], np.linspace(-1, 1, 200))
     parts = mix(Normal(means, np.ones(200))).entropy()

@@ -134,7 +134,8 @@ def probabilities(fits: Mapping[str, Fitted]) -> tuple[dict[str, float], str]:
     if doubtful := [name for name, evidence in evidences.items() if not evidence.reliable]:
         return {}, (
             f"Model probabilities are withheld, because the evidence of {listed(doubtful)} is "
-            "unreliable and each probability needs every evidence."
+            "unreliable and each probability needs every evidence. Compare the others alone to "
+            "see theirs."
         )
     if len(evidences) < 2:
         return {}, "Model probabilities need at least two models with an evidence."

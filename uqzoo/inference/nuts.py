@@ -4,7 +4,9 @@ import ctypes
 import threading
 import timeit
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import nutpie
@@ -100,16 +102,21 @@ class Sampler:
             try:
                 cost = min(timeit.repeat(lambda: guarded(starts[0]), number=1, repeat=3))
                 cores = self.cores or (1 if cost < _WORTH_THREADS else None)
-                done = thread_map(lambda job: self._chain(guarded, *job, step), jobs, cores)
+                done = thread_map(lambda job: self._chain(guarded, *job, step, stop), jobs, cores)
             finally:
-                stop.set()  # after Ctrl-C or a failure, the other chains end at their next step
+                stop.set()  # after Ctrl-C or a failure, the other chains end at once
                 if faults:
                     raise faults[0]
         stats = {name: np.vstack([chain.stats[name] for chain in done]) for name in done[0].stats}
         return Chains(np.vstack([chain.points for chain in done]), stats)
 
     def _chain(
-        self, density: LogDensity, start: Array, seed: int, step: Callable[[], None]
+        self,
+        density: LogDensity,
+        start: Array,
+        seed: int,
+        step: Callable[[], None],
+        stop: threading.Event,
     ) -> Chains:
         thread, remaining = _ThreadState(), self.tune + self.draws
 
@@ -136,7 +143,7 @@ class Sampler:
             make_initial_point_fn=begin,
         )
         try:
-            trace = nutpie.sample(
+            running = nutpie.sample(
                 target,
                 draws=self.draws,
                 tune=self.tune,
@@ -148,7 +155,8 @@ class Sampler:
                 save_warmup=False,
                 progress_bar=False,
                 blocking=False,
-            ).wait()
+            )
+            trace = _wait(running, stop)
         except RuntimeError as error:
             raise SamplingError(
                 f"NUTS failed: {str(error).splitlines()[0]}. Check that the priors suit the data's "
@@ -156,3 +164,11 @@ class Sampler:
             ) from error
         stats = {ours: trace["sample_stats"][theirs].values for theirs, ours in _STATS.items()}
         return Chains(trace["posterior"]["point"].values, stats)
+
+
+def _wait(running: Any, stop: threading.Event) -> Any:
+    while not stop.is_set():
+        with suppress(TimeoutError):
+            return running.wait(timeout=0.2)
+    running.cancel()
+    raise SamplingError("Sampling was stopped.")

@@ -1,17 +1,19 @@
 """Integrals over y of a mixture whose components may differ widely in place and in width.
 
 The line is cut into panels that are narrow near any narrow component and grow geometrically away
-from all of them. Each panel gets a Gauss-Legendre rule.
+from all of them. Each panel gets a Gauss-Legendre rule. Gaussians of like place and width need only
+an even grid.
 """
 
 import numpy as np
 
 from uqzoo.arrays import Array
-from uqzoo.native import LOG_ROOT_TWO_PI, exp, kernel
+from uqzoo.native import LOG_ROOT_TWO_PI, exp, kernel, log
 
 #: The mass left out of each tail, and the mass in each tail beyond a component's core.
 TAIL, CORE = 1e-10, 5e-3
-_TAIL_SDS, _CORE_SDS = 6.4, 2.6  # the same for a Gaussian, in standard deviations
+_TAIL_SDS, _CORE_SDS = 7.5, 2.6  # the like for a Gaussian, in standard deviations
+_SPACING, _RUN, _MOST_NODES = 0.6, 16, 600
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
 
 
@@ -56,30 +58,64 @@ def divergence(log_densities: Array, shares: Array, weights: Array) -> float:
 
 
 @kernel
+def _on_panels(low: float, high: float, means: Array, sds: Array, shares: Array) -> float:
+    """`divergence` for Gaussian components of any places and widths."""
+    inverse, offset = 1 / sds, -np.log(sds) - LOG_ROOT_TWO_PI
+    cores = means - _CORE_SDS * sds, means + _CORE_SDS * sds
+    (nodes, weights), total = rule(panel_edges(low, high, *cores, sds)), 0.0
+    for k in range(len(nodes)):
+        node, density, moment = nodes[k], 1e-305, 0.0
+        for j in range(len(means)):
+            score = (node - means[j]) * inverse[j]
+            log_density = max(offset[j] - 0.5 * score * score, -600.0)
+            term = shares[j] * exp(log_density)
+            density += term
+            moment += term * log_density
+        total += weights[k] * (moment - density * np.log(density))
+    return total
+
+
+@kernel
+def _on_grid(low: float, high: float, means: Array, sds: Array, shares: Array) -> float:
+    """The same where the narrowest sd is one, as the mixture's entropy less its components'.
+
+    On an even grid, the ratio of a Gaussian's successive values itself changes by a constant
+    factor, so two products stand in for an exponential. Each run of nodes starts afresh.
+    """
+    size, total = len(means), 0.0
+    inverse, terms, ratios, factors = 1 / sds, np.empty(size), np.empty(size), np.empty(size)
+    for j in range(size):
+        factors[j] = exp(-((_SPACING * inverse[j]) ** 2))
+        total -= shares[j] * (log(sds[j]) + LOG_ROOT_TWO_PI + 0.5)
+    for first in range(0, int((high - low) / _SPACING) + 1, _RUN):
+        for j in range(size):
+            score, step = (low + first * _SPACING - means[j]) * inverse[j], _SPACING * inverse[j]
+            score = min(max(score, -22.0), 22.0)  # as good as zero, but clear of underflow
+            terms[j] = shares[j] * inverse[j] * exp(-0.5 * score * score - LOG_ROOT_TWO_PI)
+            ratios[j] = exp(-step * (score + step / 2))
+        for _ in range(_RUN):
+            density = 1e-305
+            for j in range(size):
+                density += terms[j]
+                terms[j] *= ratios[j]
+                ratios[j] *= factors[j]
+            total -= _SPACING * density * np.log(density)
+    return total
+
+
+@kernel
 def gaussian_divergence(means: Array, sds: Array, shares: Array) -> Array:
     """`divergence` for each row of Gaussian components. All three arrays are rows x draws."""
     rows, size = means.shape
-    result = np.empty(rows)
-    mean, inverse, offset = np.empty(size), np.empty(size), np.empty(size)
-    starts, ends, widths = np.empty(size), np.empty(size), np.empty(size)
+    result, mean, sd = np.empty(rows), np.empty(size), np.empty(size)
     for row in range(rows):
-        low, high, unit, share = np.inf, -np.inf, sds[row, 0], shares[row]
+        low, high, unit = np.inf, -np.inf, sds[row].min()
         for j in range(size):
-            mean[j], widths[j] = (means[row, j] - means[row, 0]) / unit, sds[row, j] / unit
-            inverse[j], offset[j] = 1 / widths[j], -np.log(widths[j]) - LOG_ROOT_TWO_PI
-            starts[j], ends[j] = mean[j] - _CORE_SDS * widths[j], mean[j] + _CORE_SDS * widths[j]
-            low = min(low, mean[j] - _TAIL_SDS * widths[j])
-            high = max(high, mean[j] + _TAIL_SDS * widths[j])
-        nodes, weights = rule(panel_edges(low, high, starts, ends, widths))
-        total = 0.0
-        for k in range(len(nodes)):
-            node, density, moment = nodes[k], 1e-305, 0.0
-            for j in range(size):
-                score = (node - mean[j]) * inverse[j]
-                log_density = max(offset[j] - 0.5 * score * score, -600.0)
-                term = share[j] * exp(log_density)
-                density += term
-                moment += term * log_density
-            total += weights[k] * (moment - density * np.log(density))
-        result[row] = total
+            mean[j], sd[j] = (means[row, j] - means[row, 0]) / unit, sds[row, j] / unit
+            low = min(low, mean[j] - _TAIL_SDS * sd[j])
+            high = max(high, mean[j] + _TAIL_SDS * sd[j])
+        if high - low < _MOST_NODES * _SPACING:
+            result[row] = _on_grid(low, high, mean, sd, shares[row])
+        else:
+            result[row] = _on_panels(low, high, mean, sd, shares[row])
     return result
