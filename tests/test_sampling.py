@@ -9,9 +9,11 @@ import numpy as np
 import pymc as pm
 import pytest
 from scipy import stats
+from scipy.optimize import approx_fprime
 
 import uqzoo
 from uqzoo.health import judge_chains
+from uqzoo.inference import geometry
 from uqzoo.inference.density import Density
 from uqzoo.inference.graphs import fingerprint, hoist
 from uqzoo.inference.nuts import Sampler
@@ -77,6 +79,24 @@ def test_a_density_that_raises_gives_a_divergence_or_its_own_error(error):
     chains = sampler.run(*arguments)
     assert chains.stats["diverging"].any()
     assert np.abs(chains.points).max() <= 2
+
+
+def test_unskewing_is_an_exact_change_of_variable_that_evens_the_tails():
+    def density(x):  # of the log of a unit exponential, and of its mirror image
+        signs = np.array([1, -1])
+        return (signs * x - np.exp(signs * x)).sum(), signs * (1 - np.exp(signs * x))
+
+    start = np.array([0.7, -3.0])
+    space, [v] = geometry.unskew(geometry.Plain(density), [start])
+    np.testing.assert_allclose(space.forward(v)[0], start)
+    np.testing.assert_allclose(space(v)[1], approx_fprime(v, lambda u: space(u)[0]), atol=1e-4)
+    assert space(v)[0] == pytest.approx(density(start)[0] + space.forward(v)[1])
+    axis = np.linspace(-15, 15, 61)
+    mass = np.exp([[space(np.array([a, b]))[0] for b in axis] for a in axis]) / 4
+    assert mass.sum() == pytest.approx(1, abs=1e-4)
+    for margin in (mass.sum(axis=0), mass.sum(axis=1)):
+        skewness = stats.rv_discrete(values=(axis, margin / margin.sum())).stats("s")
+        assert abs(skewness) < stats.gumbel_r.stats("s") / 2
 
 
 def form(program):

@@ -87,11 +87,11 @@ def _routine(library: str, name: str, arguments: int) -> Any:
 
 
 _potrf = _routine("lapack", "dpotrf", 5)
-_potri = _routine("lapack", "dpotri", 5)
+_lauum = _routine("lapack", "dlauum", 5)
 _trtri = _routine("lapack", "dtrtri", 6)
 _trmm = _routine("blas", "dtrmm", 11)
 _syrk = _routine("blas", "dsyrk", 10)
-_L, _N, _T = (ord(letter) for letter in "LNT")
+_L, _N, _R, _T = (ord(letter) for letter in "LNRT")
 
 # Matrices are in C order, so Fortran's lower triangle is the upper one here. Each routine keeps
 # its letters and sizes in one array of 32-bit integers, and reads that array after the call so
@@ -108,21 +108,46 @@ def cholesky(a: Array) -> bool:
 
 
 @kernel
-def cholesky_inverse(u: Array) -> bool:
-    """Overwrite the factor U with the upper triangle of (UᵀU)⁻¹."""
-    words = np.array([_L, len(u), 0], dtype=np.int32)
-    at = np.intp(words.ctypes.data)
-    _potri(at, at + 4, u.ctypes.data, at + 4, at + 8)
-    return bool(words[2] == 0)
+def triangular_inverse(u: Array) -> bool:
+    """Overwrite an upper triangle with its inverse.
+
+    OpenBLAS's own routine is slow below a thousand rows, so it gets only small diagonal blocks.
+    These are joined in pairs: the corner of the inverse of [[A, B], [0, C]] is -A⁻¹BC⁻¹.
+    """
+    size = width = len(u)
+    while width > 24:
+        width = (width + 1) // 2
+    words, signs = np.array([_L, _N, _R, size, 0, 0, 0], dtype=np.int32), np.array([1.0, -1.0])
+    at, sign, origin = (
+        np.intp(words.ctypes.data),
+        np.intp(signs.ctypes.data),
+        np.intp(u.ctypes.data),
+    )
+    left = lower = at
+    plain, right, stride, own, earlier = at + 4, at + 8, at + 12, at + 16, at + 20
+    for start in range(0, size, max(width, 1)):
+        words[4] = min(width, size - start)
+        _trtri(lower, plain, own, origin + 8 * start * (size + 1), stride, at + 24)
+        if words[6]:
+            return False
+    while width < size:
+        for start in range(0, size - width, 2 * width):
+            words[4], words[5] = min(width, size - start - width), width
+            a = origin + 8 * start * (size + 1)
+            b, c = a + 8 * width, a + 8 * width * (size + 1)
+            _trmm(right, lower, plain, plain, own, earlier, sign, a, stride, b, stride)
+            _trmm(left, lower, plain, plain, own, earlier, sign + 8, c, stride, b, stride)
+        width *= 2
+    return bool(words[0] * signs[0] > 0)
 
 
 @kernel
-def triangular_inverse(u: Array) -> bool:
-    """Overwrite an upper triangle with its inverse."""
-    words = np.array([_L, _N, len(u), 0], dtype=np.int32)
+def cholesky_inverse(u: Array) -> bool:
+    """Overwrite the factor U with the upper triangle of (UᵀU)⁻¹."""
+    found, words = triangular_inverse(u), np.array([_L, len(u), 0], dtype=np.int32)
     at = np.intp(words.ctypes.data)
-    _trtri(at, at + 4, at + 8, u.ctypes.data, at + 8, at + 12)
-    return bool(words[3] == 0)
+    _lauum(at, at + 4, u.ctypes.data, at + 4, at + 8)
+    return found and bool(words[2] == 0)
 
 
 @kernel

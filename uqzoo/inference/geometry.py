@@ -56,6 +56,53 @@ class Affine:
         return np.linalg.solve(self.root, point - self.centre)
 
 
+class Skewed:
+    """The coordinates v in which the point of `inner` is v + skew (√(v² + 4) - 2).
+
+    Far from zero, the slope is 1 + skew on one side and 1 - skew on the other.
+    """
+
+    def __init__(self, inner: Whitened, skew: Array) -> None:
+        self.inner, self.skew = inner, skew
+
+    def _bend(self, v: Array) -> tuple[Array, Array, Array]:
+        radius = np.hypot(v, 2.0)
+        return v + self.skew * (radius - 2), 1 + self.skew * v / radius, radius
+
+    def __call__(self, v: Array) -> tuple[float, Array]:
+        point, slope, radius = self._bend(v)
+        value, gradient = self.inner(point)
+        return value + np.log(slope).sum(), gradient * slope + 4 * self.skew / (radius**3 * slope)
+
+    def forward(self, v: Array) -> tuple[Array, float]:
+        bent, slope, _ = self._bend(v)
+        point, log_jacobian = self.inner.forward(bent)
+        return point, log_jacobian + float(np.log(slope).sum())
+
+    def backward(self, point: Array) -> Array:
+        """The coordinates of a point of `inner`."""
+        shifted, product = point + 2 * self.skew, 1 - self.skew**2
+        return np.asarray((shifted - self.skew * np.sqrt(shifted**2 + 4 * product)) / product)
+
+
+def unskew(space: Whitened, starts: list[Array]) -> tuple[Whitened, list[Array]]:
+    """Bend coordinates that are whitened at a mode, so that the density falls alike on each side.
+
+    A lengthscale that the data bound only from below has a wall on one side and a plain on the
+    other, and no one step size suits both.
+    """
+    size, reach = len(starts[0]), 2.5
+    with np.errstate(all="ignore"):
+        sides = [[space(side * reach * axis)[0] for axis in np.eye(size)] for side in (1, -1)]
+    drops = np.nan_to_num(space(np.zeros(size))[0] - np.array(sides), nan=np.inf)
+    right, left = np.clip(drops, 0.3, 100) ** -0.5
+    skew = np.clip((right - left) / (right + left) * reach / (np.hypot(reach, 2) - 2), -0.8, 0.8)
+    if np.abs(skew).max() < 0.2:
+        return space, starts
+    bent = Skewed(space, skew)
+    return bent, [bent.backward(start) for start in starts]
+
+
 def climb(density: LogDensity, start: Array, steps: int) -> tuple[float, Array]:
     """Go uphill with L-BFGS. Returns the best log density met, and where."""
     best: list[Any] = [-np.inf, start]

@@ -87,6 +87,8 @@ def sample_nuts(
     A run that diverged is repeated with smaller steps; any other keeps its draws.
     """
     space, starts = locate(density, plan, settings, progress)
+    if plan.geometry == "laplace":
+        space, starts = geometry.unskew(space, starts)
     sampler, rng = make_sampler(plan, settings, progress), settings.rng("nuts")
     sample = Sample(space, sampler.run(space, starts, rng, "sampling"))
     automatic = plan.extend and (settings.draws, settings.tune) == (None, None)
