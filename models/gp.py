@@ -153,7 +153,8 @@ class GP(Model):
                 f"A kernel of your own serves exact regression, on up to {EXACT_ROWS:,} rows. "
                 "Use a named kernel here."
             )
-        size = self.n_inducing or (48 if data.n_classes else 300)
+        affordable = int(np.clip(np.sqrt(3e8 / rows), 150, 300))  # a gradient costs rows x size²
+        size = self.n_inducing or (48 if data.n_classes else affordable)
         return {"inducing": coarse_to_fine(spread_points(data.z, size)) * data.schema.scale}
 
     def plan(self, data: Data) -> Plan:

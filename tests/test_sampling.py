@@ -95,8 +95,8 @@ def test_unskewing_is_an_exact_change_of_variable_that_evens_the_tails():
     mass = np.exp([[space(np.array([a, b]))[0] for b in axis] for a in axis]) / 4
     assert mass.sum() == pytest.approx(1, abs=1e-4)
     for margin in (mass.sum(axis=0), mass.sum(axis=1)):
-        skewness = stats.rv_discrete(values=(axis, margin / margin.sum())).stats("s")
-        assert abs(skewness) < stats.gumbel_r.stats("s") / 2
+        skewness = stats.rv_discrete(values=(axis, margin / margin.sum())).stats(moments="s")
+        assert abs(skewness) < stats.gumbel_r.stats(moments="s") / 2
 
 
 def form(program):
