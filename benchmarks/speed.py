@@ -8,6 +8,7 @@ defaults of `pm.sample` (nutpie), on its sampling alone.
 import subprocess
 import sys
 import tempfile
+from timeit import repeat
 from typing import Any
 from unittest import mock
 
@@ -18,10 +19,9 @@ import pymc as pm
 import pytensor.tensor as pt
 from common import clock, parser, scores, show, uci_split
 from ensemble import MEMBERS, simulate
-from scipy.linalg import lapack
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
-from uqzoo import Prior
+from uqzoo import Prior, native
 from uqzoo.inference.density import Density
 from uqzoo.models import BNE, GP, Linear, bne_likelihood, warp
 from uqzoo.parallel import serial_blas
@@ -76,21 +76,27 @@ def gp(options: Any) -> None:
         )
         process.marginal_likelihood("y", X.to_numpy(), y.to_numpy(), sigma=given["noise_sd"])
     ratio = ours(model, X, y, names) / theirs(plain, names)
-    density, matrix = Density(model.build(X, y)), np.asfortranarray(np.eye(len(y)) + 0.5)
+    with serial_blas(), clock() as estimate:
+        sklearn_gp(X.shape[1]).fit((X - X.mean()) / X.std(), y)
+    show("gp", ratio=ratio, sklearn_cpu_seconds=estimate["cpu_seconds"])
+
+
+def lapack(options: Any) -> None:
+    """The share of the GP's gradient on yacht that goes on factorising and inverting."""
+    X, y = uci_split(options.data, "yacht", 0)[:2]
+    density, matrix = Density(GP().build(X, y)), np.eye(len(y)) + 0.5
     point = density.point({})
+
+    def invert() -> None:
+        work = matrix.copy()
+        native.cholesky(work)
+        native.cholesky_inverse(work)
+
     with serial_blas():
-        density(point)
-        with clock() as gradients:
-            [density(point) for _ in range(200)]
-        with clock() as factorising:
-            [
-                lapack.dpotri(lapack.dpotrf(matrix, lower=1, clean=0)[0], lower=1, overwrite_c=1)
-                for _ in range(200)
-            ]
-        with clock() as estimate:
-            sklearn_gp(X.shape[1]).fit((X - X.mean()) / X.std(), y)
-    share = factorising["cpu_seconds"] / gradients["cpu_seconds"]
-    show("gp", ratio=ratio, lapack_share=share, sklearn_cpu_seconds=estimate["cpu_seconds"])
+        whole, part = (
+            min(repeat(f, number=20, repeat=20)) for f in (lambda: density(point), invert)
+        )
+    show("lapack", share=part / whole, gradient_ms=1000 * whole / 20)
 
 
 def sklearn_gp(inputs: int) -> GaussianProcessRegressor:
@@ -245,7 +251,7 @@ def power(options: Any) -> None:
 
 
 if __name__ == "__main__":
-    studies = {f.__name__: f for f in (gp, linear, bne, startup, entropy, million, power)}
+    studies = {f.__name__: f for f in (gp, lapack, linear, bne, startup, entropy, million, power)}
     arguments = parser(__doc__)
     arguments.add_argument("studies", nargs="*", choices=studies, help="by default, all")
     options = arguments.parse_args()

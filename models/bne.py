@@ -134,7 +134,7 @@ class BNE(Model):
                 "HalfNormal", sigma=1.5 * max(residual, float(state["pilot_amplitude"]))
             ),
             "scale_amplitude": Prior("HalfNormal", sigma=1),
-            "drift_amplitude": Prior("HalfNormal", sigma=0.5),
+            "drift_amplitude": 0.5 if state["fixes_drift"] else Prior("HalfNormal", sigma=0.5),
             "shape_amplitude": Prior("HalfNormal", sigma=0.75),
             "spread_weight": Prior("Normal", mu=0, sigma=0.5),
             "sparsity_weight": Prior("Normal", mu=0, sigma=1),

@@ -189,6 +189,8 @@ def learn(members: Sequence[str] | None, priors: Mapping[str, Any], data: Data) 
     state |= eigenbasis("scale", theta, z, most, 1e-3 * rows, least=6)
     state["scale_centre"] = Basis(state, "scale")(z).mean(axis=0)
     state["drift_size"] = np.array(min(len(state["scale_centre"]), 6 if rows < 2000 else 10))
+    # On many rows, a few gross errors can inflate the drift until the posterior has many modes.
+    state["fixes_drift"] = np.array(rows > 5000)
     return state
 
 
