@@ -25,7 +25,7 @@ from uqzoo.inference.nuts import Sampler
 from uqzoo.native import kernel
 from uqzoo.parallel import thread_map
 
-_ROUNDS = 3
+_ROUNDS, _STEP = 3, 1e-6
 
 
 class Layout:
@@ -92,22 +92,28 @@ class Layout:
 
 
 class BlockWhitened:
-    """The density over v and the log amplitudes, for a quadratic fitted about `points`."""
+    """The density over v and the log amplitudes, for a quadratic fitted about `points`.
 
-    def __init__(self, layout: Layout, points: Array, cores: int | None = None) -> None:
+    `precision` is an earlier one's estimate for ω.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        points: Array,
+        cores: int | None = None,
+        precision: Array | None = None,
+    ) -> None:
         self.layout, size = layout, len(layout.order)
         omegas, logs = map(np.array, zip(*map(layout.split, points), strict=True))
-        hessians = thread_map(
-            lambda omega: geometry.curvature(layout.likelihood, omega, 1e-5, central=False),
-            omegas[spread_out(len(omegas), 8 if size < 300 else 4)],
-            cores,
-        )
-        hessian = _positive(np.mean(hessians, axis=0))
+        some = omegas[spread_out(len(omegas), 8 if size < 300 else 4)]
+        hessian = _hessian(layout, some, np.eye(size) if precision is None else precision, cores)
         linear = np.mean(
             [layout.likelihood(omega)[1] + hessian @ omega for omega in omegas], axis=0
         )
 
         typical, bounds = np.exp(layout.spread(np.median(logs, axis=0))), layout.bounds
+        self.precision = hessian + np.diag(np.repeat([*typical[:-1] ** -2, 1e-3], np.diff(bounds)))
         values, offsets, table = np.zeros(size), np.zeros(size), np.zeros((size, size))
         for block in reversed(range(len(bounds) - 1)):
             start, own = bounds[block], slice(bounds[block], bounds[block + 1])
@@ -157,10 +163,26 @@ class BlockWhitened:
         return np.concatenate([v, logs])
 
 
-def _positive(hessian: Array) -> Array:
-    scales = np.sqrt(np.abs(np.diag(hessian)) + 1e-6)
-    values, vectors = np.linalg.eigh(hessian / np.outer(scales, scales))
-    return np.asarray((vectors * np.maximum(values, 0)) @ vectors.T * np.outer(scales, scales))
+def _hessian(layout: Layout, omegas: Array, precision: Array, cores: int | None) -> Array:
+    """The mean curvature of the likelihood, clipped to be positive semi-definite.
+
+    Differences are taken along the axes of `precision`. Along ω's own, the error of a sharp
+    direction would swamp a flat one, such as that in which δ and an intercept trade off.
+    """
+    scales = np.sqrt(np.diag(precision))
+    values, vectors = np.linalg.eigh(precision / np.outer(scales, scales))
+    spreads = np.sqrt(np.maximum(values, 1e-14))
+    root, inverse = vectors / spreads / scales[:, None], vectors * spreads * scales[:, None]
+
+    def at(omega: Array) -> Array:
+        base = layout.likelihood(omega)[1]
+        changes = np.array([base - layout.likelihood(omega + _STEP * axis)[1] for axis in root.T])
+        return np.nan_to_num(changes @ root / _STEP, posinf=0, neginf=0)
+
+    whitened = np.mean(thread_map(at, omegas, cores), axis=0)
+    values, vectors = np.linalg.eigh((whitened + whitened.T) / 2)
+    factor = inverse @ vectors * np.sqrt(np.maximum(values, 0))
+    return np.asarray(factor @ factor.T)
 
 
 @kernel
@@ -241,6 +263,8 @@ def whiten_blocks(
     for number in range(_ROUNDS):
         run = pilot.run(space, starts, rng, f"pilot run {number + 1} of {_ROUNDS}")
         points = np.array([[space.forward(v)[0] for v in chain] for chain in run.points])
-        space = BlockWhitened(layout, points.reshape(-1, density.size), sampler.cores)
+        space = BlockWhitened(
+            layout, points.reshape(-1, density.size), sampler.cores, space.precision
+        )
         starts = [space.backward(point) for point in points[:, -1]]
     return space, starts
