@@ -1,8 +1,9 @@
 """Speed and memory, as ratios to peers in the same run.
 
-Efficiency is the least bulk ESS per CPU second. Compiling is left out on both sides: uqzoo is timed
-on a second fit, from the table to the finished `Fit`, and the plain program, under the
-defaults of `pm.sample` (nutpie), on its sampling alone.
+Efficiency is the least bulk ESS per CPU second. Compiling is left out on both sides. The plain
+program runs under the defaults of `pm.sample` (nutpie), and is timed on its sampling alone. uqzoo
+has two figures: for its sampling, with the search for coordinates; and for the whole fit, which
+adds the checks, the evidence and any nested models.
 """
 
 import subprocess
@@ -21,7 +22,7 @@ from common import clock, parser, scores, show, uci_split
 from ensemble import MEMBERS, simulate
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
-from uqzoo import Prior, native
+from uqzoo import Prior, fitting, native
 from uqzoo.inference.density import Density
 from uqzoo.models import BNE, GP, Linear, bne_likelihood, warp
 from uqzoo.parallel import serial_blas
@@ -29,34 +30,47 @@ from uqzoo.predictive.families import Normal
 from uqzoo.predictive.mixture import mix
 
 
-def ours(model: Any, X: Any, y: Any, names: list[str]) -> float:
-    """uqzoo's efficiency."""
-    Density(model.build(X[:50], y[:50])).compile()
-    with clock() as time:
-        fit = model.fit(X, y, seed=0)
-    return _efficiency("uqzoo", fit.trace, names, time["cpu_seconds"], seconds=time["seconds"])
+def ours(model: Any, X: Any, y: Any, names: list[str], seeds: int = 3) -> Any:
+    """uqzoo's efficiency in sampling and in the whole fit, pooled over seeds."""
+    model.fit(X[:50], y[:50], seed=0)
+    ess, cpu, spent, sample = 0.0, np.zeros(2), [], fitting.sample_nuts
+
+    def timed(density: Any, plan: Any, settings: Any, progress: Any, judge: Any) -> Any:
+        def untimed(draws: Any) -> Any:
+            with clock() as judging:
+                verdict = judge(draws)
+            spent[-1] -= judging["cpu_seconds"]
+            return verdict
+
+        spent.append(0.0)
+        with clock() as sampling:
+            result = sample(density, plan, settings, progress, untimed)
+        spent[-1] += sampling["cpu_seconds"]
+        return result
+
+    for seed in range(seeds):
+        spent.clear()
+        with mock.patch.object(fitting, "sample_nuts", timed), clock() as time:
+            fit = model.fit(X, y, seed=seed)
+        least, cpu = _least_ess(fit.trace, names), cpu + np.array([spent[0], time["cpu_seconds"]])
+        ess += least
+        show(f"  uqzoo, seed {seed}", ok=fit.convergence.ok, ess=least, sampling=spent[0], **time)
+    return ess / cpu
 
 
-def theirs(program: pm.Model, names: list[str], **options: Any) -> float:
+def theirs(program: pm.Model, names: list[str]) -> float:
     """The efficiency of `pm.sample`'s defaults on one chain."""
-
     compiled = nutpie.compile_pymc_model(program, var_names=names)
     with serial_blas(), clock() as time:
-        trace = nutpie.sample(compiled, chains=1, seed=0, progress_bar=False, **options)
-    return _efficiency(
-        "plain",
-        trace,
-        names,
-        time["cpu_seconds"],
-        divergent=float(trace["sample_stats"]["diverging"].mean()),
-    )
+        trace = nutpie.sample(compiled, chains=1, seed=0, progress_bar=False)
+    ess, divergent = _least_ess(trace, names), float(trace["sample_stats"]["diverging"].mean())
+    show("  plain", ess=ess, divergent=divergent, **time)
+    return ess / time["cpu_seconds"]
 
 
-def _efficiency(label: str, trace: Any, names: list[str], cpu: float, **more: Any) -> float:
+def _least_ess(trace: Any, names: list[str]) -> float:
     ess = az.ess(trace, var_names=names)
-    least = min(float(ess[name].min()) for name in names)
-    show(f"  {label}", ess=least, cpu_seconds=cpu, **more)
-    return least / cpu
+    return min(float(ess[name].min()) for name in names)
 
 
 def gp(options: Any) -> None:

@@ -132,7 +132,7 @@ class Linear(Model):
         cheap = not (data.n_classes or self.noise == "student" or data.error.any())
         return Plan(
             starts=[start],
-            draws=1000 if len(data) <= 20_000 else 500,
+            draws=1000 if cheap or len(data) <= 20_000 else 500,
             tune=200,
             nuisance=("w_raw", "w_basis"),
             predictive_draws=200 if cheap else 1000,
