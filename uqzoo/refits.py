@@ -192,7 +192,7 @@ def _is_ensemble(fit: "Fit") -> bool:
 
 
 def _attempts(fit: "Fit") -> list[Settings]:
-    """A short run and then, in case that does not converge where the fit did, the fit's own."""
+    """A short run and then, in case that does not converge where the fit did, a full one."""
     settings, plan = fit.settings, fit._plan
     if settings.method in ("nuts", "exact") and fit.model.closed_form(fit.data) is not None:
         return [replace(settings, method="exact", chains=1, draws=_KEPT_DRAWS)]
@@ -202,7 +202,7 @@ def _attempts(fit: "Fit") -> list[Settings]:
     if _is_ensemble(fit):  # every chain is a member of the ensemble that is being scored
         return [replace(settings, draws=min(draws, max(draws // 2, 100)))]
     short = replace(settings, draws=min(draws, 500), chains=min(chains, 2))
-    return [short, settings] if fit.convergence.ok else [short]
+    return [short, replace(settings, draws=draws)] if fit.convergence.ok else [short]
 
 
 @dataclass(frozen=True)

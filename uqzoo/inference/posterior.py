@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from uqzoo.arrays import Array
-from uqzoo.health import Convergence
+from uqzoo.health import MAX_RHAT, MIN_ESS, Convergence
 from uqzoo.inference import geometry
 from uqzoo.inference.density import Density
 from uqzoo.inference.geometry import Plain, Whitened
@@ -102,7 +102,14 @@ def sample_nuts(
             sampler = replace(sampler, target_accept=accept, tune=2 * sampler.tune)
             chains = sampler.run(space, ends, rng, "sampling again, with smaller steps")
         else:
-            sampler = replace(sampler, draws=sample.chains.points.shape[1])
-            chains = sample.chains.then(sampler.run(space, ends, rng, "sampling for longer"))
+            drawn = sample.chains.points.shape[1]
+            more = replace(sampler, draws=drawn // 2 if _is_near(verdict) else drawn)
+            chains = sample.chains.then(more.run(space, ends, rng, "sampling for longer"))
         sample = Sample(space, chains)
     return sample
+
+
+def _is_near(verdict: Convergence) -> bool:
+    """Whether half as many draws again should do. The excess of r-hat falls as one over them."""
+    least = min(verdict.ess_bulk or 0, verdict.ess_tail or 0)
+    return least >= MIN_ESS and (verdict.r_hat or 1) - 1 < 1.5 * (MAX_RHAT - 1)
