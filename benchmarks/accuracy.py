@@ -1,6 +1,6 @@
 """Test log density, CRPS and 90% coverage on the standard UCI splits, beside two peers.
 
-The whole run takes about an hour. With `--keep`, it can be stopped, or run a few models at a time.
+With `--keep`, the run can be stopped, or made a few models at a time.
 """
 
 import tempfile
@@ -18,22 +18,23 @@ from uqzoo.models import BNE, BNN, GP, MLE, Linear, Polynomial
 
 MODELS = ("linear", "polynomial", "mle", "gp", "bne", "bnn")
 PEERS = ("sklearn_gp", "ngboost")
+SHORT = {"gp": {"chains": 2, "draws": 100}, "bne": {"draws": 250}}
 
 
-def fit_ours(name: str, X: Any, y: Any) -> uqzoo.Fit:
-    """One of the zoo's models, with its defaults."""
+def fit_ours(name: str, X: Any, y: Any, short: bool) -> uqzoo.Fit:
+    """One of the zoo's models, with its default priors and size."""
     if name == "polynomial":
         return Polynomial(uqzoo.compare_degrees(X, y).attrs["best"]).fit(X, y, seed=0)
     model = {"linear": Linear, "mle": MLE, "gp": GP, "bne": BNE, "bnn": BNN}[name]
-    return model().fit(X, y, seed=0)
+    return model().fit(X, y, seed=0, **SHORT.get(name, {}) if short else {})
 
 
-def kept_fit(path: Path, name: str, X: Any, y: Any) -> uqzoo.Fit:
+def kept_fit(path: Path, name: str, X: Any, y: Any, short: bool) -> uqzoo.Fit:
     """The fit saved at `path`, which is made if it is not there."""
     if path.exists():
         return uqzoo.load(path)
     with clock() as time:
-        fit = fit_ours(name, X, y)
+        fit = fit_ours(name, X, y, short)
     state = fit.convergence
     show(path.stem, ok=state.ok, r_hat=state.r_hat, divergent=state.divergent, **time)
     fit.loo()
@@ -74,6 +75,7 @@ if __name__ == "__main__":
     arguments.add_argument("--models", nargs="+", choices=MODELS + PEERS, default=MODELS + PEERS)
     arguments.add_argument("--splits", type=int, default=5)
     arguments.add_argument("--keep", type=Path, help="a folder in which to keep and reuse the fits")
+    arguments.add_argument("--short", action="store_true", help="fewer draws for the GP and BNE")
     options, rows, scratch = arguments.parse_args(), [], tempfile.TemporaryDirectory()
     folder = options.keep or Path(scratch.name)
     for data in options.sets:
@@ -85,7 +87,8 @@ if __name__ == "__main__":
                     predictions[name] = peer(name, X, y, X_test)
                     continue
                 try:
-                    fits[name] = kept_fit(folder / f"{data}-{split}-{name}.nc", name, X, y)
+                    path = folder / f"{data}-{split}-{name}.nc"
+                    fits[name] = kept_fit(path, name, X, y, options.short)
                 except uqzoo.InputError as error:
                     show(f"{data} {split} {name}", refused=error)
             if len(fits) > 1:
