@@ -162,7 +162,7 @@ class GP(Model):
         if 0 < len(inducing) < len(np.unique(data.x, axis=0)):
             notes.append(
                 f"This GP is sparse: it sees the data through {len(inducing)} inducing points, and "
-                "loses detail finer than their spacing. Raise n_inducing to check this."
+                "loses detail finer than their spacing. A larger GP(n_inducing=) checks this."
             )
         starts: list[dict[str, Any]] = self._kernel.starts(data)
         if data.n_classes:

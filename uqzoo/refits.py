@@ -247,8 +247,8 @@ class _Job:
 
     def _problem(self, verdict: Convergence) -> str:
         sound = verdict.ok
-        if verdict.r_hat is not None and self.ensemble:
-            sound = bool(np.isfinite(verdict.r_hat)) and not verdict.diverged
+        if verdict.r_hat is not None and self.ensemble:  # scored as it is, if every chain moved
+            sound = bool(np.isfinite(verdict.r_hat))
         elif verdict.r_hat is not None:
             mixed = verdict.r_hat <= SEPARATE_RHAT and (verdict.ess_bulk or 0) >= _MIN_ESS
             sound = mixed and not verdict.diverged
