@@ -1,7 +1,7 @@
 """Gaussian process regression and classification."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -153,7 +153,7 @@ class GP(Model):
                 f"A kernel of your own serves exact regression, on up to {EXACT_ROWS:,} rows. "
                 "Use a named kernel here."
             )
-        affordable = int(np.clip(np.sqrt(3e8 / rows), 150, 300))  # a gradient costs rows x size²
+        affordable = int(np.clip(np.sqrt(1.5e9 / rows), 150, 400))  # a gradient costs rows x size²
         size = self.n_inducing or (48 if data.n_classes else affordable)
         return {"inducing": coarse_to_fine(spread_points(data.z, size)) * data.schema.scale}
 
@@ -187,7 +187,9 @@ class GP(Model):
         draws, tune, kept = (1000, 150, 400) if len(data) <= 150 else (500, 100, 400)
         if len(data) > 500:
             draws, tune, kept = 300, 60, 150
-        return Plan(starts=starts, draws=draws, tune=tune, predictive_draws=kept, notes=notes)
+        plan = Plan(starts=starts, draws=draws, tune=tune, predictive_draws=kept, notes=notes)
+        # So many rows leave the posterior nearly Gaussian, and three steps cross it once whitened.
+        return replace(plan, tune=40, max_depth=2) if len(data) > 3000 else plan
 
     def components(self, data: Data, draws: Draws, rows: Rows) -> Components:
         return posterior(self._kernel, data, draws).components(rows)
