@@ -17,21 +17,25 @@ from uqzoo.native import LOG_ROOT_TWO_PI, exp, kernel, log
 
 KNOTS, WIDTH = np.linspace(-2.25, 2.25, 7), 0.3
 SLOPES = len(KNOTS) + 1
-_AT_ZERO = np.logaddexp(0, -KNOTS / WIDTH)
+_AT_ZERO, _AT_KNOT = np.logaddexp(0, -KNOTS / WIDTH), np.exp(KNOTS / WIDTH)
 
 
 @kernel
 def _steps(z: Array, ramps: Array, steps: Array) -> None:
     """Fill row k with the k-th logistic step at z, and with its integral from zero. Row 0 is 1."""
+    falling, rising = ramps[0], steps[0]  # one exponential serves every knot
     for i in range(len(z)):
-        ramps[0, i], steps[0, i] = z[i], 1.0
+        falling[i] = exp(-min(max(z[i] / WIDTH, -90.0), 90.0))
+        rising[i] = 1 / falling[i]
     for k in range(1, SLOPES):
         ramp, step, knot, zero = ramps[k], steps[k], KNOTS[k - 1], _AT_ZERO[k - 1]
+        up, down = _AT_KNOT[k - 1], 1 / _AT_KNOT[k - 1]
         for i in range(len(z)):
-            a = (z[i] - knot) / WIDTH
-            small = exp(-min(abs(a), 80.0))
+            a, small = (z[i] - knot) / WIDTH, min(falling[i] * up, rising[i] * down)
             ramp[i] = WIDTH * ((a if a > 0 else 0.0) + log(1 + small) - zero)
             step[i] = (1.0 if a > 0 else small) / (1 + small)
+    for i in range(len(z)):
+        falling[i], rising[i] = z[i], 1.0
 
 
 @kernel

@@ -39,7 +39,7 @@ def run(density, method, **plan):
     ratios = sample.log_ratios.ravel()
     evidence = special.logsumexp(ratios) - np.log(len(ratios))
     se = np.exp(ratios - evidence).std() / np.sqrt(len(ratios))
-    return sample.unwhitened()[0], judge_approximation(method, ratios), evidence, se
+    return sample.unwhitened[0], judge_approximation(method, ratios), evidence, se
 
 
 @methods

@@ -135,7 +135,7 @@ def test_the_posterior_is_the_same_in_any_units():
 
 def test_one_compiled_form_serves_every_size_and_activation():
     def compiled(model, X, y):
-        return Density(model.program(prepared(model, X, y)))._compiled[0]
+        return Density(model.program(prepared(model, X, y))).callback.function
 
     X, y = table(200)
     first = compiled(BNN(hidden=2), X[["a"]][:10], y[:10])

@@ -7,7 +7,9 @@ import sys
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
+from pytensor.graph.op import Op
 from scipy import stats
 from scipy.optimize import approx_fprime
 
@@ -63,15 +65,24 @@ def test_five_tuning_steps_are_flagged(sine):
     assert fit.decompose([1]).attrs["problems"]
 
 
+@pytest.mark.filterwarnings("ignore:Numba will use object mode")
 @pytest.mark.parametrize("error", [ZeroDivisionError, KeyError])
 def test_a_density_that_raises_gives_a_divergence_or_its_own_error(error):
-    def density(x):
-        if abs(x[0]) > 2:
-            raise error
-        return -x @ x / 2, -x
+    class Fussy(Op):
+        itypes, otypes = [pt.dscalar], [pt.dscalar]
 
+        def perform(self, node, inputs, outputs):
+            if abs(inputs[0]) > 2:
+                raise error
+            outputs[0][0] = np.array(0.0)
+
+        def pullback(self, inputs, outputs, cotangents):
+            return [pt.zeros_like(inputs[0])]
+
+    with pm.Model() as program:
+        pm.Potential("wall", Fussy()(pm.Normal("x")))
     sampler = Sampler(draws=300, tune=50, max_depth=5, target_accept=0.8, cores=1, progress=SILENT)
-    arguments = density, [np.ones(1)], np.random.default_rng(0), ""
+    arguments = geometry.Plain(Density(program)), [np.ones(1)], np.random.default_rng(0), ""
     if error is KeyError:
         with pytest.raises(KeyError):
             sampler.run(*arguments)
@@ -79,6 +90,15 @@ def test_a_density_that_raises_gives_a_divergence_or_its_own_error(error):
     chains = sampler.run(*arguments)
     assert chains.stats["diverging"].any()
     assert np.abs(chains.points).max() <= 2
+
+
+def test_compiled_changes_of_variable_match_numpy(sine):
+    density, rng = Density(Linear().build(*sine())), np.random.default_rng(0)
+    centre, skew, v, *root = rng.uniform(-0.8, 0.8, (density.size + 3, density.size))
+    space = geometry.Skewed(
+        geometry.Affine(geometry.Plain(density), centre, np.array(root).T), skew
+    )
+    np.testing.assert_allclose(np.hstack(space.callback(v)), np.hstack(space(v)), rtol=1e-10)
 
 
 def test_unskewing_is_an_exact_change_of_variable_that_evens_the_tails():
@@ -145,17 +165,14 @@ def test_two_runs_at_once_on_an_empty_cache_with_no_compiler_and_no_main_guard(t
 @pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
 def test_ctrl_c_stops_sampling_and_returns_no_fit():
     script = """
-import signal, numpy as np
-from uqzoo.inference.nuts import Sampler
-from uqzoo.progress import SILENT
+import contextlib, signal, numpy as np
+from uqzoo.models import Linear
+from uqzoo.progress import Progress
 signal.signal(signal.SIGINT, signal.default_int_handler)
-calls = iter(range(10**12))
-def density(x):
-    if next(calls) == 100:
-        print("sampling", flush=True)
-    return -x @ x / 2, -x
-sampler = Sampler(draws=10**6, tune=10, max_depth=5, target_accept=0.8, cores=2, progress=SILENT)
-sampler.run(density, [np.ones(2)] * 4, np.random.default_rng(0), "")
+once = iter([lambda: print("sampling", flush=True)])
+Progress.stage = lambda *_: contextlib.nullcontext(lambda: next(once, int)())
+x = np.arange(20.0)
+Linear().fit(x, x + np.sin(x), draws=10**7, cores=2, seed=0)
 print("finished")
 """
     run = subprocess.Popen(

@@ -112,7 +112,7 @@ def _explore(
 
     def judge(sample: Sample) -> Convergence:
         if not verdicts or verdicts[-1][0] is not sample:
-            points = sample.unwhitened()[0]
+            points = sample.unwhitened[0]
             draws, fixed = density.variables(points)
             full = {k: np.broadcast_to(v, (len(points), *v.shape)) for k, v in fixed.items()}
             watched = monitored(model, data, plan, draws, full)
@@ -142,7 +142,7 @@ def monitored(model: Model, data: Data, plan: Plan, draws: Draws, fixed: Draws) 
 
 
 def _groups(density: Density, sample: Sample) -> dict[str, Draws]:
-    points, logp = sample.unwhitened()
+    points, logp = sample.unwhitened
     shape = sample.chains.points.shape[:2]
     priors, prior = density.log_priors(points)
     stats = {"lp": logp, "joint_log_likelihood": logp - prior}

@@ -19,6 +19,7 @@ import numpy as np
 
 from uqzoo.arrays import Array, spread_out
 from uqzoo.inference import geometry
+from uqzoo.inference.callback import Callback, floats, inner, integers, matrix, vector
 from uqzoo.inference.density import Density
 from uqzoo.inference.geometry import Plain
 from uqzoo.inference.nuts import Sampler
@@ -128,27 +129,22 @@ class BlockWhitened:
         # Row j of the table holds its coupling to the earlier blocks, and then its eigenvector.
         self._arrays = bounds, values, offsets, table
         self._constant = float(np.linalg.slogdet(layout.root)[1])
-
-    def _push(self, v: Array) -> tuple[Array, float, tuple[Array, Array, Array, Array, Array]]:
-        size = len(self.layout.order)
-        logs = self.layout.spread(v[size:])
-        raw, means, precisions, log_jacobian = _colour(np.array(v[:size]), logs, *self._arrays)
-        point = self.layout.point(raw, v[size:])
-        return (
-            point,
-            log_jacobian + self._constant,
-            (np.array(v[:size]), logs, raw, means, precisions),
+        self.callback = Callback(
+            _whitened,
+            layout.density.callback,
+            *self._arrays,
+            *(layout.order, layout.amplitudes, np.flatnonzero(layout.free)),
+            *(layout.origin, layout.centre, layout.root, np.array([self._constant])),
         )
 
     def forward(self, v: Array) -> tuple[Array, float]:
-        return self._push(v)[:2]
+        size = len(self.layout.order)
+        logs = self.layout.spread(v[size:])
+        raw, _, _, log_jacobian = _colour(np.array(v[:size]), logs, *self._arrays)
+        return self.layout.point(raw, v[size:]), log_jacobian + self._constant
 
     def __call__(self, v: Array) -> tuple[float, Array]:
-        layout, (point, log_jacobian, trail) = self.layout, self._push(v)
-        value, gradient = layout.density(point)
-        by_v, by_log = _pull_back(layout.pull(gradient), *trail, self._arrays[0], self._arrays[3])
-        by_log = by_log[layout.free] + gradient[layout.amplitudes]
-        return value + log_jacobian, np.concatenate([by_v, by_log])
+        return self.callback(v)
 
     def backward(self, point: Array) -> Array:
         """The coordinates of a program's point."""
@@ -242,6 +238,41 @@ def _pull_back(
             for i in range(start):
                 by_omega[i] -= by_total * row[i]
     return by_v, by_log
+
+
+@kernel
+def _whitened(at: int, gradient_at: int, given: int) -> float:
+    """`BlockWhitened.forward`, the program's density there, and the way back for its gradient."""
+    bounds, values, offsets = integers(given, 1), vector(given, 2), vector(given, 3)
+    table, order, amplitudes = matrix(given, 4), integers(given, 5), integers(given, 6)
+    free, origin, centre = integers(given, 7), vector(given, 8), vector(given, 9)
+    root, size, blocked = matrix(given, 10), len(order), bounds[-2]
+    v, by_v = floats(at, size + len(free)), floats(gradient_at, size + len(free))
+    logs, work = np.zeros(len(bounds) - 1), np.zeros((3, len(v)))
+    point, gradient, by_raw = work[0], work[1], work[2]
+    for k in range(len(free)):
+        logs[free[k]], point[amplitudes[k]] = v[size + k], origin[k] + v[size + k]
+    raw, means, precisions, log_jacobian = _colour(v[:size], logs, bounds, values, offsets, table)
+    for j in range(blocked):
+        point[order[j]] = raw[j]
+    for i in range(len(centre)):
+        point[order[blocked + i]] = centre[i]
+        for j in range(len(centre)):
+            point[order[blocked + i]] += root[i, j] * raw[blocked + j]
+
+    value = inner(given, point, gradient)
+
+    for j in range(blocked):
+        by_raw[j] = gradient[order[j]]
+    for i in range(len(centre)):
+        for j in range(len(centre)):
+            by_raw[blocked + j] += gradient[order[blocked + i]] * root[i, j]
+    by_own, by_log = _pull_back(by_raw, v[:size], logs, raw, means, precisions, bounds, table)
+    for j in range(size):
+        by_v[j] = by_own[j]
+    for k in range(len(free)):
+        by_v[size + k] = by_log[free[k]] + gradient[amplitudes[k]]
+    return float(value + log_jacobian + vector(given, 11)[0])
 
 
 def whiten_blocks(

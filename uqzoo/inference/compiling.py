@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -17,17 +17,33 @@ from pytensor.graph import rewrite_graph
 from pytensor.link.numba.cache import compile_numba_function_src
 
 from uqzoo.arrays import Array
+from uqzoo.inference import callback
+from uqzoo.inference.callback import Callback
 from uqzoo.inference.graphs import fingerprint
 from uqzoo.progress import Progress
 
-type Compiled = Callable[..., tuple[Array, ...]]
-
-_compiled: dict[str, Compiled] = {}
+_compiled: dict[str, Any] = {}
 _lock = threading.Lock()
 _TOOLCHAIN = repr(
     [version(name) for name in ("pymc", "pytensor", "numba")]
-    + [pytensor.config.numba__fastmath, hashlib.sha256(Path(__file__).read_bytes()).hexdigest()]
+    + [
+        hashlib.sha256(Path(file).read_bytes()).hexdigest()
+        for file in (__file__, callback.__file__)
+    ]
+    + [pytensor.config.numba__fastmath]
 )
+_SOURCE = """
+def NAME(point, gradient, table):
+    results = inner({arguments})
+    out, filled = carray(pointer(gradient), {size}, np.float64), 0
+{gather}
+    return np.float64(results[0].item())
+"""
+_GATHER = """
+    for slope in results[{}].flat:
+        out[filled] = slope
+        filled += 1
+"""
 
 
 def value_and_gradient(
@@ -36,47 +52,58 @@ def value_and_gradient(
     data: Sequence[Any],
     example: Sequence[Array],
     progress: Progress,
-) -> Compiled:
-    """A function of the parameters and data that gives `logp`, then each parameter's gradient.
+) -> Callback:
+    """`logp` and its gradient, as a function of the parameters laid end to end.
 
-    It releases the GIL. Its machine code is kept in PyTensor's cache under the graph's hash, so a
-    later process skips differentiation and rewriting as well as compiling.
+    `example` has a value of each parameter, and then the data. The machine code is kept in
+    PyTensor's cache under the graph's hash, so a later process skips differentiation and rewriting
+    as well as compiling.
     """
-    inputs = [*parameters, *data]
-    signature = tuple(numba.typeof(np.asarray(value)) for value in example)
+    inputs, source = [*parameters, *data], _source(example, len(parameters))
     form = fingerprint([logp], inputs)
-    key = form and hashlib.sha256(f"{form}{signature}{_TOOLCHAIN}".encode()).hexdigest()
+    key = form and hashlib.sha256(f"{form}{source}{_TOOLCHAIN}".encode()).hexdigest()
     with _lock:
-        if key in _compiled:
-            return _compiled[key]
-        function = _load(key, signature) if key else None
+        function = (_compiled.get(key) or _load(key, source)) if key else None
         if function is None:
             with progress.stage("compiling (once for each form of model)"):
                 stable = rewrite_graph(logp, include=["canonicalize", "stabilize"], clone=False)
                 gradients = pt.grad(stable, list(parameters), disconnected_inputs="ignore")
                 outputs = [stable, *gradients]
                 inner = compile_pymc(inputs, outputs, mode="NUMBA", on_unused_input="ignore")
-                function = _wrap(key, signature, {"inner": inner.vm.jit_fn})
+                function = _wrap(key, source, {"inner": inner.vm.jit_fn})
         if key:
             _compiled[key] = function
-        return function
+    offsets = np.cumsum([0, *(value.size for value in example[: len(parameters)])], dtype=np.int64)
+    return Callback(function, *example, offsets)
 
 
-def _load(key: str, signature: tuple[Any, ...]) -> Compiled | None:
-    """The cached function. Without `inner`, the wrapper can be loaded but not compiled."""
+def _source(example: Sequence[Array], parameters: int) -> str:
+    """The callback's code. Its arguments are `example`, and then the parameters' offsets."""
+    offsets, arguments = f"integers(table, {len(example)})", []
+    for index, value in enumerate(example):
+        at = f"point + 8 * {offsets}[{index}]" if index < parameters else f"word(table, {index}, 0)"
+        shape = "".join(f"word(table, {index}, {axis + 1}), " for axis in range(value.ndim))
+        kind = "bool_" if value.dtype == bool else value.dtype.name
+        view = f"carray(pointer({at}), ({shape}), np.{'float64' if index < parameters else kind})"
+        plain = index >= parameters or kind == "float64"
+        arguments.append(view if plain else f"{view}.astype(np.{kind})")
+    gather = "".join(_GATHER.format(index + 1) for index in range(parameters))
+    return _SOURCE.format(arguments=", ".join(arguments), size=f"{offsets}[-1]", gather=gather)
+
+
+def _load(key: str, source: str) -> Any:
+    """The cached function, or None. Without `inner`, it can be loaded but not compiled."""
     try:
-        return _wrap(key, signature, {})
+        return _wrap(key, source, {})
     except TypingError:
         return None
 
 
-def _wrap(key: str | None, signature: tuple[Any, ...], names: dict[str, Any]) -> Compiled:
-    arguments = ", ".join(f"a{index}" for index in range(len(signature)))
-    source = f"def uqzoo_density({arguments}):\n    return inner({arguments})\n"
-    python = compile_numba_function_src(
-        source, "uqzoo_density", {"__name__": __name__, **names}, cache_key=key
-    )
-    function: Compiled = numba.njit(
-        signature, nogil=True, cache=bool(key) and pytensor.config.numba__cache
-    )(python)
-    return function
+def _wrap(key: str | None, source: str, names: dict[str, Any]) -> Any:
+    known = {name: getattr(callback, name) for name in ("pointer", "word", "integers")}
+    known |= {"__name__": __name__, "np": np, "carray": numba.carray}
+    name = f"density_{key}"  # machine code is found by name, so no two forms may share one
+    source = source.replace("NAME", name)
+    python = compile_numba_function_src(source, name, known | names, cache_key=key)
+    cache = bool(key) and pytensor.config.numba__cache
+    return numba.njit(callback.SIGNATURE, nogil=True, cache=cache)(python)

@@ -12,7 +12,8 @@ from pytensor.graph.traversal import ancestors
 
 from uqzoo.arrays import Array, Draws
 from uqzoo.errors import InputError
-from uqzoo.inference.compiling import Compiled, value_and_gradient
+from uqzoo.inference.callback import Callback
+from uqzoo.inference.compiling import value_and_gradient
 from uqzoo.inference.graphs import evaluate, hoist
 from uqzoo.progress import SILENT, Progress
 
@@ -46,20 +47,20 @@ class Density:
         ]
 
     def __call__(self, point: Array) -> tuple[float, Array]:
-        function, data = self._compiled
-        point = np.array(point, dtype=float)
-        value, *gradients = function(*[point[s].reshape(shape) for s, shape in self._layout], *data)
-        return float(value), np.concatenate(gradients, axis=None)
+        if len(point) != self.size:  # compiled code would not notice
+            raise ValueError(f"A point has {self.size} coordinates, not {len(point)}.")
+        return self.callback(point)
 
     def compile(self) -> None:
         """Compile now, and not at the first call."""
-        _ = self._compiled
+        _ = self.callback
 
     @cached_property
-    def _compiled(self) -> tuple[Compiled, list[Array]]:
+    def callback(self) -> Callback:
+        """This density, for compiled callers."""
         logp, inputs, data = hoist(self.program.logp(), self._values)
         example = [*self._centre, *data]
-        return value_and_gradient(logp, self._values, inputs, example, self._progress), data
+        return value_and_gradient(logp, self._values, inputs, example, self._progress)
 
     def _initial(self, values: Mapping[str, Any]) -> list[Array]:
         program = self.program

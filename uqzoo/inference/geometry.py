@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from functools import cached_property
+from typing import Any, Protocol, cast
 
 import numpy as np
 from scipy import optimize
 
 from uqzoo.arrays import Array
 from uqzoo.errors import SamplingError
+from uqzoo.inference.callback import Callback, floats, inner, matrix, vector
+from uqzoo.native import kernel
 
 #: Gives the log density at a point, and its gradient.
 type LogDensity = Callable[[Array], tuple[float, Array]]
@@ -19,6 +22,10 @@ class Whitened(Protocol):
 
     def __call__(self, v: Array) -> tuple[float, Array]: ...
 
+    @property
+    def callback(self) -> Callback:
+        """The same density, for compiled callers."""
+
     def forward(self, v: Array) -> tuple[Array, float]:
         """The program's point, and the log Jacobian."""
 
@@ -27,10 +34,14 @@ class Whitened(Protocol):
 class Plain:
     """No change of variable."""
 
-    density: LogDensity
+    density: Any
 
     def __call__(self, v: Array) -> tuple[float, Array]:
-        return self.density(v)
+        return cast(LogDensity, self.density)(v)
+
+    @property
+    def callback(self) -> Callback:
+        return cast(Callback, self.density.callback)
 
     def forward(self, v: Array) -> tuple[Array, float]:
         return v, 0.0
@@ -47,6 +58,11 @@ class Affine:
         value, gradient = self.inner(self.centre + self.root @ v)
         return value + self._log_jacobian, gradient @ self.root
 
+    @cached_property
+    def callback(self) -> Callback:
+        constant = np.array([self._log_jacobian])
+        return Callback(_affine, self.inner.callback, self.centre, self.root, constant)
+
     def forward(self, v: Array) -> tuple[Array, float]:
         point, log_jacobian = self.inner.forward(self.centre + self.root @ v)
         return point, log_jacobian + self._log_jacobian
@@ -54,6 +70,22 @@ class Affine:
     def backward(self, point: Array) -> Array:
         """The coordinates of a point of `inner`."""
         return np.linalg.solve(self.root, point - self.centre)
+
+
+@kernel
+def _affine(at: int, gradient_at: int, table: int) -> float:
+    centre, root = vector(table, 1), matrix(table, 2)
+    size = len(centre)
+    v, by_v, work = floats(at, size), floats(gradient_at, size), np.empty((2, size))
+    for i in range(size):
+        work[0, i], by_v[i] = centre[i], 0.0
+        for j in range(size):
+            work[0, i] += root[i, j] * v[j]
+    value = inner(table, work[0], work[1])
+    for i in range(size):
+        for j in range(size):
+            by_v[j] += work[1, i] * root[i, j]
+    return float(value + vector(table, 3)[0])
 
 
 class Skewed:
@@ -74,6 +106,10 @@ class Skewed:
         value, gradient = self.inner(point)
         return value + np.log(slope).sum(), gradient * slope + 4 * self.skew / (radius**3 * slope)
 
+    @cached_property
+    def callback(self) -> Callback:
+        return Callback(_skewed, self.inner.callback, self.skew)
+
     def forward(self, v: Array) -> tuple[Array, float]:
         bent, slope, _ = self._bend(v)
         point, log_jacobian = self.inner.forward(bent)
@@ -83,6 +119,22 @@ class Skewed:
         """The coordinates of a point of `inner`."""
         shifted, product = point + 2 * self.skew, 1 - self.skew**2
         return np.asarray((shifted - self.skew * np.sqrt(shifted**2 + 4 * product)) / product)
+
+
+@kernel
+def _skewed(at: int, gradient_at: int, table: int) -> float:
+    skew = vector(table, 1)
+    size = len(skew)
+    v, by_v, work = floats(at, size), floats(gradient_at, size), np.empty((2, size))
+    for i in range(size):
+        work[0, i] = v[i] + skew[i] * (np.hypot(v[i], 2.0) - 2)
+    value = inner(table, work[0], work[1])
+    for i in range(size):
+        radius = np.hypot(v[i], 2.0)
+        slope = 1 + skew[i] * v[i] / radius
+        value += np.log(slope)
+        by_v[i] = work[1, i] * slope + 4 * skew[i] / (radius**3 * slope)
+    return value
 
 
 def unskew(space: Whitened, starts: list[Array]) -> tuple[Whitened, list[Array]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class Sample:
     chains: Chains
     log_ratios: Array | None = field(default=None)
 
+    @cached_property
     def unwhitened(self) -> tuple[Array, Array]:
         """The program's points, chain after chain, and its own log density at each."""
         flat = self.chains.points.reshape(-1, self.chains.points.shape[-1])
