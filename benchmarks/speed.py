@@ -1,9 +1,9 @@
 """Speed and memory, as ratios to peers in the same run.
 
-Efficiency is the least bulk ESS per CPU second. Compiling is left out on both sides. The plain
-program runs under the defaults of `pm.sample` (nutpie), and is timed on its sampling alone. uqzoo
-has two figures: for its sampling, with the search for coordinates; and for the whole fit, which
-adds the checks, the evidence and any nested models.
+Efficiency is the least bulk ESS per CPU second. Each side runs on one core, without compiling.
+The plain program runs under the defaults of `pm.sample` (nutpie), and is timed on its sampling
+alone. uqzoo has two figures: for its sampling, with the search for coordinates; and for the whole
+fit, which adds the checks, the evidence and any nested models.
 """
 
 import subprocess
@@ -29,8 +29,10 @@ from uqzoo.parallel import serial_blas
 from uqzoo.predictive.families import Normal
 from uqzoo.predictive.mixture import mix
 
+SEEDS = 3
 
-def ours(model: Any, X: Any, y: Any, names: list[str], seeds: int = 3) -> Any:
+
+def ours(model: Any, X: Any, y: Any, names: list[str]) -> Any:
     """uqzoo's efficiency in sampling and in the whole fit, pooled over seeds."""
     model.fit(X[:50], y[:50], seed=0)
     ess, cpu, spent, sample = 0.0, np.zeros(2), [], fitting.sample_nuts
@@ -48,10 +50,10 @@ def ours(model: Any, X: Any, y: Any, names: list[str], seeds: int = 3) -> Any:
         spent[-1] += sampling["cpu_seconds"]
         return result
 
-    for seed in range(seeds):
+    for seed in range(SEEDS):
         spent.clear()
         with mock.patch.object(fitting, "sample_nuts", timed), clock() as time:
-            fit = model.fit(X, y, seed=seed)
+            fit = model.fit(X, y, seed=seed, cores=1)
         least, cpu = _least_ess(fit.trace, names), cpu + np.array([spent[0], time["cpu_seconds"]])
         ess += least
         show(f"  uqzoo, seed {seed}", ok=fit.convergence.ok, ess=least, sampling=spent[0], **time)
@@ -59,13 +61,16 @@ def ours(model: Any, X: Any, y: Any, names: list[str], seeds: int = 3) -> Any:
 
 
 def theirs(program: pm.Model, names: list[str]) -> float:
-    """The efficiency of `pm.sample`'s defaults on one chain."""
-    compiled = nutpie.compile_pymc_model(program, var_names=names)
-    with serial_blas(), clock() as time:
-        trace = nutpie.sample(compiled, chains=1, seed=0, progress_bar=False)
-    ess, divergent = _least_ess(trace, names), float(trace["sample_stats"]["diverging"].mean())
-    show("  plain", ess=ess, divergent=divergent, **time)
-    return ess / time["cpu_seconds"]
+    """The efficiency of `pm.sample`'s defaults, pooled over runs of one chain."""
+    compiled, ess, cpu = nutpie.compile_pymc_model(program, var_names=names), 0.0, 0.0
+    for seed in range(SEEDS):
+        with serial_blas(), clock() as time:
+            trace = nutpie.sample(compiled, chains=1, seed=seed, progress_bar=False)
+        least = _least_ess(trace, names)
+        ess, cpu = ess + least, cpu + time["cpu_seconds"]
+        divergent = float(trace["sample_stats"]["diverging"].mean())
+        show(f"  plain, seed {seed}", ess=least, divergent=divergent, **time)
+    return ess / cpu
 
 
 def _least_ess(trace: Any, names: list[str]) -> float:
