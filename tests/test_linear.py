@@ -91,6 +91,8 @@ def test_known_errors_weight_the_rows(line):
     assert fit.evidence().log_evidence == pytest.approx(
         stats.multivariate_normal.logpdf(y, cov=marginal)
     )
+    with pytest.raises(uqzoo.InputError, match="units of y"):
+        Linear(transform="log", noise_column="error").fit(fit.X, np.exp(y))
 
 
 def test_default_prior_does_not_inflate_a_tiny_noise():

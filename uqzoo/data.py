@@ -154,6 +154,12 @@ def check_data(
     frame = encoding.pick(frame, list(frame.columns))
     if noise_column is not None:
         encoding.pick(frame, [noise_column])
+        if logged:
+            raise InputError(
+                f"The errors in {noise_column!r} are in the units of y, so they do not fit a log "
+                "transform. Leave the transform out, or make ln y the target, with error / y as "
+                "the noise column."
+            )
     if named and isinstance(target, pd.Series):
         _refuse_mismatch(frame, y)
     cells = [*(frame[name] for name in frame.columns), y]
