@@ -78,6 +78,17 @@ def test_repair_matches_brute_force_at_a_gross_outlier(outlier):
     assert fit.loo().elpd == after.elpd
 
 
+def test_repair_takes_no_ratio_of_evidences_when_the_prior_depends_on_the_rows():
+    class Rescaling(Linear):
+        def program(self, data):
+            noise = Prior("LogNormal", mu=np.log(data.y.std()), sigma=1)
+            return replace(UNKNOWN, priors={"noise_sd": noise}).program(data)
+
+    fit = Rescaling(prior_cov=2.0, priors=UNKNOWN.priors).fit(*line(outliers=[7]), seed=0)
+    assert fit.evidence().reliable
+    assert "rests on a draw or two" in fit.loo(repair=True).note
+
+
 def test_refits_by_nuts_match_quadrature_on_any_executor(outlier):
     x, y, fit = outlier
     local, remote = replace(fit, memory={}), replace(fit, memory={})

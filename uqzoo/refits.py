@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import logsumexp
 
-from uqzoo.arrays import Array, chunks, count, spread_out
+from uqzoo.arrays import Array, chunks, count, spread_out, thin
 from uqzoo.data import Data
 from uqzoo.errors import InputError, SamplingError
 from uqzoo.evidence import Evidence
@@ -241,9 +241,22 @@ class _Job:
         # draws fails, that ratio keeps its accuracy.
         if whole is not None and not problem and (rest := fit.evidences.get("bridge")):
             se = np.hypot(whole.se, rest.se)
-            if se < min(error[0], 0.25):
+            if se < min(error[0], 0.25) and self._differs_only_by(held, fit):
                 elpd, error = np.array([whole.log_evidence - rest.log_evidence]), np.array([se])
         return Refit(held, _thinned(fit), elpd, error, problem)
+
+    def _differs_only_by(self, held: Array, refit: "Fit") -> bool:
+        """Whether the two programs differ by one row's likelihood, and not in their priors too."""
+        from uqzoo.inference.density import Density
+
+        whole, rest = (Density(self.model.program(data)) for data in (self.data, refit.data))
+        if whole.size != rest.size:
+            return False
+        y, draws = self.data.y[held, None], thin(refit._draws, 10)
+        with serial_blas():
+            added = [whole(point)[0] - rest(point)[0] for point in rest.points(draws)]
+            terms = self.model.loo_components(self.data, draws, held).logpdf(y)
+        return bool(np.allclose(added, terms, rtol=0, atol=0.01))
 
     def _problem(self, verdict: Convergence) -> str:
         sound = verdict.ok
