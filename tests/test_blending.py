@@ -111,8 +111,10 @@ def test_members_may_have_different_columns(sine, tmp_path):
     fits = {name: Linear().fit(X[used], y, **EXACT) for name, used in columns.items()}
     blend = replace(uqzoo.blend(fits, [1, 1]), annotations={"why": "test"})
     expected = np.mean([fit.predict(X).mean() for fit in fits.values()], axis=0)
-    for table in (X[["square", "site", "x"]], X.to_numpy(), blend.X):
+    for table in (X[["square", "site", "x"]], blend.X):
         np.testing.assert_allclose(blend.predict(table).mean(), expected)
+    with pytest.raises(InputError, match="cannot be matched by position"):
+        blend.predict(X.to_numpy())
     assert blend.predict(X[:0]).mean().shape == (0,)
     blend.save(tmp_path / "blend.nc")
     loaded = uqzoo.load(tmp_path / "blend.nc")
@@ -120,6 +122,29 @@ def test_members_may_have_different_columns(sine, tmp_path):
     assert (loaded.annotations, loaded.loo().elpd) == (blend.annotations, blend.loo().elpd)
     with pytest.raises(InputError, match="column 'x', with different values"):
         uqzoo.blend([fits["a"], Linear().fit(X[["x"]] * 2, y, **EXACT)], [1, 1])
+
+
+def test_an_array_keeps_its_order_whichever_member_comes_first():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0.1, 1, (40, 3))
+    y, new = X[:, 0] + 10 * X[:, 2] + rng.normal(0, X[:, 1]), [[0.5, 0.2, 0.9]]
+    fits = [m.fit(X, y, **EXACT) for m in (Linear(noise_column="x1", noise_sd=0), Linear())]
+    expected = np.mean([fit.predict(new).mean() for fit in fits])
+    for members in (fits, fits[::-1]):
+        assert uqzoo.blend(members, [1, 1]).predict(new).mean() == pytest.approx(expected)
+    other = Linear(noise_column="x1", noise_sd=0).fit(X[:, :2], y, **EXACT)
+    third = Linear(noise_column="e", noise_sd=0).fit({"x0": X[:, 0], "e": X[:, 1]}, y, **EXACT)
+    with pytest.raises(InputError, match="different noise columns"):
+        uqzoo.blend([other, third], [1, 1])
+
+
+def test_conformal_reads_an_array_as_predict_does_though_a_member_has_no_weight(line):
+    X, y = line[0].assign(capped=line[0]["x"] ** 2), line[1]
+    fits = [Linear().fit(table, y, **EXACT) for table in (X, X[["capped"]])]
+    blend = uqzoo.blend(fits, [0, 1])
+    np.testing.assert_array_equal(
+        blend.conformal(X[:3].to_numpy(), folds=3).lower, blend.conformal(X[:3], folds=3).lower
+    )
 
 
 def test_classes(sine):
@@ -145,6 +170,8 @@ def test_members_of_log_y(sine):
     mixed = uqzoo.blend([logs[1], plain], [1, 1])
     median = mixed.predict([3.0]).median()
     assert logs[1].predict([3.0]).cdf(median) + plain.predict([3.0]).cdf(median) == pytest.approx(1)
+    assert mixed.predict([3.0]).ppf(0) == -np.inf
+    assert uqzoo.blend(logs, [1, 1]).predict([3.0]).ppf(0) == 0
     assert mixed.decompose([3.0]).measure == "entropy"
     with pytest.raises(InputError, match="no common scale"):
         mixed.decompose([3.0], measure="variance")

@@ -13,6 +13,7 @@ from scipy.special import logsumexp
 from uqzoo.arrays import Array
 from uqzoo.data import Data
 from uqzoo.display import card
+from uqzoo.encoding import as_frame
 from uqzoo.errors import InputError, TrustWarning, check_choice, listed
 from uqzoo.evidence import Evidence
 from uqzoo.fit import Fit
@@ -124,6 +125,18 @@ class Blend(Fitted):
                 *self._gathered([health.notes for health in each]),
             ),
         )
+
+    def _frame(self, X: Any) -> pd.DataFrame:
+        names = [column.name for column in self.data.schema.columns]
+        each = [[column.name for column in fit.data.schema.columns] for fit in self.fits.values()]
+        one_order = names in each and all(own == [n for n in names if n in own] for own in each)
+        frame, named = as_frame(X)
+        if not one_order and not (named and (self.data.schema.named or set(names) <= set(frame))):
+            raise InputError(
+                "The members have different columns, or have them in different orders, so these "
+                f"cannot be matched by position. Give a DataFrame with the columns {listed(names)}."
+            )
+        return super()._frame(X)
 
     def _loo_result(self) -> Any:
         scored = held_out(self)
@@ -286,11 +299,11 @@ def _lopsided(shares: Mapping[str, float], scored: Mapping[str, HeldOut]) -> tup
 
 
 def _merged(fits: Mapping[str, Fit], logged: bool) -> Data:
-    """The training rows, with every column that any member has."""
+    """The training rows, with every column that any member has, in the widest member's order."""
     datas = [fit.data for fit in fits.values()]
     found: dict[str, tuple[Any, ...]] = {}
-    for name, data in zip(fits, datas, strict=True):
-        schema = data.schema
+    for name in sorted(fits, key=lambda name: -len(fits[name].data.schema.columns)):
+        data, schema = fits[name].data, fits[name].data.schema
         for column in schema.columns:
             own = np.array([owner.name == column.name for owner in schema.owners])
             entry = (column, data.x[:, own], schema.centre[own], schema.scale[own], name)
@@ -301,7 +314,15 @@ def _merged(fits: Mapping[str, Fit], logged: bool) -> Data:
                     "values. A blend gives all its members one table, so rename it for one of them."
                 )
     columns, blocks, centres, scales, _ = zip(*found.values(), strict=True)
-    noisy = next((d for d in datas if d.schema.noise_column not in (None, *found)), None)
+    errors = {
+        d.schema.noise_column: d for d in datas if d.schema.noise_column not in (None, *found)
+    }
+    if len(errors) > 1:
+        raise InputError(
+            f"The members have different noise columns, {listed(errors)}, for the same "
+            "measurements. Fit them with one."
+        )
+    noisy = next(iter(errors.values()), None)
     modelled = np.log(datas[0].observed) if logged else datas[0].observed
     schema = replace(
         datas[0].schema,

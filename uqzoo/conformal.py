@@ -118,7 +118,7 @@ def _refits(
     from uqzoo.validation import fold_fits
 
     scale = np.log if logged else np.asarray
-    inputs, fold = fit.X, np.empty(len(fit.data), dtype=int)
+    X, inputs, fold = fit._frame(X), fit.X, np.empty(len(fit.data), dtype=int)
     residuals, medians = np.array(scale(fit.data.observed)), []
     for number, (held, refit) in enumerate(fold_fits(fit, folds, executor=executor)):
         fold[held] = number

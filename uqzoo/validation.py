@@ -165,6 +165,7 @@ def blended(
         any(part.logged for part in parts),
         executor,
         progress,
+        any(part.logged != parts[0].logged for part in parts),
     )
 
 

@@ -49,6 +49,7 @@ class Predictive:
     logged: bool = False
     _executor: Executor | None = None
     _progress: Progress = field(default=SILENT)
+    _partly_logged: bool = False
 
     def __len__(self) -> int:
         return self._rows
@@ -82,7 +83,7 @@ class Predictive:
         if ((q < 0) | (q > 1)).any():
             raise InputError("A quantile's probability must lie between 0 and 1, such as 0.95.")
         inner = self._pointwise("ppf", np.where((q > 0) & (q < 1), q, 0.5))
-        ends = np.where(q > 0, np.inf, 0.0 if self.logged else -np.inf)
+        ends = np.where(q > 0, np.inf, 0.0 if self.logged and not self._partly_logged else -np.inf)
         return np.where((q > 0) & (q < 1), inner, ends)
 
     def interval(self, level: float = 0.9) -> tuple[Array, Array]:
