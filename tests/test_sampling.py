@@ -7,10 +7,11 @@ import sys
 
 import numpy as np
 import pymc as pm
+import pytensor.sparse
 import pytensor.tensor as pt
 import pytest
 from pytensor.graph.op import Op
-from scipy import stats
+from scipy import sparse, stats
 from scipy.optimize import approx_fprime
 
 import uqzoo
@@ -143,6 +144,25 @@ def test_the_compiled_density_is_the_plain_likelihood_plus_the_prior(sine):
     [w] = density.variables(point[None])[0]["w"]
     expected = stats.norm.logpdf(w).sum() + stats.norm.logpdf(y, w[0] + w[1] * X["x"], 0.5).sum()
     assert density(point)[0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("wrap", [pytensor.sparse.as_sparse_variable, pytensor.shared])
+def test_sparse_matrices_of_one_shape_keep_their_own_values(wrap):
+    point = np.array([0.3, -0.2])
+    for Z in (np.eye(2)[np.arange(6) % 2], 5 * np.eye(2)[np.arange(6) // 3], np.ones((6, 2))):
+        with pm.Model() as program:
+            w = pm.Flat("w", shape=2)
+            mean = pytensor.sparse.structured_dot(wrap(sparse.csr_matrix(Z)), w[:, None])
+            pm.Normal("y", mean[:, 0], observed=np.ones(6))
+        assert Density(program)(point)[0] == pytest.approx(stats.norm.logpdf(1, Z @ point).sum())
+
+
+def test_single_precision_is_refused(sine):
+    with (
+        pytensor.config.change_flags(floatX="float32"),
+        pytest.raises(uqzoo.InputError, match="floatX=float64"),
+    ):
+        GP().fit(*sine())
 
 
 def test_two_runs_at_once_on_an_empty_cache_with_no_compiler_and_no_main_guard(tmp_path):

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+import pytensor
 import xarray as xr
 
 from uqzoo.arrays import Array, Draws, spread_out
@@ -32,6 +33,11 @@ def fit_model(
     model: Model, data: Data, settings: Settings, progress: bool, *, refit: bool = False
 ) -> Fit:
     """Fit a model to prepared data. A `refit` skips the nested models and the evidence."""
+    if pytensor.config.floatX != "float64":
+        raise InputError(
+            f"PyTensor is set to {pytensor.config.floatX}, which is too coarse for these models. "
+            "Set floatX=float64 in PYTENSOR_FLAGS or .pytensorrc."
+        )
     nested = {} if refit else model.nested_models()
     with serial_blas():
         fit = _fit(model, data, settings, Progress(type(model).__name__, progress), refit)

@@ -79,7 +79,7 @@ class Density:
 
     def point(self, values: Mapping[str, Any]) -> Array:
         """The point with these values. Any other, or one out of bounds, is at its centre."""
-        centre = np.concatenate(self._centre, axis=None)
+        centre = np.concatenate(self._centre, axis=None, dtype=float)
         if not values:
             return centre
         with np.errstate(invalid="ignore", divide="ignore"):

@@ -11,7 +11,8 @@ from pytensor.graph.basic import Constant
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import toposort
-from pytensor.tensor.type import TensorType
+from pytensor.tensor.type import DenseTensorType
+from scipy.sparse import issparse
 
 from uqzoo.arrays import Array
 
@@ -46,19 +47,21 @@ def hoist(output: Any, parameters: Sequence[Any]) -> tuple[Any, list[Any], list[
             frontier.update({v: None for v in node.inputs if is_data(v)})
             varying.update(node.outputs)
         elif any(is_data(variable) for variable in node.inputs):
-            tensors = all(isinstance(v.type, TensorType) for v in node.outputs)
+            tensors = all(isinstance(v.type, DenseTensorType) for v in node.outputs)
             if not tensors:
                 frontier.update({v: None for v in node.inputs if is_data(v)})
             (data if tensors else varying).update(node.outputs)
     if is_data(output):
         frontier[output] = None
-    inputs = [variable.type() for variable in frontier]
-    rest = clone_replace(output, dict(zip(frontier, inputs, strict=True)))
-    return rest, inputs, evaluate(list(frontier))
+    inputs = {v: v.type() for v in frontier if isinstance(v.type, DenseTensorType)}
+    # A sparse matrix cannot be passed by its address, so it is compiled in.
+    shared = [v for v in frontier if v not in inputs and not isinstance(v, Constant)]
+    rest = clone_replace(output, inputs | {v: v.type.make_constant(v.eval()) for v in shared})
+    return rest, list(inputs.values()), evaluate(list(inputs))
 
 
 def fingerprint(outputs: Sequence[Any], inputs: Sequence[Any]) -> str | None:
-    """A hash of what a graph computes, or None if it has an Op whose code may change unnoticed."""
+    """A hash of what a graph computes, or None if some part of it may change unnoticed."""
     digest = hashlib.sha256(repr([repr(variable.type) for variable in inputs]).encode())
     numbers = {variable: str(index) for index, variable in enumerate(inputs)}
 
@@ -68,7 +71,8 @@ def fingerprint(outputs: Sequence[Any], inputs: Sequence[Any]) -> str | None:
         return numbers[variable]
 
     for node in toposort(outputs, blockers=inputs):
-        if (description := _describe(node.op)) is None:
+        sparse = any(issparse(getattr(variable, "data", None)) for variable in node.inputs)
+        if sparse or (description := _describe(node.op)) is None:
             return None
         digest.update(repr((description, [label(v) for v in node.inputs])).encode())
         for variable in node.outputs:
