@@ -102,6 +102,8 @@ class GP(Model):
             noise = given.get("noise_sd", 0.0) ** 2 + pm.Data("error", data.error) ** 2
             if isinstance(kernel, OwnKernel):
                 matrix = kernel.build(x.shape[1])(pm.Data("x", x))
+                for name in {"intercept", "slope"} & (program.named_vars.keys() - given):
+                    raise InputError(f"{name!r} names part of the mean. Rename it in the kernel.")
                 likelihoods.observe_matrix(data.y, mean, matrix, noise)
                 return program
             theta = kernel.theta(data, given)
@@ -165,9 +167,11 @@ class GP(Model):
                 "loses detail finer than their spacing. A larger GP(n_inducing=) checks this."
             )
         starts: list[dict[str, Any]] = self._kernel.starts(data)
+        # What the user has given a prior starts at that prior's centre.
+        guided = {name: value for name, value in starts[0].items() if name not in self.priors}
         if data.n_classes:
             return Plan(
-                starts=starts[:1],
+                starts=[guided],
                 geometry="blocks",
                 blocks=[("f_raw", "" if _separable(data) else "amplitude")],
                 draws=1000 if len(data) <= 2000 else 400,
@@ -177,10 +181,9 @@ class GP(Model):
                 nuisance=("f_raw",),
                 notes=notes,
             )
-        scale = data.schema.y_scale
-        starts = [
-            s | {"noise_sd": scale * r} for s, r in zip(starts, (0.5, 0.2, 0.1), strict=False)
-        ]
+        starts += [guided] * (len(guided) < len(starts[0]))
+        noises = data.schema.y_scale * np.r_[0.5, 0.2, 0.1, np.full(len(starts), 0.2)]
+        starts = [start | {"noise_sd": sd} for start, sd in zip(starts, noises, strict=False)]
         if self.mean == "linear":
             slope = np.linalg.lstsq(data.z, data.y - data.schema.y_centre, rcond=1e-3)[0]
             starts = [start | {"slope": slope / data.schema.scale} for start in starts]

@@ -72,14 +72,18 @@ class NamedKernel:
         return priors
 
     def starts(self, data: Data) -> list[dict[str, Array]]:
-        """Long, middling and short lengthscales, and a periodogram's peak for each period."""
+        """Long, middling and short lengthscales, and a periodogram's peak for each period.
+
+        That peak may be a harmonic, so its multiples are tried too.
+        """
         priors, starts = self.priors(data, 1.0), []
         periods = _periods(data) if "periodic" in self.terms else None
-        for shrink in (1.0, 0.25, 0.05):
+        harmonics = [] if periods is None else [(1.0, multiple) for multiple in (2, 3, 4)]
+        for shrink, multiple in [(1.0, 1), (0.25, 1), (0.05, 1), *harmonics]:
             start = {}
             for term, prefix in zip(self.terms, self.prefixes, strict=True):
                 if term == "periodic" and periods is not None:
-                    start[f"{prefix}period"] = periods
+                    start[f"{prefix}period"] = multiple * periods
                 elif term != "linear":
                     name = f"{prefix}lengthscale"
                     start[name] = shrink * np.exp(priors[name]["mu"])

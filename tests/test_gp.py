@@ -213,6 +213,24 @@ def test_periodic_kernel_finds_the_period_and_extrapolates_it():
     ).all()
 
 
+@pytest.mark.parametrize(
+    ("harmonic", "priors"), [(2, {}), (5, {"period": uqzoo.Prior("LogNormal", mu=3.2, sigma=0.02)})]
+)
+def test_a_strong_harmonic_does_not_hide_the_period(harmonic, priors):
+    x = np.arange(96.0)
+    y = np.sin(2 * np.pi * x / 24) / 2 + np.sin(2 * np.pi * harmonic * x / 24)
+    y = np.random.default_rng(0).normal(y, 0.15)
+    period = GP("periodic", priors=priors).fit(x, y, seed=0).summary().loc["period[x0]"]
+    assert period["mean"] == pytest.approx(24, abs=4 * period["sd"])
+    assert period["sd"] < 0.2
+
+
+def test_own_kernel_may_not_take_the_means_names(sine):
+    model = GP(lambda inputs: pm.gp.cov.ExpQuad(inputs, ls=pm.HalfNormal("intercept")), "zero")
+    with pytest.raises(uqzoo.InputError, match="Rename"):
+        model.build(*sine())
+
+
 def test_classifier_tells_overlap_from_empty_space():
     rng = np.random.default_rng(0)
     labels = np.repeat(["left", "right"], 60)
