@@ -4,11 +4,22 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, special, stats
+from scipy import linalg, optimize, special, stats
 
 from uqzoo.arrays import Array, Draws
 from uqzoo.data import Rows
 from uqzoo.predictive.families import Normal
+
+
+def _svd(matrix: Array) -> tuple[Array, Array, Array]:
+    """Columns of very different sizes, as of plain powers, need Jacobi's slower method."""
+    sizes = np.abs(matrix).max(axis=0)
+    if sizes.max() <= 1e4 * sizes.min(initial=np.inf, where=sizes > 0):
+        return np.linalg.svd(matrix)
+    singular, left, right, scaling, _, failed = linalg.lapack.dgejsv(matrix, joba=2)
+    if failed:
+        raise np.linalg.LinAlgError("The singular value decomposition did not converge.")
+    return left, singular * scaling[0] / scaling[1], right.T
 
 
 class Ridge:
@@ -26,7 +37,7 @@ class Ridge:
         table = np.column_stack([design @ root, y - design @ mean]) / unit[:, None]
         triangle = np.zeros((terms + 1, terms + 1))
         triangle[: len(y)] = np.linalg.qr(table, mode="r")
-        left, self.singular, right = np.linalg.svd(triangle[:terms, :terms])
+        left, self.singular, right = _svd(triangle[:terms, :terms])
         self.mean, self.axes, self.rotation, self.rows = mean, root @ right.T, right.T, len(y)
         self.projected, self.leftover = left.T @ triangle[:terms, -1], triangle[-1, -1] ** 2
         self._log_units = float(np.log(unit).sum())

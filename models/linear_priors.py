@@ -129,7 +129,16 @@ def learn(model: "Linear", data: Data, basis: Mapping[str, Array]) -> dict[str, 
         known = _known_sd(model)
         root, reference = root * (known or rough), 0.0 if known else rough
     ridge = Ridge(design, data.y, mean, root)
-    start = ridge.rotation @ ridge.moments(np.array([_known_sd(model) or rough]), np.ones(1))[0][0]
+    sigma = _known_sd(model) or rough
+    [centre], [variance] = ridge.moments(np.array([sigma]), np.ones(1))
+    start = ridge.rotation @ centre
+    if covariance is not None:
+        terms_sum = np.abs(design @ root) @ np.sqrt(start**2 + ridge.rotation**2 @ variance)
+        if np.finfo(float).eps * terms_sum.max() > 1e-4 * sigma:
+            raise InputError(
+                "Under this prior the terms are so large, and cancel so nearly, that rounding "
+                "would swamp the noise. Centre and rescale the inputs, or use the default prior."
+            )
     scalars = {"reference": np.array(reference), "rough_noise": np.array(rough)}
     return {"mean": mean, "root": root, "start": start, **scalars}
 

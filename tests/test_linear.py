@@ -1,5 +1,7 @@
 """Linear models against textbook formulas, and NUTS against the closed form."""
 
+from fractions import Fraction
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -178,3 +180,37 @@ def test_softmax_copes_with_separable_classes_and_a_class_of_one_row():
 def test_bad_options_name_their_remedy(line, options, message):
     with pytest.raises(uqzoo.InputError, match=message):
         Linear(**options).fit(*line, method="exact")
+
+
+def rational_posterior(x, y, degree, sd, at):
+    """The mean and sd of the polynomial at `at`, under N(0, I), with no rounding."""
+    *design, new = np.array([[Fraction(v) ** k for k in range(degree + 1)] for v in [*x, at]])
+    scaled = np.array(design).T / Fraction(sd) ** 2
+    right = scaled @ [Fraction(v) for v in y]
+    rows = np.column_stack([scaled @ design + np.eye(degree + 1, dtype=int), right, new])
+    for i in range(degree + 1):
+        pivot = rows[i] / rows[i, i]
+        rows -= np.outer(rows[:, i], pivot)
+        rows[i] = pivot
+    return float(new @ rows[:, -2]), float(new @ rows[:, -1]) ** 0.5
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "degree", "rows"),
+    [(1e5, 1e6, 4, 41), (19000, 20000, 4, 41), (1980, 2020, 6, 41), (0, 100, 9, 41), (0, 50, 5, 4)],
+)
+def test_a_prior_on_large_plain_powers_keeps_its_accuracy(low, high, degree, rows):
+    x = np.linspace(low, high, rows)
+    y = np.random.default_rng(0).normal(np.sin(np.linspace(0, 4, rows)), 0.25)
+    fit = Polynomial(degree, prior_cov=1, noise_sd=0.25).fit(x, y, method="exact")
+    found, (mean, sd) = (
+        fit.predict(x[1:2], noise=False),
+        rational_posterior(x, y, degree, 0.25, x[1]),
+    )
+    assert (found.mean(), found.std()) == pytest.approx((mean, sd), abs=1e-3 * sd)
+
+
+def test_a_prior_that_rounding_would_swamp_is_refused():
+    x = np.linspace(1e6, 1e6 + 100, 40)
+    with pytest.raises(uqzoo.InputError, match="rescale the inputs"):
+        Polynomial(9, prior_cov=1, noise_sd=0.25).fit(x, np.sin(x / 20), method="exact")
