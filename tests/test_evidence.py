@@ -84,6 +84,18 @@ def test_an_ordered_prior_is_not_trusted():
     assert found.log_evidence + special.gammaln(3) == pytest.approx(0, abs=4 * found.se)
 
 
+def test_densities_that_do_not_integrate_to_one_are_not_trusted():
+    rng = np.random.default_rng(0)
+    with pm.Model() as circle:
+        pm.VonMises("m", mu=2.8, kappa=4)
+    found = uqzoo.bridge_evidence(circle, trace(m=rng.vonmises(2.8, 4, (4, 1000))))
+    assert (found.reliable, "angle" in found.note) == (False, True)
+    with pm.Model() as pair:
+        pm.CAR("m", mu=np.zeros(2), W=1 - np.eye(2), alpha=0.0001, tau=1)
+    found = uqzoo.bridge_evidence(pair, trace(m=rng.normal(size=(4, 1000, 2))))
+    assert (found.reliable, "CAR" in found.note) == (False, True)
+
+
 def test_what_has_no_evidence_is_refused(fitted):
     with pm.Model() as flat:
         pm.Normal("y", pm.Normal("inner", pm.Flat("m")), observed=Y)

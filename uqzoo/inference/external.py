@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from pymc.distributions.transforms import _default_transform
+from pymc.logprob.transforms import CircularTransform
 from pytensor.graph.traversal import ancestors
 
 from uqzoo.arrays import Array
@@ -122,7 +123,12 @@ def _unnormalised(model: Any) -> list[str]:
         f"The transform of {listed(changed)} is not its prior's own, and may cut that prior off "
         "without renormalising it. For k ordered, exchangeable values, add ln k! yourself."
     )
-    return [note] if changed else []
+    doubts = [note] if changed else []
+    if "CARRV" in {type(v.owner.op).__name__ for v in ancestors(model.basic_RVs) if v.owner}:
+        doubts.append("PyMC's CAR density leaves out a constant. Use an MvNormal in its place.")
+    if any(isinstance(t, CircularTransform) for t in model.rvs_to_transforms.values()):
+        doubts.append("An angle's density repeats without end. Its other turns may be counted.")
+    return doubts
 
 
 def _unconverged(draws: dict[str, Array], stats: dict[Any, Array], shape: tuple) -> tuple[str, ...]:
