@@ -77,6 +77,15 @@ def test_noise_from_other_rows_is_refused():
         uqzoo.decompose(idata, mean="mu", sd="sd")
 
 
+def test_predictions_never_take_the_training_rows_noise():
+    groups = {"predictions": {"mu": np.ones((2, 5, 3))}, "constant_data": {"sd": np.ones(3)}}
+    asked = {"mean": "mu", "sd": "sd", "group": "predictions"}
+    with pytest.raises(uqzoo.InputError, match="has no variable 'sd'"):
+        uqzoo.decompose(az.from_dict(groups), **asked)
+    groups["predictions_constant_data"] = {"sd": np.full(3, 2.0)}
+    np.testing.assert_allclose(uqzoo.decompose(az.from_dict(groups), **asked)["aleatoric"], 4)
+
+
 def test_only_posterior_draws_warn_of_the_ceiling(recwarn):
     mean = 100.0 * np.arange(5)[:, None]
     parts = uqzoo.decompose(mean=mean, sd=1, measure="entropy")

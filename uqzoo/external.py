@@ -172,11 +172,20 @@ def _from_draws(idata: Any, group: str, given: dict[str, Any]) -> tuple[dict[str
     arrays = {lead_name: lead.values.reshape(-1, *lead.shape[2:])}
     for name in others:
         if isinstance(given[name], str):
-            values = _variable(idata, [group, "posterior", "constant_data"], given[name])
+            values = _beside(idata, group, given[name])
             arrays[name] = _matched(values, lead).reshape(-1, lead.shape[2])
         else:
             arrays[name] = given[name]
     return arrays, {"obs": lead[dims[0]].values}
+
+
+def _beside(idata: xr.DataTree, group: str, name: str) -> xr.DataArray:
+    """A variable that goes with the rows of `group`, though it may be recorded elsewhere."""
+    own = [group, f"{group}_constant_data"]
+    values = _variable(idata, [*own, "posterior", "constant_data"], name)
+    by_row = any(size > 1 for dim, size in values.sizes.items() if dim not in _SAMPLE_DIMS)
+    # The posterior's rows are the training rows, however they are labelled.
+    return _variable(idata, own, name) if by_row and group == "predictions" else values
 
 
 def _variable(idata: xr.DataTree, groups: list[str], name: Any) -> xr.DataArray:
