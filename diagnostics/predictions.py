@@ -135,12 +135,18 @@ def _shown_levels(grid: Grid) -> list[Any]:
     return [survey.levels(grid.columns[0])[code] for code in np.unique(grid.position())]
 
 
+def centre_name(fit: Fitted) -> str:
+    """What a prediction without noise is of y."""
+    return "median" if fit.data.schema.logged else "mean"
+
+
 def _bands(axes: Axes, fit: Fitted, grid: Grid) -> None:
     column, x, v = grid.columns[0], places(grid), grid.values
-    centre = "median" if fit.data.schema.logged else "mean"
+    centre = centre_name(fit)
+    doubt = f"90% of the {centre} (epistemic)"
     bands = [
         ("lower", "upper", tint(KINDS["aleatoric"], 0.45), "90% with noise (aleatoric)"),
-        ("mean_lower", "mean_upper", tint(KINDS["epistemic"], 0.6), "90% of the mean (epistemic)"),
+        ("mean_lower", "mean_upper", tint(KINDS["epistemic"], 0.6), doubt),
     ]
     for low, high, colour, label in bands:
         if is_continuous(column):
@@ -182,7 +188,13 @@ def _residuals(axes: Axes, fit: Fitted, grid: Grid) -> None:
         x = x + np.random.default_rng(0).uniform(-0.3, 0.3, len(x))
     for low, high, kind, strength, label in [
         ("lower", "upper", "aleatoric", 0.5, "90% with noise (aleatoric)"),
-        ("mean_lower", "mean_upper", "epistemic", 0.7, "90% of the mean (epistemic)"),
+        (
+            "mean_lower",
+            "mean_upper",
+            "epistemic",
+            0.7,
+            f"90% of the {centre_name(fit)} (epistemic)",
+        ),
     ]:
         ends = v[low] - v["centre"], v[high] - v["centre"]
         strokes(axes, x, *ends, color=tint(KINDS[kind], strength), lw=2, label=label)

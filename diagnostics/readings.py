@@ -11,10 +11,10 @@ READINGS = {
     "the priors far more than ELPD does. A dash marks a figure that is withheld or does not apply.",
     "unreliable": " † This figure is in doubt.",
     # Predictions
-    "fit": "The blue band is doubt about the mean, which more rows would narrow. The orange band "
-    "adds the noise, and should hold nine rows in ten.",
+    "fit": "The blue band is doubt about the {centre}, which more rows would narrow. The orange "
+    "band adds the noise, and should hold nine rows in ten.",
     "residuals": "Each dot is a training row's distance from its prediction. Blue is doubt about "
-    "the mean; orange adds the noise, and should hold nine dots in ten.",
+    "the {centre}; orange adds the noise, and should hold nine dots in ten.",
     "interpolated": " Between training rows, the members are interpolated.",
     "probabilities": "Each class's probability. Where no class is near 1, the model is unsure.",
     "decomposition": "Where orange dominates, more rows will not help. Where blue does, they will, "

@@ -129,6 +129,7 @@ def _along(entry: Entry, column: Column) -> Iterator[Block]:
     fit, name = entry.fit, column.name
     scattered = survey.needs_real_rows(fit)
     reading = READINGS["probabilities" if fit.classes else "residuals" if scattered else "fit"]
+    reading = reading.format(centre=predictions.centre_name(fit))
     reading += READINGS["interpolated"] * bool(survey.members(fit) and not scattered)
     yield plot(f"The fit along {name}", reading, predictions.plot_fit, fit, name)
     reading = READINGS["decomposition"] + READINGS["bins"] * scattered + _scale(entry)

@@ -187,6 +187,8 @@ def misfit(entries: list[Entry], scored: list[Entry]) -> list[str]:
             continue
         for other in (e for e in scored if e.scale == entry.scale and isinstance(e.fit, Fit)):
             own, less = (e.parts["aleatoric"].mean() for e in (entry, other))
+            if _is_student(other) and not _is_student(entry):
+                continue  # its sd rests on its tails, and is often less than the residuals'
             if beats(other, entry) and np.inf > own > _EXCESS_NOISE * less:
                 found.setdefault(other, []).append(f"{entry.name!r} ({_noise(entry)})")
                 break
@@ -195,6 +197,10 @@ def misfit(entries: list[Entry], scored: list[Entry]) -> list[str]:
         f"{other.name!r} finds only {_noise(other)}."
         for other, names in found.items()
     ]
+
+
+def _is_student(entry: Entry) -> bool:
+    return isinstance(entry.fit, Fit) and getattr(entry.fit.model, "noise", None) == "student"
 
 
 def _noise(entry: Entry) -> str:

@@ -128,3 +128,10 @@ def test_class_scores_match_scikit_learn(classes):
         assert checked.scores["calibration_error"] == pytest.approx(error)
     assert checked.along("x0", 4)["brier"].mean() == pytest.approx(brier)
     assert uqzoo.calibration(fit, folds=3).scores["log_score"] == fit.kfold(3).elpd / 200
+
+
+def test_test_dates_given_as_text_are_binned_as_dates(sine):
+    days, y = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=60)}), sine(60)[1]
+    fit = Linear().fit(days, y, **EXACT)
+    dated, written = (uqzoo.calibration(fit, test=(X, y)) for X in (days, days.astype(str)))
+    pd.testing.assert_frame_equal(written.along("day"), dated.along("day"))

@@ -258,3 +258,10 @@ def test_a_name_is_not_typeset():
 def test_a_plot_that_does_not_apply_says_what_would(line, name, arguments, remedy):
     with pytest.raises(InputError, match=remedy):
         getattr(diagnostics, name)(line, *arguments)
+
+
+def test_under_a_log_transform_the_inner_band_is_called_the_medians():
+    X, y = line_table()
+    fit = Linear(transform="log").fit(X, np.exp(y), method="exact", seed=0)
+    x, lower, _ = band(diagnostics.plot_fit(fit), "90% of the median (epistemic)")
+    np.testing.assert_allclose(lower, fit.predict(x, noise=False).ppf(0.05))

@@ -163,6 +163,15 @@ def test_a_tie_is_called_a_tie_and_a_sound_model_is_not_accused():
     assert not said.doubts
 
 
+def test_outliers_are_not_called_misfit():
+    x = np.linspace(0, 10, 60)
+    y = np.random.default_rng(0).normal(x, 0.2) + np.where(np.arange(60) % 15 == 7, 10, 0)
+    fits = {"t": Linear(noise="student").fit(x, y, seed=0), "normal": exact(Linear(), x, y)}
+    said = answer(fits)
+    assert said.headline == "t predicts best"
+    assert "misfit" not in " ".join(said.noise)
+
+
 def test_intervals_that_fail_only_in_one_place_are_reported():
     X, _ = parabola(400)
     y = X["x"] + np.where(X["x"] > 1.2, 1.0, 0.3) * np.random.default_rng(1).normal(size=400)

@@ -177,6 +177,8 @@ def _on_test(fit: Fitted, test: Any) -> HeldOut:
     if not (isinstance(test, tuple | list) and len(test) == 2):
         raise InputError("test must be a pair: test=(X_test, y_test).")
     X, predictive = fit._frame(test[0]), fit.predict(test[0], progress=False)
+    dates = [column for column in fit.data.schema.columns if column.kind == "date"]
+    X = X.assign(**{c.name: c.decode(c.encode(X[c.name])) for c in dates})  # they may be text
     y = encoding.as_series(test[1], len(X)).rename(fit.data.schema.target)
     encoding.refuse_unusable([y], "Drop those test rows.")
     if len(y) < 2:
