@@ -220,35 +220,32 @@ def entropy(options: Any) -> None:
         return result
 
     truth, nodes = dense(1000), 16
-    mix(Normal(means[:1], sds[:1])).entropy()
-    with clock() as fast:
-        found = mix(Normal(means, sds)).entropy()["epistemic"]
+    found = mix(Normal(means, sds)).entropy()["epistemic"]
     error = np.abs(found / truth - 1).max()
     while np.abs(dense(nodes) / truth - 1).max() > error:
         nodes = int(1.2 * nodes)
-    with clock() as slow:
-        dense(nodes)
-    show(
-        "entropy",
-        ratio=slow["cpu_seconds"] / fast["cpu_seconds"],
-        relative_error=error,
-        dense_nodes=nodes,
+    fast, slow = (
+        min(repeat(f, number=1, repeat=10))
+        for f in (lambda: mix(Normal(means, sds)).entropy(), lambda: dense(nodes))
     )
+    show("entropy", ratio=slow / fast, relative_error=error, dense_nodes=nodes)
 
 
 _MILLION = """
-import sys, time, resource, numpy as np, uqzoo
+import re, sys, time, numpy as np, uqzoo
 fit = uqzoo.load(sys.argv[1])
 X = np.random.default_rng(0).normal(size=(int(sys.argv[2]), 3))
 fit.decompose(X[:10])
 start = time.process_time()
 fit.predict(X).mean(), fit.decompose(X)
-print(time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20)
+# ru_maxrss would include the parent's peak.
+peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
+print(time.process_time() - start, int(peak) / 2**20)
 """
 
 
 def million(options: Any) -> None:
-    """Predicting and decomposing many rows: CPU seconds, and peak gigabytes."""
+    """Predicting and decomposing many rows: CPU seconds, and peak gigabytes. Needs Linux."""
     with tempfile.TemporaryDirectory() as folder:
         Linear().fit(*table(500, 3), seed=0).save(f"{folder}/fit.nc")
         for rows in (100_000, 1_000_000):
