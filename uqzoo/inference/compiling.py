@@ -40,7 +40,7 @@ def NAME(point, gradient, table):
     return np.float64(results[0].item())
 """
 _GATHER = """
-    for slope in results[{}].flat:
+    for slope in results[{}].ravel():  # Numba miscompiles `flat` of some 0-d arrays
         out[filled] = slope
         filled += 1
 """
