@@ -13,6 +13,7 @@ from uqzoo.inference.blocks import BlockWhitened, Layout
 from uqzoo.inference.density import Density
 from uqzoo.models import BNE
 from uqzoo.models.warp import Warped, warped_logp
+from uqzoo.predictive.mixture import mix
 
 MODEL = BNE(["line", "wave"])
 
@@ -39,6 +40,24 @@ def fit():
 
 def one(g):
     return Warped(np.array([[0.3]]), np.array([[1.7]]), np.exp(g).reshape(1, 1, 8))
+
+
+def test_draws_with_a_spike_are_decomposed_on_few_panels():
+    rng, draws = np.random.default_rng(0), 20
+    g = np.where(np.arange(8) == 3, rng.uniform(9, 12, (1, draws, 1)), 0.0)
+    parts = Warped(rng.normal(0, 1e-5, (1, draws)), np.exp(rng.normal(0, 1, (1, draws))), np.exp(g))
+    mixture, y = mix(parts), parts.ppf(rng.uniform(size=(5000, draws)))
+    terms = parts.logpdf(y).ravel() - mixture.logpdf(y.ravel())
+    assert len(mixture.edges()) < 50 * draws
+    assert mixture.entropy()["epistemic"] == pytest.approx(terms.mean(), abs=4 * stats.sem(terms))
+
+
+def test_fixed_weights_leave_a_density_with_its_own_gradient():
+    program = BNE(MODEL.members, warp=False, priors={"weights": [0.5, 0.5]}).build(*simulate(30, 0))
+    density = Density(program)
+    point = density.point({}) + 0.1
+    slopes = approx_fprime(point, lambda at: density(at)[0])
+    np.testing.assert_allclose(density(point)[1], slopes, rtol=1e-4, atol=1e-3)
 
 
 def test_no_warp_is_exactly_gaussian():

@@ -85,8 +85,7 @@ class Blended:
         return self._average([part.mean() for part in self.parts])
 
     def logpdf(self, y: Array) -> Array:
-        terms = np.array([part.logpdf(y) for part in self.parts])
-        return np.asarray(special.logsumexp(terms + np.log(self.shares)[:, None], axis=0))
+        return np.asarray(special.logsumexp(self._each(y) + np.log(self.shares), axis=1))
 
     def cdf(self, y: Array) -> Array:
         return np.minimum(self._average([part.cdf(y) for part in self.parts]), 1.0)
@@ -125,13 +124,11 @@ class Blended:
 
     def _disagreement(self) -> Array:
         """The mutual information of y and the choice of model."""
-        result = np.empty(len(self))
-        for index in range(len(self)):
-            row = self.take(np.array([index]))
-            nodes, weights = row._nodes()
-            log_densities = np.array([part.logpdf(nodes) for part in row.parts]).T
-            result[index] = quadrature.divergence(log_densities, self.shares, weights)
-        return result
+        rows = (self.take(np.array([index])) for index in range(len(self)))
+        return np.array([quadrature.divergence(r._each, self.shares, *r._nodes()) for r in rows])
+
+    def _each(self, y: Array) -> Array:
+        return np.array([part.logpdf(y) for part in self.parts]).T
 
     def _nodes(self) -> tuple[Array, Array]:
         return quadrature.rule(self.edges())

@@ -134,13 +134,13 @@ class Mixture:
         if isinstance(parts, Normal):
             arrays = np.broadcast_arrays(parts.loc, parts.resolution(), self.shares)
             return quadrature.gaussian_divergence(*(np.array(a, order="C") for a in arrays))
-        result = np.empty(len(self))
-        for index in range(len(self)):
-            row = self.take(np.array([index]))
-            nodes, weights = quadrature.rule(row.edges())
-            log_densities = row.components.logpdf(nodes[:, None])
-            result[index] = quadrature.divergence(log_densities, row.shares[0], weights)
-        return result
+        return np.array([self.take(np.array([i]))._row_divergence() for i in range(len(self))])
+
+    def _row_divergence(self) -> float:
+        rule = quadrature.rule(self.edges())
+        return quadrature.divergence(
+            lambda y: self.components.logpdf(y[:, None]), self.shares[0], *rule
+        )
 
     def edges(self) -> Array:
         tail, core = quadrature.TAIL, quadrature.CORE
@@ -148,7 +148,13 @@ class Mixture:
             np.array([[tail], [core], [1 - core], [1 - tail]])
         )
         widths = np.array(np.broadcast_to(self.components.resolution()[0], starts.shape))
-        return quadrature.panel_edges(low.min(), high.max(), starts.copy(), ends.copy(), widths)
+        cores, most = (starts.copy(), ends.copy()), 1000.0 + 10 * len(starts)
+        edges = quadrature.panel_edges(low.min(), high.max(), *cores, widths, most)
+        if edges[-1] >= high.max():
+            return edges
+        # A spike, as at a tied target, is far narrower than its draw. Quantiles find where it is.
+        levels = np.r_[tail, special.ndtr(np.linspace(-4, 4, 25)), 1 - tail]
+        return np.unique(self.components.ppf(levels[:, None]))
 
 
 def solve_quantile(

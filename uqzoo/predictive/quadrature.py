@@ -5,23 +5,31 @@ from all of them. Each panel gets a Gauss-Legendre rule. Gaussians of like place
 an even grid.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
-from uqzoo.arrays import Array
+from uqzoo.arrays import Array, chunks
 from uqzoo.native import LOG_ROOT_TWO_PI, exp, kernel, log
 
 #: The mass left out of each tail, and the mass in each tail beyond a component's core.
 TAIL, CORE = 1e-10, 5e-3
 _TAIL_SDS, _CORE_SDS = 7.5, 2.6  # the like for a Gaussian, in standard deviations
 _SPACING, _RUN, _MOST_NODES = 0.6, 16, 600
+_BATCH = 2000
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
 
 
 @kernel
-def panel_edges(low: float, high: float, starts: Array, ends: Array, widths: Array) -> Array:
-    """Edges from `low` to `high`, for components with cores [starts, ends] and finest `widths`."""
+def panel_edges(
+    low: float, high: float, starts: Array, ends: Array, widths: Array, most: float
+) -> Array:
+    """Edges from `low` to `high`, for components with cores [starts, ends] and finest `widths`.
+
+    They stop short of `high` when there are `most` of them.
+    """
     edges = [low]
-    while edges[-1] < high:
+    while edges[-1] < high and len(edges) < most:
         here, step = edges[-1], high - edges[-1]
         for j in range(len(widths)):
             # A panel may not reach far into a core ahead of it, nor outgrow its distance from one
@@ -45,16 +53,21 @@ def rule(edges: Array) -> tuple[Array, Array]:
     return nodes, weights
 
 
-def divergence(log_densities: Array, shares: Array, weights: Array) -> float:
+def divergence(
+    logpdf: Callable[[Array], Array], shares: Array, nodes: Array, weights: Array
+) -> float:
     """The mean Kullback-Leibler divergence of components from their mixture.
 
-    `log_densities` is nodes x components. The integrand is nowhere negative, so a small result
+    `logpdf` gives nodes x components. The integrand is nowhere negative, so a small result
     keeps its relative accuracy.
     """
-    log_densities = np.maximum(log_densities, -700.0)
-    densities = np.exp(log_densities)
-    mixture = np.maximum(densities @ shares, 1e-305)
-    return float(weights @ ((densities * (log_densities - np.log(mixture)[:, None])) @ shares))
+    total = 0.0
+    for some in chunks(len(nodes), _BATCH):
+        log_densities = np.maximum(logpdf(nodes[some]), -700.0)
+        densities = np.exp(log_densities)
+        log_mixture = np.log(np.maximum(densities @ shares, 1e-305))
+        total += weights[some] @ ((densities * (log_densities - log_mixture[:, None])) @ shares)
+    return float(total)
 
 
 @kernel
@@ -62,7 +75,7 @@ def _on_panels(low: float, high: float, means: Array, sds: Array, shares: Array)
     """`divergence` for Gaussian components of any places and widths."""
     inverse, offset = 1 / sds, -np.log(sds) - LOG_ROOT_TWO_PI
     cores = means - _CORE_SDS * sds, means + _CORE_SDS * sds
-    (nodes, weights), total = rule(panel_edges(low, high, *cores, sds)), 0.0
+    (nodes, weights), total = rule(panel_edges(low, high, *cores, sds, np.inf)), 0.0
     for k in range(len(nodes)):
         node, density, moment = nodes[k], 1e-305, 0.0
         for j in range(len(means)):
