@@ -4,10 +4,13 @@ import json
 import tracemalloc
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from uqzoo.errors import InputError
 from uqzoo.tables import ReadOptions, open_table, rules_from_record, rules_to_record
+from uqzoo.tables.rules import ColumnRule
 
 TRAINING = "Depth,site,zone,day\n1.5,North Cape,007,13/01/2024\n2.5,Bay,A1,02/01/2024\n3,Bay,B,\n"
 
@@ -42,8 +45,30 @@ def test_a_new_file_follows_the_stored_rules(table, rules):
     }
 
 
-def test_a_new_files_own_date_order_comes_first(table, rules):
-    chunks = table("day\n01/02/2024\n01/13/2024\n").chunks({"day": rules["day"]}, size=1)
+@pytest.mark.parametrize("dates", ["01/02/2024\n01/13/2024", "15/02/24\n30/02/24"])
+def test_one_cell_does_not_overturn_the_training_date_order(table, rules, dates):
+    with pytest.raises(InputError, match=r"not a date with the day first \(see --date-order"):
+        joined(table(f"day\n{dates}\n").chunks({"day": rules["day"]}))
+
+
+def test_labels_that_training_kept_apart_stay_apart(table):
+    rules = table("g\nAA\nBB\nBb\n", text=("g",)).read(["g"]).rules
+    rules = rules_from_record(rules_to_record(rules))
+    assert joined(table("g\nAA\nAa\n").chunks(rules)) == {"g": ["AA", "Aa"]}
+
+
+def test_a_missing_code_is_a_number_in_any_spelling_or_precision(table, tmp_path):
+    read = table("x;y\n-99,90;1\n1,5;2\n", missing=("-99,9",)).read(["x"])
+    assert read.frame["x"].isna().tolist() == [True, False]
+    columns = {"x": pa.array([-99.9, 1.5], pa.float32()), "g": pa.array("ab", pa.string_view())}
+    pq.write_table(pa.table(columns), tmp_path / "new.parquet")
+    [chunk] = open_table(tmp_path / "new.parquet").chunks(read.rules | {"g": ColumnRule("text")})
+    assert chunk.frame.isna().to_dict("list") == {"x": [True, False], "g": [False, False]}
+
+
+def test_a_new_file_may_be_given_another_date_order(table, rules):
+    new = table("day\n01/02/2024\n01/13/2024\n", date_order="mdy")
+    chunks = new.chunks({"day": rules["day"]}, size=1)
     assert joined(chunks) == {"day": [pd.Timestamp(2024, 1, 2), pd.Timestamp(2024, 1, 13)]}
 
 

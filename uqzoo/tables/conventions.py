@@ -59,10 +59,8 @@ class Conventions:
             text = needs_order(cells.text)
             if text.empty:
                 return None
-            stated = self._options.date_order
+            stated = self._options.date_order or rule.date_order
             orders = [stated] if stated else self._own_orders(position)
-            if rule.date_order in orders:
-                orders = [rule.date_order]
             if len(orders) > 1:
                 readings = pd.DataFrame({order: to_dates(text, order) for order in orders})
                 doubtful = readings[readings.nunique(axis=1) > 1]

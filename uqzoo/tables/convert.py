@@ -1,7 +1,9 @@
 """Turning cells into a typed column by a rule, and saying what was done."""
 
+import numpy as np
 import pandas as pd
 
+from uqzoo.arrays import Array
 from uqzoo.errors import listed
 from uqzoo.tables.cells import Cells, counted
 from uqzoo.tables.conventions import Conventions
@@ -30,7 +32,7 @@ def convert(
         If a cell is neither missing nor of the rule's kind.
     """
     if rule.kind == "text":
-        return read_labels(cells, rule.levels, rule.missing)
+        return read_labels(cells, rule)
     present = cells.present(rule.missing)
     if rule.kind == "number":
         mark = conventions.decimal(position, present, rule)
@@ -53,11 +55,16 @@ def convert(
             remedy += f" If the column holds labels, pass --text {cells.name!r}."
         raise cells.refusal(stray.index, f"which is not {expected}. {remedy}")
 
-    if rule.kind == "number" and rule.missing:  # -999 also stands for -999.0
-        codes = to_numbers(pd.Series(rule.missing, dtype=cells.text.dtype), ".")
-        values = values.mask(values.isin(codes))
+    if rule.kind == "number" and rule.missing:
+        values = values.mask(values.isin(_codes(pd.Series(rule.missing, dtype=cells.text.dtype))))
     values = values.reindex(cells.text.index)
     return values.astype(bool) if rule.kind == "boolean" and values.notna().all() else values
+
+
+def _codes(spellings: pd.Series) -> Array:
+    """The numbers that mean missing: -99,9 also stands for -99.90, and for its single precision."""
+    codes = to_numbers(spellings, ".").fillna(to_numbers(spellings, ",")).to_numpy()
+    return np.r_[codes, codes[np.abs(codes) < np.finfo(np.float32).max].astype(np.float32)]
 
 
 def describe(cells: Cells, values: pd.Series, rule: ColumnRule) -> str:

@@ -22,7 +22,7 @@ def infer_rule(cells: Cells, missing: tuple[str, ...], *, as_text: bool) -> Colu
     # Said of what is plainly text, `as_text` can only mean that "NA", "aa" and "Aa" are labels.
     absent = {""} if as_text and kind == "text" else MISSING_LABELS
     levels = find_levels(cells.text, absent.union(missing), merge=not as_text)
-    return ColumnRule("text", levels, missing=missing)
+    return ColumnRule("text", levels, missing=missing, verbatim=as_text)
 
 
 def _kind(cells: Cells) -> str:

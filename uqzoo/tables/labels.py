@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import pandas as pd
 
 from uqzoo.tables.cells import MISSING_LABELS, TEXT, Cells
 from uqzoo.tables.names import fold, tidy
-from uqzoo.tables.rules import Level
+from uqzoo.tables.rules import ColumnRule, Level
 
 BOOLEANS = {"true": True, "false": False}
 _TRUTH = BOOLEANS | {"yes": True, "no": False, "t": True, "f": False, "1": True, "0": False}
@@ -27,7 +27,7 @@ def find_levels(text: pd.Series, missing: Iterable[str], *, merge: bool) -> tupl
     return tuple(sorted(levels.values()))
 
 
-def read_labels(cells: Cells, levels: Sequence[Level], missing: Iterable[str]) -> pd.Series:
+def read_labels(cells: Cells, rule: ColumnRule) -> pd.Series:
     """Give each label the spelling of its level. One that matches no level is only tidied."""
     damaged = cells.text.str.contains("\ufffd", regex=False)
     if damaged.any():
@@ -36,11 +36,12 @@ def read_labels(cells: Cells, levels: Sequence[Level], missing: Iterable[str]) -
             "which is not readable text. Pass the file's --encoding, correct the cell, "
             "or leave the column out.",
         )
-    absent = MISSING_LABELS.union(missing)
+    levels, absent = rule.levels, MISSING_LABELS.union(rule.missing)
     exact = {tidy(str(level)): level for level in levels} | {str(level): level for level in levels}
     similar = defaultdict(list)
     for level in levels:
-        similar[_loosely(str(level))].append(level)
+        if not rule.verbatim:
+            similar[_loosely(str(level))].append(level)
         if (number := _whole_number(str(level))) is not None:
             similar[number].append(level)
 

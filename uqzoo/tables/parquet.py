@@ -48,7 +48,7 @@ class Parquet:
                 keep = ~np.isin(numbers, self._skipped)
                 rows = pd.Index(numbers[keep])
                 columns = [
-                    _cells(self.names[position], batch.column(field).filter(keep), rows)
+                    _cells(self.names[position], _plain(batch.column(field)).filter(keep), rows)
                     for position, field in zip(positions, fields, strict=True)
                 ]
                 yield Block(rows, columns)
@@ -63,6 +63,11 @@ class Parquet:
                 f"{self._path.name} cannot be read as Parquet ({error}). "
                 "It may be damaged or cut short. Export it again."
             ) from error
+
+
+def _plain(array: pa.Array) -> pa.Array:
+    """Arrow cannot filter views of strings."""
+    return array.cast(pa.large_string()) if pa.types.is_string_view(array.type) else array
 
 
 def _cells(name: str, array: pa.Array, rows: pd.Index) -> Cells:

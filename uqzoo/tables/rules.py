@@ -21,11 +21,13 @@ class ColumnRule:
     levels : tuple
         The labels of a text column, as the training data spelt them.
     date_order : str, optional
-        The order of day, month and year, for a new file that does not show its own.
+        The order of day, month and year, which a new file follows unless the user gives another.
     decimal : str, optional
         The training file's decimal mark. A new file may have the other one.
     missing : tuple of str
         The user's own spellings of a missing value.
+    verbatim : bool
+        Whether labels that differ only in case and the like are kept apart.
     """
 
     kind: str
@@ -33,6 +35,7 @@ class ColumnRule:
     date_order: str | None = None
     decimal: str | None = None
     missing: tuple[str, ...] = ()
+    verbatim: bool = False
 
     def __post_init__(self) -> None:
         check_choice("kind", self.kind, KINDS)
