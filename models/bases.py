@@ -13,7 +13,7 @@ import numpy as np
 from numpy.polynomial import Legendre, Polynomial, legendre
 from scipy.spatial.distance import cdist
 
-from uqzoo.arrays import Array
+from uqzoo.arrays import Array, is_constant
 from uqzoo.data import Data, Rows
 from uqzoo.errors import InputError, check_choice
 
@@ -101,7 +101,8 @@ def _polynomial(data: Data, degree: int) -> dict[str, Array]:
     _check_size(data, len(terms), remedy)
     powers = np.array(terms)
     low, high = data.x.min(axis=0), data.x.max(axis=0)
-    middle, half = (low + high) / 2, np.where(high > low, (high - low) / 2, data.schema.scale)
+    middle = (low + high) / 2
+    half = np.where(is_constant(data.x), data.schema.scale, (high - low) / 2)
     to_user = np.ones((len(powers), len(powers)))
     for column, used in enumerate(powers.T):
         table = np.zeros((degree + 1, degree + 1))  # plain power x Legendre order

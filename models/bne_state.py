@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import ndtr
 
-from uqzoo.arrays import Array
+from uqzoo.arrays import Array, is_constant
 from uqzoo.data import Data, Rows
 from uqzoo.errors import InputError, did_you_mean
 from uqzoo.models.bne_basis import Basis, eigenbasis, fit_pilot, given_kernel
@@ -118,7 +118,7 @@ def learn(members: Sequence[str] | None, priors: Mapping[str, Any], data: Data) 
     state = {"members": positions, "inputs": inputs, "real_members": np.array(members is not None)}
     values, z = member_values(data, state, data), data.z[:, inputs]
     centre, size = values.mean(axis=0), len(positions)
-    spreads = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), np.inf)
+    spreads = np.where(is_constant(values), np.inf, values.std(axis=0))
     state |= {
         "member_centre": centre,
         "weight_mean": np.full(size, 1 / size if members else 0.0),

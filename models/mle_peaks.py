@@ -150,7 +150,8 @@ def softmax(data: Data) -> Softmax:
             "The inputs separate some classes perfectly, so the likelihood has no peak: the "
             "weights would grow without end. "
             + (f"The class {listed(few)} has fewer rows than there are terms. " if few else "")
-            + "Use Linear, whose prior keeps them finite."
+            + "One extreme input, far from all others, can look the same. "
+            + "Use Linear, whose prior keeps the weights finite."
         )
     whiten = vectors / np.sqrt(values)
     coefficients, root = unmix @ found.reshape(-1, later), np.kron(unmix, np.eye(later)) @ whiten

@@ -214,3 +214,20 @@ def test_a_prior_that_rounding_would_swamp_is_refused():
     x = np.linspace(1e6, 1e6 + 100, 40)
     with pytest.raises(uqzoo.InputError, match="rescale the inputs"):
         Polynomial(9, prior_cov=1, noise_sd=0.25).fit(x, np.sin(x / 20), method="exact")
+
+
+def test_every_form_of_a_table_gives_the_same_fit(line):
+    X = pd.DataFrame({"x": line[0], "g": pd.Categorical([1, 2, 3, 3] * 5)}).sort_values("x")
+    y = pd.Series(line[1])[X.index]
+    expected = Linear().fit(X, y.to_numpy(), method="exact").evidence().log_evidence
+    for table in (X, dict(X.items()), X.astype({"g": str}).to_records(index=False)):
+        assert Linear().fit(table, y, method="exact").evidence().log_evidence == expected
+
+
+def test_rounding_in_a_constant_column_is_not_a_signal(line):
+    fits = [
+        Polynomial(2).fit({"x": line[0], "c": [0.3, other] * 10}, line[1], method="exact")
+        for other in (0.3, 0.1 + 0.2)
+    ]
+    exact, rounded = (fit.predict({"x": 0.5, "c": 0.3 + 1e-12}).mean() for fit in fits)
+    assert rounded == pytest.approx(exact)

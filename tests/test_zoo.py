@@ -171,6 +171,11 @@ def test_unusable_tables_are_refused_with_their_cause(sine, model):
         (X[:1], y[:1], "at least 3 rows"),
         (X, y[:59], "60 rows, but y has 59"),
         (X, y[::-1], "different orders"),
+        (X, y[::-1].rename(None), "different orders"),
+        (X[::-1], y.to_frame(), "different orders"),
+        ({"a": X["x"], "b": X["x"][::-1]}, y.to_numpy(), "different orders"),
+        ({"g": ["a", "b", np.nan] * 20}, y, "20 in 'g'"),
+        (1e-170 * X, y, "other units"),
         (X.assign(y=y), y, "also a column"),
         (words, y, "'n/a' at position 4"),
     ]:

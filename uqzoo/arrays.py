@@ -16,6 +16,11 @@ def spread_out(total: int, most: int) -> Array:
     return np.unique(np.linspace(0, total - 1, min(total, most)).round().astype(np.int64))
 
 
+def is_constant(columns: Array) -> Array:
+    """Which columns vary by no more than rounding."""
+    return np.asarray(np.ptp(columns, axis=0) <= 4 * np.spacing(np.abs(columns).max(axis=0)))
+
+
 def count(draws: Draws) -> int:
     """The number of draws."""
     return len(next(iter(draws.values())))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from uqzoo import encoding
-from uqzoo.arrays import Array
+from uqzoo.arrays import Array, is_constant
 from uqzoo.encoding import MAX_LEVELS, Column
 from uqzoo.errors import InputError, TrustWarning, listed
 
@@ -160,8 +160,9 @@ def check_data(
                 "transform. Leave the transform out, or make ln y the target, with error / y as "
                 "the noise column."
             )
-    if named and isinstance(target, pd.Series):
-        _refuse_mismatch(frame, y)
+    encoding.refuse_shuffled({"X": table, "y": target})
+    if named and y.name in frame.columns and frame[y.name].equals(y):
+        raise InputError(f"The target {y.name!r} is also a column of X. Drop it from X.")
     cells = [*(frame[name] for name in frame.columns), y]
     if not drop_missing:
         encoding.refuse_unusable(cells, "Fill them, or pass drop_missing=True to drop those rows.")
@@ -195,26 +196,15 @@ def check_data(
     return Data(rows.x, rows.z, rows.error, observed, schema)
 
 
-def _refuse_mismatch(frame: pd.DataFrame, y: pd.Series) -> None:
-    if y.name in frame.columns and frame[y.name].equals(y):
-        raise InputError(f"The target {y.name!r} is also a column of X. Drop it from X.")
-    index = frame.index
-    if not index.equals(y.index) and index.is_unique and set(index) == set(y.index):
-        raise InputError(
-            "X and y have the same index in different orders. Pass y.loc[X.index] to pair the rows "
-            "by label, or y.to_numpy() to pair them by position."
-        )
-
-
 def _encode(columns: tuple[Column, ...], frame: pd.DataFrame) -> Array:
     return np.ascontiguousarray(np.hstack([c.encode(frame[c.name]) for c in columns]), dtype=float)
 
 
 def _scaling(columns: tuple[Column, ...], x: Array) -> tuple[Array, Array]:
     indicator = np.array([c.kind in ("text", "boolean") for c in columns for _ in c.features])
-    constant = np.ptp(x, axis=0) <= 4 * np.spacing(np.abs(x).max(axis=0))
-    if np.abs(x).max() > 1e100:
-        raise InputError("X has values beyond 1e100. Correct them, or use larger units.")
+    constant, sizes = is_constant(x), np.abs(x).max(axis=0)
+    if ((sizes > 1e100) | ((sizes < 1e-100) & (sizes > 0))).any():
+        raise InputError("X has a column outside 1e-100 to 1e100. Correct it, or use other units.")
     scale = np.where(constant, np.where(x[0] == 0, 1.0, np.abs(x[0])), x.std(axis=0))
     # A rare level's standard deviation is tiny, and would put its rows far from all others.
     return np.where(constant, x[0], x.mean(axis=0)), np.where(indicator, 0.5, scale)

@@ -1,8 +1,9 @@
 """Checking a user's table, and turning its columns into numbers and back."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -75,10 +76,13 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     if isinstance(table, pd.Series):
         table = table.to_numpy() if table.name is None else table.to_frame()
     if isinstance(table, dict):
+        refuse_shuffled({f"X[{name!r}]": cells for name, cells in table.items()})
         try:
-            table = pd.DataFrame({name: np.atleast_1d(cells) for name, cells in table.items()})
+            table = pd.DataFrame({name: _cells(cells) for name, cells in table.items()})
         except ValueError as error:
             raise InputError(f"X's columns do not make a table: {error}.") from error
+    if isinstance(table, np.ndarray) and table.dtype.names:
+        table = pd.DataFrame(table)
     if isinstance(table, pd.DataFrame):
         return table.set_axis([str(name) for name in table.columns], axis=1), True
     if hasattr(table, "toarray"):
@@ -91,6 +95,29 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     array = array if array.ndim == 2 else array.reshape(-1, 1)
     names = [f"x{index}" for index in range(array.shape[1])]
     return pd.DataFrame(array, columns=names).infer_objects(), False
+
+
+def _cells(column: Any) -> Any:
+    """A column's values, of their own type and without an index."""
+    column = column.to_pandas() if hasattr(column, "to_pandas") else column
+    return pd.Series(column if np.ndim(column) else np.atleast_1d(column)).array
+
+
+def refuse_shuffled(parts: Mapping[str, Any]) -> None:
+    """Rows are paired by position, so refuse pandas objects whose labels pair them otherwise."""
+    indexes = [
+        (name, item.index)
+        for name, part in parts.items()
+        for item in (part.values() if isinstance(part, dict) else [part])
+        if isinstance(item, pd.Series | pd.DataFrame)
+    ]
+    for (first, index), (second, other) in pairwise(indexes):
+        if not index.equals(other) and index.is_unique and set(index) == set(other):
+            raise InputError(
+                f"{first} and {second} have the same index in different orders. Pass "
+                f"{second}.loc[{first}.index] to pair the rows by label, or {second}.to_numpy() to "
+                "pair them by position."
+            )
 
 
 def as_series(target: Any, rows: int, what: str = "y") -> pd.Series:

@@ -183,12 +183,7 @@ def _on_test(fit: Fitted, test: Any) -> HeldOut:
     encoding.refuse_unusable([y], "Drop those test rows.")
     if len(y) < 2:
         raise InputError(f"Scores need at least 2 test rows, and there are {len(y)}. Add rows.")
-    if all(isinstance(part, pd.DataFrame | pd.Series) for part in test):
-        first, second = test[0].index, test[1].index
-        if not first.equals(second) and first.is_unique and set(first) == set(second):
-            raise InputError(
-                "The test X and y have the same index in different orders. Pass y.loc[X.index]."
-            )
+    encoding.refuse_shuffled({"X_test": test[0], "y_test": test[1]})
     y = y if fit.classes else pd.Series(encoding.as_numbers(str(y.name), y), name=y.name)
     elpd, note = predictive.logpdf(y.to_numpy()), ""
     if impossible := int(np.isneginf(elpd).sum()):
