@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import special, stats
@@ -97,9 +98,13 @@ def least_squares(data: Data) -> LeastSquares:
         _names=tuple(names),
         _values=to_user @ coefficients,
         _root=noise_sd * to_user @ root,
-        _highest=lambda u, _: peak - rows / 2 * np.log1p(u @ u / df),
+        _highest=partial(_highest_gaussian, peak, rows, df),
     )
     return LeastSquares(data.state, coefficients, root, square, df, estimate)
+
+
+def _highest_gaussian(peak: float, rows: int, df: int, u: Array, free: Array) -> float:
+    return float(peak - rows / 2 * np.log1p(u @ u / df))
 
 
 @dataclass(frozen=True)
@@ -165,9 +170,15 @@ def softmax(data: Data) -> Softmax:
         _names=tuple(names),
         _values=to_user @ coefficients.ravel(),
         _root=to_user @ root,
-        _highest=lambda u, free: _climb(orthogonal, y, found + whiten @ u, whiten @ free)[0],
+        _highest=partial(_highest_softmax, orthogonal, y, found, whiten),
     )
     return Softmax(data.state, coefficients, root.reshape(-1, later, size), estimate)
+
+
+def _highest_softmax(
+    design: Array, y: Array, peak: Array, whiten: Array, u: Array, free: Array
+) -> float:
+    return _climb(design, y, peak + whiten @ u, whiten @ free)[0]
 
 
 def _climb(design: Array, y: Array, start: Array, free: Array) -> tuple[float, Array, Array]:

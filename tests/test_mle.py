@@ -1,5 +1,7 @@
 """Maximum likelihood against statsmodels, NIST's certified values and simulation."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -145,3 +147,10 @@ def test_a_one_row_class_amid_the_others_is_finite_and_noted():
     fit = MLE().fit(X, y, seed=0)
     assert np.isfinite(fit.predict(X).proba()).all()
     assert "rarest class has 1 rows" in fit.health.notes[0]
+
+
+def test_an_estimate_can_be_pickled(sine):
+    X, y = sine()
+    for target in (y, y > 0):
+        estimate = MLE().fit(X, target, seed=0).estimate
+        pd.testing.assert_series_equal(pickle.loads(pickle.dumps(estimate)).params, estimate.params)
