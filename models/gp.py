@@ -155,7 +155,7 @@ class GP(Model):
                 f"A kernel of your own serves exact regression, on up to {EXACT_ROWS:,} rows. "
                 "Use a named kernel here."
             )
-        affordable = int(np.clip(np.sqrt(1e9 / rows), 150, 400))  # a gradient costs rows x size²
+        affordable = int(np.clip(np.sqrt(1.5e9 / rows), 150, 400))  # a gradient costs rows x size²
         size = self.n_inducing or (48 if data.n_classes else affordable)
         return {"inducing": coarse_to_fine(spread_points(data.z, size)) * data.schema.scale}
 
