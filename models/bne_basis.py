@@ -100,8 +100,8 @@ def fit_pilot(rows: Array, inputs: int, values: Array, most: int) -> Pilot:
         gradient = np.hstack([rough.sum(), by_sd, by_log[:, 0], smooth + rough, *third])
         return value, gradient - scores / spread
 
-    shorter = centre - np.r_[np.zeros(2 + terms), np.full(len(lengths), 1.5)]
-    starts = [centre, shorter] if len(points) <= 600 else [centre]
+    shorter = np.r_[np.zeros(2 + terms), np.full(len(lengths), -1.5)]
+    starts = [centre + steps * shorter for steps in range(3 if len(points) <= 600 else 1)]
     theta, noise = unpack(max((climb(density, s, 30) for s in starts), key=lambda end: end[0])[1])
     amplitude = float(np.linalg.norm(theta[:, 0]))
     theta[:, 0] /= amplitude
