@@ -162,11 +162,9 @@ class BNE(Model):
         }
         parts = ["delta"] * self.delta + ["scale", "drift", "shape"] * self.warp
         large = len(data) > 5000 or len(state["delta_start"]) > 200
-        notes = []
-        if (
-            self.delta
-            and state["delta_missed"] * (state["pilot_amplitude"] / state["pilot_noise"]) ** 2 > 0.1
-        ):
+        missed = state["delta_missed"] * (state["pilot_amplitude"] / state["pilot_noise"]) ** 2
+        notes, coarse = [], self.delta and missed > 0.1
+        if coarse:
             notes.append(
                 f"δ uses a basis of {len(state['delta_start'])} functions, and books finer "
                 "detail as noise. An exact GP may find less noise."
@@ -183,6 +181,10 @@ class BNE(Model):
             max_depth=8,
             target_accept=0.9 if self.warp and not large else 0.8,
             predictive_draws=600,
+            # What the basis misses can far exceed a noise that G has shrunk.
+            needs_folds="δ's basis leaves more doubt at new rows than at training rows"
+            if coarse and self.warp
+            else "",
             notes=notes,
         )
 

@@ -223,3 +223,18 @@ def test_weights_follow_the_member_that_is_right_at_each_input():
     assert doubt[1] > 4 * doubt[0]  # nine times, but for the part of δ that ignores the members
     joint = fit.function_draws(far, 4000, seed=0)
     np.testing.assert_allclose(np.var(joint, axis=0), doubt, rtol=0.15)
+
+
+def test_a_basis_too_small_for_the_data_is_scored_by_folds(fit):
+    x = np.linspace(0, 30, 45)
+    y = np.random.default_rng(0).normal(np.sin(x), 0.01)
+    coarse = BNE().fit(x, y, seed=0, chains=2, draws=200)
+    assert "more doubt at new rows" in " ".join(coarse.health.loo_problems)
+    assert coarse.loo(repair=True, budget=2).elpd == pytest.approx(coarse.kfold(2).elpd)
+    assert "K-fold" not in " ".join(fit.health.loo_problems)
+
+
+def test_the_pilot_does_not_take_a_fast_wave_for_noise():
+    x = np.linspace(0, 150, 150)
+    y, model = np.random.default_rng(0).normal(np.sin(x), 0.01), BNE()
+    assert model._prepared(model._checked(x, y)).state["pilot_noise"] < y.std() / 2

@@ -181,8 +181,9 @@ class Fitted(ABC):
         ----------
         repair
             Refit without each row whose Pareto k is too high. If there are more such rows than
-            `budget`, they share that many refits. If the chains sit in different modes, K-fold
-            takes LOO's place. A repair is remembered, saved, and used from then on.
+            `budget`, they share that many refits. If no row's LOO can be trusted, as when chains
+            sit in different modes, K-fold takes its place. A repair is remembered, saved, and
+            used from then on.
         budget
             The most rows or folds to refit, for each model.
         executor

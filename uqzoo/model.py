@@ -45,6 +45,8 @@ class Plan:
         Whether a default run that falls short of `health.ok` is worth continuing.
     predictive_draws
         Predictions use at most this many evenly spaced draws.
+    needs_folds
+        A clause that says why LOO would flatter this fit, if it would. A repair then uses K-fold.
     notes
         Sentences that a user should see, such as the use of an approximation.
     """
@@ -61,6 +63,7 @@ class Plan:
     nuisance: Sequence[str] = ()
     extend: bool = True
     predictive_draws: int = 1000
+    needs_folds: str = ""
     notes: Sequence[str] = ()
 
 

@@ -90,7 +90,7 @@ def kfold(fit: "Fit", folds: list[Array], executor: Executor | None) -> list[Ref
 def repair(fit: "Fit", budget: int, executor: Executor | None) -> None:
     """Refit where importance sampling fails, at most `budget` times, unless that has been done."""
     check_count("budget", budget, 1)
-    everything = fit.convergence.separate_modes
+    everything = bool(_needs_folds(fit))
     doubtful = np.flatnonzero(fit._pointwise.doubtful | everything)
     if len(_repairs(fit)) >= min(budget, len(doubtful)):
         return
@@ -106,7 +106,7 @@ def repair(fit: "Fit", budget: int, executor: Executor | None) -> None:
 def leaving(fit: "Fit") -> Leaving:
     """Importance-sampled LOO, with the refitted rows' scores in their place and a Pareto k of 0."""
     scores, refits, rows = fit._pointwise, _repairs(fit), len(fit.data)
-    elpd, k, separate = scores.elpd.copy(), scores.k.copy(), fit.convergence.separate_modes
+    elpd, k, reason = scores.elpd.copy(), scores.k.copy(), _needs_folds(fit)
     done = [refit for refit in refits if refit.fit is not None]
     for refit in done:
         elpd[refit.held], k[refit.held] = refit.elpd, 0.0
@@ -117,18 +117,18 @@ def leaving(fit: "Fit") -> Leaving:
             f"{good_k(scores.draws):.2f}, and is probably too kind."
             + ("" if refits else " Refit without them, with loo(repair=True)."),
         )
-    if separate and not refits:
+    if reason and not refits:
         problems += (
-            "LOO assumes that the chains agree, and they do not. Use loo(repair=True), which "
-            "falls back on K-fold.",
+            f"{reason}, so LOO cannot be trusted. Use loo(repair=True), which falls back on "
+            "K-fold.",
         )
-    unsound = not (fit.convergence.ok or separate)
+    unsound = not (fit.convergence.ok or reason)
     if not done:
         return Leaving(scores, done, "LOO", problems, notes, unsound)
     mended, most = sum(len(refit.held) for refit in done), max(len(refit.held) for refit in done)
-    if separate:
+    if reason:
         method = f"{len(refits)}-fold"
-        what = f"The chains disagree, so {method} cross-validation stands in for LOO."
+        what = f"{reason}, so {method} cross-validation stands in for LOO."
     else:
         method = f"LOO with {counted(len(done), 'refit')}"
         what = f"LOO was repaired at {counted(mended, 'row')} of high Pareto k, by " + (
@@ -137,6 +137,11 @@ def leaving(fit: "Fit") -> Leaving:
     if most > 1:
         what += f" Each refit left out up to {most} rows, which is harsher than LOO."
     return Leaving(scores, done, method, problems, (what, *notes), unsound)
+
+
+def _needs_folds(fit: "Fit") -> str:
+    """Why no row's LOO can be trusted, if that is so."""
+    return "The chains disagree" if fit.convergence.separate_modes else fit._plan.needs_folds
 
 
 def judge(refits: Sequence[Refit]) -> tuple[tuple[str, ...], tuple[str, ...]]:
