@@ -13,7 +13,6 @@ from scipy.special import logsumexp
 from uqzoo.arrays import Array
 from uqzoo.data import Data
 from uqzoo.display import card
-from uqzoo.encoding import as_frame
 from uqzoo.errors import InputError, TrustWarning, check_choice, listed
 from uqzoo.evidence import Evidence
 from uqzoo.fit import Fit
@@ -126,17 +125,15 @@ class Blend(Fitted):
             ),
         )
 
-    def _frame(self, X: Any) -> pd.DataFrame:
+    def _by_position(self, X: Any) -> pd.DataFrame:
         names = [column.name for column in self.data.schema.columns]
         each = [[column.name for column in fit.data.schema.columns] for fit in self.fits.values()]
-        one_order = names in each and all(own == [n for n in names if n in own] for own in each)
-        frame, named = as_frame(X)
-        if not one_order and not (named and (self.data.schema.named or set(names) <= set(frame))):
+        if names not in each or any(own != [n for n in names if n in own] for own in each):
             raise InputError(
                 "The members have different columns, or have them in different orders, so these "
                 f"cannot be matched by position. Give a DataFrame with the columns {listed(names)}."
             )
-        return super()._frame(X)
+        return super()._by_position(X)
 
     def _loo_result(self) -> Any:
         scored = held_out(self)

@@ -170,7 +170,10 @@ class Fitted(ABC):
         (frame, named), schema = encoding.as_frame(X), self.data.schema
         if named and (schema.named or all(column.name in frame for column in schema.columns)):
             return frame
-        return schema.decode(schema.encode(X))
+        return self._by_position(X)
+
+    def _by_position(self, X: Any) -> pd.DataFrame:
+        return self.data.schema.decode(self.data.schema.encode(X))
 
     def loo(
         self, *, repair: bool = False, budget: int = 10, executor: Executor | None = None
