@@ -18,10 +18,10 @@ from common import clock, parser, show
 from scipy import stats
 
 from uqzoo import Prior
-from uqzoo.arrays import thin
-from uqzoo.fitting import fit_model
+from uqzoo.base.arrays import thin
 from uqzoo.inference.settings import Settings
 from uqzoo.models import BNE, GP, Linear
+from uqzoo.posterior.finding import fit_model
 
 RANKS = 19
 STANDARD, SPREAD = Prior("Normal", mu=0, sigma=1), Prior("LogNormal", mu=-1, sigma=0.5)

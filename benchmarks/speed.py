@@ -22,10 +22,14 @@ from common import clock, parser, scores, show, uci_split
 from ensemble import MEMBERS, simulate
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
-from uqzoo import Prior, fitting, native
+from uqzoo import Prior
+from uqzoo.base import native
+from uqzoo.base.parallel import serial_blas
 from uqzoo.inference.density import Density
-from uqzoo.models import BNE, GP, Linear, bne_likelihood, warp
-from uqzoo.parallel import serial_blas
+from uqzoo.models import BNE, GP, Linear
+from uqzoo.models.bne import likelihood as bne_likelihood
+from uqzoo.models.bne import warp
+from uqzoo.posterior import finding as fitting
 from uqzoo.predictive.families import Normal
 from uqzoo.predictive.mixture import mix
 

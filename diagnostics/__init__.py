@@ -8,13 +8,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from uqzoo.diagnostics.chains import plot_chains, plot_energy, plot_pareto_k
-    from uqzoo.diagnostics.checks import plot_coverage, plot_held_out, plot_pit, plot_reliability
-    from uqzoo.diagnostics.ensemble import plot_bias, plot_bias_map, plot_densities, plot_warp
-    from uqzoo.diagnostics.maps import plot_decision_regions, plot_uncertainty_map
-    from uqzoo.diagnostics.predictions import plot_decomposition, plot_epistemic_split, plot_fit
-    from uqzoo.diagnostics.priors import plot_prior_predictive, plot_prior_sensitivity
-    from uqzoo.diagnostics.ranking import (
+    from uqzoo.diagnostics.plots.chains import plot_chains, plot_energy, plot_pareto_k
+    from uqzoo.diagnostics.plots.checks import (
+        plot_coverage,
+        plot_held_out,
+        plot_pit,
+        plot_reliability,
+    )
+    from uqzoo.diagnostics.plots.ensemble import plot_bias, plot_bias_map, plot_densities, plot_warp
+    from uqzoo.diagnostics.plots.maps import plot_decision_regions, plot_uncertainty_map
+    from uqzoo.diagnostics.plots.predictions import (
+        plot_decomposition,
+        plot_epistemic_split,
+        plot_fit,
+    )
+    from uqzoo.diagnostics.plots.priors import plot_prior_predictive, plot_prior_sensitivity
+    from uqzoo.diagnostics.plots.ranking import (
         plot_comparison,
         plot_likelihood_peak,
         plot_occam,
@@ -52,7 +61,7 @@ _MODULES = ("predictions", "maps", "checks", "chains", "priors", "ranking", "ens
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'uqzoo.diagnostics' has no attribute {name!r}")
-    modules = (import_module(f"uqzoo.diagnostics.{module}") for module in _MODULES)
+    modules = (import_module(f"uqzoo.diagnostics.plots.{module}") for module in _MODULES)
     return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import pymc as pm
 import pytensor.tensor as pt
 
-from uqzoo.arrays import Array
-from uqzoo.models.ops import observe
+from uqzoo.base.arrays import Array
+from uqzoo.contract.ops import observe
 
 
 def observe_gaussian(y: Array, design: Any, weights: Any, sd: Any, error: Array) -> None:

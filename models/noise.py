@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from uqzoo.arrays import Array
-from uqzoo.data import Rows
-from uqzoo.priors import Prior
+from uqzoo.base.arrays import Array
+from uqzoo.contract.priors import Prior
+from uqzoo.data.rows import Rows
 
 #: Student-t noise has 2 + `extra_df` degrees of freedom, so that its variance exists. The prior
 #: leaves room for heavy tails and for nearly Gaussian ones (Juárez and Steel, 2010).

@@ -7,20 +7,20 @@ from importlib import import_module
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-from uqzoo.errors import InputError, SamplingError, TrustWarning
+from uqzoo.base.errors import InputError, SamplingError, TrustWarning
 
 if TYPE_CHECKING:
-    from uqzoo.blending import Blend, blend
-    from uqzoo.comparison import compare
-    from uqzoo.diagnostics.calibration import calibration
-    from uqzoo.diagnostics.report import report
-    from uqzoo.external import decompose
-    from uqzoo.fit import Fit
-    from uqzoo.inference.external import bridge_evidence
-    from uqzoo.model import Model
-    from uqzoo.models.degrees import compare_degrees
-    from uqzoo.priors import Prior
-    from uqzoo.storage import load
+    from uqzoo.api.blending import Blend, blend
+    from uqzoo.api.comparison import compare
+    from uqzoo.api.fit import Fit
+    from uqzoo.api.foreign_draws import decompose
+    from uqzoo.api.model import Model
+    from uqzoo.contract.priors import Prior
+    from uqzoo.diagnostics.report.writing import report
+    from uqzoo.inference.pymc_evidence import bridge_evidence
+    from uqzoo.models.linear.degrees import compare_degrees
+    from uqzoo.storage.netcdf import load
+    from uqzoo.validation.calibration import calibration
 
 __version__ = version("uqzoo")
 __all__ = [
@@ -42,18 +42,18 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Blend": "uqzoo.blending",
-    "blend": "uqzoo.blending",
-    "bridge_evidence": "uqzoo.inference.external",
-    "calibration": "uqzoo.diagnostics.calibration",
-    "compare": "uqzoo.comparison",
-    "compare_degrees": "uqzoo.models.degrees",
-    "decompose": "uqzoo.external",
-    "load": "uqzoo.storage",
-    "report": "uqzoo.diagnostics.report",
-    "Fit": "uqzoo.fit",
-    "Model": "uqzoo.model",
-    "Prior": "uqzoo.priors",
+    "Blend": "uqzoo.api.blending",
+    "blend": "uqzoo.api.blending",
+    "bridge_evidence": "uqzoo.inference.pymc_evidence",
+    "calibration": "uqzoo.validation.calibration",
+    "compare": "uqzoo.api.comparison",
+    "compare_degrees": "uqzoo.models.linear.degrees",
+    "decompose": "uqzoo.api.foreign_draws",
+    "load": "uqzoo.storage.netcdf",
+    "report": "uqzoo.diagnostics.report.writing",
+    "Fit": "uqzoo.api.fit",
+    "Model": "uqzoo.api.model",
+    "Prior": "uqzoo.contract.priors",
 }
 
 

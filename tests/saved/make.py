@@ -16,7 +16,7 @@ import pandas as pd
 
 import uqzoo
 from uqzoo import models
-from uqzoo.storage import FORMAT
+from uqzoo.storage.netcdf import FORMAT
 
 NEW = {"x": [-1.0, 2.5, 7.0], "site": ["a", "b", "a"], "p": [0.0, 0.5, 0.6], "q": [0.1, 0.7, 0.4]}
 NEW["r"] = [-0.2, 0.4, 0.9]

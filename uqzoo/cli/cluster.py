@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
 
+from uqzoo.base.errors import InputError
 from uqzoo.cli.output import Output
-from uqzoo.errors import InputError
 
 #: An array of this many bytes travels apart from the tasks that use it.
 _LARGE = 16_384

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+from uqzoo.base.errors import InputError
 from uqzoo.cli.exits import Exit
 from uqzoo.cli.flags import Modelling, Roles, Sampling, Validation, flag
 from uqzoo.cli.output import Output
-from uqzoo.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd

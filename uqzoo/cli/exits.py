@@ -13,8 +13,8 @@ from enum import IntEnum
 from functools import wraps
 from typing import Any
 
+from uqzoo.base.errors import InputError, SamplingError, TrustWarning
 from uqzoo.cli.output import Output
-from uqzoo.errors import InputError, SamplingError, TrustWarning
 
 _interrupted = threading.Event()
 

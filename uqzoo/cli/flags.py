@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from uqzoo.errors import InputError
+from uqzoo.base.errors import InputError
 
 _READING, _MODELS, _SAMPLING, _SCORING = "Reading files", "Models", "Sampling", "Scoring"
 

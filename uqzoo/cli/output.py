@@ -16,7 +16,7 @@ from rich.text import Text
 from typer import Option
 
 if TYPE_CHECKING:
-    from uqzoo.fitted import Fitted
+    from uqzoo.api.predictor import Fitted
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 # The library's messages give their remedies in Python.

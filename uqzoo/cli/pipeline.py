@@ -11,6 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import uqzoo
+from uqzoo.api.fit import Fit
+from uqzoo.api.model import Model
+from uqzoo.api.predictor import Fitted
+from uqzoo.base.errors import InputError, SamplingError, TrustWarning, listed
+from uqzoo.base.progress import Progress
 from uqzoo.cli import saved, zoo
 from uqzoo.cli.cluster import Cluster, is_lost
 from uqzoo.cli.exits import Exit, explain, stop_if_interrupted
@@ -18,12 +23,7 @@ from uqzoo.cli.flags import Modelling, Reading, Roles, Sampling, Validation
 from uqzoo.cli.output import Output
 from uqzoo.cli.reading import Training, check_test, read_test, read_training
 from uqzoo.cli.scoring import Scoring, as_rows, show_comparison
-from uqzoo.data import Data, check_data
-from uqzoo.errors import InputError, SamplingError, TrustWarning, listed
-from uqzoo.fit import Fit
-from uqzoo.fitted import Fitted
-from uqzoo.model import Model
-from uqzoo.progress import Progress
+from uqzoo.data.rows import Data, check_data
 from uqzoo.tables import rules_to_record, write_table
 
 _GROUP_FOLDS = 5

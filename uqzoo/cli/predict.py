@@ -7,10 +7,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 import uqzoo
+from uqzoo.base.errors import InputError
 from uqzoo.cli.cluster import connect
 from uqzoo.cli.flags import FitFile, Keep, Reading, Scheduler, check_out, flag
 from uqzoo.cli.output import Output
-from uqzoo.errors import InputError
 
 
 def predict(

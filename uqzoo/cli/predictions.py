@@ -11,14 +11,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uqzoo.arrays import Array, chunks
+from uqzoo.api.predictor import Fitted, Measure
+from uqzoo.base.arrays import Array, chunks
+from uqzoo.base.parallel import Executor, executor_map
+from uqzoo.base.progress import Progress
 from uqzoo.cli.flags import Reading
 from uqzoo.cli.output import Output
 from uqzoo.cli.reading import input_rules, new_rows, open_file
-from uqzoo.fitted import Fitted, Measure
-from uqzoo.parallel import Executor, executor_map
 from uqzoo.predictive.public import Predictive, label_array
-from uqzoo.progress import Progress
 from uqzoo.tables import Columns, write_table
 from uqzoo.tables.cells import BLOCK_ROWS, counted
 

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from uqzoo.api.predictor import Fitted
+from uqzoo.base.errors import InputError, listed
 from uqzoo.cli.flags import Reading, Roles
 from uqzoo.cli.output import Output
-from uqzoo.data import Data
-from uqzoo.errors import InputError, listed
-from uqzoo.fitted import Fitted
+from uqzoo.data.rows import Data
 from uqzoo.tables import (
     ColumnRule,
     Columns,

@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import Any
 
 import uqzoo
+from uqzoo.api.fit import Fit
+from uqzoo.api.model import Model
+from uqzoo.api.predictor import Fitted
+from uqzoo.base.errors import InputError, listed
 from uqzoo.cli.flags import Reading, Sampling
 from uqzoo.cli.output import Output
 from uqzoo.cli.reading import check_test, read_test, rules_of
 from uqzoo.cli.scoring import Scoring
-from uqzoo.errors import InputError, listed
-from uqzoo.fit import Fit
-from uqzoo.fitted import Fitted
-from uqzoo.model import Model
-from uqzoo.storage import describe
+from uqzoo.storage.netcdf import describe
 
 
 def run_of(fit: Fitted) -> Mapping[str, Any]:

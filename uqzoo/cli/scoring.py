@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from uqzoo.api.predictor import Fitted
 from uqzoo.cli.output import Output, plain
-from uqzoo.fitted import Fitted
-from uqzoo.validation import held_out
+from uqzoo.validation.holding import held_out
 
 
 @dataclass(frozen=True, eq=False)

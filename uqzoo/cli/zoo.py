@@ -5,11 +5,11 @@ from typing import Any
 
 import uqzoo
 from uqzoo import models
+from uqzoo.api.model import Model
+from uqzoo.base.errors import InputError, did_you_mean
 from uqzoo.cli.flags import Modelling, Sampling
 from uqzoo.cli.output import Output, plain
 from uqzoo.cli.reading import Training
-from uqzoo.errors import InputError, did_you_mean
-from uqzoo.model import Model
 
 #: The quickest come first, so that an interrupted run has the most to show.
 CLASSES = {

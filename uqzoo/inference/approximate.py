@@ -14,19 +14,19 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
-from uqzoo.arrays import Array
-from uqzoo.errors import InputError
-from uqzoo.health import MAX_APPROXIMATION_K
-from uqzoo.importance import smooth
+from uqzoo.api.model import Plan
+from uqzoo.base.arrays import Array
+from uqzoo.base.errors import InputError
+from uqzoo.base.parallel import thread_map
+from uqzoo.base.progress import Progress
 from uqzoo.inference import geometry
+from uqzoo.inference.convergence import MAX_APPROXIMATION_K
 from uqzoo.inference.density import Density
 from uqzoo.inference.geometry import LogDensity, Whitened
+from uqzoo.inference.importance import smooth
 from uqzoo.inference.nuts import Chains
-from uqzoo.inference.posterior import Sample, locate
+from uqzoo.inference.sampling import Sample, locate
 from uqzoo.inference.settings import Settings
-from uqzoo.model import Plan
-from uqzoo.parallel import thread_map
-from uqzoo.progress import Progress
 
 #: Laplace's method factorises a matrix of this many parameters squared.
 MAX_LAPLACE = 2000

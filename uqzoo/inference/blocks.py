@@ -17,14 +17,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from uqzoo.arrays import Array, spread_out
+from uqzoo.base.arrays import Array, spread_out
+from uqzoo.base.native import kernel
+from uqzoo.base.parallel import thread_map
 from uqzoo.inference import geometry
 from uqzoo.inference.callback import Callback, floats, inner, integers, matrix, vector
 from uqzoo.inference.density import Density
 from uqzoo.inference.geometry import Plain
 from uqzoo.inference.nuts import Sampler
-from uqzoo.native import kernel
-from uqzoo.parallel import thread_map
 
 _ROUNDS, _STEP = 3, 1e-6
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit, logsumexp
 
-from uqzoo.arrays import Array
-from uqzoo.evidence import Evidence
-from uqzoo.health import Convergence
+from uqzoo.base.arrays import Array
+from uqzoo.base.parallel import thread_map
+from uqzoo.base.progress import Progress
+from uqzoo.inference.convergence import Convergence
+from uqzoo.inference.evidence import Evidence
 from uqzoo.inference.geometry import LogDensity, Plain, from_draws
-from uqzoo.inference.posterior import Sample
+from uqzoo.inference.sampling import Sample
 from uqzoo.inference.settings import Settings
-from uqzoo.parallel import thread_map
-from uqzoo.progress import Progress
 
 MAX_SE = 0.25
 

@@ -13,7 +13,7 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
-from uqzoo.arrays import Array
+from uqzoo.base.arrays import Array
 
 SIGNATURE = (numba.intp,) * 3
 _ROW = 65  # NumPy allows 64 axes

@@ -14,9 +14,9 @@ from numba.core.types import CompileResultWAP
 from nutpie import _lib
 from nutpie.sample import CompiledModel
 
-from uqzoo.arrays import Array
+from uqzoo.base.arrays import Array
+from uqzoo.base.native import kernel
 from uqzoo.inference.callback import Callback, floats, inner, integers, vector
-from uqzoo.native import kernel
 
 # nutpie's name for each statistic, and ArviZ's.
 _STATS = {

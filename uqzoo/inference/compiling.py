@@ -16,11 +16,11 @@ from pymc.pytensorf import compile as compile_pymc
 from pytensor.graph import rewrite_graph
 from pytensor.link.numba.cache import compile_numba_function_src
 
-from uqzoo.arrays import Array
+from uqzoo.base.arrays import Array
+from uqzoo.base.progress import Progress
 from uqzoo.inference import callback
 from uqzoo.inference.callback import Callback
 from uqzoo.inference.graphs import fingerprint
-from uqzoo.progress import Progress
 
 _compiled: dict[str, Any] = {}
 _lock = threading.Lock()

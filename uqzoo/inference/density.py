@@ -10,12 +10,12 @@ from pymc.initial_point import make_initial_point_expression
 from pytensor.graph.replace import clone_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors
 
-from uqzoo.arrays import Array, Draws
-from uqzoo.errors import InputError
+from uqzoo.base.arrays import Array, Draws
+from uqzoo.base.errors import InputError
+from uqzoo.base.progress import SILENT, Progress
 from uqzoo.inference.callback import Callback
 from uqzoo.inference.compiling import value_and_gradient
 from uqzoo.inference.graphs import evaluate, hoist
-from uqzoo.progress import SILENT, Progress
 
 
 class Density:

@@ -8,10 +8,10 @@ from typing import Any, Protocol, cast
 import numpy as np
 from scipy import optimize
 
-from uqzoo.arrays import Array
-from uqzoo.errors import SamplingError
+from uqzoo.base.arrays import Array
+from uqzoo.base.errors import SamplingError
+from uqzoo.base.native import kernel
 from uqzoo.inference.callback import Callback, floats, inner, matrix, vector
-from uqzoo.native import kernel
 
 #: Gives the log density at a point, and its gradient.
 type LogDensity = Callable[[Array], tuple[float, Array]]

@@ -14,7 +14,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.type import DenseTensorType
 from scipy.sparse import issparse
 
-from uqzoo.arrays import Array
+from uqzoo.base.arrays import Array
 
 _INTERPRETED = Mode(linker="py", optimizer="None")
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uqzoo.arrays import Array
-from uqzoo.errors import SamplingError
+from uqzoo.base.arrays import Array
+from uqzoo.base.errors import SamplingError
+from uqzoo.base.parallel import thread_map
+from uqzoo.base.progress import Progress
 from uqzoo.inference.chain import Chain
 from uqzoo.inference.geometry import Whitened
-from uqzoo.parallel import thread_map
-from uqzoo.progress import Progress
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from uqzoo.errors import InputError
+from uqzoo.base.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -15,17 +15,17 @@ import pymc as pm
 from scipy.special import logsumexp, softmax
 from scipy.stats import rankdata
 
-from uqzoo.arrays import Array
-from uqzoo.data import Data
-from uqzoo.evidence import Evidence
+from uqzoo.api.model import Model
+from uqzoo.base.arrays import Array
+from uqzoo.base.parallel import serial_blas, thread_map
+from uqzoo.data.rows import Data
 from uqzoo.inference.bridge import MAX_SE
 from uqzoo.inference.density import Density
-from uqzoo.inference.external import improper_priors
+from uqzoo.inference.evidence import Evidence
 from uqzoo.inference.geometry import Affine, Plain, from_draws
 from uqzoo.inference.graphs import evaluate
+from uqzoo.inference.pymc_evidence import improper_priors
 from uqzoo.inference.settings import Settings
-from uqzoo.model import Model
-from uqzoo.parallel import serial_blas, thread_map
 
 RUNS, PARTICLES = 6, 200
 #: The share of the particles that stays effective at each stage.

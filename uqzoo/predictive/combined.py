@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from uqzoo.arrays import Array
-from uqzoo.errors import InputError
+from uqzoo.base.arrays import Array
+from uqzoo.base.errors import InputError
 from uqzoo.predictive import quadrature
 from uqzoo.predictive.mixture import Distribution, Parts, choose, solve_quantile
 

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import special
 
-from uqzoo.arrays import Array
+from uqzoo.base.arrays import Array
 
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 

@@ -6,8 +6,8 @@ from typing import Protocol, Self
 import numpy as np
 from scipy import special
 
-from uqzoo.arrays import Array
-from uqzoo.errors import InputError
+from uqzoo.base.arrays import Array
+from uqzoo.base.errors import InputError
 from uqzoo.predictive import quadrature
 from uqzoo.predictive.families import (
     Categorical,

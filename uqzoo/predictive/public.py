@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqzoo.arrays import Array, chunks
-from uqzoo.errors import InputError, listed
-from uqzoo.parallel import Executor, executor_map, serial_blas
+from uqzoo.base.arrays import Array, chunks
+from uqzoo.base.errors import InputError, listed
+from uqzoo.base.parallel import Executor, executor_map, serial_blas
+from uqzoo.base.progress import SILENT, Progress
 from uqzoo.predictive import quadrature
 from uqzoo.predictive.combined import log_scale
 from uqzoo.predictive.mixture import Distribution, Parts
-from uqzoo.progress import SILENT, Progress
 
 #: Builds the distribution of one chunk. It holds only that chunk's rows, so it is cheap to send.
 type Recipe = Callable[[], Distribution]

@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from uqzoo.arrays import Array, chunks
-from uqzoo.native import LOG_ROOT_TWO_PI, exp, kernel, log
+from uqzoo.base.arrays import Array, chunks
+from uqzoo.base.native import LOG_ROOT_TWO_PI, exp, kernel, log
 
 #: The mass left out of each tail, and the mass in each tail beyond a component's core.
 TAIL, CORE = 1e-10, 5e-3

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from uqzoo.errors import InputError
+from uqzoo.base.errors import InputError
 
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 BLOCK_ROWS = 50_000

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from uqzoo.errors import InputError
+from uqzoo.base.errors import InputError
 from uqzoo.tables.cells import counted, rows_phrase
 from uqzoo.tables.rules import ColumnRule
 

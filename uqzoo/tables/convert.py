@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from uqzoo.arrays import Array
-from uqzoo.errors import listed
+from uqzoo.base.arrays import Array
+from uqzoo.base.errors import listed
 from uqzoo.tables.cells import Cells, counted
 from uqzoo.tables.conventions import Conventions
 from uqzoo.tables.dates import to_dates

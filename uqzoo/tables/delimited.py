@@ -8,8 +8,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
-from uqzoo.errors import InputError
-from uqzoo.tables.encoding import detect_encoding
+from uqzoo.base.errors import InputError
+from uqzoo.tables.charsets import detect_encoding
 from uqzoo.tables.grid import Grid
 from uqzoo.tables.layout import SAMPLE_ROWS, Record, is_figure
 from uqzoo.tables.options import ReadOptions

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from uqzoo.errors import InputError, did_you_mean, listed
+from uqzoo.base.errors import InputError, did_you_mean, listed
 from uqzoo.tables.cells import Native
 from uqzoo.tables.grid import Grid
 from uqzoo.tables.names import find

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from uqzoo.errors import InputError
+from uqzoo.base.errors import InputError
 from uqzoo.tables.cells import Cells
 from uqzoo.tables.kinds import infer_rule
 from uqzoo.tables.names import fold

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from uqzoo.errors import InputError
+from uqzoo.base.errors import InputError
 from uqzoo.tables.cells import MISSING_VALUES
 from uqzoo.tables.names import fold, tidy
 

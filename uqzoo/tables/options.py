@@ -3,7 +3,7 @@
 import io
 from dataclasses import dataclass
 
-from uqzoo.errors import InputError, check_choice
+from uqzoo.base.errors import InputError, check_choice
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 _SPELT_OUT = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": "."}

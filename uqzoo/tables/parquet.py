@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from uqzoo.errors import InputError
+from uqzoo.base.errors import InputError
 from uqzoo.tables.cells import TEXT, Block, Cells
 from uqzoo.tables.names import tidy
 from uqzoo.tables.options import ReadOptions

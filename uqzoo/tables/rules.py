@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from uqzoo.errors import InputError, check_choice
+from uqzoo.base.errors import InputError, check_choice
 
 type Level = str | int | float | bool
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uqzoo.errors import InputError, did_you_mean
+from uqzoo.base.errors import InputError, did_you_mean
 from uqzoo.tables.cells import BLOCK_ROWS, Cells, Source
 from uqzoo.tables.columns import Columns
 from uqzoo.tables.conventions import Conventions

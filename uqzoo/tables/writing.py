@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.csv as pacsv
 import pyarrow.parquet as pq
 
-from uqzoo.errors import InputError, listed
-from uqzoo.files import replacing
+from uqzoo.base.errors import InputError, listed
+from uqzoo.base.files import replacing
 from uqzoo.tables.cells import TEXT
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}

@@ -1,0 +1,148 @@
+"""Plots of how well the sampler and importance sampling worked, from ArviZ's statistics."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+from matplotlib.figure import Figure
+
+from uqzoo.api.fit import Fit
+from uqzoo.api.predictor import Fitted
+from uqzoo.base.arrays import Array, spread_out
+from uqzoo.base.errors import InputError
+from uqzoo.diagnostics.plots import style, survey
+from uqzoo.diagnostics.plots.style import ALARM, GREY, INK, PALE, SERIES, plain, styled
+from uqzoo.inference.convergence import MIN_BFMI
+
+
+def has_chains(fit: Fitted) -> bool:
+    """Whether the draws come from Markov chains, with the sampler's statistics."""
+    return (
+        isinstance(fit, Fit)
+        and fit.method == "nuts"
+        and "energy" in fit.trace.children.get("sample_stats", ())
+    )
+
+
+def has_only_nuisances(fit: Fit) -> bool:
+    """Whether no parameter means anything by itself, as with a network's weights."""
+    return set(fit._parameters) <= set(fit._plan.nuisance)
+
+
+def scalars(fit: Fit) -> dict[str, Array]:
+    """Each element of the parameters worth showing, as chains x draws, unless it never moves."""
+    found = {}
+    for name in fit._parameters:
+        values = fit.trace["posterior"].dataset[name]
+        labels = product(*(values[dim].values for dim in values.dims[2:]))
+        flat = np.moveaxis(values.values.reshape(*values.shape[:2], -1), 2, 0)
+        for label, draws in zip(labels, flat, strict=True):
+            if np.ptp(draws) > 0 or has_chains(fit):
+                found[f"{name}[{', '.join(map(str, label))}]" if label else name] = draws
+    return found
+
+
+def worst_first(draws: dict[str, Array]) -> list[str]:
+    """The names of chains x draws, by falling r-hat. An undefined one is the worst."""
+    table = np.array(list(draws.values()))
+    if table.shape[1] == 1:
+        half = table.shape[2] // 2
+        table = table[..., : 2 * half].reshape(len(table), 2, half)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        r_hat = pd.Series(np.atleast_1d(array_stats.rhat(table)), list(draws)).fillna(np.inf)
+    return list(r_hat.sort_values(ascending=False, kind="stable").index)
+
+
+@styled
+def plot_chains(fit: Fit, most: int = 4) -> Figure:
+    """The traces and rank histograms of the parameters with the worst r-hat.
+
+    Where convergence is judged on predictions, and one of those is the worst, it is shown too.
+
+    Parameters
+    ----------
+    fit
+        A fit by NUTS.
+    most
+        How many parameters to show.
+    """
+    _need_chains(fit)
+    if most < 1:
+        raise InputError(f"most must be at least 1, not {most}.")
+    draws = scalars(fit)
+    first = []
+    if fit._plan.nuisance and fit.convergence.worst not in fit.trace["posterior"]:
+        from uqzoo.posterior.finding import monitored
+
+        watched = monitored(fit.model, fit.data, fit._plan, fit._draws, {})[fit.convergence.worst]
+        shape = fit.trace["sample_stats"]["energy"].shape
+        predicted = {str(i): values.reshape(shape) for i, values in enumerate(watched.T)}
+        name = f"the worst of {fit.convergence.worst}"
+        draws[name] = predicted[worst_first(predicted)[0]]
+        first = [name] if has_only_nuisances(fit) else []
+    names = list(dict.fromkeys([*first, *worst_first(draws)]))[:most]
+    figure, grid = style.panels(len(names), 2, 0.6 + 1.05 * len(names), width_ratios=[3, 2])
+    for name, (trace, ranks) in zip(names, grid, strict=True):
+        values = draws[name]
+        order = array_stats.compute_ranks(values.ravel(), relative=True).reshape(values.shape)
+        shown = spread_out(values.shape[1], 120)
+        for chain, colour in zip(range(len(values)), np.resize(SERIES, len(values)), strict=True):
+            trace.plot(shown, values[chain, shown], color=colour, lw=0.6, alpha=0.8)
+            ranks.stairs(
+                *np.histogram(order[chain], 10, (0, 1), density=True), color=colour, baseline=None
+            )
+        ranks.axhline(1, color=INK, lw=0.8, ls="dashed")
+        trace.set_title(plain(name, 34), fontsize=9)
+        trace.tick_params(labelbottom=name == names[-1])
+        ranks.set(xticks=[], yticks=[], ylim=(0, max(2, ranks.get_ylim()[1])))
+    grid[-1, 0].set_xlabel("draw")
+    grid[-1, 1].set_xlabel("rank among all chains")
+    return figure
+
+
+@styled
+def plot_energy(fit: Fit) -> Figure:
+    """The spread of the sampler's energy against that of its steps, for a fit by NUTS."""
+    _need_chains(fit)
+    energy = np.asarray(fit.trace["sample_stats/energy"])
+    figure, axes = style.canvas(3.0)
+    marginal, steps = energy - energy.mean(), np.diff(energy, axis=1)
+    edges = np.histogram_bin_edges(np.r_[marginal.ravel(), steps.ravel()], 40)
+    spread, step = (np.histogram(values, edges, density=True) for values in (marginal, steps))
+    axes.stairs(*spread, fill=True, color=style.tint(GREY, 0.5), label="marginal energy")
+    axes.stairs(*step, color=INK, lw=1.5, label="energy transition")
+    bfmi = np.min(array_stats.bfmi(energy))
+    axes.set_title(f"lowest E-BFMI {bfmi:.2f}", color=INK if bfmi > MIN_BFMI else ALARM)
+    axes.set(xlabel="energy, centred", ylabel="density", yticks=[])
+    style.legend(figure)
+    return figure
+
+
+@styled
+def plot_pareto_k(fit: Fit) -> Figure:
+    """Each training row's Pareto k, which says whether importance-sampled LOO holds there."""
+    if not isinstance(fit, Fit):
+        raise InputError("A blend has no Pareto k of its own. Plot each of its .fits.")
+    from uqzoo.inference.importance import good_k
+
+    scores = fit._pointwise
+    k, limit, high = scores.k, good_k(scores.draws), np.flatnonzero(scores.doubtful)
+    ceiling = max(1.2, min(np.max(k, where=np.isfinite(k), initial=0), 3))
+    shown = np.nan_to_num(k, nan=ceiling, neginf=0).clip(-0.5, ceiling)
+    fine = np.flatnonzero(~scores.doubtful)
+    fine, worst = fine[survey.some(len(fine))], high[np.argsort(-shown[high])[: survey.MOST_ROWS]]
+    figure, axes = style.canvas(3.0)
+    axes.axhspan(limit, ceiling + 0.1, color=PALE, lw=0)
+    axes.axhline(limit, color=GREY, lw=0.8, ls="dashed")
+    style.dots(axes, fine, shown[fine])
+    style.dots(axes, worst, shown[worst], color=ALARM, marker="^", ms=5, alpha=1)
+    axes.set_title(f"{len(high):,} of {len(k):,} rows above {limit:.2f}")
+    axes.set(xlabel="training row, from 0", ylabel="Pareto k")
+    axes.set_ylim(min(shown.min(), 0) - 0.05, ceiling + 0.1)
+    return figure
+
+
+def _need_chains(fit: Fitted) -> None:
+    if not has_chains(fit):
+        raise InputError("This plot is of Markov chains. Give it a fit with method='nuts'.")

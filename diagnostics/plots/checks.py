@@ -1,0 +1,190 @@
+"""Plots of predictions against rows that the fit has not seen."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+from scipy import stats
+
+from uqzoo.api.predictor import Fitted
+from uqzoo.base.arrays import Array
+from uqzoo.base.errors import InputError
+from uqzoo.diagnostics.plots import style, survey
+from uqzoo.diagnostics.plots.predictions import strokes, target_label
+from uqzoo.diagnostics.plots.style import GREY, INK, MARKERS, PALE, SERIES, plain, styled
+from uqzoo.validation.calibration import Calibration, calibration
+from uqzoo.validation.holding import held_out
+
+_PIT_STEPS, _SIMULATIONS = 100, 2000
+_CHANCE = "95% of calibrated models"
+
+
+@styled
+def plot_held_out(
+    fit: Fitted, *, groups: Any = None, folds: int | None = None, test: Any = None
+) -> Figure:
+    """The error of each held-out prediction, beside its 90% interval.
+
+    Parameters
+    ----------
+    fit
+        A fit or a blend, in regression.
+    groups, folds, test
+        Use grouped K-fold, K-fold or a pair (X, y) in place of LOO, as in `uqzoo.compare`.
+    """
+    if fit.classes:
+        raise InputError("Classes have no intervals. Use plot_reliability.")
+    held = held_out(fit, groups=groups, folds=folds, test=test)
+    held = held.take(survey.some(len(held), 300))
+    lower, centre, upper = held.predictive.ppf([[0.05], [0.5], [0.95]])
+    y = held.y.to_numpy()
+    missed = (y < lower) | (y > upper)
+    figure, axes = style.canvas()
+    strokes(axes, centre, lower - centre, upper - centre, color="#CBD2D9", label="90% interval")
+    axes.axhline(0, color=GREY, lw=0.8)
+    style.dots(axes, centre[~missed], (y - centre)[~missed], label="inside")
+    look = {"color": style.ALARM, "marker": "^", "ms": 4.5}
+    style.dots(axes, centre[missed], (y - centre)[missed], label="outside", **look)
+    axes.set(xlabel=f"predicted {target_label(fit)}", ylabel="observed − predicted")
+    return _finish(figure, held)
+
+
+@styled
+def plot_pit(checked: Calibration | Fitted) -> Figure:
+    """How far the distribution of the held-out PIT values lies from uniform.
+
+    Parameters
+    ----------
+    checked
+        From `uqzoo.calibration`, or a fit to check by LOO.
+    """
+    checked = _calibration(checked, classes=False)
+    u, rows = np.linspace(0, 1, _PIT_STEPS + 1), len(checked.pit)
+    below = np.searchsorted(np.sort(checked.pit), u, side="right") / rows
+    figure, axes = style.canvas()
+    axes.fill_between(u, *(uniform_band(rows) - u), color=PALE, lw=0, label=_CHANCE)
+    axes.axhline(0, color=GREY, lw=0.8)
+    axes.plot(u, below - u, color=INK, label="this model")
+    axes.set(xlabel=f"PIT ({checked.method})", ylabel="share of rows below, less PIT", xlim=(0, 1))
+    return _finish(figure, checked)
+
+
+def uniform_band(rows: int) -> Array:
+    """Lower and upper curves between which 95% of uniform samples' whole ECDFs stay.
+
+    The pointwise level is found by simulation, as in Säilynoja, Bürkner and Vehtari (2022).
+    """
+    u = np.linspace(0, 1, _PIT_STEPS + 1)[1:-1]
+    counts = np.random.default_rng(0).multinomial(rows, [1 / _PIT_STEPS] * _PIT_STEPS, _SIMULATIONS)
+    counts = counts.cumsum(axis=1)[:, :-1]
+    tails = np.minimum(stats.binom.cdf(counts, rows, u), stats.binom.sf(counts - 1, rows, u))
+    tail = np.quantile(tails.min(axis=1), 0.05)
+    ends = stats.binom.ppf([[tail], [1 - tail]], rows, u) / rows
+    return np.hstack([np.zeros((2, 1)), ends, np.ones((2, 1))])
+
+
+@styled
+def plot_coverage(checked: Calibration | Fitted, column: str | None = None) -> Figure:
+    """How often the central intervals hold the held-out rows.
+
+    Parameters
+    ----------
+    checked
+        From `uqzoo.calibration`, or a fit to check by LOO.
+    column
+        An input to follow the intervals nearest 50% and 90% along. By default, every level is
+        shown, over all rows.
+    """
+    checked = _calibration(checked, classes=False)
+    figure, axes = style.canvas()
+    levels = checked.coverage.index.to_numpy()
+    if column is None:
+        _against_chance(axes, checked.coverage, levels, 0)
+        style.label_ticks(axes, [f"{100 * level:g}%" for level in levels])
+        axes.set_xlabel("level of the interval")
+    else:
+        table = checked.along(column)
+        kept = table["rows"].groupby("bin", sort=False).first().nlargest(survey.MOST_LEVELS).index
+        table = table[table.index.get_level_values("bin").isin(kept)]
+        nearest = {levels[np.abs(levels - goal).argmin()] for goal in (0.5, 0.9)}
+        for index, level in enumerate(sorted(nearest, reverse=True)):
+            part = table.xs(level, level="level")
+            _against_chance(axes, part, np.full(len(part), level), index, f"{100 * level:g}%")
+        style.label_ticks(axes, _bin_names(part["centre"]))
+        axes.set_xlabel(plain(column))
+    axes.set(ylabel="held-out rows inside", ylim=(-0.03, 1.03))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return _finish(figure, checked)
+
+
+@styled
+def plot_reliability(checked: Calibration | Fitted) -> Figure:
+    """How often each class occurs, against the probability that it was given.
+
+    Parameters
+    ----------
+    checked
+        From `uqzoo.calibration`, or a fit to check by LOO.
+    """
+    checked = _calibration(checked, classes=True)
+    figure, axes = style.canvas(3.9)
+    axes.plot([0, 1], [0, 1], color=GREY, lw=0.8, ls="dashed")
+    classes = checked.reliability.groupby("class", sort=False)
+    for index, (label, part) in enumerate(classes):
+        colour, marker = SERIES[index % len(SERIES)], MARKERS[index % len(MARKERS)]
+        x, error = part["predicted"], 2 * part["se"]
+        ends = (x - error).clip(0), (x + error).clip(None, 1)
+        strokes(axes, x, *ends, color=colour, alpha=0.25, lw=2)
+        size = 14 + 110 * np.sqrt(part["rows"] / checked.reliability["rows"].max())
+        name = plain(label, 14) if index < 12 else None
+        axes.scatter(x, part["observed"], size, color=colour, marker=marker, lw=0, label=name)
+    axes.set(xlabel="predicted probability", ylabel="share of held-out rows")
+    return _finish(figure, checked)
+
+
+def _against_chance(
+    axes: Axes, table: pd.DataFrame, levels: Array, series: int, name: str = "observed"
+) -> None:
+    places, error = np.arange(len(table)), 2 * table["se"].to_numpy()
+    low, high = np.maximum(levels - error, 0), np.minimum(levels + error, 1)
+    axes.bar(places, high - low, 0.7, low, color=PALE, label="± 2 se")
+    axes.hlines(levels, places - 0.35, places + 0.35, color=GREY, lw=1)
+    look: dict[str, Any] = {
+        "marker": MARKERS[series],
+        "color": INK,
+        "mfc": "white" if series else INK,
+    }
+    axes.plot(places, table["coverage"], ls="none", label=name, **look)
+
+
+def _bin_names(centres: pd.Series) -> list[str]:
+    """The shortest names that tell the bins apart."""
+    forms = ["{}"]
+    if isinstance(centres.index[0], pd.Interval):
+        forms = [f"{{:.{digits}g}}" for digits in range(3, 13)]
+        if isinstance(centres.iloc[0], pd.Timestamp):
+            forms = ["{:%Y-%m-%d}", "{:%m-%d %H:%M}", "{:%H:%M:%S}"]
+    for form in forms:
+        names = [form.format(centre) for centre in centres]
+        if len(set(names)) == len(names):
+            break
+    return names
+
+
+def _calibration(checked: Calibration | Fitted, classes: bool) -> Calibration:
+    checked = checked if isinstance(checked, Calibration) else calibration(checked)
+    if classes and len(checked.pit):
+        raise InputError("A reliability diagram is for classes. Use plot_pit or plot_coverage.")
+    if not classes and not len(checked.pit):
+        raise InputError("Classes have no PIT values or intervals. Use plot_reliability.")
+    return checked
+
+
+def _finish(figure: Figure, checked: Any) -> Figure:
+    style.legend(figure)
+    if not checked.reliable:
+        style.caution(figure, f"These predictions by {checked.method} are unreliable.")
+    return figure

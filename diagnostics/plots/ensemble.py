@@ -1,0 +1,164 @@
+"""Plots of where and how an ensemble is wrong."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+
+from uqzoo.api.fit import Fit
+from uqzoo.api.predictor import Fitted
+from uqzoo.base.errors import InputError
+from uqzoo.data.columns import Column
+from uqzoo.diagnostics.plots import maps, predictions, style, survey
+from uqzoo.diagnostics.plots.predictions import target_label
+from uqzoo.diagnostics.plots.style import GREY, INK, KINDS, SERIES, plain, styled, tint
+from uqzoo.validation.holding import HeldOut
+
+_DASHES = ("solid", "dashed", "dotted", "dashdot")
+
+
+def is_ensemble(fit: Fitted) -> bool:
+    """Whether the fit has simpler fits nested in it, against which it measures a bias."""
+    return bool(getattr(fit, "nested", None))
+
+
+@styled
+def plot_bias(fit: Fit, column: str | None = None) -> Figure:
+    """The ensemble's bias in its mean, and in the size and skew of its noise, with 90% intervals.
+
+    Parameters
+    ----------
+    fit
+        A BNE's fit.
+    column
+        The input to plot along. By default, the one that moves the prediction most.
+    """
+    _need_ensemble(fit)
+    grid = survey.grid(fit, survey.find_column(fit, column))
+    bias, x = _bias(fit, *grid.columns), predictions.places(grid)
+    joined = survey.is_continuous(grid.columns[0]) and not grid.scattered
+    figure, rows = style.panels(3, 1, 5.0, sharex=True)
+    for axes, name, kind, unbiased, title in zip(
+        rows[:, 0],
+        ("mean", "sd_ratio", "skewness"),
+        ("structural_mean", "structural_shape", "structural_shape"),
+        (0, 1, 0),
+        (
+            f"mean of {target_label(fit, modelled=True)}, less the ensemble's",
+            "noise's sd, over the constant one",
+            "noise's skewness",
+        ),
+        strict=True,
+    ):
+        ends, colour = (bias[f"{name}_lower"], bias[f"{name}_upper"]), tint(KINDS[kind], 0.4)
+        if joined:
+            axes.fill_between(x, *ends, color=colour, lw=0)
+            axes.plot(x, bias[name], color=INK, lw=1.2)
+        else:
+            predictions.strokes(axes, x, *ends, color=colour, lw=2 if len(x) > 20 else 8)
+            style.dots(axes, x, bias[name])
+        axes.axhline(unbiased, color=GREY, lw=1, ls="dashed", label="no bias")
+        predictions.frame_along(axes, fit, grid)
+        axes.set_title(title)
+        axes.label_outer()
+    return style.finish(figure, fit)
+
+
+@styled
+def plot_bias_map(fit: Fit, columns: tuple[str, str] | None = None) -> Figure:
+    """The bias of a BNE's ensemble in its mean, over two inputs: by default the most important."""
+    _need_ensemble(fit)
+    grid = maps.plane(fit, columns)
+    label = f"mean of {target_label(fit, modelled=True)}, less the ensemble's"
+    values = _bias(fit, *grid.columns)["mean"].values
+    figure = maps.draw_map(fit, grid, values, KINDS["structural_mean"], label)
+    return style.finish(figure, fit)
+
+
+@styled
+def plot_warp(fit: Fit, X: Any = None) -> Figure:
+    """The learnt G against the identity, with 90% intervals.
+
+    Parameters
+    ----------
+    fit
+        A BNE's fit.
+    X
+        A few rows. By default, three training rows spread along the most important input.
+    """
+    _need_ensemble(fit)
+    rows, labels = _few_rows(fit, X)
+    warp = fit.warp(rows)
+    figure, axes = style.canvas(3.9)
+    for index, label in enumerate(labels):
+        one, look = warp.isel(obs=index), _look(index)
+        ends = one["G_lower"], one["G_upper"]
+        axes.fill_between(one["u"], *ends, color=look["color"], alpha=0.15, lw=0)
+        axes.plot(one["u"], one["G"], label=label, **look)
+    axes.plot([0, 1], [0, 1], color=INK, lw=0.7, label="identity")
+    axes.set(xlabel="u: probability under Gaussian noise", ylabel="G(u)", xlim=(0, 1), ylim=(0, 1))
+    return style.finish(figure, fit, 2)
+
+
+@styled
+def plot_densities(fit: Fitted, X: Any = None) -> Figure:
+    """The predictive density at a few rows, for any regression. See `plot_warp` for `X`."""
+    if fit.classes:
+        raise InputError("Classes have no density. Use plot_fit, for their probabilities.")
+    rows, labels = _few_rows(fit, X)
+    predictive = fit.predict(rows, progress=False)
+    y = np.linspace(*predictive.interval(0.998), 200)
+    figure, axes = style.canvas()
+    for index, (label, density) in enumerate(zip(labels, predictive.pdf(y).T, strict=True)):
+        look = _look(index)
+        axes.fill_between(y[:, index], density, color=look["color"], alpha=0.12, lw=0)
+        axes.plot(y[:, index], density, label=label, **look)
+    axes.set(xlabel=target_label(fit), ylabel="density", ylim=(0, None))
+    return style.finish(figure, fit, 2)
+
+
+def member_scores(fit: Fitted, held: HeldOut, name: str) -> pd.DataFrame:
+    """The errors of each member, of their mean, and of the fit on rows that it has not seen."""
+    guesses, predictive = held.X[list(survey.members(fit))].astype(float), held.predictive
+    own = predictive.median() if predictive.logged else predictive.mean()
+    errors = np.column_stack([guesses, guesses.mean(axis=1), own]).T - held.y.to_numpy()
+    scores = {
+        "RMSE": np.sqrt((errors**2).mean(axis=1)),
+        "mean absolute error": np.abs(errors).mean(axis=1),
+        "mean error": errors.mean(axis=1),
+    }
+    return pd.DataFrame(scores, [*guesses.columns, "mean of the members", name])
+
+
+@survey.per_fit
+def _bias(fit: Fit, *columns: Column) -> xr.Dataset:
+    return fit.bias(survey.grid(fit, *columns).rows)
+
+
+def _few_rows(fit: Fitted, X: Any) -> tuple[pd.DataFrame, list[str]]:
+    column, schema = survey.find_column(fit, None), fit.data.schema
+    if X is None:
+        order = np.argsort(survey.position(column, fit.X), kind="stable")
+        rows = fit.X.iloc[order[(len(order) * np.array([0.15, 0.5, 0.85])).astype(int)]]
+    else:
+        rows = schema.decode(schema.encode(X))
+    if not 0 < len(rows) <= len(SERIES):
+        raise InputError(f"X has {len(rows)} rows. Give from 1 to {len(SERIES)}.")
+    form = {"number": "{:.4g}", "date": "{:%Y-%m-%d}"}.get(column.kind, "{}")
+    name = plain(column.name, 10)
+    labels = [f"{name} = {plain(form.format(value), 10)}" for value in rows[column.name]]
+    if len(set(labels)) < len(labels):
+        labels = [f"{label} ({index + 1})" for index, label in enumerate(labels)]
+    flags = fit.outside(rows)
+    return rows, [text + ", outside" * bool(far) for text, far in zip(labels, flags, strict=True)]
+
+
+def _look(index: int) -> dict[str, Any]:
+    return {"color": SERIES[index], "ls": _DASHES[index % len(_DASHES)]}
+
+
+def _need_ensemble(fit: Fitted) -> None:
+    if not is_ensemble(fit):
+        raise InputError("This fit has no ensemble to correct. Give a BNE's fit, with δ or G.")

@@ -1,0 +1,251 @@
+"""Plots of a fit, and of the parts of its uncertainty, along one input."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from uqzoo.api.predictor import Fitted
+from uqzoo.base.arrays import Array
+from uqzoo.base.errors import InputError
+from uqzoo.diagnostics.plots import style, survey
+from uqzoo.diagnostics.plots.style import GREY, INK, KINDS, SERIES, plain, styled, tint
+from uqzoo.diagnostics.plots.survey import Grid, is_continuous
+
+#: What each part is called in plots and tables.
+NAMES = {
+    "aleatoric": "aleatoric (noise)",
+    "epistemic": "epistemic",
+    "parametric": "parametric",
+    "structural": "structural",
+    "structural_mean": "structural: mean",
+    "structural_shape": "structural: shape",
+}
+_BINS = 12
+
+
+@styled
+def plot_fit(fit: Fitted, column: str | None = None) -> Figure:
+    """The prediction along one input, with its 90% epistemic and aleatoric bands.
+
+    For classes, each one's probability. Other inputs stay at those of a central training row. An
+    ensemble's members cannot be held still: they are interpolated along a single input, and with
+    several inputs the plot is of training rows.
+
+    Parameters
+    ----------
+    fit
+        A fit or a blend.
+    column
+        The input. By default, the one that moves the prediction most.
+    """
+    grid = survey.grid(fit, survey.find_column(fit, column))
+    figure, axes = style.canvas()
+    if fit.classes:
+        _probabilities(axes, fit, grid)
+    elif grid.scattered:
+        _residuals(axes, fit, grid)
+    else:
+        _bands(axes, fit, grid)
+    frame_along(axes, fit, grid)
+    return style.finish(figure, fit, 3 if fit.classes else 2)
+
+
+@styled
+def plot_decomposition(fit: Fitted, column: str | None = None) -> Figure:
+    """The aleatoric and epistemic parts along one input, stacked.
+
+    They are variances in regression and entropies for classes. See `plot_fit` for the arguments.
+    """
+    grid = survey.grid(fit, survey.find_column(fit, column))
+    figure, axes = style.canvas()
+    _stack(axes, fit, grid, ["aleatoric", "epistemic"], "total")
+    return style.finish(figure, fit, 2)
+
+
+@styled
+def plot_epistemic_split(fit: Fitted, column: str | None = None) -> Figure:
+    """The parametric and structural parts along one input, for a fit that has them.
+
+    Negative parts are stacked below zero. See `plot_fit` for the arguments.
+    """
+    grid = survey.grid(fit, survey.find_column(fit, column))
+    if not (terms := epistemic_terms(grid)):
+        raise InputError(
+            "This fit does not split its epistemic part. Use a BNE or a blend, or "
+            "plot_decomposition."
+        )
+    figure, axes = style.canvas()
+    _stack(axes, fit, grid, terms, "epistemic")
+    return style.finish(figure, fit, 2)
+
+
+def epistemic_terms(grid: Grid) -> list[str]:
+    """The finest parts that add up to the epistemic one."""
+    terms = [name for name in NAMES if name in grid.values][2:]
+    return [name for name in terms if not any(other.startswith(f"{name}_") for other in terms)]
+
+
+def measure_label(fit: Fitted) -> str:
+    """What the parts are parts of."""
+    if fit._default_measure == "entropy":
+        return "entropy (nats)"
+    return f"variance of {target_label(fit, modelled=True)}"
+
+
+def target_label(fit: Fitted, modelled: bool = False) -> str:
+    """The target's name or, if `modelled`, that of its transform."""
+    schema = fit.data.schema
+    return ("ln " if modelled and schema.logged else "") + plain(schema.target, 22)
+
+
+def frame_along(axes: Axes, fit: Fitted, grid: Grid) -> None:
+    """Label the horizontal axis, and shade what lies outside the training data."""
+    column, x = grid.columns[0], grid.position()
+    axes.set_xlabel(plain(column.name))
+    if not is_continuous(column):
+        style.label_ticks(axes, _shown_levels(grid))
+        starts, ends = np.arange(len(x)) - 0.5, np.arange(len(x)) + 0.5
+    else:
+        middles = x[:-1] + (x[1:] - x[:-1]) / 2
+        starts, ends = np.r_[x[:1], middles], np.r_[middles, x[-1:]]
+        if x[0] < x[-1] and not grid.scattered:
+            axes.set_xlim(x[0], x[-1])
+    changes = np.flatnonzero(np.diff(np.r_[False, grid.values["outside"], False]))
+    for first, after in changes.reshape(-1, 2):
+        look: dict[str, Any] = {
+            "color": GREY,
+            "alpha": 0.25,
+            "lw": 0,
+            "zorder": 1.5,
+            "label": "outside the data",
+        }
+        axes.axvspan(starts[first], ends[after - 1], **look)
+
+
+def places(grid: Grid) -> Array:
+    """The rows' horizontal positions, with the levels that are shown side by side."""
+    x = grid.position()
+    return x if is_continuous(grid.columns[0]) else np.unique(x, return_inverse=True)[1]
+
+
+def _shown_levels(grid: Grid) -> list[Any]:
+    return [survey.levels(grid.columns[0])[code] for code in np.unique(grid.position())]
+
+
+def centre_name(fit: Fitted) -> str:
+    """What a prediction without noise is of y."""
+    return "median" if fit.data.schema.logged else "mean"
+
+
+def _bands(axes: Axes, fit: Fitted, grid: Grid) -> None:
+    column, x, v = grid.columns[0], places(grid), grid.values
+    centre = centre_name(fit)
+    doubt = f"90% of the {centre} (epistemic)"
+    bands = [
+        ("lower", "upper", tint(KINDS["aleatoric"], 0.45), "90% with noise (aleatoric)"),
+        ("mean_lower", "mean_upper", tint(KINDS["epistemic"], 0.6), doubt),
+    ]
+    for low, high, colour, label in bands:
+        if is_continuous(column):
+            axes.fill_between(x, v[low], v[high], color=colour, lw=0, label=label)
+        else:
+            bars = axes.bar(x, v[high] - v[low], 0.55, v[low], color=colour, label=label)
+            for bar in bars:
+                bar.sticky_edges.y.clear()
+    if is_continuous(column):
+        axes.plot(x, v["centre"], color=INK, lw=1.2, label=centre)
+    else:
+        axes.hlines(v["centre"], x - 0.275, x + 0.275, color=INK, lw=1.2, label=centre)
+
+    chosen = survey.some(len(fit.data))
+    at, seen = survey.position(column, fit.X.iloc[chosen]), fit.data.observed[chosen]
+    inside = v[~v["outside"]] if not v["outside"].all() else v
+    ends = [inside["lower"].min(), inside["upper"].max()]
+    if not survey.is_slice(fit):
+        if not is_continuous(column):
+            shown = np.unique(grid.position())
+            seen, at = seen[np.isin(at, shown)], np.searchsorted(shown, at[np.isin(at, shown)])
+            at = at + np.random.default_rng(0).uniform(-0.2, 0.2, len(at))
+        style.dots(axes, at, seen)
+        ends += [seen.min(), seen.max()]
+    elif is_continuous(column):
+        rug = np.unique(at)
+        rug = rug[survey.some(len(rug), 100)]
+        look = {"marker": "|", "ms": 6, "mew": 0.8, "color": GREY}
+        style.dots(axes, rug, np.full(len(rug), 0.02), transform=axes.get_xaxis_transform(), **look)
+    # Far from the data a band can be vast, and would flatten all the rest.
+    low, high, (bottom, top) = min(ends), max(ends), axes.get_ylim()
+    axes.set_ylim(max(bottom, low - 0.3 * (high - low)), min(top, high + 0.3 * (high - low)))
+    axes.set_ylabel(target_label(fit))
+
+
+def _residuals(axes: Axes, fit: Fitted, grid: Grid) -> None:
+    x, v = places(grid), grid.values
+    if not is_continuous(grid.columns[0]):
+        x = x + np.random.default_rng(0).uniform(-0.3, 0.3, len(x))
+    for low, high, kind, strength, label in [
+        ("lower", "upper", "aleatoric", 0.5, "90% with noise (aleatoric)"),
+        (
+            "mean_lower",
+            "mean_upper",
+            "epistemic",
+            0.7,
+            f"90% of the {centre_name(fit)} (epistemic)",
+        ),
+    ]:
+        ends = v[low] - v["centre"], v[high] - v["centre"]
+        strokes(axes, x, *ends, color=tint(KINDS[kind], strength), lw=2, label=label)
+    style.dots(axes, x, grid.observed - v["centre"])
+    axes.set_ylabel(f"{target_label(fit)} − prediction")
+
+
+def strokes(axes: Axes, x: Any, low: Any, high: Any, **look: Any) -> None:
+    """Many vertical lines as one artist, which keeps a saved figure small."""
+    heights = np.column_stack([low, high, np.full(len(x), np.nan)]).ravel()
+    axes.plot(np.repeat(np.asarray(x), 3), heights, solid_capstyle="butt", **look)
+
+
+def _probabilities(axes: Axes, fit: Fitted, grid: Grid) -> None:
+    x, joined = places(grid), is_continuous(grid.columns[0])
+    common = np.argsort(-np.bincount(fit.data.observed), kind="stable")[: len(SERIES)]
+    for place, index in enumerate(np.sort(common)):
+        marker = {"marker": style.MARKERS[place], "ms": 5, "markevery": 12 if joined else 1}
+        look: dict[str, Any] = {"color": SERIES[place], "ls": "-" if joined else "none", **marker}
+        axes.plot(x, grid.values[index], label=plain(fit.classes[index], 14), **look)
+    axes.set(ylim=(-0.03, 1.03), ylabel="probability")
+
+
+def _stack(axes: Axes, fit: Fitted, grid: Grid, terms: list[str], total: str) -> None:
+    x, values = places(grid), grid.values[[*terms, total]]
+    inside = ~grid.values["outside"].to_numpy()
+    bars, width = not is_continuous(grid.columns[0]), 0.55
+    if grid.scattered:
+        if not bars:
+            edges = x[0] + (x[-1] - x[0]) * np.linspace(0, 1, _BINS + 1)
+            width, bars = 0.9 * (edges[1] - edges[0]), True
+            bins = np.searchsorted(edges[1:-1], x)
+            x = edges[bins] + (edges[1] - edges[0]) / 2
+        values = values.groupby(pd.Index(x)).mean()
+        x, inside = values.index.to_numpy(), np.ones(len(values), bool)
+    above, below = np.zeros(len(x)), np.zeros(len(x))
+    for term in terms:
+        look: dict[str, Any] = {"color": KINDS[term], "lw": 0, "label": NAMES[term]}
+        for base, part in ((above, values[term].clip(0)), (below, values[term].clip(None, 0))):
+            if bars:
+                axes.bar(x, part, width, base.copy(), **look)
+            else:
+                axes.fill_between(x, base.copy(), base + part, **look)
+            base += part.to_numpy()
+    if total == "epistemic" or below.any():
+        line = {"ls": "none", "marker": "o", "ms": 3} if bars else {"lw": 1.2}
+        axes.plot(x, values[total], color=INK, label=f"their sum ({total})", **line)
+        axes.axhline(0, color=GREY, lw=0.8)
+    near = inside if inside.any() else ~inside
+    top = min(above.max() * 1.05, above[near].max() * 2.5)
+    if np.isfinite(top) and top > 0:
+        axes.set_ylim(max(below.min() * 1.05, min(below[near].min() * 1.05, -top)), top)
+    axes.set_ylabel(measure_label(fit))
+    frame_along(axes, fit, grid)

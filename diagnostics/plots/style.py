@@ -1,0 +1,152 @@
+"""The look that every plot shares. Figures are made without pyplot, so they need no display."""
+
+import textwrap
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import Any
+
+import matplotlib.style
+from matplotlib.axes import Axes
+from matplotlib.colors import Colormap, LinearSegmentedColormap, to_rgb
+from matplotlib.figure import Figure
+
+from uqzoo.api.predictor import Fitted
+from uqzoo.base.arrays import Array
+
+#: One colour for each kind of uncertainty, from Okabe and Ito's palette for colour-blind readers.
+KINDS = {
+    "aleatoric": "#E69F00",
+    "epistemic": "#0072B2",
+    "parametric": "#56B4E9",
+    "structural": "#009E73",
+    "structural_mean": "#009E73",
+    "structural_shape": "#CC79A7",
+}
+INK, GREY, PALE, ALARM = "#1F2933", "#7B8794", "#E4E7EB", "#B3261E"
+#: For classes and chains: from Tol's muted palette, and apart from the colours of `KINDS`.
+SERIES = ("#332288", "#999933", "#882255", "#44AA99", "#777777", "#AA4499", "#117733", "#661100")
+MARKERS = "os^DvP*X"
+#: In inches. Narrow enough that its text can be read on a phone.
+WIDTH = 5.0
+
+_RC = {
+    "font.size": 10,
+    "font.family": "sans-serif",
+    "font.sans-serif": ["DejaVu Sans", "Verdana"],
+    "text.color": INK,
+    "axes.edgecolor": GREY,
+    "axes.labelcolor": INK,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.limits": (-4, 6),
+    "axes.axisbelow": True,
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+    "xtick.labelcolor": INK,
+    "ytick.labelcolor": INK,
+    "xtick.labelsize": 9,
+    "ytick.labelsize": 9,
+    "legend.fontsize": 9,
+    "legend.frameon": False,
+    "legend.handlelength": 1.4,
+    "legend.columnspacing": 1.2,
+    "lines.linewidth": 1.5,
+    "date.converter": "concise",
+    "svg.fonttype": "none",
+    "svg.hashsalt": "uqzoo",
+}
+
+
+def styled[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """Run `function` under our style, whatever the user's is, and leave theirs as it was."""
+
+    @wraps(function)
+    def inside(*arguments: P.args, **options: P.kwargs) -> R:
+        with matplotlib.style.context(["default", _RC]):
+            return function(*arguments, **options)
+
+    return inside
+
+
+def canvas(height: float = 3.4, width: float = WIDTH) -> tuple[Figure, Axes]:
+    """A figure with one panel."""
+    figure = Figure(figsize=(width, height), layout="constrained")
+    return figure, figure.add_subplot()
+
+
+def panels(rows: int, columns: int, height: float, **options: Any) -> tuple[Figure, Array]:
+    """A figure, and its panels as rows x columns."""
+    figure = Figure(figsize=(WIDTH, height), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **options)
+
+
+def legend(figure: Figure, columns: int = 3) -> None:
+    """One legend for all panels, above them. The first artist with a label stands for it."""
+    entries: dict[str, Any] = {}
+    for axes in figure.axes:
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True):
+            entries.setdefault(label, handle)
+    if entries:
+        figure.legend(entries.values(), entries, loc="outside upper left", ncols=columns)
+
+
+def plain(text: object, most: int = 40) -> str:
+    """A user's text, shortened, and in a form that matplotlib neither typesets nor hides."""
+    shown = "".join(c if c.isprintable() else " " for c in str(text))
+    if len(shown) > most:
+        shown = f"{shown[: most // 2]}…{shown[most // 2 + 1 - most :]}"
+    return (" " if shown.startswith("_") else "") + shown.replace("$", r"\$")
+
+
+def label_ticks(axes: Axes, labels: Iterable[object]) -> None:
+    """Name the positions 0, 1, … along the horizontal axis."""
+    names = [plain(label, 14) for label in labels]
+    crowded = len(names) * max(map(len, names)) > 44
+    slant: dict[str, Any] = (
+        {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    )
+    axes.set_xticks(range(len(names)), names, **slant)
+    axes.set_xlim(-0.6, len(names) - 0.4)
+
+
+def label_rows(axes: Axes, labels: Iterable[object]) -> None:
+    """Name the positions 0, 1, … down the vertical axis."""
+    names = [plain(label, 34) for label in labels]
+    axes.set_yticks(range(len(names)), names, fontsize=8 if max(map(len, names)) > 22 else 9)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+
+
+def dots(axes: Axes, x: Any, y: Any, **options: Any) -> None:
+    """Rows as points, smaller and fainter where there are many."""
+    size, alpha = (3.2, 0.75) if len(x) <= 200 else (2.4, 0.5)
+    look = {"marker": "o", "ms": size, "mew": 0, "color": INK, "alpha": alpha, **options}
+    axes.plot(x, y, linestyle="none", **look)
+
+
+def tint(colour: str, strength: float) -> tuple[float, float, float]:
+    """A colour mixed with white."""
+    red, green, blue = (1 - strength * (1 - channel) for channel in to_rgb(colour))
+    return red, green, blue
+
+
+def ramp(colour: str, signed: bool = False) -> Colormap:
+    """From white at zero to `colour` and, if `signed`, to grey below zero."""
+    dark = tuple(0.6 * channel for channel in to_rgb(colour))
+    steps: list[Any] = [INK, GREY] if signed else []
+    return LinearSegmentedColormap.from_list(colour, [*steps, "white", colour, dark])
+
+
+def caution(figure: Figure, text: str) -> None:
+    """Say on the figure itself that its numbers are in doubt."""
+    figure.supxlabel(textwrap.fill(text, 62), x=0.01, ha="left", fontsize=8.5, color=ALARM)
+
+
+def finish(figure: Figure, fit: Fitted, columns: int = 3) -> Figure:
+    """Add the legend, and a caution if the fit's draws are in doubt."""
+    legend(figure, columns)
+    if fit.sampling_problems:
+        caution(figure, "This fit failed its checks, so these numbers may be off.")
+    return figure

@@ -1,0 +1,315 @@
+"""The answer in plain words."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from uqzoo.api.fit import Fit
+from uqzoo.api.predictor import Fitted
+from uqzoo.base.arrays import spread_out
+from uqzoo.base.errors import listed
+from uqzoo.diagnostics.plots import priors, survey
+from uqzoo.diagnostics.report.page import as_given, cell, percent, reason
+from uqzoo.validation.calibration import MOST_ROWS, Calibration, calibration
+from uqzoo.validation.holding import HeldOut, held_out
+from uqzoo.validation.loo import standard_error
+from uqzoo.validation.weighing import is_tie
+
+METHODS = {
+    "nuts": "NUTS sampling",
+    "exact": "closed form",
+    "laplace": "Laplace approximation",
+    "advi": "ADVI approximation",
+    "blend": "blending other fits",
+}
+#: A model books misfit as noise if it finds this many times the noise that a better one finds.
+_EXCESS_NOISE = 1.25
+#: Coverage is called off if chance explains the gap this rarely, and the gap is this wide.
+_FALSE_ALARMS, _LEAST_GAP = 0.01, 0.03
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One fit in a report, with how it is scored and the results that several parts use."""
+
+    name: str
+    fit: Fitted
+    scoring: Mapping[str, Any]
+
+    @cached_property
+    def held(self) -> HeldOut:
+        """Every row, predicted without it."""
+        return held_out(self.fit, **self.scoring)
+
+    @cached_property
+    def sample(self) -> HeldOut:
+        """Those rows, or as many of them as `checked` uses."""
+        return self.held.take(spread_out(len(self.held), MOST_ROWS))
+
+    @cached_property
+    def checked(self) -> Calibration:
+        """Their calibration."""
+        return calibration(self.fit, **self.scoring)
+
+    @cached_property
+    def parts(self) -> pd.DataFrame:
+        """The `aleatoric` and `epistemic` parts at the held-out rows.
+
+        At a row that it was trained on, a flexible model has far less doubt than at a new one.
+        """
+        held = self.sample
+        if self.scale == "entropy" and not self.fit.classes:  # this takes a quadrature per row
+            held = held.take(survey.some(len(held), 100))
+        predictive = held.predictive.log_scale() if self.scale == "log" else held.predictive
+        parts = predictive._parts(self.fit._default_measure)
+        return pd.DataFrame({name: parts[name] for name in ("aleatoric", "epistemic")})
+
+    @property
+    def scale(self) -> str:
+        """`"entropy"`, or else the scale of the variances in `parts`: `"log"` or `"original"`."""
+        if self.fit._default_measure == "entropy":
+            return "entropy"
+        return "log" if self.fit.data.schema.logged else "original"
+
+    @property
+    def noise_share(self) -> float | None:
+        """The aleatoric share of the mean variance. Entropies are not given as shares."""
+        means = self.parts.mean()
+        if self.scale == "entropy" or not np.isfinite(means).all():
+            return None
+        return float(means["aleatoric"] / means.sum())
+
+    @property
+    def noise(self) -> float:
+        """The noise's root mean variance, or its mean entropy."""
+        mean = float(self.parts["aleatoric"].mean())
+        return mean if self.scale == "entropy" else mean**0.5
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What the report opens with. `doubts` pairs a subject with sentences about it."""
+
+    headline: str
+    best: list[str]
+    noise_headline: str
+    noise_share: float | None
+    noise: list[str]
+    doubts: list[tuple[str, list[str]]]
+
+
+def answer(table: pd.DataFrame, entries: list[Entry], failures: Mapping[str, str]) -> Answer:
+    """The answer, from `compare`'s table and its entries in the same order."""
+    scored = [entry for entry in entries if np.isfinite(table["elpd"][entry.name])]
+    best, *others = [e for e in scored if isinstance(e.fit, Fit)] or scored or entries
+    if not scored:
+        headline = "No model could be scored"
+    elif not others:
+        headline = f"Only one was scored: {best.name}"
+    elif tied := [entry.name for entry in others if not beats(best, entry)]:
+        headline = f"A tie: {_joined([best.name, *tied])}"
+    else:
+        headline = f"{best.name} predicts best"
+    if scored and others and not table["elpd_ok"][[e.name for e in scored]].all():
+        headline += ", provisionally"
+    how = (
+        f"{best.name!r} was fitted by {method(best.fit)}, and scored by {best.held.method}. ELPD "
+        "measures how well a model predicts rows that it has not seen."
+    )
+
+    try:
+        noise_headline, share, noise = _noise_headline(best), best.noise_share, [split(best)]
+    except Exception as error:
+        noise_headline, share, noise = "Not known", None, [reason(error)]
+    if share is not None:
+        noise.append("Any signal that the model misses, or has no input for, counts as noise.")
+    try:
+        noise += misfit(scored, scored)
+    except Exception as error:
+        noise.append(f"The models' noise could not be compared. {reason(error)}")
+    if best.fit.sampling_problems or not best.held.reliable:
+        noise.append(f"This split is in doubt, since {best.name!r} failed a check.")
+
+    doubts = [(name, [f"failed, and is left out. {why}"]) for name, why in failures.items()]
+    for entry in entries:  # the remedies are in each model's own section
+        if lines := doubts_about(entry):
+            brief = dict.fromkeys(re.split(r"(?<=\.) (?=[A-Z])", line)[0] for line in lines)
+            doubts.append((f"{entry.name}:", list(brief)))
+    return Answer(headline, [table.attrs["verdict"], how], noise_headline, share, noise, doubts)
+
+
+def method(fit: Fitted) -> str:
+    """How the fit was made."""
+    if priors.estimate(fit) is not None:
+        return "maximum likelihood"
+    name = getattr(fit, "method", "")
+    return METHODS.get(name, name)
+
+
+def beats(first: Entry, second: Entry) -> bool:
+    """Whether the first predicts clearly better."""
+    gaps = first.held.elpd - second.held.elpd
+    return bool(gaps.sum() > 0) and not is_tie(gaps, first.held.groups)
+
+
+def split(entry: Entry) -> str:
+    """How a model divides its uncertainty about held-out rows."""
+    noise, doubt = entry.parts.mean()
+    if entry.scale == "entropy":
+        cause = "overlap between the classes" if entry.fit.classes else "noise"
+        return (
+            f"For a held-out row, {entry.name!r} has on average {cell(noise + doubt, 2)} nats of "
+            f"entropy: {cell(noise, 2)} is {cause} (aleatoric), and {cell(doubt, 2)} is the "
+            "model's own doubt (epistemic)."
+        )
+    if (share := entry.noise_share) is None:
+        return f"The tails of {entry.name!r} are too heavy for a finite variance."
+    target = ("ln " if entry.scale == "log" else "") + entry.fit.data.schema.target
+    return (
+        f"For held-out rows, {entry.name!r} puts {percent(share)} of the predictive variance of "
+        f"{target} down to noise (sd {cell(entry.noise)}), and {percent(1 - share)} to its own "
+        f"doubt (sd {cell(doubt**0.5)})."
+    )
+
+
+def misfit(entries: list[Entry], scored: list[Entry]) -> list[str]:
+    """Name those of `entries` that find clearly more noise than a clearly better model does."""
+    found: dict[Entry, list[str]] = {}
+    for entry in entries:
+        if entry not in scored or (entry.scale == "entropy" and not entry.fit.classes):
+            continue
+        for other in (e for e in scored if e.scale == entry.scale and isinstance(e.fit, Fit)):
+            own, less = (e.parts["aleatoric"].mean() for e in (entry, other))
+            if _is_student(other) and not _is_student(entry):
+                continue  # its sd rests on its tails, and is often less than the residuals'
+            if beats(other, entry) and np.inf > own > _EXCESS_NOISE * less:
+                found.setdefault(other, []).append(f"{entry.name!r} ({_noise(entry)})")
+                break
+    return [
+        f"{_joined(names)} book{'s' * (len(names) == 1)} misfit as noise: the better "
+        f"{other.name!r} finds only {_noise(other)}."
+        for other, names in found.items()
+    ]
+
+
+def _is_student(entry: Entry) -> bool:
+    return isinstance(entry.fit, Fit) and getattr(entry.fit.model, "noise", None) == "student"
+
+
+def _noise(entry: Entry) -> str:
+    forms = {"entropy": "{} nats", "log": "sd {} on the log scale", "original": "sd {}"}
+    return forms[entry.scale].format(cell(entry.noise))
+
+
+def _joined(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def doubts_about(entry: Entry) -> list[str]:
+    """Each reason not to take a model's numbers at face value. Each opens with the fault."""
+    fit, lines = entry.fit, [*entry.fit.sampling_problems, *getattr(entry.fit, "doubts", ())]
+    if isinstance(fit, Fit) and fit.method in ("laplace", "advi") and not fit.sampling_problems:
+        lines.append(
+            f"It rests on the {method(fit)}. Importance sampling supports that (Pareto k "
+            f"{fit.convergence.approximation_k:.2f}), but cannot see a mode that it leaves out."
+        )
+    if not entry.held.reliable:
+        mixed = (
+            "" if isinstance(fit, Fit) else "Its score rests on unreliable ones. Of its members: "
+        )
+        lines.append(mixed + entry.held.note)
+    try:
+        return [*lines, *miscalibration(entry)]
+    except Exception as error:  # a check that fails must not pass for one that found nothing
+        return [*lines, f"Its calibration could not be checked. {reason(error)}"]
+
+
+def miscalibration(entry: Entry) -> Iterator[str]:
+    """The clearest fault each way in the held-out intervals or probabilities, if beyond chance."""
+    checked, found = entry.checked, []
+    if entry.fit.classes:
+        for row in checked.reliability.rename(columns={"class": "label"}).itertuples():
+            words = (
+                f"Where it gives {str(row.label)!r} a probability near {percent(row.predicted)}, "
+                f"that class occurs in {percent(row.observed)} of held-out rows."
+            )
+            found.append((row.observed, row.predicted, row.se, row.rows, words))
+    else:
+        tables = [("", checked.coverage.assign(rows=len(checked.pit)))]
+        for column in survey.important(entry.fit):
+            bins = checked.along(column.name).groupby("bin", sort=False)
+            for key, part in bins:
+                tables.append((f" where {column.name} is {span(key)}", part.droplevel("bin")))
+        for where, part in tables:
+            for level in (0.5, 0.9):
+                held, error, rows = part.loc[level, ["coverage", "se", "rows"]]
+                words = (
+                    f"Its {level:.0%} intervals are too {'narrow' if held < level else 'wide'}"
+                    f"{where}: they hold {percent(held)} of held-out rows."
+                )
+                found.append((held, level, error, rows, words))
+    chances = [(_chance(*test), test[0] > test[1], words) for *test, words in found]
+    faults = sorted(fault for fault in chances if fault[0] < _FALSE_ALARMS / len(chances))
+    for too_often in (False, True):
+        yield from [words for _, side, words in faults if side == too_often][:1]
+
+
+def _chance(observed: float, expected: float, error: float, rows: float) -> float:
+    """A two-sided binomial p-value, from as many rows as the standard error is worth."""
+    if abs(observed - expected) < _LEAST_GAP:
+        return 1.0
+    worth = min(rows, expected * (1 - expected) / error**2) if error else rows
+    rows = max(round(worth), 1)
+    return float(stats.binomtest(round(observed * rows), rows, min(expected, 1.0)).pvalue)
+
+
+def span(key: Any) -> str:
+    """A bin of an input, in words."""
+    if not isinstance(key, pd.Interval):
+        return str(key)
+    return " to ".join(dict.fromkeys(as_given(end) for end in (key.left, key.right)))
+
+
+def earning(entry: Entry) -> Iterator[str]:
+    """Whether each step up through the nested fits predicts better than the last."""
+    fit, test = entry.fit, entry.scoring["test"]
+    assert isinstance(fit, Fit)
+    scored = {name: held_out(part, test=test) for name, part in fit.nested.items()}
+    for simpler, richer in pairwise(scored):
+        shape = richer == "full" and getattr(fit.model, "warp", True)
+        term, fault = ("G", "the noise's size or shape") if shape else ("δ", "the mean")
+        gaps = scored[richer].elpd - scored[simpler].elpd
+        size = f"{abs(gaps.sum()):,.1f} ± {standard_error(gaps, None):,.1f} in ELPD"
+        if is_tie(gaps, None):
+            words = (
+                f"{term} does not clearly earn its place: adding it "
+                f"{'gains' if gaps.sum() > 0 else 'loses'} {size}, which is within the noise."
+            )
+        elif gaps.sum() > 0:
+            words = (
+                f"{term} earns its place: adding it gains {size}. Without it, the ensemble gets "
+                f"{fault} wrong."
+            )
+        else:
+            words = f"{term} does not earn its place: adding it loses {size}."
+        if doubtful := [name for name in (simpler, richer) if not scored[name].reliable]:
+            words += f" This is provisional, since the LOO of {listed(doubtful)} is unreliable."
+        yield words
+    if entry.scoring["groups"] is not None:
+        yield "The nested fits are scored row by row, not by group, which flatters δ and G."
+
+
+def _noise_headline(best: Entry) -> str:
+    if best.noise_share is not None:
+        where = ", on the log scale" if best.scale == "log" else ""
+        return f"{percent(best.noise_share).capitalize()} of the uncertainty{where}"
+    if best.scale != "entropy":
+        return "The variance is not finite"
+    return f"{cell(best.noise, 2)} of {cell(best.parts.mean().sum(), 2)} nats"

@@ -1,0 +1,332 @@
+"""A model's section of the report. What it holds depends only on what the fit offers."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from uqzoo.api.fit import Fit
+from uqzoo.api.predictor import Fitted
+from uqzoo.base.errors import listed
+from uqzoo.data.columns import Column
+from uqzoo.diagnostics.plots import (
+    chains,
+    checks,
+    ensemble,
+    maps,
+    predictions,
+    priors,
+    ranking,
+    survey,
+)
+from uqzoo.diagnostics.plots.predictions import NAMES
+from uqzoo.diagnostics.report import answer as words
+from uqzoo.diagnostics.report.answer import Entry
+from uqzoo.diagnostics.report.page import (
+    Block,
+    Group,
+    Section,
+    Text,
+    as_given,
+    attempt,
+    cell,
+    fixed,
+    plot,
+    table,
+    to_precision,
+)
+from uqzoo.diagnostics.report.readings import READINGS
+from uqzoo.inference.convergence import MAX_RHAT, MIN_ESS
+
+_MOST_PARAMETERS, _MOST_UNCERTAIN, _MOST_COLUMNS = 20, 5, 4
+_IN_DOUBT = "These are unreliable, as said above."
+_MAPS = {
+    "aleatoric": "Noise",
+    "epistemic": "The model's doubt",
+    "parametric": "Doubt about the parameters",
+    "structural": "Disagreement between models",
+    "structural_mean": "Doubt about δ",
+    "structural_shape": "Doubt about G",
+}
+_SCORES = {
+    "log_score": "log score",
+    "crps": "CRPS",
+    "rmse": "RMSE",
+    "brier": "Brier score",
+    "calibration_error": "calibration error",
+}
+
+
+def model_section(entry: Entry, anchor: str, scored: list[Entry], first: bool) -> Section:
+    """Everything about one fit. Only the `first` model's predictions start unfolded."""
+    fit, single = entry.fit, isinstance(entry.fit, Fit)
+    makers = [
+        ("Predictions and their uncertainty", _predictions, True),
+        ("Where the ensemble is wrong", _ensemble, ensemble.is_ensemble(fit)),
+        ("Parametric and structural uncertainty", _split, survey.has_split(fit)),
+        ("The most uncertain rows", _most_uncertain, bool(fit.classes)),
+        ("Occam's razor", _occam, "degrees" in fit.annotations),
+        ("Calibration", _calibration, True),
+        ("The likelihood's peak", _peak, priors.estimate(fit) is not None),
+        ("Parameters and sampling", _sampling, single),
+        ("Priors", _priors, priors.has_priors(fit)),
+    ]
+    groups = []
+    for title, make, offered in makers:
+        if offered:
+            columns = 3 if make is _predictions and fit.classes and len(fit.X.columns) > 1 else 2
+            blocks = attempt(title, lambda make=make: make(entry))  # type: ignore[misc]
+            groups.append(Group(title, blocks, first and make is _predictions, columns))
+    badges = {words.method(fit): False}
+    if fit.sampling_problems:
+        badges["fit in doubt"] = True
+    if not entry.held.reliable:
+        badges["score in doubt"] = True
+    lead = attempt("The summary", lambda: _lead(entry, scored))
+    model = repr(fit.model) if isinstance(fit, Fit) else repr(fit)[1:].rpartition(":")[0]
+    return Section(anchor, entry.name, groups, lead, _cut(model), badges)
+
+
+def _cut(text: str, most: int = 400) -> str:
+    return text if len(text) <= most else f"{text[:most]}…"
+
+
+def _lead(entry: Entry, scored: list[Entry]) -> Iterator[Block]:
+    if doubts := words.doubts_about(entry):
+        yield Text("\n".join(doubts), warning=True)
+    yield Text(" ".join([words.split(entry), *words.misfit([entry], scored)]))
+    if ensemble.is_ensemble(entry.fit):
+        yield Text("\n".join(words.earning(entry)))
+    if notes := [note for note in entry.fit.health.notes if note not in doubts]:
+        yield Text(" ".join(notes))
+
+
+def _held_still(fit: Fitted, shown: int) -> Iterator[Block]:
+    if (name := fit.data.schema.noise_column) is not None:
+        error = as_given(survey.typical_row(fit)[name].iloc[0])
+        yield Text(f"The noise in these plots includes one row's known error: {name} = {error}.")
+    if survey.is_slice(fit, shown):
+        row, inputs = survey.typical_row(fit).iloc[0], [c.name for c, _ in survey.ranked(fit)]
+        values = ", ".join(f"{name} = {as_given(row[name])}" for name in inputs[:12])
+        yield Text(
+            "The plots follow the inputs that move the prediction most. The others stay as in one "
+            f"central training row: {values}{', …' if len(inputs) > 12 else '.'}"
+        )
+
+
+def _predictions(entry: Entry) -> Iterator[Block]:
+    fit, regions = entry.fit, bool(entry.fit.classes) and survey.has_map(entry.fit)
+    yield from _held_still(fit, 2 if regions else 1)
+    if regions:
+        reading = READINGS["regions"] + READINGS["slice"] * survey.is_slice(fit, 2)
+        yield plot("Decision regions", reading, maps.plot_decision_regions, fit)
+        yield from _maps(entry)
+    for column in survey.important(fit):
+        if not (regions and column in survey.plane_columns(fit)):
+            yield from _along(entry, column)
+    if survey.has_map(fit) and not regions:
+        yield from _maps(entry)
+
+
+def _maps(entry: Entry) -> Iterator[Block]:
+    for part in ("aleatoric", "epistemic"):
+        reading = READINGS[f"{part} map"] + _scale(entry)
+        yield plot(_MAPS[part], reading, maps.plot_uncertainty_map, entry.fit, part)
+
+
+def _along(entry: Entry, column: Column) -> Iterator[Block]:
+    fit, name = entry.fit, column.name
+    scattered = survey.needs_real_rows(fit)
+    reading = READINGS["probabilities" if fit.classes else "residuals" if scattered else "fit"]
+    reading = reading.format(centre=predictions.centre_name(fit))
+    reading += READINGS["interpolated"] * bool(survey.members(fit) and not scattered)
+    yield plot(f"The fit along {name}", reading, predictions.plot_fit, fit, name)
+    reading = READINGS["decomposition"] + READINGS["bins"] * scattered + _scale(entry)
+    yield plot(f"Uncertainty along {name}", reading, predictions.plot_decomposition, fit, name)
+
+
+def _scale(entry: Entry) -> str:
+    if entry.scale == "entropy" and not entry.fit.classes:
+        return READINGS["mixed scales"]
+    return READINGS["log scale"] if entry.scale == "log" else ""
+
+
+def _split(entry: Entry) -> Iterator[Block]:
+    fit, rows = entry.fit, survey.grid(entry.fit)
+    terms = predictions.epistemic_terms(rows)
+    yield Text(READINGS["nested terms" if ensemble.is_ensemble(fit) else "blend terms"])
+    if survey.has_map(fit):
+        for term in terms:
+            reading = READINGS["term map"] + _scale(entry)
+            yield plot(_MAPS[term], reading, maps.plot_uncertainty_map, fit, term)
+    else:
+        for column in survey.important(fit)[:2]:
+            binned = survey.needs_real_rows(fit)
+            reading = READINGS["split"] + READINGS["bins"] * binned + _scale(entry)
+            title = f"The epistemic part along {column.name}"
+            yield plot(title, reading, predictions.plot_epistemic_split, fit, column.name)
+    if not isinstance(fit, Fit):
+        yield plot("Weights", READINGS["blend weights"], ranking.plot_weights, fit)
+    means = rows.values[["aleatoric", "epistemic", *terms]].mean().rename(NAMES)
+    measure = "entropy (nats)" if entry.scale == "entropy" else "variance"
+    reading = READINGS["terms"] + _scale(entry)
+    yield table("Averages over training rows", reading, means.to_frame(measure))
+
+
+def _ensemble(entry: Entry) -> Iterator[Block]:
+    fit = entry.fit
+    for column in survey.important(fit)[:2]:
+        title = f"Bias along {column.name}"
+        yield plot(title, READINGS["bias"], ensemble.plot_bias, fit, column.name)
+    if survey.has_map(fit):
+        yield plot("Bias of the mean", READINGS["bias map"], ensemble.plot_bias_map, fit)
+    yield plot("The learnt G", READINGS["warp"], ensemble.plot_warp, fit)
+    yield plot("Predictive densities", READINGS["densities"], ensemble.plot_densities, fit)
+    if ranking.ensemble_weights(fit) is not None:
+        reading = READINGS["weights" if survey.members(fit) else "input weights"]
+        yield plot("Weights", reading, ranking.plot_weights, fit)
+    if survey.members(fit):
+        scores = ensemble.member_scores(fit, entry.sample, f"{entry.name} ({entry.held.method})")
+        flagged = [] if entry.held.reliable else [len(scores) - 1]
+        reading = READINGS["members"] + READINGS["unreliable"] * bool(flagged)
+        yield table("The members' errors", reading, scores, flagged=flagged)
+
+
+def _most_uncertain(entry: Entry) -> Iterator[Block]:
+    held, parts = entry.sample, entry.parts
+    inputs = [column.name for column, _ in survey.ranked(entry.fit)[:_MOST_COLUMNS]]
+    facts = {
+        "observed": list(map(str, held.y)),
+        "predicted": list(map(str, held.predictive.mode())),
+        "probability": held.predictive.proba().max(axis=1),
+    }
+    given = held.X[inputs].map(as_given).reset_index(drop=True)
+    rows = pd.concat([parts, pd.DataFrame(facts), given], axis=1)
+    rows.index = pd.Index(held.rows, name="row")
+    if not held.reliable:
+        yield Text(f"These predictions by {held.method} are unreliable.", warning=True)
+    for part in parts:
+        top = rows.iloc[np.argsort(-parts[part].to_numpy(), kind="stable")[:_MOST_UNCERTAIN]]
+        yield table(f"Most {part} entropy", READINGS[f"{part} rows"], top)
+
+
+def _occam(entry: Entry) -> Iterator[Block]:
+    degrees = entry.fit.annotations["degrees"]
+    yield plot("Choosing the degree", READINGS["occam"], ranking.plot_occam, degrees)
+    scores = pd.DataFrame(degrees).set_index("degree")
+    names = {"log_likelihood": "likelihood", "aic": "AIC", "log_evidence": "evidence"}
+    shown = scores[list(names)].rename(columns=names).map(fixed, places=1)
+    shown["LOO"] = scores["elpd"].where(scores["elpd_ok"]).map(lambda value: fixed(value, 1))
+    yield table("Scores by degree", READINGS["degrees"], shown, wide=False)
+
+
+def _calibration(entry: Entry) -> Iterator[Block]:
+    fit, checked = entry.fit, entry.checked
+    scores = ", ".join(f"{_SCORES.get(k, k)} {cell(v)}" for k, v in checked.scores.items())
+    note = checked.note if checked.reliable else checked.note.replace(entry.held.note, _IN_DOUBT)
+    yield Text(f"By {checked.method}: {scores}. {note}", warning=not checked.reliable)
+    if fit.classes:
+        yield plot("Reliability", READINGS["reliability"], checks.plot_reliability, checked)
+        for column in survey.important(fit)[:1]:
+            bins = checked.along(column.name)[["rows", "accuracy", "confidence"]]
+            bins = bins.rename(words.span).rename_axis(column.name).head(survey.MOST_LEVELS)
+            yield table(f"Accuracy along {column.name}", READINGS["accuracy"], bins)
+        return
+    name = "LOO-PIT" if checked.method.startswith("LOO") else "PIT"
+    yield plot(name, READINGS["pit"], checks.plot_pit, checked)
+    yield plot(
+        "Held-out errors", READINGS["errors"], lambda: checks.plot_held_out(fit, **entry.scoring)
+    )
+    yield plot("Coverage", READINGS["coverage"], checks.plot_coverage, checked)
+    for column in survey.important(fit)[:3]:
+        title = f"Coverage along {column.name}"
+        yield plot(title, READINGS["coverage along"], checks.plot_coverage, checked, column.name)
+
+
+def _peak(entry: Entry) -> Iterator[Block]:
+    peak = priors.estimate(entry.fit)
+    yield Text(
+        f"The log likelihood peaks at {fixed(peak.log_likelihood, 1)}, and AIC is "
+        f"{fixed(peak.aic, 1)}. There is no prior, and so no evidence."
+    )
+    if len(peak.params) > 1:
+        yield plot("The peak", READINGS["peak"], ranking.plot_likelihood_peak, entry.fit)
+    shown = pd.concat([peak.params, peak.std_errors, peak.interval(0.95)], axis=1)
+    shown.columns = ["estimate", "se", "2.5%", "97.5%"]
+    reading = READINGS["estimate"] + _first_of(len(shown))
+    shown = shown.head(_MOST_PARAMETERS)
+    yield table("The estimate", reading, to_precision(shown, shown["se"]), wide=False)
+
+
+def _first_of(total: int) -> str:
+    return f" These are {_MOST_PARAMETERS} of {total:,}." * (total > _MOST_PARAMETERS)
+
+
+def _sampling(entry: Entry) -> Iterator[Block]:
+    fit = entry.fit
+    assert isinstance(fit, Fit)
+    if chains.has_chains(fit):
+        judged = fit.convergence
+        yield Text(
+            f"The worst r-hat is {judged.r_hat:.3f}, for {judged.worst}. The least effective "
+            f"sample size is {judged.ess_bulk:,.0f} in the bulk and {judged.ess_tail:,.0f} in the "
+            f"tails, and {judged.divergent:.1%} of the draws diverged."
+        )
+    elif (k := fit.convergence.approximation_k) is not None:
+        yield Text(f"The draws come from the {words.method(fit)}, whose Pareto k is {k:.2f}.")
+    else:
+        yield Text("This fit needs no Markov chain, so there is no convergence to check.")
+    if priors.estimate(fit) is None:
+        yield from attempt("Parameters", lambda: _parameters(fit))
+    if chains.has_chains(fit):
+        yield plot("Traces and ranks", READINGS["chains"], chains.plot_chains, fit)
+        yield plot("Energy", READINGS["energy"], chains.plot_energy, fit)
+    repaired = f" This is before any refit; the score is by {entry.held.method}."
+    reading = READINGS["pareto k"] + repaired * (entry.held.method != "LOO")
+    yield plot("Pareto k", reading, chains.plot_pareto_k, fit)
+
+
+def _parameters(fit: Fit) -> Iterator[Block]:
+    summary, flagged = fit.summary(level=0.9), np.array([], int)
+    reading = READINGS["summary"] + _first_of(len(summary))
+    if chains.has_only_nuisances(fit):
+        yield Text("These parameters mean nothing one by one. The fit is judged on predictions.")
+    if "r_hat" in summary:
+        order = np.argsort(-summary["r_hat"].fillna(np.inf).to_numpy(), kind="stable")
+        summary = summary.iloc[order[:_MOST_PARAMETERS]]
+        few = ~(summary[["ess_bulk", "ess_tail"]].min(axis=1) >= MIN_ESS)
+        flagged = np.flatnonzero(few | (summary["r_hat"] > MAX_RHAT))
+        summary["r_hat"] = [fixed(value, 3) for value in summary["r_hat"]]
+        reading += READINGS["summary of chains"]
+    names = {"eti90_lb": "5%", "eti90_ub": "95%", "r_hat": "r-hat"}
+    names |= {"ess_bulk": "bulk ESS", "ess_tail": "tail ESS"}
+    shown = summary.drop(columns=["mcse_mean", "mcse_sd"], errors="ignore").rename(columns=names)
+    shown = shown.head(_MOST_PARAMETERS)
+    if "sd" in shown:
+        shown = shown.assign(**to_precision(shown[["mean", "5%", "95%"]], shown["sd"]))
+    yield table("Parameters", reading, shown, flagged=flagged.tolist())
+
+
+def _priors(entry: Entry) -> Iterator[Block]:
+    fit = entry.fit
+    reading = READINGS["prior classes" if fit.classes else "prior"]
+    yield plot("Prior predictive", reading, priors.plot_prior_predictive, fit)
+    if not priors.has_log_prior(fit):
+        yield Text("The power-scaling check of the priors needs a fit by NUTS.")
+        return
+    assert isinstance(fit, Fit)
+    if chains.has_only_nuisances(fit):
+        yield Text(priors.NO_PARAMETERS)
+        return
+    yield plot("Sensitivity", READINGS["sensitivity"], priors.plot_prior_sensitivity, fit)
+    moved = priors.sensitivity(fit) >= priors.SENSITIVE
+    findings = {
+        "The prior and the data may conflict over": moved["prior"] & moved["likelihood"],
+        "The prior, more than the data, sets": moved["prior"] & ~moved["likelihood"],
+    }
+    lines = [
+        f"{text} {listed(moved.index[hit], 6)}." for text, hit in findings.items() if hit.any()
+    ]
+    yield Text(
+        " ".join(lines) or f"None of the {len(moved)} parameters checked leans on its prior."
+    )

@@ -1,0 +1,221 @@
+"""One self-contained HTML file: the answer first, and the evidence for it folded beneath."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uqzoo.api.comparison import compare
+from uqzoo.api.fit import Fit
+from uqzoo.api.predictor import Fitted
+from uqzoo.base.files import replacing
+from uqzoo.base.progress import Progress
+from uqzoo.diagnostics.plots import ranking, survey
+from uqzoo.diagnostics.report import answer as verdict
+from uqzoo.diagnostics.report import page
+from uqzoo.diagnostics.report.answer import Entry
+from uqzoo.diagnostics.report.page import Block, Group, Section, Text, attempt, cell, fixed, percent
+from uqzoo.diagnostics.report.readings import READINGS
+from uqzoo.diagnostics.report.sections import model_section
+from uqzoo.validation.folds import shared_groups
+from uqzoo.validation.refits import counted
+from uqzoo.validation.weighing import by_name
+
+_MOST_NAMES = 40
+
+
+def report(
+    fits: Mapping[str, Fitted] | Sequence[Fitted] | Fitted,
+    path: str | os.PathLike[str],
+    *,
+    groups: Any = None,
+    folds: int | None = None,
+    test: tuple[Any, Any] | None = None,
+    title: str | None = None,
+    failures: Mapping[str, str] | None = None,
+    notes: Sequence[str] = (),
+    progress: bool = True,
+) -> Path:
+    """Write a report on fits of the same rows, as one HTML file that opens offline.
+
+    A plot that cannot be made is reported in its place. The file shows individual rows of the data.
+
+    Parameters
+    ----------
+    fits
+        Fits and blends by name, or a single one.
+    path
+        The file to write. An earlier one stays whole unless the new one is complete.
+    groups, folds, test
+        Score by grouped K-fold, by K-fold or on a pair (X, y), in place of LOO, as in `compare`.
+        Refits that were made earlier are reused, and LOO is never repaired here.
+    title
+        The heading.
+    failures
+        By name, why each model that could not be fitted failed.
+    notes
+        Sentences about the run, shown beneath the answer.
+    progress
+        Whether to show progress on a terminal or in a notebook.
+
+    Returns
+    -------
+    pathlib.Path
+        The file.
+    """
+    named = by_name([fits] if isinstance(fits, Fitted) else fits)
+    groups = shared_groups(groups, [fit.X for fit in named.values()])
+    scoring = {"groups": groups, "folds": folds, "test": test}
+    with replacing(path) as temporary:  # refuses a bad path before any work is done
+        table = compare(named, **scoring)
+        entries = [Entry(name, named[name], scoring) for name in table.index]
+        scored = [entry for entry in entries if np.isfinite(table["elpd"][entry.name])]
+        best = next((entry for entry in entries if isinstance(entry.fit, Fit)), entries[0])
+        models = []
+        with Progress("Report", progress).stage("drawing each model", len(entries)) as step:
+            for number, entry in enumerate(entries, 1):
+                models.append(model_section(entry, f"model-{number}", scored, entry is best))
+                step()
+        data = best.fit.data
+        html = page.render(
+            title=title or f"Predicting {data.schema.target}",
+            subtitle=f"{counted(len(entries), 'model')} of {data.schema.target}, fitted to "
+            f"{counted(len(data), 'row')} and {counted(len(_inputs(entries)), 'input')}",
+            answer=verdict.answer(table, entries, failures or {}),
+            notes=[notes] if isinstance(notes, str) else notes,
+            split=any(map(survey.has_split, named.values())),
+            sections=[_comparison(table, entries), *models, _record(entries)],
+        )
+        temporary.write_text(html, encoding="utf-8", errors="replace")
+    return Path(path)
+
+
+def _comparison(table: pd.DataFrame, entries: list[Entry]) -> Section:
+    lead = attempt("The ranking", lambda: [_ranking(table, entries)])
+    if len(table) > 1:
+        title = "Distance from the best"
+        lead.append(page.plot(title, READINGS["comparison"], ranking.plot_comparison, table))
+    lead += attempt("The evidence", lambda: [_evidence(table, entries)])
+    notes = [Text(note) for note in table.attrs["notes"]]
+    for entry in entries:  # faults in the sampling and the scores are in each model's section
+        evidence = entry.fit.evidence()
+        if entry.held.reliable and entry.held.note:
+            notes.append(Text(f"On the score of {entry.name!r}: {entry.held.note}"))
+        if not evidence.reliable:
+            notes.append(Text(f"On the evidence of {entry.name!r}: {evidence.note}"))
+    return Section("comparison", "Comparison", [Group("Notes on these scores", notes)], lead)
+
+
+def _ranking(table: pd.DataFrame, entries: list[Entry]) -> Block:
+    rows: dict[str, dict[str, str]] = {}
+    for entry, row in zip(entries, table.itertuples(), strict=True):
+        cells = {
+            "ELPD": f"{fixed(row.elpd, 1)} ± {fixed(row.se, 1)}",
+            "less the best": f"{fixed(row.elpd_diff, 1)} ± {fixed(row.dse, 1)}" if rows else "",
+            "weight": fixed(row.weight, 2),
+        }
+        rows[entry.name] = {
+            **cells,
+            **_checks(entry),
+            "scored by": row.scored_by,
+            "fitted by": verdict.method(entry.fit),
+        }
+    shown = pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
+    flagged = np.flatnonzero(~(table["elpd_ok"] & table["sampling_ok"])).tolist()
+    reading = READINGS["ranking"] + " † failed a check, as said above." * bool(flagged)
+    return page.table("Predicting held-out rows", reading, shown, flagged=flagged)
+
+
+def _checks(entry: Entry) -> dict[str, str]:
+    names = ["accuracy", "noise (nats)"] if entry.fit.classes else ["90% holds", "noise (sd)"]
+    try:
+        checked = entry.checked
+        if entry.fit.classes:
+            values = [f"{checked.scores['accuracy']:.1%}", cell(entry.noise, 2)]
+        else:
+            noise = {"log": f"{cell(entry.noise)} in ln", "original": cell(entry.noise)}
+            values = [percent(checked.coverage["coverage"][0.9]), noise.get(entry.scale, "–")]
+    except Exception:  # the model's own section says what went wrong
+        values = ["–", "–"]
+    return dict(zip(names, values, strict=True))
+
+
+def _evidence(table: pd.DataFrame, entries: list[Entry]) -> Block:
+    rows, flagged = {}, []
+    for place, (entry, row) in enumerate(zip(entries, table.itertuples(), strict=True)):
+        error = f" ± {cell(row.evidence_se, 1)}" if row.evidence_se > 0 else ""
+        rows[entry.name] = {
+            "log evidence": fixed(row.log_evidence, 1) + error,
+            "method": row.evidence_method,
+            "log Bayes factor": fixed(row.log_bayes_factor, 1),
+            "probability": "–" if pd.isna(row.probability) else fixed(row.probability, 2),
+        }
+        if np.isfinite(row.log_evidence) and not entry.fit.evidence().reliable:
+            flagged.append(place)
+    shown = pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
+    reading = READINGS["evidence"] + READINGS["unreliable"] * bool(flagged)
+    return page.table("Evidence", reading, shown, flagged=flagged, wide=False)
+
+
+def _inputs(entries: list[Entry]) -> dict[str, str]:
+    return {c.name: c.kind for entry in entries for c in entry.fit.data.schema.columns}
+
+
+def _record(entries: list[Entry]) -> Section:
+    privacy = Text(
+        "This file contains data. It holds the names and labels of the columns, and its plots and "
+        "tables show individual rows. Share it only with those who may see them."
+    )
+    blocks = attempt("The record", lambda: _facts(entries))
+    return Section("record", "Record", [Group("Data, settings and versions", blocks)], [privacy])
+
+
+def _facts(entries: list[Entry]) -> Iterator[Block]:
+    first, inputs = entries[0], _inputs(entries)
+    names = [f"{name} ({kind})" for name, kind in inputs.items()]
+    counts = Counter(map(str, first.fit.y)) if first.fit.classes else {}
+    facts = {
+        "Rows": f"{len(first.fit.data):,}",
+        "Target": first.fit.data.schema.target,
+        "Classes": ", ".join(f"{label} ({count:,})" for label, count in sorted(counts.items())),
+        "Inputs": f"{len(names)}: {', '.join(names[:_MOST_NAMES])}"
+        + ", …" * (len(names) > _MOST_NAMES),
+    }
+    if first.scoring["test"] is not None:
+        outside = int(first.fit.outside(first.scoring["test"][0]).sum())
+        facts["Test rows"] = f"{len(first.held):,}, of which {outside:,} lie outside the data"
+    yield _prose("Data", {name: text for name, text in facts.items() if text})
+
+    fits: dict[str, Fit] = {}
+    for entry in entries:
+        if isinstance(entry.fit, Fit):
+            fits[entry.name] = entry.fit
+        for name, part in getattr(entry.fit, "fits", {}).items():
+            if not any(part is other.fit for other in entries):
+                fits[f"{entry.name}: {name}"] = part
+    yield _prose("Settings", {name: _settings(fit) for name, fit in fits.items()})
+
+    made: dict[str, list[str]] = {}
+    for name, fit in fits.items():
+        made.setdefault(", ".join(map(" ".join, fit.versions.items())), []).append(name)
+    versions = {"Fits" if len(made) == 1 else ", ".join(n): text for text, n in made.items()}
+    drawn = ", ".join(f"{name} {version(name)}" for name in ("uqzoo", "arviz", "matplotlib"))
+    yield _prose("Versions", {**versions, "This report": drawn})
+
+
+def _settings(fit: Fit) -> str:
+    sizes, tune = fit.trace["posterior"].sizes, fit.settings.tune
+    return (
+        f"{fit.model!r}, by {verdict.method(fit)}, with seed {fit.settings.seed}: "
+        f"{sizes['chain']} × {counted(sizes['draw'], 'draw')}"
+        + (f", after {tune:,} tuning steps" if tune else "")
+    )
+
+
+def _prose(title: str, facts: Mapping[str, str]) -> Block:
+    return page.Table(title, "", [], list(facts.items()), prose=True)

@@ -1,0 +1,165 @@
+"""Finite bases for the BNE's Gaussian processes.
+
+A pilot fit sets the shape of a kernel: a smooth Matérn 5/2 term and a shorter, rougher Matérn 3/2
+term, with one lengthscale per input. The basis is the kernel's leading eigenfunctions on the
+training rows, so it needs no box around the data, and serves one input or many.
+
+A row may carry the members' deviations d after its inputs. The kernel then has a third term,
+k(x, x') d·d', which is the covariance of Σ βₖ(x) dₖ when each weight βₖ is a GP.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from uqzoo.base.arrays import Array, chunks
+from uqzoo.inference.geometry import climb
+from uqzoo.models.gp import covariance
+from uqzoo.models.gp.conditioning import Features
+from uqzoo.models.gp.densities import matrix_logp
+from uqzoo.models.gp.kernels import Covariance
+
+_KINDS = np.array([covariance.MATERN52, covariance.MATERN32, covariance.MATERN32])
+_PLAIN, _WEIGHTS = slice(0, 2), slice(2, 3)
+
+
+def _theta(amplitudes: Array, lengths: Array) -> Array:
+    return np.column_stack([amplitudes, lengths, np.ones_like(lengths)])
+
+
+def given_kernel(lengths: Array) -> Array:
+    """A Matérn 5/2 kernel of unit amplitude, with lengthscales that a user fixed."""
+    return _theta(np.array([1.0, 0.0]), np.array([lengths, lengths]))
+
+
+def _kernel(parameters: Array) -> Covariance:
+    theta, inputs = np.array(parameters), parameters.shape[1] // 2
+
+    def matrix(a: Array, b: Array) -> Array:
+        z = a[:, :inputs], b[:, :inputs]
+        result = covariance.between(_KINDS[_PLAIN], theta[_PLAIN], *z)
+        if len(theta) > 2:
+            products = a[:, inputs:] @ b[:, inputs:].T
+            result += covariance.between(_KINDS[_WEIGHTS], theta[_WEIGHTS], *z) * products
+        return result
+
+    def diagonal(a: Array) -> Array:
+        plain, weights = (np.sum(theta[terms, 0] ** 2) for terms in (_PLAIN, _WEIGHTS))
+        return np.asarray(plain + weights * (a[:, inputs:] ** 2).sum(axis=1))
+
+    return Covariance(matrix, diagonal)
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """The most probable GP for some values: its kernel at unit amplitude, and its scales."""
+
+    theta: Array
+    amplitude: float
+    noise: float
+
+
+def fit_pilot(rows: Array, inputs: int, values: Array, most: int) -> Pilot:
+    """Maximise the posterior of a GP's hyperparameters, on at most `most` distinct rows."""
+    points, index, counts = np.unique(rows, axis=0, return_inverse=True, return_counts=True)
+    unit, terms = float(np.sqrt(np.mean(values**2))) or 1.0, 2 + (rows.shape[1] > inputs)
+    means = np.bincount(index, values / unit) / counts
+    within = np.bincount(index, (values / unit - means[index]) ** 2)
+    kept = np.sort(np.random.default_rng(0).permutation(len(points))[:most])
+    points, means, counts, scatter = points[kept], means[kept], counts[kept], within[kept].sum()
+    repeats = float((counts - 1).sum())
+    z, deviations = np.array(points[:, :inputs], order="C"), points[:, inputs:]
+    pair = z, np.array(z.T, order="C")
+
+    # Logs of: the ratio of the first two terms' lengthscales, the noise, the amplitudes, and the
+    # lengthscales of the first term and of the third.
+    lengths = [1.2 * np.sqrt(inputs)] * inputs * (terms - 1)
+    centre = np.log([0.25, 0.5, *[0.5, 0.15, 0.15][:terms], *lengths])
+    spread = np.array([0.8, 1.5, *[1.0, 1.25, 1.25][:terms], *np.ones(len(lengths))])
+
+    def unpack(logs: Array) -> tuple[Array, float]:
+        ratio, noise, *rest = np.exp(np.clip(logs, -12, 12))
+        smooth, *third = np.reshape(rest[terms:], (-1, inputs))
+        return _theta(np.array(rest[:terms]), np.array([smooth, ratio * smooth, *third])), noise**2
+
+    def density(logs: Array) -> tuple[float, Array]:
+        (theta, noise), scores = unpack(logs), (logs - centre) / spread
+        matrix, by_theta = _kernel(theta).matrix(points, points), np.zeros(theta.shape)
+        value, by_matrix, _, by_noise = matrix_logp(matrix, means, noise / counts)
+        for some in (_PLAIN, _WEIGHTS)[: terms - 1]:
+            if some == _WEIGHTS:
+                by_matrix *= deviations @ deviations.T
+            covariance.add_gradient(
+                by_theta[some], _KINDS[some], theta[some], *pair, by_matrix, True
+            )
+        by_log = by_theta * theta
+        smooth, rough, *third = by_log[:, 1 : 1 + inputs]
+        by_sd = 2 * by_noise @ (noise / counts) + scatter / noise - repeats
+        value -= (scatter / noise + repeats * np.log(noise) + scores @ scores) / 2
+        gradient = np.hstack([rough.sum(), by_sd, by_log[:, 0], smooth + rough, *third])
+        return value, gradient - scores / spread
+
+    shorter = np.r_[np.zeros(2 + terms), np.full(len(lengths), -1.5)]
+    starts = [centre + steps * shorter for steps in range(3 if len(points) <= 600 else 1)]
+    theta, noise = unpack(max((climb(density, s, 30) for s in starts), key=lambda end: end[0])[1])
+    amplitude = float(np.linalg.norm(theta[:, 0]))
+    theta[:, 0] /= amplitude
+    return Pilot(theta, unit * amplitude, unit * float(np.sqrt(noise)))
+
+
+def eigenbasis(
+    name: str, theta: Array, rows: Array, most: int, floor: float, least: int
+) -> dict[str, Array]:
+    """The state of a basis of `least` to `most` functions whose Σφ² is above `floor`."""
+    distinct, counts = np.unique(rows, axis=0, return_counts=True)
+    size = int(np.clip(4 * most, 200, 2400))
+    points = distinct[np.sort(np.random.default_rng(0).permutation(len(distinct))[:size])]
+    features, gram = Features(_kernel(theta), points), np.zeros((len(points),) * 2)
+    for index in chunks(len(distinct), 4096):
+        values = features(distinct[index]) * np.sqrt(counts[index, None])
+        gram += values.T @ values
+    strengths, vectors = (part[..., ::-1] for part in np.linalg.eigh(gram))
+    kept = min(max(int((strengths > floor).sum()), least), most, len(points))
+    vectors = vectors[:, :kept] * np.where(vectors[:, :kept].sum(axis=0) < 0, -1, 1)
+    return {
+        f"{name}_kernel": theta,
+        f"{name}_points": points,
+        f"{name}_projection": features.root @ vectors,
+        f"{name}_missed": np.array(max(1 - strengths[:kept].sum() / len(rows), 0.0)),
+    }
+
+
+@dataclass(frozen=True)
+class Basis:
+    """A basis, read from a fit's state."""
+
+    state: Mapping[str, Array]
+    name: str
+
+    def _part(self, part: str) -> Array:
+        return self.state[f"{self.name}_{part}"]
+
+    @property
+    def typical_missed(self) -> float:
+        """The share of the variance that the basis misses at the average training row."""
+        return float(self._part("missed"))
+
+    def __call__(self, rows: Array) -> Array:
+        """Rows x functions."""
+        kernel, points = _kernel(self._part("kernel")), self._part("points")
+        return np.vstack(
+            [
+                kernel.matrix(rows[index], points) @ self._part("projection")
+                for index in chunks(len(rows), 2048)
+            ]
+        )
+
+    def missed(self, rows: Array, values: Array) -> Array:
+        """The variance that the basis, whose `values` are given, misses at each row."""
+        return np.asarray(_kernel(self._part("kernel")).diagonal(rows) - (values**2).sum(axis=1))
+
+    def missed_jointly(self, rows: Array) -> Array:
+        """The covariance that the basis misses."""
+        values = self(rows)
+        return np.asarray(_kernel(self._part("kernel")).matrix(rows, rows) - values @ values.T)

@@ -1,0 +1,42 @@
+"""The observed part of the full BNE's program."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from uqzoo.base.arrays import Array
+from uqzoo.contract.ops import Fused, observe
+from uqzoo.models.bne import warp
+
+WARPED = Fused(warp.warped_logp, 3)
+
+
+def plain_warp(z: Any, g: Any) -> Any:
+    """T(z), in plain PyTensor operations. `g` is slopes x rows."""
+    slopes, knots = pt.exp(g), warp.KNOTS[:, None]
+    ramps = pt.softplus((z - knots) / warp.WIDTH) - np.logaddexp(0, -knots / warp.WIDTH)
+    return slopes[0] * z + warp.WIDTH * ((slopes[1:] - slopes[:-1]) * ramps).sum(axis=0)
+
+
+def _generate(median: Any, log_scale: Any, g: Any) -> Any:
+    """y = median + scale T⁻¹(e) for standard normal e, with T inverted by bisection."""
+    from pytensor import scan
+
+    def halve(z: Any, step: Any, target: Any, g: Any) -> tuple[Any, Any]:
+        return z + step * pt.sign(target - plain_warp(z, g)), step / 2
+
+    target = pm.Normal.dist(pt.zeros_like(median))
+    start = [pt.zeros_like(target), pt.abs(target) * pt.exp(-g.min(axis=0)) / 2]
+    path, _ = scan(
+        halve, outputs_info=start, non_sequences=[target, g], n_steps=45, return_updates=False
+    )
+    return median + pt.exp(log_scale) * path[-1]
+
+
+def observe_warped(y: Array, median: Any, log_scale: Any, g: Any) -> None:
+    """F(y) = Φ(T((y - median) / exp(log_scale))), where T has the log slopes `g`."""
+    observe(
+        y, median, log_scale, g, dist=_generate, logp=lambda v, m, *rest: WARPED.logp(v - m, *rest)
+    )

@@ -1,0 +1,259 @@
+"""The Bayesian nonparametric ensemble (Liu, Paisley, Kioumourtzoglou and Coull, 2019)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from uqzoo.api.model import Model, Plan
+from uqzoo.base.arrays import Array, Draws, correlated_normal, count, resample
+from uqzoo.base.errors import InputError
+from uqzoo.contract.priors import Prior, override, variable
+from uqzoo.data.rows import Data, Rows
+from uqzoo.models.bne import state as bne_state
+from uqzoo.models.bne.basis import Basis
+from uqzoo.models.bne.warp import Warped
+from uqzoo.models.gp import leftover
+from uqzoo.models.gp.prediction import check_joint_rows
+from uqzoo.predictive.families import Normal
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+_WARP = ("scale_amplitude", "drift_amplitude", "shape_amplitude")
+_STRAIN = ("spread_weight", "sparsity_weight")
+
+
+@dataclass(frozen=True, repr=False)
+class BNE(Model):
+    """An ensemble of members fₖ, with a GP for its bias and a learnt noise distribution.
+
+        μ(x)     = β₀ + Σ βₖ fₖ(x) + δ(x),      δ a zero-mean GP
+        z        = (y - μ(x)) / (σ exp h(x)),    h a GP, plus two signs of strain
+        F(y | x) = Φ(Tₓ(z)),                     Tₓ' = Σⱼ exp(gⱼ(x)) Bⱼ, and Tₓ(0) = 0
+
+    g is a GP across eight slopes, with one part shared by all x and one that drifts slowly. With
+    h = g = 0 the noise is Gaussian. The paper keeps its G monotone with constraints; this warp is
+    monotone by construction, and has an exact density. μ is the median of y.
+
+    With three members or more, δ also lets their weights change with x.
+
+    Three nested models are fitted: `"weights"`, `"delta"` and `"full"`. The differences between
+    their epistemic parts are the structural terms of `decompose`. The GPs' amplitudes are sampled.
+    Their lengthscales come from a pilot fit, so doubt about those is left out.
+
+    Members' predictions should be out of sample: a member that has seen the training rows looks
+    better than it is, and takes too much weight.
+
+    Parameters
+    ----------
+    members
+        The columns of X that are predictions of y, as names or patterns such as `"pred_*"`. The
+        other columns are the inputs of δ and G; if there are none, the members are. With no
+        `members`, the inputs themselves stand in.
+    delta, warp
+        Whether to include δ, and G. Without both, this is the classic ensemble.
+    priors
+        For `weights`, `level` (μ at the average members), `noise_sd`, `delta_amplitude`,
+        `scale_amplitude`, `shape_amplitude`, `drift_amplitude`, and the weights in h of the
+        members' spread and the data's sparsity, `spread_weight` and `sparsity_weight`; and fixed
+        values for `delta_lengthscale` and `scale_lengthscale`.
+    """
+
+    members: Sequence[str] | str | None = None
+    delta: bool = True
+    warp: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.members is not None:
+            names = [self.members] if isinstance(self.members, str) else list(self.members)
+            if not names:
+                raise InputError("members is empty. Name some columns, or leave it out.")
+            object.__setattr__(self, "members", tuple(str(name) for name in names))
+
+    def program(self, data: Data) -> "pm.Model":
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        from uqzoo.models.bne.likelihood import observe_warped
+
+        state = data.state
+        members = bne_state.member_values(data, state, data)
+        names = [data.schema.features[index] for index in state["members"]]
+
+        def coefficients(name: str, *shape: int) -> Any:
+            dims = tuple(f"{name}_{axis}" for axis in ("function", "mode")[: len(shape)])
+            program.add_coords({dim: range(size) for dim, size in zip(dims, shape, strict=True)})
+            return given[f"{name}_amplitude"] * pm.Normal(f"{name}_raw", dims=dims)
+
+        with pm.Model(coords={"obs": range(len(data)), "member": names}) as program:
+            given = {
+                name: variable(name, prior, "member" if name == "weights" else ())
+                for name, prior in self._priors(data).items()
+            }
+            centre = pm.Data("member_centre", state["member_centre"])
+            pm.Deterministic("intercept", given["level"] - pt.dot(centre, given["weights"]))
+            median = given["level"] + pt.dot(pm.Data("members", members) - centre, given["weights"])
+
+            if self.delta:  # evaluated once for each distinct input
+                places = bne_state.delta_rows(data, state, data)
+                sites, site = np.unique(places, axis=0, return_inverse=True)
+                basis = Basis(state, "delta")(sites)
+                delta = pt.dot(pm.Data("delta_basis", basis), coefficients("delta", basis.shape[1]))
+                median += delta[pm.Data("site", site)]
+
+            if not self.warp:
+                pm.Normal(
+                    "y", median, given["noise_sd"], observed=pm.Data("observed", data.y), dims="obs"
+                )
+                return program
+            basis, modes = bne_state.scale_basis(state, data), state["knot_modes"].shape[1]
+            h = pt.dot(pm.Data("scale_basis", basis), coefficients("scale", basis.shape[1]))
+            for name, sign in bne_state.strain(state, members, data.z[:, state["inputs"]]).items():
+                h += given[name] * pm.Data(name.removesuffix("_weight"), sign)
+            slow = np.column_stack([np.ones(len(data)), basis[:, : state["drift_size"]]])
+            drift, shape = (
+                coefficients("drift", slow.shape[1] - 1, modes),
+                coefficients("shape", modes),
+            )
+            by_mode = pt.concatenate([shape[None], drift]).T
+            g = pt.dot(
+                pt.dot(pm.Data("knot_modes", state["knot_modes"]), by_mode), pm.Data("slow", slow.T)
+            )
+            observe_warped(data.y, median, pt.log(given["noise_sd"]) + h, g)
+        return program
+
+    def _priors(self, data: Data) -> dict[str, Any]:
+        state, residual = data.state, float(data.state["residual_sd"])
+        defaults = {
+            "level": Prior("Normal", mu=data.schema.y_centre, sigma=data.schema.y_scale),
+            "weights": Prior("Normal", mu=state["weight_mean"], sigma=state["weight_sd"]),
+            "noise_sd": Prior("LogNormal", mu=np.log(residual / 2), sigma=1.5),
+            "delta_amplitude": Prior(
+                "HalfNormal", sigma=1.5 * max(residual, float(state["pilot_amplitude"]))
+            ),
+            "scale_amplitude": Prior("HalfNormal", sigma=1),
+            "drift_amplitude": 0.5 if state["fixes_drift"] else Prior("HalfNormal", sigma=0.5),
+            "shape_amplitude": Prior("HalfNormal", sigma=0.75),
+            "spread_weight": Prior("Normal", mu=0, sigma=0.5),
+            "sparsity_weight": Prior("Normal", mu=0, sigma=1),
+        }
+        priors = override(defaults | dict.fromkeys(bne_state.LENGTHSCALES, 1.0), self.priors)
+        unused = {*bne_state.LENGTHSCALES, *(() if self.warp else _WARP)}
+        unused |= {
+            *(() if self.delta else ["delta_amplitude"]),
+            *(() if self.warp and state["uses_strain"] else _STRAIN),
+        }
+        return {name: prior for name, prior in priors.items() if name not in unused}
+
+    def prepare(self, data: Data) -> Mapping[str, Array]:
+        return bne_state.learn(self.members, self.priors, data)
+
+    def plan(self, data: Data) -> Plan:
+        state = data.state
+        start = {
+            "level": state["stack"][0],
+            "weights": state["stack"][1:],
+            "noise_sd": state["pilot_noise" if self.delta else "residual_sd"],
+            "delta_amplitude": state["pilot_amplitude"],
+            "delta_raw": state["delta_start"],
+            **dict.fromkeys(_WARP, 0.3),
+        }
+        parts = ["delta"] * self.delta + ["scale", "drift", "shape"] * self.warp
+        large = len(data) > 5000 or len(state["delta_start"]) > 200
+        missed = state["delta_missed"] * (state["pilot_amplitude"] / state["pilot_noise"]) ** 2
+        notes, coarse = [], self.delta and missed > 0.1
+        if coarse:
+            notes.append(
+                f"δ uses a basis of {len(state['delta_start'])} functions, and books finer "
+                "detail as noise. An exact GP may find less noise."
+            )
+        if self.delta and state["weights_vary"]:
+            notes.append("δ lets the members' weights change with x. `weights` are their averages.")
+        return Plan(
+            starts=[start],
+            geometry="blocks" if parts else "laplace",
+            blocks=[(f"{part}_raw", f"{part}_amplitude") for part in parts],
+            nuisance=[f"{part}_raw" for part in parts],
+            draws=1000 if self.warp and not large else 500,
+            tune=200 if self.warp and not large else 100,
+            max_depth=8,
+            target_accept=0.9 if self.warp and not large else 0.8,
+            predictive_draws=600,
+            # What the basis misses can far exceed a noise that G has shrunk.
+            needs_folds="δ's basis leaves more doubt at new rows than at training rows"
+            if coarse and self.warp
+            else "",
+            notes=notes,
+        )
+
+    def components(self, data: Data, draws: Draws, rows: Rows) -> Normal | Warped:
+        return self._components(data, draws, rows, add_back=True)
+
+    def loo_components(self, data: Data, draws: Draws, index: Array) -> Normal | Warped:
+        return self._components(data, draws, data.take(index), add_back=False)
+
+    def joint_draws(
+        self, data: Data, draws: Draws, rows: Rows, size: int, rng: np.random.Generator
+    ) -> Array:
+        check_joint_rows(rows)
+        draws = resample(draws, size, rng)
+        means = self._components(data, draws, rows, add_back=False).mean()
+        if not self.delta:
+            return means
+        basis = Basis(data.state, "delta")
+        missed = basis.missed_jointly(bne_state.delta_rows(data, data.state, rows))
+        extra = correlated_normal(
+            leftover.excess_covariance(missed, basis.typical_missed), size, rng
+        )
+        return np.asarray(means + draws["delta_amplitude"] * extra)
+
+    def _components(self, data: Data, draws: Draws, rows: Rows, add_back: bool) -> Normal | Warped:
+        state, z = data.state, rows.z[:, data.state["inputs"]]
+        members = bne_state.member_values(data, state, rows)
+
+        def process(name: str, at: Array, centre: Any = 0.0) -> tuple[Array, Array, Array]:
+            """A GP's basis, its value, and the sd of the part that the basis misses."""
+            basis, amplitude = Basis(state, name), draws[f"{name}_amplitude"]
+            values = basis(at)
+            missed = leftover.excess_sd(basis.missed(at, values), basis.typical_missed)
+            value = (values - centre) @ draws[f"{name}_raw"].T * amplitude
+            return values - centre, value, np.outer(add_back * missed, amplitude)
+
+        median = draws["level"] + (members - state["member_centre"]) @ draws["weights"].T
+        places = bne_state.delta_rows(data, state, rows)
+        _, delta, doubt = process("delta", places) if self.delta else (0, 0.0, np.zeros((1, 1)))
+        if not self.warp:
+            return Normal(median + delta, draws["noise_sd"], doubt**2)
+
+        scores = leftover.scores(count(draws), 2)
+        basis, h, h_doubt = process("scale", z, state["scale_centre"])
+        for name, sign in bne_state.strain(state, members, z).items():
+            h += np.outer(sign, draws[name])
+        drift = draws["drift_amplitude"][:, None, None] * draws["drift_raw"] @ state["knot_modes"].T
+        g = np.tensordot(basis[:, : state["drift_size"]], drift, (1, 1))
+        g += draws["shape_amplitude"][:, None] * draws["shape_raw"] @ state["knot_modes"].T
+        scale = draws["noise_sd"] * np.exp(h + h_doubt * scores[:, 1])
+        return Warped(
+            median + delta + doubt * scores[:, 0], scale, np.exp(np.clip(g, -15, 15, g), g)
+        )
+
+    def nested_models(self) -> Mapping[str, Model]:
+        nested = {
+            "weights": replace(self, delta=False, warp=False),
+            "delta": replace(self, warp=False),
+        }
+        return dict(list(nested.items())[: self.delta + self.warp])
+
+    def split_epistemic(self, epistemic: Mapping[str, Array]) -> Mapping[str, Array]:
+        full = epistemic["full"]
+        parametric = epistemic.get("weights", full)
+        with_delta = epistemic.get("delta", full if self.delta else parametric)
+        return {
+            "parametric": parametric,
+            "structural_mean": with_delta - parametric,
+            "structural_shape": full - with_delta,
+            "structural": full - parametric,
+        }

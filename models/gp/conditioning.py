@@ -1,0 +1,116 @@
+"""A Gaussian process given its data, for one set of hyperparameters."""
+
+import numpy as np
+
+from uqzoo.base import native
+from uqzoo.base.arrays import Array, chunks
+from uqzoo.base.errors import SamplingError
+from uqzoo.models.gp.densities import INDUCING_JITTER, JITTER
+from uqzoo.models.gp.kernels import Covariance
+
+
+def inverse_root(matrix: Array) -> Array:
+    """The upper triangle R with RRᵀ = matrix⁻¹. It overwrites `matrix`."""
+    if not (native.cholesky(matrix) and native.triangular_inverse(matrix)):
+        raise SamplingError(
+            "A covariance matrix is not positive definite. Use a valid kernel, and a noise that is "
+            "not fixed at zero."
+        )
+    return np.triu(matrix)
+
+
+def _squares(matrix: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->i", matrix, matrix))
+
+
+class Features:
+    """The map φ(x) = k(x, points) R, with φ(x)·φ(x') the covariance that the points explain."""
+
+    def __init__(self, kernel: Covariance, points: Array, noise: Array | None = None) -> None:
+        matrix = kernel.matrix(points, points)
+        diagonal = np.einsum("ii->i", matrix)
+        diagonal *= 1 + (INDUCING_JITTER if noise is None else JITTER)
+        diagonal += 1e-200 if noise is None else noise
+        self.kernel, self.points, self.root = kernel, points, inverse_root(matrix)
+
+    def __call__(self, x: Array) -> Array:
+        values = self.kernel.matrix(x.view(), self.points)
+        native.times_triangle(values, self.root, False)
+        return values
+
+    def missed(self, x: Array, values: Array) -> Array:
+        """The prior variance at `x` that its features `values` leave unexplained."""
+        return np.maximum(self.kernel.diagonal(x) - _squares(values), 0.0)
+
+    def missed_jointly(self, x: Array, values: Array) -> Array:
+        """The same, as a covariance matrix."""
+        return np.asarray(self.kernel.matrix(x, x) - values @ values.T)
+
+
+class Exact:
+    """f given residuals r = y - mean, through Q = (K + noise)⁻¹ = RRᵀ."""
+
+    def __init__(self, kernel: Covariance, x: Array, residual: Array, noise: Array) -> None:
+        self.features = Features(kernel, x, noise)
+        self.weights = residual @ self.features.root
+
+    def spread(self, values: Array) -> Array:
+        """A root of the covariance that uncertain weights add. The exact weights add none."""
+        return values[:, :0]
+
+    def at(self, x: Array) -> tuple[Array, Array]:
+        """The mean and variance of f at each row, a cache-sized block at a time."""
+        means, variances = np.empty(len(x)), np.empty(len(x))
+        for index in chunks(len(x), 512):
+            values = self.features(x[index])
+            means[index] = values @ self.weights
+            variances[index] = self.features.missed(x[index], values) + _squares(
+                self.spread(values)
+            )
+        return means, variances
+
+    def jointly(self, x: Array) -> tuple[Array, Array]:
+        """The mean and covariance of f."""
+        values = self.features(x)
+        spread = self.spread(values)
+        return values @ self.weights, self.features.missed_jointly(x, values) + spread @ spread.T
+
+    def left_out(self) -> tuple[Array, Array]:
+        """Each row's residual (Qr)ᵢ/Qᵢᵢ and variance 1/Qᵢᵢ, given the others."""
+        precision = _squares(self.features.root)
+        return self.features.root @ self.weights / precision, 1 / precision
+
+    def smoother(self, x: Array) -> Array:
+        """The matrix that turns the training residuals into the mean of f at `x`."""
+        return np.asarray(self.features(x) @ self.features.root.T)
+
+
+class Sparse(Exact):
+    """The same under FITC: a linear model in the inducing points' features.
+
+    The variance that they miss joins the noise in training, and is added back in prediction.
+    """
+
+    def __init__(
+        self, kernel: Covariance, x: Array, residual: Array, noise: Array, inducing: Array
+    ) -> None:
+        self.features = Features(kernel, inducing)
+        self._scaled = self.features(x)
+        self._sd = np.sqrt(noise + self.features.missed(x, self._scaled))
+        self._scaled /= self._sd[:, None]
+        inner = np.eye(len(inducing))
+        native.add_gram(inner, self._scaled, 1.0)
+        self._root, self._scores = inverse_root(inner), residual / self._sd
+        self.weights = self._root @ (self._scores @ self._scaled @ self._root)
+
+    def spread(self, values: Array) -> Array:
+        result = values.copy()
+        native.times_triangle(result, self._root, False)
+        return result
+
+    def left_out(self) -> tuple[Array, Array]:
+        kept = 1 - _squares(self.spread(self._scaled))
+        return self._sd * (self._scores - self._scaled @ self.weights) / kept, self._sd**2 / kept
+
+    def smoother(self, x: Array) -> Array:
+        return np.asarray(self.spread(self.features(x)) @ self.spread(self._scaled).T / self._sd)

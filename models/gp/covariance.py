@@ -1,0 +1,129 @@
+"""Compiled covariance functions and their gradients.
+
+A kernel is a sum of terms. `kinds` has each term's code, and each row of `theta` holds its
+amplitude, then one lengthscale per input, then one period per input. The second set of points is
+passed transposed, so that the inner loops run over contiguous memory.
+"""
+
+import numpy as np
+
+from uqzoo.base.arrays import Array
+from uqzoo.base.native import exp, kernel
+
+KINDS = ("rbf", "matern32", "matern52", "periodic", "linear")
+RBF, MATERN32, MATERN52, PERIODIC, LINEAR = range(5)
+_FAR = 80.0  # correlations stop falling at e⁻⁸⁰, before their products become slow subnormals
+
+
+@kernel
+def _correlate(
+    kind: int, theta: Array, point: Array, others: Array, first: int, value: Array, slope: Array
+) -> None:
+    """Fill `value` with k(point, others[first:]) at unit amplitude, and `slope` with -2 dk/dr²."""
+    inputs = len(point)
+    for j in range(len(value)):
+        value[j] = 0.0
+    for d in range(inputs):
+        here, there, weight = point[d], others[d, first:], 1 / theta[1 + d] ** 2
+        if kind == LINEAR:
+            for j in range(len(value)):
+                value[j] += weight * here * there[j]
+        elif kind == PERIODIC:
+            for j in range(len(value)):
+                value[j] += weight * np.sin(np.pi * (here - there[j]) / theta[1 + inputs + d]) ** 2
+        else:
+            for j in range(len(value)):
+                value[j] += weight * (here - there[j]) * (here - there[j])
+    if kind == MATERN52:
+        for j in range(len(value)):
+            r = min(np.sqrt(5 * value[j]), _FAR)
+            decay = exp(-r)
+            value[j], slope[j] = (1 + r + r * r / 3) * decay, 5 / 3 * (1 + r) * decay
+    elif kind == MATERN32:
+        for j in range(len(value)):
+            r = min(np.sqrt(3 * value[j]), _FAR)
+            decay = exp(-r)
+            value[j], slope[j] = (1 + r) * decay, 3 * decay
+    elif kind != LINEAR:
+        for j in range(len(value)):
+            decay = exp(-min(value[j] / 2, _FAR))
+            value[j], slope[j] = decay, decay
+
+
+@kernel
+def covariance(kinds: Array, theta: Array, points: Array, others: Array, upper: bool) -> Array:
+    """The matrix k(points, others), or only its upper triangle."""
+    size = others.shape[1]
+    result, values, slopes = np.zeros((len(points), size)), np.empty(size), np.empty(size)
+    for i in range(len(points)):
+        first = i if upper else 0
+        row, value, slope = result[i, first:], values[first:], slopes[first:]
+        for term in range(len(kinds)):
+            _correlate(kinds[term], theta[term], points[i], others, first, value, slope)
+            variance = theta[term, 0] ** 2
+            for j in range(len(row)):
+                row[j] += variance * value[j]
+    return result
+
+
+@kernel
+def add_gradient(
+    gradient: Array,
+    kinds: Array,
+    theta: Array,
+    points: Array,
+    others: Array,
+    weights: Array,
+    upper: bool,
+) -> None:
+    """Add the gradient of Σ weights · covariance(...) with respect to `theta`."""
+    inputs, size = others.shape
+    values, slopes = np.empty(size), np.zeros(size)
+    for i in range(len(points)):
+        first = i if upper else 0
+        weight, value, slope = weights[i, first:], values[first:], slopes[first:]
+        for term in range(len(kinds)):
+            _correlate(kinds[term], theta[term], points[i], others, first, value, slope)
+            amplitude, total = theta[term, 0], 0.0
+            for j in range(len(weight)):
+                total += weight[j] * value[j]
+                slope[j] *= weight[j]
+            gradient[term, 0] += 2 * amplitude * total
+            if kinds[term] == LINEAR:  # its lengthscales are fixed, as its amplitude does their job
+                continue
+            for d in range(inputs):
+                here, there, length = points[i, d], others[d, first:], theta[term, 1 + d]
+                total = 0.0
+                if kinds[term] == PERIODIC:
+                    period, turning = theta[term, 1 + inputs + d], 0.0
+                    for j in range(len(weight)):
+                        angle = np.pi * (here - there[j]) / period
+                        total += slope[j] * np.sin(angle) ** 2
+                        turning += slope[j] * angle * np.sin(2 * angle)
+                    gradient[term, 1 + inputs + d] += (
+                        (amplitude / length) ** 2 * turning / (2 * period)
+                    )
+                else:
+                    for j in range(len(weight)):
+                        total += slope[j] * (here - there[j]) * (here - there[j])
+                gradient[term, 1 + d] += amplitude**2 * total / length**3
+
+
+@kernel
+def variances(kinds: Array, theta: Array, points: Array) -> Array:
+    """k(x, x) for each term and point."""
+    result = np.empty((len(kinds), len(points)))
+    for term in range(len(kinds)):
+        for i in range(len(points)):
+            size = 0.0 if kinds[term] == LINEAR else 1.0
+            for d in range(points.shape[1] if kinds[term] == LINEAR else 0):
+                size += (points[i, d] / theta[term, 1 + d]) ** 2
+            result[term, i] = theta[term, 0] ** 2 * size
+    return result
+
+
+def between(kinds: Array, theta: Array, points: Array, others: Array) -> Array:
+    """The matrix k(points, others), for two sets of rows x inputs."""
+    return covariance(
+        kinds, theta, np.array(points, order="C"), np.array(others.T, order="C"), False
+    )

@@ -1,0 +1,195 @@
+"""The log densities of Gaussian processes, each with its gradient from one factorisation."""
+
+import numpy as np
+
+from uqzoo.base import native
+from uqzoo.base.arrays import Array
+from uqzoo.base.native import LOG_ROOT_TWO_PI, kernel
+from uqzoo.models.gp.covariance import add_gradient, covariance, variances
+
+#: A covariance's diagonal is stretched by these shares, so that it factorises in floating point.
+JITTER, INDUCING_JITTER = 1e-10, 1e-8
+
+
+@kernel
+def _gaussian(matrix: Array, residual: Array, noise: Array) -> tuple[float, Array, Array]:
+    """ln N(residual; 0, C), with C = matrix + diag(noise), and its gradients.
+
+    With α = C⁻¹r, the gradient for C is (ααᵀ - C⁻¹)/2. The upper triangle of `matrix` is
+    overwritten with the gradient for that triangle.
+    """
+    size = len(residual)
+    for i in range(size):
+        matrix[i, i] = matrix[i, i] * (1 + JITTER) + noise[i]
+    if not native.cholesky(matrix):
+        return -np.inf, np.zeros(size), np.zeros(size)
+    logp = -size * LOG_ROOT_TWO_PI
+    for i in range(size):
+        logp -= np.log(matrix[i, i])
+    native.cholesky_inverse(matrix)
+    alpha, by_residual, by_noise = (
+        native.symmetric_times(matrix, residual),
+        np.empty(size),
+        np.empty(size),
+    )
+    for i in range(size):
+        row, later, weight = matrix[i, i:], alpha[i:], alpha[i]
+        for j in range(len(row)):
+            row[j] = weight * later[j] - row[j]
+        logp -= weight * residual[i] / 2
+        by_residual[i], by_noise[i] = -weight, row[0] / 2
+        row[0] *= (1 + JITTER) / 2
+    return logp, by_residual, by_noise
+
+
+@kernel
+def exact_logp(
+    theta: Array, residual: Array, noise: Array, kinds: Array, x: Array
+) -> tuple[float, Array, Array, Array]:
+    """The marginal likelihood of an exact GP."""
+    others, by_theta = np.ascontiguousarray(x.T), np.zeros(theta.shape)
+    matrix = covariance(kinds, theta, x, others, True)
+    logp, by_residual, by_noise = _gaussian(matrix, residual, noise)
+    add_gradient(by_theta, kinds, theta, x, others, matrix, True)
+    return logp, by_theta, by_residual, by_noise
+
+
+@kernel
+def matrix_logp(matrix: Array, residual: Array, noise: Array) -> tuple[float, Array, Array, Array]:
+    """The same, for a covariance matrix that the program computes."""
+    work = np.triu(matrix)
+    logp, by_residual, by_noise = _gaussian(work, residual, noise)
+    return logp, work, by_residual, by_noise
+
+
+@kernel
+def inducing_root(kinds: Array, theta: Array, inducing: Array) -> tuple[bool, Array]:
+    """The upper triangle R with RRᵀ = k(inducing, inducing)⁻¹, and whether there is one."""
+    root = covariance(kinds, theta, inducing, np.ascontiguousarray(inducing.T), True)
+    for i in range(len(root)):
+        root[i, i] = root[i, i] * (1 + INDUCING_JITTER) + 1e-200
+    return native.cholesky(root) and native.triangular_inverse(root), root
+
+
+@kernel
+def _add_inducing_gradient(
+    by_theta: Array, kinds: Array, theta: Array, inducing: Array, root: Array, whitened: Array
+) -> None:
+    """Pass on the gradient R `whitened` Rᵀ for the inducing points' covariance."""
+    native.times_triangle(whitened, root, True)
+    weights = np.ascontiguousarray(whitened.T)
+    native.times_triangle(weights, root, True)
+    for i in range(len(weights)):
+        weights[i, i] *= 1 + INDUCING_JITTER
+    add_gradient(by_theta, kinds, theta, inducing, np.ascontiguousarray(inducing.T), weights, False)
+
+
+@kernel
+def sparse_logp(
+    theta: Array, residual: Array, noise: Array, kinds: Array, x: Array, inducing: Array
+) -> tuple[float, Array, Array, Array]:
+    """The marginal likelihood under FITC: C = VVᵀ + diag(λ), where V = k(x, inducing) R.
+
+    λ is the noise plus the variance that V misses. With S = V/√λ, Woodbury's identity needs only
+    B = I + SᵀS.
+    """
+    rows, size = len(x), len(inducing)
+    by_theta, by_residual, by_noise = np.zeros(theta.shape), np.zeros(rows), np.zeros(rows)
+    found, root = inducing_root(kinds, theta, inducing)
+    others, prior = np.ascontiguousarray(inducing.T), variances(kinds, theta, x)
+    scaled = covariance(kinds, theta, x, others, False)
+    native.times_triangle(scaled, root, False)
+    sd, projected, logp = np.empty(rows), np.zeros(size), -rows * LOG_ROOT_TWO_PI
+    for i in range(rows):
+        row, missed = scaled[i], prior[:, i].sum()
+        for j in range(size):
+            missed -= row[j] * row[j]
+        sd[i] = np.sqrt(max(missed, 0.0) + noise[i])
+        inverse, score = 1 / sd[i], residual[i] / sd[i]
+        for j in range(size):
+            row[j] *= inverse
+            projected[j] += row[j] * score
+        logp -= np.log(sd[i])
+    inner = np.eye(size)
+    native.add_gram(inner, scaled, 1.0)
+    if not (found and native.cholesky(inner)):
+        return -np.inf, by_theta, by_residual, by_noise
+    for j in range(size):
+        logp -= np.log(inner[j, j])
+    native.cholesky_inverse(inner)
+    mean = native.symmetric_times(inner, projected)
+    native.mirror(inner)
+
+    by_v = scaled @ inner
+    for i in range(rows):
+        row, out, fitted, leverage = scaled[i], by_v[i], 0.0, 0.0
+        for j in range(size):
+            fitted += row[j] * mean[j]
+            leverage += row[j] * out[j]
+        alpha, inverse = (residual[i] / sd[i] - fitted) / sd[i], 1 / sd[i]
+        logp -= alpha * residual[i] / 2
+        by_residual[i], by_noise[i] = -alpha, (alpha**2 - (1 - leverage) * inverse**2) / 2
+        pull, stretch = 2 * by_noise[i] * sd[i], sd[i] * np.sqrt(2 * abs(by_noise[i]))
+        for j in range(size):
+            out[j] = alpha * mean[j] - out[j] * inverse - pull * row[j]
+            row[j] *= stretch
+        for term in range(len(kinds)):
+            by_theta[term, 0] += by_noise[i] * 2 * prior[term, i] / theta[term, 0]
+    native.times_triangle(by_v, root, True)
+    add_gradient(by_theta, kinds, theta, x, others, by_v, False)
+
+    # Vᵀ(gradient for V) = mean meanᵀ - I + B⁻¹ - 2Vᵀ diag(by_noise) V. Sorting the rows by the sign
+    # of by_noise turns the last term into two symmetric products.
+    negative = 0
+    for i in range(rows):
+        if by_noise[i] < 0:
+            first, second = scaled[negative], scaled[i]
+            for j in range(size):
+                first[j], second[j] = second[j], first[j]
+            negative += 1
+    native.add_gram(inner, scaled[:negative], 1.0)
+    native.add_gram(inner, scaled[negative:], -1.0)
+    native.mirror(inner)
+    for i in range(size):
+        for j in range(size):
+            inner[i, j] = ((i == j) - inner[i, j] - mean[i] * mean[j]) / 2
+    _add_inducing_gradient(by_theta, kinds, theta, inducing, root, inner)
+    return logp, by_theta, by_residual, by_noise
+
+
+@kernel
+def class_logp(
+    theta: Array, raw: Array, offset: Array, kinds: Array, x: Array, inducing: Array, y: Array
+) -> tuple[float, Array, Array, Array]:
+    """The log likelihood of classes whose logits are offset + k(x, inducing) R raw.
+
+    With one latent function, it is the second class's log odds.
+    """
+    by_theta, latents = np.zeros(theta.shape), raw.shape[1]
+    found, root = inducing_root(kinds, theta, inducing)
+    if not found:
+        return -np.inf, by_theta, np.zeros(raw.shape), np.zeros(offset.shape)
+    others = np.ascontiguousarray(inducing.T)
+    cross, weights = covariance(kinds, theta, x, others, False), root @ raw
+    by_logit, logp = cross @ weights, 0.0
+    for i in range(len(x)):
+        row, label, top = by_logit[i], y[i] - (latents == 1), 0.0 if latents == 1 else -np.inf
+        for k in range(latents):
+            row[k] += offset[i, k]
+            top = max(top, row[k])
+        logp += (row[label] if label >= 0 else 0.0) - top
+        total = np.exp(-top) if latents == 1 else 0.0
+        for k in range(latents):
+            row[k] = np.exp(row[k] - top)
+            total += row[k]
+        logp -= np.log(total)
+        for k in range(latents):
+            row[k] = (k == label) - row[k] / total
+    add_gradient(by_theta, kinds, theta, x, others, by_logit @ weights.T, False)
+    by_raw = root.T @ (cross.T @ by_logit)
+    whitened = raw @ by_raw.T  # the Cholesky factor's gradient keeps a triangle (Murray, 2016)
+    for i in range(len(whitened)):
+        for j in range(len(whitened)):
+            whitened[i, j] *= -1.0 if j < i else -0.5 if j == i else 0.0
+    _add_inducing_gradient(by_theta, kinds, theta, inducing, root, whitened)
+    return logp, by_theta, by_raw, by_logit

@@ -1,0 +1,209 @@
+"""A GP's kernel: its parameters and priors, inside a program and for each posterior draw."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+from scipy.signal import lombscargle
+
+from uqzoo.base.arrays import Array, Draws, count, spread_out
+from uqzoo.base.errors import check_choice
+from uqzoo.contract.priors import Prior
+from uqzoo.data.rows import Data
+from uqzoo.models.gp import covariance
+from uqzoo.models.gp.covariance import KINDS
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """A kernel with its parameters set: its matrix between two sets of rows, and its diagonal."""
+
+    matrix: Callable[[Array, Array], Array]
+    diagonal: Callable[[Array], Array]
+
+    @classmethod
+    def compiled(cls, kinds: Array, theta: Array) -> "Covariance":
+        """From the arrays that `uqzoo.models.covariance` describes."""
+        return cls(
+            lambda a, b: covariance.between(kinds, theta, a, b),
+            lambda a: covariance.variances(kinds, theta, np.array(a, order="C")).sum(axis=0),
+        )
+
+
+class NamedKernel:
+    """A sum such as `"rbf+periodic"`. In a sum, each parameter's name starts with its term's."""
+
+    def __init__(self, text: str) -> None:
+        self.terms = [term.strip().lower() for term in text.split("+")]
+        for term in self.terms:
+            check_choice("kernel", term, KINDS)
+        self.kinds = np.array([KINDS.index(term) for term in self.terms])
+        self.prefixes = [
+            f"{term}{self.terms[: i + 1].count(term) if self.terms.count(term) > 1 else ''}_"
+            if len(self.terms) > 1
+            else ""
+            for i, term in enumerate(self.terms)
+        ]
+
+    def inputs(self, data: Data, x: Array) -> Array:
+        """The user's units, about the training mean."""
+        return np.asarray(x - data.schema.centre)
+
+    def priors(self, data: Data, amplitude: float) -> dict[str, Prior]:
+        """Log-normal defaults. Distances grow as the root of the inputs, so lengthscales do too."""
+        scale, priors = data.schema.scale, {}
+        # Labels say little about hyperparameters, and wide priors then make a funnel.
+        firmness = 0.6 if data.n_classes else 1.0
+        width = 1.25 * firmness
+        for i, (term, prefix) in enumerate(zip(self.terms, self.prefixes, strict=True)):
+            shorter = 5.0 ** self.terms[:i].count(term)  # tells two terms of one kind apart
+            priors[f"{prefix}amplitude"] = Prior("LogNormal", mu=np.log(amplitude), sigma=firmness)
+            if term == "periodic":
+                priors[f"{prefix}lengthscale"] = Prior("LogNormal", mu=0, sigma=0.75)
+                priors[f"{prefix}period"] = Prior(
+                    "LogNormal", mu=np.log(scale / shorter), sigma=1.5
+                )
+            elif term != "linear":
+                typical = 1.5 * np.sqrt(len(scale)) * scale / shorter
+                priors[f"{prefix}lengthscale"] = Prior("LogNormal", mu=np.log(typical), sigma=width)
+        return priors
+
+    def starts(self, data: Data) -> list[dict[str, Array]]:
+        """Long, middling and short lengthscales, and a periodogram's peak for each period.
+
+        That peak may be a harmonic, so its multiples are tried too.
+        """
+        priors, starts = self.priors(data, 1.0), []
+        periods = _periods(data) if "periodic" in self.terms else None
+        harmonics = [] if periods is None else [(1.0, multiple) for multiple in (2, 3, 4)]
+        for shrink, multiple in [(1.0, 1), (0.25, 1), (0.05, 1), *harmonics]:
+            start = {}
+            for term, prefix in zip(self.terms, self.prefixes, strict=True):
+                if term == "periodic" and periods is not None:
+                    start[f"{prefix}period"] = multiple * periods
+                elif term != "linear":
+                    name = f"{prefix}lengthscale"
+                    start[name] = shrink * np.exp(priors[name]["mu"])
+            starts.append(start)
+        return starts
+
+    def parameters(self, data: Data, values: Any) -> list[tuple[Any, Any, Any]]:
+        """Each term's amplitude, lengthscales and periods, from values by name."""
+        fixed = data.schema.scale * np.sqrt(len(data.schema.scale))
+        return [
+            (
+                values[f"{p}amplitude"],
+                values.get(f"{p}lengthscale", fixed),
+                values.get(f"{p}period", fixed),
+            )
+            for p in self.prefixes
+        ]
+
+    def theta(self, data: Data, variables: dict[str, Any]) -> Any:
+        """A program's variables, packed for the compiled kernels."""
+        import pytensor
+        import pytensor.tensor as pt
+
+        def tensor(value: Any) -> Any:
+            return pytensor.shared(value) if isinstance(value, np.ndarray) else value
+
+        terms = self.parameters(data, variables)
+        return pt.stack([pt.concatenate([a[None], tensor(s), tensor(p)]) for a, s, p in terms])
+
+    def thetas(self, data: Data, draws: Draws) -> Array:
+        """The same for each draw."""
+        shape = (count(draws), data.x.shape[1])
+        terms = [
+            np.column_stack([a, np.broadcast_to(s, shape), np.broadcast_to(p, shape)])
+            for a, s, p in self.parameters(data, draws)
+        ]
+        return np.ascontiguousarray(np.stack(terms, axis=1))
+
+    def for_draws(self, data: Data, draws: Draws) -> list[Covariance]:
+        """The kernel of each draw."""
+        return [Covariance.compiled(self.kinds, theta) for theta in self.thetas(data, draws)]
+
+    def symbolic(self, theta: Any, inputs: int) -> Any:
+        """The same kernel as a `pm.gp.cov` object, from which a program generates data."""
+        from pymc.gp import cov
+
+        stationary = {"rbf": cov.ExpQuad, "matern32": cov.Matern32, "matern52": cov.Matern52}
+        parts = []
+        for index, term in enumerate(self.terms):
+            lengths, periods = theta[index, 1 : 1 + inputs], theta[index, 1 + inputs :]
+            if term == "periodic":
+                shape = cov.Periodic(inputs, period=periods, ls=lengths)
+            elif term == "linear":
+                shape = cov.WarpedInput(
+                    inputs, cov.Linear(inputs, c=0), lambda x, s: x / s, lengths
+                )
+            else:
+                shape = stationary[term](inputs, ls=lengths)
+            parts.append(theta[index, 0] ** 2 * shape)
+        return reduce(add, parts)
+
+
+class OwnKernel:
+    """A user's `pm.gp.cov` object, or a function of the number of inputs that makes one.
+
+    The function is called inside the program, so it may create random variables. It sees the
+    encoded inputs in the user's units.
+    """
+
+    def __init__(self, given: Any) -> None:
+        self.given = given
+
+    def inputs(self, data: Data, x: Array) -> Array:
+        return x
+
+    def priors(self, data: Data, amplitude: float) -> dict[str, Prior]:
+        return {}
+
+    def starts(self, data: Data) -> list[dict[str, Array]]:
+        return [{}]
+
+    def build(self, inputs: int) -> Any:
+        """The covariance function, inside the current program."""
+        return self.given if hasattr(self.given, "full") else self.given(inputs)
+
+    def for_draws(self, data: Data, draws: Draws) -> list[Covariance]:
+        """The kernel of each draw, evaluated with NumPy. Its functions must not run in parallel."""
+        import pymc as pm
+        import pytensor
+        import pytensor.tensor as pt
+
+        a, b = pt.dmatrices("a", "b")
+        with pm.Model(model=None) as scratch:
+            function = self.build(data.x.shape[1])
+
+        def numeric(output: Any, *points: Any) -> Any:
+            inputs = [*points, *scratch.free_RVs]
+            return pytensor.function(inputs, output, mode="FAST_COMPILE", on_unused_input="ignore")
+
+        own, cross = numeric(function(a), a), numeric(function(a, b), a, b)
+        diagonal = numeric(function(a, diag=True), a)
+
+        def at(values: list[Array]) -> Covariance:
+            def matrix(p: Array, q: Array) -> Array:  # WhiteNoise counts only within one set
+                return np.array(own(p, *values) if p is q else cross(p, q, *values), order="C")
+
+            return Covariance(matrix, lambda p: np.array(diagonal(p, *values)))
+
+        return [at([draws[rv.name][s] for rv in scratch.free_RVs]) for s in range(count(draws))]
+
+
+def _periods(data: Data) -> Array:
+    """For each input, the strongest period of y about a quadratic trend."""
+    some, periods = spread_out(len(data), 2000), []
+    for z, scale in zip(data.z[some].T, data.schema.scale, strict=True):
+        trend = np.vander(z, 3)
+        wiggle = data.y[some] - trend @ np.linalg.lstsq(trend, data.y[some])[0]
+        span, distinct = np.ptp(z) or 1.0, len(np.unique(z))
+        frequencies = np.arange(1, max(distinct / 2, 2), 0.1) / span
+        periods.append(
+            scale / frequencies[lombscargle(z, wiggle, 2 * np.pi * frequencies).argmax()]
+        )
+    return np.array(periods)

@@ -1,0 +1,145 @@
+"""What a GP predicts, draw by draw."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from uqzoo.base.arrays import Array, Draws, correlated_normal, count, resample, spread_out
+from uqzoo.base.errors import InputError
+from uqzoo.base.parallel import thread_map
+from uqzoo.data.rows import Data, Rows
+from uqzoo.models.gp import leftover
+from uqzoo.models.gp.conditioning import Exact, Features, Sparse
+from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
+from uqzoo.models.noise import with_known_error
+from uqzoo.predictive.families import Categorical, Normal
+
+MAX_JOINT_ROWS = 5000
+
+
+class Posterior:
+    """The posterior of a GP regression, given each draw of its hyperparameters."""
+
+    def __init__(self, kernel: NamedKernel | OwnKernel, data: Data, draws: Draws) -> None:
+        self.kernel, self.data, self.draws = kernel, data, draws
+        self.kernels = kernel.for_draws(data, draws)
+        self.x = kernel.inputs(data, data.x)
+
+    def each(self, compute: Callable[[int], Array]) -> Array:
+        """Stack a result for each draw on the second axis."""
+        blocks = np.array_split(np.arange(count(self.draws)), 16)
+        cores = 1 if isinstance(self.kernel, OwnKernel) else None
+        done = thread_map(lambda block: [compute(draw) for draw in block.tolist()], blocks, cores)
+        return np.stack([result for block in done for result in block], axis=1)
+
+    def mean(self, rows: Rows, draw: int) -> Array:
+        """The prior mean."""
+        value = self.draws["intercept"][draw] if "intercept" in self.draws else 0.0
+        if "slope" in self.draws:
+            return np.asarray(
+                value + (rows.x - self.data.schema.centre) @ self.draws["slope"][draw]
+            )
+        return np.broadcast_to(value, (len(rows), *np.shape(value)))
+
+    def given(self, draw: int) -> Exact:
+        """The zero-mean part of f, given the data."""
+        data = self.data
+        noise = self.draws["noise_sd"][draw] ** 2 + data.error**2
+        arguments = self.kernels[draw], self.x, data.y - self.mean(data, draw), noise
+        return Sparse(*arguments, data.state["inducing"]) if data.state else Exact(*arguments)
+
+    def components(self, rows: Rows) -> Normal | Categorical:
+        x = self.kernel.inputs(self.data, rows.x)
+
+        def moments(draw: int) -> Array:
+            mean, variance = self.given(draw).at(x)
+            return np.array([self.mean(rows, draw) + mean, variance])
+
+        means, variances = self.each(moments)
+        return Normal(means.T, with_known_error(self.draws["noise_sd"], rows), variances.T)
+
+    def left_out(self, index: Array) -> Normal | Categorical:
+        residuals, variances = self.each(lambda d: np.array(self.given(d).left_out())[:, index])
+        sd = with_known_error(self.draws["noise_sd"], self.data.take(index))
+        return Normal(
+            self.data.y[index, None] - residuals.T, sd, np.maximum(variances.T - sd**2, 0)
+        )
+
+    def jointly(self, rows: Rows, draw: int, size: int, rng: np.random.Generator) -> Array:
+        mean, covariance = self.given(draw).jointly(self.kernel.inputs(self.data, rows.x))
+        return (self.mean(rows, draw) + mean)[:, None] + correlated_normal(covariance, size, rng)
+
+    def jackknife(self, rows: Rows) -> tuple[Array, Array]:
+        """Leaving a row out is the same as replacing it by its prediction from the others."""
+        given, x = self.given(0), self.kernel.inputs(self.data, rows.x)
+        residuals, centre = given.left_out()[0], self.mean(rows, 0) + given.at(x)[0]
+        return residuals, centre[:, None] - given.smoother(x) * residuals
+
+
+class ClassPosterior(Posterior):
+    """The same for classes, where each draw also holds f at the inducing points."""
+
+    def _logits(self, rows: Rows, draw: int) -> tuple[Features, Array, Array, Array]:
+        features = Features(self.kernels[draw], self.data.state["inducing"])
+        x = self.kernel.inputs(self.data, rows.x)
+        values, mean = features(x), self.mean(rows, draw)
+        logits = values @ self.draws["f_raw"][draw] + (mean if mean.ndim == 2 else mean[:, None])
+        return features, x, values, logits
+
+    def _typical(self, features: Features) -> float:
+        probes = self.x[spread_out(len(self.x), 100)]
+        return float(features.missed(probes, features(probes)).mean())
+
+    def components(self, rows: Rows) -> Categorical:
+        scores = leftover.scores(count(self.draws), self.draws["f_raw"].shape[2])
+
+        def logits(draw: int) -> Array:
+            features, x, values, known = self._logits(rows, draw)
+            sd = leftover.excess_sd(features.missed(x, values), self._typical(features))
+            return np.asarray(known + sd[:, None] * scores[draw])
+
+        return Categorical.from_logits(self.each(logits))
+
+    def left_out(self, index: Array) -> Categorical:
+        rows = self.data.take(index)
+        return Categorical.from_logits(self.each(lambda draw: self._logits(rows, draw)[3]))
+
+    def jointly(self, rows: Rows, draw: int, size: int, rng: np.random.Generator) -> Array:
+        features, x, values, known = self._logits(rows, draw)
+        missed = leftover.excess_covariance(
+            features.missed_jointly(x, values), self._typical(features)
+        )
+        extra = correlated_normal(missed, size * known.shape[1], rng)
+        shape = (len(rows), size, known.shape[1])
+        return Categorical.from_logits(known[:, None] + extra.reshape(shape)).mean()
+
+
+def posterior(kernel: NamedKernel | OwnKernel, data: Data, draws: Draws) -> Posterior:
+    """The posterior that suits the task."""
+    return (ClassPosterior if data.n_classes else Posterior)(kernel, data, draws)
+
+
+def check_joint_rows(rows: Rows) -> None:
+    """Refuse a joint covariance that would not fit in time or memory."""
+    if len(rows) > MAX_JOINT_ROWS:
+        raise InputError(
+            f"Joint draws take at most {MAX_JOINT_ROWS:,} rows, not {len(rows):,}. Use fewer."
+        )
+
+
+def joint_draws(
+    kernel: NamedKernel | OwnKernel,
+    data: Data,
+    draws: Draws,
+    rows: Rows,
+    size: int,
+    rng: np.random.Generator,
+) -> Array:
+    """Joint draws. Each set of hyperparameters costs a factorisation, so draws share them."""
+    check_joint_rows(rows)
+    affordable = int(np.clip(2e11 / max(len(rows), 1) ** 3, 20, 1000 if data.n_classes else 100))
+    sets = min(size, affordable, count(draws))
+    given = posterior(kernel, data, resample(draws, sets, rng))
+    sizes = np.bincount(np.arange(size) % sets)
+    values = np.concatenate([given.jointly(rows, d, sizes[d], rng) for d in range(sets)], axis=1)
+    return values[:, rng.permutation(size)]

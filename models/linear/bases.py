@@ -1,0 +1,154 @@
+"""Basis functions for models that are linear in their weights.
+
+Computation uses a well-conditioned basis: standardised inputs, or Legendre polynomials. The weights
+that users see, `w`, multiply the plain inputs or their plain powers.
+"""
+
+from collections.abc import Mapping
+from itertools import combinations_with_replacement
+from math import comb
+from numbers import Integral
+
+import numpy as np
+from numpy.polynomial import Legendre, Polynomial, legendre
+from scipy.spatial.distance import cdist
+
+from uqzoo.base.arrays import Array, is_constant
+from uqzoo.base.errors import InputError, check_choice
+from uqzoo.data.rows import Data, Rows
+
+MAX_TERMS, MAX_CELLS = 500, 100_000_000
+
+
+def check_basis(basis: str, degree: int | None, n_centres: int | None, width: float | None) -> None:
+    """Refuse options that do not belong to the basis."""
+    check_choice("basis", basis, ("identity", "polynomial", "radial"))
+    if degree is not None and basis != "polynomial":
+        raise InputError("degree belongs to the polynomial basis. Add basis='polynomial'.")
+    if (n_centres, width) != (None, None) and basis != "radial":
+        raise InputError("n_centres and width belong to the radial basis. Add basis='radial'.")
+    for name, value, least in (("degree", degree, 0), ("n_centres", n_centres, 1)):
+        if value is not None and (not isinstance(value, Integral) or value < least):
+            raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
+    if width is not None and not width > 0:
+        raise InputError(f"width must be positive, not {width!r}.")
+
+
+def learn_basis(
+    data: Data, basis: str, degree: int | None, n_centres: int | None, width: float | None
+) -> dict[str, Array]:
+    """Freeze a basis. `to_user` turns its coefficients into the weights `w`."""
+    if basis == "polynomial":
+        state = _polynomial(data, 3 if degree is None else degree)
+    elif basis == "radial":
+        state = _radial(data, n_centres or 9, width)
+    else:
+        _check_size(data, data.x.shape[1] + 1, "Use fewer columns")
+        to_user = np.diag(np.r_[1, 1 / data.schema.scale])
+        to_user[0, 1:] = -data.schema.centre / data.schema.scale
+        state = {"to_user": to_user}
+    return state
+
+
+def design(state: Mapping[str, Array], rows: Rows) -> Array:
+    """The basis functions at `rows`: rows x terms, with the constant first."""
+    if "powers" in state:
+        unit = (rows.x - state["middle"]) / state["half_range"]
+        values = np.ones((len(rows), len(state["powers"])))
+        for column, powers in enumerate(state["powers"].T):
+            table = legendre.legvander(unit[:, column], powers.max())
+            values *= (table * np.sqrt(2 * np.arange(table.shape[1]) + 1))[:, powers]
+        return values
+    values = rows.z
+    if "centres" in state:
+        values = np.exp(-0.5 * cdist(rows.z, state["centres"], "sqeuclidean") / state["width"] ** 2)
+    return np.column_stack([np.ones(len(rows)), values])
+
+
+def term_names(data: Data) -> list[str]:
+    """A name for each weight, after the user's columns."""
+    state, names = data.state, data.schema.features
+    if "powers" in state:
+        names = [
+            "*".join(n if p == 1 else f"{n}^{p}" for n, p in zip(names, powers, strict=True) if p)
+            for powers in state["powers"][1:]
+        ]
+    elif "centres" in state:
+        names = [f"bump {index + 1}" for index in range(len(state["centres"]))]
+    return ["(intercept)" if "intercept" in names else "intercept", *names]
+
+
+def _check_size(data: Data, terms: int, remedy: str) -> None:
+    if terms > MAX_TERMS or terms * len(data) > MAX_CELLS:
+        raise InputError(
+            f"This basis has {terms:,} terms on {len(data):,} rows. The limits are {MAX_TERMS} "
+            f"terms and {MAX_CELLS:,} rows x terms. {remedy}, or fewer rows."
+        )
+
+
+def _polynomial(data: Data, degree: int) -> dict[str, Array]:
+    inputs, owners = data.x.shape[1], data.schema.owners
+    remedy = "Use a lower degree, fewer columns or a GP"
+    if comb(inputs + degree, degree) > 200 * MAX_TERMS:
+        _check_size(data, comb(inputs + degree, degree), remedy)
+    terms = []
+    for total in range(degree + 1):
+        for factors in combinations_with_replacement(range(inputs), total):
+            # An indicator's square is itself, and two levels of one column never meet.
+            labels = [owners[i].name for i in factors if owners[i].kind in ("text", "boolean")]
+            if len(set(labels)) == len(labels):
+                terms.append(np.bincount(np.array(factors, dtype=int), minlength=inputs))
+    _check_size(data, len(terms), remedy)
+    powers = np.array(terms)
+    low, high = data.x.min(axis=0), data.x.max(axis=0)
+    middle = (low + high) / 2
+    half = np.where(is_constant(data.x), data.schema.scale, (high - low) / 2)
+    to_user = np.ones((len(powers), len(powers)))
+    for column, used in enumerate(powers.T):
+        table = np.zeros((degree + 1, degree + 1))  # plain power x Legendre order
+        unit = Polynomial([-middle[column] / half[column], 1 / half[column]])
+        for order in range(used.max() + 1):
+            coefficients = Legendre.basis(order)(unit).coef
+            table[: len(coefficients), order] = np.sqrt(2 * order + 1) * coefficients
+        to_user *= table[np.ix_(used, used)]
+    return {"powers": powers, "middle": middle, "half_range": half, "to_user": to_user}
+
+
+def spread_points(points: Array, size: int) -> Array:
+    """At most `size` centres that cover the points evenly: those of a k-means clustering."""
+    from sklearn.cluster import KMeans
+    from threadpoolctl import threadpool_limits
+
+    distinct = np.unique(points, axis=0)
+    if len(distinct) <= size:
+        return distinct
+    distinct = distinct[:: 1 + len(distinct) // 20_000]
+    with threadpool_limits(1):  # threaded sums would make the centres depend on the cores
+        centres = KMeans(size, n_init=1, max_iter=25, random_state=0).fit(distinct).cluster_centers_
+    return np.unique(centres, axis=0)
+
+
+def coarse_to_fine(points: Array) -> Array:
+    """The points from the middle one on, each as far as can be from those before it.
+
+    In this order, a Cholesky factor's columns keep their meaning as a lengthscale changes.
+    """
+    distances = cdist(points, points)
+    order = [int(distances.sum(axis=1).argmin())]
+    nearest = distances[order[0]]
+    while len(order) < len(points):
+        order.append(int(nearest.argmax()))
+        nearest = np.minimum(nearest, distances[order[-1]])
+    return points[order]
+
+
+def _radial(data: Data, size: int, width: float | None) -> dict[str, Array]:
+    _check_size(data, size + 1, "Use fewer centres")
+    if data.z.shape[1] == 1:
+        centres = np.unique(np.linspace(data.z.min(), data.z.max(), size))[:, None]
+    else:
+        centres = spread_points(data.z, size)
+    if width is None:
+        gaps = np.sort(cdist(centres, centres), axis=1)
+        width = float(gaps[:, 1].mean()) if len(centres) > 1 else 1.0
+    return {"centres": centres, "width": np.array(width), "to_user": np.eye(len(centres) + 1)}

@@ -1,0 +1,151 @@
+"""Occam's razor: polynomials of rising degree, scored side by side in closed form."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from uqzoo.base.arrays import Array
+from uqzoo.base.errors import InputError
+from uqzoo.base.parallel import serial_blas
+from uqzoo.data.rows import Data
+from uqzoo.models.linear import bases
+from uqzoo.models.linear.conjugate import Conjugate
+from uqzoo.models.linear.polynomial import Polynomial
+from uqzoo.models.mle.peaks import fits_exactly
+
+#: Default degrees stop here, at this many terms, and at this many rows x terms².
+_HIGHEST, _MOST_TERMS, _MOST_WORK = 9, 300, 2e9
+
+
+def compare_degrees(
+    X: Any,
+    y: Any,
+    degrees: Iterable[int] | None = None,
+    *,
+    model: Polynomial | None = None,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Score polynomials of several degrees by likelihood, AIC, evidence and LOO.
+
+    The likelihood can only rise with the degree. The evidence averages it over the prior, and so
+    charges for every term that the data do not need.
+
+    Parameters
+    ----------
+    degrees
+        By default 0 to 9, stopping earlier where the rows or the number of terms call for it.
+    model
+        A conjugate `Polynomial` whose other options, such as `transform`, are used for each degree.
+    seed
+        Has no effect: every column is a closed form.
+
+    Returns
+    -------
+    pandas.DataFrame
+        By degree: `terms`; the maximum `log_likelihood` and its `aic`, which are NaN where the
+        curve passes through every row; `log_evidence`, and the `probability` that follows if the
+        listed degrees are equally likely beforehand; exact leave-one-out `elpd` and its `se`; and
+        `elpd_ok`, which is false where rounding error spoils those two. `attrs["best"]` is the
+        degree with the highest evidence.
+    """
+    model = Polynomial() if model is None else model
+    if not isinstance(model, Polynomial):
+        raise InputError(
+            f"model must be a Polynomial, not {model!r}. Use uqzoo.compare for others."
+        )
+    data = model._checked(X, y)
+    if data.n_classes:
+        raise InputError(
+            f"The target {data.schema.target!r} holds classes, which have no closed form. Fit each "
+            "degree, and use uqzoo.compare."
+        )
+    with serial_blas():
+        chosen = _default_degrees(data) if degrees is None else _checked(degrees)
+        scores = {degree: _score(replace(model, degree=degree), data) for degree in chosen}
+    table = pd.DataFrame.from_dict(scores, orient="index").rename_axis("degree")
+    table.insert(4, "probability", special.softmax(table["log_evidence"].to_numpy()))
+    table.attrs["best"] = int(table["log_evidence"].idxmax())
+    return table
+
+
+def _checked(degrees: Any) -> list[int]:
+    given = list(degrees) if isinstance(degrees, Iterable) else []
+    if not given or not all(isinstance(d, Integral) and int(d) >= 0 for d in given):
+        raise InputError(
+            f"degrees must list whole numbers of 0 or more, such as range(6), not {degrees!r}."
+        )
+    return sorted({int(degree) for degree in given})
+
+
+def _default_degrees(data: Data) -> Iterator[int]:
+    yield from (0, 1)
+    inputs = data.x.shape[1]
+    most = min(len(data) - 2, _MOST_TERMS, np.sqrt(_MOST_WORK / len(data)))
+    # Through k distinct values, no power beyond the (k - 1)th adds anything.
+    useful = sum(len(np.unique(column)) - 1 for column in data.x.T)
+    terms = inputs + 1
+    for degree in range(2, min(_HIGHEST, useful) + 1):
+        try:
+            previous = terms
+            terms = len(bases.learn_basis(data, "polynomial", degree, None, None)["powers"])
+        except InputError:  # beyond the limits of any basis
+            return
+        if not previous < terms <= most:
+            return
+        yield degree
+
+
+def _score(model: Polynomial, data: Data) -> dict[str, Any]:
+    data = model._prepared(data)
+    closed = model.closed_form(data)
+    if closed is None:
+        raise InputError(
+            f"{model!r} has no closed form. Compare degrees with Gaussian noise and the default "
+            "priors, or fit each degree and use uqzoo.compare."
+        )
+    design, shift = bases.design(data.state, data), data.log_jacobian
+    known = None if isinstance(closed.noise, tuple) else closed.known_sd(np.ones(1), data)[:, 0]
+    unit = np.broadcast_to(1.0 if known is None else known, len(data))
+    peak, parameters = _peak(design, data.y, unit, known is not None)
+    elpd, accurate = _leave_one_out(closed, design, data.y, unit)
+    return {
+        "terms": design.shape[1],
+        "log_likelihood": peak + shift.sum(),
+        "aic": 2 * parameters - 2 * (peak + shift.sum()),
+        "log_evidence": closed.log_evidence + shift.sum(),
+        "elpd": (elpd + shift).sum(),
+        "se": np.sqrt(len(data) * (elpd + shift).var()),
+        "elpd_ok": accurate,
+    }
+
+
+def _peak(design: Array, y: Array, unit: Array, known: bool) -> tuple[float, int]:
+    """The greatest log likelihood, and the number of parameters that the data determine."""
+    weights, _, rank, _ = np.linalg.lstsq(design / unit[:, None], y / unit)
+    residuals = y - design @ weights
+    if known:
+        return float(stats.norm.logpdf(residuals, 0, unit).sum()), int(rank)
+    if rank >= len(y) or fits_exactly(residuals, y):
+        return np.nan, int(rank) + 1
+    return float(-len(y) / 2 * (np.log(2 * np.pi * np.mean(residuals**2)) + 1)), int(rank) + 1
+
+
+def _leave_one_out(closed: Conjugate, design: Array, y: Array, unit: Array) -> tuple[Array, bool]:
+    """ln p(yᵢ | the other rows), and whether it keeps its digits.
+
+    With leverage h, leaving a row out divides its residual, and its noise variance, by 1 - h.
+    """
+    ridge, ratio = closed.ridge, 1 / closed.reference
+    mean, variance = ridge.function(design, np.ones(1), np.array([ratio]))
+    slack = np.maximum(1 - variance[:, 0] / unit**2, 1e-16)
+    residuals, accurate = (y - mean[:, 0]) / slack, bool(slack.min() > 1e-11)
+    if not isinstance(closed.noise, tuple):
+        return stats.norm.logpdf(residuals, 0, unit / np.sqrt(slack)), accurate
+    square = np.maximum(ridge.misfit(ratio)[0] - slack * residuals**2, 0.0)
+    shape, scale = closed.noise[0] + (len(y) - 1) / 2, closed.noise[1] + square / 2
+    return stats.t.logpdf(residuals, 2 * shape, 0, np.sqrt(scale / shape / slack)), accurate

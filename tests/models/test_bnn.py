@@ -1,0 +1,279 @@
+"""The network against its plain form, SciPy's densities, and data whose truth is known.
+
+Fits share three compiled forms: Gaussian noise, Student-t noise, and classes.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from pytensor.graph.replace import clone_replace
+from scipy import special, stats
+
+from uqzoo import InputError, Prior, TrustWarning
+from uqzoo.inference.convergence import judge_chains
+from uqzoo.inference.density import Density
+from uqzoo.inference.graphs import evaluate
+from uqzoo.models import BNN
+from uqzoo.models.bnn.kernels import NOISE_REACH
+from uqzoo.models.bnn.network import network
+from uqzoo.posterior.finding import monitored
+
+SHORT = {"seed": 0, "draws": 60, "tune": 80, "chains": 2, "cores": 1}
+
+
+def table(rows, classes=0):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal([0, 50, 0], [1, 10, 0.1], (rows, 3)), columns=["a", "b", "c"])
+    return X, rng.choice(list("pqr"[:classes]), rows) if classes else rng.normal(5, 3, rows)
+
+
+def prepared(model, X, y):
+    return model._prepared(model._checked(X, y))
+
+
+def short_fit(model, X, y, **settings):
+    """A run too short to converge, which has to say so."""
+    with pytest.warns(TrustWarning):
+        return model.fit(X, y, **{**SHORT, **settings})
+
+
+def plain_log_likelihood(model, data, p):
+    top = network(p["weights"], data.z, data.state["sizes"].tolist(), model.activation == "relu")
+    if data.n_classes:
+        return pm.logp(pm.Categorical.dist(logit_p=top), data.y).sum()
+    factor = pt.exp(NOISE_REACH * pt.tanh(top[:, 1] / NOISE_REACH)) if model.varying_noise else 1
+    if model.noise == "student":
+        noise = pm.StudentT.dist(2 + p["extra_df"], mu=top[:, 0], sigma=p["noise_scale"] * factor)
+    else:
+        noise = pm.Normal.dist(top[:, 0], p["noise_sd"] * factor)
+    return pm.logp(noise, data.y).sum()
+
+
+@pytest.mark.parametrize(
+    ("model", "rows", "classes"),
+    [
+        (BNN(hidden=5), 300, 0),  # two whole blocks of rows, and part of one
+        (BNN(hidden=(4, 1, 3), activation="relu", varying_noise=False), 128, 0),
+        (BNN(hidden=(6, 3), noise="student"), 129, 0),
+        (BNN(hidden=1, noise="student", varying_noise=False), 3, 0),
+        (BNN(hidden=(3, 5), activation="relu"), 140, 2),
+        (BNN(hidden=4), 140, 3),
+    ],
+    ids=str,
+)
+def test_fused_likelihood_equals_the_plain_network_and_the_components(model, rows, classes):
+    data = prepared(model, *table(rows, classes))
+    program, rng = model.program(data), np.random.default_rng(1)
+    density = Density(program)
+    point = density.point({}) + 0.7 * rng.standard_normal(density.size)
+    values = [program.rvs_to_values[rv] for rv in program.free_RVs]
+    at = {
+        value: pytensor.shared(point[part].reshape(() if value.ndim == 0 else -1))
+        for value, part in zip(values, density.where.values(), strict=True)
+    }
+    [plain] = program.replace_rvs_by_values([plain_log_likelihood(model, data, program)])
+    results = []
+    for logp in (program.logp([program["y"]]), plain):
+        outputs = clone_replace([logp, *pt.grad(logp, values)], at)
+        results.append(np.concatenate(evaluate(outputs), axis=None))
+    np.testing.assert_allclose(*results, rtol=1e-9, atol=1e-9)
+
+    parts = model.components(data, density.variables(point[None])[0], data)
+    assert parts.logpdf(data.y[:, None]).sum() == pytest.approx(results[1][0], rel=1e-10)
+
+
+def test_program_follows_the_documented_equations_in_the_users_units():
+    X, y = table(20)
+    lengths, gain = np.array([2.0, 30.0, 0.5]), [1.5, 0.7]
+    fixed = {"lengthscale": lengths, "gain": gain, "amplitude": 4, "noise_variation": 0.8}
+    model = BNN(
+        hidden=(4, 2),
+        priors={**fixed, "noise_sd": 0.3, "intercept": Prior("Normal", mu=100, sigma=7)},
+    )
+    data = prepared(model, X, y)
+    density = Density(model.program(data))
+    raw = np.random.default_rng(2).standard_normal(density.size)
+    draws, constants = density.variables(raw[None])
+    parts = model.components(data, {**draws, **{k: v[None] for k, v in constants.items()}}, data)
+
+    w1, b1, w2, b2, v, u, intercept, _ = np.split(raw, np.cumsum([12, 4, 8, 2, 2, 2, 1]))
+    h = ((X - X.mean()) / lengths).to_numpy()
+    h = np.tanh(gain[0] * (h @ w1.reshape(4, 3).T / 3**0.5 + b1))
+    h = np.tanh(gain[1] * (h @ w2.reshape(2, 4).T / 2 + b2))
+    np.testing.assert_allclose(parts.loc[:, 0], 100 + 7 * intercept + 4 * h @ v / 2**0.5)
+    sd = 0.3 * np.exp(5 * np.tanh(0.8 * h @ u / 2**0.5 / 5))
+    np.testing.assert_allclose(parts.noise_sd[:, 0], sd)
+
+
+@pytest.mark.parametrize("noise", ["gaussian", "student"])
+def test_the_generative_form_draws_from_the_components(noise):
+    model = BNN(hidden=3, noise=noise, priors={"noise_variation": Prior("Gamma", mu=2, sigma=0.1)})
+    data = prepared(model, *table(2000))
+    program = model.program(data)
+    variables = [*program.unobserved_RVs, program["y"]]
+    *values, y = pm.draw(variables, random_seed=0, mode=pytensor.compile.Mode("py", "None"))
+    draws = {rv.name: value[None] for rv, value in zip(variables, values, strict=False)}
+    pit = model.components(data, draws, data).cdf(y[:, None])
+    assert stats.kstest(pit.ravel(), "uniform").pvalue > 1e-3
+
+
+def test_the_posterior_is_the_same_in_any_units():
+    X, y = table(40)
+    model = BNN(hidden=(5, 4))
+    before = Density(model.program(prepared(model, X, y)))
+    after = Density(model.program(prepared(model, 0.01 * X - 3, 1000 * y + 1e6)))
+    step = 0.5 * np.random.default_rng(0).standard_normal(before.size)
+    (old, old_slope), (new, new_slope) = (d(d.point({}) + step) for d in (before, after))
+    assert new == pytest.approx(old - len(y) * np.log(1000), rel=1e-9)
+    np.testing.assert_allclose(new_slope, old_slope, rtol=1e-6, atol=1e-7)
+
+
+def test_one_compiled_form_serves_every_size_and_activation():
+    def compiled(model, X, y):
+        return Density(model.program(prepared(model, X, y))).callback.function
+
+    X, y = table(200)
+    first = compiled(BNN(hidden=2), X[["a"]][:10], y[:10])
+    assert compiled(BNN(hidden=(7, 3, 2), activation="relu"), X, y) is first
+
+
+@pytest.fixture(scope="module")
+def gap_fit():
+    rng = np.random.default_rng(0)
+    x = np.concatenate([rng.uniform(0, 3.5, 60), rng.uniform(6.5, 10, 60)])
+    y = rng.normal(np.sin(x), np.where(x > 8, 0.5, 0.1))
+    return short_fit(BNN(), pd.DataFrame({"x": x}), y)
+
+
+def test_a_gap_is_told_from_a_noisy_stretch(gap_fit):
+    parts = gap_fit.decompose(pd.DataFrame({"x": [2.0, 5.0, 9.0]}))
+    quiet, _, noisy = np.sqrt(parts["aleatoric"].values)
+    # An sd from about 30 rows has a relative error of 1/√60; these allow three times that.
+    assert quiet == pytest.approx(0.1, rel=0.4)
+    assert noisy == pytest.approx(0.5, rel=0.4)
+    assert parts["epistemic"][1] > 10 * parts["epistemic"][0]
+    assert parts["epistemic"][2] < parts["aleatoric"][2] / 3
+    assert parts["outside"].values.tolist() == [False, True, False]
+
+
+def test_a_row_is_predicted_alike_in_any_company(gap_fit):
+    grid = pd.DataFrame({"x": np.linspace(-5, 15, 300)})
+    whole = gap_fit.predict(grid).std()
+    for rows in (slice(0, 0), slice(200, 201), slice(3, 260)):
+        np.testing.assert_allclose(gap_fit.predict(grid[rows]).std(), whole[rows], rtol=1e-10)
+
+
+def verdict(fit, weights):
+    """The fit's verdict, had its chains x draws x weights been these."""
+    draws = {**fit._draws, "weights": weights.reshape(-1, weights.shape[2])}
+    watched = monitored(fit.model, fit.data, fit._plan, draws, {})
+    by_chain = {name: v.reshape(*weights.shape[:2], -1) for name, v in watched.items()}
+    statistics = {name: v.values for name, v in fit.trace["sample_stats"].data_vars.items()}
+    return judge_chains(by_chain, statistics, many_modes=True)
+
+
+def test_permuting_and_flipping_one_chains_units_leaves_the_verdict(gap_fit):
+    weights, rng = gap_fit.trace["posterior"]["weights"].values.copy(), np.random.default_rng(0)
+    units = int(gap_fit.data.state["sizes"][1])
+    # With one input, each unit has a slope, a bias, and a weight in each of the two outputs.
+    by_unit = weights[0, :, : 4 * units].reshape(-1, 4, units)
+    moved = by_unit[..., rng.permutation(units)] * rng.choice([-1, 1], units)
+    weights[0, :, : 4 * units] = moved.reshape(len(moved), -1)
+    after = verdict(gap_fit, weights)
+    assert after.r_hat == pytest.approx(gap_fit.health.r_hat)
+    assert after.sampling_problems == gap_fit.sampling_problems
+
+
+def test_chains_that_predict_differently_are_called_an_ensemble(gap_fit):
+    weights = gap_fit.trace["posterior"]["weights"].values.copy()
+    weights[0, :, -2] += 1  # the intercept
+    after = verdict(gap_fit, weights)
+    assert after.separate_modes
+    assert "ensemble" in after.sampling_problems[0]
+    assert not replace(gap_fit, convergence=after).health.loo_ok
+
+
+def test_evidence_of_a_hundred_weights_from_few_draws_is_unreliable(gap_fit):
+    assert gap_fit.trace["posterior"].sizes["weight"] > 100
+    assert not gap_fit.evidence().reliable
+
+
+def test_evidence_from_one_of_two_mirrored_modes_is_unreliable():
+    """The chain converges in its predictions, yet never flips the unit's sign: ln 2 is missing."""
+    x = np.linspace(-2, 2, 30)
+    y = np.random.default_rng(0).normal(np.tanh(2 * x), 0.3)
+    fit = BNN(hidden=1).fit(x[:, None], y, seed=0, chains=1, draws=3000)
+    assert fit.health.ok
+    assert len(np.unique(np.sign(fit.trace["posterior"]["weights"][0, :, 0]))) == 1
+    assert not fit.evidence().reliable
+
+
+def test_student_noise_ignores_gross_outliers():
+    rng, x = np.random.default_rng(0), np.linspace(-2, 2, 80)
+    y = rng.normal(np.tanh(2 * x), 0.1)
+    y[[15, 40, 65]] += 8
+    fit = short_fit(BNN(hidden=6, noise="student"), x[:, None], y)
+    at_outliers = fit.predict(x[[15, 40, 65], None]).median()
+    np.testing.assert_allclose(at_outliers, np.tanh(2 * x[[15, 40, 65]]), atol=0.15)
+    assert fit.summary().loc["extra_df", "mean"] < 3
+
+
+def test_overlap_is_aleatoric_and_distance_is_epistemic():
+    rng, y = np.random.default_rng(0), np.repeat(["left", "right"], 75)
+    X = np.column_stack([rng.normal(np.where(y == "right", 1, -1)), rng.normal(size=150)])
+    fit = short_fit(BNN(), X, y)
+    places = np.array([[0, 0], [2.5, 0], [0, 8], [0, -8]])
+    parts = fit.decompose(places, unit="bits")
+    assert parts["aleatoric"][0] > 0.85 > 0.3 > parts["aleatoric"][1]
+    assert parts["epistemic"][2:].min() > 3 * parts["epistemic"][0]
+    assert parts["outside"].values.tolist() == [False, False, True, True]
+    truth = special.expit(2 * X[:, 0])
+    assert np.abs(fit.predict(X).proba()[:, 1] - truth).mean() < 0.08
+
+
+def test_separable_classes_and_a_class_of_one_row_give_finite_results():
+    x = np.linspace(-1, 1, 31)[:, None]
+    y = np.array(["low"] * 15 + ["high"] * 15 + ["lone"])
+    fit = short_fit(BNN(hidden=4, activation="relu"), x, y)
+    assert fit.predict([[-0.6], [0.5]]).mode().tolist() == ["low", "high"]
+    assert np.isfinite(fit.decompose([[-1e6], [0.0], [1e6]]).to_dataarray()).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "rows", "message"),
+    [
+        ({"hidden": ()}, 10, "use Linear"),
+        ({"hidden": (4, 0)}, 10, "units in each"),
+        ({"hidden": "wide"}, 10, "units in each"),
+        ({"hidden": 2.5}, 10, "units in each"),
+        ({"activation": "Relu"}, 10, "Did you mean 'relu'"),
+        ({"hidden": (100, 100)}, 10, "limit at 10 rows is 5,000"),
+        ({"hidden": (50, 50)}, 50_000, "limit at 50,000 rows is 2,000"),
+        ({}, 50_001, "at most 50,000 rows.*Linear"),
+        ({"priors": {"lengthscales": 1}}, 10, "Did you mean 'lengthscale'"),
+        ({"priors": {"lengthscale": [1, 2]}}, 10, "one for each"),
+        ({"priors": {"noise_sd": 0}}, 10, "cannot be zero"),
+        ({"priors": {"gain": Prior("Normal", mu=0, sigma=1)}}, 10, "cannot be negative"),
+        ({"priors": {"intercept": Prior("Laplace", mu=0, b=1)}}, 10, "Gaussian"),
+    ],
+    ids=str,
+)
+def test_bad_options_and_sizes_are_refused(options, rows, message):
+    with pytest.raises(InputError, match=message):
+        BNN(**options).fit(*table(rows))
+
+
+def test_classes_take_no_noise():
+    with pytest.raises(InputError, match="no noise"):
+        BNN(noise="student").fit(*table(10, classes=2))
+
+
+def test_the_default_network_narrows_to_fit_many_inputs():
+    rng = np.random.default_rng(0)
+    program = BNN().build(rng.normal(size=(20, 400)), rng.normal(size=20))
+    assert len(program.coords["weight"]) <= 5000

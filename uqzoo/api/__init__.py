@@ -1,0 +1,1 @@
+"""What users hold: models, fits and blends. Each call checks its arguments, and goes down."""

@@ -1,0 +1,238 @@
+"""Which model to believe: held-out scores and evidence in one table."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uqzoo.api.blending import Blend
+from uqzoo.api.predictor import Fitted
+from uqzoo.base.errors import InputError, listed
+from uqzoo.base.parallel import Executor
+from uqzoo.validation.folds import shared_groups
+from uqzoo.validation.holding import HeldOut, held_out
+from uqzoo.validation.loo import standard_error
+from uqzoo.validation.weighing import (
+    SMALL_DIFFERENCE,
+    by_name,
+    has_prior,
+    is_tie,
+    probabilities,
+    stacking,
+)
+
+_FEW_ROWS, _FEW_GROUPS, _MANY_MODELS = 100, 20, 11
+
+
+def compare(
+    fits: Mapping[str, Fitted] | Sequence[Fitted],
+    *,
+    repair: bool = False,
+    budget: int = 10,
+    groups: Any = None,
+    folds: int | None = None,
+    test: tuple[Any, Any] | None = None,
+    executor: Executor | None = None,
+) -> pd.DataFrame:
+    """Rank fits of the same rows by how well they predict rows that they have not seen.
+
+    Parameters
+    ----------
+    fits
+        Fits and blends, by name.
+    repair, budget
+        Whether to repair LOO by at most `budget` refits per model. Earlier repairs are used anyway.
+    groups, folds, test
+        Score by grouped K-fold, by K-fold or on a pair (X, y), in place of LOO. `groups` is one
+        label per training row, or the name of an input.
+    executor
+        Where to run the refits, such as a Dask client.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row per fit, best first. `attrs["verdict"]` is the answer in words, and
+        `attrs["notes"]` lists the caveats that bear on the whole table.
+
+        - `elpd`, `se`: the summed held-out log density of y, and its standard error.
+        - `elpd_diff`, `dse`, `tied`: the difference from the best, its standard error, and whether
+          it is under 4 or under about two standard errors. The best is tied with itself.
+        - `weight`: the stacking weight, which is not a probability.
+        - `scored_by`, `elpd_ok`: how the score was found, and whether it can be trusted.
+        - `log_evidence`, `evidence_se`, `evidence_method`: the marginal likelihood.
+        - `log_bayes_factor`: against the highest reliable evidence. NaN if unreliable.
+        - `probability`: of the model, at equal prior odds. NaN for all if any is unreliable.
+        - `method`, `sampling_ok`, `notes`: how the fit was made, and what to know about it.
+    """
+    named = by_name(fits)
+    groups = shared_groups(groups, [fit.X for fit in named.values()])
+    if repair and groups is None and folds is None and test is None:
+        for fit in named.values():
+            fit._repair(budget, executor)
+    scored = {}
+    for name, fit in named.items():
+        try:
+            scored[name] = held_out(fit, groups=groups, folds=folds, test=test, executor=executor)
+        except InputError as error:
+            raise InputError(f"Cannot score {name!r}. {error}") from None
+    chances, withheld = probabilities(named)
+    table = pd.concat([_scores(named, scored), _evidences(named, chances)], axis=1)
+    table["method"] = [fit.method for fit in named.values()]
+    table["sampling_ok"] = [not fit.sampling_problems for fit in named.values()]
+    table["notes"] = [_remarks(fit, scored[name]) for name, fit in named.items()]
+    table = table.loc[_ranked(named, scored, True)].rename_axis("model")
+    table.attrs["verdict"] = _verdict(table, named, scored)
+    table.attrs["notes"] = _caveats(table, named, scored, withheld)
+    return table
+
+
+def _ranked(
+    fits: Mapping[str, Fitted], scored: Mapping[str, HeldOut], unscored: bool = False
+) -> list[str]:
+    """Names from best to worst. A blend must beat a model by more than rounding to precede it."""
+
+    def merit(name: str) -> float:
+        total = scored[name].elpd.sum()
+        return float(total - 1e-9 * (1 + abs(total)) * isinstance(fits[name], Blend))
+
+    finite = [
+        name for name in fits if scored[name].complete and np.isfinite(scored[name].elpd).all()
+    ]
+    ranked = sorted(finite, key=merit, reverse=True)
+    return ranked + [name for name in fits if unscored and name not in finite]
+
+
+def _scores(fits: Mapping[str, Fitted], scored: Mapping[str, HeldOut]) -> pd.DataFrame:
+    ranked = _ranked(fits, scored)
+    single = [n for n, fit in fits.items() if scored[n].complete and not isinstance(fit, Blend)]
+    shares = stacking(np.array([scored[name].elpd for name in single]).T) if single else np.empty(0)
+    weights, rows = dict(zip(single, shares, strict=True)), {}
+    for name, held in scored.items():
+        row = dict.fromkeys(("elpd", "se", "elpd_diff", "dse"), np.nan)
+        gaps = held.elpd - scored[ranked[0]].elpd if name in ranked else None
+        if gaps is not None:
+            row["elpd"], row["se"] = held.elpd.sum(), standard_error(held.elpd, held.groups)
+            row["elpd_diff"], row["dse"] = min(gaps.sum(), 0.0), standard_error(gaps, held.groups)
+        elif held.complete:
+            row["elpd"] = row["elpd_diff"] = -np.inf
+        rows[name] = {
+            **row,
+            "weight": weights.get(name, np.nan),
+            "tied": gaps is not None and is_tie(gaps, held.groups),
+            "scored_by": held.method,
+            "elpd_ok": held.reliable,
+        }
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def _evidences(fits: Mapping[str, Fitted], chances: Mapping[str, float]) -> pd.DataFrame:
+    evidences = {name: fit.evidence() for name, fit in fits.items()}
+    sound = {name: e.log_evidence for name, e in evidences.items() if e.reliable}
+    top = max(sound.values()) if len(sound) > 1 else np.nan
+    rows = {
+        name: {
+            "log_evidence": evidence.log_evidence,
+            "evidence_se": evidence.se,
+            "evidence_method": evidence.method,
+            "log_bayes_factor": sound.get(name, np.nan) - top,
+            "probability": chances.get(name, np.nan),
+        }
+        for name, evidence in evidences.items()
+    }
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def _remarks(fit: Fitted, held: HeldOut) -> str:
+    remarks, evidence = [held.note, *fit.sampling_problems], fit.evidence()
+    if isinstance(fit, Blend):
+        remarks += fit.notes
+    elif not evidence.reliable:
+        remarks.append(("The evidence is unreliable. " if has_prior(fit) else "") + evidence.note)
+    return " ".join(filter(None, remarks))
+
+
+def _verdict(table: pd.DataFrame, fits: Mapping[str, Fitted], scored: Mapping[str, HeldOut]) -> str:
+    ranked = _ranked(fits, scored)
+    if not ranked:
+        return "No model has a finite score on every row. The notes say why."
+    single = [name for name in ranked if not isinstance(fits[name], Blend)] or ranked
+    best, *others = single
+
+    def lead(first: str, second: str) -> tuple[bool, str]:
+        gaps, groups = scored[first].elpd - scored[second].elpd, scored[first].groups
+        size = f"{abs(gaps.sum()):,.1f} ± {standard_error(gaps, groups):,.1f} in ELPD"
+        return is_tie(gaps, groups), size
+
+    if not others:
+        sentences = [f"{best!r} is the only model with a score, so there is nothing to rank."]
+    elif tied := [name for name in others if lead(best, name)[0]]:
+        sentences = [
+            f"It is a tie: {best!r} scores highest, but these data cannot tell it from "
+            f"{listed(tied)} (a lead of {lead(best, tied[0])[1]} over {tied[0]!r})."
+        ]
+        if behind := [name for name in others if name not in tied]:
+            sentences.append(f"Clearly behind: {listed(behind)}.")
+    else:
+        sentences = [
+            f"{best!r} predicts best, and its lead over {others[0]!r} is clear: "
+            f"{lead(best, others[0])[1]}."
+        ]
+    if ranked[0] != best:
+        tie, size = lead(ranked[0], best)
+        sentences.append(
+            f"The blend {ranked[0]!r} scores higher still, by {size}"
+            + (", which is within the noise." if tie else ".")
+        )
+        if scored[ranked[0]].method != "test rows":
+            sentences += getattr(fits[ranked[0]], "_optimism", ())
+    if doubtful := [name for name in ranked if not scored[name].reliable]:
+        sentences.append(
+            f"Treat this as provisional: the score of {listed(doubtful)} is unreliable."
+        )
+    if unsampled := [n for n in single if table["tied"][n] and not table["sampling_ok"][n]]:
+        sentences.append(f"The sampling of {listed(unsampled)} has problems.")
+    if missing := [name for name in fits if name not in ranked]:
+        sentences.append(f"Not ranked, for want of a finite score on every row: {listed(missing)}.")
+    return " ".join(sentences)
+
+
+def _caveats(
+    table: pd.DataFrame, fits: Mapping[str, Fitted], scored: Mapping[str, HeldOut], withheld: str
+) -> list[str]:
+    notes, held = [], max(scored.values(), key=len)
+    if held.groups is not None:
+        count = len(np.unique(held.groups))
+        notes.append(
+            f"Whole groups were held out, and standard errors treat the {count:,} groups as the "
+            "independent units" + (", which makes them rough." if count < _FEW_GROUPS else ".")
+        )
+    elif len(held) < _FEW_ROWS and len(fits) > 1:
+        notes.append(
+            f"With {len(held)} rows, the standard errors of differences tend to be too small. "
+            f"A difference under {SMALL_DIFFERENCE:.0f} counts as a tie, whatever its error."
+        )
+    if len({scores.method.startswith("LOO") for scores in scored.values()}) > 1:
+        notes.append(
+            "Some scores are by K-fold, which trains on fewer rows than LOO and is a little "
+            "harsher. To score every model alike, pass folds=10."
+        )
+    if len(fits) > _MANY_MODELS:
+        notes.append(f"The best of {len(fits)} models owes part of its lead to chance.")
+    if len({fit.data.schema.logged for fit in fits.values()}) > 1:
+        notes.append("Models of ln y are scored on y, like the others, with the Jacobian included.")
+    if any(isinstance(fit, Blend) for fit in fits.values()):
+        notes.append("Blends take no part in the stacking weights or the model probabilities.")
+    if withheld:
+        return [*notes, withheld] if len(fits) > 1 else notes
+    notes.append(
+        "Probabilities assume that one of the models with an evidence is true, at equal odds, and "
+        "depend strongly on the priors. Stacking weights give the mixture that predicts best."
+    )
+    likeliest = table["probability"].idxmax()
+    if not table["tied"][likeliest]:
+        notes.append(
+            f"The evidence favours {likeliest!r}, which does not predict best. To choose a model "
+            "for prediction, go by ELPD."
+        )
+    return notes

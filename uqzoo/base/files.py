@@ -1,0 +1,27 @@
+"""Writing a file so that a failure leaves the earlier one whole."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from uqzoo.base.errors import InputError
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a temporary name beside `path`, and rename it to `path` if the block succeeds."""
+    target = Path(path)
+    if target.is_dir():
+        raise InputError(f"{target} is a folder. Give the name of a file to write.")
+    if not target.parent.is_dir():
+        raise InputError(f"The folder {target.parent} does not exist. Create it first.")
+    temporary = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.part")
+    try:
+        yield temporary
+        with temporary.open("rb+") as written:
+            os.fsync(written.fileno())
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)

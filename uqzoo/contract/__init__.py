@@ -1,0 +1,1 @@
+"""What a model supplies: its specification, its priors and its likelihood."""

@@ -1,0 +1,226 @@
+"""Checking a user's table, and turning its columns into numbers and back."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from uqzoo.base.arrays import Array
+from uqzoo.base.errors import InputError, did_you_mean, listed
+
+MAX_LEVELS = 100
+_EPOCH, _DAY = pd.Timestamp("1970-01-01"), pd.Timedelta(days=1)
+_NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
+
+type Kind = Literal["number", "boolean", "text", "date"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """One input column as it was in training.
+
+    A text column becomes one indicator per level but the first; a date becomes days since 1970.
+    """
+
+    name: str
+    kind: Kind
+    levels: tuple[str, ...] = ()
+
+    @property
+    def features(self) -> list[str]:
+        """The names of the numbers that this column becomes."""
+        if self.kind != "text":
+            return [self.name]
+        return [f"{self.name}[{level}]" for level in self.levels[1:] or self.levels]
+
+    def encode(self, values: pd.Series) -> Array:
+        """Rows x features."""
+        if self.kind == "text":
+            codes = pd.Index(self.levels).get_indexer(_labels(values))
+            if (codes < 0).any():
+                unseen = listed(_labels(values)[codes < 0].unique())
+                raise InputError(
+                    f"Column {self.name!r} has the level {unseen}, which training did not have. "
+                    f"Use one of {listed(self.levels)}, or fit again with rows of the new level."
+                )
+            return np.eye(len(self.levels))[codes, -len(self.features) :]
+        found = kind_of(values) if len(values) else self.kind
+        if self.kind == "date" and found in ("date", "text"):
+            return _days(self.name, values)[:, None]
+        if found == "date" or self.kind == "date":
+            raise InputError(
+                f"Column {self.name!r} held {self.kind}s in training, but holds {found}s here. "
+                f"Give it {self.kind}s."
+            )
+        return as_numbers(self.name, values)[:, None]
+
+    def decode(self, block: Array) -> Any:
+        """The user's values, from rows x features."""
+        if self.kind == "text":
+            codes = (block @ np.arange(len(self.levels))[-block.shape[1] :]).astype(int)
+            return np.array(self.levels, dtype=object)[codes]
+        if self.kind == "date":
+            return _EPOCH + pd.to_timedelta(np.round(block[:, 0] * 86_400e6), unit="us")
+        return block[:, 0] != 0 if self.kind == "boolean" else block[:, 0]
+
+
+def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
+    """A DataFrame with text column names, and whether the user named the columns."""
+    if hasattr(table, "to_pandas") and not isinstance(table, pd.DataFrame | pd.Series):
+        table = table.to_pandas()  # Polars, Arrow, xarray
+    if isinstance(table, pd.Series):
+        table = table.to_numpy() if table.name is None else table.to_frame()
+    if isinstance(table, dict):
+        refuse_shuffled({f"X[{name!r}]": cells for name, cells in table.items()})
+        try:
+            table = pd.DataFrame({name: _cells(cells) for name, cells in table.items()})
+        except ValueError as error:
+            raise InputError(f"X's columns do not make a table: {error}.") from error
+    if isinstance(table, np.ndarray) and table.dtype.names:
+        table = pd.DataFrame(table)
+    if isinstance(table, pd.DataFrame):
+        return table.set_axis([str(name) for name in table.columns], axis=1), True
+    if hasattr(table, "toarray"):
+        raise InputError("X is a sparse matrix. Pass X.toarray().")
+    if np.ma.isMaskedArray(table):
+        table = np.ma.filled(table.astype(float), np.nan)
+    array = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
+    if array.ndim > 2 or table is None:
+        raise InputError("X must be a DataFrame, or an array of rows x columns.")
+    array = array if array.ndim == 2 else array.reshape(-1, 1)
+    names = [f"x{index}" for index in range(array.shape[1])]
+    return pd.DataFrame(array, columns=names).infer_objects(), False
+
+
+def _cells(column: Any) -> Any:
+    """A column's values, of their own type and without an index."""
+    column = column.to_pandas() if hasattr(column, "to_pandas") else column
+    return pd.Series(column if np.ndim(column) else np.atleast_1d(column)).array
+
+
+def refuse_shuffled(parts: Mapping[str, Any]) -> None:
+    """Rows are paired by position, so refuse pandas objects whose labels pair them otherwise."""
+    indexes = [
+        (name, item.index)
+        for name, part in parts.items()
+        for item in (part.values() if isinstance(part, dict) else [part])
+        if isinstance(item, pd.Series | pd.DataFrame)
+    ]
+    for (first, index), (second, other) in pairwise(indexes):
+        if not index.equals(other) and index.is_unique and set(index) == set(other):
+            raise InputError(
+                f"{first} and {second} have the same index in different orders. Pass "
+                f"{second}.loc[{first}.index] to pair the rows by label, or {second}.to_numpy() to "
+                "pair them by position."
+            )
+
+
+def as_series(target: Any, rows: int, what: str = "y") -> pd.Series:
+    """One value for each of `rows` rows, as a named Series."""
+    frame, named = as_frame(target if target is not None else [])
+    if frame.shape[1] != 1:
+        raise InputError(f"{what} has {frame.shape[1]} columns. Give one at a time.")
+    if len(frame) != rows:
+        raise InputError(f"X has {rows} rows, but {what} has {len(frame)}. Give one for each row.")
+    return frame.iloc[:, 0].rename(frame.columns[0] if named else what)
+
+
+def kind_of(values: pd.Series) -> Kind:
+    """What a column holds."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return "text"
+    inferred = types.infer_dtype(values, skipna=True)
+    if inferred == "boolean":
+        return "boolean"
+    if inferred in _NUMERIC:
+        return "number"
+    if inferred in ("datetime64", "datetime", "date"):
+        return "date"
+    if inferred in ("string", "mixed", "mixed-integer"):
+        return "text"
+    raise InputError(
+        f"Column {values.name!r} holds {inferred} values. Convert it to real numbers or to text."
+    )
+
+
+def learn_column(values: pd.Series) -> Column:
+    """Freeze how a training column is encoded."""
+    name, kind = str(values.name), kind_of(values)
+    if kind != "text":
+        return Column(name, kind)
+    refuse_stray_words(values)
+    levels = sorted(_labels(values).unique())
+    if len(levels) > MAX_LEVELS:
+        raise InputError(
+            f"Column {name!r} has {len(levels)} different labels, and the limit is {MAX_LEVELS}. "
+            "Leave it out if it is an identifier, or merge its rare labels."
+        )
+    return Column(name, kind, tuple(levels))
+
+
+def refuse_stray_words(values: pd.Series) -> None:
+    """Refuse a column of numbers that a few words have turned into text."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return
+    numeric = pd.to_numeric(values, errors="coerce").notna()
+    if 0.8 <= numeric.mean() < 1 and values[numeric].nunique() > 10:
+        as_numbers(str(values.name), values)
+
+
+def as_numbers(name: str, values: pd.Series) -> Array:
+    """The column as floats, or an error that names its first word."""
+    numbers = pd.to_numeric(
+        values.astype(object) if values.dtype == "category" else values, errors="coerce"
+    ).to_numpy(dtype=float, na_value=np.nan)
+    if (words := np.flatnonzero(~np.isfinite(numbers))).size:
+        raise InputError(
+            f"Column {name!r} should hold numbers, but has {values.iloc[words[0]]!r} at position "
+            f"{words[0]} ({words.size} such cells). Correct them or, if the column holds labels, "
+            "give it the 'category' dtype."
+        )
+    return np.asarray(numbers)
+
+
+def pick(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """The named columns, each of which must be there once."""
+    counts = Counter(frame.columns)
+    for name in names:
+        if not counts[name]:
+            raise InputError(f"X has no column {name!r}. {did_you_mean(name, frame.columns)}")
+        if counts[name] > 1:
+            raise InputError(f"X has {counts[name]} columns named {name!r}. Rename all but one.")
+    return frame[list(names)]
+
+
+def unusable(values: pd.Series) -> Array:
+    """Which cells are missing or infinite."""
+    missing = values.isna().to_numpy()
+    if types.is_float_dtype(values) or values.dtype == object:
+        return np.asarray(missing | values.isin([np.inf, -np.inf]).to_numpy())
+    return np.asarray(missing)
+
+
+def refuse_unusable(columns: Sequence[pd.Series], remedy: str) -> None:
+    """Refuse missing or infinite cells, with each column's count."""
+    counts = [(values.name, int(unusable(values).sum())) for values in columns]
+    if found := [f"{cells} in {name!r}" for name, cells in counts if cells]:
+        raise InputError(f"Some cells are missing or infinite: {', '.join(found)}. {remedy}")
+
+
+def _labels(values: pd.Series) -> pd.Series:
+    return values.astype(object).map(str)
+
+
+def _days(name: str, values: pd.Series) -> Array:
+    try:
+        stamps = pd.to_datetime(values, utc=True, format="ISO8601").dt.tz_localize(None)
+    except ValueError as error:
+        raise InputError(
+            f"Column {name!r} should hold dates. Convert it with pandas.to_datetime."
+        ) from error
+    return np.asarray((stamps - _EPOCH) / _DAY, dtype=float)

@@ -1,0 +1,117 @@
+"""Choosing coordinates for a program, and drawing from its posterior in them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from uqzoo.api.model import Plan
+from uqzoo.base.arrays import Array
+from uqzoo.base.parallel import thread_map
+from uqzoo.base.progress import Progress
+from uqzoo.inference import geometry
+from uqzoo.inference.convergence import MAX_RHAT, MIN_ESS, Convergence
+from uqzoo.inference.density import Density
+from uqzoo.inference.geometry import Plain, Whitened
+from uqzoo.inference.nuts import Chains, Sampler
+from uqzoo.inference.settings import Settings
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Draws in the coordinates of `space`, where `chains.stats["lp"]` is their log density.
+
+    `log_ratios` is ln(posterior / approximation), up to the evidence, if the draws are from one.
+    """
+
+    space: Whitened
+    chains: Chains
+    log_ratios: Array | None = field(default=None)
+
+    @cached_property
+    def unwhitened(self) -> tuple[Array, Array]:
+        """The program's points, chain after chain, and its own log density at each."""
+        flat = self.chains.points.reshape(-1, self.chains.points.shape[-1])
+        points, log_jacobians = zip(*map(self.space.forward, flat), strict=True)
+        return np.array(points), self.chains.stats["lp"].ravel() - np.array(log_jacobians)
+
+
+def make_sampler(plan: Plan, settings: Settings, progress: Progress) -> Sampler:
+    """The plan's run lengths, or the user's."""
+    return Sampler(
+        draws=settings.draws or plan.draws,
+        tune=settings.tune or plan.tune,
+        max_depth=plan.max_depth,
+        target_accept=plan.target_accept,
+        cores=settings.cores,
+        progress=progress,
+    )
+
+
+def locate(
+    density: Density, plan: Plan, settings: Settings, progress: Progress
+) -> tuple[Whitened, list[Array]]:
+    """Coordinates that suit the posterior, and a dispersed start in them for each chain."""
+    rng, chains = settings.rng("starts"), settings.chains or plan.chains
+    starts = [density.point(values) for values in plan.starts]
+    density.compile()
+    if plan.geometry == "blocks":
+        from uqzoo.inference.blocks import whiten_blocks
+
+        pilot = make_sampler(plan, settings, progress)
+        return whiten_blocks(density, plan.blocks, starts[0], pilot, chains, rng)
+    if plan.geometry == "separate":
+        starts = [starts[chain % len(starts)] for chain in range(chains)]
+        starts = [start + 0.01 * rng.standard_normal(len(start)) for start in starts]
+    with progress.stage("finding the mode"):
+        ascend = geometry.climb if plan.geometry == "separate" else geometry.find_mode
+        optima = thread_map(lambda x: ascend(density, x, plan.climb), starts, settings.cores)
+        if plan.geometry == "separate":
+            geometry.require_finite(min(value for value, _ in optima))
+            return Plain(density), [point for _, point in optima]
+        modes = geometry.rank_optima(optima)
+        space = geometry.laplace(Plain(density), modes[0])
+    # Rival modes get chains of their own, so that r-hat can see them.
+    centres = [space.backward(modes[chain % len(modes)]) for chain in range(chains)]
+    return space, [geometry.near(space, centre, rng) for centre in centres]
+
+
+def sample_nuts(
+    density: Density,
+    plan: Plan,
+    settings: Settings,
+    progress: Progress,
+    judge: Callable[[Sample], Convergence],
+) -> Sample:
+    """Run NUTS. A run of default length that falls short is continued, at most twice.
+
+    A run that diverged is repeated with smaller steps; any other keeps its draws.
+    """
+    space, starts = locate(density, plan, settings, progress)
+    if plan.geometry == "laplace":
+        space, starts = geometry.unskew(space, starts)
+    sampler, rng = make_sampler(plan, settings, progress), settings.rng("nuts")
+    sample = Sample(space, sampler.run(space, starts, rng, "sampling"))
+    automatic = plan.extend and (settings.draws, settings.tune) == (None, None)
+    for _ in range(2 if automatic else 0):
+        verdict = judge(sample)
+        if verdict.ok or verdict.separate_modes:
+            break
+        ends = list(sample.chains.points[:, -1])
+        if verdict.diverged:
+            accept = 1 - (1 - sampler.target_accept) / 4
+            sampler = replace(sampler, target_accept=accept, tune=2 * sampler.tune)
+            chains = sampler.run(space, ends, rng, "sampling again, with smaller steps")
+        else:
+            drawn = sample.chains.points.shape[1]
+            more = replace(sampler, draws=drawn // 2 if _is_near(verdict) else drawn)
+            chains = sample.chains.then(more.run(space, ends, rng, "sampling for longer"))
+        sample = Sample(space, chains)
+    return sample
+
+
+def _is_near(verdict: Convergence) -> bool:
+    """Whether half as many draws again should do. The excess of r-hat falls as one over them."""
+    least = min(verdict.ess_bulk or 0, verdict.ess_tail or 0)
+    return least >= MIN_ESS and (verdict.r_hat or 1) - 1 < 1.5 * (MAX_RHAT - 1)

@@ -1,0 +1,1 @@
+"""A posterior as a value: finding one, and what it says."""

@@ -1,0 +1,124 @@
+"""What to measure next: the rows that most reduce the doubt about all the candidates.
+
+With C the posterior covariance of the function, observing row j with noise variance Nⱼ lowers the
+variance at row i by Cᵢⱼ² / (Cⱼⱼ + Nⱼ), whatever is observed. The best row is taken, C is
+conditioned on it, and so on: a near-copy of an earlier pick then has little left to teach. This is
+exact for a Gaussian posterior, and otherwise is the gain of the best linear update. For classes,
+the function is the probabilities, and what is observed is the indicator of the label.
+"""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uqzoo.api.predictor import Fitted
+from uqzoo.base.arrays import Array
+from uqzoo.base.errors import InputError
+from uqzoo.base.parallel import serial_blas
+from uqzoo.data import columns as encoding
+
+#: The most candidates that are weighed, the most rows x classes in C, and the draws behind it.
+_POOL, _MOST_OUTPUTS, _DRAWS = 600, 3000, 2000
+MAX_PICKS = 300
+
+
+def suggest(fit: Fitted, candidates: Any, n: int = 1, *, seed: int = 0) -> pd.DataFrame:
+    """Choose `n` different rows of `candidates` to observe together.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The chosen rows, best first, indexed by their `position` among the candidates. The last
+        column, `gain`, is how far each lowers the mean epistemic variance of the candidates, given
+        the picks before it. (If the candidates have a `gain` of their own, this one is `gain_`.)
+        `attrs["epistemic"]` is that mean before any pick, `attrs["scale"]` is `"log"` where these
+        are variances of ln y, `attrs["considered"]` counts the candidates that were weighed, and
+        `attrs["problems"]` repeats any problems with the fit's sampling.
+    """
+    frame, named = encoding.as_frame(candidates)
+    z = fit.data.schema.encode(candidates).z
+    size = min(_POOL, _MOST_OUTPUTS // max(len(fit.classes), 1))
+    most = min(len(z), MAX_PICKS, size)
+    if not isinstance(n, Integral) or not 1 <= n <= most:
+        raise InputError(
+            f"n must be a whole number from 1 to {most}, not {n!r}: there are {len(z)} candidates. "
+            "For more, add candidates, or fit again after each batch."
+        )
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"seed must be a whole number of 0 or more, not {seed!r}.")
+    pool, typical = _shortlist(z, size, np.random.default_rng(seed))
+    rows = frame.iloc[pool] if named else frame.iloc[pool].to_numpy()
+    draws, scale = fit.function_draws(rows, max(_DRAWS, 20 * n), seed=seed), "original"
+    if fit.classes:
+        noise = _label_noise(draws)
+    else:
+        parts = fit.decompose(rows, measure="variance", progress=False)
+        noise, scale = parts["aleatoric"].values[:, None, None], parts.attrs["scale"]
+        draws = (np.log(draws) if scale == "log" else draws)[..., None]
+    with serial_blas():
+        picks, gains = _greedy(draws, noise, typical, n)
+
+    chosen = frame.iloc[pool[picks]].set_axis(pd.Index(pool[picks], name="position"))
+    name = "gain"
+    while name in chosen:
+        name += "_"
+    chosen = chosen.assign(**{name: gains})
+    chosen.attrs = {
+        "epistemic": float(draws[:, :typical].var(axis=0, ddof=1).sum() / typical),
+        "scale": scale,
+        "considered": len(pool),
+        "problems": " ".join(fit.sampling_problems),
+    }
+    return chosen
+
+
+def _shortlist(z: Array, size: int, rng: np.random.Generator) -> tuple[Array, int]:
+    """At most `size` positions, and how many of the first stand for all the candidates.
+
+    Those are a random sample. The rest are each the farthest from all before, so that rare and
+    remote candidates are weighed too.
+    """
+    if len(z) <= size:
+        return np.arange(len(z)), len(z)
+    typical = 2 * size // 3
+    pool = list(rng.choice(len(z), typical, replace=False))
+    lengths, gaps = (z**2).sum(axis=1), np.full(len(z), np.inf)
+    for step in range(size):
+        if step >= typical:
+            pool.append(gaps.argmax())
+        gaps = np.minimum(gaps, lengths - 2 * (z @ z[pool[step]]) + lengths[pool[step]])
+        gaps[pool[step]] = -np.inf
+    return np.array(pool), typical
+
+
+def _label_noise(p: Array) -> Array:
+    """E(diag p - ppᵀ) for each row.
+
+    The indicators sum to 1, so nothing varies along (1, ..., 1). Noise added there changes no gain,
+    and makes the matrix invertible.
+    """
+    second = p.transpose(1, 2, 0) @ p.transpose(1, 0, 2) / len(p)
+    return np.asarray(p.mean(axis=0)[:, None] * np.eye(p.shape[2]) - second + 1)
+
+
+def _greedy(draws: Array, noise: Array, typical: int, n: int) -> tuple[list[int], list[float]]:
+    """Pick rows, from draws x rows x outputs and the noise covariance of each row's outputs."""
+    size, rows, outputs = draws.shape
+    centred = (draws - draws.mean(axis=0)).reshape(size, -1)
+    covariance, every = centred.T @ centred / (size - 1), np.arange(rows)
+    floor = 1e-12 * covariance.diagonal().max() + 1e-300  # for rows that are observed exactly
+    picks: list[int] = []
+    gains = []
+    for _ in range(n):
+        blocks = covariance.reshape(rows, outputs, rows, outputs)
+        totals = blocks[every, :, every] + noise + floor * np.eye(outputs)
+        reach = covariance.reshape(rows, outputs, -1)
+        near = reach[..., : typical * outputs]
+        falls = np.linalg.solve(totals, near @ near.swapaxes(1, 2)).trace(axis1=1, axis2=2)
+        falls[picks] = -np.inf
+        picks.append(best := int(falls.argmax()))
+        gains.append(float(falls[best] / typical))
+        covariance = covariance - reach[best].T @ np.linalg.solve(totals[best], reach[best])
+    return picks, gains

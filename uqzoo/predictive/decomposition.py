@@ -1,0 +1,30 @@
+"""Labelling the parts of an uncertainty."""
+
+import warnings
+
+import numpy as np
+import xarray as xr
+
+from uqzoo.base.errors import TrustWarning
+from uqzoo.predictive.mixture import Parts
+
+
+def as_dataset(parts: Parts, measure: str, unit: str) -> xr.Dataset:
+    """The parts and their total, over `obs`."""
+    terms = {"total": parts["aleatoric"] + parts["epistemic"], **parts}
+    coords = {"obs": ("obs", np.arange(len(terms["total"])))}
+    if (ceiling := terms.pop("near_ceiling", None)) is not None:
+        coords["near_ceiling"] = ("obs", ceiling)
+        if ceiling.any():
+            warnings.warn(
+                f"At {ceiling.sum()} rows the mutual information nears the most that these draws "
+                "can show, so read it as a lower bound. The coordinate near_ceiling marks them.",
+                TrustWarning,
+                stacklevel=3,
+            )
+    divisor = np.log(2) if (measure, unit) == ("entropy", "bits") else 1.0
+    return xr.Dataset(
+        {name: ("obs", values / divisor) for name, values in terms.items()},
+        coords=coords,
+        attrs={"measure": measure, "unit": unit if measure == "entropy" else "squared"},
+    )

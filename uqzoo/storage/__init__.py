@@ -1,0 +1,5 @@
+"""Posteriors to files and back."""
+
+from uqzoo.storage.manifest import describe
+
+__all__ = ["describe"]

@@ -1,0 +1,134 @@
+"""One netCDF file per fit. docs/file-format.md gives the layout."""
+
+import hashlib
+import json
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from uqzoo.api.blending import Blend
+from uqzoo.api.fit import Fit
+from uqzoo.api.model import Model
+from uqzoo.api.predictor import Fitted
+from uqzoo.base.errors import InputError, TrustWarning
+from uqzoo.base.files import replacing
+from uqzoo.storage import records
+from uqzoo.storage.manifest import Pool, decode, describe, encode
+
+__all__ = ["FORMAT", "describe", "load", "save"]
+
+FORMAT = 1
+#: By format, what turns its manifest and its groups into the next format's, in place.
+_MIGRATIONS: dict[int, Callable[[dict[str, Any], records.Groups], None]] = {}
+_HDF5 = b"\x89HDF\r\n\x1a\n"
+#: HDF5 ignores what follows its own content. There, this precedes the SHA-256 of that content.
+_SEAL = b"uqzoo sha256"
+
+
+def save(fit: Fitted, path: str | os.PathLike[str]) -> None:
+    """Write a fit or a blend. A failure leaves any earlier file at `path` whole."""
+    with replacing(path) as temporary:
+        groups: records.Groups = {}
+        pool = Pool()
+        manifest = json.dumps(encode(records.record(fit, groups), _as_text, pool), allow_nan=False)
+        contents = {"manifest": manifest.encode("ascii"), "arrays": bytes(pool.content)}
+        groups["/uqzoo"] = xr.Dataset(
+            {name: (f"{name}_byte", np.frombuffer(raw, "u1")) for name, raw in contents.items()}
+        )
+        groups["/"] = xr.Dataset(attrs={"uqzoo_format": FORMAT})
+        packing = {"/uqzoo": {name: {"zlib": True, "complevel": 1} for name in contents}}
+        # HDF5 does not recover well from a full disk, so it writes to memory.
+        image = xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf", encoding=packing)
+        temporary.write_bytes(b"".join([image, _SEAL, hashlib.sha256(image).digest()]))
+
+
+def load(
+    path: str | os.PathLike[str], model: Model | Mapping[str, Model] | None = None
+) -> Fit | Blend:
+    """Read a file that `fit.save` wrote. Nothing is sampled or compiled, and no code is read.
+
+    Parameters
+    ----------
+    model
+        The model again, if it is a class of your own or holds a function, such as a kernel. It is
+        checked against the saved options, and must reproduce saved predictions. For a blend, a
+        dict of such models by member name.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, damaged, not uqzoo's, or of a newer format.
+    """
+    path = Path(path)
+    sealed = _is_sealed(path)
+    groups = _read(path, sealed)
+    version = groups["/"].attrs.get("uqzoo_format")
+    if not isinstance(version, int | np.integer):
+        raise InputError(
+            f"{path} is a netCDF or HDF5 file, but not a uqzoo fit. Give a file from fit.save(), "
+            "or open this one with arviz.from_netcdf."
+        )
+    if version > FORMAT:
+        raise InputError(
+            f"{path} has the newer format {version}, and this uqzoo reads up to {FORMAT}. "
+            "Upgrade uqzoo."
+        )
+    if not sealed:
+        raise _damaged(path, "it is cut short, or another program has rewritten it")
+    try:
+        text, arrays = (groups["/uqzoo"][name].values.tobytes() for name in ("manifest", "arrays"))
+        manifest = decode(json.loads(text), Pool(arrays))
+        for step in range(int(version), FORMAT):
+            _MIGRATIONS[step](manifest, groups)
+        return records.rebuild(manifest, groups, model)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (LookupError, TypeError, ValueError) as error:
+        raise _damaged(path, f"its manifest cannot be read, at {error!r}") from error
+
+
+def _is_sealed(path: Path) -> bool:
+    """Whether the file ends in its checksum. HDF5 can hang on a corrupt file, so this is first."""
+    try:
+        with path.open("rb") as file:
+            if not _HDF5.startswith(file.read(len(_HDF5))):
+                raise InputError(f"{path} is not a uqzoo fit. Give a .nc file from fit.save().")
+            file.seek(max(path.stat().st_size - len(_SEAL) - 32, 0))
+            size, sealed, checksum = file.tell(), file.read(len(_SEAL)) == _SEAL, file.read()
+            file.seek(0)
+            if sealed and hashlib.sha256(file.read(size)).digest() != checksum:
+                raise _damaged(path, "its checksum does not match")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the name.") from None
+    return sealed
+
+
+def _read(path: Path, sealed: bool) -> records.Groups:
+    options: dict[str, Any] = {"engine": "h5netcdf", "phony_dims": "access", "decode_times": False}
+    try:
+        groups = xr.open_groups(path, decode_timedelta=False, **options)
+        try:
+            return {name: group.load() if sealed else group for name, group in groups.items()}
+        finally:
+            for group in groups.values():
+                group.close()
+    except (OSError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        raise _damaged(path, "it is cut short or corrupt") from error
+
+
+def _damaged(path: Path, how: str) -> InputError:
+    return InputError(f"{path} is damaged: {how}. Copy it again, or fit and save again.")
+
+
+def _as_text(value: Any) -> str:
+    warnings.warn(
+        f"A file cannot hold a {type(value).__name__}, so {value!r} will load as {str(value)!r}.",
+        TrustWarning,
+        stacklevel=2,
+    )
+    return str(value)

@@ -1,0 +1,214 @@
+"""Whether predictions for unseen rows are as sure as they should be."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uqzoo.api.predictor import Fitted
+from uqzoo.base.arrays import Array, chunks, spread_out
+from uqzoo.base.errors import InputError, did_you_mean
+from uqzoo.base.parallel import Executor
+from uqzoo.predictive.public import check_level
+from uqzoo.predictive.quadrature import TAIL
+from uqzoo.validation.folds import check_count
+from uqzoo.validation.holding import HeldOut, held_out
+from uqzoo.validation.loo import standard_error
+
+MOST_ROWS = 2000
+_PROBABILITY_BINS = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Calibration:
+    """Scores and checks of held-out predictions. What does not apply to the task is empty.
+
+    Attributes
+    ----------
+    scores
+        Means over rows: `log_score`, for which higher is better, then `crps` and `rmse`; or for
+        classes `brier`, `accuracy` and `calibration_error`.
+    pit
+        Each row's predictive CDF at its y. These are uniform if the model is calibrated.
+    coverage
+        By level: the share of rows inside the central interval, the standard error that this
+        share would have in a calibrated model, and the interval's mean width.
+    reliability
+        For classes, by `class` and by tenths of its probability: the mean `predicted` probability,
+        the `observed` share, its `se` and the number of `rows`. Of two classes, only the second.
+    pointwise, X
+        Each row's terms and inputs, indexed by its position in its table.
+    method, reliable, note
+        How the rows were held out, whether to trust the result, and what to know about it.
+    """
+
+    scores: pd.Series
+    pit: Array
+    coverage: pd.DataFrame
+    reliability: pd.DataFrame
+    pointwise: pd.DataFrame
+    X: pd.DataFrame
+    method: str
+    reliable: bool
+    note: str
+    _widths: pd.DataFrame
+    _groups: Array | None
+
+    def __repr__(self) -> str:
+        heading = f"Calibration by {self.method}{'' if self.reliable else ' (unreliable)'}"
+        tables = [table for table in (self.scores, self.coverage) if len(table)]
+        parts = [heading, *(table.to_string(float_format="{:.4g}".format) for table in tables)]
+        return "\n\n".join(filter(None, [*parts, self.note]))
+
+    def along(self, column: str, bins: int = 5) -> pd.DataFrame:
+        """Calibration within bins of one input, which shows faults that cancel overall.
+
+        A number or a date is cut into `bins` of about equal counts; each label is its own bin.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by `bin` and `level`, with the columns of `coverage`; for classes, by `bin`,
+            with `log_score`, `brier`, `accuracy` and the mean `confidence` in the likeliest class.
+            Both have the number of `rows`, and `centre`: the bin's median, or its label.
+        """
+        if column not in self.X:
+            raise InputError(f"There is no input {column!r}. {did_you_mean(column, self.X)}")
+        check_count("bins", bins, 1)
+        values, tables = self.X[column], {}
+        ordered = values.dtype.kind in "iufM"
+        keys = values
+        if ordered and values.nunique() > bins:  # equal values share a rank, and so a bin
+            keys = (values.rank() - 0.5) * bins // len(values)
+        for key, index in sorted(values.groupby(keys.to_numpy()).indices.items()):
+            inside, terms = values.iloc[index], self.pointwise.iloc[index]
+            if len(self.pit):
+                groups = None if self._groups is None else self._groups[index]
+                table = _coverage(self.pit[index], self._widths.iloc[index], groups)
+            else:
+                table = terms.mean().to_frame().T
+            label = pd.Interval(inside.min(), inside.max(), "both") if ordered else key
+            tables[label] = table.assign(
+                rows=len(index), centre=inside.median() if ordered else key
+            )
+        result = pd.concat(tables, names=["bin"])
+        return result if len(self.pit) else result.droplevel(1)
+
+
+def calibration(
+    fit: Fitted,
+    *,
+    groups: Any = None,
+    folds: int | None = None,
+    test: tuple[Any, Any] | None = None,
+    levels: Sequence[float] = (0.5, 0.8, 0.9, 0.95),
+    executor: Executor | None = None,
+) -> Calibration:
+    """Score a fit's whole predictive distribution on rows that it has not seen.
+
+    Beyond 2,000 rows, everything but the log score uses 2,000 evenly spaced ones.
+
+    Parameters
+    ----------
+    groups, folds, test, executor
+        Use grouped K-fold, K-fold or a pair (X, y) in place of LOO, as in `compare`.
+    levels
+        The probabilities of the central intervals to check.
+    """
+    chosen = np.unique(np.asarray(levels, dtype=float))
+    for level in chosen:
+        check_level(level)
+    whole = held_out(fit, groups=groups, folds=folds, test=test, executor=executor)
+    if not len(whole):
+        raise InputError(f"No row has a held-out prediction. {whole.note}")
+    held, notes = whole.take(spread_out(len(whole), MOST_ROWS)), [whole.note]
+    if len(held) < len(whole):
+        notes.append(
+            f"All but the log score uses {len(held):,} evenly spaced rows of {len(whole):,}."
+        )
+    if fit.classes:
+        terms, reliability = _classes(held)
+        pit, widths = np.empty(0), pd.DataFrame()
+        gaps = (reliability["predicted"] - reliability["observed"]).abs()
+        scores = terms[["brier", "accuracy"]].mean().to_dict()
+        scores["calibration_error"] = np.average(gaps, weights=reliability["rows"])
+    else:
+        terms, widths = _numbers(held, chosen)
+        pit, reliability = terms["pit"].to_numpy(), pd.DataFrame()
+        scores = {"crps": terms["crps"].mean(), "rmse": np.sqrt((terms["error"] ** 2).mean())}
+        if held.predictive.logged:
+            notes.append("A model of ln y may give y no mean, so the RMSE is that of the median.")
+        if np.isinf(scores["crps"]):
+            notes.append("The upper tail is too heavy for a finite CRPS.")
+    inputs = [column.name for column in fit.data.schema.columns if column.name in held.X]
+    return Calibration(
+        scores=pd.Series({"log_score": whole.elpd.mean(), **scores}),
+        pit=pit,
+        coverage=_coverage(pit, widths, held.groups),
+        reliability=reliability,
+        pointwise=terms.set_axis(held.rows),
+        X=held.X[inputs].set_axis(held.rows),
+        method=held.method,
+        reliable=held.reliable,
+        note=" ".join(filter(None, notes)),
+        _widths=widths,
+        _groups=held.groups,
+    )
+
+
+def _numbers(held: HeldOut, levels: Array) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each row's terms, and its interval's width at each level."""
+    terms, widths = [], []
+    for index in chunks(len(held), held.predictive._chunk):  # one chunk is built only once
+        part = held.take(index)
+        predictive, y = part.predictive, part.y.to_numpy(dtype=float)
+        crps = predictive.crps(y)
+        if predictive.logged:  # if the far tail still adds to the integral, it is not converging
+            quartile, far = predictive.ppf([[0.75], [1 - TAIL]])
+            crps = np.where(far * TAIL**2 > 1e-4 * quartile, np.inf, crps)
+        centre = predictive.median() if predictive.logged else predictive.mean()
+        columns = {"log_score": part.elpd, "crps": crps, "error": y - centre}
+        terms.append(pd.DataFrame({**columns, "pit": predictive.cdf(y)}))
+        spans = {level: np.ptp(predictive.interval(level), axis=0) for level in levels}
+        widths.append(pd.DataFrame(spans, index=index))
+    return pd.concat(terms), pd.concat(widths)
+
+
+def _coverage(pit: Array, widths: pd.DataFrame, groups: Array | None) -> pd.DataFrame:
+    rows = []
+    for level in widths.columns:
+        inside = (np.abs(pit - 0.5) <= level / 2).astype(float)
+        rows.append((inside.mean(), _error(inside, level, groups), widths[level].mean()))
+    index = pd.Index(widths.columns, name="level", dtype=float)
+    return pd.DataFrame(rows, index=index, columns=["coverage", "se", "width"], dtype=float)
+
+
+def _error(hits: Array, chance: Array | float, groups: Array | None) -> float:
+    """The standard error of a share: binomial, or larger if rows of a group hit together."""
+    binomial = np.sqrt(np.mean(chance * (1 - chance)) / len(hits))
+    between = np.nan if groups is None else standard_error(hits - chance, groups) / len(hits)
+    return float(np.fmax(binomial, between))
+
+
+def _classes(held: HeldOut) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each row's terms, and the reliability table."""
+    classes, proba = held.predictive.classes, held.predictive.proba()
+    codes = held.predictive._codes(held.y.to_numpy())
+    truth, first = np.eye(len(classes))[codes], int(len(classes) == 2)
+    terms = {
+        "log_score": held.elpd,
+        "brier": ((proba - truth)[:, first:] ** 2).sum(axis=1),
+        "accuracy": (proba.argmax(axis=1) == codes).astype(float),
+        "confidence": proba.max(axis=1),
+    }
+    tenths, rows = np.minimum(proba * _PROBABILITY_BINS // 1, _PROBABILITY_BINS - 1), []
+    for k in range(first, len(classes)):
+        for tenth in np.unique(tenths[:, k]):
+            inside = tenths[:, k] == tenth
+            chance, hits = np.minimum(proba[inside, k], 1.0), truth[inside, k]
+            error = _error(hits, chance, None if held.groups is None else held.groups[inside])
+            rows.append((classes[k], chance.mean(), hits.mean(), error, len(hits)))
+    reliability = pd.DataFrame(rows, columns=["class", "predicted", "observed", "se", "rows"])
+    return pd.DataFrame(terms), reliability

@@ -1,0 +1,128 @@
+"""Jackknife+ and CV+ intervals (Barber, Candès, Ramdas and Tibshirani, 2021).
+
+Each training row i, left out, gives a residual Rᵢ and a prediction μᵢ(x). The interval runs from a
+low quantile of μᵢ(x) - |Rᵢ| to a high one of μᵢ(x) + |Rᵢ|.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from uqzoo.api.fit import Fit
+from uqzoo.api.predictor import Fitted
+from uqzoo.base.arrays import Array, chunks
+from uqzoo.base.errors import InputError
+from uqzoo.base.parallel import Executor, serial_blas
+from uqzoo.predictive.public import check_level
+
+#: The most predictions, over new rows and training rows, that are held at once.
+_CHUNK = 4_000_000
+#: Keeps 0.1 x 10 from rounding to less than 1.
+_ROUNDING = 1e-9
+
+#: From positions of new rows to the training rows' residuals, and new rows x training rows of μ.
+type LeftOut = Callable[[Array], tuple[Array, Array]]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Conformal:
+    """An interval for y at each row, in the user's units.
+
+    Attributes
+    ----------
+    lower, upper
+        The ends. They are infinite where the training rows cannot bound them.
+    level
+        The coverage that was asked for, and that is usual in practice.
+    method
+        `"jackknife+"` or `"CV+"`.
+    least_coverage
+        The coverage that theory guarantees.
+    guarantee
+        That guarantee and its assumptions, in words.
+    """
+
+    lower: Array
+    upper: Array
+    level: float
+    method: str
+    least_coverage: float
+    guarantee: str
+
+    def __repr__(self) -> str:
+        return f"<{self.method} intervals for {len(self.lower)} rows. {self.guarantee}>"
+
+
+def conformal(
+    fit: Fitted, X: Any, level: float = 0.9, *, folds: int = 10, executor: Executor | None = None
+) -> Conformal:
+    """See `Fitted.conformal`."""
+    check_level(level)
+    if fit.classes:
+        raise InputError("Conformal intervals are for a quantity. For classes, use proba().")
+    rows, alpha = len(fit.data), 1 - level
+    rank = int(alpha * (rows + 1) + _ROUNDING)
+    if rank < 1:
+        raise InputError(
+            f"A {100 * level:g}% conformal interval needs {np.ceil(level / alpha - _ROUNDING):.0f} "
+            f"training rows, and this fit has {rows}. Add rows, or lower the level."
+        )
+    size = len(fit.data.schema.encode(X))
+    logged = all(part.data.schema.logged for part in getattr(fit, "fits", {"": fit}).values())
+    if left_out := _closed_form(fit, X):
+        method, slack = "jackknife+", 0.0
+        held = "Hyperparameters and scaling are held at their values from all the rows"
+    else:
+        left_out, folds = _refits(fit, X, folds, executor, logged)
+        method = "CV+"
+        slack = min(2 * (1 - 1 / folds) / (rows / folds + 1), (1 - folds / rows) / (folds + 1))
+        held = "The refits reuse the scaling and any blend weights of all the rows"
+
+    lower, upper, k = np.empty(size), np.empty(size), min(rank, rows) - 1
+    for index in chunks(size, _CHUNK // rows) if size else ():
+        residuals, predictions = left_out(index)
+        lower[index] = np.partition(predictions - np.abs(residuals), k, axis=1)[:, k]
+        upper[index] = -np.partition(-predictions - np.abs(residuals), k, axis=1)[:, k]
+    if logged:
+        lower, upper = np.exp(lower), np.exp(upper)
+    least = max(1 - 2 * alpha - slack, 0.0)
+    guarantee = (
+        f"Coverage is at least {np.floor(1000 * least + _ROUNDING) / 10:g}%, and usually near "
+        f"{100 * level:g}%, even if the model is wrong. That is an average over new rows that are "
+        "exchangeable with the training rows: it does not hold at each input, nor for new sites, "
+        f"later times or extrapolation. {held}, which makes the guarantee approximate."
+    )
+    return Conformal(lower, upper, level, method, least, guarantee)
+
+
+def _closed_form(fit: Fitted, X: Any) -> LeftOut | None:
+    if not isinstance(fit, Fit):
+        return None
+    rows = fit.data.schema.encode(X)
+
+    def left_out(index: Array) -> Any:
+        with serial_blas():
+            return fit.model.jackknife(fit.data, fit._draws, rows.take(index))
+
+    with serial_blas():
+        probe = fit.model.jackknife(fit.data, fit._draws, fit.data.take(np.arange(1)))
+    return None if probe is None else left_out
+
+
+def _refits(
+    fit: Fitted, X: Any, folds: int, executor: Executor | None, logged: bool
+) -> tuple[LeftOut, int]:
+    """The point prediction is the median, which every model has on every scale."""
+    from uqzoo.validation.holding import fold_fits
+
+    scale = np.log if logged else np.asarray
+    X, inputs, fold = fit._frame(X), fit.X, np.empty(len(fit.data), dtype=int)
+    residuals, medians = np.array(scale(fit.data.observed)), []
+    for number, (held, refit) in enumerate(fold_fits(fit, folds, executor=executor)):
+        fold[held] = number
+        residuals[held] -= scale(refit.predict(inputs.iloc[held], executor=executor).median())
+        medians.append(scale(refit.predict(X, executor=executor).median()))
+    table = np.column_stack(medians)
+    return (lambda index: (residuals, table[index][:, fold])), len(medians)

@@ -1,0 +1,73 @@
+"""Which rows are held out together. The split depends on the rows alone, so all models share it."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uqzoo.base.arrays import Array
+from uqzoo.base.errors import InputError, did_you_mean
+from uqzoo.data import columns as encoding
+from uqzoo.data.rows import Data
+
+DEFAULT_FOLDS = 10
+
+
+def check_count(name: str, value: Any, least: int) -> None:
+    """Refuse a number of folds or refits that is not a whole number of at least `least`."""
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
+
+
+def group_codes(groups: Any, X: pd.DataFrame) -> Array | None:
+    """Each row's group as 0, 1, ..., from one label per row or from the name of a column of `X`."""
+    if groups is None:
+        return None
+    if isinstance(groups, str):
+        if groups not in X.columns:
+            raise InputError(
+                f"The fit has no input {groups!r} to group by. {did_you_mean(groups, X.columns)} "
+                "Or give one label for each training row."
+            )
+        groups = X[groups]
+    labels = encoding.as_series(groups, len(X), "groups")
+    encoding.refuse_unusable([labels], "Give every row a group.")
+    codes = np.asarray(pd.factorize(labels)[0])
+    if not codes.any():
+        raise InputError("All rows are in one group, so none can be held out. Give two or more.")
+    return codes
+
+
+def split(data: Data, folds: int, groups: Array | None = None) -> list[Array]:
+    """The positions that each fold holds out.
+
+    Groups stay whole, and go from the largest down to the fold with the fewest rows. Without
+    groups the rows are shuffled, and each class is spread evenly. There are no empty folds.
+    """
+    check_count("folds", folds, 2)
+    if groups is None:
+        # Unlike Generator's, RandomState's stream is fixed for good, so saved folds stay valid.
+        order = np.random.RandomState(0).permutation(len(data))
+        if data.n_classes:
+            order = order[np.argsort(data.observed[order], kind="stable")]
+        return deal(order, folds)
+    sizes = np.bincount(groups)
+    totals, home = np.zeros(min(folds, len(sizes)), dtype=int), np.empty_like(sizes)
+    order = np.random.RandomState(0).permutation(len(sizes))
+    for group in order[np.argsort(-sizes[order], kind="stable")]:
+        home[group] = totals.argmin()
+        totals[home[group]] += sizes[group]
+    return [np.flatnonzero(home[groups] == fold) for fold in range(len(totals))]
+
+
+def deal(positions: Array, folds: int) -> list[Array]:
+    """Deal positions out in turn, like cards."""
+    return [np.sort(positions[fold::folds]) for fold in range(min(folds, len(positions)))]
+
+
+def shared_groups(groups: Any, tables: list[pd.DataFrame]) -> Any:
+    """The labels for several fits at once: a column that one of them has serves them all."""
+    if isinstance(groups, str):
+        return next((table[groups] for table in tables if groups in table), groups)
+    return groups

@@ -1,0 +1,298 @@
+"""Fitting a model again without some of its rows: for K-fold, and to repair LOO.
+
+Refits are kept in `fit.memory["refits"]`, by a key made from their rows. `fit.memory["repair"]` is
+the key of those that repair its LOO.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import xarray as xr
+from scipy.special import logsumexp
+
+from uqzoo.api.model import Model
+from uqzoo.base.arrays import Array, chunks, count, spread_out, thin
+from uqzoo.base.errors import InputError, SamplingError
+from uqzoo.base.parallel import Executor, executor_map, serial_blas
+from uqzoo.base.progress import Progress
+from uqzoo.data.rows import Data
+from uqzoo.inference.convergence import SEPARATE_RHAT, Convergence
+from uqzoo.inference.evidence import Evidence
+from uqzoo.inference.importance import good_k
+from uqzoo.inference.settings import Settings
+from uqzoo.validation.folds import check_count, deal, split
+from uqzoo.validation.loo import Pointwise
+
+if TYPE_CHECKING:
+    from uqzoo.api.fit import Fit
+
+#: A refit gives one average, not a posterior's tails, so it needs fewer effective draws than a fit.
+_MIN_ESS = 100
+_KEPT_DRAWS = 400
+#: A log density with this Monte Carlo error rests on about two draws.
+_NOISY = 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class Refit:
+    """A fit without the rows `held`, thinned, and those rows' log densities under it.
+
+    `error` is their Monte Carlo standard error. `problem` says why the refit cannot be trusted or,
+    if `fit` is None, why it failed.
+    """
+
+    held: Array
+    fit: "Fit | None"
+    elpd: Array
+    error: Array
+    problem: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Leaving:
+    """A fit's LOO with any repair: the scores, how they came about, and their faults."""
+
+    scores: Pointwise
+    refits: Sequence[Refit]
+    method: str
+    problems: tuple[str, ...]
+    notes: tuple[str, ...]
+    #: Whether the draws that are reweighted fail the fit's own checks.
+    unsound: bool
+
+    @property
+    def reliable(self) -> bool:
+        """Whether the scores can be trusted."""
+        return not (self.problems or self.unsound)
+
+    @property
+    def note(self) -> str:
+        """Everything there is to say about them."""
+        unsound = ("LOO rests on draws that fail fit.health.",) if self.unsound else ()
+        return " ".join(self.problems + unsound + self.notes)
+
+
+def without(data: Data, held: Array) -> Data:
+    """The other rows."""
+    return data.take(np.delete(np.arange(len(data)), held))
+
+
+def kfold(fit: "Fit", folds: list[Array], executor: Executor | None) -> list[Refit]:
+    """One refit for each fold. Each learns the model's state afresh from its own rows."""
+    key = _run(fit, folds, False, executor)
+    refits: list[Refit] = fit.memory["refits"][key]
+    return refits
+
+
+def repair(fit: "Fit", budget: int, executor: Executor | None) -> None:
+    """Refit where importance sampling fails, at most `budget` times, unless that has been done."""
+    check_count("budget", budget, 1)
+    everything = bool(_needs_folds(fit))
+    doubtful = np.flatnonzero(fit._pointwise.doubtful | everything)
+    if len(_repairs(fit)) >= min(budget, len(doubtful)):
+        return
+    if budget == 1 and 2 * len(doubtful) > len(fit.data):
+        raise InputError(
+            "Most rows need refitting, which takes K-fold. Give a budget of 2 or more."
+        )
+    # Neighbours in the table are often neighbours in x, so they go to different folds.
+    folds = split(fit.data, budget) if everything else deal(doubtful, budget)
+    fit.memory["repair"] = _run(fit, folds, not everything, executor)
+
+
+def leaving(fit: "Fit") -> Leaving:
+    """Importance-sampled LOO, with the refitted rows' scores in their place and a Pareto k of 0."""
+    scores, refits, rows = fit._pointwise, _repairs(fit), len(fit.data)
+    elpd, k, reason = scores.elpd.copy(), scores.k.copy(), _needs_folds(fit)
+    done = [refit for refit in refits if refit.fit is not None]
+    for refit in done:
+        elpd[refit.held], k[refit.held] = refit.elpd, 0.0
+    scores, (problems, notes) = replace(scores, elpd=elpd, k=k), judge(refits)
+    if high := int(scores.doubtful.sum()):
+        problems += (
+            f"LOO is unreliable at {high} of {rows} rows, where Pareto k is above "
+            f"{good_k(scores.draws):.2f}, and is probably too kind."
+            + ("" if refits else " Refit without them, with loo(repair=True)."),
+        )
+    if reason and not refits:
+        problems += (
+            f"{reason}, so LOO cannot be trusted. Use loo(repair=True), which falls back on "
+            "K-fold.",
+        )
+    unsound = not (fit.convergence.ok or reason)
+    if not done:
+        return Leaving(scores, done, "LOO", problems, notes, unsound)
+    mended, most = sum(len(refit.held) for refit in done), max(len(refit.held) for refit in done)
+    if reason:
+        method = f"{len(refits)}-fold"
+        what = f"{reason}, so {method} cross-validation stands in for LOO."
+    else:
+        method = f"LOO with {counted(len(done), 'refit')}"
+        what = f"LOO was repaired at {counted(mended, 'row')} of high Pareto k, by " + (
+            f"{counted(len(done), 'refit')}."
+        )
+    if most > 1:
+        what += f" Each refit left out up to {most} rows, which is harsher than LOO."
+    return Leaving(scores, done, method, problems, (what, *notes), unsound)
+
+
+def _needs_folds(fit: "Fit") -> str:
+    """Why no row's LOO can be trusted, if that is so."""
+    return "The chains disagree" if fit.convergence.separate_modes else fit._plan.needs_folds
+
+
+def judge(refits: Sequence[Refit]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """What is wrong with a set of refits, and what is worth knowing, in words."""
+    problems, notes = [], []
+    if failed := [refit for refit in refits if refit.fit is None]:
+        rows = counted(sum(len(refit.held) for refit in failed), "row")
+        problems.append(
+            f"{len(failed)} of {counted(len(refits), 'refit')} failed, which leaves {rows} without "
+            f"a refitted score. {failed[0].problem}"
+        )
+    if unsound := [refit for refit in refits if refit.fit is not None and refit.problem]:
+        problems.append(
+            f"{len(unsound)} of {counted(len(refits), 'refit')} did not converge. "
+            + unsound[0].problem
+        )
+    if noisy := sum(int((refit.error > _NOISY).sum()) for refit in refits):
+        notes.append(
+            f"At {counted(noisy, 'held-out row')} far in the tail, the score rests on a draw or "
+            "two, and is probably too harsh."
+        )
+    return tuple(problems), tuple(notes)
+
+
+def counted(number: int, noun: str) -> str:
+    """A number and its noun."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _repairs(fit: "Fit") -> list[Refit]:
+    return fit.memory["refits"][fit.memory["repair"]] if "repair" in fit.memory else []
+
+
+def _run(fit: "Fit", folds: list[Array], frozen: bool, executor: Executor | None) -> str:
+    """See that the refits for these folds are in the fit's memory, and return their key."""
+    digest = hashlib.sha256(repr([held.tolist() for held in folds]).encode()).hexdigest()[:16]
+    key = f"{'loo' if frozen else 'kfold'}-{digest}"
+    if key not in fit.memory.get("refits", {}):
+        evidence = next((e for e in fit.evidences.values() if e.reliable), None)
+        job = _Job(fit.model, fit.data, frozen, _attempts(fit), _is_ensemble(fit), evidence)
+        action, refits = counted(len(folds), "refit"), []
+        with Progress(type(fit.model).__name__).stage(action, len(folds)) as step:
+            for refit in executor_map(job, folds, executor):
+                refits.append(refit)
+                step()
+        fit.memory.setdefault("refits", {})[key] = refits
+    return key
+
+
+def _is_ensemble(fit: "Fit") -> bool:
+    scattered = fit._plan.geometry == "separate" and len(fit._plan.starts) > 1
+    return fit.convergence.separate_modes or scattered
+
+
+def _attempts(fit: "Fit") -> list[Settings]:
+    """A short run and then, in case that does not converge where the fit did, a full one."""
+    settings, plan = fit.settings, fit._plan
+    if settings.method in ("nuts", "exact") and fit.model.closed_form(fit.data) is not None:
+        return [replace(settings, method="exact", chains=1, draws=_KEPT_DRAWS)]
+    if settings.method != "nuts":
+        return [settings]
+    draws, chains = settings.draws or plan.draws, settings.chains or plan.chains
+    if _is_ensemble(fit):  # every chain is a member of the ensemble that is being scored
+        return [replace(settings, draws=min(draws, max(draws // 2, 100)))]
+    short = replace(settings, draws=min(draws, 500), chains=min(chains, 2))
+    return [short, replace(settings, draws=draws)] if fit.convergence.ok else [short]
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What a worker needs in order to refit without any given rows."""
+
+    model: Model
+    data: Data
+    frozen: bool
+    attempts: list[Settings]
+    ensemble: bool
+    evidence: Evidence | None
+
+    def __call__(self, held: Array) -> Refit:
+        try:
+            return self._refit(held)
+        except (InputError, SamplingError, np.linalg.LinAlgError) as error:
+            unknown = np.full(len(held), np.nan)
+            return Refit(held, None, unknown, unknown, str(error))
+
+    def _refit(self, held: Array) -> Refit:
+        from uqzoo.posterior.finding import fit_model
+
+        rows = without(self.data, held)
+        if not self.frozen:
+            rows = self.model._prepared(replace(rows, state={}))
+        whole = self.evidence if self.frozen and len(held) == 1 else None
+        plain = whole is None or bool(self.model.nested_models())
+        for settings in self.attempts:
+            seed = int(settings.rng(f"without {held[0]}").integers(2**31))
+            fit = fit_model(self.model, rows, replace(settings, seed=seed), False, refit=plain)
+            if not (problem := self._problem(fit.convergence)):
+                break
+        elpd, error = _score(fit, self.data.take(held))
+        # p(yᵢ | the rest) is also a ratio of two evidences. Far in the tail, where an average over
+        # draws fails, that ratio keeps its accuracy.
+        if whole is not None and not problem and (rest := fit.evidences.get("bridge")):
+            se = np.hypot(whole.se, rest.se)
+            if se < min(error[0], 0.25) and self._differs_only_by(held, fit):
+                elpd, error = np.array([whole.log_evidence - rest.log_evidence]), np.array([se])
+        return Refit(held, _thinned(fit), elpd, error, problem)
+
+    def _differs_only_by(self, held: Array, refit: "Fit") -> bool:
+        """Whether the two programs differ by one row's likelihood, and not in their priors too."""
+        from uqzoo.inference.density import Density
+
+        whole, rest = (Density(self.model.program(data)) for data in (self.data, refit.data))
+        if whole.size != rest.size:
+            return False
+        y, draws = self.data.y[held, None], thin(refit._draws, 10)
+        with serial_blas():
+            added = [whole(point)[0] - rest(point)[0] for point in rest.points(draws)]
+            terms = self.model.loo_components(self.data, draws, held).logpdf(y)
+        return bool(np.allclose(added, terms, rtol=0, atol=0.01))
+
+    def _problem(self, verdict: Convergence) -> str:
+        sound = verdict.ok
+        if verdict.r_hat is not None and self.ensemble:  # scored as it is, if every chain moved
+            sound = bool(np.isfinite(verdict.r_hat))
+        elif verdict.r_hat is not None:
+            mixed = verdict.r_hat <= SEPARATE_RHAT and (verdict.ess_bulk or 0) >= _MIN_ESS
+            sound = mixed and not verdict.diverged
+        return "" if sound else " ".join(verdict.sampling_problems)
+
+
+def _score(fit: "Fit", rows: Data) -> tuple[Array, Array]:
+    """The log density of each row, from every draw, and its Monte Carlo standard error."""
+    if fit.method == "exact":
+        return fit._predictive(rows)._pointwise("logpdf", rows.observed), np.zeros(len(rows))
+    size, elpd, error = count(fit._draws), [], []
+    for index in chunks(len(rows), 2_000_000 // (size * max(rows.n_classes, 1))):
+        some = rows.take(index)
+        with serial_blas():
+            terms = fit.model.components(fit.data, fit._draws, some).logpdf(some.y[:, None])
+        total = logsumexp(terms, axis=1)
+        elpd.append(total - np.log(size) + some.log_jacobian)
+        error.append(np.sqrt(size) * np.exp(terms - total[:, None]).std(axis=1))
+    return np.concatenate(elpd), np.concatenate(error)
+
+
+def _thinned(fit: "Fit") -> "Fit":
+    """The fit with only what it needs in order to predict."""
+    posterior = fit.trace["posterior"].to_dataset()
+    kept = spread_out(posterior.sizes["draw"], max(_KEPT_DRAWS // posterior.sizes["chain"], 2))
+    groups = {"posterior": posterior.isel(draw=kept)}
+    if "constant_data" in fit.trace:
+        groups["constant_data"] = fit.trace["constant_data"].to_dataset()
+    return replace(fit, trace=xr.DataTree.from_dict(groups), evidences={})
