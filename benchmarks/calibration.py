@@ -19,9 +19,10 @@ from scipy import stats
 
 from uqzoo import Prior
 from uqzoo.base.arrays import thin
+from uqzoo.contract.spec import checked, prepared
 from uqzoo.inference.settings import Settings
 from uqzoo.models import BNE, GP, Linear
-from uqzoo.posterior.finding import fit_model
+from uqzoo.posterior.finding import find_posterior
 
 RANKS = 19
 STANDARD, SPREAD = Prior("Normal", mu=0, sigma=1), Prior("LogNormal", mu=-1, sigma=0.5)
@@ -56,8 +57,8 @@ def ranks(name: str, replicates: int) -> pd.DataFrame:
     """One row of ranks, from 0 to `RANKS`, for each replicate."""
     model, x = MODELS[name], np.linspace(-2, 2, 15)
     X = pd.DataFrame({"x": x, "member": np.sin(2 * x)}).iloc[:, : 2 if name == "bne" else 1]
-    data = model._prepared(
-        model._checked(X, np.cos(3 * x))
+    data = prepared(
+        model, checked(model, X, np.cos(3 * x))
     )  # every prior is given, so any y serves
     simulated = pm.sample_prior_predictive(
         replicates,
@@ -69,9 +70,9 @@ def ranks(name: str, replicates: int) -> pd.DataFrame:
     for index in range(replicates):
         y = simulated["prior_predictive"]["y"].values[0, index]
         settings = Settings("nuts", seed=index, draws=190, tune=80, chains=1, cores=1)
-        fit = fit_model(model, replace(data, observed=y), settings, progress=False, refit=True)
-        draws, row = thin(fit._draws, RANKS), {}
-        for variable in fit._parameters:
+        fit = find_posterior(model, replace(data, observed=y), settings, progress=False, refit=True)
+        draws, row = thin(fit.draws, RANKS), {}
+        for variable in fit.parameters:
             below = draws[variable] < simulated["prior"][variable].values[0, index]
             row |= {f"{variable}{i or ''}": n for i, n in enumerate(np.ravel(below.sum(axis=0)))}
         rows.append(row)

@@ -4,6 +4,7 @@ import numpy as np
 from common import show
 from scipy.special import expit
 
+from uqzoo.contract.spec import checked, prepared
 from uqzoo.models import MLE, Linear
 
 
@@ -13,7 +14,7 @@ def summarise(label, values):
 
 def regions(rng, runs=1000):
     def covers(model, x, y, truth):
-        data = model._prepared(model._checked(x, y))  # the estimate needs none of a fit's draws
+        data = prepared(model, checked(model, x, y))  # the estimate needs none of a fit's draws
         return model.closed_form(data).estimate.contains(truth, 0.95)
 
     x, truth = np.linspace(-1, 1, 82), np.ones(11)

@@ -25,6 +25,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from uqzoo import Prior
 from uqzoo.base import native
 from uqzoo.base.parallel import serial_blas
+from uqzoo.contract.spec import checked
 from uqzoo.inference.density import Density
 from uqzoo.models import BNE, GP, Linear
 from uqzoo.models.bne import likelihood as bne_likelihood
@@ -89,7 +90,7 @@ def gp(options: Any) -> None:
     with pm.Model() as plain:
         given = {
             name: getattr(pm, prior.family)(name, **{k: np.array(v) for k, v in prior.parameters})
-            for name, prior in model._priors(model._checked(X, y)).items()
+            for name, prior in model.resolved_priors(checked(model, X, y)).items()
         }
         covariance = given["amplitude"] ** 2 * pm.gp.cov.Matern52(
             X.shape[1], ls=given["lengthscale"]

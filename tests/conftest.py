@@ -1,5 +1,6 @@
 """Fixtures shared by all tests. A fit made through `fitted` is made once per process."""
 
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -42,3 +43,9 @@ def real_data():
         return pd.read_csv(path)
 
     return read
+
+
+@pytest.fixture(scope="session")
+def altered():
+    """`altered(fit, **fields)` is a copy of the fit whose posterior has those fields."""
+    return lambda fit, **fields: replace(fit, posterior=replace(fit.posterior, **fields))

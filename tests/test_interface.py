@@ -18,7 +18,7 @@ import pytest
 import typer
 
 import uqzoo
-from uqzoo.cli import _application
+from uqzoo.cli import application
 
 RELEASES = Path(__file__).parent / "released"
 PATHS = {
@@ -77,7 +77,7 @@ def choices(annotation):
 
 def flags():
     """Each command's flags and arguments with their defaults, and each flag's choices."""
-    root, found = typer.main.get_command(_application()), {}
+    root, found = typer.main.get_command(application()), {}
     for name, command in {"": root, **root.commands}.items():
         for place, item in enumerate(command.params):
             default = "required" if item.required else repr(item.default)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from uqzoo.base.errors import InputError, SamplingError, TrustWarning
 
 if TYPE_CHECKING:
-    from uqzoo.api.blending import Blend, blend
+    from uqzoo.api.blend import Blend, blend
     from uqzoo.api.comparison import compare
     from uqzoo.api.fit import Fit
     from uqzoo.api.foreign_draws import decompose
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from uqzoo.contract.priors import Prior
     from uqzoo.diagnostics.report.writing import report
     from uqzoo.inference.pymc_evidence import bridge_evidence
+    from uqzoo.loading import load
     from uqzoo.models.linear.degrees import compare_degrees
-    from uqzoo.storage.netcdf import load
     from uqzoo.validation.calibration import calibration
 
 __version__ = version("uqzoo")
@@ -42,14 +42,14 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Blend": "uqzoo.api.blending",
-    "blend": "uqzoo.api.blending",
+    "Blend": "uqzoo.api.blend",
+    "blend": "uqzoo.api.blend",
     "bridge_evidence": "uqzoo.inference.pymc_evidence",
     "calibration": "uqzoo.validation.calibration",
     "compare": "uqzoo.api.comparison",
     "compare_degrees": "uqzoo.models.linear.degrees",
     "decompose": "uqzoo.api.foreign_draws",
-    "load": "uqzoo.storage.netcdf",
+    "load": "uqzoo.loading",
     "report": "uqzoo.diagnostics.report.writing",
     "Fit": "uqzoo.api.fit",
     "Model": "uqzoo.api.model",

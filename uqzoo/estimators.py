@@ -10,10 +10,11 @@ from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from uqzoo.api.model import Method, Model, Task
+from uqzoo.api.model import Model
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError, did_you_mean
-from uqzoo.data.rows import MIN_ROWS
+from uqzoo.contract.spec import Method, Task
+from uqzoo.data.training import MIN_ROWS
 from uqzoo.models.linear.model import Linear
 from uqzoo.predictive.public import Predictive
 

@@ -1,5 +1,6 @@
-"""The names that a model of your own needs, beside `uqzoo.Model`."""
+"""The names that a model of your own needs."""
 
-from uqzoo.api.model import ClosedForm, Model, Plan
+from uqzoo.api.model import Model
+from uqzoo.contract.spec import ClosedForm, Plan
 
 __all__ = ["ClosedForm", "Model", "Plan"]

@@ -8,15 +8,17 @@ from arviz_stats.base import array_stats
 from matplotlib.figure import Figure
 
 from uqzoo.api.fit import Fit
-from uqzoo.api.predictor import Fitted
+from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array, spread_out
 from uqzoo.base.errors import InputError
 from uqzoo.diagnostics.plots import style, survey
 from uqzoo.diagnostics.plots.style import ALARM, GREY, INK, PALE, SERIES, plain, styled
 from uqzoo.inference.convergence import MIN_BFMI
+from uqzoo.inference.importance import good_k
+from uqzoo.validation.loo import importance_loo
 
 
-def has_chains(fit: Fitted) -> bool:
+def has_chains(fit: Predictor) -> bool:
     """Whether the draws come from Markov chains, with the sampler's statistics."""
     return (
         isinstance(fit, Fit)
@@ -27,13 +29,13 @@ def has_chains(fit: Fitted) -> bool:
 
 def has_only_nuisances(fit: Fit) -> bool:
     """Whether no parameter means anything by itself, as with a network's weights."""
-    return set(fit._parameters) <= set(fit._plan.nuisance)
+    return set(fit.posterior.parameters) <= set(fit.posterior.plan.nuisance)
 
 
 def scalars(fit: Fit) -> dict[str, Array]:
     """Each element of the parameters worth showing, as chains x draws, unless it never moves."""
     found = {}
-    for name in fit._parameters:
+    for name in fit.posterior.parameters:
         values = fit.trace["posterior"].dataset[name]
         labels = product(*(values[dim].values for dim in values.dims[2:]))
         flat = np.moveaxis(values.values.reshape(*values.shape[:2], -1), 2, 0)
@@ -72,10 +74,12 @@ def plot_chains(fit: Fit, most: int = 4) -> Figure:
         raise InputError(f"most must be at least 1, not {most}.")
     draws = scalars(fit)
     first = []
-    if fit._plan.nuisance and fit.convergence.worst not in fit.trace["posterior"]:
+    if fit.posterior.plan.nuisance and fit.convergence.worst not in fit.trace["posterior"]:
         from uqzoo.posterior.finding import monitored
 
-        watched = monitored(fit.model, fit.data, fit._plan, fit._draws, {})[fit.convergence.worst]
+        watched = monitored(fit.model, fit.data, fit.posterior.plan, fit.posterior.draws, {})[
+            fit.convergence.worst
+        ]
         shape = fit.trace["sample_stats"]["energy"].shape
         predicted = {str(i): values.reshape(shape) for i, values in enumerate(watched.T)}
         name = f"the worst of {fit.convergence.worst}"
@@ -124,9 +128,7 @@ def plot_pareto_k(fit: Fit) -> Figure:
     """Each training row's Pareto k, which says whether importance-sampled LOO holds there."""
     if not isinstance(fit, Fit):
         raise InputError("A blend has no Pareto k of its own. Plot each of its .fits.")
-    from uqzoo.inference.importance import good_k
-
-    scores = fit._pointwise
+    scores = importance_loo(fit.posterior)
     k, limit, high = scores.k, good_k(scores.draws), np.flatnonzero(scores.doubtful)
     ceiling = max(1.2, min(np.max(k, where=np.isfinite(k), initial=0), 3))
     shown = np.nan_to_num(k, nan=ceiling, neginf=0).clip(-0.5, ceiling)
@@ -143,6 +145,6 @@ def plot_pareto_k(fit: Fit) -> Figure:
     return figure
 
 
-def _need_chains(fit: Fitted) -> None:
+def _need_chains(fit: Predictor) -> None:
     if not has_chains(fit):
         raise InputError("This plot is of Markov chains. Give it a fit with method='nuts'.")

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from scipy import stats
 
-from uqzoo.api.predictor import Fitted
+from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
 from uqzoo.diagnostics.plots import style, survey
@@ -24,7 +24,7 @@ _CHANCE = "95% of calibrated models"
 
 @styled
 def plot_held_out(
-    fit: Fitted, *, groups: Any = None, folds: int | None = None, test: Any = None
+    fit: Predictor, *, groups: Any = None, folds: int | None = None, test: Any = None
 ) -> Figure:
     """The error of each held-out prediction, beside its 90% interval.
 
@@ -53,7 +53,7 @@ def plot_held_out(
 
 
 @styled
-def plot_pit(checked: Calibration | Fitted) -> Figure:
+def plot_pit(checked: Calibration | Predictor) -> Figure:
     """How far the distribution of the held-out PIT values lies from uniform.
 
     Parameters
@@ -87,7 +87,7 @@ def uniform_band(rows: int) -> Array:
 
 
 @styled
-def plot_coverage(checked: Calibration | Fitted, column: str | None = None) -> Figure:
+def plot_coverage(checked: Calibration | Predictor, column: str | None = None) -> Figure:
     """How often the central intervals hold the held-out rows.
 
     Parameters
@@ -121,7 +121,7 @@ def plot_coverage(checked: Calibration | Fitted, column: str | None = None) -> F
 
 
 @styled
-def plot_reliability(checked: Calibration | Fitted) -> Figure:
+def plot_reliability(checked: Calibration | Predictor) -> Figure:
     """How often each class occurs, against the probability that it was given.
 
     Parameters
@@ -174,7 +174,7 @@ def _bin_names(centres: pd.Series) -> list[str]:
     return names
 
 
-def _calibration(checked: Calibration | Fitted, classes: bool) -> Calibration:
+def _calibration(checked: Calibration | Predictor, classes: bool) -> Calibration:
     checked = checked if isinstance(checked, Calibration) else calibration(checked)
     if classes and len(checked.pit):
         raise InputError("A reliability diagram is for classes. Use plot_pit or plot_coverage.")

@@ -8,9 +8,9 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from uqzoo.api.fit import Fit
-from uqzoo.api.predictor import Fitted
+from uqzoo.api.predictor import Predictor
 from uqzoo.base.errors import InputError
-from uqzoo.data.columns import Column
+from uqzoo.data.columns import Input
 from uqzoo.diagnostics.plots import maps, predictions, style, survey
 from uqzoo.diagnostics.plots.predictions import target_label
 from uqzoo.diagnostics.plots.style import GREY, INK, KINDS, SERIES, plain, styled, tint
@@ -19,7 +19,7 @@ from uqzoo.validation.holding import HeldOut
 _DASHES = ("solid", "dashed", "dotted", "dashdot")
 
 
-def is_ensemble(fit: Fitted) -> bool:
+def is_ensemble(fit: Predictor) -> bool:
     """Whether the fit has simpler fits nested in it, against which it measures a bias."""
     return bool(getattr(fit, "nested", None))
 
@@ -103,7 +103,7 @@ def plot_warp(fit: Fit, X: Any = None) -> Figure:
 
 
 @styled
-def plot_densities(fit: Fitted, X: Any = None) -> Figure:
+def plot_densities(fit: Predictor, X: Any = None) -> Figure:
     """The predictive density at a few rows, for any regression. See `plot_warp` for `X`."""
     if fit.classes:
         raise InputError("Classes have no density. Use plot_fit, for their probabilities.")
@@ -119,7 +119,7 @@ def plot_densities(fit: Fitted, X: Any = None) -> Figure:
     return style.finish(figure, fit, 2)
 
 
-def member_scores(fit: Fitted, held: HeldOut, name: str) -> pd.DataFrame:
+def member_scores(fit: Predictor, held: HeldOut, name: str) -> pd.DataFrame:
     """The errors of each member, of their mean, and of the fit on rows that it has not seen."""
     guesses, predictive = held.X[list(survey.members(fit))].astype(float), held.predictive
     own = predictive.median() if predictive.logged else predictive.mean()
@@ -133,11 +133,11 @@ def member_scores(fit: Fitted, held: HeldOut, name: str) -> pd.DataFrame:
 
 
 @survey.per_fit
-def _bias(fit: Fit, *columns: Column) -> xr.Dataset:
+def _bias(fit: Fit, *columns: Input) -> xr.Dataset:
     return fit.bias(survey.grid(fit, *columns).rows)
 
 
-def _few_rows(fit: Fitted, X: Any) -> tuple[pd.DataFrame, list[str]]:
+def _few_rows(fit: Predictor, X: Any) -> tuple[pd.DataFrame, list[str]]:
     column, schema = survey.find_column(fit, None), fit.data.schema
     if X is None:
         order = np.argsort(survey.position(column, fit.X), kind="stable")
@@ -159,6 +159,6 @@ def _look(index: int) -> dict[str, Any]:
     return {"color": SERIES[index], "ls": _DASHES[index % len(_DASHES)]}
 
 
-def _need_ensemble(fit: Fitted) -> None:
+def _need_ensemble(fit: Predictor) -> None:
     if not is_ensemble(fit):
         raise InputError("This fit has no ensemble to correct. Give a BNE's fit, with δ or G.")

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from uqzoo.api.predictor import Fitted
+from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError, check_choice
 from uqzoo.diagnostics.plots import style, survey
@@ -22,7 +22,7 @@ _SIZE = (3.8, 4.3)
 
 
 @styled
-def plot_decision_regions(fit: Fitted, columns: tuple[str, str] | None = None) -> Figure:
+def plot_decision_regions(fit: Predictor, columns: tuple[str, str] | None = None) -> Figure:
     """The most probable class over two inputs, with the training rows.
 
     Parameters
@@ -56,7 +56,7 @@ def plot_decision_regions(fit: Fitted, columns: tuple[str, str] | None = None) -
 
 @styled
 def plot_uncertainty_map(
-    fit: Fitted, part: str = "epistemic", columns: tuple[str, str] | None = None
+    fit: Predictor, part: str = "epistemic", columns: tuple[str, str] | None = None
 ) -> Figure:
     """One part of the uncertainty over two inputs.
 
@@ -77,14 +77,14 @@ def plot_uncertainty_map(
     return style.finish(figure, fit)
 
 
-def plane(fit: Fitted, names: tuple[str, str] | None) -> Grid:
+def plane(fit: Predictor, names: tuple[str, str] | None) -> Grid:
     """The fit over the two inputs of a map."""
     if not (columns := survey.plane_columns(fit, names)):
         raise InputError("A map needs two inputs that hold numbers or dates. Use plot_fit.")
     return survey.grid(fit, *columns)
 
 
-def draw_map(fit: Fitted, grid: Grid, values: Array, colour: str, label: str) -> Figure:
+def draw_map(fit: Predictor, grid: Grid, values: Array, colour: str, label: str) -> Figure:
     """Values over a grid's two inputs: white at zero, `colour` above and grey below."""
     figure, axes = style.canvas(*_SIZE)
     top = float(np.quantile(np.abs(values), 0.98)) or 1.0

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from uqzoo.api.predictor import Fitted
+from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
 from uqzoo.diagnostics.plots import style, survey
@@ -27,7 +27,7 @@ _BINS = 12
 
 
 @styled
-def plot_fit(fit: Fitted, column: str | None = None) -> Figure:
+def plot_fit(fit: Predictor, column: str | None = None) -> Figure:
     """The prediction along one input, with its 90% epistemic and aleatoric bands.
 
     For classes, each one's probability. Other inputs stay at those of a central training row. An
@@ -54,7 +54,7 @@ def plot_fit(fit: Fitted, column: str | None = None) -> Figure:
 
 
 @styled
-def plot_decomposition(fit: Fitted, column: str | None = None) -> Figure:
+def plot_decomposition(fit: Predictor, column: str | None = None) -> Figure:
     """The aleatoric and epistemic parts along one input, stacked.
 
     They are variances in regression and entropies for classes. See `plot_fit` for the arguments.
@@ -66,7 +66,7 @@ def plot_decomposition(fit: Fitted, column: str | None = None) -> Figure:
 
 
 @styled
-def plot_epistemic_split(fit: Fitted, column: str | None = None) -> Figure:
+def plot_epistemic_split(fit: Predictor, column: str | None = None) -> Figure:
     """The parametric and structural parts along one input, for a fit that has them.
 
     Negative parts are stacked below zero. See `plot_fit` for the arguments.
@@ -88,20 +88,20 @@ def epistemic_terms(grid: Grid) -> list[str]:
     return [name for name in terms if not any(other.startswith(f"{name}_") for other in terms)]
 
 
-def measure_label(fit: Fitted) -> str:
+def measure_label(fit: Predictor) -> str:
     """What the parts are parts of."""
-    if fit._default_measure == "entropy":
+    if fit.committee.measure == "entropy":
         return "entropy (nats)"
     return f"variance of {target_label(fit, modelled=True)}"
 
 
-def target_label(fit: Fitted, modelled: bool = False) -> str:
+def target_label(fit: Predictor, modelled: bool = False) -> str:
     """The target's name or, if `modelled`, that of its transform."""
     schema = fit.data.schema
     return ("ln " if modelled and schema.logged else "") + plain(schema.target, 22)
 
 
-def frame_along(axes: Axes, fit: Fitted, grid: Grid) -> None:
+def frame_along(axes: Axes, fit: Predictor, grid: Grid) -> None:
     """Label the horizontal axis, and shade what lies outside the training data."""
     column, x = grid.columns[0], grid.position()
     axes.set_xlabel(plain(column.name))
@@ -135,12 +135,12 @@ def _shown_levels(grid: Grid) -> list[Any]:
     return [survey.levels(grid.columns[0])[code] for code in np.unique(grid.position())]
 
 
-def centre_name(fit: Fitted) -> str:
+def centre_name(fit: Predictor) -> str:
     """What a prediction without noise is of y."""
     return "median" if fit.data.schema.logged else "mean"
 
 
-def _bands(axes: Axes, fit: Fitted, grid: Grid) -> None:
+def _bands(axes: Axes, fit: Predictor, grid: Grid) -> None:
     column, x, v = grid.columns[0], places(grid), grid.values
     centre = centre_name(fit)
     doubt = f"90% of the {centre} (epistemic)"
@@ -182,7 +182,7 @@ def _bands(axes: Axes, fit: Fitted, grid: Grid) -> None:
     axes.set_ylabel(target_label(fit))
 
 
-def _residuals(axes: Axes, fit: Fitted, grid: Grid) -> None:
+def _residuals(axes: Axes, fit: Predictor, grid: Grid) -> None:
     x, v = places(grid), grid.values
     if not is_continuous(grid.columns[0]):
         x = x + np.random.default_rng(0).uniform(-0.3, 0.3, len(x))
@@ -208,7 +208,7 @@ def strokes(axes: Axes, x: Any, low: Any, high: Any, **look: Any) -> None:
     axes.plot(np.repeat(np.asarray(x), 3), heights, solid_capstyle="butt", **look)
 
 
-def _probabilities(axes: Axes, fit: Fitted, grid: Grid) -> None:
+def _probabilities(axes: Axes, fit: Predictor, grid: Grid) -> None:
     x, joined = places(grid), is_continuous(grid.columns[0])
     common = np.argsort(-np.bincount(fit.data.observed), kind="stable")[: len(SERIES)]
     for place, index in enumerate(np.sort(common)):
@@ -218,7 +218,7 @@ def _probabilities(axes: Axes, fit: Fitted, grid: Grid) -> None:
     axes.set(ylim=(-0.03, 1.03), ylabel="probability")
 
 
-def _stack(axes: Axes, fit: Fitted, grid: Grid, terms: list[str], total: str) -> None:
+def _stack(axes: Axes, fit: Predictor, grid: Grid, terms: list[str], total: str) -> None:
     x, values = places(grid), grid.values[[*terms, total]]
     inside = ~grid.values["outside"].to_numpy()
     bars, width = not is_continuous(grid.columns[0]), 0.55

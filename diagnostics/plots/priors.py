@@ -9,7 +9,7 @@ from arviz_stats.base import array_stats
 from matplotlib.figure import Figure
 
 from uqzoo.api.fit import Fit
-from uqzoo.api.predictor import Fitted
+from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
 from uqzoo.diagnostics.plots import chains, style, survey
@@ -23,7 +23,7 @@ NO_PARAMETERS = "No parameter here means anything by itself, so there is none to
 _POWERS = (0.99, 1.01)
 
 
-def estimate(fit: Fitted) -> Any:
+def estimate(fit: Predictor) -> Any:
     """The fit's point estimate, or None if it has a posterior."""
     try:
         return getattr(fit, "estimate", None)
@@ -31,12 +31,12 @@ def estimate(fit: Fitted) -> Any:
         return None
 
 
-def has_priors(fit: Fitted) -> bool:
+def has_priors(fit: Predictor) -> bool:
     """Whether the fit is the posterior of one program."""
     return isinstance(fit, Fit) and estimate(fit) is None
 
 
-def has_log_prior(fit: Fitted) -> bool:
+def has_log_prior(fit: Predictor) -> bool:
     """Whether the draws come with the densities that power-scaling needs."""
     return isinstance(fit, Fit) and chains.has_chains(fit) and "log_prior" in fit.trace
 
@@ -107,7 +107,7 @@ def scaled_priors(fit: Fit) -> list[str]:
     from pytensor.graph.traversal import ancestors
 
     program = _program(fit)
-    reached = set(ancestors([program[name] for name in fit._parameters], program.free_RVs))
+    reached = set(ancestors([program[name] for name in fit.posterior.parameters], program.free_RVs))
     return [variable.name for variable in program.free_RVs if variable in reached]
 
 

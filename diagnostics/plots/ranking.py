@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from uqzoo.api.fit import Fit
-from uqzoo.api.predictor import Fitted
+from uqzoo.api.predictor import Predictor
 from uqzoo.base.errors import InputError
 from uqzoo.diagnostics.plots import style
 from uqzoo.diagnostics.plots.priors import estimate
@@ -127,7 +127,7 @@ def plot_likelihood_peak(
 
 
 @styled
-def plot_weights(fit: Fitted) -> Figure:
+def plot_weights(fit: Predictor) -> Figure:
     """A blend's weights, or the posterior of an ensemble's, with 50% and 90% intervals."""
     if hasattr(fit, "fits") and hasattr(fit, "weights"):
         shares = pd.Series(fit.weights)
@@ -152,7 +152,7 @@ def plot_weights(fit: Fitted) -> Figure:
     return style.finish(figure, fit)
 
 
-def ensemble_weights(fit: Fitted) -> pd.DataFrame | None:
+def ensemble_weights(fit: Predictor) -> pd.DataFrame | None:
     """Draws x members, if the fit has weights over members."""
     if not isinstance(fit, Fit) or "weights" not in fit.trace["posterior"]:
         return None

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Colormap, LinearSegmentedColormap, to_rgb
 from matplotlib.figure import Figure
 
-from uqzoo.api.predictor import Fitted
+from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array
 
 #: One colour for each kind of uncertainty, from Okabe and Ito's palette for colour-blind readers.
@@ -144,7 +144,7 @@ def caution(figure: Figure, text: str) -> None:
     figure.supxlabel(textwrap.fill(text, 62), x=0.01, ha="left", fontsize=8.5, color=ALARM)
 
 
-def finish(figure: Figure, fit: Fitted, columns: int = 3) -> Figure:
+def finish(figure: Figure, fit: Predictor, columns: int = 3) -> Figure:
     """Add the legend, and a caution if the fit's draws are in doubt."""
     legend(figure, columns)
     if fit.sampling_problems:

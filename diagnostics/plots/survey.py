@@ -14,22 +14,22 @@ import numpy as np
 import pandas as pd
 
 from uqzoo.api.fit import Fit
-from uqzoo.api.predictor import Fitted
+from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError, check_choice
-from uqzoo.data.columns import Column
+from uqzoo.data.columns import Input
 
 MOST_INPUTS, MOST_ROWS, MOST_LEVELS = 4, 400, 12
 _POINTS, _PLANE, _SHUFFLED_ROWS, _MARGIN = 100, 36, 40, 0.12
 
-_kept: WeakKeyDictionary[Fitted, dict[Any, Any]] = WeakKeyDictionary()
+_kept: WeakKeyDictionary[Predictor, dict[Any, Any]] = WeakKeyDictionary()
 
 
 def per_fit[F: Callable[..., Any]](function: F) -> F:
     """Remember the results of `function(fit, *arguments)`. They must not refer to the fit."""
 
     @wraps(function)
-    def remembered(fit: Fitted, *arguments: Any) -> Any:
+    def remembered(fit: Predictor, *arguments: Any) -> Any:
         kept, key = _kept.setdefault(fit, {}), (function, arguments)
         if key not in kept:
             kept[key] = function(fit, *arguments)
@@ -48,7 +48,7 @@ class Grid:
     the mean or, under a log transform, the median.
     """
 
-    columns: tuple[Column, ...]
+    columns: tuple[Input, ...]
     rows: pd.DataFrame
     observed: Array | None
     values: pd.DataFrame
@@ -63,17 +63,17 @@ class Grid:
         return position(self.columns[axis], self.rows)
 
 
-def is_continuous(column: Column) -> bool:
+def is_continuous(column: Input) -> bool:
     """Whether a column has values between its values."""
     return column.kind in ("number", "date")
 
 
-def levels(column: Column) -> list[Any]:
+def levels(column: Input) -> list[Any]:
     """The values of a text or boolean column."""
     return [False, True] if column.kind == "boolean" else list(column.levels)
 
 
-def position(column: Column, rows: pd.DataFrame) -> Array:
+def position(column: Input, rows: pd.DataFrame) -> Array:
     """Numbers and dates as they are, and levels by their place."""
     values = rows[column.name]
     if is_continuous(column):
@@ -86,7 +86,7 @@ def some(total: int, most: int = MOST_ROWS) -> Array:
     return np.sort(np.random.default_rng(0).permutation(total)[:most])
 
 
-def members(fit: Fitted) -> tuple[str, ...]:
+def members(fit: Predictor) -> tuple[str, ...]:
     """The columns that hold other models' predictions."""
     if hasattr(fit, "fits"):
         return tuple(dict.fromkeys(name for part in fit.fits.values() for name in members(part)))
@@ -96,7 +96,7 @@ def members(fit: Fitted) -> tuple[str, ...]:
     return tuple(c.name for c in fit.data.schema.columns if any(c.name in names for names in named))
 
 
-def find_column(fit: Fitted, name: str | None) -> Column:
+def find_column(fit: Predictor, name: str | None) -> Input:
     """The input of that name, or else the most important one."""
     if name is None:
         return important(fit)[0]
@@ -106,7 +106,7 @@ def find_column(fit: Fitted, name: str | None) -> Column:
 
 
 @per_fit
-def ranked(fit: Fitted) -> list[tuple[Column, float]]:
+def ranked(fit: Predictor) -> list[tuple[Input, float]]:
     """The inputs, by how far the prediction and its spread move when each alone is shuffled."""
     X, columns = fit.X, fit.data.schema.columns
     varying = [column for column in columns if X[column.name].nunique() > 1] or list(columns)
@@ -127,13 +127,13 @@ def ranked(fit: Fitted) -> list[tuple[Column, float]]:
     return [(inputs[i], float(effects[i])) for i in np.argsort(-effects, kind="stable")]
 
 
-def important(fit: Fitted) -> list[Column]:
+def important(fit: Predictor) -> list[Input]:
     """The few inputs that move the prediction at least a twentieth as far as the first does."""
     inputs = ranked(fit)[:MOST_INPUTS]
     return [column for column, effect in inputs if effect >= inputs[0][1] / 20**2]
 
 
-def plane_columns(fit: Fitted, names: tuple[str, str] | None = None) -> tuple[Column, ...]:
+def plane_columns(fit: Predictor, names: tuple[str, str] | None = None) -> tuple[Input, ...]:
     """The two named inputs, or else the two most important numbers or dates, if there are two."""
     if names is None:
         chosen = [column for column, _ in ranked(fit) if is_continuous(column)][:2]
@@ -144,41 +144,41 @@ def plane_columns(fit: Fitted, names: tuple[str, str] | None = None) -> tuple[Co
     return columns
 
 
-def typical_row(fit: Fitted) -> pd.DataFrame:
+def typical_row(fit: Predictor) -> pd.DataFrame:
     """The training row nearest the centre of the inputs. Unlike their medians, it can occur."""
     z = fit.data.z
     return fit.X.iloc[[int(np.abs(z - np.median(z, axis=0)).sum(axis=1).argmin())]]
 
 
-def is_slice(fit: Fitted, shown: int = 1) -> bool:
+def is_slice(fit: Predictor, shown: int = 1) -> bool:
     """Whether a plot along `shown` inputs has to hold others still."""
     return not members(fit) and len(ranked(fit)) > shown
 
 
-def needs_real_rows(fit: Fitted) -> bool:
+def needs_real_rows(fit: Predictor) -> bool:
     """Members move with the inputs. Along a single one they can be interpolated, but no further."""
     inputs = [column for column, _ in ranked(fit)]
     return bool(members(fit)) and (len(inputs) > 1 or not is_continuous(inputs[0]))
 
 
-def has_map(fit: Fitted) -> bool:
+def has_map(fit: Predictor) -> bool:
     """Whether a map is worth showing: for classes, or where there are just two inputs."""
     return (bool(fit.classes) or len(ranked(fit)) == 2) and bool(plane_columns(fit))
 
 
-def has_split(fit: Fitted) -> bool:
+def has_split(fit: Predictor) -> bool:
     """Whether the fit is made of others, and so has structural terms."""
     return bool(getattr(fit, "nested", None) or getattr(fit, "fits", None))
 
 
-def grid(fit: Fitted, *columns: Column) -> Grid:
+def grid(fit: Predictor, *columns: Input) -> Grid:
     """The fit along one input or over two. With no columns, at some of its training rows."""
     planned = _planned(fit)
     return planned[columns] if columns in planned else _survey(fit, (columns,))[columns]
 
 
-def _planned(fit: Fitted) -> dict[tuple[Column, ...], Grid]:
-    wanted: list[tuple[Column, ...]] = [(column,) for column in important(fit)]
+def _planned(fit: Predictor) -> dict[tuple[Input, ...], Grid]:
+    wanted: list[tuple[Input, ...]] = [(column,) for column in important(fit)]
     if has_map(fit):
         wanted.append(plane_columns(fit))
     if has_split(fit):
@@ -187,7 +187,7 @@ def _planned(fit: Fitted) -> dict[tuple[Column, ...], Grid]:
 
 
 @per_fit
-def _survey(fit: Fitted, wanted: tuple[tuple[Column, ...], ...]) -> dict[tuple[Column, ...], Grid]:
+def _survey(fit: Predictor, wanted: tuple[tuple[Input, ...], ...]) -> dict[tuple[Input, ...], Grid]:
     chosen = some(len(fit.data))
     tables = {c: _made_up(fit, c) for c in wanted if c and not needs_real_rows(fit)}
     if len(tables) < len(wanted):
@@ -207,7 +207,7 @@ def _survey(fit: Fitted, wanted: tuple[tuple[Column, ...], ...]) -> dict[tuple[C
     return grids
 
 
-def _made_up(fit: Fitted, columns: tuple[Column, ...]) -> pd.DataFrame:
+def _made_up(fit: Predictor, columns: tuple[Input, ...]) -> pd.DataFrame:
     X, points = fit.X, _POINTS if len(columns) == 1 else _PLANE
     margin = 0.0 if members(fit) else _MARGIN  # beyond the rows, the members are not known
     product = pd.MultiIndex.from_product([_steps(c, X[c.name], points, margin) for c in columns])
@@ -221,7 +221,7 @@ def _made_up(fit: Fitted, columns: tuple[Column, ...]) -> pd.DataFrame:
     return rows
 
 
-def _steps(column: Column, values: pd.Series, points: int, share: float) -> Any:
+def _steps(column: Input, values: pd.Series, points: int, share: float) -> Any:
     if not is_continuous(column):
         common = set(values.value_counts().index[:MOST_LEVELS])
         return [level for level in levels(column) if level in common]
@@ -232,7 +232,7 @@ def _steps(column: Column, values: pd.Series, points: int, share: float) -> Any:
     return column.decode(np.linspace(start, high + margin, points)[:, None])
 
 
-def _values(fit: Fitted, rows: pd.DataFrame, banded: Array) -> pd.DataFrame:
+def _values(fit: Predictor, rows: pd.DataFrame, banded: Array) -> pd.DataFrame:
     split = fit.decompose(rows, progress=False)
     values = pd.DataFrame({name: split[name].values for name in [*split.data_vars, "outside"]})
     if fit.classes:

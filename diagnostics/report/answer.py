@@ -12,11 +12,12 @@ import pandas as pd
 from scipy import stats
 
 from uqzoo.api.fit import Fit
-from uqzoo.api.predictor import Fitted
+from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import spread_out
 from uqzoo.base.errors import listed
 from uqzoo.diagnostics.plots import priors, survey
 from uqzoo.diagnostics.report.page import as_given, cell, percent, reason
+from uqzoo.posterior.bias import has_shape
 from uqzoo.validation.calibration import MOST_ROWS, Calibration, calibration
 from uqzoo.validation.holding import HeldOut, held_out
 from uqzoo.validation.loo import standard_error
@@ -40,7 +41,7 @@ class Entry:
     """One fit in a report, with how it is scored and the results that several parts use."""
 
     name: str
-    fit: Fitted
+    fit: Predictor
     scoring: Mapping[str, Any]
 
     @cached_property
@@ -68,13 +69,13 @@ class Entry:
         if self.scale == "entropy" and not self.fit.classes:  # this takes a quadrature per row
             held = held.take(survey.some(len(held), 100))
         predictive = held.predictive.log_scale() if self.scale == "log" else held.predictive
-        parts = predictive._parts(self.fit._default_measure)
+        parts = predictive.chunked.parts(self.fit.committee.measure)
         return pd.DataFrame({name: parts[name] for name in ("aleatoric", "epistemic")})
 
     @property
     def scale(self) -> str:
         """`"entropy"`, or else the scale of the variances in `parts`: `"log"` or `"original"`."""
-        if self.fit._default_measure == "entropy":
+        if self.fit.committee.measure == "entropy":
             return "entropy"
         return "log" if self.fit.data.schema.logged else "original"
 
@@ -145,7 +146,7 @@ def answer(table: pd.DataFrame, entries: list[Entry], failures: Mapping[str, str
     return Answer(headline, [table.attrs["verdict"], how], noise_headline, share, noise, doubts)
 
 
-def method(fit: Fitted) -> str:
+def method(fit: Predictor) -> str:
     """How the fit was made."""
     if priors.estimate(fit) is not None:
         return "maximum likelihood"
@@ -283,7 +284,7 @@ def earning(entry: Entry) -> Iterator[str]:
     assert isinstance(fit, Fit)
     scored = {name: held_out(part, test=test) for name, part in fit.nested.items()}
     for simpler, richer in pairwise(scored):
-        shape = richer == "full" and getattr(fit.model, "warp", True)
+        shape = has_shape(fit.nested[richer].posterior)
         term, fault = ("G", "the noise's size or shape") if shape else ("δ", "the mean")
         gaps = scored[richer].elpd - scored[simpler].elpd
         size = f"{abs(gaps.sum()):,.1f} ± {standard_error(gaps, None):,.1f} in ELPD"

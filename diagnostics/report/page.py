@@ -37,8 +37,8 @@ class Plot:
 
 
 @dataclass(frozen=True)
-class Table:
-    """Cells of text. The first of each row names it, and the rows at `flagged` are in doubt."""
+class Cells:
+    """A table of text. The first of each row names it, and the rows at `flagged` are in doubt."""
 
     title: str
     reading: str
@@ -59,7 +59,7 @@ class Failure:
     kind: ClassVar[str] = "failure"
 
 
-type Block = Text | Plot | Table | Failure
+type Block = Text | Plot | Cells | Failure
 
 
 @dataclass(frozen=True)
@@ -104,11 +104,11 @@ def plot(title: str, reading: str, draw: Callable[..., Figure], *arguments: Any)
     return attempt(title, lambda: [Plot(title, reading, _address(draw(*arguments)))])[0]
 
 
-def table(title: str, reading: str, frame: pd.DataFrame, **options: Any) -> Table:
+def table(title: str, reading: str, frame: pd.DataFrame, **options: Any) -> Cells:
     """A DataFrame as text, with its index as the first column."""
     header = [str(frame.index.name or ""), *map(str, frame.columns)]
     rows = [[cell(value) for value in row] for row in frame.itertuples(name=None)]
-    return Table(title, reading, header, rows, **{"wide": len(header) > 4, **options})
+    return Cells(title, reading, header, rows, **{"wide": len(header) > 4, **options})
 
 
 def cell(value: Any, digits: int = 3) -> str:

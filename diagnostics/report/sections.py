@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from uqzoo.api.fit import Fit
-from uqzoo.api.predictor import Fitted
+from uqzoo.api.predictor import Predictor
 from uqzoo.base.errors import listed
-from uqzoo.data.columns import Column
+from uqzoo.data.columns import Input
 from uqzoo.diagnostics.plots import (
     chains,
     checks,
@@ -101,7 +101,7 @@ def _lead(entry: Entry, scored: list[Entry]) -> Iterator[Block]:
         yield Text(" ".join(notes))
 
 
-def _held_still(fit: Fitted, shown: int) -> Iterator[Block]:
+def _held_still(fit: Predictor, shown: int) -> Iterator[Block]:
     if (name := fit.data.schema.noise_column) is not None:
         error = as_given(survey.typical_row(fit)[name].iloc[0])
         yield Text(f"The noise in these plots includes one row's known error: {name} = {error}.")
@@ -134,7 +134,7 @@ def _maps(entry: Entry) -> Iterator[Block]:
         yield plot(_MAPS[part], reading, maps.plot_uncertainty_map, entry.fit, part)
 
 
-def _along(entry: Entry, column: Column) -> Iterator[Block]:
+def _along(entry: Entry, column: Input) -> Iterator[Block]:
     fit, name = entry.fit, column.name
     scattered = survey.needs_real_rows(fit)
     reading = READINGS["probabilities" if fit.classes else "residuals" if scattered else "fit"]

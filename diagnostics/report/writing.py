@@ -12,7 +12,9 @@ import pandas as pd
 
 from uqzoo.api.comparison import compare
 from uqzoo.api.fit import Fit
-from uqzoo.api.predictor import Fitted
+from uqzoo.api.predictor import Predictor
+from uqzoo.api.rivals import by_name
+from uqzoo.base.errors import counted
 from uqzoo.base.files import replacing
 from uqzoo.base.progress import Progress
 from uqzoo.diagnostics.plots import ranking, survey
@@ -23,14 +25,12 @@ from uqzoo.diagnostics.report.page import Block, Group, Section, Text, attempt, 
 from uqzoo.diagnostics.report.readings import READINGS
 from uqzoo.diagnostics.report.sections import model_section
 from uqzoo.validation.folds import shared_groups
-from uqzoo.validation.refits import counted
-from uqzoo.validation.weighing import by_name
 
 _MOST_NAMES = 40
 
 
 def report(
-    fits: Mapping[str, Fitted] | Sequence[Fitted] | Fitted,
+    fits: Mapping[str, Predictor] | Sequence[Predictor] | Predictor,
     path: str | os.PathLike[str],
     *,
     groups: Any = None,
@@ -68,7 +68,7 @@ def report(
     pathlib.Path
         The file.
     """
-    named = by_name([fits] if isinstance(fits, Fitted) else fits)
+    named = by_name([fits] if isinstance(fits, Predictor) else fits)
     groups = shared_groups(groups, [fit.X for fit in named.values()])
     scoring = {"groups": groups, "folds": folds, "test": test}
     with replacing(path) as temporary:  # refuses a bad path before any work is done
@@ -218,4 +218,4 @@ def _settings(fit: Fit) -> str:
 
 
 def _prose(title: str, facts: Mapping[str, str]) -> Block:
-    return page.Table(title, "", [], list(facts.items()), prose=True)
+    return page.Cells(title, "", [], list(facts.items()), prose=True)

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from uqzoo.api.model import Model, Plan
+from uqzoo.api.model import Model
 from uqzoo.base.arrays import Array, Draws, correlated_normal, count, resample
 from uqzoo.base.errors import InputError
 from uqzoo.contract.priors import Prior, override, variable
+from uqzoo.contract.spec import Plan
 from uqzoo.data.rows import Data, Rows
 from uqzoo.models.bne import state as bne_state
 from uqzoo.models.bne.basis import Basis
@@ -240,7 +241,7 @@ class BNE(Model):
             median + delta + doubt * scores[:, 0], scale, np.exp(np.clip(g, -15, 15, g), g)
         )
 
-    def nested_models(self) -> Mapping[str, Model]:
+    def nested_models(self) -> Mapping[str, Self]:
         nested = {
             "weights": replace(self, delta=False, warp=False),
             "delta": replace(self, warp=False),

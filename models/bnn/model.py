@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
-from uqzoo.api.model import Method, Model, Plan, Task
+from uqzoo.api.model import Model
 from uqzoo.base.arrays import Array, Draws, chunks
 from uqzoo.base.errors import InputError, check_choice
 from uqzoo.contract.priors import Prior, override, sized, variable
+from uqzoo.contract.spec import Method, Plan, Task
 from uqzoo.data.rows import Data, Rows
 from uqzoo.models.noise import EXTRA_DF, noise_prior
 from uqzoo.predictive.families import Categorical, Components, Normal, StudentT

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from uqzoo.api.model import Model, Plan, Task
+from uqzoo.api.model import Model
 from uqzoo.base.arrays import Array, Draws, spread_out
 from uqzoo.base.errors import InputError, check_choice
 from uqzoo.contract.priors import Prior, override, variable
+from uqzoo.contract.spec import Plan, Task
 from uqzoo.data.rows import Data, Rows
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
 from uqzoo.models.gp.prediction import joint_draws, posterior
@@ -92,7 +93,7 @@ class GP(Model):
         with pm.Model(coords=coords) as program:
             given = {
                 name: variable(name, prior, dims.get(name.split("_")[-1], "input"))
-                for name, prior in self._priors(data).items()
+                for name, prior in self.resolved_priors(data).items()
             }
             shape = [len(coords[dim]) for dim in ("obs", *per_class)]
             mean = pm.Data("zero", np.zeros(shape)) + given.get("intercept", 0.0)
@@ -120,7 +121,8 @@ class GP(Model):
     def _kernel(self) -> NamedKernel | OwnKernel:
         return NamedKernel(self.kernel) if isinstance(self.kernel, str) else OwnKernel(self.kernel)
 
-    def _priors(self, data: Data) -> dict[str, Any]:
+    def resolved_priors(self, data: Data) -> dict[str, Any]:
+        """The defaults for these rows, with the user's in their place."""
         schema = data.schema
         centre, spread = (0.0, 3.0) if data.n_classes else (schema.y_centre, schema.y_scale)
         priors = self._kernel.priors(
@@ -144,7 +146,7 @@ class GP(Model):
             )
         if data.n_classes and self.noise_column:
             raise InputError("Classes have no measurement error. Leave noise_column out.")
-        if self._priors(data).get("noise_sd") == 0 and not data.error.all():
+        if self.resolved_priors(data).get("noise_sd") == 0 and not data.error.all():
             raise InputError(
                 "Some rows have no noise at all. Fix noise_sd at a small positive value."
             )

@@ -163,3 +163,8 @@ class Conjugate:
             sigma, shares = np.array([self.noise]), np.ones(1)
         mean, variance = self.ridge.function(self.design(rows), sigma, self._t(sigma))
         return Normal(mean, self.known_sd(sigma, rows), variance), shares
+
+
+def fits_exactly(residuals: Array, y: Array) -> bool:
+    """Whether the residuals are no more than rounding error."""
+    return bool(np.sqrt(np.mean(residuals**2)) <= 1e-14 * np.abs(y).max())

@@ -12,11 +12,11 @@ from scipy import special, stats
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import serial_blas
+from uqzoo.contract.spec import checked, prepared
 from uqzoo.data.rows import Data
 from uqzoo.models.linear import bases
-from uqzoo.models.linear.conjugate import Conjugate
+from uqzoo.models.linear.conjugate import Conjugate, fits_exactly
 from uqzoo.models.linear.polynomial import Polynomial
-from uqzoo.models.mle.peaks import fits_exactly
 
 #: Default degrees stop here, at this many terms, and at this many rows x terms².
 _HIGHEST, _MOST_TERMS, _MOST_WORK = 9, 300, 2e9
@@ -58,7 +58,7 @@ def compare_degrees(
         raise InputError(
             f"model must be a Polynomial, not {model!r}. Use uqzoo.compare for others."
         )
-    data = model._checked(X, y)
+    data = checked(model, X, y)
     if data.n_classes:
         raise InputError(
             f"The target {data.schema.target!r} holds classes, which have no closed form. Fit each "
@@ -101,7 +101,7 @@ def _default_degrees(data: Data) -> Iterator[int]:
 
 
 def _score(model: Polynomial, data: Data) -> dict[str, Any]:
-    data = model._prepared(data)
+    data = prepared(model, data)
     closed = model.closed_form(data)
     if closed is None:
         raise InputError(

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
-from uqzoo.api.model import Model, Plan, Task
+from uqzoo.api.model import Model
 from uqzoo.base.arrays import Array, Draws, resample
 from uqzoo.base.errors import check_choice
 from uqzoo.contract.priors import Prior, frozen, variable
+from uqzoo.contract.spec import Plan, Task
 from uqzoo.data.rows import Data, Rows
 from uqzoo.models.linear import bases
 from uqzoo.models.linear import priors as linear_priors

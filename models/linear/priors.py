@@ -1,7 +1,7 @@
 """The priors of a `Linear` model: its defaults, and a user's, moved to the working basis."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -14,13 +14,14 @@ from uqzoo.models.linear import bases
 from uqzoo.models.linear.conjugate import Ridge
 from uqzoo.models.noise import EXTRA_DF, noise_prior
 
-if TYPE_CHECKING:
-    from uqzoo.models.linear.model import Linear
-
 _SPREAD = 2.5
 
 
-def check_options(model: "Linear") -> None:
+#: A `Linear`, which imports this file.
+type Options = Any
+
+
+def check_options(model: Options) -> None:
     """Refuse options that contradict each other."""
     given = {
         name
@@ -51,7 +52,7 @@ def check_options(model: "Linear") -> None:
         raise InputError("With a noise_column there is no single σ² to scale by. Use prior_cov.")
 
 
-def _known_sd(model: "Linear") -> Any:
+def _known_sd(model: Options) -> Any:
     variance = model.priors.get("noise_variance")
     if isinstance(variance, float):
         return variance**0.5 if variance >= 0 else variance
@@ -59,7 +60,7 @@ def _known_sd(model: "Linear") -> Any:
     return None if isinstance(sd, Prior) else sd
 
 
-def noise_priors(model: "Linear", data: Data) -> dict[str, Any]:
+def noise_priors(model: Options, data: Data) -> dict[str, Any]:
     """The prior or fixed value of each noise parameter."""
     given = {name: prior for name, prior in model.priors.items() if name != "w"}
     wide = noise_prior(data.schema.y_scale)
@@ -95,7 +96,7 @@ def shape_and_scale(prior: Prior) -> tuple[float, float]:
     return alpha, prior["mu"] * (alpha - 1)
 
 
-def learn(model: "Linear", data: Data, basis: Mapping[str, Array]) -> dict[str, Array]:
+def learn(model: Options, data: Data, basis: Mapping[str, Array]) -> dict[str, Array]:
     """The prior of the coefficients, c = mean + root u, with u ~ N(0, t²I).
 
     Under the conjugate prior t is σ / `reference`. Otherwise t is 1, and `reference` is 0.

@@ -15,7 +15,7 @@ from uqzoo.base.parallel import serial_blas
 from uqzoo.predictive.public import check_level
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Estimate:
     """The weights at the likelihood's peak, in the user's units.
 

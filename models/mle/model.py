@@ -7,9 +7,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from uqzoo.api.model import Method, Model, Plan, Task
+from uqzoo.api.model import Model
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.errors import InputError
+from uqzoo.contract.spec import Method, Plan, Task
 from uqzoo.data.rows import Data, Rows
 from uqzoo.models.linear import bases
 from uqzoo.models.linear.model import against_first

@@ -12,17 +12,12 @@ from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.errors import InputError, listed
 from uqzoo.data.rows import Data, Rows
 from uqzoo.models.linear import bases
-from uqzoo.models.linear.conjugate import inverse_gamma_nodes
+from uqzoo.models.linear.conjugate import fits_exactly, inverse_gamma_nodes
 from uqzoo.models.linear.model import against_first
 from uqzoo.models.mle.estimate import Estimate
 from uqzoo.predictive.families import Categorical, Normal
 
 MAX_WEIGHTS = 1000
-
-
-def fits_exactly(residuals: Array, y: Array) -> bool:
-    """Whether the residuals are no more than rounding error."""
-    return bool(np.sqrt(np.mean(residuals**2)) <= 1e-14 * np.abs(y).max())
 
 
 @dataclass(frozen=True)
@@ -92,13 +87,13 @@ def least_squares(data: Data) -> LeastSquares:
     peak = -rows / 2 * (np.log(2 * np.pi * square / rows) + 1) + data.log_jacobian.sum()
     noise_sd, to_user = float(np.sqrt(square / df)), data.state["to_user"]
     estimate = Estimate(
-        log_likelihood=float(peak),
-        noise_sd=noise_sd,
-        df=df,
-        _names=tuple(names),
-        _values=to_user @ coefficients,
-        _root=noise_sd * to_user @ root,
-        _highest=partial(_highest_gaussian, peak, rows, df),
+        float(peak),
+        noise_sd,
+        df,
+        tuple(names),
+        to_user @ coefficients,
+        noise_sd * to_user @ root,
+        partial(_highest_gaussian, peak, rows, df),
     )
     return LeastSquares(data.state, coefficients, root, square, df, estimate)
 
@@ -164,13 +159,13 @@ def softmax(data: Data) -> Softmax:
         names = [f"{name}: {label}" for name in names for label in data.schema.classes[1:]]
     to_user = np.kron(data.state["to_user"], np.eye(later))
     estimate = Estimate(
-        log_likelihood=peak,
-        noise_sd=None,
-        df=None,
-        _names=tuple(names),
-        _values=to_user @ coefficients.ravel(),
-        _root=to_user @ root,
-        _highest=partial(_highest_softmax, orthogonal, y, found, whiten),
+        peak,
+        None,
+        None,
+        tuple(names),
+        to_user @ coefficients.ravel(),
+        to_user @ root,
+        partial(_highest_softmax, orthogonal, y, found, whiten),
     )
     return Softmax(data.state, coefficients, root.reshape(-1, later, size), estimate)
 

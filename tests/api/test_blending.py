@@ -91,7 +91,7 @@ def test_cross_validation_mixes_the_members(pair):
         a, b = (np.exp(score(fit).elpd_i) for fit in pair.values())
         np.testing.assert_allclose(score(blend).elpd_i, np.log(0.25 * a + 0.75 * b))
         assert "optimistic" not in score(blend).note
-    for held, refit in fold_fits(blend, 3):
+    for held, refit in fold_fits(blend.committee, 3):
         density = refit.predict(blend.X.iloc[held]).logpdf(blend.y[held])
         np.testing.assert_allclose(density, blend.kfold(3).elpd_i[held])
 
@@ -177,8 +177,8 @@ def test_members_of_log_y(sine):
         mixed.decompose([3.0], measure="variance")
 
 
-def test_a_members_problems_are_the_blends(pair):
-    stuck = replace(pair["b"], convergence=Convergence(sampling_problems=("Stuck.",)))
+def test_a_members_problems_are_the_blends(altered, pair):
+    stuck = altered(pair["b"], convergence=Convergence(sampling_problems=("Stuck.",)))
     with pytest.warns(TrustWarning, match="unreliable score for 'b'"):
         blend = uqzoo.blend({**pair, "b": stuck})
     assert blend.health.sampling_problems == ("In 'b': Stuck.",)

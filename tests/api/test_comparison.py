@@ -1,7 +1,5 @@
 """The comparison table."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -101,8 +99,8 @@ def test_a_model_of_log_y_is_scored_on_y(sine):
     assert "impossible" in on_test.loc["log", "notes"]
 
 
-def test_an_unreliable_evidence_withholds_every_probability(fits):
-    shaky = replace(fits["degree 4"], evidences={"bridge": Evidence(9, 3, "bridge", False, "Few.")})
+def test_an_unreliable_evidence_withholds_every_probability(altered, fits):
+    shaky = altered(fits["degree 4"], evidences={"bridge": Evidence(9, 3, "bridge", False, "Few.")})
     table = uqzoo.compare({**fits, "degree 4": shaky})
     assert table["probability"].isna().all()
     assert list(table["log_bayes_factor"].isna()) == [False, True, False]
@@ -122,8 +120,8 @@ def test_what_has_no_evidence_takes_no_probability(fits, fitted):
     assert "'degree 6' predicts best" in table.attrs["verdict"]
 
 
-def test_bad_sampling_shows_in_the_verdict(fits):
-    stuck = replace(fits["degree 6"], convergence=Convergence(sampling_problems=("Stuck.",)))
+def test_bad_sampling_shows_in_the_verdict(altered, fits):
+    stuck = altered(fits["degree 6"], convergence=Convergence(sampling_problems=("Stuck.",)))
     table = uqzoo.compare({"stuck": stuck, "line": fits["degree 1"]})
     assert not table.loc["stuck", ["sampling_ok", "elpd_ok"]].any()
     assert "Stuck." in table.loc["stuck", "notes"]

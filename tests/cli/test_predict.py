@@ -13,10 +13,10 @@ import pytest
 from scipy import stats
 
 import uqzoo
-from uqzoo.api.fit import Fit
-from uqzoo.cli import _application, demo, main, predictions
+from uqzoo.cli import application, demo, main, predictions
 from uqzoo.cli.flags import Reading
 from uqzoo.models import MLE, Linear, Polynomial
+from uqzoo.posterior import single
 from uqzoo.tables import ReadOptions
 
 EXACT = {"method": "exact", "draws": 100, "seed": 0}
@@ -79,11 +79,11 @@ def test_predictions_match_the_closed_form():
 def test_chunks_keep_the_rows_in_order_and_are_built_once(line, rows, monkeypatch, count):
     new = rows[0][["day", "site", "x"]][:count].assign(id=[f"{i:03}" for i in range(count)])
     expected = line.predict(new).mean()
-    built, original = [], uqzoo.api.fit.distribution
+    built, original = [], single.distribution
     monkeypatch.setattr(
-        "uqzoo.api.fit.distribution", lambda *a, **k: built.append(len(a[3])) or original(*a, **k)
+        single, "distribution", lambda *a, **k: built.append(len(a[3])) or original(*a, **k)
     )
-    monkeypatch.setattr(Fit, "_chunk", 5)
+    monkeypatch.setattr(single.Posterior, "chunk", 5)
     monkeypatch.setattr(predictions, "BLOCK_ROWS", 10)
     found = predict(line, new.assign(site=new["site"].str.upper()), "--keep id --above 3")
     assert list(found["id"]) == list(new["id"])
@@ -206,7 +206,7 @@ def test_every_flag_is_documented():
 
     docs = Path(__file__).parents[2] / "docs"
     text = (docs / "command-line.md").read_text() + (docs / "input-files.md").read_text()
-    commands = get_command(_application()).commands.values()
+    commands = get_command(application()).commands.values()
     flags = {o for c in commands for p in c.params for o in p.opts if o.startswith("--")}
     assert flags - set(re.findall("--[a-z-]+", text)) == set()
     assert {f.name for f in fields(ReadOptions)} <= {f.name for f in fields(Reading)}

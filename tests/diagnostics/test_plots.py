@@ -3,7 +3,6 @@
 import io
 import subprocess
 import sys
-from dataclasses import replace
 
 import matplotlib
 import numpy as np
@@ -150,13 +149,13 @@ def test_sensitivity_is_arvizs(fitted):
         assert table[group]["w[x]"] == pytest.approx(float(expected["w"].sel(term="x")), rel=1e-4)
 
 
-def test_of_200_weights_a_few_are_plotted_and_the_worst_is_first(fitted):
+def test_of_200_weights_a_few_are_plotted_and_the_worst_is_first(altered, fitted):
     fit = fitted(Linear())
     trace, sizes = fit.trace.copy(), fit.trace["posterior"].sizes
     weights = np.random.default_rng(0).normal(size=(sizes["chain"], sizes["draw"], 200))
     weights[0, :, 137] += 3
     trace["posterior"]["layer"] = xr.DataArray(weights, dims=["chain", "draw", "unit"])
-    figure = diagnostics.plot_chains(replace(fit, trace=trace))
+    figure = diagnostics.plot_chains(altered(fit, trace=trace))
     assert len(figure.axes) == 8
     assert figure.axes[0].get_title("left") == "layer[137]"
 

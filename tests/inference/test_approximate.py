@@ -6,9 +6,9 @@ import pytest
 from scipy import integrate, special, stats
 
 from uqzoo import InputError, TrustWarning
-from uqzoo.api.model import Plan
 from uqzoo.base.progress import SILENT
-from uqzoo.inference.approximate import _lower_bound, advi, approximate
+from uqzoo.contract.spec import Plan
+from uqzoo.inference.approximate import advi, approximate, lower_bound
 from uqzoo.inference.convergence import judge_approximation
 from uqzoo.inference.density import Density
 from uqzoo.inference.settings import Settings
@@ -157,7 +157,7 @@ def test_the_bounds_gradient_is_unbiased():
         nodes, weights = np.polynomial.hermite_e.hermegauss(4)
         below = np.tril_indices(2, -1)
         each = [
-            [np.hstack(_lower_bound(density, state, below, np.array([a, b]))) for a in nodes]
+            [np.hstack(lower_bound(density, state, below, np.array([a, b]))) for a in nodes]
             for b in nodes
         ]
         return np.einsum("i,j,ijk", weights, weights, each) / (2 * np.pi)

@@ -9,6 +9,7 @@ from scipy import integrate, special, stats
 from scipy.optimize import approx_fprime
 
 import uqzoo
+from uqzoo.contract.spec import checked, prepared
 from uqzoo.inference.blocks import BlockWhitened, Layout
 from uqzoo.inference.density import Density
 from uqzoo.models import BNE
@@ -193,7 +194,7 @@ def test_noise_follows_the_members_disagreement():
     gap = spread * rng.choice([-1, 1], 150)  # a steady offset would be no disagreement
     members = {f"m{k}": 20 * x + gap * side for k, side in enumerate((-1, 0, 1))}
     model = BNE("m*", delta=False)
-    data = model._prepared(model._checked({"x": x, **members}, 20 * x + rng.normal(0, spread)))
+    data = prepared(model, checked(model, {"x": x, **members}, 20 * x + rng.normal(0, spread)))
     draws = {
         name: np.zeros((1, *variable.eval(mode="FAST_COMPILE").shape))
         for name, variable in model.program(data).named_vars.items()
@@ -237,4 +238,4 @@ def test_a_basis_too_small_for_the_data_is_scored_by_folds(fit):
 def test_the_pilot_does_not_take_a_fast_wave_for_noise():
     x = np.linspace(0, 150, 150)
     y, model = np.random.default_rng(0).normal(np.sin(x), 0.01), BNE()
-    assert model._prepared(model._checked(x, y)).state["pilot_noise"] < y.std() / 2
+    assert prepared(model, checked(model, x, y)).state["pilot_noise"] < y.std() / 2

@@ -3,8 +3,6 @@
 Fits share three compiled forms: Gaussian noise, Student-t noise, and classes.
 """
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -15,6 +13,7 @@ from pytensor.graph.replace import clone_replace
 from scipy import special, stats
 
 from uqzoo import InputError, Prior, TrustWarning
+from uqzoo.contract.spec import checked, prepared
 from uqzoo.inference.convergence import judge_chains
 from uqzoo.inference.density import Density
 from uqzoo.inference.graphs import evaluate
@@ -32,8 +31,8 @@ def table(rows, classes=0):
     return X, rng.choice(list("pqr"[:classes]), rows) if classes else rng.normal(5, 3, rows)
 
 
-def prepared(model, X, y):
-    return model._prepared(model._checked(X, y))
+def training(model, X, y):
+    return prepared(model, checked(model, X, y))
 
 
 def short_fit(model, X, y, **settings):
@@ -67,7 +66,7 @@ def plain_log_likelihood(model, data, p):
     ids=str,
 )
 def test_fused_likelihood_equals_the_plain_network_and_the_components(model, rows, classes):
-    data = prepared(model, *table(rows, classes))
+    data = training(model, *table(rows, classes))
     program, rng = model.program(data), np.random.default_rng(1)
     density = Density(program)
     point = density.point({}) + 0.7 * rng.standard_normal(density.size)
@@ -95,7 +94,7 @@ def test_program_follows_the_documented_equations_in_the_users_units():
         hidden=(4, 2),
         priors={**fixed, "noise_sd": 0.3, "intercept": Prior("Normal", mu=100, sigma=7)},
     )
-    data = prepared(model, X, y)
+    data = training(model, X, y)
     density = Density(model.program(data))
     raw = np.random.default_rng(2).standard_normal(density.size)
     draws, constants = density.variables(raw[None])
@@ -113,7 +112,7 @@ def test_program_follows_the_documented_equations_in_the_users_units():
 @pytest.mark.parametrize("noise", ["gaussian", "student"])
 def test_the_generative_form_draws_from_the_components(noise):
     model = BNN(hidden=3, noise=noise, priors={"noise_variation": Prior("Gamma", mu=2, sigma=0.1)})
-    data = prepared(model, *table(2000))
+    data = training(model, *table(2000))
     program = model.program(data)
     variables = [*program.unobserved_RVs, program["y"]]
     *values, y = pm.draw(variables, random_seed=0, mode=pytensor.compile.Mode("py", "None"))
@@ -170,8 +169,8 @@ def test_a_row_is_predicted_alike_in_any_company(gap_fit):
 
 def verdict(fit, weights):
     """The fit's verdict, had its chains x draws x weights been these."""
-    draws = {**fit._draws, "weights": weights.reshape(-1, weights.shape[2])}
-    watched = monitored(fit.model, fit.data, fit._plan, draws, {})
+    draws = {**fit.posterior.draws, "weights": weights.reshape(-1, weights.shape[2])}
+    watched = monitored(fit.model, fit.data, fit.posterior.plan, draws, {})
     by_chain = {name: v.reshape(*weights.shape[:2], -1) for name, v in watched.items()}
     statistics = {name: v.values for name, v in fit.trace["sample_stats"].data_vars.items()}
     return judge_chains(by_chain, statistics, many_modes=True)
@@ -189,13 +188,13 @@ def test_permuting_and_flipping_one_chains_units_leaves_the_verdict(gap_fit):
     assert after.sampling_problems == gap_fit.sampling_problems
 
 
-def test_chains_that_predict_differently_are_called_an_ensemble(gap_fit):
+def test_chains_that_predict_differently_are_called_an_ensemble(altered, gap_fit):
     weights = gap_fit.trace["posterior"]["weights"].values.copy()
     weights[0, :, -2] += 1  # the intercept
     after = verdict(gap_fit, weights)
     assert after.separate_modes
     assert "ensemble" in after.sampling_problems[0]
-    assert not replace(gap_fit, convergence=after).health.loo_ok
+    assert not altered(gap_fit, convergence=after).health.loo_ok
 
 
 def test_evidence_of_a_hundred_weights_from_few_draws_is_unreliable(gap_fit):

@@ -9,6 +9,7 @@ import statsmodels.api as sm
 from scipy import integrate, special, stats
 
 from uqzoo import InputError
+from uqzoo.contract.spec import checked, prepared
 from uqzoo.models import MLE
 
 
@@ -24,7 +25,7 @@ def table(classes=0, rows=200, seed=0):
 
 def peak(model, X, y):
     """The estimate alone, without the draws of a fit."""
-    return model.closed_form(model._prepared(model._checked(X, y))).estimate
+    return model.closed_form(prepared(model, checked(model, X, y))).estimate
 
 
 def test_regression_matches_statsmodels():

@@ -4,7 +4,7 @@ import pickle
 import subprocess
 import sys
 import warnings
-from dataclasses import FrozenInstanceError
+from dataclasses import FrozenInstanceError, replace
 
 import arviz as az
 import numpy as np
@@ -51,7 +51,7 @@ def mixed_table():
 def test_components_have_the_programs_likelihood(fitted, model):
     fit = fitted(model)
     if isinstance(model, GP):  # its terms are conditionals: p(y) / p(y without the row)
-        draws = {name: values[:1] for name, values in fit._draws.items()}
+        draws = {name: values[:1] for name, values in fit.posterior.draws.items()}
         logps = []
         for data in (fit.data, fit.data.take(np.arange(1, 60))):
             density = Density(model.program(data))
@@ -59,8 +59,10 @@ def test_components_have_the_programs_likelihood(fitted, model):
         assert fit.idata["log_likelihood"]["y"][0, 0, 0] == pytest.approx(logps[0] - logps[1])
         return
     program = model.program(fit.data)
-    point = Density(program).points({name: values[:1] for name, values in fit._draws.items()})[0]
-    [expected] = Density(program)._at([program.observedlogp], point[None])
+    point = Density(program).points(
+        {name: values[:1] for name, values in fit.posterior.draws.items()}
+    )[0]
+    [expected] = Density(program).at([program.observedlogp], point[None])
     assert fit.idata["log_likelihood"]["y"][0, 0].sum() == pytest.approx(expected.item())
 
 
@@ -127,7 +129,7 @@ def test_one_output_per_row_whatever_its_companions(fitted, sine, model):
     alone, among = fit.predict([3]), fit.predict([0, 3, 100])
     assert (alone.mean()[0], alone.std()[0]) == pytest.approx((among.mean()[1], among.std()[1]))
     chunked = fit.predict(X)
-    object.__setattr__(chunked, "_chunk", 10)
+    chunked = replace(chunked, chunked=replace(chunked.chunked, size=10))
     np.testing.assert_allclose(
         chunked.logpdf(np.sin(X["x"])), whole.logpdf(np.sin(X["x"])), rtol=1e-9
     )
@@ -219,7 +221,7 @@ def test_units_of_the_target_carry_through(fitted, sine, model):
         assert after["epistemic"].mean() == pytest.approx(
             factor * before["epistemic"].mean(), rel=error
         )
-    parts = model.components(plain.data, plain._draws, plain.data.schema.encode(GRID))
+    parts = model.components(plain.data, plain.posterior.draws, plain.data.schema.encode(GRID))
     squares = sum(parts.variances()) + (parts.mean() - parts.mean().mean(axis=1)[:, None]) ** 2
     gap = scaled.predict(GRID).var() / 1e6 - plain.predict(GRID).var()
     assert (np.abs(gap) < error * squares.std(axis=1)).all()  # the variance is their mean

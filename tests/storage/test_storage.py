@@ -15,9 +15,10 @@ import xarray as xr
 
 import uqzoo
 from uqzoo import InputError, Prior, TrustWarning
+from uqzoo.loading import ZOO
 from uqzoo.models import MLE, Linear, Polynomial
 from uqzoo.storage import netcdf as storage
-from uqzoo.storage.manifest import decode, encode, restore
+from uqzoo.storage.manifest import decode, describe, encode, restore
 from uqzoo.validation.holding import held_out
 
 EXACT = {"method": "exact", "seed": 0, "draws": 100}
@@ -81,7 +82,7 @@ def test_arviz_opens_the_file(saved):
     ids=repr,
 )
 def test_a_specification_is_strict_json(model):
-    assert restore(json.loads(json.dumps(storage.describe(model), allow_nan=False)), None) == model
+    assert restore(json.loads(json.dumps(describe(model), allow_nan=False)), None, ZOO) == model
 
 
 @pytest.mark.parametrize(
@@ -157,7 +158,7 @@ def test_annotations_and_refits_are_saved(sine, tmp_path, monkeypatch):
     repaired, folded = fit.loo(repair=True), fit.kfold(3)
     loaded = again(again(fit, tmp_path), tmp_path)
     monkeypatch.setattr(
-        "uqzoo.posterior.finding.fit_model", lambda *_, **__: pytest.fail("It refitted.")
+        "uqzoo.posterior.finding.find_posterior", lambda *_, **__: pytest.fail("It refitted.")
     )
     assert loaded.annotations == notes
     assert "repaired" in loaded.health.notes[0]
@@ -190,7 +191,9 @@ def test_a_users_own_model_is_passed_again_and_checked(sine, tmp_path):
 
 def test_a_class_named_in_a_file_is_never_imported():
     with pytest.raises(InputError, match="files hold no code"):
-        restore({"class": "import_module", "options": {"name": "this"}, "complete": True}, None)
+        restore(
+            {"class": "import_module", "options": {"name": "this"}, "complete": True}, None, ZOO
+        )
 
 
 @pytest.mark.parametrize("kept", [0, 0.001, 0.5, 0.999])
@@ -234,7 +237,7 @@ def test_an_older_format_is_migrated(saved, monkeypatch):
     def migrate(manifest, groups):
         manifest["annotations"] = {"migrated": True}
 
-    monkeypatch.setitem(storage._MIGRATIONS, storage.FORMAT, migrate)
+    monkeypatch.setitem(storage.MIGRATIONS, storage.FORMAT, migrate)
     monkeypatch.setattr(storage, "FORMAT", storage.FORMAT + 1)
     assert uqzoo.load(saved[1]).annotations == {"migrated": True}
 

@@ -14,6 +14,7 @@ from uqzoo import InputError, Prior, TrustWarning
 from uqzoo.inference.convergence import Convergence
 from uqzoo.models import MLE, Linear
 from uqzoo.validation.holding import fold_fits, held_out
+from uqzoo.validation.loo import importance_loo
 
 EXACT = {"method": "exact", "seed": 0}
 KNOWN = Linear(prior_cov=2.0, noise_sd=0.2)
@@ -52,9 +53,9 @@ def outlier():
     return x, y, UNKNOWN.fit(x, y, seed=0)
 
 
-def test_repair_matches_brute_force_at_a_gross_outlier(outlier):
+def test_repair_matches_brute_force_at_a_gross_outlier(altered, outlier):
     x, y, fit = outlier
-    fit = replace(fit, memory={})
+    fit = altered(fit, memory={})
     exact = log_evidence(x, y) - np.array(
         [log_evidence(np.delete(x, i), np.delete(y, i)) for i in range(len(x))]
     )
@@ -66,7 +67,7 @@ def test_repair_matches_brute_force_at_a_gross_outlier(outlier):
     after = fit.loo(repair=True)
     [refit] = fit.memory["refits"][fit.memory["repair"]]
     # The Monte Carlo variance of each importance-sampled row is about that of its weights over S.
-    weights = np.exp(-np.delete(fit._log_likelihood(np.arange(len(x))), 7, axis=0))
+    weights = np.exp(-np.delete(fit.posterior.log_likelihood(np.arange(len(x))), 7, axis=0))
     errors = weights.std(axis=1) / weights.mean(axis=1) / np.sqrt(fit.health.ess_bulk)
     print(f"LOO: {before.elpd:.3f}, repaired {after.elpd:.3f}, exact {exact.sum():.3f}")
     assert refit.error[0] < 0.05
@@ -89,9 +90,9 @@ def test_repair_takes_no_ratio_of_evidences_when_the_prior_depends_on_the_rows()
     assert "rests on a draw or two" in fit.loo(repair=True).note
 
 
-def test_refits_by_nuts_match_quadrature_on_any_executor(outlier):
+def test_refits_by_nuts_match_quadrature_on_any_executor(altered, outlier):
     x, y, fit = outlier
-    local, remote = replace(fit, memory={}), replace(fit, memory={})
+    local, remote = altered(fit, memory={}), altered(fit, memory={})
     scored = held_out(local, folds=2)
     with ThreadPoolExecutor(2) as pool:
         np.testing.assert_array_equal(remote.kfold(2, executor=pool).elpd_i, scored.elpd)
@@ -118,9 +119,9 @@ def test_a_dask_cluster_gives_the_same_refits():
     assert "repaired" in remote.loo().note
 
 
-def test_refits_that_do_not_converge_are_reported(outlier):
+def test_refits_that_do_not_converge_are_reported(altered, outlier):
     fit = outlier[2]
-    hasty = replace(fit, settings=replace(fit.settings, draws=10, tune=5), memory={})
+    hasty = altered(fit, settings=replace(fit.settings, draws=10, tune=5), memory={})
     assert hasty.loo(repair=True).warning
     assert "did not converge" in hasty.health.loo_problems[0]
     with pytest.warns(TrustWarning, match="2 of 2 refits did not converge"):
@@ -145,7 +146,7 @@ def test_the_loo_predictive_is_the_distribution_without_the_row():
 def test_more_doubtful_rows_than_the_budget_share_refits():
     x, y = line(outliers=[1, 2, 3, 4, 5], size=10)
     fit = KNOWN.fit(x, y, **EXACT)
-    doubtful = np.flatnonzero(fit._pointwise.doubtful)
+    doubtful = np.flatnonzero(importance_loo(fit.posterior).doubtful)
     assert len(doubtful) >= 5
     result = fit.loo(repair=True, budget=2)
     assert "harsher than LOO" in result.note
@@ -156,9 +157,9 @@ def test_more_doubtful_rows_than_the_budget_share_refits():
     assert fit.loo(repair=True, budget=2).elpd == finer.elpd
 
 
-def test_chains_in_different_modes_fall_back_on_kfold():
+def test_chains_in_different_modes_fall_back_on_kfold(altered):
     fit = KNOWN.fit(*line(), **EXACT)
-    split = replace(fit, convergence=Convergence(separate_modes=True), memory={})
+    split = altered(fit, convergence=Convergence(separate_modes=True), memory={})
     assert not split.health.loo_ok
     result = split.loo(repair=True, budget=4)
     assert (result.kind, result.elpd) == ("loo_kfold", fit.kfold(4).elpd)
@@ -181,14 +182,14 @@ def test_grouped_kfold_matches_brute_force():
     np.testing.assert_allclose(uqzoo.calibration(fit, groups=sites).pit, pit)
     totals = pd.Series(exact - exact.mean()).groupby(sites).sum()
     assert (result.n_folds, result.se) == (5, pytest.approx(np.sqrt(5 / 4 * (totals**2).sum())))
-    folds = [held for held, _ in fold_fits(fit, 2, sites)]
+    folds = [held for held, _ in fold_fits(fit.committee, 2, sites)]
     assert sorted(np.concatenate(folds)) == list(range(40))
     assert not set(sites[folds[0]]) & set(sites[folds[1]])
 
 
 def test_a_fold_learns_its_state_from_its_own_rows():
     x, y = line()
-    for held, refit in fold_fits(Linear(basis="radial").fit(x, y, **EXACT), 2):
+    for held, refit in fold_fits(Linear(basis="radial").fit(x, y, **EXACT).committee, 2):
         schema = refit.data.schema
         centres = refit.data.state["centres"][:, 0] * schema.scale + schema.centre
         np.testing.assert_allclose(centres[[0, -1]], np.sort(np.delete(x, held))[[0, -1]])
@@ -220,7 +221,7 @@ def test_a_refit_that_fails_is_reported():
         checked = uqzoo.calibration(fit, folds=4)
         assert (len(checked.pit), checked.reliable) == (30, False)
     with pytest.raises(InputError, match="refits failed"):
-        fold_fits(fits["mle"], 4)
+        fold_fits(fits["mle"].committee, 4)
     with pytest.raises(InputError, match="No row has a held-out prediction"):
         uqzoo.calibration(fits["mle"], groups="site")
     with pytest.warns(TrustWarning, match="'mle' has no weight"):

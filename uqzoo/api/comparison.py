@@ -6,27 +6,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqzoo.api.blending import Blend
-from uqzoo.api.predictor import Fitted
+from uqzoo.api.blend import Blend
+from uqzoo.api.predictor import Predictor
+from uqzoo.api.rivals import by_name, has_prior, probabilities
 from uqzoo.base.errors import InputError, listed
 from uqzoo.base.parallel import Executor
+from uqzoo.validation import holding
 from uqzoo.validation.folds import shared_groups
 from uqzoo.validation.holding import HeldOut, held_out
 from uqzoo.validation.loo import standard_error
-from uqzoo.validation.weighing import (
-    SMALL_DIFFERENCE,
-    by_name,
-    has_prior,
-    is_tie,
-    probabilities,
-    stacking,
-)
+from uqzoo.validation.weighing import SMALL_DIFFERENCE, is_tie, stacking
 
 _FEW_ROWS, _FEW_GROUPS, _MANY_MODELS = 100, 20, 11
 
 
 def compare(
-    fits: Mapping[str, Fitted] | Sequence[Fitted],
+    fits: Mapping[str, Predictor] | Sequence[Predictor],
     *,
     repair: bool = False,
     budget: int = 10,
@@ -69,7 +64,7 @@ def compare(
     groups = shared_groups(groups, [fit.X for fit in named.values()])
     if repair and groups is None and folds is None and test is None:
         for fit in named.values():
-            fit._repair(budget, executor)
+            holding.repair(fit.committee, budget, executor)
     scored = {}
     for name, fit in named.items():
         try:
@@ -88,7 +83,7 @@ def compare(
 
 
 def _ranked(
-    fits: Mapping[str, Fitted], scored: Mapping[str, HeldOut], unscored: bool = False
+    fits: Mapping[str, Predictor], scored: Mapping[str, HeldOut], unscored: bool = False
 ) -> list[str]:
     """Names from best to worst. A blend must beat a model by more than rounding to precede it."""
 
@@ -103,7 +98,7 @@ def _ranked(
     return ranked + [name for name in fits if unscored and name not in finite]
 
 
-def _scores(fits: Mapping[str, Fitted], scored: Mapping[str, HeldOut]) -> pd.DataFrame:
+def _scores(fits: Mapping[str, Predictor], scored: Mapping[str, HeldOut]) -> pd.DataFrame:
     ranked = _ranked(fits, scored)
     single = [n for n, fit in fits.items() if scored[n].complete and not isinstance(fit, Blend)]
     shares = stacking(np.array([scored[name].elpd for name in single]).T) if single else np.empty(0)
@@ -126,7 +121,7 @@ def _scores(fits: Mapping[str, Fitted], scored: Mapping[str, HeldOut]) -> pd.Dat
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def _evidences(fits: Mapping[str, Fitted], chances: Mapping[str, float]) -> pd.DataFrame:
+def _evidences(fits: Mapping[str, Predictor], chances: Mapping[str, float]) -> pd.DataFrame:
     evidences = {name: fit.evidence() for name, fit in fits.items()}
     sound = {name: e.log_evidence for name, e in evidences.items() if e.reliable}
     top = max(sound.values()) if len(sound) > 1 else np.nan
@@ -143,7 +138,7 @@ def _evidences(fits: Mapping[str, Fitted], chances: Mapping[str, float]) -> pd.D
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def _remarks(fit: Fitted, held: HeldOut) -> str:
+def _remarks(fit: Predictor, held: HeldOut) -> str:
     remarks, evidence = [held.note, *fit.sampling_problems], fit.evidence()
     if isinstance(fit, Blend):
         remarks += fit.notes
@@ -152,7 +147,9 @@ def _remarks(fit: Fitted, held: HeldOut) -> str:
     return " ".join(filter(None, remarks))
 
 
-def _verdict(table: pd.DataFrame, fits: Mapping[str, Fitted], scored: Mapping[str, HeldOut]) -> str:
+def _verdict(
+    table: pd.DataFrame, fits: Mapping[str, Predictor], scored: Mapping[str, HeldOut]
+) -> str:
     ranked = _ranked(fits, scored)
     if not ranked:
         return "No model has a finite score on every row. The notes say why."
@@ -185,7 +182,7 @@ def _verdict(table: pd.DataFrame, fits: Mapping[str, Fitted], scored: Mapping[st
             + (", which is within the noise." if tie else ".")
         )
         if scored[ranked[0]].method != "test rows":
-            sentences += getattr(fits[ranked[0]], "_optimism", ())
+            sentences += fits[ranked[0]].committee.optimism
     if doubtful := [name for name in ranked if not scored[name].reliable]:
         sentences.append(
             f"Treat this as provisional: the score of {listed(doubtful)} is unreliable."
@@ -198,7 +195,7 @@ def _verdict(table: pd.DataFrame, fits: Mapping[str, Fitted], scored: Mapping[st
 
 
 def _caveats(
-    table: pd.DataFrame, fits: Mapping[str, Fitted], scored: Mapping[str, HeldOut], withheld: str
+    table: pd.DataFrame, fits: Mapping[str, Predictor], scored: Mapping[str, HeldOut], withheld: str
 ) -> list[str]:
     notes, held = [], max(scored.values(), key=len)
     if held.groups is not None:

@@ -2,45 +2,38 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 import pandas as pd
 import xarray as xr
 
 from uqzoo.base.arrays import Array
-from uqzoo.base.errors import check_choice
+from uqzoo.base.errors import InputError, check_choice
 from uqzoo.base.parallel import Executor
-from uqzoo.data import columns as encoding
 from uqzoo.data.rows import Data
-from uqzoo.predictive.public import Predictive, label_array
-from uqzoo.validation import refits
-
-if TYPE_CHECKING:
-    from uqzoo.api.fit import Fit
-    from uqzoo.inference.convergence import Health
-    from uqzoo.inference.evidence import Evidence
-    from uqzoo.validation.conformal import Conformal
-    from uqzoo.validation.loo import Pointwise
-
-type Measure = Literal["variance", "entropy"]
+from uqzoo.inference.evidence import Evidence
+from uqzoo.posterior.committee import Committee, Measure
+from uqzoo.posterior.suggest import suggest
+from uqzoo.predictive.decomposition import as_dataset
+from uqzoo.predictive.public import Predictive
+from uqzoo.storage import netcdf, records
+from uqzoo.validation import holding
+from uqzoo.validation.conformal import Conformal, conformal
+from uqzoo.validation.health import Health
 
 
-class Fitted(ABC):
+class Predictor(ABC):
     """Anything that predicts: a `Fit` or a `Blend`.
 
     Attributes
     ----------
-    data
-        The training rows.
     annotations
         Values that can be written as JSON, and are saved with the fit.
     """
 
-    data: Data
     annotations: Mapping[str, Any]
 
-    @abstractmethod
     def predict(
         self, X: Any, *, noise: bool = True, executor: Executor | None = None, progress: bool = True
     ) -> Predictive:
@@ -49,27 +42,32 @@ class Fitted(ABC):
         Columns are matched to the training ones by name, and others are ignored. Under a log
         transform, `noise=False` gives the distribution of exp(the mean of ln y).
         """
+        if self.classes and not noise:
+            raise InputError("Classes have no noise to leave out. Use proba() or function_draws().")
+        return self.committee.predict(X, noise, executor, progress)
 
-    @abstractmethod
     def outside(self, X: Any) -> Array:
         """Which rows lie beyond the training range, or in a gap among the training rows."""
+        return self.committee.outside(X)
 
-    @abstractmethod
     def function_draws(self, X: Any, size: int = 1000, *, seed: int | None = None) -> Array:
         """Joint draws of the underlying function: `size` x rows, or `size` x rows x classes.
 
         Unlike `rvs`, they keep the correlation between rows, so that a sum or a difference over
         rows has the right uncertainty. They hold no noise.
         """
+        if size < 1:
+            raise InputError(f"size must be at least 1, not {size}.")
+        return self.committee.function_draws(X, size, seed)
 
     @property
-    @abstractmethod
     def sampling_problems(self) -> tuple[str, ...]:
         """The part of `health.problems` that bears on predictions. It is free to ask for."""
+        return self.committee.sampling_problems
 
     @property
     @abstractmethod
-    def health(self) -> "Health":
+    def health(self) -> Health:
         """Whether the sampling and the LOO can be trusted, and what to do if not."""
 
     @property
@@ -78,26 +76,22 @@ class Fitted(ABC):
         """How the posterior was found, or `"blend"`."""
 
     @abstractmethod
-    def evidence(self, method: str | None = None) -> "Evidence":
+    def evidence(self, method: str | None = None) -> Evidence:
         """The marginal likelihood."""
 
     @abstractmethod
-    def _loo_result(self) -> Any:
-        """ArviZ's result for LOO as it stands."""
+    def _record(self, groups: records.Groups) -> records.Record:
+        """The manifest of a saved file. Its ArviZ groups are added to `groups`."""
 
     @property
     @abstractmethod
-    def _pointwise(self) -> "Pointwise":
-        """Each training row's scores."""
+    def committee(self) -> Committee:
+        """The value that the lower layers work on. It is internal."""
 
     @property
-    @abstractmethod
-    def _members(self) -> list[tuple["Fit", float]]:
-        """The fits that predictions come from, with their shares. A fit is its own only member."""
-
-    @abstractmethod
-    def _with_members(self, fits: Sequence["Fit"]) -> "Fitted":
-        """The like of this, made of other fits in place of `_members`."""
+    def data(self) -> Data:
+        """The training rows, as the models see them."""
+        return self.committee.data
 
     @property
     def classes(self) -> tuple[Any, ...]:
@@ -107,14 +101,12 @@ class Fitted(ABC):
     @property
     def X(self) -> pd.DataFrame:
         """The training inputs."""
-        return self.data.schema.decode(self.data)
+        return self.committee.X
 
     @property
     def y(self) -> pd.Series:
         """The training target."""
-        observed = self.data.observed
-        values = label_array(self.classes)[observed] if self.classes else observed
-        return pd.Series(values, name=self.data.schema.target, copy=True)
+        return self.committee.y
 
     def decompose(
         self,
@@ -143,38 +135,16 @@ class Fitted(ABC):
             entropy, `near_ceiling` marks rows where the draws are too few to show all of it. The
             attribute `scale` is `"log"` where a variance is that of ln y.
         """
-        from uqzoo.predictive.decomposition import as_dataset
-
-        measure = measure or self._default_measure
+        measure = measure or self.committee.measure
         check_choice("measure", measure, ("variance", "entropy"))
         check_choice("unit", unit, ("nats", "bits"))
         predictive = self.predict(X, executor=executor, progress=progress)
         on_log = predictive.logged and measure == "variance"
-        parts = (predictive.log_scale() if on_log else predictive)._parts(measure)
-        parts.update(self._extra_terms(X, parts["epistemic"], measure, executor, progress))
+        parts = self.committee.parts(X, predictive, measure)
         result = as_dataset(parts, measure, unit).assign_coords(outside=("obs", self.outside(X)))
         return result.assign_attrs(
             scale="log" if on_log else "original", problems=" ".join(self.sampling_problems)
         )
-
-    def _extra_terms(
-        self, X: Any, epistemic: Array, measure: Measure, executor: Executor | None, progress: bool
-    ) -> Mapping[str, Array]:
-        return {}
-
-    @property
-    def _default_measure(self) -> Measure:
-        return "entropy" if self.classes else "variance"
-
-    def _frame(self, X: Any) -> pd.DataFrame:
-        """New inputs as a table with the training columns' names."""
-        (frame, named), schema = encoding.as_frame(X), self.data.schema
-        if named and (schema.named or all(column.name in frame for column in schema.columns)):
-            return frame
-        return self._by_position(X)
-
-    def _by_position(self, X: Any) -> pd.DataFrame:
-        return self.data.schema.decode(self.data.schema.encode(X))
 
     def loo(
         self, *, repair: bool = False, budget: int = 10, executor: Executor | None = None
@@ -200,12 +170,8 @@ class Fitted(ABC):
             K-fold, `pareto_k`, which is 0 at refitted rows.
         """
         if repair:
-            self._repair(budget, executor)
-        return self._loo_result()
-
-    def _repair(self, budget: int, executor: Executor | None) -> None:
-        for member, _ in self._members:
-            refits.repair(member, budget, executor)
+            holding.repair(self.committee, budget, executor)
+        return holding.loo_result(self.committee)
 
     def kfold(
         self, folds: int = 10, *, groups: Any = None, executor: Executor | None = None
@@ -225,29 +191,21 @@ class Fitted(ABC):
         TrustWarning
             If a refit does not converge, or fails. A failure makes its rows and the total NaN.
         """
-        from uqzoo.validation.holding import kfold_result
-
-        return kfold_result(self, folds, groups, executor)
+        return holding.kfold_result(self.committee, folds, groups, executor)
 
     def conformal(
         self, X: Any, level: float = 0.9, *, folds: int = 10, executor: Executor | None = None
-    ) -> "Conformal":
+    ) -> Conformal:
         """Intervals whose coverage does not rest on the model being right.
 
         Jackknife+ where the model has it in closed form, otherwise CV+ from `folds` refits.
         """
-        from uqzoo.validation.conformal import conformal
-
-        return conformal(self, X, level, folds=folds, executor=executor)
+        return conformal(self.committee, X, level, folds, executor)
 
     def suggest(self, candidates: Any, n: int = 1, *, seed: int = 0) -> pd.DataFrame:
         """The `n` rows of `candidates` that would teach the most if observed together."""
-        from uqzoo.posterior.suggest import suggest
-
-        return suggest(self, candidates, n, seed=seed)
+        return suggest(self.committee, candidates, n, seed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one netCDF file, which `uqzoo.load` reads. It contains the training rows."""
-        from uqzoo.storage.netcdf import save
-
-        save(self, path)
+        netcdf.write(path, self._record)

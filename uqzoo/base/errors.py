@@ -37,3 +37,8 @@ def check_choice(option: str, value: object, choices: Iterable[object]) -> None:
     allowed = list(choices)
     if value not in allowed:
         raise InputError(f"{option}={value!r} is not known. {did_you_mean(value, allowed)}")
+
+
+def counted(number: int, noun: str) -> str:
+    """A number and its noun."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -36,7 +36,8 @@ def _root(
     """
 
 
-def _application() -> typer.Typer:
+def application() -> typer.Typer:
+    """The commands and their flags."""
     app = typer.Typer(
         add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}
     )
@@ -57,7 +58,7 @@ def _application() -> typer.Typer:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line on `arguments`, or on the process's own, and return the exit code."""
     words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    command = typer.main.get_command(_application())
+    command = typer.main.get_command(application())
     try:
         return int(command.main(words, prog_name="uqzoo", standalone_mode=False) or 0)
     except typer.TyperException as error:

@@ -16,7 +16,7 @@ from rich.text import Text
 from typer import Option
 
 if TYPE_CHECKING:
-    from uqzoo.api.predictor import Fitted
+    from uqzoo.api.predictor import Predictor
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 # The library's messages give their remedies in Python.
@@ -70,7 +70,7 @@ class Output:
             self.warnings.append(sentence)
             _print(sys.stderr, Text.assemble(("Warning: ", "yellow"), _line(sentence)))
 
-    def doubt(self, path: object, fit: "Fitted") -> None:
+    def doubt(self, path: object, fit: "Predictor") -> None:
         """Say whether the saved fit in use is healthy."""
         self.results["trusted"] = not fit.sampling_problems
         for problem in fit.sampling_problems:

@@ -13,7 +13,7 @@ from typing import Any
 import uqzoo
 from uqzoo.api.fit import Fit
 from uqzoo.api.model import Model
-from uqzoo.api.predictor import Fitted
+from uqzoo.api.predictor import Predictor
 from uqzoo.base.errors import InputError, SamplingError, TrustWarning, listed
 from uqzoo.base.progress import Progress
 from uqzoo.cli import saved, zoo
@@ -23,7 +23,8 @@ from uqzoo.cli.flags import Modelling, Reading, Roles, Sampling, Validation
 from uqzoo.cli.output import Output
 from uqzoo.cli.reading import Training, check_test, read_test, read_training
 from uqzoo.cli.scoring import Scoring, as_rows, show_comparison
-from uqzoo.data.rows import Data, check_data
+from uqzoo.data.rows import Data
+from uqzoo.data.training import check_data
 from uqzoo.tables import rules_to_record, write_table
 
 _GROUP_FOLDS = 5
@@ -114,7 +115,7 @@ def _scoring(job: Job, training: Training, data: Data, output: Output) -> Scorin
 
 
 def _seed(
-    sampling: Sampling, earlier: Mapping[str, Fitted | None], training: Training, output: Output
+    sampling: Sampling, earlier: Mapping[str, Predictor | None], training: Training, output: Output
 ) -> int:
     """No --seed means that any will do, so a second run carries on with the first one's."""
     if sampling.seed is not None:
@@ -145,7 +146,7 @@ class _Run:
     reused: list[str] = field(default_factory=list)
     files: dict[str, Path] = field(default_factory=dict)
 
-    def fit(self, earlier: Mapping[str, Fitted | None]) -> None:
+    def fit(self, earlier: Mapping[str, Predictor | None]) -> None:
         """Reuse or fit each model."""
         for name, entry in self.entries.items():
             if name not in earlier:
@@ -240,7 +241,7 @@ class _Run:
             self.output.say(f"Saved {self.files['blend']}, with the stacking weights {shares}.")
             self.output.note(*blend.notes)
 
-    def warn_of_leftovers(self, earlier: Mapping[str, Fitted | None]) -> None:
+    def warn_of_leftovers(self, earlier: Mapping[str, Predictor | None]) -> None:
         """Nothing is ever deleted, so say what an earlier run has left."""
         names = [f"{name}.nc" for name in earlier if name not in self.files]
         names += [

@@ -11,16 +11,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uqzoo.api.predictor import Fitted, Measure
+from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array, chunks
+from uqzoo.base.errors import counted
 from uqzoo.base.parallel import Executor, executor_map
 from uqzoo.base.progress import Progress
 from uqzoo.cli.flags import Reading
 from uqzoo.cli.output import Output
 from uqzoo.cli.reading import input_rules, new_rows, open_file
+from uqzoo.posterior.committee import Measure
 from uqzoo.predictive.public import Predictive, label_array
 from uqzoo.tables import Columns, write_table
-from uqzoo.tables.cells import BLOCK_ROWS, counted
+from uqzoo.tables.cells import BLOCK_ROWS
 
 _FLAGGED = {
     "outside": "outside the training data, where the uncertainty may be understated",
@@ -38,7 +40,7 @@ class Request:
 
 
 def write_predictions(
-    fit: Fitted,
+    fit: Predictor,
     request: Request,
     data: Path,
     keep: Iterable[str] | None,
@@ -50,7 +52,7 @@ def write_predictions(
     """Write one row for each row of `data`, in bounded memory, and say what the columns mean."""
     table = open_file(data, reading)
     sample = fit.X[:1]
-    size = min(max(fit.predict(sample)._chunk, 1), BLOCK_ROWS)
+    size = min(max(fit.predict(sample).chunked.size, 1), BLOCK_ROWS)
     rules = input_rules(fit, table, output)
     blocks = new_rows(table, rules, keep, reading, output, size=BLOCK_ROWS // size * size)
     flagged: Counter[str] = Counter()
@@ -72,7 +74,7 @@ def write_predictions(
     rows = write_table(out, frames())
     output.results |= {"rows": rows, "outside": flagged["outside"], "files": {"predictions": out}}
     output.say(f"Wrote {counted(rows, 'row')} to {out}.", "bold")
-    if fit._default_measure == "entropy":
+    if fit.committee.measure == "entropy":
         output.note("Entropies are in nats.")
     if not fit.classes:
         output.results["level"] = request.level
@@ -93,7 +95,7 @@ def _pieces(blocks: Iterable[Columns], size: int) -> Iterator[tuple[pd.DataFrame
             yield block.frame.iloc[index], block.kept.iloc[index]
 
 
-def _predict(fit: Fitted, request: Request, X: pd.DataFrame) -> pd.DataFrame:
+def _predict(fit: Predictor, request: Request, X: pd.DataFrame) -> pd.DataFrame:
     """A predictive of a single chunk builds its components once, for all that is asked of it."""
     predictive = fit.predict(X, progress=False)
     columns = _classes(fit, X, predictive) if fit.classes else _numbers(fit, X, predictive, request)
@@ -104,7 +106,7 @@ def _predict(fit: Fitted, request: Request, X: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns).assign(outside=fit.outside(X), fit_ok=not fit.sampling_problems)
 
 
-def _classes(fit: Fitted, X: pd.DataFrame, predictive: Predictive) -> dict[str, Array]:
+def _classes(fit: Predictor, X: pd.DataFrame, predictive: Predictive) -> dict[str, Array]:
     proba = predictive.proba()
     labels = label_array(fit.classes)[proba.argmax(axis=1)]
     return {
@@ -115,7 +117,7 @@ def _classes(fit: Fitted, X: pd.DataFrame, predictive: Predictive) -> dict[str, 
 
 
 def _numbers(
-    fit: Fitted, X: pd.DataFrame, predictive: Predictive, request: Request
+    fit: Predictor, X: pd.DataFrame, predictive: Predictive, request: Request
 ) -> dict[str, Array]:
     tails = (1 - request.level) / 2, (1 + request.level) / 2
     if not predictive.logged:
@@ -123,7 +125,7 @@ def _numbers(
         lower, upper = map(predictive.ppf, tails)
         centre = {"mean": predictive.mean(), "sd": np.sqrt(parts["var_total"])}
         chances: Iterable[Array] = map(predictive.sf, request.above)
-    elif fit._default_measure == "entropy":  # a blend of y and ln y has no scale for a variance
+    elif fit.committee.measure == "entropy":  # a blend of y and ln y has no scale for a variance
         parts = _parts(fit, X, predictive, "entropy", "entropy")
         lower, upper = map(predictive.ppf, tails)
         centre = {"median": predictive.median()}
@@ -140,10 +142,9 @@ def _numbers(
 
 
 def _parts(
-    fit: Fitted, X: pd.DataFrame, predictive: Predictive, measure: Measure, prefix: str
+    fit: Predictor, X: pd.DataFrame, predictive: Predictive, measure: Measure, prefix: str
 ) -> dict[str, Array]:
-    parts = predictive._parts(measure)
-    parts.update(fit._extra_terms(X, parts["epistemic"], measure, None, False))
+    parts = fit.committee.parts(X, predictive, measure)
     flags = {"near_ceiling": parts.pop("near_ceiling")} if "near_ceiling" in parts else {}
     parts = {"total": parts["aleatoric"] + parts["epistemic"], **parts}
     return {f"{prefix}_{name}": values for name, values in parts.items()} | flags

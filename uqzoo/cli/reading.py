@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uqzoo.api.predictor import Fitted
-from uqzoo.base.errors import InputError, listed
+from uqzoo.api.predictor import Predictor
+from uqzoo.base.errors import InputError, counted, listed
 from uqzoo.cli.flags import Reading, Roles
 from uqzoo.cli.output import Output
 from uqzoo.data.rows import Data
@@ -26,7 +26,7 @@ from uqzoo.tables import (
     refuse_missing,
     rules_from_record,
 )
-from uqzoo.tables.cells import BLOCK_ROWS, counted, rows_phrase
+from uqzoo.tables.cells import BLOCK_ROWS, rows_phrase
 from uqzoo.tables.names import find
 
 #: A target of this many whole numbers, or fewer, may well be classes.
@@ -145,7 +145,7 @@ def _as_labels(y: pd.Series) -> pd.Series:
     return y.astype("int64") if whole else y
 
 
-def rules_of(fit: Fitted) -> dict[str, ColumnRule]:
+def rules_of(fit: Predictor) -> dict[str, ColumnRule]:
     """How to read the fit's columns and its target, also if it was saved from Python."""
     schema = fit.data.schema
     rules = {column.name: ColumnRule(column.kind, column.levels) for column in schema.columns}
@@ -157,7 +157,7 @@ def rules_of(fit: Fitted) -> dict[str, ColumnRule]:
     return {name: recorded.get(name, rule) for name, rule in rules.items()}
 
 
-def input_rules(fit: Fitted, table: Table, output: Output) -> dict[str, ColumnRule]:
+def input_rules(fit: Predictor, table: Table, output: Output) -> dict[str, ColumnRule]:
     """The rules for the columns that a prediction reads from `table`."""
     rules, schema = rules_of(fit), fit.data.schema
     if all(column.name != schema.target for column in schema.columns):

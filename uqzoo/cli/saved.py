@@ -13,24 +13,24 @@ from typing import Any
 import uqzoo
 from uqzoo.api.fit import Fit
 from uqzoo.api.model import Model
-from uqzoo.api.predictor import Fitted
+from uqzoo.api.predictor import Predictor
 from uqzoo.base.errors import InputError, listed
 from uqzoo.cli.flags import Reading, Sampling
 from uqzoo.cli.output import Output
 from uqzoo.cli.reading import check_test, read_test, rules_of
 from uqzoo.cli.scoring import Scoring
-from uqzoo.storage.netcdf import describe
+from uqzoo.storage import describe
 
 
-def run_of(fit: Fitted) -> Mapping[str, Any]:
+def run_of(fit: Predictor) -> Mapping[str, Any]:
     """What `run` noted. It is empty for a fit saved from Python."""
     noted = fit.annotations.get("run")
     return noted if isinstance(noted, dict) and "data" in noted else {}
 
 
-def earlier_fits(folder: Path) -> dict[str, Fitted | None]:
+def earlier_fits(folder: Path) -> dict[str, Predictor | None]:
     """The folder's fits by name, the newest first. One that cannot be loaded is None."""
-    found: dict[str, Fitted | None] = {}
+    found: dict[str, Predictor | None] = {}
     paths = [path for path in folder.glob("*.nc") if path.is_file()]
     for path in sorted(paths, key=lambda path: -path.stat().st_mtime_ns):
         try:
@@ -40,7 +40,9 @@ def earlier_fits(folder: Path) -> dict[str, Fitted | None]:
     return found
 
 
-def why_not_reuse(fit: Fitted | None, digest: str, model: Model, sampling: Sampling) -> str | None:
+def why_not_reuse(
+    fit: Predictor | None, digest: str, model: Model, sampling: Sampling
+) -> str | None:
     """What sets a saved fit apart from the one that is wanted, if anything does."""
     if not isinstance(fit, Fit) or not run_of(fit):
         return "it is not a readable fit from uqzoo run"
@@ -63,7 +65,7 @@ def why_not_reuse(fit: Fitted | None, digest: str, model: Model, sampling: Sampl
 class Gathered:
     """Fits that can be compared, how to score them, and what their run noted."""
 
-    fits: Mapping[str, Fitted]
+    fits: Mapping[str, Predictor]
     scoring: Scoring
     run: Mapping[str, Any]
 
@@ -110,17 +112,17 @@ def _files(paths: Sequence[Path]) -> list[Path]:
     return list(files.values())
 
 
-def _place(path: Path, fit: Fitted) -> tuple[str, int]:
+def _place(path: Path, fit: Predictor) -> tuple[str, int]:
     return str(path.parent), run_of(fit).get("position", 0)
 
 
-def _own_blends(loaded: Mapping[Path, Fitted]) -> list[Path]:
+def _own_blends(loaded: Mapping[Path, Predictor]) -> list[Path]:
     """The blends that `run` saved, where any single fit is there too."""
     blends = [path for path, fit in loaded.items() if not isinstance(fit, Fit) and run_of(fit)]
     return blends if len(blends) < len(loaded) else []
 
 
-def _refuse_other_data(loaded: Mapping[Path, Fitted]) -> None:
+def _refuse_other_data(loaded: Mapping[Path, Predictor]) -> None:
     """Fits in different folders may have different inputs. Within one, they are left-overs."""
     remedy = "Delete those that an earlier run left, or name only files that belong together."
     for folder in {path.resolve().parent for path in loaded}:

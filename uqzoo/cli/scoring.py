@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from uqzoo.api.predictor import Fitted
+from uqzoo.api.predictor import Predictor
 from uqzoo.cli.output import Output, plain
 from uqzoo.validation.holding import held_out
 
@@ -58,7 +58,7 @@ def as_rows(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _show_accuracy(
-    table: pd.DataFrame, fits: Mapping[str, Fitted], scoring: Scoring, output: Output
+    table: pd.DataFrame, fits: Mapping[str, Predictor], scoring: Scoring, output: Output
 ) -> None:
     accuracy, shown = {}, []
     for name in table.index[np.isfinite(table["elpd"])]:
@@ -70,12 +70,12 @@ def _show_accuracy(
         output.say(f"Held-out accuracy: {', '.join(shown)}.")
 
 
-def _approximations(fit: Fitted) -> list[str]:
-    return [note for member, _ in fit._members for note in member._plan.notes]
+def _approximations(fit: Predictor) -> list[str]:
+    return [note for member in fit.committee.members.values() for note in member.plan.notes]
 
 
 def show_comparison(
-    table: pd.DataFrame, fits: Mapping[str, Fitted], scoring: Scoring, output: Output
+    table: pd.DataFrame, fits: Mapping[str, Predictor], scoring: Scoring, output: Output
 ) -> None:
     """Print the table, the verdict and every reason for doubt."""
     lines = []

@@ -10,6 +10,7 @@ from uqzoo.base.errors import InputError, did_you_mean
 from uqzoo.cli.flags import Modelling, Sampling
 from uqzoo.cli.output import Output, plain
 from uqzoo.cli.reading import Training
+from uqzoo.contract.spec import checked, prepared
 
 #: The quickest come first, so that an interrupted run has the most to show.
 CLASSES = {
@@ -85,7 +86,7 @@ def _entry(
     model = kind(**given)
     # A line stands in for the polynomial, whose degree is chosen only once it is known to run.
     trial = replace(model, degree=1) if name == "polynomial" else model
-    data = trial._prepared(trial._checked(training.X, training.y))
+    data = prepared(trial, checked(trial, training.X, training.y))
     if sampling.method == "exact" and trial.closed_form(data) is None:
         raise InputError("It has no closed form here, which --method exact needs.")
     return _with_degree(model, training, sampling, output) if name == "polynomial" else Entry(model)

@@ -21,7 +21,7 @@ type Kind = Literal["number", "boolean", "text", "date"]
 
 
 @dataclass(frozen=True)
-class Column:
+class Input:
     """One input column as it was in training.
 
     A text column becomes one indicator per level but the first; a date becomes days since 1970.
@@ -148,11 +148,11 @@ def kind_of(values: pd.Series) -> Kind:
     )
 
 
-def learn_column(values: pd.Series) -> Column:
+def learn_column(values: pd.Series) -> Input:
     """Freeze how a training column is encoded."""
     name, kind = str(values.name), kind_of(values)
     if kind != "text":
-        return Column(name, kind)
+        return Input(name, kind)
     refuse_stray_words(values)
     levels = sorted(_labels(values).unique())
     if len(levels) > MAX_LEVELS:
@@ -160,7 +160,7 @@ def learn_column(values: pd.Series) -> Column:
             f"Column {name!r} has {len(levels)} different labels, and the limit is {MAX_LEVELS}. "
             "Leave it out if it is an identifier, or merge its rare labels."
         )
-    return Column(name, kind, tuple(levels))
+    return Input(name, kind, tuple(levels))
 
 
 def refuse_stray_words(values: pd.Series) -> None:

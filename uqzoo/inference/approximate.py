@@ -14,11 +14,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
-from uqzoo.api.model import Plan
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import thread_map
 from uqzoo.base.progress import Progress
+from uqzoo.contract.spec import Plan
 from uqzoo.inference import geometry
 from uqzoo.inference.convergence import MAX_APPROXIMATION_K
 from uqzoo.inference.density import Density
@@ -132,7 +132,7 @@ def advi(
     for _ in range(_MOST_ROUNDS):
         bounds, total = [], np.zeros(len(state))
         for _ in range(steps):
-            bound, gradient = _lower_bound(density, state, below, rng.standard_normal(size))
+            bound, gradient = lower_bound(density, state, below, rng.standard_normal(size))
             if np.isfinite(bound):
                 bounds.append(bound)
                 taken += 1
@@ -161,7 +161,7 @@ def _unpack(state: Array, size: int, below: tuple[Array, ...]) -> Gaussian:
     return Gaussian(state[:size], root)
 
 
-def _lower_bound(
+def lower_bound(
     density: LogDensity, state: Array, below: tuple[Array, ...], noise: Array
 ) -> tuple[float, Array]:
     """The bound, up to a constant, and its gradient, from a mirrored pair of draws.

@@ -1,4 +1,4 @@
-"""Whether a fit's numbers can be trusted, in plain words."""
+"""Whether draws can be taken for the posterior, in plain words."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from uqzoo.base.arrays import Array
+from uqzoo.inference.importance import smooth
 
 MAX_RHAT, MIN_ESS, MIN_BFMI, MAX_DIVERGENT = 1.01, 400, 0.3, 0.005
 #: Beyond this r-hat, the chains are taken to sit in different modes.
@@ -53,33 +54,6 @@ class Convergence:
     def diverged(self) -> bool:
         """Whether too many draws diverged."""
         return (self.divergent or 0) >= MAX_DIVERGENT
-
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Health(Convergence):
-    """A fit's verdict on itself: `ok` for sampling, `loo_ok` for LOO, and `problems` in words.
-
-    `ok` needs r-hat of at most 1.01, bulk and tail ESS of at least 400, E-BFMI above 0.3 and under
-    0.5% divergent draws. `notes` are worth knowing but are not faults.
-    """
-
-    high_k: int = 0
-    loo_problems: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-
-    @property
-    def loo_ok(self) -> bool:
-        """Whether importance-sampled LOO is reliable."""
-        return not self.loo_problems
-
-    @property
-    def problems(self) -> tuple[str, ...]:
-        """Each problem and its remedy."""
-        return self.sampling_problems + self.loo_problems
-
-    def __repr__(self) -> str:
-        lines = [f"- {line}" for line in self.problems + self.notes]
-        return "\n".join([f"Health(ok={self.ok}, loo_ok={self.loo_ok})", *lines])
 
 
 def judge_chains(
@@ -156,8 +130,6 @@ def _halves(table: Array) -> Array:
 
 def judge_approximation(method: str, log_ratios: Array) -> Convergence:
     """Judge an approximation by the tail of its importance ratios (Yao et al., 2018)."""
-    from uqzoo.inference.importance import smooth
-
     ratios = np.where(np.isfinite(log_ratios), log_ratios, -1e300).reshape(1, -1)
     k = float(smooth(ratios)[1][0])
     problem = (

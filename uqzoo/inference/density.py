@@ -86,7 +86,8 @@ class Density:
             point = np.concatenate(self._initial(values), axis=None)
         return np.where(np.isfinite(point), point, centre)
 
-    def _at(self, outputs: list[Any], points: Array) -> list[Array]:
+    def at(self, outputs: list[Any], points: Array) -> list[Array]:
+        """Expressions in the program's value variables, at each point."""
         batched = {
             value: pt.as_tensor(points[:, part].reshape(len(points), *shape))
             for value, (part, shape) in zip(self._values, self._layout, strict=True)
@@ -99,7 +100,7 @@ class Density:
         graphs = self.program.replace_rvs_by_values(named)
         varying: dict[str, Array] = {}
         fixed: dict[str, Array] = {}
-        for variable, graph, value in zip(named, graphs, self._at(graphs, points), strict=True):
+        for variable, graph, value in zip(named, graphs, self.at(graphs, points), strict=True):
             (fixed if set(self._values).isdisjoint(ancestors([graph])) else varying)[
                 variable.name
             ] = value
@@ -109,7 +110,7 @@ class Density:
         """Each variable's log prior at each point, and the points' own, which has the Jacobians."""
         free = self.program.free_RVs
         each = [term.sum() for term in self.program.logp(free, jacobian=False, sum=False)]
-        *values, total = self._at([*each, self.program.logp(free)], points)
+        *values, total = self.at([*each, self.program.logp(free)], points)
         full = [np.broadcast_to(value, len(points)) for value in values]
         return dict(zip(self.where, full, strict=True)), np.broadcast_to(total, len(points))
 

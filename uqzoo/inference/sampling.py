@@ -6,11 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from uqzoo.api.model import Plan
 from uqzoo.base.arrays import Array
 from uqzoo.base.parallel import thread_map
 from uqzoo.base.progress import Progress
+from uqzoo.contract.spec import Plan
 from uqzoo.inference import geometry
+from uqzoo.inference.blocks import whiten_blocks
 from uqzoo.inference.convergence import MAX_RHAT, MIN_ESS, Convergence
 from uqzoo.inference.density import Density
 from uqzoo.inference.geometry import Plain, Whitened
@@ -57,8 +58,6 @@ def locate(
     starts = [density.point(values) for values in plan.starts]
     density.compile()
     if plan.geometry == "blocks":
-        from uqzoo.inference.blocks import whiten_blocks
-
         pilot = make_sampler(plan, settings, progress)
         return whiten_blocks(density, plan.blocks, starts[0], pilot, chains, rng)
     if plan.geometry == "separate":

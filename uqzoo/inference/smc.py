@@ -15,9 +15,9 @@ import pymc as pm
 from scipy.special import logsumexp, softmax
 from scipy.stats import rankdata
 
-from uqzoo.api.model import Model
 from uqzoo.base.arrays import Array
 from uqzoo.base.parallel import serial_blas, thread_map
+from uqzoo.contract.spec import Spec
 from uqzoo.data.rows import Data
 from uqzoo.inference.bridge import MAX_SE
 from uqzoo.inference.density import Density
@@ -33,7 +33,7 @@ _EFFECTIVE = 0.8
 _MOST_STAGES, _MOST_MOVES = 500, 10
 
 
-def smc_evidence(model: Model, data: Data, settings: Settings) -> Evidence:
+def smc_evidence(model: Spec, data: Data, settings: Settings) -> Evidence:
     """Estimate the evidence from fresh draws. The spread of the runs gives the standard error."""
     program, shift = model.program(data), float(data.log_jacobian.sum())
     if improper_priors(program):

@@ -1,6 +1,6 @@
 """Where and how the simplest of a fit's nested models is wrong."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -9,23 +9,28 @@ from scipy.special import ndtri
 from uqzoo.base.arrays import Array, chunks, thin
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import serial_blas
+from uqzoo.posterior.single import Posterior
+from uqzoo.predictive.families import Shaped
 from uqzoo.predictive.public import check_level
-
-if TYPE_CHECKING:
-    from uqzoo.api.fit import Fit
 
 _DRAWS, _ROWS = 1000, 500
 
 
-def _constant_sd(fit: "Fit") -> float:
+def has_shape(fit: Posterior) -> bool:
+    """Whether the model learns the shape of its noise."""
+    row = fit.data.take(np.arange(1))
+    return isinstance(fit.model.components(fit.data, thin(fit.draws, 1), row), Shaped)
+
+
+def _constant_sd(fit: Posterior) -> float:
     """The noise of the richest nested model whose noise is constant.
 
     The weights alone would book a wrong mean as noise, and so blame the wrong cause.
     """
     if not fit.nested:
         raise InputError("Only a BNE with delta or warp has nested models to measure bias against.")
-    constant = [part for part in fit.nested.values() if not getattr(part.model, "warp", False)]
-    return float(np.median(constant[-1]._draws["noise_sd"]))
+    constant = [part for part in fit.nested.values() if not has_shape(part)]
+    return float(np.median(constant[-1].draws["noise_sd"]))
 
 
 def _summary(name: str, values: Array, level: float) -> dict[str, Array]:
@@ -33,9 +38,11 @@ def _summary(name: str, values: Array, level: float) -> dict[str, Array]:
     return {name: values.mean(axis=-1), f"{name}_lower": lower, f"{name}_upper": upper}
 
 
-def _dataset(fit: "Fit", X: Any, level: float, summarise: Any, dims: tuple[str, ...]) -> xr.Dataset:
+def _dataset(
+    fit: Posterior, X: Any, level: float, summarise: Any, dims: tuple[str, ...]
+) -> xr.Dataset:
     check_level(level)
-    rows, draws = fit.data.schema.encode(X), thin(fit._draws, _DRAWS)
+    rows, draws = fit.data.schema.encode(X), thin(fit.draws, _DRAWS)
     with serial_blas():
         pieces = [
             summarise(fit.model.components(fit.data, draws, rows.take(index)), index)
@@ -43,7 +50,7 @@ def _dataset(fit: "Fit", X: Any, level: float, summarise: Any, dims: tuple[str, 
         ]
     return xr.Dataset(
         {name: (dims, np.concatenate([piece[name] for piece in pieces])) for name in pieces[0]},
-        coords={"obs": np.arange(len(rows)), "outside": ("obs", fit.outside(X))},
+        coords={"obs": np.arange(len(rows)), "outside": ("obs", fit.support.outside(rows.z))},
         attrs={
             "level": level,
             "scale": "log" if fit.data.schema.logged else "original",
@@ -52,21 +59,21 @@ def _dataset(fit: "Fit", X: Any, level: float, summarise: Any, dims: tuple[str, 
     )
 
 
-def bias(fit: "Fit", X: Any, level: float) -> xr.Dataset:
+def bias(fit: Posterior, X: Any, level: float) -> xr.Dataset:
     """See `Fit.bias`.
 
     The ensemble is that of the weights-only fit. The full fit's own weights describe the median,
     so under skewed noise they would show a bias where the mean is right.
     """
     constant = _constant_sd(fit)
-    classic = next(iter(fit.nested.values())).predict(X, progress=False)
+    classic = next(iter(fit.nested.values())).predictive(fit.data.schema.encode(X))
     ensemble = (classic.log_scale() if classic.logged else classic).mean()
 
     def summarise(parts: Any, index: Array) -> dict[str, Array]:
         noise, latent = parts.variances()
         scores = np.random.default_rng(0).standard_normal(parts.loc.shape[1])
         error = parts.mean() + np.sqrt(latent) * scores - ensemble[index, None]
-        skewness = parts.skewness() if hasattr(parts, "skewness") else np.zeros(error.shape)
+        skewness = parts.skewness() if isinstance(parts, Shaped) else np.zeros(error.shape)
         return {
             **_summary("mean", error, level),
             "p_positive": (error > 0).mean(axis=1),
@@ -77,7 +84,7 @@ def bias(fit: "Fit", X: Any, level: float) -> xr.Dataset:
     return _dataset(fit, X, level, summarise, ("obs",))
 
 
-def warp(fit: "Fit", X: Any, level: float) -> xr.Dataset:
+def warp(fit: Posterior, X: Any, level: float) -> xr.Dataset:
     """See `Fit.warp`."""
     constant, grid = _constant_sd(fit), np.linspace(0.005, 0.995, 67)
 

@@ -1,6 +1,5 @@
-"""From a model and checked data to a `Fit`."""
+"""From a model and checked data to a `Posterior`."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib.metadata import version
@@ -10,28 +9,30 @@ import numpy as np
 import pytensor
 import xarray as xr
 
-from uqzoo.api.fit import Fit
-from uqzoo.api.model import Model, Plan
 from uqzoo.base.arrays import Array, Draws, spread_out
-from uqzoo.base.errors import InputError, TrustWarning
+from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import serial_blas
 from uqzoo.base.progress import Progress
+from uqzoo.contract.spec import Plan, Spec
 from uqzoo.data.rows import Data
+from uqzoo.inference.approximate import approximate
+from uqzoo.inference.bridge import estimate_evidence
 from uqzoo.inference.convergence import Convergence, judge_approximation, judge_chains
 from uqzoo.inference.density import Density
 from uqzoo.inference.evidence import Evidence
 from uqzoo.inference.graphs import evaluate
 from uqzoo.inference.sampling import Sample, sample_nuts
 from uqzoo.inference.settings import Settings
+from uqzoo.posterior.single import Posterior
 from uqzoo.predictive.families import Categorical
 
 _MONITORED_ROWS = 40
 _LIBRARIES = ("uqzoo", "pymc", "pytensor", "nutpie", "arviz", "numpy")
 
 
-def fit_model(
-    model: Model, data: Data, settings: Settings, progress: bool, *, refit: bool = False
-) -> Fit:
+def find_posterior(
+    model: Spec, data: Data, settings: Settings, progress: bool, *, refit: bool = False
+) -> Posterior:
     """Fit a model to prepared data. A `refit` skips the nested models and the evidence."""
     if pytensor.config.floatX != "float64":
         raise InputError(
@@ -48,15 +49,9 @@ def fit_model(
     return replace(fit, simpler=simpler)
 
 
-def warn_if_unhealthy(fit: Fit) -> None:
-    """Pass on the fit's sampling problems."""
-    if problems := fit.sampling_problems:
-        warnings.warn(f"{fit.model!r}: {' '.join(problems)}", TrustWarning, stacklevel=3)
-
-
 def _fit(
-    model: Model, data: Data, settings: Settings, progress: Progress, refit: bool = False
-) -> Fit:
+    model: Spec, data: Data, settings: Settings, progress: Progress, refit: bool = False
+) -> Posterior:
     program, plan, closed = model.program(data), model.plan(data), model.closed_form(data)
     density = Density(program, progress)
     fixed = density.variables(density.point({})[None] if density.size else np.empty((1, 0)))[1]
@@ -83,15 +78,13 @@ def _fit(
         sample, convergence = _explore(model, data, density, plan, settings, progress)
         groups = _groups(density, sample)
         if not refit:
-            from uqzoo.inference.bridge import estimate_evidence
-
             evidence = estimate_evidence(sample, convergence, settings, progress)
             if plan.geometry == "separate":
                 note = "The posterior has many modes, and the draws miss some. Compare by K-fold."
                 evidence = replace(evidence, reliable=False, note=note)
             evidences[evidence.method] = evidence
     shift = float(data.log_jacobian.sum())
-    return Fit(
+    return Posterior(
         model=model,
         data=data,
         settings=settings,
@@ -105,11 +98,9 @@ def _fit(
 
 
 def _explore(
-    model: Model, data: Data, density: Density, plan: Plan, settings: Settings, progress: Progress
+    model: Spec, data: Data, density: Density, plan: Plan, settings: Settings, progress: Progress
 ) -> tuple[Sample, Convergence]:
     if settings.method != "nuts":
-        from uqzoo.inference.approximate import approximate
-
         sample = approximate(density, plan, settings, progress)
         assert sample.log_ratios is not None
         return sample, judge_approximation(settings.method, sample.log_ratios)
@@ -131,7 +122,7 @@ def _explore(
     return sample, judge(sample)
 
 
-def monitored(model: Model, data: Data, plan: Plan, draws: Draws, fixed: Draws) -> Draws:
+def monitored(model: Spec, data: Data, plan: Plan, draws: Draws, fixed: Draws) -> Draws:
     """What convergence is judged on: the parameters, with predictions in place of nuisances."""
     watched = {name: values for name, values in draws.items() if name not in plan.nuisance}
     if not plan.nuisance:

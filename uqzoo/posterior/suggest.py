@@ -13,18 +13,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqzoo.api.predictor import Fitted
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import serial_blas
-from uqzoo.data import columns as encoding
+from uqzoo.data import columns
+from uqzoo.posterior.committee import Committee
 
 #: The most candidates that are weighed, the most rows x classes in C, and the draws behind it.
 _POOL, _MOST_OUTPUTS, _DRAWS = 600, 3000, 2000
 MAX_PICKS = 300
 
 
-def suggest(fit: Fitted, candidates: Any, n: int = 1, *, seed: int = 0) -> pd.DataFrame:
+def suggest(fit: Committee, candidates: Any, n: int = 1, seed: int = 0) -> pd.DataFrame:
     """Choose `n` different rows of `candidates` to observe together.
 
     Returns
@@ -37,9 +37,9 @@ def suggest(fit: Fitted, candidates: Any, n: int = 1, *, seed: int = 0) -> pd.Da
         are variances of ln y, `attrs["considered"]` counts the candidates that were weighed, and
         `attrs["problems"]` repeats any problems with the fit's sampling.
     """
-    frame, named = encoding.as_frame(candidates)
+    frame, named = columns.as_frame(candidates)
     z = fit.data.schema.encode(candidates).z
-    size = min(_POOL, _MOST_OUTPUTS // max(len(fit.classes), 1))
+    size = min(_POOL, _MOST_OUTPUTS // max(fit.data.n_classes, 1))
     most = min(len(z), MAX_PICKS, size)
     if not isinstance(n, Integral) or not 1 <= n <= most:
         raise InputError(
@@ -50,12 +50,15 @@ def suggest(fit: Fitted, candidates: Any, n: int = 1, *, seed: int = 0) -> pd.Da
         raise InputError(f"seed must be a whole number of 0 or more, not {seed!r}.")
     pool, typical = _shortlist(z, size, np.random.default_rng(seed))
     rows = frame.iloc[pool] if named else frame.iloc[pool].to_numpy()
-    draws, scale = fit.function_draws(rows, max(_DRAWS, 20 * n), seed=seed), "original"
-    if fit.classes:
+    draws, scale = fit.function_draws(rows, max(_DRAWS, 20 * n), seed), "original"
+    if fit.data.n_classes:
         noise = _label_noise(draws)
     else:
-        parts = fit.decompose(rows, measure="variance", progress=False)
-        noise, scale = parts["aleatoric"].values[:, None, None], parts.attrs["scale"]
+        predictive = fit.predict(rows)
+        predictive, scale = (
+            (predictive.log_scale(), "log") if predictive.logged else (predictive, scale)
+        )
+        noise = predictive.chunked.parts("variance")["aleatoric"][:, None, None]
         draws = (np.log(draws) if scale == "log" else draws)[..., None]
     with serial_blas():
         picks, gains = _greedy(draws, noise, typical, n)

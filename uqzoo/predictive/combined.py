@@ -124,8 +124,11 @@ class Blended:
 
     def _disagreement(self) -> Array:
         """The mutual information of y and the choice of model."""
-        rows = (self.take(np.array([index])) for index in range(len(self)))
-        return np.array([quadrature.divergence(r._each, self.shares, *r._nodes()) for r in rows])
+        return np.array([self.take(np.array([i])).divergence() for i in range(len(self))])
+
+    def divergence(self) -> float:
+        """That of a single row."""
+        return quadrature.divergence(self._each, self.shares, *self._nodes())
 
     def _each(self, y: Array) -> Array:
         return np.array([part.logpdf(y) for part in self.parts]).T

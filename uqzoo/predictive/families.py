@@ -4,7 +4,7 @@ Every array is rows x draws, or 1 x draws where it is the same for all rows.
 """
 
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from scipy import special
@@ -38,6 +38,13 @@ class Continuous(Protocol):
 
     def resolution(self) -> Array:
         """The width of the density's narrowest feature: a Gaussian's standard deviation."""
+
+
+@runtime_checkable
+class Shaped(Protocol):
+    """Components whose noise has a learnt shape, which may be lopsided."""
+
+    def skewness(self) -> Array: ...
 
 
 def _make_tables(components: Any) -> None:

@@ -134,9 +134,10 @@ class Mixture:
         if isinstance(parts, Normal):
             arrays = np.broadcast_arrays(parts.loc, parts.resolution(), self.shares)
             return quadrature.gaussian_divergence(*(np.array(a, order="C") for a in arrays))
-        return np.array([self.take(np.array([i]))._row_divergence() for i in range(len(self))])
+        return np.array([self.take(np.array([i])).divergence() for i in range(len(self))])
 
-    def _row_divergence(self) -> float:
+    def divergence(self) -> float:
+        """What y tells of the draw, for a single row."""
         rule = quadrature.rule(self.edges())
         return quadrature.divergence(
             lambda y: self.components.logpdf(y[:, None]), self.shares[0], *rule

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqzoo import models
-from uqzoo.api.model import Model
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
 from uqzoo.contract.priors import Prior
+from uqzoo.contract.spec import Spec
+
+#: By name, what builds each model that a file may hold without code.
+type Zoo = Mapping[str, Callable[..., Spec]]
 
 
 def _moment(stamp: pd.Timestamp) -> tuple[str, str | None]:
@@ -107,7 +109,7 @@ def decode(value: Any, pool: Pool | None = None) -> Any:
     return build(*decode(value["of"], pool))
 
 
-def describe(model: Model) -> dict[str, Any]:
+def describe(model: Spec) -> dict[str, Any]:
     """A model's specification, as JSON.
 
     Returns
@@ -124,22 +126,21 @@ def describe(model: Model) -> dict[str, Any]:
         return {"$": "object", "of": named[-1:]}
 
     options = {f.name: encode(getattr(model, f.name), by_name) for f in fields(model) if f.init}
-    ours = name in models.__all__ and type(model).__module__.startswith("uqzoo.models.")
+    ours = type(model).__module__.startswith("uqzoo.models.")
     return {"class": name, "options": options, "complete": ours and not named}
 
 
-def restore(saved: Mapping[str, Any], given: Model | None) -> Model:
+def restore(saved: Mapping[str, Any], given: Spec | None, zoo: Zoo) -> Spec:
     """The model that `describe` described: built again, or else `given` and checked against it."""
     name = saved["class"]
     if given is None:
-        if not (saved["complete"] and name in models.__all__):
+        if not (saved["complete"] and name in zoo):
             raise InputError(
                 f"This {name} fit needs code of your own, a class or a function, and files hold no "
                 f"code. Pass the same model again: uqzoo.load(path, model={name}(...))."
             )
-        model: Model = getattr(models, name)(**decode(saved["options"]))
-        return model
-    if not isinstance(given, Model):
+        return zoo[name](**decode(saved["options"]))
+    if not isinstance(given, Spec):
         raise InputError(f"model must be a model such as {name}(...), not {given!r}.")
     found = describe(given)
     if found["class"] != name:

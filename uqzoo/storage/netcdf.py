@@ -4,38 +4,32 @@ import hashlib
 import json
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from uqzoo.api.blending import Blend
-from uqzoo.api.fit import Fit
-from uqzoo.api.model import Model
-from uqzoo.api.predictor import Fitted
 from uqzoo.base.errors import InputError, TrustWarning
 from uqzoo.base.files import replacing
 from uqzoo.storage import records
-from uqzoo.storage.manifest import Pool, decode, describe, encode
-
-__all__ = ["FORMAT", "describe", "load", "save"]
+from uqzoo.storage.manifest import Pool, decode, encode
 
 FORMAT = 1
 #: By format, what turns its manifest and its groups into the next format's, in place.
-_MIGRATIONS: dict[int, Callable[[dict[str, Any], records.Groups], None]] = {}
+MIGRATIONS: dict[int, Callable[[dict[str, Any], records.Groups], None]] = {}
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 #: HDF5 ignores what follows its own content. There, this precedes the SHA-256 of that content.
 _SEAL = b"uqzoo sha256"
 
 
-def save(fit: Fitted, path: str | os.PathLike[str]) -> None:
-    """Write a fit or a blend. A failure leaves any earlier file at `path` whole."""
+def write(path: str | os.PathLike[str], record: Callable[[records.Groups], records.Record]) -> None:
+    """Write the manifest that `record` gives. A failure leaves any earlier file at `path` whole."""
     with replacing(path) as temporary:
         groups: records.Groups = {}
         pool = Pool()
-        manifest = json.dumps(encode(records.record(fit, groups), _as_text, pool), allow_nan=False)
+        manifest = json.dumps(encode(record(groups), _as_text, pool), allow_nan=False)
         contents = {"manifest": manifest.encode("ascii"), "arrays": bytes(pool.content)}
         groups["/uqzoo"] = xr.Dataset(
             {name: (f"{name}_byte", np.frombuffer(raw, "u1")) for name, raw in contents.items()}
@@ -47,23 +41,10 @@ def save(fit: Fitted, path: str | os.PathLike[str]) -> None:
         temporary.write_bytes(b"".join([image, _SEAL, hashlib.sha256(image).digest()]))
 
 
-def load(
-    path: str | os.PathLike[str], model: Model | Mapping[str, Model] | None = None
-) -> Fit | Blend:
-    """Read a file that `fit.save` wrote. Nothing is sampled or compiled, and no code is read.
-
-    Parameters
-    ----------
-    model
-        The model again, if it is a class of your own or holds a function, such as a kernel. It is
-        checked against the saved options, and must reproduce saved predictions. For a blend, a
-        dict of such models by member name.
-
-    Raises
-    ------
-    InputError
-        If the file is missing, damaged, not uqzoo's, or of a newer format.
-    """
+def read[T](
+    path: str | os.PathLike[str], build: Callable[[records.Record, records.Groups], T]
+) -> T:
+    """What `build` makes of a file's manifest and groups, once they are in the current format."""
     path = Path(path)
     sealed = _is_sealed(path)
     groups = _read(path, sealed)
@@ -84,8 +65,8 @@ def load(
         text, arrays = (groups["/uqzoo"][name].values.tobytes() for name in ("manifest", "arrays"))
         manifest = decode(json.loads(text), Pool(arrays))
         for step in range(int(version), FORMAT):
-            _MIGRATIONS[step](manifest, groups)
-        return records.rebuild(manifest, groups, model)
+            MIGRATIONS[step](manifest, groups)
+        return build(manifest, groups)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (LookupError, TypeError, ValueError) as error:

@@ -103,8 +103,3 @@ def rows_phrase(rows: Sequence[int], *, count: bool = True, most: int = 5) -> st
     if len(rows) > most:
         shown += f" and {len(rows) - most} more" if count else " and more"
     return f"row {shown}" if len(rows) == 1 else f"rows {shown}"
-
-
-def counted(count: int, noun: str) -> str:
-    """A count with its noun, in the singular or the plural."""
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from uqzoo.base.errors import InputError
-from uqzoo.tables.cells import counted, rows_phrase
+from uqzoo.base.errors import InputError, counted
+from uqzoo.tables.cells import rows_phrase
 from uqzoo.tables.rules import ColumnRule
 
 

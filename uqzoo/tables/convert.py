@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from uqzoo.base.arrays import Array
-from uqzoo.base.errors import listed
-from uqzoo.tables.cells import Cells, counted
+from uqzoo.base.errors import counted, listed
+from uqzoo.tables.cells import Cells
 from uqzoo.tables.conventions import Conventions
 from uqzoo.tables.dates import to_dates
 from uqzoo.tables.labels import read_labels, to_booleans

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from uqzoo.base.errors import InputError
-from uqzoo.tables.cells import TEXT, Block, Cells, Native, counted, rows_phrase
+from uqzoo.base.errors import InputError, counted
+from uqzoo.tables.cells import TEXT, Block, Cells, Native, rows_phrase
 from uqzoo.tables.layout import SAMPLE_ROWS, Record, count_summaries, find_layout
 from uqzoo.tables.names import tidy
 from uqzoo.tables.options import ReadOptions

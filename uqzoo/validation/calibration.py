@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqzoo.api.predictor import Fitted
 from uqzoo.base.arrays import Array, chunks, spread_out
 from uqzoo.base.errors import InputError, did_you_mean
 from uqzoo.base.parallel import Executor
-from uqzoo.predictive.public import check_level
+from uqzoo.predictive.public import check_level, label_codes
 from uqzoo.predictive.quadrature import TAIL
 from uqzoo.validation.folds import check_count
-from uqzoo.validation.holding import HeldOut, held_out
+from uqzoo.validation.holding import HeldOut, Scorable, held_out
 from uqzoo.validation.loo import standard_error
 
 MOST_ROWS = 2000
@@ -98,7 +97,7 @@ class Calibration:
 
 
 def calibration(
-    fit: Fitted,
+    fit: Scorable,
     *,
     groups: Any = None,
     folds: int | None = None,
@@ -128,7 +127,7 @@ def calibration(
         notes.append(
             f"All but the log score uses {len(held):,} evenly spaced rows of {len(whole):,}."
         )
-    if fit.classes:
+    if held.predictive.classes:
         terms, reliability = _classes(held)
         pit, widths = np.empty(0), pd.DataFrame()
         gaps = (reliability["predicted"] - reliability["observed"]).abs()
@@ -142,7 +141,7 @@ def calibration(
             notes.append("A model of ln y may give y no mean, so the RMSE is that of the median.")
         if np.isinf(scores["crps"]):
             notes.append("The upper tail is too heavy for a finite CRPS.")
-    inputs = [column.name for column in fit.data.schema.columns if column.name in held.X]
+    inputs = [column.name for column in fit.committee.data.schema.columns if column.name in held.X]
     return Calibration(
         scores=pd.Series({"log_score": whole.elpd.mean(), **scores}),
         pit=pit,
@@ -161,7 +160,7 @@ def calibration(
 def _numbers(held: HeldOut, levels: Array) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each row's terms, and its interval's width at each level."""
     terms, widths = [], []
-    for index in chunks(len(held), held.predictive._chunk):  # one chunk is built only once
+    for index in chunks(len(held), held.predictive.chunked.size):  # one chunk is built only once
         part = held.take(index)
         predictive, y = part.predictive, part.y.to_numpy(dtype=float)
         crps = predictive.crps(y)
@@ -195,7 +194,7 @@ def _error(hits: Array, chance: Array | float, groups: Array | None) -> float:
 def _classes(held: HeldOut) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each row's terms, and the reliability table."""
     classes, proba = held.predictive.classes, held.predictive.proba()
-    codes = held.predictive._codes(held.y.to_numpy())
+    codes = label_codes(classes, held.y.to_numpy())
     truth, first = np.eye(len(classes))[codes], int(len(classes) == 2)
     terms = {
         "log_score": held.elpd,

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from uqzoo.api.fit import Fit
-from uqzoo.api.predictor import Fitted
 from uqzoo.base.arrays import Array, chunks
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import Executor, serial_blas
+from uqzoo.posterior.committee import Committee
+from uqzoo.posterior.single import Posterior
 from uqzoo.predictive.public import check_level
+from uqzoo.validation.holding import fold_fits
 
 #: The most predictions, over new rows and training rows, that are held at once.
 _CHUNK = 4_000_000
@@ -56,11 +57,11 @@ class Conformal:
 
 
 def conformal(
-    fit: Fitted, X: Any, level: float = 0.9, *, folds: int = 10, executor: Executor | None = None
+    fit: Committee, X: Any, level: float, folds: int, executor: Executor | None
 ) -> Conformal:
-    """See `Fitted.conformal`."""
+    """See `Predictor.conformal`."""
     check_level(level)
-    if fit.classes:
+    if fit.data.n_classes:
         raise InputError("Conformal intervals are for a quantity. For classes, use proba().")
     rows, alpha = len(fit.data), 1 - level
     rank = int(alpha * (rows + 1) + _ROUNDING)
@@ -70,8 +71,8 @@ def conformal(
             f"training rows, and this fit has {rows}. Add rows, or lower the level."
         )
     size = len(fit.data.schema.encode(X))
-    logged = all(part.data.schema.logged for part in getattr(fit, "fits", {"": fit}).values())
-    if left_out := _closed_form(fit, X):
+    logged = all(part.data.schema.logged for part in fit.members.values())
+    if left_out := fit.only and _closed_form(fit.only, X):
         method, slack = "jackknife+", 0.0
         held = "Hyperparameters and scaling are held at their values from all the rows"
     else:
@@ -97,28 +98,24 @@ def conformal(
     return Conformal(lower, upper, level, method, least, guarantee)
 
 
-def _closed_form(fit: Fitted, X: Any) -> LeftOut | None:
-    if not isinstance(fit, Fit):
-        return None
+def _closed_form(fit: Posterior, X: Any) -> LeftOut | None:
     rows = fit.data.schema.encode(X)
 
     def left_out(index: Array) -> Any:
         with serial_blas():
-            return fit.model.jackknife(fit.data, fit._draws, rows.take(index))
+            return fit.model.jackknife(fit.data, fit.draws, rows.take(index))
 
     with serial_blas():
-        probe = fit.model.jackknife(fit.data, fit._draws, fit.data.take(np.arange(1)))
+        probe = fit.model.jackknife(fit.data, fit.draws, fit.data.take(np.arange(1)))
     return None if probe is None else left_out
 
 
 def _refits(
-    fit: Fitted, X: Any, folds: int, executor: Executor | None, logged: bool
+    fit: Committee, X: Any, folds: int, executor: Executor | None, logged: bool
 ) -> tuple[LeftOut, int]:
     """The point prediction is the median, which every model has on every scale."""
-    from uqzoo.validation.holding import fold_fits
-
     scale = np.log if logged else np.asarray
-    X, inputs, fold = fit._frame(X), fit.X, np.empty(len(fit.data), dtype=int)
+    X, inputs, fold = fit.frame(X), fit.X, np.empty(len(fit.data), dtype=int)
     residuals, medians = np.array(scale(fit.data.observed)), []
     for number, (held, refit) in enumerate(fold_fits(fit, folds, executor=executor)):
         fold[held] = number

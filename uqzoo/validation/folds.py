@@ -8,7 +8,7 @@ import pandas as pd
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError, did_you_mean
-from uqzoo.data import columns as encoding
+from uqzoo.data import columns
 from uqzoo.data.rows import Data
 
 DEFAULT_FOLDS = 10
@@ -31,8 +31,8 @@ def group_codes(groups: Any, X: pd.DataFrame) -> Array | None:
                 "Or give one label for each training row."
             )
         groups = X[groups]
-    labels = encoding.as_series(groups, len(X), "groups")
-    encoding.refuse_unusable([labels], "Give every row a group.")
+    labels = columns.as_series(groups, len(X), "groups")
+    columns.refuse_unusable([labels], "Give every row a group.")
     codes = np.asarray(pd.factorize(labels)[0])
     if not codes.any():
         raise InputError("All rows are in one group, so none can be held out. Give two or more.")

@@ -1,31 +1,39 @@
 """Predictions for rows that a fit has not seen: by LOO, by K-fold, or on a test table."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from uqzoo.api.fit import Fit
-from uqzoo.api.predictor import Fitted
 from uqzoo.base.arrays import Array, thin
-from uqzoo.base.errors import InputError, TrustWarning
+from uqzoo.base.errors import InputError, TrustWarning, counted
 from uqzoo.base.parallel import Executor
-from uqzoo.base.progress import SILENT, Progress
-from uqzoo.data import columns as encoding
-from uqzoo.inference.importance import smooth
-from uqzoo.predictive.combined import Blended, BlendedClasses, Exponentiated, Interleaved
+from uqzoo.data import columns
+from uqzoo.inference.importance import good_k, smooth
+from uqzoo.posterior.committee import Committee
+from uqzoo.posterior.single import MOST_COMPONENTS, Posterior
+from uqzoo.predictive.chunked import Chunked, Recipe, assemble
+from uqzoo.predictive.combined import Exponentiated, Interleaved
 from uqzoo.predictive.mixture import Distribution, mix
-from uqzoo.predictive.public import Predictive, Recipe
+from uqzoo.predictive.public import Predictive
 from uqzoo.validation import refits
 from uqzoo.validation.folds import DEFAULT_FOLDS, group_codes, split
-from uqzoo.validation.loo import as_arviz_kfold
+from uqzoo.validation.loo import Pointwise, as_arviz, as_arviz_kfold
 
-_LOO_DRAWS, _MOST_COMPONENTS = 1000, 2_000_000
+_LOO_DRAWS = 1000
+
+
+@runtime_checkable
+class Scorable(Protocol):
+    """A fit or a blend."""
+
+    @property
+    def committee(self) -> Committee: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -70,12 +78,9 @@ class HeldOut:
 
     def take(self, index: Array) -> "HeldOut":
         """Some of the rows."""
-        recipe = self.predictive._recipe
         return replace(
             self,
-            predictive=replace(
-                self.predictive, _recipe=lambda i: recipe(index[i]), _rows=len(index)
-            ),
+            predictive=replace(self.predictive, chunked=self.predictive.chunked.take(index)),
             X=self.X.iloc[index],
             y=self.y.iloc[index],
             elpd=self.elpd[index],
@@ -86,7 +91,7 @@ class HeldOut:
 
 
 def held_out(
-    fit: Fitted,
+    fit: Scorable,
     *,
     groups: Any = None,
     folds: int | None = None,
@@ -106,89 +111,105 @@ def held_out(
     executor
         Where to run the refits, such as a Dask client.
     """
-    if not isinstance(fit, Fitted):
+    if not isinstance(fit, Scorable):
         raise InputError(f"{fit!r} is not a fit. Pass the result of model.fit(X, y).")
+    return scored(fit.committee, groups, folds, test, executor)
+
+
+def scored(
+    fit: Committee,
+    groups: Any = None,
+    folds: int | None = None,
+    test: tuple[Any, Any] | None = None,
+    executor: Executor | None = None,
+) -> HeldOut:
+    """`held_out`, for the lower layers."""
     if test is not None:
         if groups is not None or folds is not None:
             raise InputError("Score either on test rows or by K-fold. Leave out one of the two.")
         return _on_test(fit, test)
     if groups is None and folds is None:
-        return _combined(fit, [_by_loo(member) for member, _ in fit._members])
+        return _combined(fit, [_by_loo(member) for member in fit.members.values()])
     codes = group_codes(groups, fit.X)
     held = split(fit.data, DEFAULT_FOLDS if folds is None else folds, codes)
-    return _combined(fit, [_by_folds(member, held, codes, executor) for member, _ in fit._members])
+    return _combined(
+        fit, [_by_folds(member, held, codes, executor) for member in fit.members.values()]
+    )
 
 
 def fold_fits(
-    fit: Fitted, folds: int, groups: Any = None, executor: Executor | None = None
-) -> list[tuple[Array, Fitted]]:
+    fit: Committee, folds: int, groups: Any = None, executor: Executor | None = None
+) -> list[tuple[Array, Committee]]:
     """For each fold, the positions that it holds out, and the fit without them.
 
     A blend keeps its weights. If a refit fails, `InputError` says why.
     """
     held = split(fit.data, folds, group_codes(groups, fit.X))
-    each = [refits.kfold(member, held, executor) for member, _ in fit._members]
+    each = [refits.kfold(member, held, executor) for member in fit.members.values()]
     for member in each:
         if problems := refits.judge(member)[0]:
             if any(refit.fit is None for refit in member):
                 raise InputError(problems[0])
             warnings.warn(problems[0], TrustWarning, stacklevel=2)
     fits = [[refit.fit for refit in fold if refit.fit] for fold in zip(*each, strict=True)]
-    return [(rows, fit._with_members(parts)) for rows, parts in zip(held, fits, strict=True)]
+    return [(rows, fit.with_members(parts)) for rows, parts in zip(held, fits, strict=True)]
 
 
-def kfold_result(fit: Fitted, folds: int, groups: Any, executor: Executor | None) -> Any:
+def kfold_result(fit: Committee, folds: int, groups: Any, executor: Executor | None) -> Any:
     """ArviZ's K-fold result. Rows whose refit failed are NaN, and so is the total."""
-    scored = held_out(fit, groups=groups, folds=folds, executor=executor)
-    if not scored.reliable:
-        warnings.warn(scored.note, TrustWarning, stacklevel=3)
+    held = scored(fit, groups, folds, executor=executor)
+    if not held.reliable:
+        warnings.warn(held.note, TrustWarning, stacklevel=3)
     elpd, codes = np.full(len(fit.data), np.nan), group_codes(groups, fit.X)
-    elpd[scored.rows] = scored.elpd
-    scores, used = replace(fit._pointwise, elpd=elpd), len(split(fit.data, folds, codes))
-    return as_arviz_kfold(scores, not scored.reliable, used, codes, scored.note)
+    elpd[held.rows] = held.elpd
+    scores, used = replace(mixed_loo(fit), elpd=elpd), len(split(fit.data, folds, codes))
+    return as_arviz_kfold(scores, not held.reliable, used, codes, held.note)
 
 
-def blended(
-    parts: Sequence[Predictive],
-    shares: Array,
-    *,
-    noise: bool = True,
-    executor: Executor | None = None,
-    progress: Progress = SILENT,
-) -> Predictive:
-    """The mixture of several models' predictions for the same rows."""
-    kind = partial(BlendedClasses if parts[0].classes else Blended, shares=shares, smooth=noise)
-    return Predictive(
-        lambda index: partial(_assemble, kind, [part._recipe(index) for part in parts]),
-        len(parts[0]),
-        int(1 / sum(1 / max(part._chunk, 1) for part in parts)),
-        parts[0].classes,
-        any(part.logged for part in parts),
-        executor,
-        progress,
-        any(part.logged != parts[0].logged for part in parts),
+def repair(fit: Committee, budget: int, executor: Executor | None) -> None:
+    """Repair each member's LOO."""
+    for member in fit.members.values():
+        refits.repair(member, budget, executor)
+
+
+def loo_result(fit: Committee) -> Any:
+    """ArviZ's result for LOO as it stands."""
+    held, scores = scored(fit), mixed_loo(fit)
+    if fit.only and held.method.endswith("-fold"):
+        folds = len(refits.leaving(fit.only).refits)
+        return as_arviz_kfold(scores, not held.reliable, folds, note=held.note)
+    return as_arviz(scores, not held.reliable, held.note)
+
+
+def mixed_loo(fit: Committee) -> Pointwise:
+    """The members' LOO, mixed. Each row takes the worst of their Pareto k."""
+    each = [refits.leaving(member).scores for member in fit.members.values()]
+    draws, log_shares = max((s.draws for s in each), key=good_k), np.log(fit.shares)[:, None]
+    # A member with few draws has a lower threshold, and a row that fails it must still fail.
+    limit = np.nextafter(good_k(draws), 1)
+    return Pointwise(
+        logsumexp([scores.elpd for scores in each] + log_shares, axis=0),
+        logsumexp([scores.fitted for scores in each] + log_shares, axis=0),
+        np.max([np.where(s.doubtful, np.fmax(s.k, limit), s.k) for s in each], axis=0),
+        draws,
     )
 
 
-def _assemble(kind: Callable[[list[Distribution]], Any], recipes: list[Recipe]) -> Distribution:
-    return kind([recipe() for recipe in recipes])
-
-
-def _on_test(fit: Fitted, test: Any) -> HeldOut:
+def _on_test(fit: Committee, test: Any) -> HeldOut:
     if not (isinstance(test, tuple | list) and len(test) == 2):
         raise InputError("test must be a pair: test=(X_test, y_test).")
-    X, predictive = fit._frame(test[0]), fit.predict(test[0], progress=False)
+    X, predictive = fit.frame(test[0]), fit.predict(test[0])
     dates = [column for column in fit.data.schema.columns if column.kind == "date"]
     X = X.assign(**{c.name: c.decode(c.encode(X[c.name])) for c in dates})  # they may be text
-    y = encoding.as_series(test[1], len(X)).rename(fit.data.schema.target)
-    encoding.refuse_unusable([y], "Drop those test rows.")
+    y = columns.as_series(test[1], len(X)).rename(fit.data.schema.target)
+    columns.refuse_unusable([y], "Drop those test rows.")
     if len(y) < 2:
         raise InputError(f"Scores need at least 2 test rows, and there are {len(y)}. Add rows.")
-    encoding.refuse_shuffled({"X_test": test[0], "y_test": test[1]})
-    y = y if fit.classes else pd.Series(encoding.as_numbers(str(y.name), y), name=y.name)
+    columns.refuse_shuffled({"X_test": test[0], "y_test": test[1]})
+    y = y if fit.data.n_classes else pd.Series(columns.as_numbers(str(y.name), y), name=y.name)
     elpd, note = predictive.logpdf(y.to_numpy()), ""
     if impossible := int(np.isneginf(elpd).sum()):
-        note = f"The model holds {refits.counted(impossible, 'test row')} to be impossible."
+        note = f"The model holds {counted(impossible, 'test row')} to be impossible."
     return HeldOut(
         predictive=predictive,
         X=X.reset_index(drop=True),
@@ -201,12 +222,16 @@ def _on_test(fit: Fitted, test: Any) -> HeldOut:
     )
 
 
-def _by_loo(fit: Fit) -> HeldOut:
+def _table(fit: Posterior) -> dict[str, Any]:
+    alone = Committee({"": fit})
+    return {"X": alone.X, "y": alone.y}
+
+
+def _by_loo(fit: Posterior) -> HeldOut:
     state = refits.leaving(fit)
     return HeldOut(
         predictive=_patchwork(fit, state.refits),
-        X=fit.X,
-        y=fit.y,
+        **_table(fit),
         elpd=state.scores.elpd,
         method=state.method,
         reliable=state.reliable,
@@ -216,7 +241,7 @@ def _by_loo(fit: Fit) -> HeldOut:
 
 
 def _by_folds(
-    fit: Fit, held: list[Array], groups: Array | None, executor: Executor | None
+    fit: Posterior, held: list[Array], groups: Array | None, executor: Executor | None
 ) -> HeldOut:
     each = refits.kfold(fit, held, executor)
     problems, notes = refits.judge(each)
@@ -225,8 +250,7 @@ def _by_folds(
         elpd[refit.held] = refit.elpd
     whole = HeldOut(
         predictive=_patchwork(fit, [refit for refit in each if refit.fit is not None]),
-        X=fit.X,
-        y=fit.y,
+        **_table(fit),
         elpd=elpd,
         method=f"{'' if groups is None else 'grouped '}{len(held)}-fold",
         reliable=not problems,
@@ -237,7 +261,7 @@ def _by_folds(
     return whole.take(np.flatnonzero(~np.isnan(elpd)))
 
 
-def _patchwork(fit: Fit, done: Sequence[refits.Refit]) -> Predictive:
+def _patchwork(fit: Posterior, done: Sequence[refits.Refit]) -> Predictive:
     """Each training row's prediction: from the refit that left it out, or else by reweighting."""
     source = np.full(len(fit.data), -1)
     for number, refit in enumerate(done):
@@ -245,33 +269,35 @@ def _patchwork(fit: Fit, done: Sequence[refits.Refit]) -> Predictive:
 
     def piece(number: int, index: Array) -> Recipe:
         if number >= 0 and (refitted := done[number].fit) is not None:
-            return refitted._predictive(fit.data.take(index))._recipe(np.arange(len(index)))
+            return refitted.predictive(fit.data.take(index)).chunked.recipe(np.arange(len(index)))
         return partial(_reweighted, fit, index)
 
     def recipe(index: Array) -> Recipe:
         used, codes = np.unique(source[index], return_inverse=True)
         pieces = [piece(number, index[source[index] == number]) for number in used]
-        return partial(_assemble, partial(Interleaved, source=codes), pieces or [piece(-1, index)])
+        return partial(assemble, partial(Interleaved, source=codes), pieces or [piece(-1, index)])
 
-    return Predictive(recipe, len(source), _loo_chunk(fit), fit.classes, fit.data.schema.logged)
+    return Predictive(
+        Chunked(recipe, len(source), _loo_chunk(fit)),
+        fit.data.schema.classes,
+        fit.data.schema.logged,
+    )
 
 
-def _loo_chunk(fit: Fit) -> int:
-    return _MOST_COMPONENTS // (_LOO_DRAWS * max(fit.data.n_classes, 1))
+def _loo_chunk(fit: Posterior) -> int:
+    return MOST_COMPONENTS // (_LOO_DRAWS * max(fit.data.n_classes, 1))
 
 
-def _reweighted(fit: Fit, index: Array) -> Distribution:
+def _reweighted(fit: Posterior, index: Array) -> Distribution:
     """The leave-one-out distribution of some rows, by Pareto-smoothed importance sampling."""
 
     # On a large table, a model that asks for few predictive draws has costly ones.
     size = (
-        _LOO_DRAWS
-        if len(fit.data) <= 500
-        else min(max(fit._plan.predictive_draws, 400), _LOO_DRAWS)
+        _LOO_DRAWS if len(fit.data) <= 500 else min(max(fit.plan.predictive_draws, 400), _LOO_DRAWS)
     )
 
     def build(rows: Array) -> Distribution:
-        parts = fit.model.loo_components(fit.data, thin(fit._draws, size), rows)
+        parts = fit.model.loo_components(fit.data, thin(fit.draws, size), rows)
         mixture = mix(parts, np.exp(smooth(-parts.logpdf(fit.data.y[rows, None]))[0]))
         return Exponentiated(mixture) if fit.data.schema.logged else mixture
 
@@ -284,24 +310,22 @@ def _reweighted(fit: Fit, index: Array) -> Distribution:
     return whole.take(index)
 
 
-def _combined(fit: Fitted, parts: list[HeldOut]) -> HeldOut:
+def _combined(fit: Committee, parts: list[HeldOut]) -> HeldOut:
     """A blend's held-out predictions, from its members'."""
-    from uqzoo.api.blending import Blend
-
-    if not isinstance(fit, Blend):
+    if fit.only:
         return parts[0]
     shared = np.flatnonzero(np.bincount(np.concatenate([p.rows for p in parts])) == len(parts))
     parts = [part.take(np.searchsorted(part.rows, shared)) for part in parts]
-    shares, methods = np.array([share for _, share in fit._members]), {p.method for p in parts}
-    notes = [f"{name}: {p.note}" for name, p in zip(fit._names, parts, strict=True) if p.note]
+    shares, methods = fit.shares, {p.method for p in parts}
+    notes = [f"{name}: {p.note}" for name, p in zip(fit.members, parts, strict=True) if p.note]
     mixed = "LOO with refits" if all(m.startswith("LOO") for m in methods) else "LOO and K-fold"
     return replace(
         parts[0],
-        predictive=blended([part.predictive for part in parts], shares),
+        predictive=fit.mix([part.predictive for part in parts]),
         X=fit.X.iloc[shared],
         elpd=logsumexp([part.elpd for part in parts] + np.log(shares)[:, None], axis=0),
         method=methods.pop() if len(methods) == 1 else mixed,
         reliable=all(part.reliable for part in parts),
-        note=" ".join([*fit._optimism, *notes]),
+        note=" ".join([*fit.optimism, *notes]),
         complete=len(shared) == len(fit.data),
     )

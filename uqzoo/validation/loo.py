@@ -5,14 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import xarray as xr
 from scipy.special import logsumexp
 
-from uqzoo.base.arrays import Array, chunks
+from uqzoo.base.arrays import Array, chunks, count
 from uqzoo.inference.importance import good_k, smooth
-
-#: The most values of the pointwise log likelihood that are kept, or computed at once.
-MOST_LOG_LIKELIHOODS = 8_000_000
+from uqzoo.posterior.single import MOST_LOG_LIKELIHOODS, Posterior, per_row
 
 
 @dataclass(frozen=True)
@@ -30,10 +27,21 @@ class Pointwise:
         return np.asarray(~(self.k <= good_k(self.draws)))
 
 
-def importance_loo(
-    log_likelihood: Callable[[Array], Array], rows: int, draws: int, efficiency: float
-) -> Pointwise:
-    """LOO in bounded memory. `log_likelihood` maps row positions to an array of rows x draws."""
+def importance_loo(fit: Posterior) -> Pointwise:
+    """LOO before any repair, found in bounded memory, and remembered."""
+    if "loo" not in fit.memory:
+        fit.memory["loo"] = _reweigh(fit)
+    scores: Pointwise = fit.memory["loo"]
+    return scores
+
+
+def _reweigh(fit: Posterior) -> Pointwise:
+    draws, rows = count(fit.draws), len(fit.data)
+    log_likelihood: Callable[[Array], Array] = fit.log_likelihood
+    if fit.keeps_log_likelihood:
+        kept = fit.idata["log_likelihood"].to_dataset()["y"].values
+        log_likelihood = kept.reshape(draws, -1).T.__getitem__
+    efficiency = np.clip(np.nan_to_num(fit.convergence.ess_bulk or draws) / draws, 0.1, 1)
     pieces = []
     for index in chunks(rows, MOST_LOG_LIKELIHOODS // draws):
         values = log_likelihood(index)
@@ -42,11 +50,6 @@ def importance_loo(
         pieces.append((logsumexp(weights + values, axis=1), fitted, k))
     elpd, fitted, k = (np.concatenate(column) for column in zip(*pieces, strict=True))
     return Pointwise(elpd, fitted, k, draws)
-
-
-def per_row(values: Array, name: str) -> xr.DataArray:
-    """Values labelled by training row."""
-    return xr.DataArray(values.copy(), coords={"obs": np.arange(len(values))}, name=name)
 
 
 def standard_error(values: Array, groups: Array | None = None) -> float:

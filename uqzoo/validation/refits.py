@@ -7,27 +7,24 @@ the key of those that repair its LOO.
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 from scipy.special import logsumexp
 
-from uqzoo.api.model import Model
 from uqzoo.base.arrays import Array, chunks, count, spread_out, thin
-from uqzoo.base.errors import InputError, SamplingError
+from uqzoo.base.errors import InputError, SamplingError, counted
 from uqzoo.base.parallel import Executor, executor_map, serial_blas
 from uqzoo.base.progress import Progress
+from uqzoo.contract.spec import Spec, prepared
 from uqzoo.data.rows import Data
 from uqzoo.inference.convergence import SEPARATE_RHAT, Convergence
 from uqzoo.inference.evidence import Evidence
 from uqzoo.inference.importance import good_k
 from uqzoo.inference.settings import Settings
+from uqzoo.posterior.single import MOST_COMPONENTS, Posterior
 from uqzoo.validation.folds import check_count, deal, split
-from uqzoo.validation.loo import Pointwise
-
-if TYPE_CHECKING:
-    from uqzoo.api.fit import Fit
+from uqzoo.validation.loo import Pointwise, importance_loo
 
 #: A refit gives one average, not a posterior's tails, so it needs fewer effective draws than a fit.
 _MIN_ESS = 100
@@ -45,7 +42,7 @@ class Refit:
     """
 
     held: Array
-    fit: "Fit | None"
+    fit: Posterior | None
     elpd: Array
     error: Array
     problem: str = ""
@@ -80,18 +77,18 @@ def without(data: Data, held: Array) -> Data:
     return data.take(np.delete(np.arange(len(data)), held))
 
 
-def kfold(fit: "Fit", folds: list[Array], executor: Executor | None) -> list[Refit]:
+def kfold(fit: Posterior, folds: list[Array], executor: Executor | None) -> list[Refit]:
     """One refit for each fold. Each learns the model's state afresh from its own rows."""
     key = _run(fit, folds, False, executor)
     refits: list[Refit] = fit.memory["refits"][key]
     return refits
 
 
-def repair(fit: "Fit", budget: int, executor: Executor | None) -> None:
+def repair(fit: Posterior, budget: int, executor: Executor | None) -> None:
     """Refit where importance sampling fails, at most `budget` times, unless that has been done."""
     check_count("budget", budget, 1)
     everything = bool(_needs_folds(fit))
-    doubtful = np.flatnonzero(fit._pointwise.doubtful | everything)
+    doubtful = np.flatnonzero(importance_loo(fit).doubtful | everything)
     if len(_repairs(fit)) >= min(budget, len(doubtful)):
         return
     if budget == 1 and 2 * len(doubtful) > len(fit.data):
@@ -103,9 +100,9 @@ def repair(fit: "Fit", budget: int, executor: Executor | None) -> None:
     fit.memory["repair"] = _run(fit, folds, not everything, executor)
 
 
-def leaving(fit: "Fit") -> Leaving:
+def leaving(fit: Posterior) -> Leaving:
     """Importance-sampled LOO, with the refitted rows' scores in their place and a Pareto k of 0."""
-    scores, refits, rows = fit._pointwise, _repairs(fit), len(fit.data)
+    scores, refits, rows = importance_loo(fit), _repairs(fit), len(fit.data)
     elpd, k, reason = scores.elpd.copy(), scores.k.copy(), _needs_folds(fit)
     done = [refit for refit in refits if refit.fit is not None]
     for refit in done:
@@ -139,9 +136,9 @@ def leaving(fit: "Fit") -> Leaving:
     return Leaving(scores, done, method, problems, (what, *notes), unsound)
 
 
-def _needs_folds(fit: "Fit") -> str:
+def _needs_folds(fit: Posterior) -> str:
     """Why no row's LOO can be trusted, if that is so."""
-    return "The chains disagree" if fit.convergence.separate_modes else fit._plan.needs_folds
+    return "The chains disagree" if fit.convergence.separate_modes else fit.plan.needs_folds
 
 
 def judge(refits: Sequence[Refit]) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -166,16 +163,11 @@ def judge(refits: Sequence[Refit]) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return tuple(problems), tuple(notes)
 
 
-def counted(number: int, noun: str) -> str:
-    """A number and its noun."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _repairs(fit: "Fit") -> list[Refit]:
+def _repairs(fit: Posterior) -> list[Refit]:
     return fit.memory["refits"][fit.memory["repair"]] if "repair" in fit.memory else []
 
 
-def _run(fit: "Fit", folds: list[Array], frozen: bool, executor: Executor | None) -> str:
+def _run(fit: Posterior, folds: list[Array], frozen: bool, executor: Executor | None) -> str:
     """See that the refits for these folds are in the fit's memory, and return their key."""
     digest = hashlib.sha256(repr([held.tolist() for held in folds]).encode()).hexdigest()[:16]
     key = f"{'loo' if frozen else 'kfold'}-{digest}"
@@ -191,14 +183,14 @@ def _run(fit: "Fit", folds: list[Array], frozen: bool, executor: Executor | None
     return key
 
 
-def _is_ensemble(fit: "Fit") -> bool:
-    scattered = fit._plan.geometry == "separate" and len(fit._plan.starts) > 1
+def _is_ensemble(fit: Posterior) -> bool:
+    scattered = fit.plan.geometry == "separate" and len(fit.plan.starts) > 1
     return fit.convergence.separate_modes or scattered
 
 
-def _attempts(fit: "Fit") -> list[Settings]:
+def _attempts(fit: Posterior) -> list[Settings]:
     """A short run and then, in case that does not converge where the fit did, a full one."""
-    settings, plan = fit.settings, fit._plan
+    settings, plan = fit.settings, fit.plan
     if settings.method in ("nuts", "exact") and fit.model.closed_form(fit.data) is not None:
         return [replace(settings, method="exact", chains=1, draws=_KEPT_DRAWS)]
     if settings.method != "nuts":
@@ -214,7 +206,7 @@ def _attempts(fit: "Fit") -> list[Settings]:
 class _Job:
     """What a worker needs in order to refit without any given rows."""
 
-    model: Model
+    model: Spec
     data: Data
     frozen: bool
     attempts: list[Settings]
@@ -229,16 +221,16 @@ class _Job:
             return Refit(held, None, unknown, unknown, str(error))
 
     def _refit(self, held: Array) -> Refit:
-        from uqzoo.posterior.finding import fit_model
+        from uqzoo.posterior.finding import find_posterior
 
         rows = without(self.data, held)
         if not self.frozen:
-            rows = self.model._prepared(replace(rows, state={}))
+            rows = prepared(self.model, replace(rows, state={}))
         whole = self.evidence if self.frozen and len(held) == 1 else None
         plain = whole is None or bool(self.model.nested_models())
         for settings in self.attempts:
             seed = int(settings.rng(f"without {held[0]}").integers(2**31))
-            fit = fit_model(self.model, rows, replace(settings, seed=seed), False, refit=plain)
+            fit = find_posterior(self.model, rows, replace(settings, seed=seed), False, refit=plain)
             if not (problem := self._problem(fit.convergence)):
                 break
         elpd, error = _score(fit, self.data.take(held))
@@ -250,14 +242,14 @@ class _Job:
                 elpd, error = np.array([whole.log_evidence - rest.log_evidence]), np.array([se])
         return Refit(held, _thinned(fit), elpd, error, problem)
 
-    def _differs_only_by(self, held: Array, refit: "Fit") -> bool:
+    def _differs_only_by(self, held: Array, refit: Posterior) -> bool:
         """Whether the two programs differ by one row's likelihood, and not in their priors too."""
         from uqzoo.inference.density import Density
 
         whole, rest = (Density(self.model.program(data)) for data in (self.data, refit.data))
         if whole.size != rest.size:
             return False
-        y, draws = self.data.y[held, None], thin(refit._draws, 10)
+        y, draws = self.data.y[held, None], thin(refit.draws, 10)
         with serial_blas():
             added = [whole(point)[0] - rest(point)[0] for point in rest.points(draws)]
             terms = self.model.loo_components(self.data, draws, held).logpdf(y)
@@ -273,22 +265,22 @@ class _Job:
         return "" if sound else " ".join(verdict.sampling_problems)
 
 
-def _score(fit: "Fit", rows: Data) -> tuple[Array, Array]:
+def _score(fit: Posterior, rows: Data) -> tuple[Array, Array]:
     """The log density of each row, from every draw, and its Monte Carlo standard error."""
-    if fit.method == "exact":
-        return fit._predictive(rows)._pointwise("logpdf", rows.observed), np.zeros(len(rows))
-    size, elpd, error = count(fit._draws), [], []
-    for index in chunks(len(rows), 2_000_000 // (size * max(rows.n_classes, 1))):
+    if fit.settings.method == "exact":
+        return fit.predictive(rows).chunked.pointwise("logpdf", rows.observed), np.zeros(len(rows))
+    size, elpd, error = count(fit.draws), [], []
+    for index in chunks(len(rows), MOST_COMPONENTS // (size * max(rows.n_classes, 1))):
         some = rows.take(index)
         with serial_blas():
-            terms = fit.model.components(fit.data, fit._draws, some).logpdf(some.y[:, None])
+            terms = fit.model.components(fit.data, fit.draws, some).logpdf(some.y[:, None])
         total = logsumexp(terms, axis=1)
         elpd.append(total - np.log(size) + some.log_jacobian)
         error.append(np.sqrt(size) * np.exp(terms - total[:, None]).std(axis=1))
     return np.concatenate(elpd), np.concatenate(error)
 
 
-def _thinned(fit: "Fit") -> "Fit":
+def _thinned(fit: Posterior) -> Posterior:
     """The fit with only what it needs in order to predict."""
     posterior = fit.trace["posterior"].to_dataset()
     kept = spread_out(posterior.sizes["draw"], max(_KEPT_DRAWS // posterior.sizes["chain"], 2))

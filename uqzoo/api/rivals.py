@@ -1,0 +1,94 @@
+"""Fits side by side: whether they share their rows, and which have an evidence."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from uqzoo.api.fit import Fit
+from uqzoo.api.predictor import Predictor
+from uqzoo.base.arrays import Array
+from uqzoo.base.errors import InputError, listed
+
+
+def by_name(fits: Any) -> dict[str, Predictor]:
+    """Fits by name, checked to be of the same rows. Those in a list are named for their models."""
+    if isinstance(fits, Predictor):
+        fits = [fits]
+    if not isinstance(fits, Mapping | Sequence) or isinstance(fits, str) or not fits:
+        raise InputError("Give one or more fits, as a dict such as {'line': a, 'gp': b}.")
+    for fit in fits.values() if isinstance(fits, Mapping) else fits:
+        if not isinstance(fit, Predictor):
+            raise InputError(f"{fit!r} is not a fit. Pass the result of model.fit(X, y).")
+    if isinstance(fits, Mapping):
+        named = {str(name): fit for name, fit in fits.items()}
+        if len(named) < len(fits):
+            raise InputError("Two fits have names that read the same. Rename one.")
+    else:
+        named, seen = {}, Counter[str]()
+        for fit in fits:
+            seen[name := type(fit.model if isinstance(fit, Fit) else fit).__name__] += 1
+            named[name if seen[name] == 1 else f"{name} {seen[name]}"] = fit
+    (first, reference), *others = named.items()
+    for name, fit in others:
+        if reason := _difference(reference, fit):
+            raise InputError(
+                f"{first!r} and {name!r} {reason}. Fit every model to the same rows, in the same "
+                "order, with y in the same units; for a model of ln y, use transform='log'."
+            )
+    return named
+
+
+def _difference(a: Predictor, b: Predictor) -> str:
+    first, second = a.data.observed, b.data.observed
+    if len(first) != len(second):
+        return f"were fitted to {len(first):,} and {len(second):,} rows"
+    if bool(a.classes) != bool(b.classes):
+        return "differ in task: a probability and a density cannot be compared"
+    if a.classes != b.classes:
+        return "have different classes"
+    reordered = "have the same rows in different orders"
+    if not _same(first, second):
+        return reordered if _same(np.sort(first), np.sort(second)) else "have different targets"
+    # Rows with equal targets, such as those of one class, can swap places without y showing it.
+    left, right = a.X, b.X
+    if shared := [name for name in left if name in right]:
+        left_rows, right_rows = (
+            pd.util.hash_pandas_object(table[shared], index=False).to_numpy()
+            for table in (left, right)
+        )
+        orders = np.lexsort([left_rows, first]), np.lexsort([right_rows, first])
+        if (left_rows != right_rows).any() and (
+            left_rows[orders[0]] == right_rows[orders[1]]
+        ).all():
+            return reordered
+    return ""
+
+
+def _same(a: Array, b: Array) -> bool:
+    return bool(np.abs(a - b).max() <= 1e-9 * np.ptp(a))
+
+
+def has_prior(fit: Predictor) -> bool:
+    """Whether a fit has an evidence at all, well estimated or not."""
+    if not isinstance(fit, Fit):
+        return False
+    return "exact" not in fit.evidences or fit.evidences["exact"].method != "none"
+
+
+def probabilities(fits: Mapping[str, Predictor]) -> tuple[dict[str, float], str]:
+    """Posterior probabilities of the models that have priors, at equal odds; or none, and why."""
+    evidences = {name: fit.evidence() for name, fit in fits.items() if has_prior(fit)}
+    if doubtful := [name for name, evidence in evidences.items() if not evidence.reliable]:
+        return {}, (
+            f"Model probabilities are withheld, because the evidence of {listed(doubtful)} is "
+            "unreliable and each probability needs every evidence. Compare the others alone to "
+            "see theirs."
+        )
+    if len(evidences) < 2:
+        return {}, "Model probabilities need at least two models with an evidence."
+    shares = softmax([evidence.log_evidence for evidence in evidences.values()])
+    return dict(zip(evidences, shares.tolist(), strict=True)), ""

@@ -1,0 +1,187 @@
+"""The contract between a model and everything else."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import MISSING, dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
+
+import numpy as np
+
+from uqzoo.base.arrays import Array, Draws, resample
+from uqzoo.base.errors import InputError, check_choice
+from uqzoo.base.parallel import serial_blas
+from uqzoo.contract.priors import Priors
+from uqzoo.data.rows import Data, Rows
+from uqzoo.data.training import check_data
+from uqzoo.predictive.families import Components
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+type Task = Literal["regression", "classification"]
+type Method = Literal["nuts", "exact", "laplace", "advi"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """How a model asks to be sampled. A plan affects efficiency, never the posterior.
+
+    Attributes
+    ----------
+    draws, tune, chains, max_depth, target_accept
+        Defaults for NUTS.
+    starts
+        Places to start from, as values by variable name. Others begin at their prior's centre.
+    geometry
+        `"laplace"` whitens by the curvature at the mode. `"blocks"` whitens each of `blocks`
+        given its amplitude. `"separate"` climbs from each start for `climb` steps, and gives each
+        chain its own result: for posteriors with many modes.
+    blocks
+        Pairs of names: standard normal coefficients, and the scalar that multiplies them, if any.
+    nuisance
+        Variables that mean nothing one by one. Summaries leave them out, and convergence is judged
+        on predictions in their place.
+    extend
+        Whether a default run that falls short of `health.ok` is worth continuing.
+    predictive_draws
+        Predictions use at most this many evenly spaced draws.
+    needs_folds
+        A clause that says why LOO would flatter this fit, if it would. A repair then uses K-fold.
+    notes
+        Sentences that a user should see, such as the use of an approximation.
+    """
+
+    draws: int = 1000
+    tune: int = 300
+    chains: int = 4
+    max_depth: int = 10
+    target_accept: float = 0.8
+    starts: Sequence[Mapping[str, Any]] = ({},)
+    geometry: Literal["laplace", "blocks", "separate"] = "laplace"
+    climb: int = 200
+    blocks: Sequence[tuple[str, str]] = ()
+    nuisance: Sequence[str] = ()
+    extend: bool = True
+    predictive_draws: int = 1000
+    needs_folds: str = ""
+    notes: Sequence[str] = ()
+
+
+class ClosedForm(Protocol):
+    """A posterior, or an estimate's sampling distribution, that needs no Markov chain."""
+
+    @property
+    def log_evidence(self) -> float | None:
+        """The log marginal likelihood of `data.y`, or None where there is no prior."""
+
+    def sample(self, size: int, rng: np.random.Generator) -> Draws:
+        """Independent draws of the program's variables."""
+
+    def predictive(self, rows: Rows) -> tuple[Components, Array]:
+        """Components and their shares, whose mixture is the predictive distribution."""
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Spec:
+    """What the lower layers ask of a model. `uqzoo.Model` describes the options."""
+
+    priors: Mapping[str, Any] = field(default_factory=Priors)
+    transform: Literal["log"] | None = None
+    task: Task | None = None
+
+    tasks: ClassVar[tuple[Task, ...]] = ("regression",)
+    #: The values of `method` that the model takes. The first is the default.
+    methods: ClassVar[tuple[Method, ...]] = ("nuts", "exact", "laplace", "advi")
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "priors", Priors(self.priors))
+        check_choice("transform", self.transform, (None, "log"))
+        if self.task is not None:
+            check_choice("task", self.task, self.tasks)
+
+    def __repr__(self) -> str:
+        shown = []
+        for item in fields(self):
+            default = item.default if item.default_factory is MISSING else item.default_factory()
+            if (value := getattr(self, item.name)) is not default and value != default:
+                shown.append(f"{item.name}={value!r}")
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    def program(self, data: Data) -> "pm.Model":
+        """The PyMC program, with one observed variable whose value is `data.y`.
+
+        Data wrapped in `pm.Data` lets one compiled program serve every data set.
+        """
+        raise NotImplementedError
+
+    def components(self, data: Data, draws: Draws, rows: Rows) -> Components:
+        """The distribution of y at `rows`, for each of the `draws`."""
+        raise NotImplementedError
+
+    def prepare(self, data: Data) -> Mapping[str, Array]:
+        """Check the model against the data, and learn what becomes the frozen `data.state`."""
+        return {}
+
+    def plan(self, data: Data) -> Plan:
+        """How to sample."""
+        return Plan()
+
+    def loo_components(self, data: Data, draws: Draws, index: Array) -> Components:
+        """For each draw, the distribution of the training rows `index` given all the others.
+
+        A model that integrates out a latent function overrides this: its ordinary predictive at a
+        training row has already seen that row.
+        """
+        return self.components(data, draws, data.take(index))
+
+    def joint_draws(
+        self, data: Data, draws: Draws, rows: Rows, size: int, rng: np.random.Generator
+    ) -> Array:
+        """Draws of the mean function, rows x `size`, or of probabilities, rows x `size` x classes.
+
+        A model that integrates out a latent function overrides this.
+        """
+        return self.components(data, resample(draws, size, rng), rows).mean()
+
+    def closed_form(self, data: Data) -> ClosedForm | None:
+        """The exact posterior, if there is one."""
+        return None
+
+    def jackknife(self, data: Data, draws: Draws, rows: Rows) -> tuple[Array, Array] | None:
+        """Leave-one-out point predictions in closed form, if there are any.
+
+        Returns each training row's residual when it is left out, and the predictions at `rows`
+        without it, as rows x training rows.
+        """
+        return None
+
+    def nested_models(self) -> Mapping[str, Self]:
+        """Simpler models to fit beside this one, simplest first."""
+        return {}
+
+    def split_epistemic(self, epistemic: Mapping[str, Array]) -> Mapping[str, Array]:
+        """Extra decomposition terms, from the epistemic part of each nested fit and of `"full"`."""
+        return {}
+
+
+def checked(model: Spec, X: Any, y: Any, drop_missing: bool = False) -> Data:
+    """A training table, checked and encoded as the model asks."""
+    data = check_data(
+        X,
+        y,
+        task=model.task,
+        logged=model.transform == "log",
+        noise_column=getattr(model, "noise_column", None),
+        drop_missing=drop_missing,
+    )
+    if data.n_classes and "classification" not in model.tasks:
+        raise InputError(
+            f"The target {data.schema.target!r} holds classes, but {type(model).__name__} is "
+            "for regression. Use Linear, GP, BNN or MLE."
+        )
+    return data
+
+
+def prepared(model: Spec, data: Data) -> Data:
+    """The rows with the state that the model learns from them."""
+    with serial_blas():
+        return replace(data, state=model.prepare(data))

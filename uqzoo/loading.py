@@ -1,0 +1,63 @@
+"""Opening a saved fit. Only here is a name in a file matched to a class of the zoo."""
+
+import json
+import os
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from uqzoo import models
+from uqzoo.api.blend import Blend
+from uqzoo.api.fit import Fit
+from uqzoo.api.model import Model
+from uqzoo.base.errors import InputError, listed
+from uqzoo.storage import netcdf, records
+
+
+def _construct(name: str, /, **options: Any) -> Any:
+    return getattr(models, name)(**options)
+
+
+#: A class is imported only if a file asks for it.
+ZOO = {name: partial(_construct, name) for name in models.__all__}
+
+
+def load(
+    path: str | os.PathLike[str], model: Model | Mapping[str, Model] | None = None
+) -> Fit | Blend:
+    """Read a file that `fit.save` wrote. Nothing is sampled or compiled, and no code is read.
+
+    Parameters
+    ----------
+    model
+        The model again, if it is a class of your own or holds a function, such as a kernel. It is
+        checked against the saved options, and must reproduce saved predictions. For a blend, a
+        dict of such models by member name.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, damaged, not uqzoo's, or of a newer format.
+    """
+    return netcdf.read(path, partial(_rebuild, model))
+
+
+def _rebuild(model: Any, saved: records.Record, groups: records.Groups) -> Fit | Blend:
+    def fit(own: records.Record, given: Any) -> Fit:
+        return Fit(records.rebuild(own, groups, given, ZOO), own["annotations"])
+
+    if saved["kind"] == "fit":
+        return fit(saved, model)
+    members = saved["members"]
+    if model is not None and not isinstance(model, Mapping):
+        model = {n: model for n, m in members.items() if not json.loads(m["model"])["complete"]}
+    if unknown := set(model or ()) - set(members):
+        raise InputError(f"The blend has no member {listed(unknown)}. It has {listed(members)}.")
+    fits = {}
+    for name, member in members.items():
+        try:
+            fits[name] = fit(member, (model or {}).get(name))
+        except InputError as error:
+            raise InputError(f"{error} In a blend, use model={{{name!r}: ...}}.") from None
+    rest = {key: saved[key] for key in ("weighting", "notes", "doubts", "annotations")}
+    return Blend(fits=fits, shares=saved["weights"], **rest)

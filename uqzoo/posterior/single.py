@@ -1,0 +1,152 @@
+"""A model's posterior on one data set, and what it predicts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from uqzoo.base.arrays import Array, Draws, count, thin
+from uqzoo.base.parallel import serial_blas
+from uqzoo.contract.spec import Plan, Spec
+from uqzoo.data.rows import Data, Rows
+from uqzoo.inference.convergence import Convergence
+from uqzoo.inference.evidence import Evidence
+from uqzoo.inference.settings import Settings
+from uqzoo.predictive.chunked import Chunked
+from uqzoo.predictive.combined import Exponentiated
+from uqzoo.predictive.families import Categorical, Normal
+from uqzoo.predictive.mixture import Distribution, mix
+from uqzoo.predictive.public import Predictive
+
+if TYPE_CHECKING:
+    from uqzoo.posterior.support import Support
+
+#: The most components, over rows and draws, in one chunk of a prediction.
+MOST_COMPONENTS = 2_000_000
+#: The most values of the pointwise log likelihood that are kept, or computed at once.
+MOST_LOG_LIKELIHOODS = 8_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Posterior:
+    """A specification, its rows, its draws and the sampler's figures."""
+
+    model: Spec
+    data: Data
+    settings: Settings
+    trace: xr.DataTree
+    convergence: Convergence
+    evidences: Mapping[str, Evidence]
+    versions: Mapping[str, str]
+    simpler: Mapping[str, "Posterior"] = field(default_factory=dict)
+    #: Costly results, kept once they are computed, and saved with the fit.
+    memory: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def nested(self) -> dict[str, "Posterior"]:
+        """Any nested models' posteriors, simplest first and ending in this one."""
+        return {**self.simpler, "full": self} if self.simpler else {}
+
+    @property
+    def sampling_problems(self) -> tuple[str, ...]:
+        inner = [
+            f"In the nested fit {name!r}, which the split of the uncertainty uses: {problem}"
+            for name, fit in self.simpler.items()
+            for problem in fit.sampling_problems
+        ]
+        return (*self.convergence.sampling_problems, *inner)
+
+    @cached_property
+    def plan(self) -> Plan:
+        return self.model.plan(self.data)
+
+    @property
+    def parameters(self) -> list[str]:
+        """The variables worth showing."""
+        names = [str(name) for name in self.trace["posterior"].data_vars]
+        return [name for name in names if name not in self.plan.nuisance] or names
+
+    @property
+    def chunk(self) -> int:
+        return MOST_COMPONENTS // (
+            max(self.plan.predictive_draws, 200) * max(self.data.n_classes, 1)
+        )
+
+    @cached_property
+    def support(self) -> "Support":
+        from uqzoo.posterior.support import Support
+
+        return Support(self.data.z)
+
+    @cached_property
+    def draws(self) -> Draws:
+        """Every draw of every variable, the fixed ones included."""
+        posterior = self.trace["posterior"]
+        size = posterior.sizes["chain"] * posterior.sizes["draw"]
+        fixed = self.trace["constant_data"].data_vars if "constant_data" in self.trace else {}
+        draws = {str(k): np.broadcast_to(v.values, (size, *v.shape)) for k, v in fixed.items()}
+        for name, values in posterior.data_vars.items():
+            draws[str(name)] = values.values.reshape(size, *values.shape[2:])
+        return draws
+
+    @property
+    def keeps_log_likelihood(self) -> bool:
+        return len(self.data) * count(self.draws) <= MOST_LOG_LIKELIHOODS
+
+    def log_likelihood(self, index: Array) -> Array:
+        """Rows x draws, in the user's units."""
+        with serial_blas():
+            parts = self.model.loo_components(self.data, self.draws, index)
+            return parts.logpdf(self.data.y[index, None]) + self.data.log_jacobian[index, None]
+
+    @cached_property
+    def idata(self) -> xr.DataTree:
+        """The trace, with the observed rows and, if it is small enough, their log likelihood."""
+        tree = self.trace.copy()
+        tree["observed_data"] = per_row(self.data.observed, "y").to_dataset()
+        if "log_likelihood" not in tree and self.keeps_log_likelihood:
+            sizes = tree["posterior"].sizes
+            values = self.log_likelihood(np.arange(len(self.data))).T
+            shaped = values.reshape(sizes["chain"], sizes["draw"], -1)
+            coords = dict(zip(("chain", "draw", "obs"), map(np.arange, shaped.shape), strict=True))
+            tree["log_likelihood"] = xr.DataArray(shaped, coords=coords).to_dataset(name="y")
+        return tree
+
+    def predictive(self, rows: Rows, noise: bool = True) -> Predictive:
+        """The distribution of y at `rows` or, without `noise`, that of its mean."""
+        closed = self.settings.method == "exact" and count(self.draws) > 1
+        draws = None if closed else thin(self.draws, self.plan.predictive_draws)
+        build = partial(distribution, self.model, self.data, draws, noise=noise)
+        chunked = Chunked(lambda index: partial(build, rows.take(index)), len(rows), self.chunk)
+        return Predictive(chunked, self.data.schema.classes, self.data.schema.logged)
+
+    def function_draws(self, rows: Rows, size: int, rng: np.random.Generator) -> Array:
+        """Joint draws of the function, with the draws first."""
+        with serial_blas():
+            values = self.model.joint_draws(self.data, self.draws, rows, size, rng).swapaxes(0, 1)
+        return np.exp(values) if self.data.schema.logged else values
+
+
+def per_row(values: Array, name: str) -> xr.DataArray:
+    """Values labelled by training row."""
+    return xr.DataArray(values.copy(), coords={"obs": np.arange(len(values))}, name=name)
+
+
+def distribution(
+    model: Spec, data: Data, draws: Draws | None, rows: Rows, *, noise: bool = True
+) -> Distribution:
+    """The predictive distribution at a chunk of rows, from draws or else from the closed form."""
+    if draws is None:
+        closed = model.closed_form(data)
+        assert closed is not None
+        parts, shares = closed.predictive(rows)
+    else:
+        parts, shares = model.components(data, draws, rows), None
+    if not noise and not isinstance(parts, Categorical):
+        latent = parts.latent_variance if isinstance(parts, Normal) else np.zeros((1, 1))
+        parts = Normal(parts.mean(), np.zeros((1, 1)), latent)
+    mixture = mix(parts, shares)
+    return Exponentiated(mixture) if data.schema.logged else mixture

@@ -1,0 +1,45 @@
+"""Whether a fit's numbers can be trusted."""
+
+from dataclasses import asdict, dataclass
+
+from uqzoo.inference.convergence import Convergence
+from uqzoo.posterior.single import Posterior
+from uqzoo.validation.refits import leaving
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Health(Convergence):
+    """A fit's verdict on itself: `ok` for sampling, `loo_ok` for LOO, and `problems` in words.
+
+    `ok` needs r-hat of at most 1.01, bulk and tail ESS of at least 400, E-BFMI above 0.3 and under
+    0.5% divergent draws. `notes` are worth knowing but are not faults.
+    """
+
+    high_k: int = 0
+    loo_problems: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def loo_ok(self) -> bool:
+        """Whether importance-sampled LOO is reliable."""
+        return not self.loo_problems
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        """Each problem and its remedy."""
+        return self.sampling_problems + self.loo_problems
+
+    def __repr__(self) -> str:
+        lines = [f"- {line}" for line in self.problems + self.notes]
+        return "\n".join([f"Health(ok={self.ok}, loo_ok={self.loo_ok})", *lines])
+
+
+def health_of(posterior: Posterior) -> Health:
+    """The health of a single fit."""
+    state = leaving(posterior)
+    return Health(
+        **{**asdict(posterior.convergence), "sampling_problems": posterior.sampling_problems},
+        high_k=int(state.scores.doubtful.sum()),
+        loo_problems=state.problems,
+        notes=(*posterior.plan.notes, *state.notes),
+    )
