@@ -9,7 +9,8 @@ import numpy as np
 from uqzoo.api.model import Model
 from uqzoo.base.arrays import Array, Draws, correlated_normal, count, resample
 from uqzoo.base.errors import InputError
-from uqzoo.contract.priors import Prior, override, variable
+from uqzoo.contract.likelihoods import likelihood_of
+from uqzoo.contract.priors import Prior, override, variables
 from uqzoo.contract.spec import Plan
 from uqzoo.data.rows import Data, Rows
 from uqzoo.models.bne import state as bne_state
@@ -78,52 +79,24 @@ class BNE(Model):
         import pymc as pm
         import pytensor.tensor as pt
 
-        from uqzoo.models.bne.likelihood import observe_warped
+        from uqzoo.models.bne import likelihood, terms
 
         state = data.state
         members = bne_state.member_values(data, state, data)
         names = [data.schema.features[index] for index in state["members"]]
 
-        def coefficients(name: str, *shape: int) -> Any:
-            dims = tuple(f"{name}_{axis}" for axis in ("function", "mode")[: len(shape)])
-            program.add_coords({dim: range(size) for dim, size in zip(dims, shape, strict=True)})
-            return given[f"{name}_amplitude"] * pm.Normal(f"{name}_raw", dims=dims)
-
         with pm.Model(coords={"obs": range(len(data)), "member": names}) as program:
-            given = {
-                name: variable(name, prior, "member" if name == "weights" else ())
-                for name, prior in self._priors(data).items()
-            }
+            given = variables(self._priors(data), {"weights": "member"})
             centre = pm.Data("member_centre", state["member_centre"])
             pm.Deterministic("intercept", given["level"] - pt.dot(centre, given["weights"]))
             median = given["level"] + pt.dot(pm.Data("members", members) - centre, given["weights"])
 
-            if self.delta:  # evaluated once for each distinct input
-                places = bne_state.delta_rows(data, state, data)
-                sites, site = np.unique(places, axis=0, return_inverse=True)
-                basis = Basis(state, "delta")(sites)
-                delta = pt.dot(pm.Data("delta_basis", basis), coefficients("delta", basis.shape[1]))
-                median += delta[pm.Data("site", site)]
-
+            if self.delta:
+                median += terms.delta(data, given)
             if not self.warp:
-                pm.Normal(
-                    "y", median, given["noise_sd"], observed=pm.Data("observed", data.y), dims="obs"
-                )
-                return program
-            basis, modes = bne_state.scale_basis(state, data), state["knot_modes"].shape[1]
-            h = pt.dot(pm.Data("scale_basis", basis), coefficients("scale", basis.shape[1]))
-            for name, sign in bne_state.strain(state, members, data.z[:, state["inputs"]]).items():
-                h += given[name] * pm.Data(name.removesuffix("_weight"), sign)
-            slow = np.column_stack([np.ones(len(data)), basis[:, : state["drift_size"]]])
-            drift, shape = (
-                coefficients("drift", slow.shape[1] - 1, modes),
-                coefficients("shape", modes),
-            )
-            by_mode = pt.concatenate([shape[None], drift]).T
-            g = pt.dot(
-                pt.dot(pm.Data("knot_modes", state["knot_modes"]), by_mode), pm.Data("slow", slow.T)
-            )
-            observe_warped(data.y, median, pt.log(given["noise_sd"]) + h, g)
+                likelihood_of(data).observe(data, median, given)
+            else:
+                likelihood.observe_warped(data.y, median, *terms.noise_shape(data, given))
         return program
 
     def _priors(self, data: Data) -> dict[str, Any]:

@@ -11,9 +11,9 @@ so that every loop runs along rows and vectorises, and every product is one call
 import numpy as np
 
 from uqzoo.base.arrays import Array
-from uqzoo.base.native import exp, kernel, log, tanh
+from uqzoo.base.native import kernel, tanh
+from uqzoo.contract.likelihoods import score
 
-GAUSSIAN, STUDENT, CLASSES = 0, 1, 2
 #: The most by which the log of the noise's scale can depart from its typical value.
 NOISE_REACH = 5.0
 _BLOCK = 128
@@ -77,63 +77,6 @@ def outputs(weights: Array, z: Array, sizes: Array, relu: bool) -> Array:
 
 
 @kernel
-def _score_numbers(
-    top: Array, y: Array, noise: Array, student: bool, slopes: Array, by_noise: Array
-) -> float:
-    """The terms of the log likelihood that depend on the rows. Fills in their derivatives."""
-    scale, df, varying = noise[0], noise[1], len(top) == 2
-    mean, by_mean, by_log_scale = top[0], slopes[0], np.empty(len(y))
-    shift, precision = np.zeros(len(y)), np.empty(len(y))
-    if varying:
-        for i in range(len(y)):
-            shift[i] = NOISE_REACH * tanh(top[1, i] / NOISE_REACH)
-    for i in range(len(y)):
-        precision[i] = exp(-2 * shift[i]) / (scale * scale)
-    total = by_df = 0.0
-    if student:
-        for i in range(len(y)):
-            residual = y[i] - mean[i]
-            square = residual * residual * precision[i]
-            tail, trust = log(1 + square / df), (df + 1) / (df + square)
-            total -= 0.5 * (df + 1) * tail + shift[i]
-            by_mean[i], by_log_scale[i] = trust * residual * precision[i], trust * square - 1
-            by_df += 0.5 * (trust * square / df - tail)
-    else:
-        for i in range(len(y)):
-            residual = y[i] - mean[i]
-            square = residual * residual * precision[i]
-            total -= 0.5 * square + shift[i]
-            by_mean[i], by_log_scale[i] = residual * precision[i], square - 1
-    if varying:
-        for i in range(len(y)):
-            slopes[1, i] = by_log_scale[i] * (1 - (shift[i] / NOISE_REACH) ** 2)
-    by_noise[0] += by_log_scale.sum() / scale
-    by_noise[1] += by_df
-    return float(total - len(y) * np.log(scale))
-
-
-@kernel
-def _score_classes(top: Array, y: Array, slopes: Array) -> float:
-    """The log softmax of each row's class. Fills in its derivatives."""
-    peak, mass, total = top[0].copy(), np.zeros(len(y)), 0.0
-    for k in range(1, len(top)):
-        for i in range(len(y)):
-            peak[i] = max(peak[i], top[k, i])
-    for k in range(len(top)):
-        for i in range(len(y)):
-            slopes[k, i] = exp(top[k, i] - peak[i])
-            mass[i] += slopes[k, i]
-    for k in range(len(top)):
-        for i in range(len(y)):
-            chosen = 1.0 if y[i] == k else 0.0
-            total += chosen * (top[k, i] - peak[i])
-            slopes[k, i] = chosen - slopes[k, i] / mass[i]
-    for i in range(len(y)):
-        total -= log(mass[i])
-    return total
-
-
-@kernel
 def _pull_back(slopes: Array, values: Array, relu: bool) -> None:
     """Turn derivatives by activations into derivatives by what went into them."""
     if relu:
@@ -146,27 +89,28 @@ def _pull_back(slopes: Array, values: Array, relu: bool) -> None:
 
 @kernel
 def log_likelihood(
-    weights: Array, noise: Array, z: Array, y: Array, sizes: Array, options: Array
+    weights: Array, noise: Array, code: Array, y: Array, z: Array, sizes: Array, options: Array
 ) -> tuple[float, Array, Array]:
-    """The log likelihood without its family's constant, and its gradients by weights and noise.
+    """The sum that `likelihoods.score` gives, and its gradients by weights and noise.
 
-    `noise` is the typical scale and the degrees of freedom. `options` is the family, and whether
-    the units are ReLU. In regression a second output, if there is one, varies the noise.
+    `options` says whether the units are ReLU, and whether a second output varies the noise.
     """
-    family, relu, last = options[0], options[1] == 1, len(sizes) - 2
+    relu, varying, last = options[0] == 1, options[1] == 1, len(sizes) - 2
     weight_at, unit_at = _offsets(sizes)
     values, slopes = np.empty(unit_at[-1] * _BLOCK), np.empty(unit_at[-1] * _BLOCK)
-    total, by_noise = 0.0, np.zeros(2)
+    total, by_noise = 0.0, np.zeros(len(noise))
     gradient, part = np.zeros(len(weights)), np.empty(len(weights))
     for start in range(0, len(z), _BLOCK):
         block, target = z[start : start + _BLOCK], y[start : start + _BLOCK]
         rows = len(block)
         top = _forward(weights, block, sizes, relu, values)
         above = _matrix(slopes, unit_at[last] * rows, sizes[-1], rows)
-        if family == CLASSES:
-            total += _score_classes(top, target, above)
-        else:
-            total += _score_numbers(top, target, noise, family == STUDENT, above, by_noise)
+        shift, by_shift = top[-1], above[-1]
+        for i in range(rows * varying):
+            shift[i] = NOISE_REACH * tanh(shift[i] / NOISE_REACH)
+        total += score(code[0], top, target, noise, above, by_noise)
+        for i in range(rows * varying):
+            by_shift[i] *= 1 - (shift[i] / NOISE_REACH) ** 2
         for layer in range(last, -1, -1):
             at, inputs, units = weight_at[layer], sizes[layer], sizes[layer + 1]
             for j in range(units):

@@ -1,4 +1,4 @@
-"""The observed part of a network's program: its generative form, and its fused log density."""
+"""A network inside a program: where each weight lies, and the outputs in two forms."""
 
 from itertools import pairwise
 from typing import Any
@@ -8,12 +8,15 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 
-from uqzoo.contract.ops import Fused, observe
+from uqzoo.base.arrays import Array
+from uqzoo.contract.likelihoods.base import Signal, Variables
+from uqzoo.contract.ops import Fused
+from uqzoo.contract.priors import Prior, sized
 from uqzoo.data.rows import Data
-from uqzoo.models.bnn import kernels as bnn_kernels
-from uqzoo.models.bnn.kernels import CLASSES, GAUSSIAN, NOISE_REACH, STUDENT
+from uqzoo.models.bnn.kernels import NOISE_REACH, log_likelihood
+from uqzoo.models.bnn.sizes import count_weights
 
-_LOG_LIKELIHOOD = Fused(bnn_kernels.log_likelihood, differentiable=2)
+_LOG_LIKELIHOOD = Fused(log_likelihood, differentiable=2)
 
 
 def network(weights: Any, z: Any, sizes: list[int], relu: bool) -> Any:
@@ -28,27 +31,60 @@ def network(weights: Any, z: Any, sizes: list[int], relu: bool) -> Any:
     return values
 
 
-def observe_network(data: Data, weights: Any, relu: bool, scale: Any, df: Any) -> None:
-    """Observe y through the network. Classes have no `scale`, and Gaussian noise has no `df`."""
+def signal(data: Data, weights: Any, relu: bool, varying: bool) -> Signal:
+    """The network at the training rows. If `varying`, its second output scales the noise."""
     sizes = data.state["sizes"].tolist()
-    family = CLASSES if data.n_classes else GAUSSIAN if df is None else STUDENT
-    noise = pt.stack([np.float64(1) if value is None else value for value in (scale, df)])
 
-    def dist(weights: Any, noise: Any, z: Any) -> Any:
+    def plain(weights: Any, z: Any) -> tuple[Any, Any]:
         top = network(weights, z, sizes, relu)
-        if family == CLASSES:
-            return pm.Categorical.dist(logit_p=top)
-        shift = NOISE_REACH * pt.tanh(top[:, 1] / NOISE_REACH) if sizes[-1] == 2 else 0.0
-        if family == STUDENT:
-            return pm.StudentT.dist(noise[1], mu=top[:, 0], sigma=noise[0] * pt.exp(shift))
-        return pm.Normal.dist(top[:, 0], noise[0] * pt.exp(shift))
+        shift = NOISE_REACH * pt.tanh(top[:, 1] / NOISE_REACH) if varying else 0.0
+        return top if data.n_classes else top[:, 0], shift
 
-    def logp(y: Any, weights: Any, noise: Any, z: Any) -> Any:
-        form = [pytensor.shared(np.array(v, dtype=np.int64)) for v in (sizes, [family, relu])]
-        value = _LOG_LIKELIHOOD.logp(weights, noise, z, y.astype("float64"), *form)
-        if family == CLASSES:
-            return value
-        unit = pm.StudentT.dist(noise[1]) if family == STUDENT else pm.Normal.dist()
-        return value + y.shape[0].astype("float64") * pm.logp(unit, np.float64(0))
+    def fused(values: Any, code: Any, y: Any, weights: Any, z: Any) -> Any:
+        form = [pytensor.shared(np.array(v, dtype=np.int64)) for v in (sizes, [relu, varying])]
+        return _LOG_LIKELIHOOD.logp(weights, values, code, y, z, *form)
 
-    observe(data.y, weights, noise, pm.Data("inputs", data.z), logp=logp, dist=dist)
+    return Signal([weights, pm.Data("inputs", data.z)], plain, fused)
+
+
+def coords(data: Data) -> dict[str, Any]:
+    """The program's dimensions."""
+    sizes = data.state["sizes"].tolist()
+    inner = {"layer": range(1, len(sizes) - 1), "weight": range(count_weights(sizes))}
+    return {"obs": range(len(data)), "input": data.schema.features, **inner}
+
+
+def scaled(data: Data, raw: Any, p: Variables, intercept: Any) -> Any:
+    """The weights, from standard normal ones and the scales of their priors."""
+    (mean, unit, group, source), one = _layout(data, intercept), np.ones(1)
+    top = [p[name][None] if name in p else one for name in ("amplitude", "noise_variation")]
+    by_group = pt.concatenate([one, *top, p["gain"]])[pm.Data("group", group)]
+    per_input = pm.Data("input_sd", data.schema.scale) / p["lengthscale"]
+    by_input = pt.concatenate([one, per_input])[pm.Data("source", source)]
+    sd = pm.Data("unit", unit) * by_group * by_input
+    return pm.Deterministic("weights", pm.Data("mean", mean) + sd * raw, dims="weight")
+
+
+def _layout(data: Data, intercept: Any) -> tuple[Array, Array, Array, Array]:
+    """For each weight: its prior mean, the fixed factor of its prior sd, and its two learnt ones.
+
+    The first learnt factor is a position in (1, amplitude, noise_variation, *gain). The second is
+    0, or else the input that the weight reads, counted from 1.
+    """
+    sizes, targets = data.state["sizes"].tolist(), data.n_classes or 1
+    known = not isinstance(intercept, Prior)
+    centre, spread = (intercept, 0.0) if known else (intercept["mu"], intercept["sigma"])
+    parts: list[tuple[Any, ...]] = []
+    for layer, (inputs, units) in enumerate(pairwise(sizes)):
+        source = np.tile(np.arange(1, inputs + 1), units) if layer == 0 else 0
+        if layer < len(sizes) - 2:
+            parts += [(0.0, np.full(units * inputs, inputs**-0.5), 3 + layer, source)]
+            parts += [(0.0, np.ones(units), 3 + layer, 0)]
+        else:  # the noise's output has no bias of its own: noise_sd plays that part
+            group = np.repeat(np.where(np.arange(units) < targets, 1, 2), inputs)
+            parts += [(0.0, np.full(units * inputs, inputs**-0.5), group, 0)]
+            parts += [(centre, sized("intercept", spread, (targets,)), 0, 0)]
+            parts += [(0.0, np.zeros(units - targets), 0, 0)]
+    columns = zip(*(np.broadcast_arrays(*part) for part in parts), strict=True)
+    mean, unit, group, source = (np.concatenate(column) for column in columns)
+    return mean, unit, group, source

@@ -5,6 +5,7 @@ import numpy as np
 from uqzoo.base import native
 from uqzoo.base.arrays import Array
 from uqzoo.base.native import LOG_ROOT_TWO_PI, kernel
+from uqzoo.contract.likelihoods import score
 from uqzoo.models.gp.covariance import add_gradient, covariance, variances
 
 #: A covariance's diagonal is stretched by these shares, so that it factorises in floating point.
@@ -105,10 +106,10 @@ def sparse_logp(
         for j in range(size):
             missed -= row[j] * row[j]
         sd[i] = np.sqrt(max(missed, 0.0) + noise[i])
-        inverse, score = 1 / sd[i], residual[i] / sd[i]
+        inverse, scaled_residual = 1 / sd[i], residual[i] / sd[i]
         for j in range(size):
             row[j] *= inverse
-            projected[j] += row[j] * score
+            projected[j] += row[j] * scaled_residual
         logp -= np.log(sd[i])
     inner = np.eye(size)
     native.add_gram(inner, scaled, 1.0)
@@ -158,38 +159,33 @@ def sparse_logp(
 
 
 @kernel
-def class_logp(
-    theta: Array, raw: Array, offset: Array, kinds: Array, x: Array, inducing: Array, y: Array
-) -> tuple[float, Array, Array, Array]:
-    """The log likelihood of classes whose logits are offset + k(x, inducing) R raw.
-
-    With one latent function, it is the second class's log odds.
-    """
-    by_theta, latents = np.zeros(theta.shape), raw.shape[1]
+def latent_logp(
+    theta: Array,
+    raw: Array,
+    offset: Array,
+    values: Array,
+    code: Array,
+    y: Array,
+    kinds: Array,
+    x: Array,
+    inducing: Array,
+) -> tuple[float, Array, Array, Array, Array]:
+    """The sum that `likelihoods.score` gives at f = offset + k(x, inducing) R raw."""
+    by_theta, by_values = np.zeros(theta.shape), np.zeros(len(values))
     found, root = inducing_root(kinds, theta, inducing)
     if not found:
-        return -np.inf, by_theta, np.zeros(raw.shape), np.zeros(offset.shape)
+        return -np.inf, by_theta, np.zeros(raw.shape), np.zeros(offset.shape), by_values
     others = np.ascontiguousarray(inducing.T)
     cross, weights = covariance(kinds, theta, x, others, False), root @ raw
-    by_logit, logp = cross @ weights, 0.0
-    for i in range(len(x)):
-        row, label, top = by_logit[i], y[i] - (latents == 1), 0.0 if latents == 1 else -np.inf
-        for k in range(latents):
-            row[k] += offset[i, k]
-            top = max(top, row[k])
-        logp += (row[label] if label >= 0 else 0.0) - top
-        total = np.exp(-top) if latents == 1 else 0.0
-        for k in range(latents):
-            row[k] = np.exp(row[k] - top)
-            total += row[k]
-        logp -= np.log(total)
-        for k in range(latents):
-            row[k] = (k == label) - row[k] / total
-    add_gradient(by_theta, kinds, theta, x, others, by_logit @ weights.T, False)
-    by_raw = root.T @ (cross.T @ by_logit)
+    f = np.ascontiguousarray((cross @ weights + offset).T)
+    slopes = np.empty(f.shape)
+    logp = score(code[0], f, y, values, slopes, by_values)
+    by_f = np.ascontiguousarray(slopes.T)
+    add_gradient(by_theta, kinds, theta, x, others, by_f @ weights.T, False)
+    by_raw = root.T @ (cross.T @ by_f)
     whitened = raw @ by_raw.T  # the Cholesky factor's gradient keeps a triangle (Murray, 2016)
     for i in range(len(whitened)):
         for j in range(len(whitened)):
             whitened[i, j] *= -1.0 if j < i else -0.5 if j == i else 0.0
     _add_inducing_gradient(by_theta, kinds, theta, inducing, root, whitened)
-    return logp, by_theta, by_raw, by_logit
+    return logp, by_theta, by_raw, by_f, by_values

@@ -1,6 +1,6 @@
 """A GP's kernel: its parameters and priors, inside a program and for each posterior draw."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
@@ -26,7 +26,7 @@ class Covariance:
 
     @classmethod
     def compiled(cls, kinds: Array, theta: Array) -> "Covariance":
-        """From the arrays that `uqzoo.models.covariance` describes."""
+        """From the arrays that `uqzoo.models.gp.covariance` describes."""
         return cls(
             lambda a, b: covariance.between(kinds, theta, a, b),
             lambda a: covariance.variances(kinds, theta, np.array(a, order="C")).sum(axis=0),
@@ -102,7 +102,7 @@ class NamedKernel:
             for p in self.prefixes
         ]
 
-    def theta(self, data: Data, variables: dict[str, Any]) -> Any:
+    def theta(self, data: Data, variables: Mapping[str, Any]) -> Any:
         """A program's variables, packed for the compiled kernels."""
         import pytensor
         import pytensor.tensor as pt

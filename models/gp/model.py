@@ -1,29 +1,27 @@
 """Gaussian process regression and classification."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from uqzoo.api.model import Model
-from uqzoo.base.arrays import Array, Draws, spread_out
+from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.errors import InputError, check_choice
-from uqzoo.contract.priors import Prior, override, variable
+from uqzoo.contract.priors import Prior, override, variables
 from uqzoo.contract.spec import Plan, Task
 from uqzoo.data.rows import Data, Rows
+from uqzoo.models.gp import planning
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
-from uqzoo.models.gp.prediction import joint_draws, posterior
-from uqzoo.models.linear.bases import coarse_to_fine, spread_points
-from uqzoo.models.noise import noise_prior
+from uqzoo.models.gp.prediction import joint_draws, likelihood_for, posterior
 from uqzoo.predictive.families import Components
 
 if TYPE_CHECKING:
     import pymc as pm
 
-EXACT_ROWS, MAX_ROWS, MAX_INPUTS, MAX_INDUCING = 1500, 50_000, 100, 2000
+MAX_ROWS, MAX_INPUTS, MAX_INDUCING = 50_000, 100, 2000
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,43 +76,19 @@ class GP(Model):
 
     def program(self, data: Data) -> "pm.Model":
         import pymc as pm
-        import pytensor.tensor as pt
 
-        from uqzoo.models.gp import solvers as likelihoods
+        from uqzoo.models.gp import solvers
 
-        kernel, inducing = self._kernel, data.state.get("inducing")
-        x, per_class = kernel.inputs(data, data.x), ("latent",) if data.n_classes else ()
-        coords = {"obs": range(len(data)), "input": data.schema.features}
-        if inducing is not None and data.n_classes:
-            latents = data.schema.classes[data.n_classes == 2 :]
-            coords |= {"inducing": range(len(inducing)), "latent": [str(c) for c in latents]}
-        dims = {"amplitude": (), "sd": (), "intercept": per_class, "slope": ("input", *per_class)}
-
+        priors, coords = self.resolved_priors(data), solvers.coords(data)
+        latent = ("latent",) if "latent" in coords else ()
+        dims = {name: "input" for name in priors if name.endswith(("lengthscale", "period"))}
         with pm.Model(coords=coords) as program:
-            given = {
-                name: variable(name, prior, dims.get(name.split("_")[-1], "input"))
-                for name, prior in self.resolved_priors(data).items()
-            }
-            shape = [len(coords[dim]) for dim in ("obs", *per_class)]
-            mean = pm.Data("zero", np.zeros(shape)) + given.get("intercept", 0.0)
+            p = variables(priors, {**dims, "intercept": latent, "slope": ("input", *latent)})
+            zero = np.zeros([len(coords[dim]) for dim in ("obs", *latent)])
+            mean = pm.Data("zero", zero) + p.get("intercept", 0.0)
             if self.mean == "linear":
-                mean += pt.dot(pm.Data("centred", data.x - data.schema.centre), given["slope"])
-
-            noise = given.get("noise_sd", 0.0) ** 2 + pm.Data("error", data.error) ** 2
-            if isinstance(kernel, OwnKernel):
-                matrix = kernel.build(x.shape[1])(pm.Data("x", x))
-                for name in {"intercept", "slope"} & (program.named_vars.keys() - given):
-                    raise InputError(f"{name!r} names part of the mean. Rename it in the kernel.")
-                likelihoods.observe_matrix(data.y, mean, matrix, noise)
-                return program
-            theta = kernel.theta(data, given)
-            if inducing is None:
-                likelihoods.observe_exact(data.y, mean, kernel, theta, x, noise)
-            elif not data.n_classes:
-                likelihoods.observe_sparse(data.y, mean, kernel, theta, x, noise, inducing)
-            else:
-                raw = pm.Normal("f_raw", dims=("inducing", "latent"))
-                likelihoods.observe_latent_classes(data.y, mean, kernel, theta, x, raw, inducing)
+                mean += pm.math.dot(pm.Data("centred", data.x - data.schema.centre), p["slope"])
+            solvers.observe_process(data, mean, self._kernel, likelihood_for(data), p)
         return program
 
     @property
@@ -128,8 +102,7 @@ class GP(Model):
         priors = self._kernel.priors(
             data, np.hypot(centre, spread) if self.mean == "zero" else spread
         )
-        if not data.n_classes:
-            priors["noise_sd"] = noise_prior(spread)
+        priors |= likelihood_for(data).priors(data)
         if self.mean != "zero":
             priors["intercept"] = Prior("Normal", mu=centre, sigma=spread)
         if self.mean == "linear":
@@ -150,51 +123,10 @@ class GP(Model):
             raise InputError(
                 "Some rows have no noise at all. Fix noise_sd at a small positive value."
             )
-        if not (data.n_classes or self.n_inducing or rows > EXACT_ROWS):
-            return {}
-        if isinstance(self._kernel, OwnKernel):
-            raise InputError(
-                f"A kernel of your own serves exact regression, on up to {EXACT_ROWS:,} rows. "
-                "Use a named kernel here."
-            )
-        affordable = int(np.clip(np.sqrt(1.5e9 / rows), 150, 400))  # a gradient costs rows x size²
-        size = self.n_inducing or (48 if data.n_classes else affordable)
-        return {"inducing": coarse_to_fine(spread_points(data.z, size)) * data.schema.scale}
+        return planning.inducing_points(self._kernel, data, self.n_inducing)
 
     def plan(self, data: Data) -> Plan:
-        inducing, notes = data.state.get("inducing", ()), []
-        if 0 < len(inducing) < len(np.unique(data.x, axis=0)):
-            notes.append(
-                f"This GP is sparse: it sees the data through {len(inducing)} inducing points, and "
-                "loses detail finer than their spacing. A larger GP(n_inducing=) checks this."
-            )
-        starts: list[dict[str, Any]] = self._kernel.starts(data)
-        # What the user has given a prior starts at that prior's centre.
-        guided = {name: value for name, value in starts[0].items() if name not in self.priors}
-        if data.n_classes:
-            return Plan(
-                starts=[guided],
-                geometry="blocks",
-                blocks=[("f_raw", "" if _separable(data) else "amplitude")],
-                draws=1000 if len(data) <= 2000 else 400,
-                tune=150,
-                max_depth=7,
-                target_accept=0.85,
-                nuisance=("f_raw",),
-                notes=notes,
-            )
-        starts += [guided] * (len(guided) < len(starts[0]))
-        noises = data.schema.y_scale * np.r_[0.5, 0.2, 0.1, np.full(len(starts), 0.2)]
-        starts = [start | {"noise_sd": sd} for start, sd in zip(starts, noises, strict=False)]
-        if self.mean == "linear":
-            slope = np.linalg.lstsq(data.z, data.y - data.schema.y_centre, rcond=1e-3)[0]
-            starts = [start | {"slope": slope / data.schema.scale} for start in starts]
-        draws, tune, kept = (1000, 150, 400) if len(data) <= 150 else (500, 100, 400)
-        if len(data) > 500:
-            draws, tune, kept = 300, 60, 150
-        plan = Plan(starts=starts, draws=draws, tune=tune, predictive_draws=kept, notes=notes)
-        # So many rows leave the posterior nearly Gaussian, and three steps cross it once whitened.
-        return replace(plan, tune=40, max_depth=2) if len(data) > 3000 else plan
+        return planning.plan(self._kernel, data, self.priors, self.mean == "linear")
 
     def components(self, data: Data, draws: Draws, rows: Rows) -> Components:
         return posterior(self._kernel, data, draws).components(rows)
@@ -213,14 +145,3 @@ class GP(Model):
             return None
         medians = {name: np.median(values, axis=0)[None] for name, values in draws.items()}
         return posterior(self._kernel, data, medians).jackknife(rows)
-
-
-def _separable(data: Data) -> bool:
-    """Whether nearly every row has its nearest neighbour's class.
-
-    The data then bound the logits only from below, and these scale with the amplitude, so it is
-    better not to whiten them given it.
-    """
-    some = data.take(spread_out(len(data), 1000))
-    distances = cdist(some.z, some.z) + np.diag(np.full(len(some), np.inf))
-    return bool(np.mean(some.y[distances.argmin(axis=1)] == some.y) > 0.95)

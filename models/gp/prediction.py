@@ -7,17 +7,24 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws, correlated_normal, count, resample, spread_out
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import thread_map
+from uqzoo.contract.likelihoods import likelihood_of
+from uqzoo.contract.likelihoods.base import Likelihood
+from uqzoo.contract.likelihoods.gaussian import with_known_error
 from uqzoo.data.rows import Data, Rows
 from uqzoo.models.gp import leftover
 from uqzoo.models.gp.conditioning import Exact, Features, Sparse
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
-from uqzoo.models.noise import with_known_error
 from uqzoo.predictive.families import Categorical, Normal
 
 MAX_JOINT_ROWS = 5000
 
 
-class Posterior:
+def likelihood_for(data: Data) -> Likelihood:
+    """Two classes share one latent function, and more have one each."""
+    return likelihood_of(data, symmetric=data.n_classes > 2)
+
+
+class Marginal:
     """The posterior of a GP regression, given each draw of its hyperparameters."""
 
     def __init__(self, kernel: NamedKernel | OwnKernel, data: Data, draws: Draws) -> None:
@@ -76,7 +83,7 @@ class Posterior:
         return residuals, centre[:, None] - given.smoother(x) * residuals
 
 
-class ClassPosterior(Posterior):
+class Latent(Marginal):
     """The same for classes, where each draw also holds f at the inducing points."""
 
     def _logits(self, rows: Rows, draw: int) -> tuple[Features, Array, Array, Array]:
@@ -114,9 +121,9 @@ class ClassPosterior(Posterior):
         return Categorical.from_logits(known[:, None] + extra.reshape(shape)).mean()
 
 
-def posterior(kernel: NamedKernel | OwnKernel, data: Data, draws: Draws) -> Posterior:
+def posterior(kernel: NamedKernel | OwnKernel, data: Data, draws: Draws) -> Marginal:
     """The posterior that suits the task."""
-    return (ClassPosterior if data.n_classes else Posterior)(kernel, data, draws)
+    return (Latent if data.n_classes else Marginal)(kernel, data, draws)
 
 
 def check_joint_rows(rows: Rows) -> None:

@@ -1,4 +1,4 @@
-"""The observed part of a GP's program: how it generates y, and the fast density of the same."""
+"""A GP's solvers. Each has a form that generates y, and a fast density of the same."""
 
 from typing import Any
 
@@ -6,37 +6,65 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from uqzoo.base.arrays import Array
+from uqzoo.base.errors import InputError
+from uqzoo.contract.likelihoods.base import Likelihood, Signal, Variables
+from uqzoo.contract.likelihoods.gaussian import Gaussian, variance
 from uqzoo.contract.ops import Fused, observe
-from uqzoo.models.gp import covariance
-from uqzoo.models.gp import densities as gp_ops
-from uqzoo.models.gp.kernels import NamedKernel
+from uqzoo.data.rows import Data
+from uqzoo.models.gp import densities
+from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
 
-EXACT = Fused(gp_ops.exact_logp, 3, [covariance])
-MATRIX = Fused(gp_ops.matrix_logp, 3)
-SPARSE = Fused(gp_ops.sparse_logp, 3, [covariance])
-CLASSES = Fused(gp_ops.class_logp, 3, [covariance])
+EXACT = Fused(densities.exact_logp, 3)
+MATRIX = Fused(densities.matrix_logp, 3)
+SPARSE = Fused(densities.sparse_logp, 3)
+LATENT = Fused(densities.latent_logp, 4)
+
+
+def coords(data: Data) -> dict[str, Any]:
+    """The program's dimensions."""
+    found = {"obs": range(len(data)), "input": data.schema.features}
+    if not data.n_classes:
+        return found
+    latents = [str(c) for c in data.schema.classes[data.n_classes == 2 :]]
+    return found | {"inducing": range(len(data.state["inducing"])), "latent": latents}
+
+
+def observe_process(
+    data: Data, mean: Any, kernel: NamedKernel | OwnKernel, likelihood: Likelihood, p: Variables
+) -> None:
+    """Observe y from mean + f, where f ~ GP(0, kernel), by the solver that suits the data."""
+    x, inducing = kernel.inputs(data, data.x), data.state.get("inducing")
+    if isinstance(kernel, OwnKernel):
+        matrix = kernel.build(x.shape[1])(pm.Data("x", x))
+        for name in {"intercept", "slope"} & (pm.modelcontext(None).named_vars.keys() - p.keys()):
+            raise InputError(f"{name!r} names part of the mean. Rename it in the kernel.")
+        _matrix(data.y, mean, matrix, variance(data, p))
+    elif not isinstance(likelihood, Gaussian):
+        likelihood.observe_signal(data, _latent(data, mean, kernel, kernel.theta(data, p), x), p)
+    elif inducing is None:
+        _exact(data.y, mean, kernel, kernel.theta(data, p), x, variance(data, p))
+    else:
+        _sparse(data.y, mean, kernel, kernel.theta(data, p), x, variance(data, p), inducing)
 
 
 def _marginal(mean: Any, matrix: Any, noise: Any) -> Any:
-    return pm.MvNormal.dist(mean, cov=matrix + pt.diag(noise + gp_ops.JITTER * pt.diag(matrix)))
+    return pm.MvNormal.dist(mean, cov=matrix + pt.diag(noise + densities.JITTER * pt.diag(matrix)))
 
 
 def _features(function: Any, x: Any, inducing: Any) -> Any:
     own = function(inducing)
-    lower = pt.linalg.cholesky(own + pt.diag(gp_ops.INDUCING_JITTER * pt.diag(own)))
+    lower = pt.linalg.cholesky(own + pt.diag(densities.INDUCING_JITTER * pt.diag(own)))
     return pt.linalg.solve_triangular(lower, function(inducing, x), lower=True).T
 
 
-def observe_matrix(y: Array, mean: Any, matrix: Any, noise: Any) -> None:
+def _matrix(y: Array, mean: Any, matrix: Any, noise: Any) -> None:
     """y ~ N(mean, matrix + diag(noise))."""
     observe(
         y, mean, matrix, noise, dist=_marginal, logp=lambda v, m, k, s: MATRIX.logp(k, v - m, s)
     )
 
 
-def observe_exact(
-    y: Array, mean: Any, kernel: NamedKernel, theta: Any, x: Array, noise: Any
-) -> None:
+def _exact(y: Array, mean: Any, kernel: NamedKernel, theta: Any, x: Array, noise: Any) -> None:
     """y ~ N(mean, k(x, x) + diag(noise))."""
 
     def dist(mean: Any, theta: Any, noise: Any, kinds: Any, points: Any) -> Any:
@@ -50,7 +78,7 @@ def observe_exact(
     )
 
 
-def observe_sparse(
+def _sparse(
     y: Array, mean: Any, kernel: NamedKernel, theta: Any, x: Array, noise: Any, inducing: Array
 ) -> None:
     """The same, with the covariance between different rows passing through inducing points."""
@@ -69,17 +97,15 @@ def observe_sparse(
     observe(y, mean, theta, noise, *data, dist=dist, logp=logp)
 
 
-def observe_latent_classes(
-    y: Array, mean: Any, kernel: NamedKernel, theta: Any, x: Array, raw: Any, inducing: Array
-) -> None:
-    """Classes with logits mean + f, where `raw` is f at the inducing points, whitened."""
+def _latent(data: Data, mean: Any, kernel: NamedKernel, theta: Any, x: Array) -> Signal:
+    """mean + f, where f is sampled at the inducing points, whitened."""
 
-    def dist(theta: Any, raw: Any, mean: Any, kinds: Any, points: Any, centres: Any) -> Any:
-        logits = mean + _features(kernel.symbolic(theta, x.shape[1]), points, centres) @ raw
-        padded = pt.concatenate([pt.zeros_like(logits[:, :1]), logits], axis=1)
-        return pm.Categorical.dist(logit_p=padded[:, -pt.maximum(raw.shape[1], 2) :])
+    def plain(theta: Any, raw: Any, mean: Any, kinds: Any, points: Any, centres: Any) -> Any:
+        return mean + _features(kernel.symbolic(theta, x.shape[1]), points, centres) @ raw, 0.0
 
-    data = pm.Data("kinds", kernel.kinds), pm.Data("x", x), pm.Data("inducing_x", inducing)
-    observe(
-        y, theta, raw, mean, *data, dist=dist, logp=lambda value, *rest: CLASSES.logp(*rest, value)
-    )
+    def fused(values: Any, code: Any, y: Any, theta: Any, raw: Any, mean: Any, *rest: Any) -> Any:
+        return LATENT.logp(theta, raw, mean, values, code, y, *rest)
+
+    raw = pm.Normal("f_raw", dims=("inducing", "latent"))
+    places = pm.Data("x", x), pm.Data("inducing_x", data.state["inducing"])
+    return Signal([theta, raw, mean, pm.Data("kinds", kernel.kinds), *places], plain, fused)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from itertools import combinations_with_replacement
 from math import comb
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import Legendre, Polynomial, legendre
@@ -16,6 +17,7 @@ from scipy.spatial.distance import cdist
 from uqzoo.base.arrays import Array, is_constant
 from uqzoo.base.errors import InputError, check_choice
 from uqzoo.data.rows import Data, Rows
+from uqzoo.models.points import spread_points
 
 MAX_TERMS, MAX_CELLS = 500, 100_000_000
 
@@ -78,6 +80,12 @@ def term_names(data: Data) -> list[str]:
     return ["(intercept)" if "intercept" in names else "intercept", *names]
 
 
+def coords(data: Data) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """A program's dimensions, and those of its weights."""
+    later = {"class": [str(c) for c in data.schema.classes[1:]]} if data.n_classes > 2 else {}
+    return {"obs": range(len(data)), "term": term_names(data), **later}, ("term", *later)
+
+
 def _check_size(data: Data, terms: int, remedy: str) -> None:
     if terms > MAX_TERMS or terms * len(data) > MAX_CELLS:
         raise InputError(
@@ -112,34 +120,6 @@ def _polynomial(data: Data, degree: int) -> dict[str, Array]:
             table[: len(coefficients), order] = np.sqrt(2 * order + 1) * coefficients
         to_user *= table[np.ix_(used, used)]
     return {"powers": powers, "middle": middle, "half_range": half, "to_user": to_user}
-
-
-def spread_points(points: Array, size: int) -> Array:
-    """At most `size` centres that cover the points evenly: those of a k-means clustering."""
-    from sklearn.cluster import KMeans
-    from threadpoolctl import threadpool_limits
-
-    distinct = np.unique(points, axis=0)
-    if len(distinct) <= size:
-        return distinct
-    distinct = distinct[:: 1 + len(distinct) // 20_000]
-    with threadpool_limits(1):  # threaded sums would make the centres depend on the cores
-        centres = KMeans(size, n_init=1, max_iter=25, random_state=0).fit(distinct).cluster_centers_
-    return np.unique(centres, axis=0)
-
-
-def coarse_to_fine(points: Array) -> Array:
-    """The points from the middle one on, each as far as can be from those before it.
-
-    In this order, a Cholesky factor's columns keep their meaning as a lengthscale changes.
-    """
-    distances = cdist(points, points)
-    order = [int(distances.sum(axis=1).argmin())]
-    nearest = distances[order[0]]
-    while len(order) < len(points):
-        order.append(int(nearest.argmax()))
-        nearest = np.minimum(nearest, distances[order[-1]])
-    return points[order]
 
 
 def _radial(data: Data, size: int, width: float | None) -> dict[str, Array]:

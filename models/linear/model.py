@@ -10,14 +10,15 @@ import numpy as np
 from uqzoo.api.model import Model
 from uqzoo.base.arrays import Array, Draws, resample
 from uqzoo.base.errors import check_choice
-from uqzoo.contract.priors import Prior, frozen, variable
+from uqzoo.contract.likelihoods import NOISES, likelihood_of
+from uqzoo.contract.likelihoods.gaussian import with_known_error
+from uqzoo.contract.priors import Prior, frozen, variables
 from uqzoo.contract.spec import Plan, Task
 from uqzoo.data.rows import Data, Rows
 from uqzoo.models.linear import bases
 from uqzoo.models.linear import priors as linear_priors
 from uqzoo.models.linear.conjugate import Conjugate, Ridge
-from uqzoo.models.noise import with_known_error
-from uqzoo.predictive.families import Categorical, Components, Normal, StudentT
+from uqzoo.predictive.families import Components, Normal
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -71,7 +72,7 @@ class Linear(Model):
     def __post_init__(self) -> None:
         super().__post_init__()
         bases.check_basis(self.basis, self.degree, self.n_centres, self.width)
-        check_choice("noise", self.noise, ("gaussian", "student"))
+        check_choice("noise", self.noise, NOISES)
         for name in ("prior_mean", "prior_cov", "prior_cov_scale", "noise_sd"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, frozen(getattr(self, name), name))
@@ -85,44 +86,21 @@ class Linear(Model):
         import pymc as pm
         import pytensor.tensor as pt
 
-        from uqzoo.models.likelihoods import observe_classes, observe_gaussian
-
-        state, priors = data.state, linear_priors.noise_priors(self, data)
-        coords = {"obs": range(len(data)), "term": bases.term_names(data)}
-        dims: tuple[str, ...] = ("term",)
-        if data.n_classes > 2:
-            coords["class"], dims = [str(c) for c in data.schema.classes[1:]], ("term", "class")
-
+        state, (coords, dims) = data.state, bases.coords(data)
         with pm.Model(coords=coords) as program:
-            design = pm.Data("design", bases.design(state, data))
-            noise = {name: variable(name, prior) for name, prior in priors.items()}
-            if "noise_variance" in noise:
-                noise["noise_sd"] = pm.Deterministic("noise_sd", pt.sqrt(noise["noise_variance"]))
+            p = variables(linear_priors.noise_priors(self, data), {})
+            if "noise_variance" in p:
+                p["noise_sd"] = pm.Deterministic("noise_sd", pt.sqrt(p["noise_variance"]))
 
             spread = 1.0
             if state["reference"]:  # the conjugate prior, whose covariance is a multiple of σ²
-                spread = noise["noise_sd"] / pm.Data("reference", state["reference"])
-            raw = pm.Normal("w_raw", 0, spread, dims=dims)
-            offset = pt.dot(pm.Data("prior_root", state["root"]), raw)
-            if data.n_classes > 2:  # correlated as if every class had its own weights
-                offset = pt.dot(offset, pm.Data("contrasts", state["contrasts"]))
-            weights = pm.Data("prior_mean", state["mean"]) + offset
+                spread = p["noise_sd"] / pm.Data("reference", state["reference"])
+            weights = linear_priors.placed(data, pm.Normal("w_raw", 0, spread, dims=dims))
             weights = pm.Deterministic("w_basis", weights, dims=dims)
             pm.Deterministic("w", pt.dot(pm.Data("to_user", state["to_user"]), weights), dims=dims)
 
-            if data.n_classes:
-                observe_classes(data.y, pt.dot(design, weights))
-            elif self.noise == "student":
-                pm.StudentT(
-                    "y",
-                    nu=2 + noise["extra_df"],
-                    mu=pt.dot(design, weights),
-                    sigma=noise["noise_scale"],
-                    observed=pm.Data("observed", data.y),
-                    dims="obs",
-                )
-            else:
-                observe_gaussian(data.y, design, weights, noise["noise_sd"], data.error)
+            design = pm.Data("design", bases.design(state, data))
+            likelihood_of(data, self.noise).observe_linear(data, design, weights, p)
         return program
 
     def plan(self, data: Data) -> Plan:
@@ -159,11 +137,7 @@ class Linear(Model):
 
     def _given_weights(self, data: Data, draws: Draws, rows: Rows) -> Components:
         mean = np.tensordot(bases.design(data.state, rows), draws["w_basis"], (1, 1))
-        if data.n_classes:
-            return Categorical.from_logits(against_first(mean))
-        if self.noise == "student":
-            return StudentT(mean, draws["noise_scale"], 2 + draws["extra_df"])
-        return Normal(mean, with_known_error(draws["noise_sd"], rows))
+        return likelihood_of(data, self.noise).components(mean, draws, rows)
 
     def closed_form(self, data: Data) -> Conjugate | None:
         state, priors = data.state, linear_priors.noise_priors(self, data)
@@ -195,9 +169,3 @@ class Linear(Model):
 
 def _ridge(data: Data) -> Ridge:
     return Ridge(bases.design(data.state, data), data.y, data.state["mean"], data.state["root"])
-
-
-def against_first(log_odds: Array) -> Array:
-    """Logits for every class, from rows x draws (x later classes) of log odds against the first."""
-    later = log_odds if log_odds.ndim == 3 else log_odds[..., None]
-    return np.concatenate([np.zeros((*later.shape[:2], 1)), later], axis=2)

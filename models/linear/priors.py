@@ -8,11 +8,11 @@ from scipy.linalg import solve_triangular
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
+from uqzoo.contract.likelihoods import likelihood_of
 from uqzoo.contract.priors import Prior, override, sized
 from uqzoo.data.rows import Data
 from uqzoo.models.linear import bases
 from uqzoo.models.linear.conjugate import Ridge
-from uqzoo.models.noise import EXTRA_DF, noise_prior
 
 _SPREAD = 2.5
 
@@ -63,7 +63,6 @@ def _known_sd(model: Options) -> Any:
 def noise_priors(model: Options, data: Data) -> dict[str, Any]:
     """The prior or fixed value of each noise parameter."""
     given = {name: prior for name, prior in model.priors.items() if name != "w"}
-    wide = noise_prior(data.schema.y_scale)
     if data.n_classes:
         if (
             given
@@ -74,11 +73,12 @@ def noise_priors(model: Options, data: Data) -> dict[str, Any]:
         ):
             raise InputError("Classes have no noise. Give only the basis and the weights' prior.")
         return {}
-    if model.noise == "student":
-        return override({"noise_scale": wide, "extra_df": EXTRA_DF}, given)
+    defaults = likelihood_of(data, model.noise).priors(data)
+    if model.noise != "gaussian":
+        return override(defaults, given)
     rough = float(data.state.get("rough_noise", data.schema.y_scale))
     conjugate = Prior("InverseGamma", alpha=1, beta=rough**2)
-    priors = override({"noise_sd": wide, "noise_variance": conjugate, "w": 0.0}, given)
+    priors = override({**defaults, "noise_variance": conjugate, "w": 0.0}, given)
     if (known := _known_sd(model)) is not None:
         if known == 0 and not data.error.all():
             raise InputError("Some rows have no noise at all. Give noise_sd a positive value.")
@@ -142,6 +142,16 @@ def learn(model: Options, data: Data, basis: Mapping[str, Array]) -> dict[str, A
             )
     scalars = {"reference": np.array(reference), "rough_noise": np.array(rough)}
     return {"mean": mean, "root": root, "start": start, **scalars}
+
+
+def placed(data: Data, raw: Any) -> Any:
+    """The coefficients, mean + root u, in a program."""
+    import pymc as pm
+
+    offset = pm.math.dot(pm.Data("prior_root", data.state["root"]), raw)
+    if data.n_classes > 2:  # correlated as if every class had its own weights
+        offset = pm.math.dot(offset, pm.Data("contrasts", data.state["contrasts"]))
+    return pm.Data("prior_mean", data.state["mean"]) + offset
 
 
 def _root(covariance: Any, terms: int) -> Array:

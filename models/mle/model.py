@@ -10,12 +10,12 @@ import numpy as np
 from uqzoo.api.model import Model
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.errors import InputError
+from uqzoo.contract.likelihoods import likelihood_of
 from uqzoo.contract.spec import Method, Plan, Task
 from uqzoo.data.rows import Data, Rows
 from uqzoo.models.linear import bases
-from uqzoo.models.linear.model import against_first
 from uqzoo.models.mle.peaks import LeastSquares, Softmax, least_squares, softmax
-from uqzoo.predictive.families import Categorical, Components, Normal
+from uqzoo.predictive.families import Components
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -67,23 +67,16 @@ class MLE(Model):
         import pymc as pm
         import pytensor.tensor as pt
 
-        from uqzoo.models.likelihoods import observe_classes, observe_gaussian
-
-        coords = {"obs": range(len(data)), "term": bases.term_names(data)}
-        dims: tuple[str, ...] = ("term",)
-        if data.n_classes > 2:
-            coords["class"], dims = [str(c) for c in data.schema.classes[1:]], ("term", "class")
-
+        coords, dims = bases.coords(data)
         with pm.Model(coords=coords) as program:
             design = pm.Data("design", bases.design(data.state, data))
             weights = pm.Flat("w_basis", dims=dims)
             to_user = pm.Data("to_user", data.state["to_user"])
             pm.Deterministic("w", pt.dot(to_user, weights), dims=dims)
-            if data.n_classes:
-                observe_classes(data.y, pt.dot(design, weights))
-            else:
-                noise_sd = pm.Deterministic("noise_sd", pt.exp(pm.Flat("log_noise_sd")))
-                observe_gaussian(data.y, design, weights, noise_sd, data.error)
+            p = {}
+            if not data.n_classes:
+                p["noise_sd"] = pm.Deterministic("noise_sd", pt.exp(pm.Flat("log_noise_sd")))
+            likelihood_of(data).observe_linear(data, design, weights, p)
         return program
 
     def plan(self, data: Data) -> Plan:
@@ -100,9 +93,7 @@ class MLE(Model):
 
     def components(self, data: Data, draws: Draws, rows: Rows) -> Components:
         mean = np.tensordot(bases.design(data.state, rows), draws["w_basis"], (1, 1))
-        if data.n_classes:
-            return Categorical.from_logits(against_first(mean))
-        return Normal(mean, draws["noise_sd"])
+        return likelihood_of(data).components(mean, draws, rows)
 
     def closed_form(self, data: Data) -> LeastSquares | Softmax:
         if data not in _peaks:

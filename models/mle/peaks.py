@@ -10,10 +10,10 @@ from scipy.linalg import solve_triangular
 
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.errors import InputError, listed
+from uqzoo.contract.likelihoods.categorical import first_at_zero
 from uqzoo.data.rows import Data, Rows
 from uqzoo.models.linear import bases
 from uqzoo.models.linear.conjugate import fits_exactly, inverse_gamma_nodes
-from uqzoo.models.linear.model import against_first
 from uqzoo.models.mle.estimate import Estimate
 from uqzoo.predictive.families import Categorical, Normal
 
@@ -125,7 +125,7 @@ class Softmax:
         cells = stats.qmc.Sobol(later, scramble=False).random_base2(10)
         offsets = special.ndtri(cells + 0.5 / len(cells)) @ spread
         log_odds = (design @ self.coefficients)[:, None] + offsets
-        return Categorical.from_logits(against_first(log_odds)), np.full(len(cells), 1 / len(cells))
+        return Categorical.from_logits(first_at_zero(log_odds)), np.full(len(cells), 1 / len(cells))
 
 
 def softmax(data: Data) -> Softmax:

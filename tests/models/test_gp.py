@@ -11,9 +11,9 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern
 
 import uqzoo
+from uqzoo.contract.likelihoods import categorical
 from uqzoo.models import GP
-from uqzoo.models.gp import covariance
-from uqzoo.models.gp import densities as gp_ops
+from uqzoo.models.gp import covariance, densities
 from uqzoo.models.gp.kernels import NamedKernel
 from uqzoo.models.gp.solvers import EXACT
 
@@ -101,7 +101,7 @@ def test_fast_op_matches_pymc_marginal_in_value_and_gradient(table):
 
 def dense_features(theta, X, inducing):
     own = covariance.between(ALL_KERNELS.kinds, theta, inducing, inducing)
-    lower = np.linalg.cholesky(own + np.diag(gp_ops.INDUCING_JITTER * np.diag(own)))
+    lower = np.linalg.cholesky(own + np.diag(densities.INDUCING_JITTER * np.diag(own)))
     return np.linalg.solve(lower, covariance.between(ALL_KERNELS.kinds, theta, inducing, X)).T
 
 
@@ -129,7 +129,7 @@ def test_sparse_density_matches_its_dense_form(table):
 
     arguments = rng.uniform(0.6, 2, (5, 5)), 4 * y, rng.uniform(0.1, 0.3, len(y))
     assert_gradients(
-        gp_ops.sparse_logp(*arguments, ALL_KERNELS.kinds, X, inducing), plain, arguments
+        densities.sparse_logp(*arguments, ALL_KERNELS.kinds, X, inducing), plain, arguments
     )
 
 
@@ -149,7 +149,8 @@ def test_class_density_matches_its_dense_form(table, latents):
         rng.normal(size=(9, latents)),
         rng.normal(size=(20, latents)),
     )
-    results = gp_ops.class_logp(*arguments, ALL_KERNELS.kinds, X, inducing, labels)
+    seam = np.ones(1), np.array([categorical.CODE]), labels.astype(float)
+    results = densities.latent_logp(*arguments, *seam, ALL_KERNELS.kinds, X, inducing)[:-1]
     assert_gradients(results, plain, arguments)
 
 

@@ -1,4 +1,4 @@
-"""Write one tiny saved fit per model, and what it predicts, for tests/test_saved.py.
+"""Write one tiny saved fit per model, and what it predicts, for tests/storage/test_saved.py.
 
     python tests/saved/make.py [name ...]
 

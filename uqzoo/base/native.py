@@ -6,13 +6,18 @@ to a few units in the last place. LAPACK is reached by symbol name, not by addre
 compiled code can be cached on disk.
 """
 
+import hashlib
+import sys
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import ModuleType
 from typing import Any, cast
 
 import llvmlite.binding
 import numba
 import numpy as np
-from numba.extending import get_cython_function_address, intrinsic
+from numba.extending import get_cython_function_address, intrinsic, is_jitted
 
 from uqzoo.base.arrays import Array
 
@@ -20,8 +25,24 @@ LN2 = 0.6931471805599453
 LOG_ROOT_TWO_PI = 0.9189385332046728
 
 
+@cache
+def _digest(module: str) -> str:
+    """A hash of a module's source, and of every module of ours whose kernels it can call."""
+    names, digest = vars(sys.modules[module]), hashlib.sha256()
+    used = {v.__name__ for v in names.values() if isinstance(v, ModuleType)}
+    used |= {v.py_func.__module__ for v in names.values() if is_jitted(v)}
+    for other in sorted(name for name in used - {module} if name.startswith("uqzoo.")):
+        digest.update(_digest(other).encode())
+    digest.update(Path(names["__file__"]).read_bytes())
+    return digest.hexdigest()[:16]
+
+
 def kernel[F: Callable[..., Any]](function: F) -> F:
-    """Compile a function to cached code that releases the GIL. Its sums may be reordered."""
+    """Compile a function to cached code that releases the GIL. Its sums may be reordered.
+
+    Numba checks only a function's own file, so the name that it is cached by covers the others.
+    """
+    function.__qualname__ += f"_{_digest(function.__module__)}"
     flags = {"contract", "reassoc", "nsz", "arcp"}
     options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": flags}
     return cast(F, numba.njit(**options)(function))

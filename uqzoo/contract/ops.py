@@ -1,7 +1,6 @@
 """Putting a compiled log density, with its own gradient, inside a PyMC program."""
 
 import hashlib
-import inspect
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,23 +14,19 @@ from pytensor.graph.op import Op
 from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
-from uqzoo.base import native
-
 
 class Fused(Op):
     """A log density whose value and gradient come from one pass of a compiled kernel.
 
     The kernel takes contiguous arrays of one dimension or more. It returns the value, and then the
-    gradient for each of its first `differentiable` arguments. `uses` lists the modules, other than
-    its own, whose kernels it calls: a change to any of them renews cached code.
+    gradient for each of its first `differentiable` arguments.
     """
 
     __props__ = ("name", "source")
 
-    def __init__(self, kernel: Any, differentiable: int, uses: Sequence[Any] = ()) -> None:
-        self.kernel, self.differentiable, self.name = kernel, differentiable, kernel.__name__
-        files = [inspect.getfile(item) for item in (kernel.py_func, native, Fused, *uses)]
-        self.source = hashlib.sha256(b"".join(Path(f).read_bytes() for f in files)).hexdigest()
+    def __init__(self, kernel: Any, differentiable: int) -> None:
+        self.kernel, self.differentiable, self.name = kernel, differentiable, kernel.__qualname__
+        self.source = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
 
     def make_node(self, *arguments: Any) -> Any:
         inputs = [pt.as_tensor_variable(argument) for argument in arguments]

@@ -158,6 +158,11 @@ def variable(name: str, prior: Any, dims: str | tuple[str, ...] = ()) -> Any:
     return getattr(pm, prior.family)(name, **numbers, dims=dims or None)
 
 
+def variables(priors: Mapping[str, Any], dims: Mapping[str, Any]) -> dict[str, Any]:
+    """`variable` for each prior. Those that `dims` does not name are scalars."""
+    return {name: variable(name, prior, dims.get(name, ())) for name, prior in priors.items()}
+
+
 def _as_prior(name: str, value: Any) -> Any:
     if isinstance(value, Prior):
         return value

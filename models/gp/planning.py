@@ -1,0 +1,83 @@
+"""Which solver a GP gets, and how it is sampled."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from uqzoo.base.arrays import Array, spread_out
+from uqzoo.base.errors import InputError
+from uqzoo.contract.spec import Plan
+from uqzoo.data.rows import Data
+from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
+from uqzoo.models.points import coarse_to_fine, spread_points
+
+EXACT_ROWS = 1500
+
+
+def inducing_points(
+    kernel: NamedKernel | OwnKernel, data: Data, asked: int | None
+) -> dict[str, Array]:
+    """The state of a GP: its inducing points, or nothing where it is exact."""
+    if not (data.n_classes or asked or len(data) > EXACT_ROWS):
+        return {}
+    if isinstance(kernel, OwnKernel):
+        raise InputError(
+            f"A kernel of your own serves exact regression, on up to {EXACT_ROWS:,} rows. "
+            "Use a named kernel here."
+        )
+    affordable = int(np.clip(np.sqrt(1.5e9 / len(data)), 150, 400))  # it costs rows x size²
+    size = asked or (48 if data.n_classes else affordable)
+    return {"inducing": coarse_to_fine(spread_points(data.z, size)) * data.schema.scale}
+
+
+def plan(
+    kernel: NamedKernel | OwnKernel, data: Data, given: Mapping[str, Any], sloped: bool
+) -> Plan:
+    """The plan, for a user's `given` priors, and a mean that is `sloped` or not."""
+    inducing, notes = data.state.get("inducing", ()), []
+    if 0 < len(inducing) < len(np.unique(data.x, axis=0)):
+        notes.append(
+            f"This GP is sparse: it sees the data through {len(inducing)} inducing points, and "
+            "loses detail finer than their spacing. A larger GP(n_inducing=) checks this."
+        )
+    starts: list[dict[str, Any]] = kernel.starts(data)
+    # What the user has given a prior starts at that prior's centre.
+    guided = {name: value for name, value in starts[0].items() if name not in given}
+    if data.n_classes:
+        return Plan(
+            starts=[guided],
+            geometry="blocks",
+            blocks=[("f_raw", "" if _separable(data) else "amplitude")],
+            draws=1000 if len(data) <= 2000 else 400,
+            tune=150,
+            max_depth=7,
+            target_accept=0.85,
+            nuisance=("f_raw",),
+            notes=notes,
+        )
+    starts += [guided] * (len(guided) < len(starts[0]))
+    noises = data.schema.y_scale * np.r_[0.5, 0.2, 0.1, np.full(len(starts), 0.2)]
+    starts = [start | {"noise_sd": sd} for start, sd in zip(starts, noises, strict=False)]
+    if sloped:
+        slope = np.linalg.lstsq(data.z, data.y - data.schema.y_centre, rcond=1e-3)[0]
+        starts = [start | {"slope": slope / data.schema.scale} for start in starts]
+    draws, tune, kept = (1000, 150, 400) if len(data) <= 150 else (500, 100, 400)
+    if len(data) > 500:
+        draws, tune, kept = 300, 60, 150
+    plan = Plan(starts=starts, draws=draws, tune=tune, predictive_draws=kept, notes=notes)
+    # So many rows leave the posterior nearly Gaussian, and three steps cross it once whitened.
+    return replace(plan, tune=40, max_depth=2) if len(data) > 3000 else plan
+
+
+def _separable(data: Data) -> bool:
+    """Whether nearly every row has its nearest neighbour's class.
+
+    The data then bound the logits only from below, and these scale with the amplitude, so it is
+    better not to whiten them given it.
+    """
+    some = data.take(spread_out(len(data), 1000))
+    distances = cdist(some.z, some.z) + np.diag(np.full(len(some), np.inf))
+    return bool(np.mean(some.y[distances.argmin(axis=1)] == some.y) > 0.95)

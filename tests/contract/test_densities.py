@@ -1,0 +1,128 @@
+"""The density that is sampled is that of the generative program, for every model and likelihood.
+
+The plain side knows nothing of the fast one. It opens the graph from which PyMC draws y, and works
+out that graph's density: by PyMC's own rules, by integrating out a Gaussian latent, or by inverting
+a transform of a standard normal. Its gradient is from differences.
+"""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor
+import pytest
+from pymc.distributions.custom import CustomSymbolicDistRV
+from pytensor.compile.mode import Mode
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.op import RandomVariable
+from scipy import stats
+
+from uqzoo.inference.density import Density
+from uqzoo.models import BNE, BNN, GP, MLE, Linear, Polynomial
+
+ROWS = 14
+rng = np.random.default_rng(0)
+X = pd.DataFrame({"x": rng.uniform(0, 5, ROWS), "u": rng.normal(size=ROWS)})
+Y = 2 + np.sin(X["x"]) + rng.normal(0, 0.3, ROWS)
+TABLES = {
+    "numbers": (X, Y),
+    "known errors": (X.assign(error=rng.uniform(0.1, 0.4, ROWS)), Y),
+    "two classes": (X, np.resize(["a", "b"], ROWS)),
+    "three classes": (X, np.resize(["a", "b", "c"], ROWS)),
+}
+
+
+def own_kernel(inputs):
+    return pm.HalfNormal("height") * pm.gp.cov.RatQuad(inputs, alpha=2, ls=pm.LogNormal("length"))
+
+
+CASES = [
+    *(
+        (model, "numbers")
+        for model in (Linear(), Polynomial(2, transform="log"), MLE(), BNN(hidden=3))
+    ),
+    *(
+        (model, "numbers")
+        for model in (GP(), GP(n_inducing=5), GP(own_kernel), BNE(), BNE(warp=False))
+    ),
+    *((replace(model, noise="student"), "numbers") for model in (Linear(), BNN(hidden=3))),
+    *((kind(noise_column="error"), "known errors") for kind in (Linear, GP)),
+    *(
+        (model, classes)
+        for model in (Linear(), MLE(), GP(n_inducing=5), BNN(hidden=3))
+        for classes in ("two classes", "three classes")
+    ),
+]
+
+
+def plain_density(program):
+    """The program's log density at a list of its value variables' values."""
+    [rv], values = program.observed_RVs, program.value_vars
+    y, op = program.rvs_to_values[rv].eval(), rv.owner.op
+    if isinstance(op, CustomSymbolicDistRV):
+        rv = op.fgraph.bind(rv.owner.inputs)[rv.owner.outputs.index(rv)]
+    latents = [
+        v
+        for v in ancestors(rv.owner.inputs, blockers=program.free_RVs)
+        if v.owner and isinstance(v.owner.op, RandomVariable) and v not in program.free_RVs
+    ]
+
+    def numeric(outputs, *inputs):
+        outputs = program.replace_rvs_by_values(outputs)
+        options = {"mode": Mode("py", "None"), "on_unused_input": "ignore", "accept_inplace": True}
+        return pytensor.function([*inputs, *values], outputs, **options)
+
+    prior = numeric([program.logp(program.free_RVs)])
+    if not latents:
+        likelihood = numeric([pm.logp(rv, y).sum()])
+        return lambda point: prior(*point)[0] + likelihood(*point)[0]
+    [latent], e = latents, latents[0].type()
+    size = len(numeric([latent])(*program.initial_point().values())[0])
+
+    def given(outputs):
+        return numeric(graph_replace(outputs, {latent: e}, strict=False), e)
+
+    if isinstance(rv.owner.op, RandomVariable):  # a Gaussian whose mean is linear in the latent
+        moments = given(list(rv.owner.op.dist_params(rv.owner)))
+
+        def marginal(point):
+            mean, sd = moments(np.zeros(size), *point)
+            root = np.column_stack([moments(axis, *point)[0] - mean for axis in np.eye(size)])
+            return stats.multivariate_normal.logpdf(y, mean, root @ root.T + np.diag(sd**2))
+
+        return lambda point: prior(*point)[0] + marginal(point)
+    generate = given([rv])
+
+    def inverted(point):
+        def at(scores):
+            return generate(scores, *point)[0]
+
+        found = np.zeros(size)
+        for _ in range(12):
+            slope = (at(found + 1e-3) - at(found - 1e-3)) / 2e-3
+            found = found - np.clip((at(found) - y) / slope, -3, 3)
+        steps = [at(found + h * 1e-2) for h in (-2, -1, 1, 2)]
+        return np.sum(stats.norm.logpdf(found) - np.log(np.dot([1, -8, 8, -1], steps) / 12e-2))
+
+    return lambda point: prior(*point)[0] + inverted(point)
+
+
+@pytest.mark.parametrize(("model", "table"), CASES, ids=lambda v: re.sub(" at 0x.*", "", repr(v)))
+def test_the_sampled_density_is_the_generative_programs(model, table):
+    program, rng = model.build(*TABLES[table]), np.random.default_rng(1)
+    density, plain = Density(program), plain_density(program)
+    shapes = [value.shape for value in program.initial_point().values()]
+
+    def expected(point):
+        parts = zip(density.where.values(), shapes, strict=True)
+        return plain([point[part].reshape(shape) for part, shape in parts])
+
+    point = density.point({}) + 0.3 * rng.standard_normal(density.size)
+    value, gradient = density(point)
+    assert value == pytest.approx(expected(point), rel=1e-7, abs=1e-5)
+    for direction in 1e-4 * rng.standard_normal((2, density.size)):
+        change = (expected(point + direction) - expected(point - direction)) / 2
+        assert gradient @ direction == pytest.approx(change, rel=1e-4, abs=1e-8)

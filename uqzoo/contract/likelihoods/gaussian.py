@@ -1,0 +1,105 @@
+"""y ~ N(f, noise_sd² + error²), where `error` is a row's known measurement error."""
+
+from typing import Any
+
+import numpy as np
+
+from uqzoo.base.arrays import Array, Draws
+from uqzoo.base.native import exp, kernel
+from uqzoo.contract.likelihoods.base import Likelihood, Variables
+from uqzoo.contract.priors import Prior
+from uqzoo.data.rows import Data, Rows
+from uqzoo.predictive.families import Normal
+
+CODE = 0
+
+
+def noise_prior(y_scale: float) -> Prior:
+    """A prior for a noise scale: 95% of it lies between 1% and 4 times the target's own."""
+    return Prior("LogNormal", mu=np.log(0.2 * y_scale), sigma=1.5)
+
+
+def with_known_error(sd: Array, rows: Rows) -> Any:
+    """Each draw's noise sd together with each row's known error: rows x draws, or 1 x draws."""
+    return np.hypot(sd, rows.error[:, None]) if rows.error.any() else sd[None]
+
+
+def variance(data: Data, p: Variables) -> Any:
+    """The variance of each row's noise, in a program."""
+    import pymc as pm
+
+    return p["noise_sd"] ** 2 + pm.Data("error", data.error) ** 2
+
+
+class Gaussian(Likelihood):
+    """Its parameter is `noise_sd`."""
+
+    code = CODE
+
+    def priors(self, data: Data) -> dict[str, Any]:
+        return {"noise_sd": noise_prior(data.schema.y_scale)}
+
+    def values(self, p: Variables) -> list[Any]:
+        return [p["noise_sd"]]
+
+    def distribution(self, f: Any, values: Any, log_scale: Any = 0.0) -> Any:
+        import pymc as pm
+
+        return pm.Normal.dist(f, values[0] * np.exp(log_scale))
+
+    def log_constant(self, values: Any) -> Any:
+        import pymc as pm
+
+        return pm.logp(pm.Normal.dist(), np.float64(0))
+
+    def components(self, f: Array, draws: Draws, rows: Rows, log_scale: Any = 0.0) -> Normal:
+        return Normal(f, with_known_error(draws["noise_sd"], rows) * np.exp(log_scale))
+
+    def observe_linear(self, data: Data, design: Any, weights: Any, p: Variables) -> None:
+        """Without known errors, a gradient's cost does not grow with the rows.
+
+        The residuals' squared length is that of R(weights, -1), where R is the triangle of the QR
+        factorisation of (design, y). R is a sufficient statistic, and is computed once.
+        """
+        import pytensor.tensor as pt
+
+        from uqzoo.contract.ops import observe
+
+        if data.error.any():
+            return self.observe(
+                data, pt.dot(design, weights), {"noise_sd": pt.sqrt(variance(data, p))}
+            )
+
+        def dist(design: Any, weights: Any, sd: Any) -> Any:
+            return self.distribution(pt.dot(design, weights), [sd])
+
+        def logp(y: Any, design: Any, weights: Any, sd: Any) -> Any:
+            table = pt.concatenate([design, y[:, None]], axis=1)
+            triangle, rows = pt.linalg.qr(table, mode="economic")[1], y.shape[0].astype("float64")
+            residuals = pt.dot(triangle[:, :-1], weights) - triangle[:, -1]
+            return -0.5 * (pt.sum(residuals**2) / sd**2 + rows * pt.log(2 * pt.pi * sd**2))
+
+        observe(data.y, design, weights, p["noise_sd"], logp=logp, dist=dist)
+
+
+@kernel
+def precisions(f: Array, scale: float) -> tuple[Array, Array]:
+    """Each row's log factor on the scale, which is any second output, and then 1 / its scale²."""
+    shift, precision = f[1] if len(f) == 2 else np.zeros(f.shape[1]), np.empty(f.shape[1])
+    for i in range(len(shift)):
+        precision[i] = exp(-2 * shift[i]) / (scale * scale)
+    return shift, precision
+
+
+@kernel
+def score(f: Array, y: Array, values: Array, by_f: Array, by_values: Array) -> float:
+    """See `likelihoods.score`."""
+    (shift, precision), total = precisions(f, values[0]), 0.0
+    mean, by_mean, by_shift = f[0], by_f[0], by_f[1] if len(f) == 2 else np.empty(len(y))
+    for i in range(len(y)):
+        residual = y[i] - mean[i]
+        square = residual * residual * precision[i]
+        total -= 0.5 * square + shift[i]
+        by_mean[i], by_shift[i] = residual * precision[i], square - 1
+    by_values[0] += by_shift.sum() / values[0]
+    return float(total - len(y) * np.log(values[0]))

@@ -1,0 +1,59 @@
+"""y = f + noise_scale t, with 2 + `extra_df` degrees of freedom, so that the variance exists."""
+
+from typing import Any
+
+import numpy as np
+
+from uqzoo.base.arrays import Array, Draws
+from uqzoo.base.native import kernel, log
+from uqzoo.contract.likelihoods.base import Likelihood, Variables
+from uqzoo.contract.likelihoods.gaussian import noise_prior, precisions
+from uqzoo.contract.priors import Prior
+from uqzoo.data.rows import Data, Rows
+from uqzoo.predictive.families import StudentT
+
+CODE = 1
+
+
+class Student(Likelihood):
+    """The prior leaves room for heavy and for nearly Gaussian tails (Juárez and Steel, 2010)."""
+
+    code = CODE
+
+    def priors(self, data: Data) -> dict[str, Any]:
+        extra_df = Prior("Gamma", alpha=2, beta=0.1)
+        return {"noise_scale": noise_prior(data.schema.y_scale), "extra_df": extra_df}
+
+    def values(self, p: Variables) -> list[Any]:
+        return [p["noise_scale"], 2 + p["extra_df"]]
+
+    def distribution(self, f: Any, values: Any, log_scale: Any = 0.0) -> Any:
+        import pymc as pm
+
+        return pm.StudentT.dist(values[1], mu=f, sigma=values[0] * np.exp(log_scale))
+
+    def log_constant(self, values: Any) -> Any:
+        import pymc as pm
+
+        return pm.logp(pm.StudentT.dist(values[1]), np.float64(0))
+
+    def components(self, f: Array, draws: Draws, rows: Rows, log_scale: Any = 0.0) -> StudentT:
+        scale, df = self.values(draws)
+        return StudentT(f, scale * np.exp(log_scale), df)
+
+
+@kernel
+def score(f: Array, y: Array, values: Array, by_f: Array, by_values: Array) -> float:
+    """See `likelihoods.score`."""
+    (shift, precision), df, total, by_df = precisions(f, values[0]), values[1], 0.0, 0.0
+    mean, by_mean, by_shift = f[0], by_f[0], by_f[1] if len(f) == 2 else np.empty(len(y))
+    for i in range(len(y)):
+        residual = y[i] - mean[i]
+        square = residual * residual * precision[i]
+        tail, trust = log(1 + square / df), (df + 1) / (df + square)
+        total -= 0.5 * (df + 1) * tail + shift[i]
+        by_mean[i], by_shift[i] = trust * residual * precision[i], trust * square - 1
+        by_df += 0.5 * (trust * square / df - tail)
+    by_values[0] += by_shift.sum() / values[0]
+    by_values[1] += by_df
+    return float(total - len(y) * np.log(values[0]))
