@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from uqzoo.base.arrays import Array
+from uqzoo.base.arrays import Array, some_rows
 
 
 def spread_points(points: Array, size: int) -> Array:
@@ -14,7 +14,7 @@ def spread_points(points: Array, size: int) -> Array:
     distinct = np.unique(points, axis=0)
     if len(distinct) <= size:
         return distinct
-    distinct = distinct[:: 1 + len(distinct) // 20_000]
+    distinct = distinct[some_rows(len(distinct), 20_000)]
     with threadpool_limits(1):  # threaded sums would make the centres depend on the cores
         centres = KMeans(size, n_init=1, max_iter=25, random_state=0).fit(distinct).cluster_centers_
     return np.unique(centres, axis=0)

@@ -55,10 +55,11 @@ _HOMES = {
     "Model": "uqzoo.api.model",
     "Prior": "uqzoo.contract.priors",
 }
+_MODULES = ("models", "diagnostics", "estimators", "model", "predictive", "storage", "validation")
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("models", "diagnostics", "estimators"):
+    if name in _MODULES:
         return import_module(f"uqzoo.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'uqzoo' has no attribute {name!r}")

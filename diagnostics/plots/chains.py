@@ -77,9 +77,9 @@ def plot_chains(fit: Fit, most: int = 4) -> Figure:
     if fit.posterior.plan.nuisance and fit.convergence.worst not in fit.trace["posterior"]:
         from uqzoo.posterior.finding import monitored
 
-        watched = monitored(fit.model, fit.data, fit.posterior.plan, fit.posterior.draws, {})[
-            fit.convergence.worst
-        ]
+        watched = monitored(
+            fit.model, fit.posterior.data, fit.posterior.plan, fit.posterior.draws, {}
+        )[fit.convergence.worst]
         shape = fit.trace["sample_stats"]["energy"].shape
         predicted = {str(i): values.reshape(shape) for i, values in enumerate(watched.T)}
         name = f"the worst of {fit.convergence.worst}"
@@ -128,7 +128,7 @@ def plot_pareto_k(fit: Fit) -> Figure:
     """Each training row's Pareto k, which says whether importance-sampled LOO holds there."""
     if not isinstance(fit, Fit):
         raise InputError("A blend has no Pareto k of its own. Plot each of its .fits.")
-    scores = importance_loo(fit.posterior)
+    scores = importance_loo(fit.posterior).take(fit.posterior.source)
     k, limit, high = scores.k, good_k(scores.draws), np.flatnonzero(scores.doubtful)
     ceiling = max(1.2, min(np.max(k, where=np.isfinite(k), initial=0), 3))
     shown = np.nan_to_num(k, nan=ceiling, neginf=0).clip(-0.5, ceiling)

@@ -16,6 +16,7 @@ from uqzoo.diagnostics.plots import style, survey
 from uqzoo.diagnostics.plots.predictions import strokes, target_label
 from uqzoo.diagnostics.plots.style import GREY, INK, MARKERS, PALE, SERIES, plain, styled
 from uqzoo.validation.calibration import Calibration, calibration
+from uqzoo.validation.checks import share_error
 from uqzoo.validation.holding import held_out
 
 _PIT_STEPS, _SIMULATIONS = 100, 2000
@@ -65,11 +66,20 @@ def plot_pit(checked: Calibration | Predictor) -> Figure:
     u, rows = np.linspace(0, 1, _PIT_STEPS + 1), len(checked.pit)
     below = np.searchsorted(np.sort(checked.pit), u, side="right") / rows
     figure, axes = style.canvas()
-    axes.fill_between(u, *(uniform_band(rows) - u), color=PALE, lw=0, label=_CHANCE)
+    axes.fill_between(u, *(uniform_band(_worth(checked)) - u), color=PALE, lw=0, label=_CHANCE)
     axes.axhline(0, color=GREY, lw=0.8)
     axes.plot(u, below - u, color=INK, label="this model")
     axes.set(xlabel=f"PIT ({checked.method})", ylabel="share of rows below, less PIT", xlim=(0, 1))
     return _finish(figure, checked)
+
+
+def _worth(checked: Calibration) -> int:
+    """How many independent rows the PIT values are worth, where the rows of a group are alike."""
+    inflation = 1.0
+    for below in (checked.pit < u for u in np.quantile(checked.pit, [0.25, 0.5, 0.75])):
+        grouped, plain = (share_error(1.0 * below, below.mean(), g) for g in (checked.groups, None))
+        inflation = max(inflation, (grouped / plain) ** 2 if plain else 1.0)
+    return max(round(len(checked.pit) / inflation), 2)
 
 
 def uniform_band(rows: int) -> Array:

@@ -15,7 +15,7 @@ import pandas as pd
 
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
-from uqzoo.base.arrays import Array
+from uqzoo.base.arrays import Array, some_rows
 from uqzoo.base.errors import InputError, check_choice
 from uqzoo.data.columns import Input
 
@@ -77,13 +77,13 @@ def position(column: Input, rows: pd.DataFrame) -> Array:
     """Numbers and dates as they are, and levels by their place."""
     values = rows[column.name]
     if is_continuous(column):
-        return np.asarray(values)
+        return np.asarray(values.dt.tz_localize(None) if column.zone else values)
     return np.asarray(pd.Index(levels(column)).get_indexer(values))
 
 
 def some(total: int, most: int = MOST_ROWS) -> Array:
-    """At most `most` positions, at random, since even steps can fall in with a design's period."""
-    return np.sort(np.random.default_rng(0).permutation(total)[:most])
+    """The rows that a plot shows."""
+    return some_rows(total, most)
 
 
 def members(fit: Predictor) -> tuple[str, ...]:

@@ -1,6 +1,5 @@
 """The answer in plain words."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,18 +8,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
-from uqzoo.base.arrays import spread_out
-from uqzoo.base.errors import listed
+from uqzoo.base.arrays import some_rows
+from uqzoo.base.errors import first_sentence, listed
 from uqzoo.diagnostics.plots import priors, survey
 from uqzoo.diagnostics.report.page import as_given, cell, percent, reason
 from uqzoo.posterior.bias import has_shape
-from uqzoo.validation.calibration import MOST_ROWS, Calibration, calibration
+from uqzoo.validation.calibration import Calibration, calibration
+from uqzoo.validation.checks import MOST_ROWS
 from uqzoo.validation.holding import HeldOut, held_out
 from uqzoo.validation.loo import standard_error
+from uqzoo.validation.verdict import Verdict, judge
 from uqzoo.validation.weighing import is_tie
 
 METHODS = {
@@ -32,8 +32,6 @@ METHODS = {
 }
 #: A model books misfit as noise if it finds this many times the noise that a better one finds.
 _EXCESS_NOISE = 1.25
-#: Coverage is called off if chance explains the gap this rarely, and the gap is this wide.
-_FALSE_ALARMS, _LEAST_GAP = 0.01, 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +48,14 @@ class Entry:
         return held_out(self.fit, **self.scoring)
 
     @cached_property
+    def verdict(self) -> Verdict:
+        """Its grade on those rows."""
+        return judge(self.fit.committee, self.held)
+
+    @cached_property
     def sample(self) -> HeldOut:
         """Those rows, or as many of them as `checked` uses."""
-        return self.held.take(spread_out(len(self.held), MOST_ROWS))
+        return self.held.take(some_rows(len(self.held), MOST_ROWS))
 
     @cached_property
     def checked(self) -> Calibration:
@@ -99,6 +102,7 @@ class Answer:
     """What the report opens with. `doubts` pairs a subject with sentences about it."""
 
     headline: str
+    grade: str
     best: list[str]
     noise_headline: str
     noise_share: float | None
@@ -109,16 +113,18 @@ class Answer:
 def answer(table: pd.DataFrame, entries: list[Entry], failures: Mapping[str, str]) -> Answer:
     """The answer, from `compare`'s table and its entries in the same order."""
     scored = [entry for entry in entries if np.isfinite(table["elpd"][entry.name])]
-    best, *others = [e for e in scored if isinstance(e.fit, Fit)] or scored or entries
+    scored = [entry for entry in scored if entry.verdict.grade != "unusable"]
+    top, *others = [e for e in scored if isinstance(e.fit, Fit)] or scored or entries
+    best = next((entry for entry in entries if entry.name == table.attrs["best"]), top)
     if not scored:
-        headline = "No model could be scored"
+        headline = "No model can be used"
     elif not others:
         headline = f"Only one was scored: {best.name}"
-    elif tied := [entry.name for entry in others if not beats(best, entry)]:
-        headline = f"A tie: {_joined([best.name, *tied])}"
+    elif tied := [entry.name for entry in others if not beats(top, entry)]:
+        headline = f"A tie: {_joined([top.name, *tied])}"
     else:
         headline = f"{best.name} predicts best"
-    if scored and others and not table["elpd_ok"][[e.name for e in scored]].all():
+    if others and "provisional" in table.attrs["verdict"]:
         headline += ", provisionally"
     how = (
         f"{best.name!r} was fitted by {method(best.fit)}, and scored by {best.held.method}. ELPD "
@@ -135,15 +141,16 @@ def answer(table: pd.DataFrame, entries: list[Entry], failures: Mapping[str, str
         noise += misfit(scored, scored)
     except Exception as error:
         noise.append(f"The models' noise could not be compared. {reason(error)}")
-    if best.fit.sampling_problems or not best.held.reliable:
+    if best.verdict.reasons:
         noise.append(f"This split is in doubt, since {best.name!r} failed a check.")
 
     doubts = [(name, [f"failed, and is left out. {why}"]) for name, why in failures.items()]
-    for entry in entries:  # the remedies are in each model's own section
-        if lines := doubts_about(entry):
-            brief = dict.fromkeys(re.split(r"(?<=\.) (?=[A-Z])", line)[0] for line in lines)
-            doubts.append((f"{entry.name}:", list(brief)))
-    return Answer(headline, [table.attrs["verdict"], how], noise_headline, share, noise, doubts)
+    for entry in sorted(entries, key=lambda entry: entry is not best):
+        if lines := doubts_about(entry):  # the others' remedies are in their own sections
+            brief = dict.fromkeys(lines if entry is best else map(first_sentence, lines))
+            doubts.append((f"{entry.name} ({entry.verdict.grade}):", list(brief)))
+    said = [table.attrs["verdict"], how]
+    return Answer(headline, table.attrs["grade"], said, noise_headline, share, noise, doubts)
 
 
 def method(fit: Predictor) -> str:
@@ -215,60 +222,13 @@ def _joined(names: list[str]) -> str:
 
 def doubts_about(entry: Entry) -> list[str]:
     """Each reason not to take a model's numbers at face value. Each opens with the fault."""
-    fit, lines = entry.fit, [*entry.fit.sampling_problems, *getattr(entry.fit, "doubts", ())]
+    fit, lines = entry.fit, [*entry.verdict.reasons, *getattr(entry.fit, "doubts", ())]
     if isinstance(fit, Fit) and fit.method in ("laplace", "advi") and not fit.sampling_problems:
         lines.append(
             f"It rests on the {method(fit)}. Importance sampling supports that (Pareto k "
             f"{fit.convergence.approximation_k:.2f}), but cannot see a mode that it leaves out."
         )
-    if not entry.held.reliable:
-        mixed = (
-            "" if isinstance(fit, Fit) else "Its score rests on unreliable ones. Of its members: "
-        )
-        lines.append(mixed + entry.held.note)
-    try:
-        return [*lines, *miscalibration(entry)]
-    except Exception as error:  # a check that fails must not pass for one that found nothing
-        return [*lines, f"Its calibration could not be checked. {reason(error)}"]
-
-
-def miscalibration(entry: Entry) -> Iterator[str]:
-    """The clearest fault each way in the held-out intervals or probabilities, if beyond chance."""
-    checked, found = entry.checked, []
-    if entry.fit.classes:
-        for row in checked.reliability.rename(columns={"class": "label"}).itertuples():
-            words = (
-                f"Where it gives {str(row.label)!r} a probability near {percent(row.predicted)}, "
-                f"that class occurs in {percent(row.observed)} of held-out rows."
-            )
-            found.append((row.observed, row.predicted, row.se, row.rows, words))
-    else:
-        tables = [("", checked.coverage.assign(rows=len(checked.pit)))]
-        for column in survey.important(entry.fit):
-            bins = checked.along(column.name).groupby("bin", sort=False)
-            for key, part in bins:
-                tables.append((f" where {column.name} is {span(key)}", part.droplevel("bin")))
-        for where, part in tables:
-            for level in (0.5, 0.9):
-                held, error, rows = part.loc[level, ["coverage", "se", "rows"]]
-                words = (
-                    f"Its {level:.0%} intervals are too {'narrow' if held < level else 'wide'}"
-                    f"{where}: they hold {percent(held)} of held-out rows."
-                )
-                found.append((held, level, error, rows, words))
-    chances = [(_chance(*test), test[0] > test[1], words) for *test, words in found]
-    faults = sorted(fault for fault in chances if fault[0] < _FALSE_ALARMS / len(chances))
-    for too_often in (False, True):
-        yield from [words for _, side, words in faults if side == too_often][:1]
-
-
-def _chance(observed: float, expected: float, error: float, rows: float) -> float:
-    """A two-sided binomial p-value, from as many rows as the standard error is worth."""
-    if abs(observed - expected) < _LEAST_GAP:
-        return 1.0
-    worth = min(rows, expected * (1 - expected) / error**2) if error else rows
-    rows = max(round(worth), 1)
-    return float(stats.binomtest(round(observed * rows), rows, min(expected, 1.0)).pvalue)
+    return lines
 
 
 def span(key: Any) -> str:
@@ -287,8 +247,8 @@ def earning(entry: Entry) -> Iterator[str]:
         shape = has_shape(fit.nested[richer].posterior)
         term, fault = ("G", "the noise's size or shape") if shape else ("δ", "the mean")
         gaps = scored[richer].elpd - scored[simpler].elpd
-        size = f"{abs(gaps.sum()):,.1f} ± {standard_error(gaps, None):,.1f} in ELPD"
-        if is_tie(gaps, None):
+        size = f"{abs(gaps.sum()):,.1f} ± {standard_error(gaps, entry.held.groups):,.1f} in ELPD"
+        if is_tie(gaps, entry.held.groups):
             words = (
                 f"{term} does not clearly earn its place: adding it "
                 f"{'gains' if gaps.sum() > 0 else 'loses'} {size}, which is within the noise."
@@ -303,7 +263,7 @@ def earning(entry: Entry) -> Iterator[str]:
         if doubtful := [name for name in (simpler, richer) if not scored[name].reliable]:
             words += f" This is provisional, since the LOO of {listed(doubtful)} is unreliable."
         yield words
-    if entry.scoring["groups"] is not None:
+    if entry.scoring["groups"] is not None and test is None:
         yield "The nested fits are scored row by row, not by group, which flatters δ and G."
 
 

@@ -77,11 +77,7 @@ def model_section(entry: Entry, anchor: str, scored: list[Entry], first: bool) -
             columns = 3 if make is _predictions and fit.classes and len(fit.X.columns) > 1 else 2
             blocks = attempt(title, lambda make=make: make(entry))  # type: ignore[misc]
             groups.append(Group(title, blocks, first and make is _predictions, columns))
-    badges = {words.method(fit): False}
-    if fit.sampling_problems:
-        badges["fit in doubt"] = True
-    if not entry.held.reliable:
-        badges["score in doubt"] = True
+    badges = {words.method(fit): False, entry.verdict.grade: bool(entry.verdict.reasons)}
     lead = attempt("The summary", lambda: _lead(entry, scored))
     model = repr(fit.model) if isinstance(fit, Fit) else repr(fit)[1:].rpartition(":")[0]
     return Section(anchor, entry.name, groups, lead, _cut(model), badges)
@@ -97,7 +93,7 @@ def _lead(entry: Entry, scored: list[Entry]) -> Iterator[Block]:
     yield Text(" ".join([words.split(entry), *words.misfit([entry], scored)]))
     if ensemble.is_ensemble(entry.fit):
         yield Text("\n".join(words.earning(entry)))
-    if notes := [note for note in entry.fit.health.notes if note not in doubts]:
+    if notes := [note for note in entry.fit.health.notes if note not in " ".join(doubts)]:
         yield Text(" ".join(notes))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqzoo.api.comparison import compare
+from uqzoo.api.comparison import compare, is_about_evidence
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.api.rivals import by_name
@@ -69,25 +69,26 @@ def report(
         The file.
     """
     named = by_name([fits] if isinstance(fits, Predictor) else fits)
-    groups = shared_groups(groups, [fit.X for fit in named.values()])
+    groups = shared_groups(groups, [fit.X for fit in named.values()], test)
     scoring = {"groups": groups, "folds": folds, "test": test}
     with replacing(path) as temporary:  # refuses a bad path before any work is done
         table = compare(named, **scoring)
         entries = [Entry(name, named[name], scoring) for name in table.index]
-        scored = [entry for entry in entries if np.isfinite(table["elpd"][entry.name])]
-        best = next((entry for entry in entries if isinstance(entry.fit, Fit)), entries[0])
+        scored = [entry for entry in entries if np.isfinite(table["elpd_diff"][entry.name])]
+        best = next((entry for entry in entries if entry.name == table.attrs["best"]), entries[0])
         models = []
         with Progress("Report", progress).stage("drawing each model", len(entries)) as step:
             for number, entry in enumerate(entries, 1):
                 models.append(model_section(entry, f"model-{number}", scored, entry is best))
                 step()
-        data = best.fit.data
+        data, members = best.fit.data, best.fit.committee.members.values()
+        found = {f.text: 0 for member in members for f in member.findings if f.weight != "doubt"}
         html = page.render(
             title=title or f"Predicting {data.schema.target}",
             subtitle=f"{counted(len(entries), 'model')} of {data.schema.target}, fitted to "
             f"{counted(len(data), 'row')} and {counted(len(_inputs(entries)), 'input')}",
             answer=verdict.answer(table, entries, failures or {}),
-            notes=[notes] if isinstance(notes, str) else notes,
+            notes=[*([notes] if isinstance(notes, str) else notes), *found],
             split=any(map(survey.has_split, named.values())),
             sections=[_comparison(table, entries), *models, _record(entries)],
         )
@@ -100,21 +101,31 @@ def _comparison(table: pd.DataFrame, entries: list[Entry]) -> Section:
     if len(table) > 1:
         title = "Distance from the best"
         lead.append(page.plot(title, READINGS["comparison"], ranking.plot_comparison, table))
-    lead += attempt("The evidence", lambda: [_evidence(table, entries)])
-    notes = [Text(note) for note in table.attrs["notes"]]
+    evidences = attempt("The evidence", lambda: [_evidence(table, entries)])
+    evidences += [Text(note) for note in table.attrs["notes"] if is_about_evidence(note)]
+    notes = [Text(note) for note in table.attrs["notes"] if not is_about_evidence(note)]
     for entry in entries:  # faults in the sampling and the scores are in each model's section
         evidence = entry.fit.evidence()
-        if entry.held.reliable and entry.held.note:
+        if entry.held.note and entry.held.note not in entry.verdict.reasons:
             notes.append(Text(f"On the score of {entry.name!r}: {entry.held.note}"))
         if not evidence.reliable:
-            notes.append(Text(f"On the evidence of {entry.name!r}: {evidence.note}"))
-    return Section("comparison", "Comparison", [Group("Notes on these scores", notes)], lead)
+            evidences.append(Text(f"On the evidence of {entry.name!r}: {evidence.note}"))
+    return Section(
+        "comparison",
+        "Comparison",
+        [
+            Group("Notes on these scores", notes),
+            Group("Evidence and model probabilities", evidences),
+        ],
+        lead,
+    )
 
 
 def _ranking(table: pd.DataFrame, entries: list[Entry]) -> Block:
     rows: dict[str, dict[str, str]] = {}
     for entry, row in zip(entries, table.itertuples(), strict=True):
         cells = {
+            "grade": row.grade,
             "ELPD": f"{fixed(row.elpd, 1)} ± {fixed(row.se, 1)}",
             "less the best": f"{fixed(row.elpd_diff, 1)} ± {fixed(row.dse, 1)}" if rows else "",
             "weight": fixed(row.weight, 2),
@@ -126,7 +137,7 @@ def _ranking(table: pd.DataFrame, entries: list[Entry]) -> Block:
             "fitted by": verdict.method(entry.fit),
         }
     shown = pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
-    flagged = np.flatnonzero(~(table["elpd_ok"] & table["sampling_ok"])).tolist()
+    flagged = np.flatnonzero(table["grade"] != "sound").tolist()
     reading = READINGS["ranking"] + " † failed a check, as said above." * bool(flagged)
     return page.table("Predicting held-out rows", reading, shown, flagged=flagged)
 

@@ -125,6 +125,9 @@ class BNE(Model):
     def prepare(self, data: Data) -> Mapping[str, Array]:
         return bne_state.learn(self.members, self.priors, data)
 
+    def unmixes(self) -> bool:
+        return self.members is None and not set(bne_state.LENGTHSCALES) & set(self.priors)
+
     def plan(self, data: Data) -> Plan:
         state = data.state
         start = {

@@ -14,7 +14,7 @@ from uqzoo.contract.priors import Prior, sized
 from uqzoo.data.rows import Data, Rows
 from uqzoo.models.bne.basis import Basis, eigenbasis, fit_pilot, given_kernel
 from uqzoo.models.bne.warp import KNOTS, SLOPES
-from uqzoo.models.linear.conjugate import Ridge
+from uqzoo.models.linear.ridge import Ridge
 
 MAX_ROWS, MAX_COLUMNS = 100_000, 100
 LENGTHSCALES = ("delta_lengthscale", "scale_lengthscale")

@@ -132,6 +132,9 @@ class BNN(Model):
             self._likelihood(data).observe_signal(data, f, p)
         return program
 
+    def unmixes(self) -> bool:
+        return "lengthscale" not in self.priors
+
     def plan(self, data: Data) -> Plan:
         rng, size = np.random.default_rng(0), count_weights(data.state["sizes"].tolist())
         few, costly = len(data) <= FEW_ROWS, len(data) * size > 1_500_000

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.signal import lombscargle
 
-from uqzoo.base.arrays import Array, Draws, count, spread_out
+from uqzoo.base.arrays import Array, Draws, count, some_rows
 from uqzoo.base.errors import check_choice
 from uqzoo.contract.priors import Prior
 from uqzoo.data.rows import Data
@@ -50,7 +50,8 @@ class NamedKernel:
 
     def inputs(self, data: Data, x: Array) -> Array:
         """The user's units, about the training mean."""
-        return np.asarray(x - data.schema.centre)
+        centred, scale, unmix = x - data.schema.centre, data.schema.scale, data.schema.unmix
+        return np.asarray(centred if unmix is None else centred / scale @ unmix * scale)
 
     def priors(self, data: Data, amplitude: float) -> dict[str, Prior]:
         """Log-normal defaults. Distances grow as the root of the inputs, so lengthscales do too."""
@@ -197,7 +198,7 @@ class OwnKernel:
 
 def _periods(data: Data) -> Array:
     """For each input, the strongest period of y about a quadratic trend."""
-    some, periods = spread_out(len(data), 2000), []
+    some, periods = some_rows(len(data), 2000), []
     for z, scale in zip(data.z[some].T, data.schema.scale, strict=True):
         trend = np.vander(z, 3)
         wiggle = data.y[some] - trend @ np.linalg.lstsq(trend, data.y[some])[0]

@@ -125,6 +125,11 @@ class GP(Model):
             )
         return planning.inducing_points(self._kernel, data, self.n_inducing)
 
+    def unmixes(self) -> bool:
+        """A user's lengthscales, periods and kernels are for the inputs as they stand."""
+        given = any(name.endswith("lengthscale") for name in self.priors)
+        return isinstance(self.kernel, str) and not given and "periodic" not in self.kernel.lower()
+
     def plan(self, data: Data) -> Plan:
         return planning.plan(self._kernel, data, self.priors, self.mean == "linear")
 

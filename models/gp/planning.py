@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from uqzoo.base.arrays import Array, spread_out
+from uqzoo.base.arrays import Array, some_rows
 from uqzoo.base.errors import InputError
 from uqzoo.contract.spec import Plan
 from uqzoo.data.rows import Data
@@ -62,7 +62,11 @@ def plan(
     noises = data.schema.y_scale * np.r_[0.5, 0.2, 0.1, np.full(len(starts), 0.2)]
     starts = [start | {"noise_sd": sd} for start, sd in zip(starts, noises, strict=False)]
     if sloped:
-        slope = np.linalg.lstsq(data.z, data.y - data.schema.y_centre, rcond=1e-3)[0]
+        slope = np.linalg.lstsq(
+            (data.x - data.schema.centre) / data.schema.scale,
+            data.y - data.schema.y_centre,
+            rcond=1e-3,
+        )[0]
         starts = [start | {"slope": slope / data.schema.scale} for start in starts]
     draws, tune, kept = (1000, 150, 400) if len(data) <= 150 else (500, 100, 400)
     if len(data) > 500:
@@ -78,6 +82,6 @@ def _separable(data: Data) -> bool:
     The data then bound the logits only from below, and these scale with the amplitude, so it is
     better not to whiten them given it.
     """
-    some = data.take(spread_out(len(data), 1000))
+    some = data.take(some_rows(len(data), 1000))
     distances = cdist(some.z, some.z) + np.diag(np.full(len(some), np.inf))
     return bool(np.mean(some.y[distances.argmin(axis=1)] == some.y) > 0.95)

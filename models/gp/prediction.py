@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from uqzoo.base.arrays import Array, Draws, correlated_normal, count, resample, spread_out
+from uqzoo.base.arrays import Array, Draws, correlated_normal, count, resample, some_rows
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import thread_map
 from uqzoo.contract.likelihoods import likelihood_of
@@ -13,6 +13,7 @@ from uqzoo.contract.likelihoods.gaussian import with_known_error
 from uqzoo.data.rows import Data, Rows
 from uqzoo.models.gp import leftover
 from uqzoo.models.gp.conditioning import Exact, Features, Sparse
+from uqzoo.models.gp.densities import JITTER
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
 from uqzoo.predictive.families import Categorical, Normal
 
@@ -60,14 +61,20 @@ class Marginal:
 
         def moments(draw: int) -> Array:
             mean, variance = self.given(draw).at(x)
-            return np.array([self.mean(rows, draw) + mean, variance])
+            return np.array([self.mean(rows, draw) + mean, variance, self._jitter(x, draw)])
 
-        means, variances = self.each(moments)
-        return Normal(means.T, with_known_error(self.draws["noise_sd"], rows), variances.T)
+        means, variances, jitter = self.each(moments)
+        sd = np.sqrt(with_known_error(self.draws["noise_sd"], rows) ** 2 + jitter.T)
+        return Normal(means.T, sd, variances.T)
+
+    def _jitter(self, x: Array, draw: int) -> Array:
+        """The variance that an exact GP adds to the noise in training, and so in prediction too."""
+        return np.asarray(self.kernels[draw].diagonal(x) * (0.0 if self.data.state else JITTER))
 
     def left_out(self, index: Array) -> Normal | Categorical:
         residuals, variances = self.each(lambda d: np.array(self.given(d).left_out())[:, index])
-        sd = with_known_error(self.draws["noise_sd"], self.data.take(index))
+        jitter = self.each(lambda draw: self._jitter(self.x[index], draw))
+        sd = np.sqrt(with_known_error(self.draws["noise_sd"], self.data.take(index)) ** 2 + jitter)
         return Normal(
             self.data.y[index, None] - residuals.T, sd, np.maximum(variances.T - sd**2, 0)
         )
@@ -94,7 +101,7 @@ class Latent(Marginal):
         return features, x, values, logits
 
     def _typical(self, features: Features) -> float:
-        probes = self.x[spread_out(len(self.x), 100)]
+        probes = self.x[some_rows(len(self.x), 100)]
         return float(features.missed(probes, features(probes)).mean())
 
     def components(self, rows: Rows) -> Categorical:

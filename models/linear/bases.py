@@ -71,13 +71,17 @@ def term_names(data: Data) -> list[str]:
     """A name for each weight, after the user's columns."""
     state, names = data.state, data.schema.features
     if "powers" in state:
+        names = [f"({name})" if set(name) & set("^*()") else name for name in names]
         names = [
             "*".join(n if p == 1 else f"{n}^{p}" for n, p in zip(names, powers, strict=True) if p)
             for powers in state["powers"][1:]
         ]
     elif "centres" in state:
         names = [f"bump {index + 1}" for index in range(len(state["centres"]))]
-    return ["(intercept)" if "intercept" in names else "intercept", *names]
+    constant = "intercept"
+    while constant in names:
+        constant = f"({constant})"
+    return [constant, *names]
 
 
 def coords(data: Data) -> tuple[dict[str, Any], tuple[str, ...]]:

@@ -1,170 +1,119 @@
-"""Closed forms for y = Φc + noise, with a Gaussian prior on c."""
+"""Closed forms for y = Φc + noise, with a Gaussian prior on c whose scale may be unknown."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy import linalg, optimize, special, stats
+from scipy import special, stats
 
 from uqzoo.base.arrays import Array, Draws
+from uqzoo.contract.likelihoods.gaussian import with_known_error
+from uqzoo.contract.priors import Prior
 from uqzoo.data.rows import Rows
-from uqzoo.predictive.families import Normal
+from uqzoo.models.linear.ridge import Ridge
+from uqzoo.predictive.families import Marginalised, Normal
 
-
-def _svd(matrix: Array) -> tuple[Array, Array, Array]:
-    """Columns of very different sizes, as of plain powers, need Jacobi's slower method."""
-    sizes = np.abs(matrix).max(axis=0)
-    if sizes.max() <= 1e4 * sizes.min(initial=np.inf, where=sizes > 0):
-        return np.linalg.svd(matrix)
-    singular, left, right, scaling, _, failed = linalg.lapack.dgejsv(matrix, joba=2)
-    if failed:
-        raise np.linalg.LinAlgError("The singular value decomposition did not converge.")
-    return left, singular * scaling[0] / scaling[1], right.T
-
-
-class Ridge:
-    """The posterior of c = mean + root u, with u ~ N(0, t²I), given the noise sd σ and given t.
-
-    One singular value decomposition, Φ root = U diag(s) Vᵀ, makes it diagonal for every σ and t.
-    Rows with a known noise sd of `unit` times σ are weighted by it.
-    """
-
-    def __init__(
-        self, design: Array, y: Array, mean: Array, root: Array, unit: Array | float = 1.0
-    ):
-        unit = np.broadcast_to(unit, len(y))
-        terms = design.shape[1]
-        table = np.column_stack([design @ root, y - design @ mean]) / unit[:, None]
-        triangle = np.zeros((terms + 1, terms + 1))
-        triangle[: len(y)] = np.linalg.qr(table, mode="r")
-        left, self.singular, right = _svd(triangle[:terms, :terms])
-        self.mean, self.axes, self.rotation, self.rows = mean, root @ right.T, right.T, len(y)
-        self.projected, self.leftover = left.T @ triangle[:terms, -1], triangle[-1, -1] ** 2
-        self._log_units = float(np.log(unit).sum())
-
-    def moments(self, sigma: Array, t: Array) -> tuple[Array, Array]:
-        """The means and variances along `axes`, as draws x terms."""
-        variance = 1 / (self.singular**2 / sigma[:, None] ** 2 + 1 / t[:, None] ** 2)
-        return variance * self.singular * self.projected / sigma[:, None] ** 2, variance
-
-    def function(self, design: Array, sigma: Array, t: Array) -> tuple[Array, Array]:
-        """The mean and variance of φᵀc, as rows x draws."""
-        along, (means, variances) = design @ self.axes, self.moments(sigma, t)
-        return (design @ self.mean)[:, None] + along @ means.T, along**2 @ variances.T
-
-    def jackknife(
-        self, design: Array, y: Array, unit: Array, t: float, new: Array
-    ) -> tuple[Array, Array]:
-        """At σ = 1: leave-one-out residuals, and predictions at `new` as rows x rows left out."""
-        [mean], [variance] = self.moments(np.ones(1), np.array([t]))
-        coefficients, along = self.mean + self.axes @ mean, design @ self.axes
-        influence = along * variance / unit[:, None] ** 2
-        residuals = (y - design @ coefficients) / (1 - (influence * along).sum(axis=1))
-        shifts = new @ self.axes @ (influence * residuals[:, None]).T
-        return residuals, (new @ coefficients)[:, None] - shifts
-
-    def misfit(self, ratio: float) -> tuple[float, float]:
-        """rᵀC⁻¹r and ln det C, where σ²C is the covariance of y, and `ratio` is t/σ."""
-        stretch = 1 + (ratio * self.singular) ** 2
-        square = self.leftover + (self.projected**2 / stretch).sum()
-        return float(square), float(np.log(stretch).sum() + 2 * self._log_units)
-
-    def log_evidence(self, sigma: float, t: float) -> float:
-        """ln p(y | σ, t)."""
-        square, log_det = self.misfit(t / sigma)
-        return float(
-            -0.5 * (square / sigma**2 + log_det + self.rows * np.log(2 * np.pi * sigma**2))
-        )
-
-    def rough_noise(self, y_scale: float) -> float:
-        """The most probable σ at t = 1, under a prior so wide that it matters only if n ≤ terms."""
-
-        def loss(log_ratio: float) -> float:
-            prior = -0.5 * ((log_ratio + 1) / 2.5) ** 2
-            return -prior - self.log_evidence(y_scale * np.exp(log_ratio), 1.0)
-
-        grid = np.linspace(np.log(1e-7), 2, 200)
-        best = grid[np.argmin([loss(value) for value in grid])]
-        bounds = (max(best - 0.1, grid[0]), best + 0.1)
-        found = optimize.minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-10})
-        return float(y_scale * np.exp(found.x))
-
-
-def inverse_gamma_nodes(alpha: float, beta: float) -> tuple[Array, Array]:
-    """Values of σ, and shares, that stand in for σ² ~ InverseGamma(alpha, beta) in any average.
-
-    The trapezoid rule in ln σ² converges exponentially, so a mixture of Gaussians on these nodes is
-    Student's t to about ten digits.
-    """
-    low, high = (
-        special.gammaincinv(max(alpha - 1, alpha / 3), 1e-14),
-        special.gammainccinv(alpha, 1e-14),
-    )
-    step = min(0.3, 0.5 / np.sqrt(alpha))
-    log_precision = np.arange(np.log(low), np.log(high) + step, step)
-    shares = special.softmax(alpha * log_precision - np.exp(log_precision))
-    return np.sqrt(beta * np.exp(-log_precision)), shares
+_STEP = 0.02
+#: Values of a learnt scale, evenly spaced in its log, where the trapezoid rule converges
+#: exponentially. The posterior of that log has an sd of at least 0.03, at 500 terms.
+SCALES = np.exp(np.arange(-20, 30, _STEP))
+#: Its density is (1 + scale²)^(-3/2). A half-Cauchy's tail would let σ fall to nothing where the
+#: terms outnumber the rows, since the level's prior is centred on the rows and narrows with σ.
+SCALE_PRIOR = Prior("HalfStudentT", nu=2, sigma=0.5**0.5)
+LOG_MASSES = np.log(_STEP * SCALES) - 1.5 * np.log1p(SCALES**2)
 
 
 @dataclass(frozen=True)
 class Conjugate:
-    """The exact posterior: Gaussian if `noise` is a known sd, else normal-inverse-gamma.
+    """The exact posterior: a mixture over `ratios` of t/σ, which have the prior `log_masses`.
 
-    In that case `noise` is the prior's (alpha, beta), and t = σ / `reference`.
+    Given the ratio it is Gaussian if the noise's sd is `known`, and then weights the ridge.
+    Otherwise it is normal-inverse-gamma, with the prior σ² ~ InverseGamma(`alpha`, `betas`).
     """
 
     ridge: Ridge
-    noise: float | tuple[float, float]
-    reference: float
     design: Callable[[Rows], Array]
     to_user: Array
-    known_sd: Callable[[Array, Rows], Array]
+    ratios: Array
+    log_masses: Array
+    known: float | None = None
+    alpha: float = 0.0
+    betas: Array | float = 0.0
 
-    def _updated(self) -> tuple[float, float]:
-        assert isinstance(self.noise, tuple)
-        square = self.ridge.misfit(1 / self.reference)[0]
-        return self.noise[0] + self.ridge.rows / 2, self.noise[1] + square / 2
+    @cached_property
+    def _variances(self) -> tuple[float, Array]:
+        """The posterior of σ², given each ratio."""
+        return self.alpha + self.ridge.rows / 2, self.betas + self.ridge.misfit(self.ratios)[0] / 2
 
-    def _t(self, sigma: Array) -> Array:
-        return sigma / self.reference if isinstance(self.noise, tuple) else np.ones(len(sigma))
+    @cached_property
+    def log_joint(self) -> Array:
+        """ln p(y, ratio)."""
+        if self.known is not None:
+            return self.log_masses + self.ridge.log_evidence(1.0, self.ratios)
+        shape, scales = self._variances
+        log_det = self.ridge.misfit(self.ratios)[1] + self.ridge.rows * np.log(2 * np.pi)
+        gammas = special.gammaln(shape) - special.gammaln(self.alpha)
+        powers = self.alpha * np.log(self.betas) - shape * np.log(scales)
+        return np.asarray(self.log_masses + gammas + powers - log_det / 2)
 
     @property
     def log_evidence(self) -> float:
-        if not isinstance(self.noise, tuple):
-            return self.ridge.log_evidence(self.noise, 1.0)
-        (alpha, beta), (shape, scale) = self.noise, self._updated()
-        log_det = self.ridge.misfit(1 / self.reference)[1] + self.ridge.rows * np.log(2 * np.pi)
-        gammas = special.gammaln(shape) - special.gammaln(alpha)
-        return float(gammas + alpha * np.log(beta) - shape * np.log(scale) - log_det / 2)
+        return float(special.logsumexp(self.log_joint))
+
+    def _nodes(self, depth: float) -> tuple[Array, Array]:
+        """Positions among the ratios, within `depth` nats of the best, and their shares.
+
+        They are as far apart as the sharpest bend of the posterior allows.
+        """
+        near = self.log_joint > self.log_joint.max() - depth
+        bend = np.abs(np.diff(self.log_joint, 2))[near[1:-1]].max(initial=0.0025)
+        stride = max(int(0.8 / np.sqrt(bend)), 1)
+        index = np.flatnonzero(
+            near & ((np.arange(len(near)) - self.log_joint.argmax()) % stride == 0)
+        )
+        return index, special.softmax(self.log_joint[index])
 
     def sample(self, size: int, rng: np.random.Generator) -> Draws:
-        noise = {}
-        if isinstance(self.noise, tuple):
-            shape, scale = self._updated()
-            variance = stats.invgamma.rvs(shape, scale=scale, size=size, random_state=rng)
+        chosen, drawn, sigma = np.zeros(size, int), {}, np.ones(size)
+        if len(self.ratios) > 1:
+            chosen = rng.choice(len(self.ratios), size, p=special.softmax(self.log_joint))
+            drawn["w_scale"] = self.ratios[chosen]
+        if self.known is None:
+            shape, scales = self._variances
+            variance = stats.invgamma.rvs(shape, scale=scales[chosen], random_state=rng)
             sigma = np.sqrt(variance)
-            noise = {"noise_variance": variance, "noise_sd": sigma}
-        else:
-            sigma = np.full(size, self.noise)
-        means, variances = self.ridge.moments(sigma, self._t(sigma))
+            drawn |= {"noise_variance": variance, "noise_sd": sigma}
+        means, variances = self.ridge.moments(sigma, sigma * self.ratios[chosen])
         along = rng.normal(means, np.sqrt(variances))
         coefficients = self.ridge.mean + along @ self.ridge.axes.T
-        return {
-            "w": coefficients @ self.to_user.T,
-            **noise,
-            "w_basis": coefficients,
-            "w_raw": along @ self.ridge.rotation.T,
-        }
+        raw = along @ self.ridge.rotation.T
+        return {"w": coefficients @ self.to_user.T, **drawn, "w_basis": coefficients, "w_raw": raw}
 
-    def predictive(self, rows: Rows) -> tuple[Normal, Array]:
-        if isinstance(self.noise, tuple):
-            sigma, shares = inverse_gamma_nodes(*self._updated())
+    def predictive(self, rows: Rows) -> tuple[Normal | Marginalised, Array]:
+        index, shares = self._nodes(16)
+        mean, variance = self.ridge.function(self.design(rows), np.ones(1), self.ratios[index])
+        if self.known is not None:
+            return Normal(mean, with_known_error(np.array([self.known]), rows), variance), shares
+        shape, scales = self._variances
+        scale = np.sqrt(scales[index] / shape * (1 + variance))
+        return Marginalised(mean, scale, np.array(2 * shape), 1 / (1 + variance)), shares
+
+    def leave_one_out(self, rows: Rows, y: Array) -> tuple[Array, bool]:
+        """ln p(yᵢ | the other rows) at the training rows, and whether it keeps its digits.
+
+        With leverage h, leaving a row out divides its residual, and its noise variance, by 1 - h.
+        """
+        index, shares = self._nodes(40)
+        unit = 1.0 if self.known is None else with_known_error(np.array([self.known]), rows)
+        mean, variance = self.ridge.function(self.design(rows), np.ones(1), self.ratios[index])
+        slack = np.maximum(1 - variance / unit**2, 1e-16)
+        residuals = (y[:, None] - mean) / slack
+        if self.known is not None:
+            each = stats.norm.logpdf(residuals, 0, unit / np.sqrt(slack))
         else:
-            sigma, shares = np.array([self.noise]), np.ones(1)
-        mean, variance = self.ridge.function(self.design(rows), sigma, self._t(sigma))
-        return Normal(mean, self.known_sd(sigma, rows), variance), shares
-
-
-def fits_exactly(residuals: Array, y: Array) -> bool:
-    """Whether the residuals are no more than rounding error."""
-    return bool(np.sqrt(np.mean(residuals**2)) <= 1e-14 * np.abs(y).max())
+            shape, least = self._variances[0] - 0.5, np.broadcast_to(self.betas, self.ratios.shape)
+            scales = np.maximum(self._variances[1][index] - slack * residuals**2 / 2, least[index])
+            each = stats.t.logpdf(residuals, 2 * shape, 0, np.sqrt(scales / shape / slack))
+        accurate = bool(slack[:, shares > 1e-6].min() > 1e-11)
+        return -special.logsumexp(-each, b=shares, axis=1), accurate

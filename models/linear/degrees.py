@@ -15,8 +15,8 @@ from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.spec import checked, prepared
 from uqzoo.data.rows import Data
 from uqzoo.models.linear import bases
-from uqzoo.models.linear.conjugate import Conjugate, fits_exactly
 from uqzoo.models.linear.polynomial import Polynomial
+from uqzoo.models.linear.ridge import fits_exactly
 
 #: Default degrees stop here, at this many terms, and at this many rows x terms².
 _HIGHEST, _MOST_TERMS, _MOST_WORK = 9, 300, 2e9
@@ -58,7 +58,7 @@ def compare_degrees(
         raise InputError(
             f"model must be a Polynomial, not {model!r}. Use uqzoo.compare for others."
         )
-    data = checked(model, X, y)
+    data = checked(model, X, y).distinct()
     if data.n_classes:
         raise InputError(
             f"The target {data.schema.target!r} holds classes, which have no closed form. Fit each "
@@ -109,10 +109,9 @@ def _score(model: Polynomial, data: Data) -> dict[str, Any]:
             "priors, or fit each degree and use uqzoo.compare."
         )
     design, shift = bases.design(data.state, data), data.log_jacobian
-    known = None if isinstance(closed.noise, tuple) else closed.known_sd(np.ones(1), data)[:, 0]
-    unit = np.broadcast_to(1.0 if known is None else known, len(data))
-    peak, parameters = _peak(design, data.y, unit, known is not None)
-    elpd, accurate = _leave_one_out(closed, design, data.y, unit)
+    unit = np.ones(len(data)) if closed.known is None else np.hypot(closed.known, data.error)
+    peak, parameters = _peak(design, data.y, unit, closed.known is not None)
+    elpd, accurate = closed.leave_one_out(data, data.y)
     return {
         "terms": design.shape[1],
         "log_likelihood": peak + shift.sum(),
@@ -133,19 +132,3 @@ def _peak(design: Array, y: Array, unit: Array, known: bool) -> tuple[float, int
     if rank >= len(y) or fits_exactly(residuals, y):
         return np.nan, int(rank) + 1
     return float(-len(y) / 2 * (np.log(2 * np.pi * np.mean(residuals**2)) + 1)), int(rank) + 1
-
-
-def _leave_one_out(closed: Conjugate, design: Array, y: Array, unit: Array) -> tuple[Array, bool]:
-    """ln p(yᵢ | the other rows), and whether it keeps its digits.
-
-    With leverage h, leaving a row out divides its residual, and its noise variance, by 1 - h.
-    """
-    ridge, ratio = closed.ridge, 1 / closed.reference
-    mean, variance = ridge.function(design, np.ones(1), np.array([ratio]))
-    slack = np.maximum(1 - variance[:, 0] / unit**2, 1e-16)
-    residuals, accurate = (y - mean[:, 0]) / slack, bool(slack.min() > 1e-11)
-    if not isinstance(closed.noise, tuple):
-        return stats.norm.logpdf(residuals, 0, unit / np.sqrt(slack)), accurate
-    square = np.maximum(ridge.misfit(ratio)[0] - slack * residuals**2, 0.0)
-    shape, scale = closed.noise[0] + (len(y) - 1) / 2, closed.noise[1] + square / 2
-    return stats.t.logpdf(residuals, 2 * shape, 0, np.sqrt(scale / shape / slack)), accurate

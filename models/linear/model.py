@@ -1,23 +1,19 @@
 """Bayesian regression and classification that are linear in their weights."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from uqzoo.api.model import Model
 from uqzoo.base.arrays import Array, Draws, resample
-from uqzoo.base.errors import check_choice
-from uqzoo.contract.likelihoods import NOISES, likelihood_of
+from uqzoo.contract.likelihoods import likelihood_of
 from uqzoo.contract.likelihoods.gaussian import with_known_error
-from uqzoo.contract.priors import Prior, frozen, variables
 from uqzoo.contract.spec import Plan, Task
 from uqzoo.data.rows import Data, Rows
-from uqzoo.models.linear import bases
-from uqzoo.models.linear import priors as linear_priors
-from uqzoo.models.linear.conjugate import Conjugate, Ridge
+from uqzoo.models.linear import bases, priors
+from uqzoo.models.linear.conjugate import Conjugate
+from uqzoo.models.linear.options import Options
 from uqzoo.predictive.families import Components, Normal
 
 if TYPE_CHECKING:
@@ -25,7 +21,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Linear(Model):
+class Linear(Options):
     """y = wᵀφ(x) + noise, or softmax(Wᵀφ(x)) for classes, with w ~ N(m₀, S₀).
 
     With Gaussian noise the model is conjugate in two cases, and `method="exact"` applies:
@@ -33,9 +29,13 @@ class Linear(Model):
     - `noise_sd` is known. Then S_N = (S₀⁻¹ + ΦᵀΦ/σ²)⁻¹ and m_N = S_N(S₀⁻¹m₀ + Φᵀy/σ²).
     - σ² ~ InverseGamma and S₀ = σ² `prior_cov_scale`, as by default. The results are Student-t.
 
-    The default prior gives each standardised term about 2.5 times the spread of y, and centres a
-    weak prior for σ on a ridge regression's estimate. A line that cannot follow the signal books
-    its misfit as noise, and stays sure of itself: compare it with a GP.
+    By default the prior's scale is learnt, and both closed forms hold. With p standardised terms:
+
+        w_scale ~ HalfStudentT(2, √½),  weights ~ N(0, w_scale² σ² / p),   level ~ N(ȳ, (2.5 σ)²)
+        σ² (1 + w_scale²) ~ InverseGamma(½, var y)
+
+    Where σ is known or has no conjugate prior, sd(y) takes its place in the first line. A line that
+    cannot follow the signal books its misfit as noise, and stays sure of itself: try a GP too.
 
     Parameters
     ----------
@@ -56,60 +56,37 @@ class Linear(Model):
         For `w` (Normal), `noise_variance` (InverseGamma keeps conjugacy) or `noise_sd`.
     """
 
-    basis: Literal["identity", "polynomial", "radial"] = "identity"
-    degree: int | None = None
-    n_centres: int | None = None
-    width: float | None = None
-    prior_mean: Any = None
-    prior_cov: Any = None
-    prior_cov_scale: Any = None
-    noise_sd: float | None = None
-    noise: Literal["gaussian", "student"] = "gaussian"
-    noise_column: str | None = None
-
     tasks: ClassVar[tuple[Task, ...]] = ("regression", "classification")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        bases.check_basis(self.basis, self.degree, self.n_centres, self.width)
-        check_choice("noise", self.noise, NOISES)
-        for name in ("prior_mean", "prior_cov", "prior_cov_scale", "noise_sd"):
-            if getattr(self, name) is not None:
-                object.__setattr__(self, name, frozen(getattr(self, name), name))
-        linear_priors.check_options(self)
 
     def prepare(self, data: Data) -> Mapping[str, Array]:
         basis = bases.learn_basis(data, self.basis, self.degree, self.n_centres, self.width)
-        return {**basis, **linear_priors.learn(self, data, basis)}
+        return {**basis, **priors.learn(self, replace(data, state=basis))}
 
     def program(self, data: Data) -> "pm.Model":
         import pymc as pm
-        import pytensor.tensor as pt
 
-        state, (coords, dims) = data.state, bases.coords(data)
+        coords, dims = bases.coords(data)
         with pm.Model(coords=coords) as program:
-            p = variables(linear_priors.noise_priors(self, data), {})
-            if "noise_variance" in p:
-                p["noise_sd"] = pm.Deterministic("noise_sd", pt.sqrt(p["noise_variance"]))
+            p = priors.parameters(self, data)
+            weights = pm.Deterministic("w_basis", priors.coefficients(data, p, dims), dims=dims)
+            to_user = pm.Data("to_user", data.state["to_user"])
+            pm.Deterministic("w", pm.math.dot(to_user, weights), dims=dims)
 
-            spread = 1.0
-            if state["reference"]:  # the conjugate prior, whose covariance is a multiple of σ²
-                spread = p["noise_sd"] / pm.Data("reference", state["reference"])
-            weights = linear_priors.placed(data, pm.Normal("w_raw", 0, spread, dims=dims))
-            weights = pm.Deterministic("w_basis", weights, dims=dims)
-            pm.Deterministic("w", pt.dot(pm.Data("to_user", state["to_user"]), weights), dims=dims)
-
-            design = pm.Data("design", bases.design(state, data))
+            design = pm.Data("design", bases.design(data.state, data))
             likelihood_of(data, self.noise).observe_linear(data, design, weights, p)
         return program
 
+    def _is_gaussian(self, data: Data) -> bool:
+        return not data.n_classes and self.noise == "gaussian"
+
     def plan(self, data: Data) -> Plan:
-        state, start = data.state, {}
-        if not data.n_classes:
-            sd = float(state["rough_noise"])
-            start = {"w_raw": state["start"], "noise_variance": sd**2, "noise_sd": sd}
-            start["noise_scale"] = sd
-        cheap = not (data.n_classes or self.noise == "student" or data.error.any())
+        state, sd = data.state, float(data.state.get("rough_noise", 1.0))
+        start: dict[str, Any] = {"noise_variance": sd**2, "noise_sd": sd, "noise_scale": sd}
+        start |= {
+            "w_scale": state.get("rough_scale", 1.0),
+            "w_raw": state.get("start", np.nan * state["mean"]),
+        }
+        cheap = self._is_gaussian(data) and not data.error.any()
         return Plan(
             starts=[start],
             draws=1000 if cheap or len(data) <= 20_000 else 500,
@@ -120,11 +97,12 @@ class Linear(Model):
 
     def components(self, data: Data, draws: Draws, rows: Rows) -> Components:
         """Given σ the weights are Gaussian, so they are integrated out where that holds."""
-        if data.n_classes or self.noise == "student" or data.error.any():
+        sigma = draws.get("noise_sd")
+        tied = data.state["reference"] or "w_scale" not in draws
+        if sigma is None or data.error.any() or not tied:
             return self._given_weights(data, draws, rows)
-        sigma, reference = draws["noise_sd"], data.state["reference"]
-        t = sigma / reference if reference else np.ones(len(sigma))
-        mean, variance = _ridge(data).function(bases.design(data.state, rows), sigma, t)
+        t = priors.prior_sd(data, draws) * np.ones(len(sigma))
+        mean, variance = priors.ridge_of(data).function(bases.design(data.state, rows), sigma, t)
         return Normal(mean, with_known_error(sigma, rows), variance)
 
     def loo_components(self, data: Data, draws: Draws, index: Array) -> Components:
@@ -140,32 +118,15 @@ class Linear(Model):
         return likelihood_of(data, self.noise).components(mean, draws, rows)
 
     def closed_form(self, data: Data) -> Conjugate | None:
-        state, priors = data.state, linear_priors.noise_priors(self, data)
-        design = partial(bases.design, state)
-        if isinstance(known := priors.get("noise_sd"), float):
-            unit = np.hypot(known, data.error)
-            ridge = Ridge(design(data), data.y, state["mean"], state["root"], unit)
-
-            def sd(sigma: Array, rows: Rows) -> Array:
-                return np.asarray(with_known_error(known * sigma, rows))
-
-            return Conjugate(ridge, 1.0, 1.0, design, state["to_user"], sd)
-        prior = priors.get("noise_variance")
-        if not (state["reference"] and isinstance(prior, Prior) and prior.family == "InverseGamma"):
-            return None
-        noise, reference = linear_priors.shape_and_scale(prior), float(state["reference"])
-        return Conjugate(_ridge(data), noise, reference, design, state["to_user"], with_known_error)
+        return priors.closed_form(self, data)
 
     def jackknife(self, data: Data, draws: Draws, rows: Rows) -> tuple[Array, Array] | None:
         """The posterior mean is a ridge regression's, with the penalty held at its median."""
-        if data.n_classes or self.noise == "student":
+        if not self._is_gaussian(data):
             return None
-        state, sigma = data.state, float(np.median(draws["noise_sd"]))
-        unit, design = np.hypot(sigma, data.error), bases.design(state, data)
-        t = sigma / float(state["reference"]) if state["reference"] else 1.0
-        ridge = Ridge(design, data.y, state["mean"], state["root"], unit)
-        return ridge.jackknife(design, data.y, unit, t, bases.design(state, rows))
-
-
-def _ridge(data: Data) -> Ridge:
-    return Ridge(bases.design(data.state, data), data.y, data.state["mean"], data.state["root"])
+        p = {name: np.median(draws[name]) for name in {"noise_sd", "w_scale"} & set(draws)}
+        # In these units the noise has an sd of `unit`, and a pinned level's prior an sd of 1.
+        units = p["noise_sd"] if data.state["reference"] else 1.0
+        unit, t = np.hypot(p["noise_sd"], data.error) / units, priors.prior_sd(data, p) / units
+        design, new = (bases.design(data.state, some) for some in (data, rows))
+        return priors.ridge_of(data, unit).jackknife(design, data.y, unit, t, new)

@@ -1,6 +1,7 @@
 """The priors of a `Linear` model: its defaults, and a user's, moved to the working basis."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,77 +10,39 @@ from scipy.linalg import solve_triangular
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
 from uqzoo.contract.likelihoods import likelihood_of
-from uqzoo.contract.priors import Prior, override, sized
+from uqzoo.contract.priors import Prior, override, sized, variables
 from uqzoo.data.rows import Data
 from uqzoo.models.linear import bases
-from uqzoo.models.linear.conjugate import Ridge
-
-_SPREAD = 2.5
-
-
-#: A `Linear`, which imports this file.
-type Options = Any
+from uqzoo.models.linear.conjugate import LOG_MASSES, SCALE_PRIOR, SCALES, Conjugate
+from uqzoo.models.linear.options import Options, known_sd
+from uqzoo.models.linear.ridge import Ridge
+from uqzoo.models.linear.scale import SPREAD, learnt_scale
 
 
-def check_options(model: Options) -> None:
-    """Refuse options that contradict each other."""
-    given = {
-        name
-        for name in ("prior_mean", "prior_cov", "prior_cov_scale")
-        if getattr(model, name) is not None
-    }
-    noises = ({"noise_sd", "noise_variance"} & set(model.priors)) | (
-        {"noise_sd="} if model.noise_sd is not None else set()
-    )
-    weights = model.priors.get("w")
-    if {"prior_cov", "prior_cov_scale"} <= given or (given and weights is not None):
-        raise InputError("Give the weights' prior once: prior_cov, prior_cov_scale or priors['w'].")
-    if weights is not None and not (isinstance(weights, Prior) and weights.family == "Normal"):
-        raise InputError("The weights' prior is Gaussian. Use Prior('Normal', mu=..., sigma=...).")
-    if len(noises) > 1:
-        raise InputError("Give the noise once: noise_sd, or a prior for it or for noise_variance.")
-    known = _known_sd(model)
-    if known is not None and (
-        not isinstance(known, float) or known < 0 or (known == 0 and not model.noise_column)
-    ):
-        raise InputError(f"A known noise must be one positive number, not {known!r}.")
-    if model.noise == "student" and (noises or model.noise_column or "prior_cov_scale" in given):
-        raise InputError(
-            "Student-t noise takes no noise_sd, noise_column or prior_cov_scale. Give priors for "
-            "noise_scale and extra_df, and prior_cov for the weights."
-        )
-    if model.noise_column and "prior_cov_scale" in given:
-        raise InputError("With a noise_column there is no single σ² to scale by. Use prior_cov.")
+def _is_learnt(data: Data) -> bool:
+    return "rotation" in data.state
 
 
-def _known_sd(model: Options) -> Any:
-    variance = model.priors.get("noise_variance")
-    if isinstance(variance, float):
-        return variance**0.5 if variance >= 0 else variance
-    sd = model.priors.get("noise_sd", model.noise_sd)
-    return None if isinstance(sd, Prior) else sd
+def priors_of(model: Options, data: Data) -> dict[str, Any]:
+    """The prior or fixed value of the weights' scale, if that is learnt, and of the noise."""
+    scale = Prior("LogNormal", mu=0, sigma=1) if data.n_classes else SCALE_PRIOR
+    return ({"w_scale": scale} if _is_learnt(data) else {}) | _noise_priors(model, data)
 
 
-def noise_priors(model: Options, data: Data) -> dict[str, Any]:
-    """The prior or fixed value of each noise parameter."""
+def _noise_priors(model: Options, data: Data) -> dict[str, Any]:
     given = {name: prior for name, prior in model.priors.items() if name != "w"}
+    defaults = likelihood_of(data, model.noise).priors(data)
     if data.n_classes:
-        if (
-            given
-            or model.noise != "gaussian"
-            or model.noise_sd
-            or model.noise_column
-            or model.prior_cov_scale
-        ):
+        if given or model.noise_sd or model.noise_column or model.prior_cov_scale:
             raise InputError("Classes have no noise. Give only the basis and the weights' prior.")
         return {}
-    defaults = likelihood_of(data, model.noise).priors(data)
     if model.noise != "gaussian":
         return override(defaults, given)
-    rough = float(data.state.get("rough_noise", data.schema.y_scale))
-    conjugate = Prior("InverseGamma", alpha=1, beta=rough**2)
+    conjugate = Prior("InverseGamma", alpha=0.5, beta=data.schema.y_scale**2)
+    if not _is_learnt(data):
+        conjugate = Prior("InverseGamma", alpha=1, beta=data.state.get("rough_noise", 1.0) ** 2)
     priors = override({**defaults, "noise_variance": conjugate, "w": 0.0}, given)
-    if (known := _known_sd(model)) is not None:
+    if (known := known_sd(model)) is not None:
         if known == 0 and not data.error.all():
             raise InputError("Some rows have no noise at all. Give noise_sd a positive value.")
         return {"noise_sd": known}
@@ -88,7 +51,59 @@ def noise_priors(model: Options, data: Data) -> dict[str, Any]:
     return {name: priors[name]}
 
 
-def shape_and_scale(prior: Prior) -> tuple[float, float]:
+def _is_of_total(model: Options, data: Data) -> bool:
+    """Whether the inverse gamma prior is for σ²(1 + w_scale²), noise and signal together."""
+    return (
+        _is_learnt(data) and bool(data.state["reference"]) and "noise_variance" not in model.priors
+    )
+
+
+def parameters(model: Options, data: Data) -> dict[str, Any]:
+    """The variables of `priors_of`, in a program."""
+    import pymc as pm
+
+    priors = priors_of(model, data)
+    total = priors.pop("noise_variance") if _is_of_total(model, data) else None
+    p = variables(priors, {})
+    if total:
+        beta = pm.Data("total_variance", total["beta"]) / (1 + p["w_scale"] ** 2)
+        p["noise_variance"] = pm.InverseGamma("noise_variance", total["alpha"], beta)
+    if "noise_variance" in p:
+        p["noise_sd"] = pm.Deterministic("noise_sd", pm.math.sqrt(p["noise_variance"]))
+    return p
+
+
+def closed_form(model: Options, data: Data) -> Conjugate | None:
+    """The exact posterior, where the noise is Gaussian, and known or of a conjugate prior."""
+    state, priors = data.state, priors_of(model, data)
+    known, prior = priors.get("noise_sd"), priors.get("noise_variance")
+    ratios, log_masses = np.array([1 / (state["reference"] or 1.0)]), np.zeros(1)
+    if _is_learnt(data):
+        ratios, log_masses = SCALES, LOG_MASSES
+    rest = partial(bases.design, state), state["to_user"], ratios, log_masses
+    if isinstance(known, float):
+        return Conjugate(ridge_of(data, np.hypot(known, data.error)), *rest, known=known)
+    if not (state["reference"] and isinstance(prior, Prior) and prior.family == "InverseGamma"):
+        return None
+    alpha, beta = _shape_and_scale(prior)
+    betas = beta / (1 + ratios**2) if _is_of_total(model, data) else beta
+    return Conjugate(ridge_of(data), *rest, alpha=alpha, betas=betas)
+
+
+def ridge_of(data: Data, unit: Array | float = 1.0) -> Ridge:
+    """The ridge regression under the prior in the state, of rows whose noise is `unit` times σ."""
+    state = data.state
+    design = bases.design(state, data)
+    return Ridge(design, data.y, state["mean"], state["root"], unit, _is_learnt(data))
+
+
+def prior_sd(data: Data, p: Mapping[str, Any]) -> Any:
+    """t, from a program's variables or their draws."""
+    reference = data.state["reference"]
+    return (p["noise_sd"] / reference if reference else 1.0) * p.get("w_scale", 1.0)
+
+
+def _shape_and_scale(prior: Prior) -> tuple[float, float]:
     """An inverse gamma prior's alpha and beta."""
     if "alpha" in dict(prior.parameters):
         return prior["alpha"], prior["beta"]
@@ -96,14 +111,15 @@ def shape_and_scale(prior: Prior) -> tuple[float, float]:
     return alpha, prior["mu"] * (alpha - 1)
 
 
-def learn(model: Options, data: Data, basis: Mapping[str, Array]) -> dict[str, Array]:
-    """The prior of the coefficients, c = mean + root u, with u ~ N(0, t²I).
+def learn(model: Options, data: Data) -> dict[str, Array]:
+    """The prior of the coefficients, c = mean + root u, with u ~ N(0, t²I), for a learnt basis.
 
-    Under the conjugate prior t is σ / `reference`. Otherwise t is 1, and `reference` is 0.
+    t is σ / `reference` under a conjugate prior. Otherwise it is 1, and `reference` is 0. Where the
+    scale is learnt, t is `w_scale` times that for every term but the constant.
     """
-    noise, schema, to_user = noise_priors(model, data), data.schema, basis["to_user"]
-    terms, design = len(to_user), bases.design(basis, data)
-    mean, root = np.zeros(terms), _SPREAD * np.eye(terms)
+    noise, schema, to_user = _noise_priors(model, data), data.schema, data.state["to_user"]
+    terms, design = len(to_user), bases.design(data.state, data)
+    mean, root, rough = np.zeros(terms), SPREAD * np.eye(terms), 1.0
     if not data.n_classes:
         mean[0], root = schema.y_centre, root * schema.y_scale
         rough = Ridge(design, data.y, mean, root).rough_noise(schema.y_scale)
@@ -116,42 +132,58 @@ def learn(model: Options, data: Data, basis: Mapping[str, Array]) -> dict[str, A
     if user_mean is not None or covariance is not None:
         user_mean = sized("prior_mean", 0.0 if user_mean is None else user_mean, (terms,))
         mean = solve_triangular(to_user, user_mean)
-    if covariance is not None:
+    unknown = isinstance(noise.get("noise_variance"), Prior) and not model.noise_column
+    if covariance is None:
+        state = learnt_scale(model, data, design, mean, rough, unknown)
+    else:
         root = solve_triangular(to_user, _root(covariance, terms))
-
+        root = root if absolute else root * (known_sd(model) or rough)
+        reference = rough if unknown and not absolute else 0.0
+        state = {"mean": mean, "root": root, "reference": np.array(reference)}
     if data.n_classes:
         later = data.n_classes - 1
         contrasts = np.linalg.cholesky((np.eye(later) + 1) / 2).T
         mean = np.repeat(mean[:, None], later, axis=1) if later > 1 else mean
-        return {"mean": mean, "root": root, "contrasts": contrasts, "reference": np.array(0.0)}
-    unknown = isinstance(noise.get("noise_variance"), Prior) and not model.noise_column
-    reference = rough if unknown and not absolute else 0.0
-    if model.prior_cov_scale is not None:
-        known = _known_sd(model)
-        root, reference = root * (known or rough), 0.0 if known else rough
-    ridge = Ridge(design, data.y, mean, root)
-    sigma = _known_sd(model) or rough
+        return {**state, "mean": mean, "contrasts": contrasts}
+    if covariance is not None:
+        state["start"] = _start(design, data.y, mean, root, known_sd(model) or rough)
+    return {"rough_noise": np.array(rough), **state}
+
+
+def _start(design: Array, y: Array, mean: Array, root: Array, sigma: float) -> Array:
+    """The posterior mean of u under a user's prior, if rounding allows it to be found."""
+    ridge = Ridge(design, y, mean, root)
     [centre], [variance] = ridge.moments(np.array([sigma]), np.ones(1))
     start = ridge.rotation @ centre
-    if covariance is not None:
-        terms_sum = np.abs(design @ root) @ np.sqrt(start**2 + ridge.rotation**2 @ variance)
-        if np.finfo(float).eps * terms_sum.max() > 1e-4 * sigma:
-            raise InputError(
-                "Under this prior the terms are so large, and cancel so nearly, that rounding "
-                "would swamp the noise. Centre and rescale the inputs, or use the default prior."
-            )
-    scalars = {"reference": np.array(reference), "rough_noise": np.array(rough)}
-    return {"mean": mean, "root": root, "start": start, **scalars}
+    terms_sum = np.abs(design @ root) @ np.sqrt(start**2 + ridge.rotation**2 @ variance)
+    if np.finfo(float).eps * terms_sum.max() > 1e-4 * sigma:
+        raise InputError(
+            "Under this prior the terms are so large, and cancel so nearly, that rounding "
+            "would swamp the noise. Centre and rescale the inputs, or use the default prior."
+        )
+    return np.asarray(start)
 
 
-def placed(data: Data, raw: Any) -> Any:
-    """The coefficients, mean + root u, in a program."""
+def coefficients(data: Data, p: Mapping[str, Any], dims: tuple[str, ...]) -> Any:
+    """mean + root u, in a program."""
     import pymc as pm
 
-    offset = pm.math.dot(pm.Data("prior_root", data.state["root"]), raw)
+    from uqzoo.models.linear.whitening import GivenScale
+
+    state, sd, options = data.state, 1.0, {}
+    if state["reference"]:  # the conjugate prior, whose covariance is a multiple of σ²
+        sd = p["noise_sd"] / pm.Data("reference", state["reference"])
+    if _is_learnt(data):
+        is_level = pm.Data(
+            "is_level", np.eye(len(state["root"]))[0].reshape(state["singular"].shape)
+        )
+        sd = sd * (is_level + (1 - is_level) * p["w_scale"])
+        options["default_transform"] = GivenScale(state)
+    raw = pm.Normal("w_raw", 0, sd, dims=dims, **options)
+    offset = pm.math.dot(pm.Data("prior_root", state["root"]), raw)
     if data.n_classes > 2:  # correlated as if every class had its own weights
-        offset = pm.math.dot(offset, pm.Data("contrasts", data.state["contrasts"]))
-    return pm.Data("prior_mean", data.state["mean"]) + offset
+        offset = pm.math.dot(offset, pm.Data("contrasts", state["contrasts"]))
+    return pm.Data("prior_mean", state["mean"]) + offset
 
 
 def _root(covariance: Any, terms: int) -> Array:

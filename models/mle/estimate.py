@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import stats
 from scipy.linalg import solve_triangular
 
-from uqzoo.base.arrays import Array
+from uqzoo.base.arrays import Array, as_floats
 from uqzoo.base.errors import InputError, did_you_mean
 from uqzoo.base.parallel import serial_blas
 from uqzoo.predictive.public import check_level
@@ -129,7 +129,7 @@ class Estimate:
 
 def _numbers(values: Any, name: str) -> Array:
     try:
-        array = np.asarray(values, dtype=float)
+        array = as_floats(values)
     except (TypeError, ValueError):
         array = np.array(np.nan)
     if array.ndim != 1 or not np.isfinite(array).all():

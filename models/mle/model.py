@@ -52,6 +52,7 @@ class MLE(Model):
 
     tasks: ClassVar[tuple[Task, ...]] = ("regression", "classification")
     methods: ClassVar[tuple[Method, ...]] = ("exact",)
+    counts_copies: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -13,9 +13,9 @@ from uqzoo.base.errors import InputError, listed
 from uqzoo.contract.likelihoods.categorical import first_at_zero
 from uqzoo.data.rows import Data, Rows
 from uqzoo.models.linear import bases
-from uqzoo.models.linear.conjugate import fits_exactly, inverse_gamma_nodes
+from uqzoo.models.linear.ridge import fits_exactly
 from uqzoo.models.mle.estimate import Estimate
-from uqzoo.predictive.families import Categorical, Normal
+from uqzoo.predictive.families import Categorical, Marginalised
 
 MAX_WEIGHTS = 1000
 
@@ -46,12 +46,11 @@ class LeastSquares:
             "log_noise_sd": np.log(sigma),
         }
 
-    def predictive(self, rows: Rows) -> tuple[Normal, Array]:
-        sigma, shares = inverse_gamma_nodes(self.df / 2, self.square / 2)
+    def predictive(self, rows: Rows) -> tuple[Marginalised, Array]:
         design = bases.design(self.state, rows)
-        mean = np.repeat((design @ self.coefficients)[:, None], len(sigma), axis=1)
-        leverage = ((design @ self.root) ** 2).sum(axis=1)
-        return Normal(mean, sigma, np.outer(leverage, sigma**2)), shares
+        stretch = 1 + ((design @ self.root) ** 2).sum(axis=1, keepdims=True)
+        mean, scale = design @ self.coefficients[:, None], np.sqrt(self.square / self.df * stretch)
+        return Marginalised(mean, scale, np.array(float(self.df)), 1 / stretch), np.ones(1)
 
     def jackknife(self, data: Data, rows: Rows) -> tuple[Array, Array]:
         """Leave-one-out residuals, and predictions at `rows` as rows x rows left out."""

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import uqzoo
+from uqzoo.base.files import sole_use
 from uqzoo.cli import main
 from uqzoo.models import Linear, Polynomial
 
@@ -285,3 +286,23 @@ def test_a_mistake_is_one_line_and_writes_nothing(line, words, capsys):
     [error] = capsys.readouterr().err.splitlines()
     assert words in error
     assert sorted(os.listdir()) == ["data.csv", "sites.csv"]
+
+
+def test_a_second_run_into_a_busy_folder_is_refused(call):
+    Path("out").mkdir()
+    with sole_use(Path("out")):
+        assert "Another run is writing" in call(BOTH, 2)["error"]
+    assert not list(Path("out").glob("*.nc"))
+    assert call(BOTH)["grade"] == "sound"
+
+
+def test_missed_test_rows_give_one_verdict_everywhere(call):
+    rows = cubic(200, 1)
+    rows.assign(y=rows["y"] + np.resize([-1, 1], 200)).to_csv("test.csv", index=False)
+    result = call(f"{RUN} --models polynomial --test test.csv")
+    assert (result["grade"], result["trusted"]) == ("caution", False)
+    assert result["comparison"][0]["grade"] == "caution"
+    assert any("too narrow" in warning for warning in result["warnings"])
+    assert uqzoo.load("out/polynomial.nc").health.grade == "caution"
+    assert call("predict out/polynomial.nc test.csv")["grade"] == "caution"
+    assert set(pd.read_csv("predictions.csv")["grade"]) == {"caution"}

@@ -92,7 +92,7 @@ def test_parquet_types(tmp_path):
     pq.write_table(pa.table(stored), tmp_path / "a.parquet")
     table = open_table(tmp_path / "a.parquet")
     frame = table.read(list(stored)[:-1]).frame
-    first = [float(np.float32(0.1)), 1.234, pd.Timestamp(2024, 2, 1, 12), 60, "01", True]
+    first = [float(np.float32(0.1)), 1.234, pd.Timestamp(moment), 60, "01", True]
     assert frame.iloc[0].tolist() == first
     assert frame.iloc[1].isna().tolist() == [True, False, True, False, False, False]
     with pytest.raises(InputError, match="'nested'"):

@@ -13,7 +13,7 @@ from uqzoo.api.display import card
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.api.rivals import by_name, has_prior, probabilities
-from uqzoo.base.arrays import Array
+from uqzoo.base.arrays import Array, as_floats
 from uqzoo.base.errors import InputError, TrustWarning, check_choice, listed
 from uqzoo.base.parallel import Executor
 from uqzoo.inference.evidence import Evidence
@@ -22,6 +22,7 @@ from uqzoo.storage import records
 from uqzoo.validation.folds import shared_groups
 from uqzoo.validation.health import Health, health_of
 from uqzoo.validation.holding import HeldOut, held_out, mixed_loo
+from uqzoo.validation.verdict import Verdict, judge, standing
 from uqzoo.validation.weighing import is_tie, stacking
 
 _NEARLY_ALL = 0.9
@@ -61,7 +62,7 @@ class Blend(Predictor):
 
     def __repr__(self) -> str:
         parts = ", ".join(f"{name} {weight:.0%}" for name, weight in self.weights.items())
-        verdict = "has problems, see .health" if self.sampling_problems else "ok"
+        verdict = "has problems, see .health" if self.sampling_problems else "sampling ok"
         return f"<Blend of {parts} ({self.weighting} weights): {verdict}>"
 
     def _repr_html_(self) -> str:
@@ -90,6 +91,7 @@ class Blend(Predictor):
         return Health(
             sampling_problems=self.sampling_problems,
             high_k=int(mixed_loo(members).doubtful.sum()),
+            verdict=standing(members),
             loo_problems=members.gathered([health.loo_problems for health in each]),
             notes=(*self.doubts, *self.notes, *members.optimism, *notes),
         )
@@ -124,7 +126,8 @@ def blend(
         By name. They may use different input columns.
     weights
         `"stacking"` maximises the mixture's held-out log score. `"probability"` takes the posterior
-        model probabilities. Numbers, by name or in order, are scaled to sum to 1.
+        model probabilities. Numbers, by name or in order, are scaled to sum to 1. Unless you
+        give it some, a fit that is graded unusable gets no weight.
     groups, folds, executor
         Stack on grouped or plain K-fold scores in place of LOO, as in `compare`.
 
@@ -145,17 +148,20 @@ def blend(
     if weighting == "given":
         return Blend(fits=members, shares=_given(weights, list(members)), weighting=weighting)
     if weighting == "probability":
-        return Blend(fits=members, shares=_probable(members), weighting=weighting)
+        given, notes = _probable(members)
+        return Blend(fits=members, shares=given, weighting=weighting, notes=notes)
 
     groups = shared_groups(groups, [fit.X for fit in members.values()])
     scored = {
         name: held_out(fit, groups=groups, folds=folds, executor=executor)
         for name, fit in members.items()
     }
-    whole = {name: held for name, held in scored.items() if held.complete}
+    failed = _unusable({name: judge(members[name].committee, scored[name]) for name in members})
+    whole = {name: held for name, held in scored.items() if held.complete and name not in failed}
     if not whole:
+        first = next(iter(scored.values()))
         raise InputError(
-            f"No model could be scored on every row. {next(iter(scored.values())).note}"
+            f"No usable model was scored on every row. {' '.join(failed.values()) or first.note}"
         )
     found = stacking(np.column_stack([held.elpd for held in whole.values()]))
     shares = dict(zip(whole, found, strict=True))
@@ -164,7 +170,7 @@ def blend(
         if held.complete
         else f"{name!r} has no weight, for want of a score. {held.note}"
         for name, held in scored.items()
-        if not held.reliable
+        if not (held.reliable or held.slight or name in failed) and shares.get(name, 1.0) > 0
     )
     if doubts:
         warnings.warn(" ".join(doubts), TrustWarning, stacklevel=2)
@@ -172,7 +178,7 @@ def blend(
         fits=members,
         shares=np.array([shares.get(name, 0.0) for name in members]),
         weighting=weighting,
-        notes=_lopsided(shares, whole),
+        notes=(*failed.values(), *_lopsided(shares, whole)),
         doubts=doubts,
     )
 
@@ -184,7 +190,7 @@ def _given(weights: Any, names: list[str]) -> Array:
             raise InputError(f"The weights are for {listed(given)}. Give them for {listed(names)}.")
         weights = [given[name] for name in names]
     try:
-        shares = np.array(weights, dtype=float)
+        shares = as_floats(weights)
     except (TypeError, ValueError):
         shares = np.empty(0)
     if shares.shape != (len(names),) or not ((shares >= 0).all() and 0 < shares.sum() < np.inf):
@@ -194,13 +200,22 @@ def _given(weights: Any, names: list[str]) -> Array:
     return np.asarray(shares / shares.sum())
 
 
-def _probable(fits: Mapping[str, Fit]) -> Array:
+def _unusable(verdicts: Mapping[str, Verdict]) -> dict[str, str]:
+    return {
+        name: f"{name!r} is unusable, and has no weight. {verdict.unusable[0]}"
+        for name, verdict in verdicts.items()
+        if verdict.unusable
+    }
+
+
+def _probable(fits: Mapping[str, Fit]) -> tuple[Array, tuple[str, ...]]:
     if lacking := [name for name, fit in fits.items() if not has_prior(fit)]:
         raise InputError(f"{listed(lacking)} has no evidence. Leave it out, or use stacking.")
-    chances, withheld = probabilities(fits)
-    if withheld:
-        raise InputError(f"{withheld} Use weights='stacking'.")
-    return np.array(list(chances.values()))
+    failed = _unusable({name: standing(fit.committee) for name, fit in fits.items()})
+    chances, note = probabilities(fits, failed)
+    if not chances:
+        raise InputError(f"{note} Use weights='stacking'.")
+    return np.array([chances.get(name, 0.0) for name in fits]), (note,) * bool(note)
 
 
 def _lopsided(shares: Mapping[str, float], scored: Mapping[str, HeldOut]) -> tuple[str, ...]:

@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 
 from uqzoo.api.blend import Blend
+from uqzoo.api.conclusion import conclusion
 from uqzoo.api.predictor import Predictor
-from uqzoo.api.rivals import by_name, has_prior, probabilities
-from uqzoo.base.errors import InputError, listed
+from uqzoo.api.rivals import by_name, comparable_evidences, has_prior, probabilities
+from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import Executor
 from uqzoo.validation import holding
 from uqzoo.validation.folds import shared_groups
 from uqzoo.validation.holding import HeldOut, held_out
 from uqzoo.validation.loo import standard_error
+from uqzoo.validation.verdict import Verdict, judge
 from uqzoo.validation.weighing import SMALL_DIFFERENCE, is_tie, stacking
 
 _FEW_ROWS, _FEW_GROUPS, _MANY_MODELS = 100, 20, 11
@@ -40,16 +42,18 @@ def compare(
         Whether to repair LOO by at most `budget` refits per model. Earlier repairs are used anyway.
     groups, folds, test
         Score by grouped K-fold, by K-fold or on a pair (X, y), in place of LOO. `groups` is one
-        label per training row, or the name of an input.
+        label per training row, or the name of an input; with `test`, those of the test rows.
     executor
         Where to run the refits, such as a Dask client.
 
     Returns
     -------
     pandas.DataFrame
-        One row per fit, best first. `attrs["verdict"]` is the answer in words, and
-        `attrs["notes"]` lists the caveats that bear on the whole table.
+        One row per fit, best first and unusable last. `attrs["verdict"]` is the answer in words,
+        `attrs["best"]` and `attrs["grade"]` are the fit to use and its grade, and `attrs["notes"]`
+        lists the caveats that bear on the whole table. `attrs["reasons"]` explains each grade.
 
+        - `grade`: `"sound"`, `"caution"` or `"unusable"`, on the rows that were scored.
         - `elpd`, `se`: the summed held-out log density of y, and its standard error.
         - `elpd_diff`, `dse`, `tied`: the difference from the best, its standard error, and whether
           it is under 4 or under about two standard errors. The best is tied with itself.
@@ -57,11 +61,11 @@ def compare(
         - `scored_by`, `elpd_ok`: how the score was found, and whether it can be trusted.
         - `log_evidence`, `evidence_se`, `evidence_method`: the marginal likelihood.
         - `log_bayes_factor`: against the highest reliable evidence. NaN if unreliable.
-        - `probability`: of the model, at equal prior odds. NaN for all if any is unreliable.
+        - `probability`: of the model, at equal prior odds. Among the reliable evidences alone.
         - `method`, `sampling_ok`, `notes`: how the fit was made, and what to know about it.
     """
     named = by_name(fits)
-    groups = shared_groups(groups, [fit.X for fit in named.values()])
+    groups = shared_groups(groups, [fit.X for fit in named.values()], test)
     if repair and groups is None and folds is None and test is None:
         for fit in named.values():
             holding.repair(fit.committee, budget, executor)
@@ -71,20 +75,31 @@ def compare(
             scored[name] = held_out(fit, groups=groups, folds=folds, test=test, executor=executor)
         except InputError as error:
             raise InputError(f"Cannot score {name!r}. {error}") from None
-    chances, withheld = probabilities(named)
-    table = pd.concat([_scores(named, scored), _evidences(named, chances)], axis=1)
+    verdicts = {name: judge(fit.committee, scored[name]) for name, fit in named.items()}
+    failed = [name for name, verdict in verdicts.items() if verdict.unusable]
+    ranked = _ranked({name: fit for name, fit in named.items() if name not in failed}, scored)
+    chances, withheld = probabilities(named, failed)
+    table = pd.concat(
+        [_scores(named, scored, ranked, failed), _evidences(named, chances, failed)], axis=1
+    )
     table["method"] = [fit.method for fit in named.values()]
     table["sampling_ok"] = [not fit.sampling_problems for fit in named.values()]
-    table["notes"] = [_remarks(fit, scored[name]) for name, fit in named.items()]
-    table = table.loc[_ranked(named, scored, True)].rename_axis("model")
-    table.attrs["verdict"] = _verdict(table, named, scored)
-    table.attrs["notes"] = _caveats(table, named, scored, withheld)
+    table["notes"] = [_remarks(fit, scored[name], verdicts[name]) for name, fit in named.items()]
+    table["grade"] = [verdict.grade for verdict in verdicts.values()]
+    table = table.loc[[*ranked, *(name for name in named if name not in ranked)]]
+    table = table.rename_axis("model")
+    best, said = conclusion(named, scored, verdicts, ranked)
+    table.attrs = {
+        "verdict": said,
+        "best": best,
+        "grade": "unusable" if best is None else verdicts[best].grade,
+        "reasons": {name: list(verdict.reasons) for name, verdict in verdicts.items()},
+        "notes": _caveats(table, named, scored, withheld, groups is not None),
+    }
     return table
 
 
-def _ranked(
-    fits: Mapping[str, Predictor], scored: Mapping[str, HeldOut], unscored: bool = False
-) -> list[str]:
+def _ranked(fits: Mapping[str, Predictor], scored: Mapping[str, HeldOut]) -> list[str]:
     """Names from best to worst. A blend must beat a model by more than rounding to precede it."""
 
     def merit(name: str) -> float:
@@ -94,21 +109,27 @@ def _ranked(
     finite = [
         name for name in fits if scored[name].complete and np.isfinite(scored[name].elpd).all()
     ]
-    ranked = sorted(finite, key=merit, reverse=True)
-    return ranked + [name for name in fits if unscored and name not in finite]
+    return sorted(finite, key=merit, reverse=True)
 
 
-def _scores(fits: Mapping[str, Predictor], scored: Mapping[str, HeldOut]) -> pd.DataFrame:
-    ranked = _ranked(fits, scored)
+def _scores(
+    fits: Mapping[str, Predictor],
+    scored: Mapping[str, HeldOut],
+    ranked: list[str],
+    failed: list[str],
+) -> pd.DataFrame:
     single = [n for n, fit in fits.items() if scored[n].complete and not isinstance(fit, Blend)]
+    single = [name for name in single if name not in failed]
     shares = stacking(np.array([scored[name].elpd for name in single]).T) if single else np.empty(0)
-    weights, rows = dict(zip(single, shares, strict=True)), {}
+    weights, rows = dict.fromkeys(failed, 0.0) | dict(zip(single, shares, strict=True)), {}
     for name, held in scored.items():
         row = dict.fromkeys(("elpd", "se", "elpd_diff", "dse"), np.nan)
         gaps = held.elpd - scored[ranked[0]].elpd if name in ranked else None
         if gaps is not None:
             row["elpd"], row["se"] = held.elpd.sum(), standard_error(held.elpd, held.groups)
             row["elpd_diff"], row["dse"] = min(gaps.sum(), 0.0), standard_error(gaps, held.groups)
+        elif held.complete and np.isfinite(held.elpd).all():  # unusable: listed, but not ranked
+            row["elpd"], row["se"] = held.elpd.sum(), standard_error(held.elpd, held.groups)
         elif held.complete:
             row["elpd"] = row["elpd_diff"] = -np.inf
         rows[name] = {
@@ -121,9 +142,11 @@ def _scores(fits: Mapping[str, Predictor], scored: Mapping[str, HeldOut]) -> pd.
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def _evidences(fits: Mapping[str, Predictor], chances: Mapping[str, float]) -> pd.DataFrame:
+def _evidences(
+    fits: Mapping[str, Predictor], chances: Mapping[str, float], failed: list[str]
+) -> pd.DataFrame:
     evidences = {name: fit.evidence() for name, fit in fits.items()}
-    sound = {name: e.log_evidence for name, e in evidences.items() if e.reliable}
+    sound = comparable_evidences(fits, failed)
     top = max(sound.values()) if len(sound) > 1 else np.nan
     rows = {
         name: {
@@ -138,70 +161,32 @@ def _evidences(fits: Mapping[str, Predictor], chances: Mapping[str, float]) -> p
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def _remarks(fit: Predictor, held: HeldOut) -> str:
-    remarks, evidence = [held.note, *fit.sampling_problems], fit.evidence()
+def _remarks(fit: Predictor, held: HeldOut, verdict: Verdict) -> str:
+    remarks, evidence = [*verdict.reasons, held.note, *fit.sampling_problems], fit.evidence()
     if isinstance(fit, Blend):
         remarks += fit.notes
     elif not evidence.reliable:
         remarks.append(("The evidence is unreliable. " if has_prior(fit) else "") + evidence.note)
-    return " ".join(filter(None, remarks))
-
-
-def _verdict(
-    table: pd.DataFrame, fits: Mapping[str, Predictor], scored: Mapping[str, HeldOut]
-) -> str:
-    ranked = _ranked(fits, scored)
-    if not ranked:
-        return "No model has a finite score on every row. The notes say why."
-    single = [name for name in ranked if not isinstance(fits[name], Blend)] or ranked
-    best, *others = single
-
-    def lead(first: str, second: str) -> tuple[bool, str]:
-        gaps, groups = scored[first].elpd - scored[second].elpd, scored[first].groups
-        size = f"{abs(gaps.sum()):,.1f} ± {standard_error(gaps, groups):,.1f} in ELPD"
-        return is_tie(gaps, groups), size
-
-    if not others:
-        sentences = [f"{best!r} is the only model with a score, so there is nothing to rank."]
-    elif tied := [name for name in others if lead(best, name)[0]]:
-        sentences = [
-            f"It is a tie: {best!r} scores highest, but these data cannot tell it from "
-            f"{listed(tied)} (a lead of {lead(best, tied[0])[1]} over {tied[0]!r})."
-        ]
-        if behind := [name for name in others if name not in tied]:
-            sentences.append(f"Clearly behind: {listed(behind)}.")
-    else:
-        sentences = [
-            f"{best!r} predicts best, and its lead over {others[0]!r} is clear: "
-            f"{lead(best, others[0])[1]}."
-        ]
-    if ranked[0] != best:
-        tie, size = lead(ranked[0], best)
-        sentences.append(
-            f"The blend {ranked[0]!r} scores higher still, by {size}"
-            + (", which is within the noise." if tie else ".")
-        )
-        if scored[ranked[0]].method != "test rows":
-            sentences += fits[ranked[0]].committee.optimism
-    if doubtful := [name for name in ranked if not scored[name].reliable]:
-        sentences.append(
-            f"Treat this as provisional: the score of {listed(doubtful)} is unreliable."
-        )
-    if unsampled := [n for n in single if table["tied"][n] and not table["sampling_ok"][n]]:
-        sentences.append(f"The sampling of {listed(unsampled)} has problems.")
-    if missing := [name for name in fits if name not in ranked]:
-        sentences.append(f"Not ranked, for want of a finite score on every row: {listed(missing)}.")
-    return " ".join(sentences)
+    return " ".join(filter(None, dict.fromkeys(remarks)))
 
 
 def _caveats(
-    table: pd.DataFrame, fits: Mapping[str, Predictor], scored: Mapping[str, HeldOut], withheld: str
+    table: pd.DataFrame,
+    fits: Mapping[str, Predictor],
+    scored: Mapping[str, HeldOut],
+    withheld: str,
+    grouped: bool,
 ) -> list[str]:
     notes, held = [], max(scored.values(), key=len)
-    if held.groups is not None:
+    if grouped and held.groups is not None:
         count = len(np.unique(held.groups))
         notes.append(
-            f"Whole groups were held out, and standard errors treat the {count:,} groups as the "
+            (
+                "Standard"
+                if held.method == "test rows"
+                else "Whole groups were held out, and standard"
+            )
+            + f" errors treat the {count:,} groups as the "
             "independent units" + (", which makes them rough." if count < _FEW_GROUPS else ".")
         )
     elif len(held) < _FEW_ROWS and len(fits) > 1:
@@ -220,11 +205,13 @@ def _caveats(
         notes.append("Models of ln y are scored on y, like the others, with the Jacobian included.")
     if any(isinstance(fit, Blend) for fit in fits.values()):
         notes.append("Blends take no part in the stacking weights or the model probabilities.")
-    if withheld:
-        return [*notes, withheld] if len(fits) > 1 else notes
+    if withheld and len(fits) > 1:
+        notes.append(withheld)
+    if table["probability"].isna().all():
+        return notes
     notes.append(
         "Probabilities assume that one of the models with an evidence is true, at equal odds, and "
-        "depend strongly on the priors. Stacking weights give the mixture that predicts best."
+        "depend strongly on the priors."
     )
     likeliest = table["probability"].idxmax()
     if not table["tied"][likeliest]:
@@ -233,3 +220,8 @@ def _caveats(
             "for prediction, go by ELPD."
         )
     return notes
+
+
+def is_about_evidence(note: str) -> bool:
+    """Whether one of a table's notes bears only on its evidences and probabilities."""
+    return "evidence" in note

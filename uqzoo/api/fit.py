@@ -23,7 +23,7 @@ from uqzoo.validation.health import Health, health_of
 
 
 def _from_posterior(name: str) -> Any:
-    return property(attrgetter(f"posterior.{name}"))
+    return property(attrgetter(f"posterior.{name}"), doc=f"The fit's {name}. See `Fit`.")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,7 +57,7 @@ class Fit(Predictor):
     method = _from_posterior("settings.method")
 
     def __repr__(self) -> str:
-        verdict = "has problems, see .health" if self.sampling_problems else "ok"
+        verdict = "has problems, see .health" if self.sampling_problems else "sampling ok"
         return f"<Fit of {self.model!r} to {len(self.data)} rows by {self.method}: {verdict}>"
 
     def _repr_html_(self) -> str:
@@ -94,7 +94,7 @@ class Fit(Predictor):
             return summary(values, kind="stats", round_to="none")[["mean"]]
         kind = "all" if self.method == "nuts" else "stats"
         names = self.posterior.parameters
-        with rc_context({"stats.ci_prob": level}):  # the tail ESS reads the global setting
+        with rc_context({"stats.ci_prob": 0.9}):  # the tail ESS reads this, and is that of `health`
             return summary(
                 self.trace, names, kind=kind, ci_prob=level, ci_kind="eti", round_to="none"
             )

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 import xarray as xr
 
-from uqzoo.base.arrays import Array, chunks
+from uqzoo.base.arrays import Array, as_floats, chunks
 from uqzoo.base.errors import InputError, check_choice, did_you_mean
 from uqzoo.predictive.decomposition import as_dataset
 from uqzoo.predictive.families import Categorical, Components, Normal, StudentT
@@ -99,7 +99,7 @@ def _numbers(name: str, values: Any) -> Array:
     if isinstance(values, str):
         raise InputError(f"{name}={values!r} names a variable, so pass the InferenceData first.")
     try:
-        array = np.asarray(values, dtype=float)
+        array = as_floats(values)
     except (TypeError, ValueError):
         raise InputError(f"{name} must be an array of numbers, with the members first.") from None
     if bad := int((~np.isfinite(array)).sum()):

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 from uqzoo.api.fit import Fit
 from uqzoo.base.errors import TrustWarning, check_choice
 from uqzoo.base.parallel import Executor, executor_map
-from uqzoo.contract.spec import Method, Spec, checked, prepared
+from uqzoo.contract.spec import Method, Spec, checked, prepared, seen
 from uqzoo.inference.settings import Settings
+from uqzoo.posterior.single import findings_of
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -31,7 +32,7 @@ class Model(Spec):
 
     def build(self, X: Any, y: Any) -> "pm.Model":
         """The generative PyMC program for this data."""
-        return self.program(prepared(self, checked(self, X, y)))
+        return self.program(seen(self, prepared(self, checked(self, X, y))))
 
     def fit(
         self,
@@ -46,6 +47,7 @@ class Model(Spec):
         method: Method | None = None,
         progress: bool = True,
         drop_missing: bool = False,
+        count_copies: bool = False,
         executor: Executor | None = None,
     ) -> Fit:
         """Find the posterior.
@@ -70,20 +72,25 @@ class Model(Spec):
             Whether to show progress on a terminal or in a notebook.
         drop_missing
             Drop rows with missing or infinite cells, with a warning, in place of refusing them.
+        count_copies
+            Count every row, even those that seem to have been entered twice.
         executor
             Where to run the fit, such as a Dask client.
 
         Warns
         -----
         TrustWarning
-            If `fit.health.ok` is false.
+            If something in the table is suspect, or `fit.health.ok` is false.
         """
         from uqzoo.posterior.finding import find_posterior
 
         method = method or self.methods[0]
         check_choice("method", method, self.methods)
         settings = Settings.chosen(method, seed, draws, tune, chains, cores)
-        data = checked(self, X, y, drop_missing)
+        data = checked(self, X, y, drop_missing, count_copies)
+        for finding in findings_of(self, data):
+            if finding.weight != "note":
+                warnings.warn(finding.text, TrustWarning, stacklevel=2)
         [posterior] = executor_map(
             lambda rows: find_posterior(self, prepared(self, rows), settings, progress),
             [data],

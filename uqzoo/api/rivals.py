@@ -1,7 +1,7 @@
 """Fits side by side: whether they share their rows, and which have an evidence."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -79,16 +79,27 @@ def has_prior(fit: Predictor) -> bool:
     return "exact" not in fit.evidences or fit.evidences["exact"].method != "none"
 
 
-def probabilities(fits: Mapping[str, Predictor]) -> tuple[dict[str, float], str]:
-    """Posterior probabilities of the models that have priors, at equal odds; or none, and why."""
-    evidences = {name: fit.evidence() for name, fit in fits.items() if has_prior(fit)}
-    if doubtful := [name for name, evidence in evidences.items() if not evidence.reliable]:
-        return {}, (
-            f"Model probabilities are withheld, because the evidence of {listed(doubtful)} is "
-            "unreliable and each probability needs every evidence. Compare the others alone to "
-            "see theirs."
-        )
+def comparable_evidences(
+    fits: Mapping[str, Predictor], unusable: Collection[str]
+) -> dict[str, float]:
+    """The log evidences that are reliable, and are of the same rows as most of the others."""
+    found = {
+        name: (fit.evidence().log_evidence, fit.posterior.source.tobytes())
+        for name, fit in fits.items()
+        if isinstance(fit, Fit) and fit.evidence().reliable and name not in unusable
+    }
+    usual = Counter(rows for _, rows in found.values()).most_common(1)
+    return {name: value for name, (value, rows) in found.items() if rows == usual[0][0]}
+
+
+def probabilities(
+    fits: Mapping[str, Predictor], unusable: Collection[str]
+) -> tuple[dict[str, float], str]:
+    """Posterior probabilities among the comparable evidences, at equal odds, and any caveat."""
+    evidences = comparable_evidences(fits, unusable)
     if len(evidences) < 2:
-        return {}, "Model probabilities need at least two models with an evidence."
-    shares = softmax([evidence.log_evidence for evidence in evidences.values()])
-    return dict(zip(evidences, shares.tolist(), strict=True)), ""
+        return {}, "Model probabilities need at least two models with a reliable evidence."
+    left = [name for name, fit in fits.items() if has_prior(fit) and name not in evidences]
+    note = f"The model probabilities leave out {listed(left)}, for want of a comparable evidence."
+    shares = softmax(list(evidences.values())).tolist()
+    return dict(zip(evidences, shares, strict=True)), note if left else ""

@@ -12,8 +12,18 @@ type Draws = Mapping[str, Array]
 
 
 def spread_out(total: int, most: int) -> Array:
-    """At most `most` evenly spaced positions out of `total`."""
+    """At most `most` evenly spaced positions out of `total`. For rows, use `some_rows`."""
     return np.unique(np.linspace(0, total - 1, min(total, most)).round().astype(np.int64))
+
+
+def some_rows(total: int, most: int) -> Array:
+    """At most `most` positions, in order, at random: even steps can alias with a table."""
+    return np.sort(np.random.RandomState(0).permutation(total)[:most])
+
+
+def as_floats(values: Any) -> Array:
+    """An array of floats, in which what was masked is NaN."""
+    return np.asarray(np.ma.asarray(values, dtype=float).filled(np.nan))
 
 
 def is_constant(columns: Array) -> Array:

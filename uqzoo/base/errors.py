@@ -1,5 +1,6 @@
 """What uqzoo raises and warns."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -42,3 +43,8 @@ def check_choice(option: str, value: object, choices: Iterable[object]) -> None:
 def counted(number: int, noun: str) -> str:
     """A number and its noun."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def first_sentence(message: str) -> str:
+    """A message's fault, without its remedy."""
+    return re.split(r"(?<=\.) (?=[A-Z])", message)[0]

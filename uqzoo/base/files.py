@@ -1,10 +1,12 @@
-"""Writing a file so that a failure leaves the earlier one whole."""
+"""Writing files so that neither a failure nor another run spoils them."""
 
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from uqzoo.base.errors import InputError
 
@@ -25,3 +27,21 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def sole_use(folder: Path) -> Iterator[None]:
+    """Keep other runs out of a folder. The system lifts the lock if the process dies."""
+    lock = FileLock(folder / ".uqzoo.lock", blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(
+            f"Another run is writing to {folder}. Wait for it, or choose another --out."
+        ) from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
+        lock.release()

@@ -104,6 +104,12 @@ class Sampling:
     draws: Annotated[int | None, flag("N", "Draws per chain.", _SAMPLING, min=4)] = None
     tune: Annotated[int | None, flag("N", "Tuning steps per chain.", _SAMPLING, min=1)] = None
     chains: Annotated[int | None, flag("N", "Chains.", _SAMPLING, min=1)] = None
+    count_copies: Annotated[
+        bool,
+        Option(
+            "--count-copies", help="Count rows that seem entered twice.", rich_help_panel=_MODELS
+        ),
+    ] = False
     cores: Annotated[int | None, flag("N", "Chains to run at once.", _SAMPLING, min=1)] = None
 
 

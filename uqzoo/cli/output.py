@@ -17,6 +17,7 @@ from typer import Option
 
 if TYPE_CHECKING:
     from uqzoo.api.predictor import Predictor
+    from uqzoo.data.findings import Finding
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 # The library's messages give their remedies in Python.
@@ -27,6 +28,10 @@ _FLAGS = {
     r"\bfolds=([0-9]+)": r"--folds \1",
     r"\ba budget of 2 or more": "--refits 2 or more",
     r"\bnoise='student'": "--noise student",
+    r"\bcount_copies=True": "--count-copies",
+    r"\bgroups=(?=,)": "--group",
+    r"\btest=(?=\.)": "--test",
+    r"replace it with NaN, or pass (\S+) on the command line": r"pass \1 --drop-missing",
     r"\btransform='log'": "--log",
     r"\b([Rr]aise) tune and draws": r"\1 --tune and --draws",
     r"\b([Rr]aise) (tune|draws)\b": r"\1 --\2",
@@ -70,11 +75,21 @@ class Output:
             self.warnings.append(sentence)
             _print(sys.stderr, Text.assemble(("Warning: ", "yellow"), _line(sentence)))
 
+    def findings(self, found: Iterable["Finding"]) -> None:
+        """What is suspect in the training rows, each thing once."""
+        for finding in found:
+            if finding.weight != "note":
+                self.warn(finding.text)
+            elif _in_flags(finding.text) not in self.notes:
+                self.note(finding.text)
+
     def doubt(self, path: object, fit: "Predictor") -> None:
-        """Say whether the saved fit in use is healthy."""
-        self.results["trusted"] = not fit.sampling_problems
-        for problem in fit.sampling_problems:
-            self.warn(f"{path} is not a healthy fit. {problem}")
+        """Give the grade of the saved fit in use, and the reasons for it."""
+        health = fit.health
+        self.results["grade"] = health.grade
+        self.results["trusted"] = not fit.sampling_problems and health.grade == "sound"
+        for reason in health.reasons:
+            self.warn(f"{path} is graded {health.grade}. {reason}")
         for doubt in getattr(fit, "doubts", ()):
             self.warn(f"{path}: {doubt}")
         self.note(*getattr(fit, "notes", ()))

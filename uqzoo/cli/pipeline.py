@@ -15,6 +15,7 @@ from uqzoo.api.fit import Fit
 from uqzoo.api.model import Model
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.errors import InputError, SamplingError, TrustWarning, listed
+from uqzoo.base.files import sole_use
 from uqzoo.base.progress import Progress
 from uqzoo.cli import saved, zoo
 from uqzoo.cli.cluster import Cluster, is_lost
@@ -23,9 +24,14 @@ from uqzoo.cli.flags import Modelling, Reading, Roles, Sampling, Validation
 from uqzoo.cli.output import Output
 from uqzoo.cli.reading import Training, check_test, read_test, read_training
 from uqzoo.cli.scoring import Scoring, as_rows, show_comparison
+from uqzoo.data.copies import find_copies
 from uqzoo.data.rows import Data
 from uqzoo.data.training import check_data
+from uqzoo.posterior.single import findings_of
 from uqzoo.tables import rules_to_record, write_table
+from uqzoo.validation.holding import held_out
+from uqzoo.validation.refits import leaving
+from uqzoo.validation.verdict import judge, settle
 
 _GROUP_FOLDS = 5
 
@@ -57,25 +63,43 @@ def carry_out(job: Job, cluster: Cluster | None, output: Output) -> Exit:
         logged=job.modelling.log,
         noise_column=training.noise_column,
     )
+    data = data if job.sampling.count_copies else replace(data, original=find_copies(data))
     scoring = _scoring(job, training, data, output)
     if any(path.is_file() for path in (job.out, *job.out.parents)):
         raise InputError(f"{job.out} is a file, or lies in one. Give --out the name of a folder.")
+    entries, skipped = zoo.choose_models(
+        training, bool(data.n_classes), job.modelling, job.sampling, output
+    )
+    notes = [*job.notes, *output.notes[said:], *output.warnings[warned:]]
+    output.findings(findings_of(Model(), data))
+    job.out.mkdir(parents=True, exist_ok=True)
+    with sole_use(job.out):
+        output.results["skipped"] = skipped
+        return _work(job, training, scoring, entries, notes, cluster, output)
+
+
+def _work(
+    job: Job,
+    training: Training,
+    scoring: Scoring,
+    entries: Mapping[str, zoo.Entry],
+    notes: list[str],
+    cluster: Cluster | None,
+    output: Output,
+) -> Exit:
     earlier = saved.earlier_fits(job.out)
     sampling = replace(job.sampling, seed=_seed(job.sampling, earlier, training, output))
-    entries, skipped = zoo.choose_models(
-        training, bool(data.n_classes), job.modelling, sampling, output
-    )
     noted = {
         "data": training.digest,
         "seed": sampling.seed,
         "scoring": scoring.record(),
         "title": job.title or f"{training.y.name} in {job.data.name}",
-        "notes": [*job.notes, *output.notes[said:], *output.warnings[warned:]],
+        "notes": notes,
+        "count_copies": sampling.count_copies,
     }
     run = _Run(job.out, training, sampling, entries, noted, cluster, output)
-    output.results |= {"seed": sampling.seed, "skipped": skipped, "failures": run.failures}
+    output.results |= {"seed": sampling.seed, "failures": run.failures}
     output.results |= {"reused": run.reused, "files": run.files}
-    job.out.mkdir(parents=True, exist_ok=True)
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", TrustWarning)  # each is given later, with its model's name
@@ -92,7 +116,7 @@ def carry_out(job: Job, cluster: Cluster | None, output: Output) -> Exit:
 
 
 def _scoring(job: Job, training: Training, data: Data, output: Output) -> Scoring:
-    folds, groups, test = job.validation.folds, training.groups, None
+    folds, groups, test, units = job.validation.folds, training.groups, None, None
     if groups is not None:
         if (count := groups.nunique()) < 2:
             raise InputError(f"--group needs at least 2 groups, and {groups.name!r} has {count}.")
@@ -102,7 +126,9 @@ def _scoring(job: Job, training: Training, data: Data, output: Output) -> Scorin
     if (path := job.validation.test) is not None:
         # The numbers in --skip-rows are those of the training file.
         reading = replace(job.reading, skip_rows=None)
-        test = X, y = read_test(path, training.rules, training.y, reading, output)
+        group = None if groups is None else str(groups.name)
+        X, y, units = read_test(path, training.rules, training.y, group, reading, output)
+        test = X, y
         if path.samefile(job.data):
             raise InputError(f"{path.name} holds the training rows. Give --test other rows.")
         check_test(path, X, y, data)
@@ -111,7 +137,7 @@ def _scoring(job: Job, training: Training, data: Data, output: Output) -> Scorin
                 f"--log needs a positive target, but {path.name} has {count} values of zero or "
                 "less. Leave --log out."
             )
-    return Scoring(groups, folds, test)
+    return Scoring(groups, folds, test, units)
 
 
 def _seed(
@@ -191,8 +217,9 @@ class _Run:
                 if scoring.folds:
                     self.output.say(f"Scoring {name} by {scoring.folds} folds.")
                     fit.kfold(scoring.folds, groups=scoring.groups, executor=self.cluster)
-                elif not fit.health.loo_ok:
+                elif leaving(fit.posterior).problems:
                     self._repair(name, fit, refits)
+                settle(fit.posterior, judge(fit.committee, held_out(fit, **scoring.arguments)))
             if name in self.failures:
                 del self.fits[name]
             self._save(name, fit)
@@ -216,9 +243,9 @@ class _Run:
         table = uqzoo.compare(self.fits, **scoring.arguments)
         write_table(self.folder / "comparison.csv", as_rows(table))
         self.files["comparison"] = self.folder / "comparison.csv"
-        show_comparison(table, self.fits, scoring, self.output)
-        if len(self.fits) > 1:
+        if (table["grade"] != "unusable").any() and len(self.fits) > 1:
             self._blend(scoring)
+        show_comparison(table, self.fits, scoring, self.output, self.output.results.get("blend"))
         uqzoo.report(
             self.fits,
             self.folder / "report.html",
@@ -232,14 +259,14 @@ class _Run:
 
     def _blend(self, scoring: Scoring) -> None:
         """The weights never come from the test rows, which could then not judge the blend."""
-        with self._alone("blend"):
+        with self._alone("blend"), warnings.catch_warnings():
+            warnings.simplefilter("ignore", TrustWarning)  # the comparison gives the same doubts
             blend = uqzoo.blend(self.fits, groups=scoring.groups, folds=scoring.folds)
         if "blend" not in self.failures:
             self._save("blend", blend)
-            self.output.results["blend"] = weights = blend.weights.to_dict()
-            shares = ", ".join(f"{name} {weight:.2f}" for name, weight in weights.items())
-            self.output.say(f"Saved {self.files['blend']}, with the stacking weights {shares}.")
-            self.output.note(*blend.notes)
+            self.output.results["blend"] = blend.weights.to_dict()
+            self.output.say(f"Saved {self.files['blend']}")
+            self.output.note(*(note for note in blend.notes if "unusable" not in note))
 
     def warn_of_leftovers(self, earlier: Mapping[str, Predictor | None]) -> None:
         """Nothing is ever deleted, so say what an earlier run has left."""

@@ -1,6 +1,7 @@
 """`uqzoo predict`."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -45,5 +46,6 @@ def predict(
     if loaded.classes and (level or above or conformal):
         raise InputError(f"{fit} predicts classes. Leave out --level, --above and --conformal.")
     output.doubt(fit, loaded)
+    request = replace(request, grade=output.results["grade"])
     with connect(scheduler, output) as cluster:
         write_predictions(loaded, request, data, keep, reading, out, cluster, output)

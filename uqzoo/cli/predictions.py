@@ -32,11 +32,12 @@ _FLAGGED = {
 
 @dataclass(frozen=True)
 class Request:
-    """The interval's probability, the thresholds, and whether to add a conformal interval."""
+    """The interval's probability, the thresholds, whether to go conformal, and the fit's grade."""
 
     level: float
     above: tuple[float, ...]
     conformal: bool
+    grade: str = ""
 
 
 def write_predictions(
@@ -103,7 +104,9 @@ def _predict(fit: Predictor, request: Request, X: pd.DataFrame) -> pd.DataFrame:
         found = fit.conformal(X, request.level)
         columns |= {"conformal_lower": found.lower, "conformal_upper": found.upper}
     # A file outlives the warnings that came with it.
-    return pd.DataFrame(columns).assign(outside=fit.outside(X), fit_ok=not fit.sampling_problems)
+    return pd.DataFrame(columns).assign(
+        outside=fit.outside(X), fit_ok=not fit.sampling_problems, grade=request.grade
+    )
 
 
 def _classes(fit: Predictor, X: pd.DataFrame, predictive: Predictive) -> dict[str, Array]:

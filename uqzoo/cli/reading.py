@@ -210,12 +210,21 @@ def read_test(
     path: Path,
     rules: Mapping[str, ColumnRule],
     trained_on: pd.Series,
+    group: str | None,
     reading: Reading,
     output: Output,
-) -> tuple[pd.DataFrame, pd.Series]:
-    """Held-out inputs and targets, read by the training rules."""
+) -> tuple[pd.DataFrame, pd.Series, pd.Series | None]:
+    """Held-out inputs and targets, read by the training rules, and their groups."""
     table = open_file(path, reading)
-    frame = joined(new_rows(table, rules, None, reading, output)).frame
+    keep = [found] if group and (found := find(group, table.names)) else []
+    rows = joined(new_rows(table, rules, keep, reading, output))
+    frame, groups = rows.frame, rows.kept.iloc[:, 0].astype(str).str.strip() if keep else None
+    if group and (groups is None or groups.nunique() < 2):
+        groups = None
+        output.warn(
+            f"{path.name} has no column {group!r} with two groups or more, so its rows are taken "
+            "as independent, and the standard errors may be far too small. Add that column."
+        )
     if len(frame) < 2:
         raise InputError(f"{path.name} has {counted(len(frame), 'row')}. --test needs at least 2.")
     y = frame.pop(trained_on.name)
@@ -224,7 +233,7 @@ def read_test(
             f"{path.name} has the class {listed(unknown)}, which the training rows lack. "
             "Add rows of it to them, or leave it out."
         )
-    return frame, _as_labels(y) if trained_on.dtype.kind == "i" else y
+    return frame, _as_labels(y) if trained_on.dtype.kind == "i" else y, groups
 
 
 def check_test(path: Path, X: pd.DataFrame, y: pd.Series, data: Data) -> None:

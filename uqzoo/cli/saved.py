@@ -54,8 +54,9 @@ def why_not_reuse(
         "the settings have changed": any(
             getattr(fit.settings, name) != value
             for name, value in vars(wanted).items()
-            if name != "cores"
-        ),
+            if name not in ("cores", "count_copies")
+        )
+        or run_of(fit).get("count_copies", True) != sampling.count_copies,
         "the model has changed": describe(fit.model) != describe(model),
     }
     return next((reason for reason, found in differences.items() if found), None)
@@ -86,10 +87,11 @@ def gather(paths: Sequence[Path], test: Path | None, reading: Reading, output: O
         latest = {"scoring": latest["scoring"]}  # one run's notes do not describe another's fits
     if test is not None:
         rules = {name: rule for fit in fits.values() for name, rule in rules_of(fit).items()}
-        rows = read_test(test, rules, next(iter(fits.values())).y, reading, output)
+        group = next(iter(latest.get("scoring", {}).get("groups") or ()), None)
+        *rows, units = read_test(test, rules, next(iter(fits.values())).y, group, reading, output)
         for fit in fits.values():
-            check_test(test, *rows, fit.data)
-        return Gathered(fits, Scoring(test=rows), {})
+            check_test(test, rows[0], rows[1], fit.data)
+        return Gathered(fits, Scoring(test=(rows[0], rows[1]), test_groups=units), {})
     _refuse_differences(
         {path: json.dumps(run["scoring"], sort_keys=True) for path, run in runs.items()},
         "came from runs with different --group, --folds or --test",

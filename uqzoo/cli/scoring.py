@@ -7,9 +7,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from uqzoo.api.comparison import is_about_evidence
 from uqzoo.api.predictor import Predictor
+from uqzoo.base.errors import first_sentence
 from uqzoo.cli.output import Output, plain
-from uqzoo.validation.holding import held_out
+from uqzoo.validation.holding import HeldOut, held_out
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,17 +21,21 @@ class Scoring:
     groups: pd.Series | None = None
     folds: int | None = None
     test: tuple[pd.DataFrame, pd.Series] | None = None
+    test_groups: pd.Series | None = None
 
     @property
     def arguments(self) -> dict[str, Any]:
         """For `compare` and `report`. A test table takes the place of cross-validation."""
-        return {"test": self.test} if self.test else {"groups": self.groups, "folds": self.folds}
+        if self.test:
+            return {"test": self.test, "groups": self.test_groups}
+        return {"groups": self.groups, "folds": self.folds}
 
     def record(self) -> dict[str, Any]:
         """Plain values that JSON can hold."""
         record: dict[str, Any] = {"folds": self.folds}
-        if self.groups is not None:
-            record["groups"] = _columns(self.groups.to_frame())
+        for name in ("groups", "test_groups"):
+            if (labels := getattr(self, name)) is not None:
+                record[name] = _columns(labels.to_frame())
         if self.test is not None:
             record["test"] = {"X": _columns(self.test[0]), "y": _columns(self.test[1].to_frame())}
         return record
@@ -37,11 +43,12 @@ class Scoring:
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:
         """What `record` wrote."""
-        groups, test = record.get("groups"), record.get("test")
+        groups, test, units = (record.get(name) for name in ("groups", "test", "test_groups"))
         return cls(
             groups=groups and pd.DataFrame(groups).iloc[:, 0],
             folds=record.get("folds"),
             test=test and (pd.DataFrame(test["X"]), pd.DataFrame(test["y"]).iloc[:, 0]),
+            test_groups=units and pd.DataFrame(units).iloc[:, 0],
         )
 
 
@@ -70,39 +77,56 @@ def _show_accuracy(
         output.say(f"Held-out accuracy: {', '.join(shown)}.")
 
 
-def _approximations(fit: Predictor) -> list[str]:
-    return [note for member in fit.committee.members.values() for note in member.plan.notes]
-
-
 def show_comparison(
-    table: pd.DataFrame, fits: Mapping[str, Predictor], scoring: Scoring, output: Output
+    table: pd.DataFrame,
+    fits: Mapping[str, Predictor],
+    scoring: Scoring,
+    output: Output,
+    weights: Mapping[str, float] | None = None,
 ) -> None:
-    """Print the table, the verdict and every reason for doubt."""
-    lines = []
+    """Print the table and the verdict. `weights` are those of a blend that was saved."""
+    lines, best = [], table.attrs["best"]
     for name, row in table.iterrows():
-        doubts = {"sampling": not row["sampling_ok"], "score": not row["elpd_ok"]}
         numbers = [f"{row[column]:.1f}" for column in ("elpd", "se", "elpd_diff", "dse")]
-        doubted = ", ".join(what for what, found in doubts.items() if found)
-        lines.append([name, *numbers, f"{row['weight']:.2f}", row["scored_by"], doubted or "none"])
-    output.table(
-        ["model", "elpd", "se", "elpd_diff", "dse", "weight", "scored by", "doubts"], lines
-    )
+        numbers.append(f"{weights[name] if weights else row['weight']:.2f}")
+        lines.append(
+            [name, row["grade"], *(n.replace("nan", "-") for n in numbers), row["scored_by"]]
+        )
+    output.table(["model", "grade", "elpd", "se", "elpd_diff", "dse", "weight", "scored by"], lines)
     output.say(table.attrs["verdict"], "bold")
+    if len(table) > 1:
+        mixture = "the saved blend" if weights else "the mixture that predicts these rows best"
+        output.say(f"weight is each model's share of {mixture}. It is not a probability.")
     if fits[table.index[0]].classes:
         _show_accuracy(table, fits, scoring, output)
-    for note in table.attrs["notes"]:
-        output.note(note)
-    for name, row in table.iterrows():
-        remarks = row["notes"]
-        for problem in fits[name].sampling_problems:
-            output.warn(f"{name}: {problem}")
-            remarks = remarks.replace(problem, "")
-        if remarks := " ".join(remarks.split()):
-            (output.note if row["elpd_ok"] else output.warn)(f"{name}: {remarks}")
-        output.note(*(f"{name}: {note}" for note in _approximations(fits[name])))
+    output.note(*(note for note in table.attrs["notes"] if not is_about_evidence(note)))
+    for name in table.index:
+        _show_doubts(name, table, fits[name], held_out(fits[name], **scoring.arguments), output)
+    checked = bool((table["sampling_ok"] & table["elpd_ok"]).all())
     output.results |= {
         "verdict": table.attrs["verdict"],
-        "best": table.index[0],
-        "trusted": bool((table["sampling_ok"] & table["elpd_ok"]).all()),
+        "best": best,
+        "grade": table.attrs["grade"],
+        "reasons": table.attrs["reasons"],
+        "trusted": checked and table.attrs["grade"] == "sound",
         "comparison": plain(as_rows(table).to_dict("records")),
     }
+
+
+def _show_doubts(
+    name: str, table: pd.DataFrame, fit: Predictor, held: HeldOut, output: Output
+) -> None:
+    """Warn about the model to use. Doubt about any other is a footnote, without its remedies."""
+    members = fit.committee.members.values()
+    found = [finding for member in members for finding in member.findings]
+    output.findings(found)
+    reasons = [r for r in table.attrs["reasons"][name] if r not in {f.text for f in found}]
+    if table.attrs["best"] in (name, None):
+        for reason in reasons:
+            output.warn(f"{name}: {reason}")
+        notes = [held.note] * (held.note not in reasons) + [
+            n for m in members for n in m.plan.notes
+        ]
+        output.note(*(f"{name}: {note}" for note in notes if note))
+    elif reasons:
+        output.note(f"{name} ({table['grade'][name]}): {' '.join(map(first_sentence, reasons))}")

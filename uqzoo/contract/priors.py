@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from uqzoo.base.arrays import as_floats
 from uqzoo.base.errors import InputError, check_choice, did_you_mean
 
 # PyMC's name for each family, and the ways in which it takes its parameters.
@@ -29,7 +30,7 @@ _SIGNED = ("Normal", "StudentT", "Laplace")
 def frozen(value: Any, name: str) -> Any:
     """A finite number, or nested tuples of them."""
     try:
-        array = np.asarray(value, dtype=float)
+        array = as_floats(value)
     except (TypeError, ValueError):
         raise InputError(
             f"{name} must be a number or an array of numbers, not {value!r}."

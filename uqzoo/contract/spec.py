@@ -10,6 +10,8 @@ from uqzoo.base.arrays import Array, Draws, resample
 from uqzoo.base.errors import InputError, check_choice
 from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.priors import Priors
+from uqzoo.data.collinear import unmixing
+from uqzoo.data.copies import find_copies
 from uqzoo.data.rows import Data, Rows
 from uqzoo.data.training import check_data
 from uqzoo.predictive.families import Components
@@ -91,6 +93,8 @@ class Spec:
     tasks: ClassVar[tuple[Task, ...]] = ("regression",)
     #: The values of `method` that the model takes. The first is the default.
     methods: ClassVar[tuple[Method, ...]] = ("nuts", "exact", "laplace", "advi")
+    #: Whether a row that is a copy of another counts again, as in classical estimates.
+    counts_copies: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "priors", Priors(self.priors))
@@ -120,6 +124,10 @@ class Spec:
     def prepare(self, data: Data) -> Mapping[str, Array]:
         """Check the model against the data, and learn what becomes the frozen `data.state`."""
         return {}
+
+    def unmixes(self) -> bool:
+        """Whether `rows.z` should hold each nearly collinear input's own part, in its place."""
+        return False
 
     def plan(self, data: Data) -> Plan:
         """How to sample."""
@@ -163,7 +171,9 @@ class Spec:
         return {}
 
 
-def checked(model: Spec, X: Any, y: Any, drop_missing: bool = False) -> Data:
+def checked(
+    model: Spec, X: Any, y: Any, drop_missing: bool = False, count_copies: bool = False
+) -> Data:
     """A training table, checked and encoded as the model asks."""
     data = check_data(
         X,
@@ -178,10 +188,17 @@ def checked(model: Spec, X: Any, y: Any, drop_missing: bool = False) -> Data:
             f"The target {data.schema.target!r} holds classes, but {type(model).__name__} is "
             "for regression. Use Linear, GP, BNN or MLE."
         )
-    return data
+    if model.unmixes() and (unmix := unmixing(data)) is not None:
+        data = replace(data, z=data.z @ unmix, schema=replace(data.schema, unmix=unmix))
+    return data if count_copies else replace(data, original=find_copies(data))
+
+
+def seen(model: Spec, data: Data) -> Data:
+    """The rows that the model is fitted to."""
+    return data if model.counts_copies else data.distinct()
 
 
 def prepared(model: Spec, data: Data) -> Data:
     """The rows with the state that the model learns from them."""
     with serial_blas():
-        return replace(data, state=model.prepare(data))
+        return replace(data, state=model.prepare(seen(model, data)))

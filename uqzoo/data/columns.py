@@ -1,8 +1,9 @@
 """Checking a user's table, and turning its columns into numbers and back."""
 
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -11,7 +12,7 @@ import pandas as pd
 from pandas.api import types
 
 from uqzoo.base.arrays import Array
-from uqzoo.base.errors import InputError, did_you_mean, listed
+from uqzoo.base.errors import InputError, TrustWarning, did_you_mean, listed
 
 MAX_LEVELS = 100
 _EPOCH, _DAY = pd.Timestamp("1970-01-01"), pd.Timedelta(days=1)
@@ -30,6 +31,8 @@ class Input:
     name: str
     kind: Kind
     levels: tuple[str, ...] = ()
+    #: A date's time zone. It is empty if there was none, and None in a file that does not say.
+    zone: str | None = field(default=None, compare=False)
 
     @property
     def features(self) -> list[str]:
@@ -51,7 +54,7 @@ class Input:
             return np.eye(len(self.levels))[codes, -len(self.features) :]
         found = kind_of(values) if len(values) else self.kind
         if self.kind == "date" and found in ("date", "text"):
-            return _days(self.name, values)[:, None]
+            return self._days(values)[:, None]
         if found == "date" or self.kind == "date":
             raise InputError(
                 f"Column {self.name!r} held {self.kind}s in training, but holds {found}s here. "
@@ -65,8 +68,28 @@ class Input:
             codes = (block @ np.arange(len(self.levels))[-block.shape[1] :]).astype(int)
             return np.array(self.levels, dtype=object)[codes]
         if self.kind == "date":
-            return _EPOCH + pd.to_timedelta(np.round(block[:, 0] * 86_400e6), unit="us")
+            moments = _EPOCH + pd.to_timedelta(np.round(block[:, 0] * 86_400e6), unit="us")
+            return moments.tz_localize("UTC").tz_convert(self.zone) if self.zone else moments
         return block[:, 0] != 0 if self.kind == "boolean" else block[:, 0]
+
+    def _days(self, values: pd.Series) -> Array:
+        try:
+            stamps = pd.to_datetime(values, utc=True, format="ISO8601").dt.tz_localize(None)
+        except ValueError as error:
+            raise InputError(
+                f"Column {self.name!r} should hold dates. Convert it with pandas.to_datetime."
+            ) from error
+        zone = _zone(values) if len(values) else self.zone
+        if self.zone is not None and bool(zone) != bool(self.zone):
+            then, now = (f"the time zone {z}" if z else "no time zone" for z in (self.zone, zone))
+            warnings.warn(
+                f"Column {self.name!r} had {then} in training, but has {now} here. Times without "
+                "a zone are read as UTC, so these predictions may be for other hours than you "
+                "mean. Give both tables their zone, or neither.",
+                TrustWarning,
+                stacklevel=2,
+            )
+        return np.asarray((stamps - _EPOCH) / _DAY, dtype=float)
 
 
 def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
@@ -88,7 +111,7 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     if hasattr(table, "toarray"):
         raise InputError("X is a sparse matrix. Pass X.toarray().")
     if np.ma.isMaskedArray(table):
-        table = np.ma.filled(table.astype(float), np.nan)
+        table = np.ma.filled(table.astype(object), np.nan)
     array = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
     if array.ndim > 2 or table is None:
         raise InputError("X must be a DataFrame, or an array of rows x columns.")
@@ -152,7 +175,7 @@ def learn_column(values: pd.Series) -> Input:
     """Freeze how a training column is encoded."""
     name, kind = str(values.name), kind_of(values)
     if kind != "text":
-        return Input(name, kind)
+        return Input(name, kind, zone=_zone(values) if kind == "date" else None)
     refuse_stray_words(values)
     levels = sorted(_labels(values).unique())
     if len(levels) > MAX_LEVELS:
@@ -216,11 +239,7 @@ def _labels(values: pd.Series) -> pd.Series:
     return values.astype(object).map(str)
 
 
-def _days(name: str, values: pd.Series) -> Array:
-    try:
-        stamps = pd.to_datetime(values, utc=True, format="ISO8601").dt.tz_localize(None)
-    except ValueError as error:
-        raise InputError(
-            f"Column {name!r} should hold dates. Convert it with pandas.to_datetime."
-        ) from error
-    return np.asarray((stamps - _EPOCH) / _DAY, dtype=float)
+def _zone(values: pd.Series) -> str:
+    """The name of the first time's zone. A bare offset counts as UTC."""
+    zone = pd.Timestamp(values.iloc[0]).tz
+    return "" if zone is None else getattr(zone, "key", None) or getattr(zone, "zone", "UTC")

@@ -53,6 +53,8 @@ class Schema:
     classes: tuple[Any, ...] = ()
     logged: bool = False
     noise_column: str | None = None
+    #: If some inputs are nearly collinear, what turns them into what is each one's own.
+    unmix: Array | None = None
 
     @property
     def features(self) -> list[str]:
@@ -86,7 +88,8 @@ class Schema:
 
     def rows(self, x: Array, error: Array) -> Rows:
         """Rows from inputs that are already numbers."""
-        return Rows(x, (x - self.centre) / self.scale, error)
+        z = (x - self.centre) / self.scale
+        return Rows(x, z if self.unmix is None else z @ self.unmix, error)
 
     def decode(self, rows: Rows) -> pd.DataFrame:
         """The table that these rows came from."""
@@ -110,11 +113,14 @@ class Data(Rows):
         Names, levels and scales. Default priors scale with `schema.y_scale`.
     state
         What the model's `prepare` learnt.
+    original
+        If some rows are copies, the position of each row's first occurrence.
     """
 
     observed: Array
     schema: Schema
     state: Mapping[str, Array] = field(default_factory=dict)
+    original: Array | None = None
 
     @property
     def y(self) -> Array:
@@ -133,7 +139,11 @@ class Data(Rows):
 
     def take(self, index: Array) -> Self:
         """Some of the rows, with the same frozen scaling and state."""
-        return replace(super().take(index), observed=self.observed[index])
+        return replace(super().take(index), observed=self.observed[index], original=None)
+
+    def distinct(self) -> Self:
+        """The rows that are not copies."""
+        return self if self.original is None else self.take(np.unique(self.original))
 
 
 def as_features(inputs: tuple[Input, ...], frame: pd.DataFrame) -> Array:

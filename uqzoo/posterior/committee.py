@@ -51,7 +51,7 @@ class Committee:
     def data(self) -> Data:
         """The training rows."""
         logged = any(member.data.schema.logged for member in self.members.values())
-        return self.only.data if self.only else _merged(self.posteriors, logged)
+        return self.only.table if self.only else _merged(self.posteriors, logged)
 
     @property
     def X(self) -> pd.DataFrame:
@@ -177,10 +177,10 @@ class Committee:
 
 def _merged(fits: Mapping[str, Posterior], logged: bool) -> Data:
     """The training rows, with every column that any member has, in the widest member's order."""
-    datas = [fit.data for fit in fits.values()]
+    datas = [fit.table for fit in fits.values()]
     found: dict[str, tuple[Any, ...]] = {}
     for name in sorted(fits, key=lambda name: -len(fits[name].data.schema.columns)):
-        data, schema = fits[name].data, fits[name].data.schema
+        data, schema = fits[name].table, fits[name].data.schema
         for column in schema.columns:
             own = np.array([owner.name == column.name for owner in schema.owners])
             entry = (column, data.x[:, own], schema.centre[own], schema.scale[own], name)
@@ -210,7 +210,9 @@ def _merged(fits: Mapping[str, Posterior], logged: bool) -> Data:
         y_centre=float(modelled.mean()),
         y_scale=float(modelled.std()),
         logged=logged,
+        unmix=None,
         noise_column=None if noisy is None else noisy.schema.noise_column,
     )
     rows = schema.rows(np.hstack(blocks), np.zeros(len(modelled)) if noisy is None else noisy.error)
-    return Data(rows.x, rows.z, rows.error, datas[0].observed, schema)
+    original = min(datas, key=lambda data: len(data.distinct())).original
+    return Data(rows.x, rows.z, rows.error, datas[0].observed, schema, original=original)

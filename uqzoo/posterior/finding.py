@@ -9,11 +9,11 @@ import numpy as np
 import pytensor
 import xarray as xr
 
-from uqzoo.base.arrays import Array, Draws, spread_out
+from uqzoo.base.arrays import Array, Draws, some_rows
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import serial_blas
 from uqzoo.base.progress import Progress
-from uqzoo.contract.spec import Plan, Spec
+from uqzoo.contract.spec import Plan, Spec, seen
 from uqzoo.data.rows import Data
 from uqzoo.inference.approximate import approximate
 from uqzoo.inference.bridge import estimate_evidence
@@ -50,8 +50,9 @@ def find_posterior(
 
 
 def _fit(
-    model: Spec, data: Data, settings: Settings, progress: Progress, refit: bool = False
+    model: Spec, table: Data, settings: Settings, progress: Progress, refit: bool = False
 ) -> Posterior:
+    data = seen(model, table)
     program, plan, closed = model.program(data), model.plan(data), model.closed_form(data)
     density = Density(program, progress)
     fixed = density.variables(density.point({})[None] if density.size else np.empty((1, 0)))[1]
@@ -86,7 +87,7 @@ def _fit(
     shift = float(data.log_jacobian.sum())
     return Posterior(
         model=model,
-        data=data,
+        table=table,
         settings=settings,
         trace=_tree(program, groups, fixed),
         convergence=convergence,
@@ -127,7 +128,7 @@ def monitored(model: Spec, data: Data, plan: Plan, draws: Draws, fixed: Draws) -
     watched = {name: values for name, values in draws.items() if name not in plan.nuisance}
     if not plan.nuisance:
         return watched
-    parts = model.loo_components(data, {**fixed, **draws}, spread_out(len(data), _MONITORED_ROWS))
+    parts = model.loo_components(data, {**fixed, **draws}, some_rows(len(data), _MONITORED_ROWS))
     if isinstance(parts, Categorical):
         log_p = np.moveaxis(parts.log_p, 1, 0)
         predicted = (log_p - log_p.mean(axis=2, keepdims=True)).reshape(len(log_p), -1)

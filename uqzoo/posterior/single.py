@@ -10,14 +10,15 @@ import xarray as xr
 
 from uqzoo.base.arrays import Array, Draws, count, thin
 from uqzoo.base.parallel import serial_blas
-from uqzoo.contract.spec import Plan, Spec
+from uqzoo.contract.spec import Plan, Spec, seen
+from uqzoo.data.findings import Finding, findings
 from uqzoo.data.rows import Data, Rows
 from uqzoo.inference.convergence import Convergence
 from uqzoo.inference.evidence import Evidence
 from uqzoo.inference.settings import Settings
 from uqzoo.predictive.chunked import Chunked
 from uqzoo.predictive.combined import Exponentiated
-from uqzoo.predictive.families import Categorical, Normal
+from uqzoo.predictive.families import Categorical, without_noise
 from uqzoo.predictive.mixture import Distribution, mix
 from uqzoo.predictive.public import Predictive
 
@@ -32,10 +33,10 @@ MOST_LOG_LIKELIHOODS = 8_000_000
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Posterior:
-    """A specification, its rows, its draws and the sampler's figures."""
+    """A specification, its training `table`, its draws and the sampler's figures."""
 
     model: Spec
-    data: Data
+    table: Data
     settings: Settings
     trace: xr.DataTree
     convergence: Convergence
@@ -44,6 +45,23 @@ class Posterior:
     simpler: Mapping[str, "Posterior"] = field(default_factory=dict)
     #: Costly results, kept once they are computed, and saved with the fit.
     memory: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def data(self) -> Data:
+        """The rows that the model saw: the table's, with any copies counted once."""
+        return seen(self.model, self.table)
+
+    @cached_property
+    def source(self) -> Array:
+        """The position in `data` of each row of the table."""
+        if self.table.original is None or self.model.counts_copies:
+            return np.arange(len(self.table))
+        return np.unique(self.table.original, return_inverse=True)[1]
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """What is suspect in the table."""
+        return findings_of(self.model, self.table)
 
     @property
     def nested(self) -> dict[str, "Posterior"]:
@@ -106,7 +124,7 @@ class Posterior:
     def idata(self) -> xr.DataTree:
         """The trace, with the observed rows and, if it is small enough, their log likelihood."""
         tree = self.trace.copy()
-        tree["observed_data"] = per_row(self.data.observed, "y").to_dataset()
+        tree["observed_data"] = per_row(self.data.y, "y").to_dataset()
         if "log_likelihood" not in tree and self.keeps_log_likelihood:
             sizes = tree["posterior"].sizes
             values = self.log_likelihood(np.arange(len(self.data))).T
@@ -130,6 +148,30 @@ class Posterior:
         return np.exp(values) if self.data.schema.logged else values
 
 
+def findings_of(model: Spec, table: Data) -> list[Finding]:
+    """What is suspect in a table, with what the model does about its copies."""
+    if table.original is None:
+        return findings(table)
+    copies = np.flatnonzero(table.original != np.arange(len(table)))
+    how = (
+        "Maximum likelihood counts them all, and"
+        if model.counts_copies
+        else "Each counts once, and"
+    )
+    text = (
+        f"{len(copies):,} of {len(table):,} rows repeat an earlier row in every input and in "
+        f"{table.schema.target!r}, as the row at position {copies[0]} does that at "
+        f"{table.original[copies[0]]}. {how} no fold parts them. If they are separate measurements "
+        "that happen to agree, pass count_copies=True."
+    )
+    return [
+        Finding(
+            text, "doubt" if model.counts_copies and 10 * len(copies) > len(table) else "warning"
+        ),
+        *findings(table),
+    ]
+
+
 def per_row(values: Array, name: str) -> xr.DataArray:
     """Values labelled by training row."""
     return xr.DataArray(values.copy(), coords={"obs": np.arange(len(values))}, name=name)
@@ -146,7 +188,6 @@ def distribution(
     else:
         parts, shares = model.components(data, draws, rows), None
     if not noise and not isinstance(parts, Categorical):
-        latent = parts.latent_variance if isinstance(parts, Normal) else np.zeros((1, 1))
-        parts = Normal(parts.mean(), np.zeros((1, 1)), latent)
+        parts = without_noise(parts)
     mixture = mix(parts, shares)
     return Exponentiated(mixture) if data.schema.logged else mixture

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from uqzoo.base.arrays import Array, spread_out
+from uqzoo.base.arrays import Array, some_rows
 
 _MOST_REFERENCE_ROWS = 4000
 
@@ -18,13 +18,13 @@ class Support:
     def __init__(self, z: Array) -> None:
         self._low, self._high = z.min(axis=0) - 1e-9, z.max(axis=0) + 1e-9
         distinct = np.unique(z, axis=0)
-        reference = distinct[spread_out(len(distinct), _MOST_REFERENCE_ROWS)]
+        reference = distinct[some_rows(len(distinct), _MOST_REFERENCE_ROWS)]
         self._neighbours = NearestNeighbors(n_neighbors=1).fit(reference)
         self._reach = np.inf
         if len(reference) > 1:
             self._reach = 2 * np.quantile(self._neighbours.kneighbors()[0], 0.99)
         if len(reference) < len(distinct):  # no training row is outside, even if it was not kept
-            others = distinct[spread_out(len(distinct), 10 * _MOST_REFERENCE_ROWS)]
+            others = distinct[some_rows(len(distinct), 10 * _MOST_REFERENCE_ROWS)]
             self._reach = max(self._reach, self._neighbours.kneighbors(others)[0].max())
 
     def outside(self, z: Array) -> Array:

@@ -128,6 +128,7 @@ class StudentT:
     def entropies(self) -> tuple[Array, Array]:
         half = (self.df + 1) / 2
         spread = half * (special.digamma(half) - special.digamma(self.df / 2))
+        spread = np.where(self.df > 1e5, 0.5 + 0.75 / self.df, spread)  # the digammas cancel
         return spread + self._log_constant(), _zero()
 
     def logpdf(self, y: Array) -> Array:
@@ -145,6 +146,25 @@ class StudentT:
 
     def _log_constant(self) -> Array:
         return np.asarray(np.log(self.scale * np.sqrt(self.df)) + special.betaln(self.df / 2, 0.5))
+
+
+@dataclass(frozen=True)
+class Marginalised(StudentT):
+    """A Gaussian whose mean and variance were integrated out under a conjugate posterior.
+
+    `noise_share` of its variance is noise, and the rest is doubt about the mean.
+    """
+
+    noise_share: Array
+
+    def variances(self) -> tuple[Array, Array]:
+        total = super().variances()[0]
+        return self.noise_share * total, (1 - self.noise_share) * total
+
+    def entropies(self) -> tuple[Array, Array]:
+        log_variance = np.log(self.noise_share * self.scale**2 * self.df / 2)
+        noise = _LOG_ROOT_TWO_PI + 0.5 + (log_variance - special.digamma(self.df / 2)) / 2
+        return noise, super().entropies()[0] - noise
 
 
 @dataclass(frozen=True)
@@ -168,6 +188,15 @@ class Categorical:
 
 
 type Components = Continuous | Categorical
+
+
+def without_noise(components: Continuous) -> Continuous:
+    """The distribution of the mean of y."""
+    if isinstance(components, Marginalised):
+        scale = components.scale * np.sqrt(np.maximum(1 - components.noise_share, 1e-30))
+        return Marginalised(components.loc, scale, components.df, _zero())
+    latent = components.latent_variance if isinstance(components, Normal) else _zero()
+    return Normal(components.mean(), _zero(), latent)
 
 
 def take_rows(components: Any, index: Array) -> Any:

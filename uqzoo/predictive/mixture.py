@@ -131,6 +131,8 @@ class Mixture:
 
     def _divergence(self) -> Array:
         parts = self.components
+        if self.shares.shape[1] == 1:
+            return np.zeros(len(self))
         if isinstance(parts, Normal):
             arrays = np.broadcast_arrays(parts.loc, parts.resolution(), self.shares)
             return quadrature.gaussian_divergence(*(np.array(a, order="C") for a in arrays))

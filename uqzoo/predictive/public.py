@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqzoo.base.arrays import Array, chunks
+from uqzoo.base.arrays import Array, as_floats, chunks
 from uqzoo.base.errors import InputError, listed
 from uqzoo.predictive import quadrature
 from uqzoo.predictive.chunked import Chunked
@@ -144,7 +144,7 @@ class Predictive:
 
     def _argument(self, values: Any) -> Array:
         try:
-            array = np.asarray(values, dtype=float)
+            array = as_floats(values)
         except (TypeError, ValueError):
             raise InputError("Give numbers: this prediction is of a quantity.") from None
         if array.ndim == 2 and array.shape[1] == 1 and hasattr(values, "columns"):
@@ -171,7 +171,7 @@ def label_array(classes: tuple[Any, ...]) -> Array:
 
 def label_codes(classes: tuple[Any, ...], labels: Any) -> Array:
     """Each label's position among the classes."""
-    given = np.asarray(labels, dtype=object)
+    given = np.ma.asarray(labels, dtype=object).filled(np.nan)
     given = given[:, 0] if hasattr(labels, "columns") else given
     codes = pd.Index(classes, dtype=object).get_indexer(given.ravel())
     if (codes < 0).any():

@@ -15,10 +15,9 @@ from uqzoo.base.errors import InputError, TrustWarning
 from uqzoo.base.files import replacing
 from uqzoo.storage import records
 from uqzoo.storage.manifest import Pool, decode, encode
+from uqzoo.storage.migrations import MIGRATIONS
 
-FORMAT = 1
-#: By format, what turns its manifest and its groups into the next format's, in place.
-MIGRATIONS: dict[int, Callable[[dict[str, Any], records.Groups], None]] = {}
+FORMAT = 2
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 #: HDF5 ignores what follows its own content. There, this precedes the SHA-256 of that content.
 _SEAL = b"uqzoo sha256"

@@ -29,13 +29,18 @@ type Record = dict[str, Any]
 
 def record(fit: Posterior, annotations: Mapping[str, Any], path: str, groups: Groups) -> Record:
     """A fit's manifest. Its ArviZ groups are added to `groups`, beneath `path`."""
-    data, model = fit.data, describe(fit.model)
+    data, model = fit.table, describe(fit.model)
     schema = {item.name: getattr(data.schema, item.name) for item in fields(data.schema)}
     return {
         "model": json.dumps(model),
         "probe": None if model["complete"] else _probe(fit),
         "schema": {**schema, "columns": [asdict(column) for column in data.schema.columns]},
-        "rows": {"x": data.x, "error": data.error, "observed": data.observed},
+        "rows": {
+            "x": data.x,
+            "error": data.error,
+            "observed": data.observed,
+            "original": data.original,
+        },
         "state": dict(data.state),
         "versions": dict(fit.versions),
         "annotations": savable(annotations),
@@ -53,7 +58,15 @@ def rebuild(saved: Record, groups: Groups, given: Spec | None, zoo: Zoo) -> Post
     columns = tuple(Input(**column) for column in saved["schema"]["columns"])
     schema = Schema(**{**saved["schema"], "columns": columns})
     rows = schema.rows(saved["rows"]["x"], saved["rows"]["error"])
-    data = Data(rows.x, rows.z, rows.error, saved["rows"]["observed"], schema, saved["state"])
+    data = Data(
+        rows.x,
+        rows.z,
+        rows.error,
+        saved["rows"]["observed"],
+        schema,
+        saved["state"],
+        saved["rows"]["original"],
+    )
     simpler = {
         name: _rebuild_posterior(
             inner, groups, model.nested_models()[name], data, saved["versions"]
@@ -83,6 +96,7 @@ def _record_posterior(fit: Posterior, path: str, groups: Groups) -> Record:
         "convergence": asdict(fit.convergence),
         "evidences": {name: asdict(evidence) for name, evidence in fit.evidences.items()},
         "loo": None if scores is None else asdict(scores),
+        "verdict": fit.memory.get("verdict"),
         "repair": fit.memory.get("repair"),
         "refits": {
             key: [_record_refit(refit) for refit in refits]
@@ -101,7 +115,7 @@ def _rebuild_posterior(
     }
     fit = Posterior(
         model=model,
-        data=data,
+        table=data,
         settings=Settings(**saved["settings"]),
         trace=xr.DataTree.from_dict(trace),
         convergence=Convergence(**saved["convergence"]),
@@ -110,8 +124,7 @@ def _rebuild_posterior(
     )
     if saved["loo"] is not None:
         fit.memory["loo"] = Pointwise(**saved["loo"])
-    if saved["repair"] is not None:
-        fit.memory["repair"] = saved["repair"]
+    fit.memory.update({key: saved[key] for key in ("repair", "verdict") if saved[key] is not None})
     for key, refits in saved["refits"].items():
         fit.memory.setdefault("refits", {})[key] = [_rebuild_refit(each, fit) for each in refits]
     return fit
@@ -135,7 +148,7 @@ def _rebuild_refit(saved: Record, whole: Posterior) -> Refit:
     trace = {name: xr.Dataset.from_dict(group) for name, group in inner["trace"].items()}
     fit = Posterior(
         model=whole.model,
-        data=replace(without(whole.data, saved["held"]), state=inner["state"]),
+        table=replace(without(whole.data, saved["held"]), state=inner["state"]),
         settings=Settings(**inner["settings"]),
         trace=xr.DataTree.from_dict(trace),
         convergence=Convergence(**inner["convergence"]),

@@ -41,7 +41,7 @@ _FORMS = [
 
 
 def to_dates(text: pd.Series, order: str | None) -> pd.Series:
-    """Read cells as dates. A time with a zone is converted to UTC.
+    """Read cells as dates. If any has a zone, all are given in UTC, and say so.
 
     What is no date gives NaT, as does a date like 01/02/2024 when `order` is None.
     """
@@ -53,7 +53,8 @@ def to_dates(text: pd.Series, order: str | None) -> pd.Series:
     # Cut to microseconds, as one finer time would narrow the range of years for all the cells.
     text = text.str.replace(r"(\.[0-9]{6})[0-9]+", r"\1", regex=True)
     moments = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
-    return moments.dt.tz_localize(None).astype("datetime64[us]")
+    zoned = text.str.contains(r":[0-9.]+(?:Z|[-+][0-9:]+)$", na=False).any()
+    return moments.dt.as_unit("us") if zoned else moments.dt.tz_localize(None).dt.as_unit("us")
 
 
 def is_date(text: pd.Series) -> pd.Series:
@@ -96,5 +97,5 @@ def _as_iso(value: str, order: str | None) -> str | None:
     if part["half"] and hour <= 12:
         hour = hour % 12 + (12 if part["half"] == "pm" else 0)
     second = (part["second"] or "").replace(",", ".")
-    zone = "" if part["zone"] in (None, "z", "utc", "gmt") else part["zone"]
+    zone = "" if part["zone"] is None else "Z" if part["zone"].isalpha() else part["zone"]
     return f"{date}T{hour:02}:{part['minute']}{second}{zone}"

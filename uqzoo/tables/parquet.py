@@ -83,7 +83,7 @@ def _cells(name: str, array: pa.Array, rows: pd.Index) -> Cells:
         ticks = array.cast(pa.int64()).to_numpy(zero_copy_only=False)
         array = pa.array(ticks / _TICKS_PER_SECOND[kind.unit])
     elif pa.types.is_timestamp(kind):
-        array = array.cast(pa.timestamp(kind.unit))  # in UTC
+        array = array.cast(pa.timestamp(kind.unit, kind.tz and "UTC"))
     try:
         spelt = array.cast(pa.large_string()).fill_null("")
     except pa.ArrowException:  # lists, records and raw bytes: refused only if they are used

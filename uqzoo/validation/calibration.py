@@ -7,17 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqzoo.base.arrays import Array, chunks, spread_out
+from uqzoo.base.arrays import Array, chunks, some_rows
 from uqzoo.base.errors import InputError, did_you_mean
 from uqzoo.base.parallel import Executor
 from uqzoo.predictive.public import check_level, label_codes
 from uqzoo.predictive.quadrature import TAIL
+from uqzoo.validation.checks import MOST_ROWS, reliability_table, share_error
 from uqzoo.validation.folds import check_count
 from uqzoo.validation.holding import HeldOut, Scorable, held_out
-from uqzoo.validation.loo import standard_error
-
-MOST_ROWS = 2000
-_PROBABILITY_BINS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -39,6 +36,8 @@ class Calibration:
         the `observed` share, its `se` and the number of `rows`. Of two classes, only the second.
     pointwise, X
         Each row's terms and inputs, indexed by its position in its table.
+    groups
+        Each row's independent unit, if these are not the rows themselves.
     method, reliable, note
         How the rows were held out, whether to trust the result, and what to know about it.
     """
@@ -53,7 +52,7 @@ class Calibration:
     reliable: bool
     note: str
     _widths: pd.DataFrame
-    _groups: Array | None
+    groups: Array | None
 
     def __repr__(self) -> str:
         heading = f"Calibration by {self.method}{'' if self.reliable else ' (unreliable)'}"
@@ -84,7 +83,7 @@ class Calibration:
         for key, index in sorted(values.groupby(keys.to_numpy()).indices.items()):
             inside, terms = values.iloc[index], self.pointwise.iloc[index]
             if len(self.pit):
-                groups = None if self._groups is None else self._groups[index]
+                groups = None if self.groups is None else self.groups[index]
                 table = _coverage(self.pit[index], self._widths.iloc[index], groups)
             else:
                 table = terms.mean().to_frame().T
@@ -107,7 +106,7 @@ def calibration(
 ) -> Calibration:
     """Score a fit's whole predictive distribution on rows that it has not seen.
 
-    Beyond 2,000 rows, everything but the log score uses 2,000 evenly spaced ones.
+    Beyond 2,000 rows, everything but the log score uses a fixed random sample of 2,000.
 
     Parameters
     ----------
@@ -122,11 +121,9 @@ def calibration(
     whole = held_out(fit, groups=groups, folds=folds, test=test, executor=executor)
     if not len(whole):
         raise InputError(f"No row has a held-out prediction. {whole.note}")
-    held, notes = whole.take(spread_out(len(whole), MOST_ROWS)), [whole.note]
+    held, notes = whole.take(some_rows(len(whole), MOST_ROWS)), [whole.note]
     if len(held) < len(whole):
-        notes.append(
-            f"All but the log score uses {len(held):,} evenly spaced rows of {len(whole):,}."
-        )
+        notes.append(f"All but the log score uses a random {len(held):,} rows of {len(whole):,}.")
     if held.predictive.classes:
         terms, reliability = _classes(held)
         pit, widths = np.empty(0), pd.DataFrame()
@@ -153,7 +150,7 @@ def calibration(
         reliable=held.reliable,
         note=" ".join(filter(None, notes)),
         _widths=widths,
-        _groups=held.groups,
+        groups=held.groups,
     )
 
 
@@ -179,16 +176,9 @@ def _coverage(pit: Array, widths: pd.DataFrame, groups: Array | None) -> pd.Data
     rows = []
     for level in widths.columns:
         inside = (np.abs(pit - 0.5) <= level / 2).astype(float)
-        rows.append((inside.mean(), _error(inside, level, groups), widths[level].mean()))
+        rows.append((inside.mean(), share_error(inside, level, groups), widths[level].mean()))
     index = pd.Index(widths.columns, name="level", dtype=float)
     return pd.DataFrame(rows, index=index, columns=["coverage", "se", "width"], dtype=float)
-
-
-def _error(hits: Array, chance: Array | float, groups: Array | None) -> float:
-    """The standard error of a share: binomial, or larger if rows of a group hit together."""
-    binomial = np.sqrt(np.mean(chance * (1 - chance)) / len(hits))
-    between = np.nan if groups is None else standard_error(hits - chance, groups) / len(hits)
-    return float(np.fmax(binomial, between))
 
 
 def _classes(held: HeldOut) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -202,12 +192,4 @@ def _classes(held: HeldOut) -> tuple[pd.DataFrame, pd.DataFrame]:
         "accuracy": (proba.argmax(axis=1) == codes).astype(float),
         "confidence": proba.max(axis=1),
     }
-    tenths, rows = np.minimum(proba * _PROBABILITY_BINS // 1, _PROBABILITY_BINS - 1), []
-    for k in range(first, len(classes)):
-        for tenth in np.unique(tenths[:, k]):
-            inside = tenths[:, k] == tenth
-            chance, hits = np.minimum(proba[inside, k], 1.0), truth[inside, k]
-            error = _error(hits, chance, None if held.groups is None else held.groups[inside])
-            rows.append((classes[k], chance.mean(), hits.mean(), error, len(hits)))
-    reliability = pd.DataFrame(rows, columns=["class", "predicted", "observed", "se", "rows"])
-    return pd.DataFrame(terms), reliability
+    return pd.DataFrame(terms), reliability_table(proba, codes, classes, held.groups)

@@ -63,7 +63,7 @@ def conformal(
     check_level(level)
     if fit.data.n_classes:
         raise InputError("Conformal intervals are for a quantity. For classes, use proba().")
-    rows, alpha = len(fit.data), 1 - level
+    rows, alpha = len(fit.only.data if fit.only else fit.data.distinct()), 1 - level
     rank = int(alpha * (rows + 1) + _ROUNDING)
     if rank < 1:
         raise InputError(
@@ -71,7 +71,7 @@ def conformal(
             f"training rows, and this fit has {rows}. Add rows, or lower the level."
         )
     size = len(fit.data.schema.encode(X))
-    logged = all(part.data.schema.logged for part in fit.members.values())
+    logged = all(part.data.schema.logged for part in fit.posteriors.values())
     if left_out := fit.only and _closed_form(fit.only, X):
         method, slack = "jackknife+", 0.0
         held = "Hyperparameters and scaling are held at their values from all the rows"
@@ -121,5 +121,7 @@ def _refits(
         fold[held] = number
         residuals[held] -= scale(refit.predict(inputs.iloc[held], executor=executor).median())
         medians.append(scale(refit.predict(X, executor=executor).median()))
-    table = np.column_stack(medians)
-    return (lambda index: (residuals, table[index][:, fold])), len(medians)
+    table, once = np.column_stack(medians), np.arange(len(fold))
+    if fit.data.original is not None and not (fit.only and fit.only.model.counts_copies):
+        once = np.unique(fit.data.original)
+    return (lambda index: (residuals[once], table[index][:, fold[once]])), len(medians)

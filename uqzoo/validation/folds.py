@@ -27,8 +27,8 @@ def group_codes(groups: Any, X: pd.DataFrame) -> Array | None:
     if isinstance(groups, str):
         if groups not in X.columns:
             raise InputError(
-                f"The fit has no input {groups!r} to group by. {did_you_mean(groups, X.columns)} "
-                "Or give one label for each training row."
+                f"There is no input {groups!r} to group by. {did_you_mean(groups, X.columns)} "
+                "Or give one label for each row."
             )
         groups = X[groups]
     labels = columns.as_series(groups, len(X), "groups")
@@ -43,9 +43,15 @@ def split(data: Data, folds: int, groups: Array | None = None) -> list[Array]:
     """The positions that each fold holds out.
 
     Groups stay whole, and go from the largest down to the fold with the fewest rows. Without
-    groups the rows are shuffled, and each class is spread evenly. There are no empty folds.
+    groups the rows are shuffled, and each class is spread evenly. Copies stay with their originals,
+    and no fold is empty.
     """
     check_count("folds", folds, 2)
+    if groups is None and data.original is not None:
+        firsts = np.unique(data.original)
+        return [
+            np.flatnonzero(np.isin(data.original, firsts[f])) for f in split(data.distinct(), folds)
+        ]
     if groups is None:
         # Unlike Generator's, RandomState's stream is fixed for good, so saved folds stay valid.
         order = np.random.RandomState(0).permutation(len(data))
@@ -66,8 +72,8 @@ def deal(positions: Array, folds: int) -> list[Array]:
     return [np.sort(positions[fold::folds]) for fold in range(min(folds, len(positions)))]
 
 
-def shared_groups(groups: Any, tables: list[pd.DataFrame]) -> Any:
+def shared_groups(groups: Any, tables: list[pd.DataFrame], test: Any = None) -> Any:
     """The labels for several fits at once: a column that one of them has serves them all."""
-    if isinstance(groups, str):
+    if isinstance(groups, str) and test is None:
         return next((table[groups] for table in tables if groups in table), groups)
     return groups

@@ -1,23 +1,36 @@
 """Whether a fit's numbers can be trusted."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 from uqzoo.inference.convergence import Convergence
+from uqzoo.posterior.committee import Committee
 from uqzoo.posterior.single import Posterior
 from uqzoo.validation.refits import leaving
+from uqzoo.validation.verdict import Grade, Verdict, standing
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Health(Convergence):
-    """A fit's verdict on itself: `ok` for sampling, `loo_ok` for LOO, and `problems` in words.
+    """A fit's `grade`, with `ok` for its sampling, `loo_ok` for LOO, and `problems` in words.
 
     `ok` needs r-hat of at most 1.01, bulk and tail ESS of at least 400, E-BFMI above 0.3 and under
     0.5% divergent draws. `notes` are worth knowing but are not faults.
     """
 
+    verdict: Verdict = field(default_factory=Verdict)
     high_k: int = 0
     loo_problems: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+
+    @property
+    def grade(self) -> Grade:
+        """`"sound"`, `"caution"` or `"unusable"`."""
+        return self.verdict.grade
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        """Why the grade is not `"sound"`, each with its remedy."""
+        return self.verdict.reasons
 
     @property
     def loo_ok(self) -> bool:
@@ -26,20 +39,24 @@ class Health(Convergence):
 
     @property
     def problems(self) -> tuple[str, ...]:
-        """Each problem and its remedy."""
+        """Each problem with the sampling or with LOO, and its remedy."""
         return self.sampling_problems + self.loo_problems
 
     def __repr__(self) -> str:
-        lines = [f"- {line}" for line in self.problems + self.notes]
-        return "\n".join([f"Health(ok={self.ok}, loo_ok={self.loo_ok})", *lines])
+        lines = [f"- {line}" for line in self.reasons + self.notes]
+        return "\n".join(
+            [f"Health(grade={self.grade!r}, ok={self.ok}, loo_ok={self.loo_ok})", *lines]
+        )
 
 
 def health_of(posterior: Posterior) -> Health:
     """The health of a single fit."""
     state = leaving(posterior)
+    found = [finding.text for finding in posterior.findings if finding.weight != "doubt"]
     return Health(
         **{**asdict(posterior.convergence), "sampling_problems": posterior.sampling_problems},
         high_k=int(state.scores.doubtful.sum()),
         loo_problems=state.problems,
-        notes=(*posterior.plan.notes, *state.notes),
+        notes=(*posterior.plan.notes, *state.notes, *found),
+        verdict=standing(Committee({"": posterior})),
     )

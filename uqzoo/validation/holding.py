@@ -55,7 +55,9 @@ class HeldOut:
         The rows' positions in their table, and whether these are all of it. The rows of a fold
         whose refit failed are missing.
     groups
-        Each row's group, as a number, if groups were held out.
+        Each row's independent unit, as a number, if groups were given or some rows are copies.
+    slight
+        Whether scores that are not `reliable` are so nearly right that no ranking could change.
     """
 
     predictive: Predictive
@@ -68,6 +70,7 @@ class HeldOut:
     rows: Array
     complete: bool = True
     groups: Array | None = None
+    slight: bool = False
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -103,7 +106,8 @@ def held_out(
     Parameters
     ----------
     groups
-        One label per training row, or the name of an input. Whole groups are held out.
+        One label per training row, or the name of an input. Whole groups are held out. With
+        `test`, they are the test rows' groups, and are the independent units of its errors.
     folds
         The number of folds for K-fold. With `groups` it is 10 by default, or the number of groups.
     test
@@ -125,9 +129,9 @@ def scored(
 ) -> HeldOut:
     """`held_out`, for the lower layers."""
     if test is not None:
-        if groups is not None or folds is not None:
+        if folds is not None:
             raise InputError("Score either on test rows or by K-fold. Leave out one of the two.")
-        return _on_test(fit, test)
+        return _on_test(fit, test, groups)
     if groups is None and folds is None:
         return _combined(fit, [_by_loo(member) for member in fit.members.values()])
     codes = group_codes(groups, fit.X)
@@ -163,7 +167,9 @@ def kfold_result(fit: Committee, folds: int, groups: Any, executor: Executor | N
     elpd, codes = np.full(len(fit.data), np.nan), group_codes(groups, fit.X)
     elpd[held.rows] = held.elpd
     scores, used = replace(mixed_loo(fit), elpd=elpd), len(split(fit.data, folds, codes))
-    return as_arviz_kfold(scores, not held.reliable, used, codes, held.note)
+    return as_arviz_kfold(
+        scores, not held.reliable, used, fit.data.original if codes is None else codes, held.note
+    )
 
 
 def repair(fit: Committee, budget: int, executor: Executor | None) -> None:
@@ -177,13 +183,13 @@ def loo_result(fit: Committee) -> Any:
     held, scores = scored(fit), mixed_loo(fit)
     if fit.only and held.method.endswith("-fold"):
         folds = len(refits.leaving(fit.only).refits)
-        return as_arviz_kfold(scores, not held.reliable, folds, note=held.note)
-    return as_arviz(scores, not held.reliable, held.note)
+        return as_arviz_kfold(scores, not held.reliable, folds, held.groups, held.note)
+    return as_arviz(scores, not held.reliable, held.groups, held.note)
 
 
 def mixed_loo(fit: Committee) -> Pointwise:
     """The members' LOO, mixed. Each row takes the worst of their Pareto k."""
-    each = [refits.leaving(member).scores for member in fit.members.values()]
+    each = [refits.leaving(member).scores.take(member.source) for member in fit.members.values()]
     draws, log_shares = max((s.draws for s in each), key=good_k), np.log(fit.shares)[:, None]
     # A member with few draws has a lower threshold, and a row that fails it must still fail.
     limit = np.nextafter(good_k(draws), 1)
@@ -192,10 +198,11 @@ def mixed_loo(fit: Committee) -> Pointwise:
         logsumexp([scores.fitted for scores in each] + log_shares, axis=0),
         np.max([np.where(s.doubtful, np.fmax(s.k, limit), s.k) for s in each], axis=0),
         draws,
+        min(scores.certain for scores in each),
     )
 
 
-def _on_test(fit: Committee, test: Any) -> HeldOut:
+def _on_test(fit: Committee, test: Any, groups: Any) -> HeldOut:
     if not (isinstance(test, tuple | list) and len(test) == 2):
         raise InputError("test must be a pair: test=(X_test, y_test).")
     X, predictive = fit.frame(test[0]), fit.predict(test[0])
@@ -219,6 +226,7 @@ def _on_test(fit: Committee, test: Any) -> HeldOut:
         reliable=True,
         note=note,
         rows=np.arange(len(y)),
+        groups=group_codes(groups, X),
     )
 
 
@@ -232,11 +240,13 @@ def _by_loo(fit: Posterior) -> HeldOut:
     return HeldOut(
         predictive=_patchwork(fit, state.refits),
         **_table(fit),
-        elpd=state.scores.elpd,
+        elpd=state.scores.elpd[fit.source],
         method=state.method,
         reliable=state.reliable,
         note=state.note,
-        rows=np.arange(len(fit.data)),
+        rows=np.arange(len(fit.table)),
+        groups=fit.table.original,
+        slight=state.slight,
     )
 
 
@@ -248,6 +258,7 @@ def _by_folds(
     elpd = np.empty(len(fit.data))
     for refit in each:
         elpd[refit.held] = refit.elpd
+    elpd = elpd[fit.source]
     whole = HeldOut(
         predictive=_patchwork(fit, [refit for refit in each if refit.fit is not None]),
         **_table(fit),
@@ -256,7 +267,7 @@ def _by_folds(
         reliable=not problems,
         note=" ".join(problems + notes),
         rows=np.arange(len(elpd)),
-        groups=groups,
+        groups=fit.table.original if groups is None else groups,
     )
     return whole.take(np.flatnonzero(~np.isnan(elpd)))
 
@@ -278,7 +289,7 @@ def _patchwork(fit: Posterior, done: Sequence[refits.Refit]) -> Predictive:
         return partial(assemble, partial(Interleaved, source=codes), pieces or [piece(-1, index)])
 
     return Predictive(
-        Chunked(recipe, len(source), _loo_chunk(fit)),
+        Chunked(recipe, len(source), _loo_chunk(fit)).take(fit.source),
         fit.data.schema.classes,
         fit.data.schema.logged,
     )
@@ -326,6 +337,7 @@ def _combined(fit: Committee, parts: list[HeldOut]) -> HeldOut:
         elpd=logsumexp([part.elpd for part in parts] + np.log(shares)[:, None], axis=0),
         method=methods.pop() if len(methods) == 1 else mixed,
         reliable=all(part.reliable for part in parts),
+        slight=all(part.reliable or part.slight for part in parts),
         note=" ".join([*fit.optimism, *notes]),
         complete=len(shared) == len(fit.data),
     )

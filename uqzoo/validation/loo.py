@@ -1,7 +1,7 @@
 """Leave-one-out scores from one fit, by Pareto-smoothed importance sampling."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,11 +20,17 @@ class Pointwise:
     fitted: Array
     k: Array
     draws: int
+    #: A class that is predicted above this log probability has little to lose, whatever its k.
+    certain: float = np.inf
 
     @property
     def doubtful(self) -> Array:
-        """Which rows have a Pareto k that is too high."""
-        return np.asarray(~(self.k <= good_k(self.draws)))
+        """Which rows have a Pareto k that is too high, and could matter."""
+        return np.asarray(~(self.k <= good_k(self.draws)) & ~(self.elpd > self.certain))
+
+    def take(self, index: Array) -> "Pointwise":
+        """Some of the rows."""
+        return replace(self, elpd=self.elpd[index], fitted=self.fitted[index], k=self.k[index])
 
 
 def importance_loo(fit: Posterior) -> Pointwise:
@@ -32,7 +38,7 @@ def importance_loo(fit: Posterior) -> Pointwise:
     if "loo" not in fit.memory:
         fit.memory["loo"] = _reweigh(fit)
     scores: Pointwise = fit.memory["loo"]
-    return scores
+    return replace(scores, certain=np.log(0.95)) if fit.data.n_classes else scores
 
 
 def _reweigh(fit: Posterior) -> Pointwise:
@@ -60,12 +66,14 @@ def standard_error(values: Array, groups: Array | None = None) -> float:
     return float(np.sqrt(len(totals) * totals.var(ddof=1))) if len(totals) > 1 else np.nan
 
 
-def as_arviz(scores: Pointwise, warning: bool, note: str = "") -> Any:
+def as_arviz(scores: Pointwise, warning: bool, groups: Array | None, note: str = "") -> Any:
     """ArviZ's LOO result, with a `note` of what was done."""
     from arviz_stats.utils import ELPDDataLOO
 
     k = per_row(scores.k, "pareto_k")
-    result = ELPDDataLOO(**_totals(scores, warning), good_k=good_k(scores.draws), pareto_k=k)
+    result = ELPDDataLOO(
+        **_totals(scores, warning, groups), good_k=good_k(scores.draws), pareto_k=k
+    )
     result.note = note
     return result
 

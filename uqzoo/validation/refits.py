@@ -31,6 +31,9 @@ _MIN_ESS = 100
 _KEPT_DRAWS = 400
 #: A log density with this Monte Carlo error rests on about two draws.
 _NOISY = 0.7
+#: Importance sampling errs by a part of what a row gains from being seen. While the doubtful rows
+#: gain less than this in all, the error is under the 4 nats within which models are tied.
+_SLIGHT = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +62,8 @@ class Leaving:
     notes: tuple[str, ...]
     #: Whether the draws that are reweighted fail the fit's own checks.
     unsound: bool
+    #: Whether its only fault is a few rows of high k, which are too light to change a ranking.
+    slight: bool = False
 
     @property
     def reliable(self) -> bool:
@@ -79,7 +84,7 @@ def without(data: Data, held: Array) -> Data:
 
 def kfold(fit: Posterior, folds: list[Array], executor: Executor | None) -> list[Refit]:
     """One refit for each fold. Each learns the model's state afresh from its own rows."""
-    key = _run(fit, folds, False, executor)
+    key = _run(fit, [np.unique(fit.source[held]) for held in folds], False, executor)
     refits: list[Refit] = fit.memory["refits"][key]
     return refits
 
@@ -97,6 +102,7 @@ def repair(fit: Posterior, budget: int, executor: Executor | None) -> None:
         )
     # Neighbours in the table are often neighbours in x, so they go to different folds.
     folds = split(fit.data, budget) if everything else deal(doubtful, budget)
+    fit.memory.pop("verdict", None)
     fit.memory["repair"] = _run(fit, folds, not everything, executor)
 
 
@@ -120,8 +126,10 @@ def leaving(fit: Posterior) -> Leaving:
             "K-fold.",
         )
     unsound = not (fit.convergence.ok or reason)
+    at_stake = (scores.fitted - scores.elpd)[scores.doubtful].sum()
+    slight = bool(high and len(problems) == 1 and not unsound and at_stake < _SLIGHT)
     if not done:
-        return Leaving(scores, done, "LOO", problems, notes, unsound)
+        return Leaving(scores, done, "LOO", problems, notes, unsound, slight)
     mended, most = sum(len(refit.held) for refit in done), max(len(refit.held) for refit in done)
     if reason:
         method = f"{len(refits)}-fold"
@@ -133,7 +141,7 @@ def leaving(fit: Posterior) -> Leaving:
         )
     if most > 1:
         what += f" Each refit left out up to {most} rows, which is harsher than LOO."
-    return Leaving(scores, done, method, problems, (what, *notes), unsound)
+    return Leaving(scores, done, method, problems, (what, *notes), unsound, slight)
 
 
 def _needs_folds(fit: Posterior) -> str:

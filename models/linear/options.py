@@ -1,0 +1,75 @@
+"""The options of a `Linear` model, and their checks."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from uqzoo.api.model import Model
+from uqzoo.base.errors import InputError, check_choice
+from uqzoo.contract.likelihoods import NOISES
+from uqzoo.contract.priors import Prior, frozen
+from uqzoo.models.linear import bases
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Options(Model):
+    """See `Linear`."""
+
+    basis: Literal["identity", "polynomial", "radial"] = "identity"
+    degree: int | None = None
+    n_centres: int | None = None
+    width: float | None = None
+    prior_mean: Any = None
+    prior_cov: Any = None
+    prior_cov_scale: Any = None
+    noise_sd: float | None = None
+    noise: Literal["gaussian", "student"] = "gaussian"
+    noise_column: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        bases.check_basis(self.basis, self.degree, self.n_centres, self.width)
+        check_choice("noise", self.noise, NOISES)
+        for name in ("prior_mean", "prior_cov", "prior_cov_scale", "noise_sd"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, frozen(getattr(self, name), name))
+        _check_options(self)
+
+
+def _check_options(model: Options) -> None:
+    """Refuse options that contradict each other."""
+    given = {
+        name
+        for name in ("prior_mean", "prior_cov", "prior_cov_scale")
+        if getattr(model, name) is not None
+    }
+    noises = ({"noise_sd", "noise_variance"} & set(model.priors)) | (
+        {"noise_sd="} if model.noise_sd is not None else set()
+    )
+    weights = model.priors.get("w")
+    if {"prior_cov", "prior_cov_scale"} <= given or (given and weights is not None):
+        raise InputError("Give the weights' prior once: prior_cov, prior_cov_scale or priors['w'].")
+    if weights is not None and not (isinstance(weights, Prior) and weights.family == "Normal"):
+        raise InputError("The weights' prior is Gaussian. Use Prior('Normal', mu=..., sigma=...).")
+    if len(noises) > 1:
+        raise InputError("Give the noise once: noise_sd, or a prior for it or for noise_variance.")
+    known = known_sd(model)
+    if known is not None and (
+        not isinstance(known, float) or known < 0 or (known == 0 and not model.noise_column)
+    ):
+        raise InputError(f"A known noise must be one positive number, not {known!r}.")
+    if model.noise == "student" and (noises or model.noise_column or "prior_cov_scale" in given):
+        raise InputError(
+            "Student-t noise takes no noise_sd, noise_column or prior_cov_scale. Give priors for "
+            "noise_scale and extra_df, and prior_cov for the weights."
+        )
+    if model.noise_column and "prior_cov_scale" in given:
+        raise InputError("With a noise_column there is no single σ² to scale by. Use prior_cov.")
+
+
+def known_sd(model: Options) -> Any:
+    """The noise's sd, if the user has fixed it."""
+    variance = model.priors.get("noise_variance")
+    if isinstance(variance, float):
+        return variance**0.5 if variance >= 0 else variance
+    sd = model.priors.get("noise_sd", model.noise_sd)
+    return None if isinstance(sd, Prior) else sd

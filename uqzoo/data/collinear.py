@@ -1,0 +1,39 @@
+"""Inputs that others all but determine, such as a trip's end beside its start."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from uqzoo.base.arrays import Array, some_rows
+from uqzoo.data.rows import Data
+
+#: An input is nearly collinear if the earlier ones leave this share of its sd, but not nothing.
+_NEARLY, _EXACTLY = 0.01, 1e-7
+_MOST_INPUTS = 500
+
+
+def nearly_collinear(data: Data) -> Iterator[tuple[int, Array, float]]:
+    """Each such feature, the weights by which earlier ones give it, and the sd that they leave."""
+    x, schema = data.x[some_rows(len(data), 5000)], data.schema
+    numbers = [i for i, owner in enumerate(schema.owners) if owner.kind in ("number", "date")]
+    if not 1 < len(numbers) <= min(_MOST_INPUTS, len(x) - 10):
+        return
+    z = (x - x.mean(axis=0)) / schema.scale
+    triangle, kept = np.linalg.qr(z[:, numbers], "r") / np.sqrt(len(x)), list[int]()
+    for place, feature in enumerate(numbers):
+        if (left := abs(triangle[place, place])) > _NEARLY:
+            kept.append(place)
+        elif left > _EXACTLY:
+            found = np.linalg.lstsq(triangle[:, kept], triangle[:, place])
+            weights = np.zeros(len(z.T))
+            weights[np.take(numbers, kept)] = found[0]
+            yield feature, weights, float((z[:, feature] - z @ weights).std())
+
+
+def unmixing(data: Data) -> Array | None:
+    """The matrix that puts any nearly collinear input's own part in its place, at unit sd."""
+    unmix = None
+    for feature, weights, left in nearly_collinear(data):
+        unmix = np.eye(len(weights)) if unmix is None else unmix
+        unmix[:, feature] = (unmix[:, feature] - weights) / left
+    return unmix

@@ -1,0 +1,43 @@
+"""Telling rows that were entered twice from repeats that agree by chance."""
+
+import numpy as np
+from scipy import special
+from scipy.spatial.distance import cdist
+
+from uqzoo.base.arrays import Array, some_rows
+from uqzoo.data.rows import Data
+
+_FEWEST_PLACES = 8
+
+
+def find_copies(data: Data) -> Array | None:
+    """Each row's first occurrence, if identical rows are more common than noise allows.
+
+    On a coarse design, or with a target of few values, identical rows are to be expected, and each
+    is a measurement of its own. So rows count as copies only if, where inputs repeat, the targets
+    all agree at least a third of the time, and more often than those of neighbouring inputs do.
+    """
+    if any(len(np.unique(column)) == len(data) for column in (data.observed, *data.x.T[:5])):
+        return None
+    table = np.column_stack([data.x, data.error])
+    _, firsts, place, sizes = np.unique(table, True, True, True, axis=0)
+    agree = np.bincount(place, data.observed != data.observed[firsts][place]) == 0
+    repeated, tied = int((sizes > 1).sum()), int((agree & (sizes > 1)).sum())
+    if len(firsts) < _FEWEST_PLACES or not tied or 3 * tied < repeated:
+        return None
+    if data.n_classes:  # labels agree anyway, so only inputs that never repeat by chance can tell
+        fine = max(len(np.unique(column)) for column in data.x.T) >= 0.9 * len(firsts)
+        copied = fine and tied >= 0.9 * repeated and len(data) <= 3 * len(firsts)
+    else:
+        chance = _neighbours_agree(data.take(firsts), np.flatnonzero(sizes > 1))
+        copied = tied == repeated or special.bdtrc(tied - 1, repeated, chance) < 0.01
+    _, first, kind = np.unique(np.column_stack([place, data.observed]), True, True, axis=0)
+    return np.asarray(first[kind]) if copied else None
+
+
+def _neighbours_agree(places: Data, repeated: Array) -> float:
+    """How often a repeated input has the target of the nearest other input."""
+    chosen, others = repeated[some_rows(len(repeated), 200)], some_rows(len(places), 20_000)
+    distances = cdist(places.z[chosen], places.z[others])
+    distances[chosen[:, None] == others] = np.inf
+    return float(np.mean(places.observed[chosen] == places.observed[others][distances.argmin(1)]))

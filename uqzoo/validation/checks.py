@@ -1,0 +1,188 @@
+"""Tests of held-out predictions. A fault must be both beyond chance and large enough to matter."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from uqzoo.base.arrays import Array, some_rows
+from uqzoo.base.errors import counted
+from uqzoo.predictive.public import label_codes
+from uqzoo.validation.holding import HeldOut
+from uqzoo.validation.loo import standard_error
+
+MOST_ROWS = 2000
+_PROBABILITY_BINS, _BINS, _MOST_INPUTS = 10, 5, 30
+#: How often each family of tests may accuse a model that is right.
+_FALSE_ALARMS = 0.01
+#: By level, the least shortfall and the least excess in coverage that matter over all rows.
+_LEAST_GAPS = {0.5: (0.1, 0.15), 0.9: (0.035, 0.06)}
+#: The least gap that matters in a part of the rows, and the least correlation of errors.
+_LEAST_LOCAL_GAP, _LEAST_CORRELATION = 0.1, 0.3
+
+
+@dataclass(frozen=True)
+class _Test:
+    """How often something happened to held-out rows, how often it should, and that in words."""
+
+    observed: float
+    expected: float
+    error: float
+    rows: int
+    least_gap: float
+    words: str
+
+    @property
+    def chance(self) -> float:
+        """A two-sided binomial p-value, from as many rows as the standard error is worth."""
+        if abs(self.observed - self.expected) < self.least_gap:
+            return 1.0
+        worth = self.expected * (1 - self.expected) / self.error**2 if self.error else self.rows
+        rows = max(round(min(worth, self.rows)), 1)
+        return float(stats.binomtest(round(self.observed * rows), rows, self.expected).pvalue)
+
+
+def _clearest(tests: list[_Test]) -> list[str]:
+    """The clearest fault that is beyond chance, after Bonferroni's correction."""
+    faults = [test for test in tests if test.chance < _FALSE_ALARMS / len(tests)]
+    return [min(faults, key=lambda t: (t.observed > t.expected, t.chance)).words] if faults else []
+
+
+def share_error(hits: Array, chance: Array | float, groups: Array | None) -> float:
+    """The standard error of a share: binomial, or larger if rows of a group hit together."""
+    binomial = np.sqrt(np.mean(chance * (1 - chance)) / len(hits))
+    between = np.nan if groups is None else standard_error(hits - chance, groups) / len(hits)
+    return float(np.fmax(binomial, between))
+
+
+def reliability_table(
+    proba: Array, codes: Array, classes: Any, groups: Array | None
+) -> pd.DataFrame:
+    """By class and by tenths of its probability, how often it occurs. Of two, only the second."""
+    truth, first = np.eye(len(classes))[codes], int(len(classes) == 2)
+    tenths, rows = np.minimum(proba * _PROBABILITY_BINS // 1, _PROBABILITY_BINS - 1), []
+    for k in range(first, len(classes)):
+        for tenth in np.unique(tenths[:, k]):
+            inside = tenths[:, k] == tenth
+            chance, hits = np.minimum(proba[inside, k], 1.0), truth[inside, k]
+            error = share_error(hits, chance, None if groups is None else groups[inside])
+            rows.append((classes[k], chance.mean(), hits.mean(), error, len(hits)))
+    return pd.DataFrame(rows, columns=["class", "predicted", "observed", "se", "rows"])
+
+
+def faults(whole: HeldOut) -> list[str]:
+    """What is wrong with held-out predictions, and the remedy."""
+    held = whole.take(some_rows(len(whole), MOST_ROWS))
+    if classes := held.predictive.classes:
+        proba, codes = held.predictive.proba(), label_codes(classes, held.y.to_numpy())
+        return _clearest(
+            list(_probabilities(reliability_table(proba, codes, classes, held.groups)))
+        )
+    pit = held.predictive.cdf(held.y.to_numpy(dtype=float))
+    everywhere = [_coverage(held, pit, np.arange(len(pit)), level, "") for level in _LEAST_GAPS]
+    local = [_coverage(held, pit, index, 0.9, where) for where, index in _parts(held)]
+    found = _clearest(everywhere) or _clearest(local) or _outliers(pit)
+    return [*correlated(held, special.ndtri(np.clip(pit, 1e-4, 1 - 1e-4))), *found]
+
+
+def _probabilities(table: pd.DataFrame) -> Iterator[_Test]:
+    for label, predicted, observed, error, rows in table.itertuples(index=False):
+        words = (
+            f"Where it gives {str(label)!r} a probability near {predicted:.0%}, that class occurs "
+            f"in {observed:.0%} of held-out rows. Try a more flexible model."
+        )
+        yield _Test(observed, min(predicted, 1.0), error, rows, 0.05, words)
+
+
+def _coverage(held: HeldOut, pit: Array, index: Array, level: float, where: str) -> _Test:
+    inside = (np.abs(pit[index] - 0.5) <= level / 2).astype(float)
+    error = share_error(inside, level, None if held.groups is None else held.groups[index])
+    wide = bool(inside.mean() > level)
+    words = (
+        f"Its {level:.0%} intervals are too {'wide' if wide else 'narrow'}{where}: they hold "
+        f"{inside.mean():.0%} of held-out rows. "
+        + (
+            "The BNE and the BNN let the noise change."
+            if where
+            else "Try a model that learns the noise's shape, or conformal intervals."
+        )
+    )
+    least = _LEAST_LOCAL_GAP if where else _LEAST_GAPS[level][wide]
+    return _Test(inside.mean(), level, error, len(index), least, words)
+
+
+def _parts(held: HeldOut) -> Iterator[tuple[str, Array]]:
+    """Fifths of the rows along each input, or its levels."""
+    for name, values in list(held.X.items())[:_MOST_INPUTS]:
+        ordered, keys = values.dtype.kind in "iufM", values.astype(str)
+        if ordered:
+            keys = (values.rank() - 0.5) * _BINS // len(values)
+        for key, index in values.groupby(keys.to_numpy()).indices.items():
+            ends = values.iloc[index].agg(["min", "max"]) if ordered else [key]
+            shown = (f"{end:.4g}" if isinstance(end, float) else str(end) for end in ends)
+            if 10 <= len(index) < len(values):
+                yield f" where {name} is {' to '.join(dict.fromkeys(shown))}", index
+
+
+def _outliers(pit: Array) -> list[str]:
+    """Rows so far out that a model which is right would have none, or a quarter as many."""
+    tail = min(_FALSE_ALARMS / 2 / len(pit), 1e-4)
+    far = int((np.minimum(pit, 1 - pit) < tail / 2).sum())
+    if far < max(1, len(pit) / 500):
+        return []
+    return [
+        f"{counted(far, 'held-out row')} of {len(pit):,} fell where it allows less than one row in "
+        f"{10 ** int(-np.log10(tail)):,}, so its tails are too light. Check those rows, or try "
+        "noise='student'."
+    ]
+
+
+def correlated(held: HeldOut, scores: Array) -> list[str]:
+    """Errors that neighbouring rows share, or rows with one value of an input, unless in a group.
+
+    `scores` are the held-out errors on the scale of a standard normal.
+    """
+    units = np.arange(len(held)) if held.groups is None else held.groups
+    scores = (scores - scores.mean()) / (scores.std() or 1.0)
+    orders = {"down the table": np.arange(len(held))}
+    for name, values in list(held.X.items())[:_MOST_INPUTS]:
+        if values.dtype.kind == "M" or (values.dtype.kind in "iuf" and _is_steps(values)):
+            orders[f"along {name!r}"] = np.argsort(values.to_numpy(), kind="stable")
+    found = []
+    for where, order in orders.items():
+        apart = np.diff(units[order]) != 0
+        products = (scores[order][1:] * scores[order][:-1])[apart]
+        least = max(
+            _LEAST_CORRELATION,
+            -special.ndtri(_FALSE_ALARMS / 4 / len(orders)) / np.sqrt(max(len(products), 1)),
+        )
+        if len(products) > 10 and products.mean() > least:
+            found.append((products.mean(), where))
+    if not found:
+        return []
+    size, where = max(found)
+    return [
+        f"Neighbouring rows' errors are correlated: {size:.2f}, {where}, over {len(held):,} rows. "
+        "The model misses something that they share, so its score and intervals are too good for "
+        "a later time or a new site. Hold out whole stretches or sites with groups=, or score on "
+        "later rows with test=."
+    ]
+
+
+def _is_steps(values: pd.Series) -> bool:
+    """Whether an input moves in even steps, as a time does, or has few values, as a site's does."""
+    steps = np.diff(np.unique(values))
+    return len(steps) >= 4 and (3 * len(steps) < len(values) or np.allclose(steps, steps[0]))
+
+
+def piled(held: HeldOut) -> float:
+    """The nats a row that are won by density heaped on tied targets, beyond all the probability."""
+    values, which, counts = np.unique(held.y.to_numpy(dtype=float), False, True, True)
+    gaps = np.diff(values, prepend=-np.inf, append=np.inf)
+    excess = held.elpd + np.log(np.minimum(gaps[:-1], gaps[1:]))[which]
+    heaped = (counts[which] > 1) & (excess > 1) & np.isfinite(excess)
+    # A target without noise is sharp at all its rows, and rightly so.
+    return 0.0 if np.mean(excess > 1) > 0.9 else float(excess[heaped].sum() / len(held))
