@@ -25,8 +25,7 @@ def _is_learnt(data: Data) -> bool:
 
 def priors_of(model: Options, data: Data) -> dict[str, Any]:
     """The prior or fixed value of the weights' scale, if that is learnt, and of the noise."""
-    scale = Prior("LogNormal", mu=0, sigma=1) if data.n_classes else SCALE_PRIOR
-    return ({"w_scale": scale} if _is_learnt(data) else {}) | _noise_priors(model, data)
+    return ({"w_scale": SCALE_PRIOR} if _is_learnt(data) else {}) | _noise_priors(model, data)
 
 
 def _noise_priors(model: Options, data: Data) -> dict[str, Any]:
@@ -133,21 +132,20 @@ def learn(model: Options, data: Data) -> dict[str, Array]:
         user_mean = sized("prior_mean", 0.0 if user_mean is None else user_mean, (terms,))
         mean = solve_triangular(to_user, user_mean)
     unknown = isinstance(noise.get("noise_variance"), Prior) and not model.noise_column
-    if covariance is None:
-        state = learnt_scale(model, data, design, mean, rough, unknown)
-    else:
+    if covariance is not None:
         root = solve_triangular(to_user, _root(covariance, terms))
         root = root if absolute else root * (known_sd(model) or rough)
-        reference = rough if unknown and not absolute else 0.0
-        state = {"mean": mean, "root": root, "reference": np.array(reference)}
+    elif not data.n_classes:
+        return learnt_scale(model, data, design, mean, rough, unknown)
+    reference = rough if unknown and not absolute else 0.0
+    state = {"mean": mean, "root": root, "reference": np.array(reference)}
     if data.n_classes:
         later = data.n_classes - 1
         contrasts = np.linalg.cholesky((np.eye(later) + 1) / 2).T
         mean = np.repeat(mean[:, None], later, axis=1) if later > 1 else mean
         return {**state, "mean": mean, "contrasts": contrasts}
-    if covariance is not None:
-        state["start"] = _start(design, data.y, mean, root, known_sd(model) or rough)
-    return {"rough_noise": np.array(rough), **state}
+    start = _start(design, data.y, mean, root, known_sd(model) or rough)
+    return {"rough_noise": np.array(rough), "start": start, **state}
 
 
 def _start(design: Array, y: Array, mean: Array, root: Array, sigma: float) -> Array:
@@ -170,17 +168,18 @@ def coefficients(data: Data, p: Mapping[str, Any], dims: tuple[str, ...]) -> Any
 
     from uqzoo.models.linear.whitening import GivenScale
 
-    state, sd, options = data.state, 1.0, {}
+    state, sd, unit, options = data.state, 1.0, 1.0, {"mu": 0.0}
     if state["reference"]:  # the conjugate prior, whose covariance is a multiple of σ²
         sd = p["noise_sd"] / pm.Data("reference", state["reference"])
     if _is_learnt(data):
-        is_level = pm.Data(
-            "is_level", np.eye(len(state["root"]))[0].reshape(state["singular"].shape)
-        )
-        sd = sd * (is_level + (1 - is_level) * p["w_scale"])
-        options["default_transform"] = GivenScale(state)
-    raw = pm.Normal("w_raw", 0, sd, dims=dims, **options)
-    offset = pm.math.dot(pm.Data("prior_root", state["root"]), raw)
+        noise = p.get("noise_sd", p.get("noise_scale"))
+        if noise is not None and state["in_noise_units"]:
+            unit = noise / pm.Data("rough_noise", state["rough_noise"])
+        is_level, whitening = pm.Data("is_level", np.eye(len(state["root"]))[0]), GivenScale(state)
+        sd = sd * (is_level + (1 - is_level) * p["w_scale"]) / unit
+        options = {"mu": whitening.zero, "default_transform": whitening}
+    raw = pm.Normal("w_raw", sigma=sd, dims=dims, **options)
+    offset = pm.math.dot(pm.Data("prior_root", state["root"]), raw * unit)
     if data.n_classes > 2:  # correlated as if every class had its own weights
         offset = pm.math.dot(offset, pm.Data("contrasts", state["contrasts"]))
     return pm.Data("prior_mean", state["mean"]) + offset

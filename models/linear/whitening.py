@@ -15,24 +15,33 @@ class GivenScale(Transform):
     """Measures Gaussian weights in the sds of a ridge regression's posterior, given their prior sd.
 
     Under Gaussian noise the result is exactly standard normal. Otherwise the ridge regression is
-    of a Gaussian stand-in for the likelihood, which affects efficiency alone.
+    of a Gaussian stand-in for the likelihood, which affects efficiency alone. A transform sees only
+    the prior, so it reads the noise from the level's prior sd: that is σ under the conjugate prior,
+    and 1 / σ where the weights are in units of σ.
     """
 
     name = "whitened"
+    ndim_supp = 1
 
     def __init__(self, state: Mapping[str, Array]) -> None:
-        rotation, self.ndim_supp = state["rotation"], state["projected"].ndim
+        self._conjugate, rotation = bool(state["reference"]), state["rotation"]
         self._rotation, self._singular, self._projected = (
             pytensor.shared(state[name]) for name in ("rotation", "singular", "projected")
         )
         self._inverse = pytensor.shared(np.linalg.inv(rotation))
-        self._scaled = pytensor.shared(np.sign(np.cumsum(np.ones_like(state["singular"]), 0) - 1))
-        self._constant = pytensor.shared(np.linalg.slogdet(rotation)[1] / len(rotation))
+        self._scaled = pytensor.shared(np.sign(np.arange(len(rotation), dtype=float)))
+        self._constant = pytensor.shared(np.linalg.slogdet(rotation)[1])
+
+    @property
+    def zero(self) -> Any:
+        """The weights' prior mean. PyMC lets a transform read only data that the program uses."""
+        used = self._rotation, self._singular, self._projected, self._scaled, self._constant
+        return 0.0 * sum(data.sum() for data in used)
 
     def _moments(self, prior_sd: Any) -> tuple[Any, Any]:
-        sigma, t = prior_sd[0], prior_sd[-1]
-        variance = 1 / (self._singular**2 + self._scaled * (sigma / t) ** 2)
-        return variance * self._singular * self._projected, sigma * pt.sqrt(variance)
+        sigma, gain = (prior_sd[0], 1.0) if self._conjugate else (1.0, prior_sd[0])
+        variance = 1 / (self._singular**2 + self._scaled * (sigma / prior_sd[-1]) ** 2)
+        return gain * variance * self._singular * self._projected, sigma * pt.sqrt(variance)
 
     def forward(self, value: Any, *inputs: Any) -> Any:
         mean, sd = self._moments(inputs[-1])
@@ -43,4 +52,4 @@ class GivenScale(Transform):
         return pt.dot(self._rotation, mean + sd * value)
 
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
-        return (pt.log(self._moments(inputs[-1])[1]) + self._constant + pt.zeros_like(value)).sum()
+        return pt.log(self._moments(inputs[-1])[1]).sum() + self._constant
