@@ -20,15 +20,18 @@ from scipy import stats
 from uqzoo import Prior
 from uqzoo.base.arrays import thin
 from uqzoo.contract.spec import checked, prepared
+from uqzoo.data.rows import Data
 from uqzoo.inference.settings import Settings
 from uqzoo.models import BNE, GP, Linear
+from uqzoo.models.linear.priors import ridge_of
 from uqzoo.posterior.finding import find_posterior
 
 RANKS = 19
 STANDARD, SPREAD = Prior("Normal", mu=0, sigma=1), Prior("LogNormal", mu=-1, sigma=0.5)
 SMALL = Prior("HalfNormal", sigma=0.4)
 MODELS = {
-    "linear": Linear(
+    "linear": Linear(),
+    "linear-given": Linear(
         prior_cov_scale=4, priors={"noise_variance": Prior("InverseGamma", alpha=3, beta=1)}
     ),
     "gp": GP(
@@ -53,13 +56,19 @@ MODELS = {
 }
 
 
+def observing(data: Data, y: Any) -> Data:
+    """The same priors for another y. A linear model's change of variable follows the y."""
+    data = replace(data, observed=y)
+    if data.state.get("reference") and "projected" in data.state:
+        return replace(data, state={**data.state, "projected": ridge_of(data).projected})
+    return data
+
+
 def ranks(name: str, replicates: int) -> pd.DataFrame:
     """One row of ranks, from 0 to `RANKS`, for each replicate."""
     model, x = MODELS[name], np.linspace(-2, 2, 15)
-    X = pd.DataFrame({"x": x, "member": np.sin(2 * x)}).iloc[:, : 2 if name == "bne" else 1]
-    data = prepared(
-        model, checked(model, X, np.cos(3 * x))
-    )  # every prior is given, so any y serves
+    X = pd.DataFrame({"x": x, "member": np.sin(2 * x)}).iloc[:, : 1 if name == "gp" else 2]
+    data = prepared(model, checked(model, X, np.cos(3 * x)))  # this y fixes any default priors
     simulated = pm.sample_prior_predictive(
         replicates,
         model=model.program(data),
@@ -70,7 +79,7 @@ def ranks(name: str, replicates: int) -> pd.DataFrame:
     for index in range(replicates):
         y = simulated["prior_predictive"]["y"].values[0, index]
         settings = Settings("nuts", seed=index, draws=190, tune=80, chains=1, cores=1)
-        fit = find_posterior(model, replace(data, observed=y), settings, progress=False, refit=True)
+        fit = find_posterior(model, observing(data, y), settings, progress=False, refit=True)
         draws, row = thin(fit.draws, RANKS), {}
         for variable in fit.parameters:
             below = draws[variable] < simulated["prior"][variable].values[0, index]

@@ -99,16 +99,16 @@ def test_a_model_of_log_y_is_scored_on_y(sine):
     assert "impossible" in on_test.loc["log", "notes"]
 
 
-def test_an_unreliable_evidence_withholds_every_probability(altered, fits):
+def test_an_unreliable_evidence_withholds_only_its_own_probability(altered, fits):
     shaky = altered(fits["degree 4"], evidences={"bridge": Evidence(9, 3, "bridge", False, "Few.")})
     table = uqzoo.compare({**fits, "degree 4": shaky})
-    assert table["probability"].isna().all()
+    assert list(table["probability"].isna()) == [False, True, False]
     assert list(table["log_bayes_factor"].isna()) == [False, True, False]
     assert table["log_bayes_factor"].max() == 0
-    assert table["weight"].sum() == pytest.approx(1)
-    assert any("withheld" in note and "'degree 4'" in note for note in table.attrs["notes"])
-    with pytest.raises(InputError, match="withheld"):
-        uqzoo.blend({**fits, "degree 4": shaky}, "probability")
+    assert table[["weight", "probability"]].sum().tolist() == pytest.approx([1, 1])
+    assert any("leave out 'degree 4'" in note for note in table.attrs["notes"])
+    with pytest.raises(InputError, match="at least two"):
+        uqzoo.blend({"line": fits["degree 1"], "degree 4": shaky}, "probability")
 
 
 def test_what_has_no_evidence_takes_no_probability(fits, fitted):
@@ -141,7 +141,7 @@ def test_groups_expose_a_model_that_only_knows_its_sites():
     X = pd.DataFrame({"x": rng.normal(size=80), "site": [f"s{s}" for s in site]})
     y = X["x"] + rng.normal(size=8)[site] + rng.normal(0, 0.1, 80)
     pair = {"plain": Linear().fit(X[["x"]], y, **EXACT), "sites": Linear().fit(X, y, **EXACT)}
-    assert uqzoo.compare(pair).index[0] == "sites"
+    assert not uqzoo.compare(pair).loc["plain", "tied"]
     table = uqzoo.compare(pair, groups="site")
-    assert table.index[0] == "plain"
+    assert table.loc["plain", "tied"]
     assert set(table["scored_by"]) == {"grouped 8-fold"}

@@ -124,8 +124,8 @@ def test_the_generative_form_draws_from_the_components(noise):
 def test_the_posterior_is_the_same_in_any_units():
     X, y = table(40)
     model = BNN(hidden=(5, 4))
-    before = Density(model.program(prepared(model, X, y)))
-    after = Density(model.program(prepared(model, 0.01 * X - 3, 1000 * y + 1e6)))
+    before = Density(model.program(training(model, X, y)))
+    after = Density(model.program(training(model, 0.01 * X - 3, 1000 * y + 1e6)))
     step = 0.5 * np.random.default_rng(0).standard_normal(before.size)
     (old, old_slope), (new, new_slope) = (d(d.point({}) + step) for d in (before, after))
     assert new == pytest.approx(old - len(y) * np.log(1000), rel=1e-9)
@@ -134,7 +134,7 @@ def test_the_posterior_is_the_same_in_any_units():
 
 def test_one_compiled_form_serves_every_size_and_activation():
     def compiled(model, X, y):
-        return Density(model.program(prepared(model, X, y))).callback.function
+        return Density(model.program(training(model, X, y))).callback.function
 
     X, y = table(200)
     first = compiled(BNN(hidden=2), X[["a"]][:10], y[:10])

@@ -94,7 +94,7 @@ def test_density_cdf_quantiles_moments_and_draws_agree(fitted, model):
     q = np.array([[1e-4], [0.3], [0.5], [0.99]])
     np.testing.assert_allclose(predictive.cdf(predictive.ppf(q)), q + np.zeros(2), rtol=1e-7)
     np.testing.assert_allclose(predictive.sf(predictive.ppf(q)), 1 - q + np.zeros(2), rtol=1e-7)
-    y = predictive.median() + predictive.std() * np.sinh(np.linspace(-5, 5, 501))[:, None]
+    y = predictive.median() + predictive.std() * np.sinh(np.linspace(-10, 10, 1001))[:, None]
     density = predictive.pdf(y)
     np.testing.assert_allclose(np.trapezoid(density, y, axis=0), 1, atol=1e-3)
     np.testing.assert_allclose(np.trapezoid(y * density, y, axis=0), predictive.mean(), atol=2e-3)

@@ -84,7 +84,9 @@ def faults(whole: HeldOut) -> list[str]:
     pit = held.predictive.cdf(held.y.to_numpy(dtype=float))
     everywhere = [_coverage(held, pit, np.arange(len(pit)), level, "") for level in _LEAST_GAPS]
     local = [_coverage(held, pit, index, 0.9, where) for where, index in _parts(held)]
-    found = _clearest(everywhere) or _clearest(local) or _outliers(pit)
+    if _clearest(everywhere[1:]):  # a fault of all the rows shows in every part of them too
+        local = []
+    found = _clearest(local) or _clearest(everywhere) or _outliers(pit)
     return [*correlated(held, special.ndtri(np.clip(pit, 1e-4, 1 - 1e-4))), *found]
 
 

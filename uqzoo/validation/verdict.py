@@ -1,6 +1,6 @@
 """The one verdict on a fit, which Python, the terminal and the report all show."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -65,7 +65,8 @@ def judge(fit: Committee, held: HeldOut) -> Verdict:
     if np.isneginf(held.elpd).any():
         caution += (held.note,)
     if len(held) and not unusable:
-        caution += tuple(checks.faults(held))
+        inputs = held.X[[column.name for column in fit.data.schema.columns]]
+        caution += tuple(checks.faults(replace(held, X=inputs)))
     return Verdict(unusable, tuple(line for line in dict.fromkeys(caution) if line not in unusable))
 
 
