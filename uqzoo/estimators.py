@@ -98,6 +98,9 @@ class _Estimator(BaseEstimator):
 
     def _predictive(self, X: Any) -> Predictive:
         check_is_fitted(self, "fit_")
+        marks = self.fit_.data.schema.recording.censored_column
+        if marks and hasattr(X, "assign") and marks not in X:  # new rows need no such column
+            X = X.assign(**{marks: False}).filter(items=self.feature_names_in_)
         return self.fit_.predict(self._inputs(X, reset=False), progress=False)
 
 

@@ -6,11 +6,12 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from uqzoo.base.arrays import Array
+from uqzoo.contract.likelihoods.coarse import recorded
 from uqzoo.contract.ops import Fused, observe
+from uqzoo.data.rows import Data
 from uqzoo.models.bne import warp
 
-WARPED = Fused(warp.warped_logp, 3)
+WARPED, CELLS = Fused(warp.warped_logp, 3), Fused(warp.warped_cells, 3)
 
 
 def plain_warp(z: Any, g: Any) -> Any:
@@ -35,8 +36,23 @@ def _generate(median: Any, log_scale: Any, g: Any) -> Any:
     return median + pt.exp(log_scale) * path[-1]
 
 
-def observe_warped(y: Array, median: Any, log_scale: Any, g: Any) -> None:
+def observe_warped(data: Data, median: Any, log_scale: Any, g: Any) -> None:
     """F(y) = Φ(T((y - median) / exp(log_scale))), where T has the log slopes `g`."""
+    if not data.schema.recording.coarse:
+        return observe(data.y, median, log_scale, g, dist=_generate, logp=_exact)
+
+    def dist(median: Any, log_scale: Any, g: Any, ends: Any) -> Any:
+        return recorded(data, _generate(median, log_scale, g))
+
+    def logp(y: Any, median: Any, log_scale: Any, g: Any, ends: Any) -> Any:
+        exact, rough = (pt.flatnonzero(test(ends[0], ends[1])) for test in (pt.ge, pt.lt))
+        cells = CELLS.logp(median[rough], log_scale[rough], g[:, rough], ends[:, rough])
+        return cells + _exact(y[exact], median[exact], log_scale[exact], g[:, exact])
+
     observe(
-        y, median, log_scale, g, dist=_generate, logp=lambda v, m, *rest: WARPED.logp(v - m, *rest)
+        data.y, median, log_scale, g, pm.Data("ends", np.array(data.ends)), dist=dist, logp=logp
     )
+
+
+def _exact(y: Any, median: Any, log_scale: Any, g: Any) -> Any:
+    return WARPED.logp(y - median, log_scale, g)

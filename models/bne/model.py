@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from uqzoo.api.model import Model
 from uqzoo.base.arrays import Array, Draws, correlated_normal, count, resample
 from uqzoo.base.errors import InputError
-from uqzoo.contract.likelihoods import likelihood_of
+from uqzoo.contract.likelihoods import COUNTED, likelihood_of
 from uqzoo.contract.priors import Prior, override, variables
 from uqzoo.contract.spec import Plan
 from uqzoo.data.rows import Data, Rows
@@ -18,6 +17,7 @@ from uqzoo.models.bne.basis import Basis
 from uqzoo.models.bne.warp import Warped
 from uqzoo.models.gp import leftover
 from uqzoo.models.gp.prediction import check_joint_rows
+from uqzoo.models.observed import Observed
 from uqzoo.predictive.families import Normal
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ _STRAIN = ("spread_weight", "sparsity_weight")
 
 
 @dataclass(frozen=True, repr=False)
-class BNE(Model):
+class BNE(Observed):
     """An ensemble of members fₖ, with a GP for its bias and a learnt noise distribution.
 
         μ(x)     = β₀ + Σ βₖ fₖ(x) + δ(x),      δ a zero-mean GP
@@ -56,6 +56,8 @@ class BNE(Model):
         `members`, the inputs themselves stand in.
     delta, warp
         Whether to include δ, and G. Without both, this is the classic ensemble.
+    transform, censored_column, censoring, bounds, resolution
+        See `models.observed.Observed`. Members are transformed as y is.
     priors
         For `weights`, `level` (μ at the average members), `noise_sd`, `delta_amplitude`,
         `scale_amplitude`, `shape_amplitude`, `drift_amplitude`, and the weights in h of the
@@ -69,6 +71,12 @@ class BNE(Model):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.noise != "gaussian":
+            other = "transform='sqrt' and resolution=1" if self.noise in COUNTED else "warp=True"
+            raise InputError(
+                f"The BNE learns the shape of its noise, so it takes no noise={self.noise!r}. "
+                f"Leave that out, and use {other}."
+            )
         if self.members is not None:
             names = [self.members] if isinstance(self.members, str) else list(self.members)
             if not names:
@@ -96,7 +104,7 @@ class BNE(Model):
             if not self.warp:
                 likelihood_of(data).observe(data, median, given)
             else:
-                likelihood.observe_warped(data.y, median, *terms.noise_shape(data, given))
+                likelihood.observe_warped(data, median, *terms.noise_shape(data, given))
         return program
 
     def _priors(self, data: Data) -> dict[str, Any]:
@@ -172,20 +180,20 @@ class BNE(Model):
     def loo_components(self, data: Data, draws: Draws, index: Array) -> Normal | Warped:
         return self._components(data, draws, data.take(index), add_back=False)
 
-    def joint_draws(
+    def joint_components(
         self, data: Data, draws: Draws, rows: Rows, size: int, rng: np.random.Generator
-    ) -> Array:
+    ) -> Normal | Warped:
         check_joint_rows(rows)
         draws = resample(draws, size, rng)
-        means = self._components(data, draws, rows, add_back=False).mean()
+        parts = self._components(data, draws, rows, add_back=False)
         if not self.delta:
-            return means
+            return parts
         basis = Basis(data.state, "delta")
         missed = basis.missed_jointly(bne_state.delta_rows(data, data.state, rows))
         extra = correlated_normal(
             leftover.excess_covariance(missed, basis.typical_missed), size, rng
         )
-        return np.asarray(means + draws["delta_amplitude"] * extra)
+        return replace(parts, loc=parts.loc + draws["delta_amplitude"] * extra)
 
     def _components(self, data: Data, draws: Draws, rows: Rows, add_back: bool) -> Normal | Warped:
         state, z = data.state, rows.z[:, data.state["inputs"]]

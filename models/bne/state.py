@@ -58,8 +58,10 @@ def find_members(members: Sequence[str] | None, data: Data) -> tuple[Array, Arra
 def member_values(data: Data, state: Mapping[str, Array], rows: Rows) -> Array:
     """Rows x members, on the scale on which y is modelled."""
     values = rows.x[:, state["members"]]
-    if not (data.schema.logged and state["real_members"]):
+    if not (data.schema.recording.transform and state["real_members"]):
         return values
+    if not data.schema.logged:  # a negative member says that zero is all the more likely
+        return np.asarray(np.sign(values) * np.sqrt(np.abs(values)))
     if (values <= 0).any():
         raise InputError(
             "Under a log transform the members are logged too, so they must be positive."

@@ -14,6 +14,8 @@ from scipy import special
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.native import LOG_ROOT_TWO_PI, exp, kernel, log
+from uqzoo.contract.likelihoods.cells import normal_cells
+from uqzoo.contract.likelihoods.coarse import FAR
 
 KNOTS, WIDTH = np.linspace(-2.25, 2.25, 7), 0.3
 SLOPES = len(KNOTS) + 1
@@ -204,6 +206,57 @@ def warped_logp(residual: Array, log_scale: Array, g: Array) -> tuple[float, Arr
     return logp, by_residual, by_log_scale, by_g
 
 
+@kernel
+def warped_cells(
+    loc: Array, log_scale: Array, g: Array, ends: Array
+) -> tuple[float, Array, Array, Array]:
+    """The log probability that each y lies between its two `ends`, and its gradients."""
+    rows, block, logp = len(loc), 128, 0.0
+    by_loc, by_log_scale, by_g = np.zeros(rows), np.zeros(rows), np.zeros((SLOPES, rows))
+    slopes, jumps, inverse = np.zeros((SLOPES, block)), np.zeros((SLOPES, block)), np.zeros(block)
+    ramps, steps = np.zeros((2, SLOPES + 1, block)), np.zeros((2, SLOPES + 1, block))
+    z, value, slope, pull = (
+        np.zeros((2, block)),
+        np.zeros((2, block)),
+        np.zeros((2, block)),
+        np.zeros((2, block)),
+    )
+    for first in range(0, rows, block):
+        size = min(block, rows - first)
+        for k in range(SLOPES):
+            logs, c, jump, before = g[k, first:], slopes[k], jumps[k], slopes[k - 1]
+            for i in range(size):
+                c[i] = exp(min(max(logs[i], -15.0), 15.0))
+            for i in range(size):
+                jump[i] = c[i] - (k > 0) * before[i]
+        own, own_log = loc[first:], log_scale[first:]
+        for i in range(size):
+            inverse[i] = exp(-own_log[i])
+        for side in range(2):
+            here, end = z[side, :size], ends[side, first:]
+            for i in range(size):
+                here[i] = min(max((end[i] - own[i]) * inverse[i], -FAR), FAR)
+            _steps(here, ramps[side], steps[side])
+            _combine(jumps, ramps[side], value[side, :size])
+            _combine(jumps, steps[side], slope[side, :size])
+        logp += normal_cells(value[0, :size], value[1, :size], pull[0], pull[1])
+        for side in range(2):
+            out, out_log, by_value = by_loc[first:], by_log_scale[first:], pull[side]
+            for i in range(size):
+                out[i] -= by_value[i] * slope[side, i] * inverse[i]
+                out_log[i] -= by_value[i] * slope[side, i] * z[side, i]
+            for k in range(SLOPES):
+                out, c, ramp, next_ramp = (
+                    by_g[k, first:],
+                    slopes[k],
+                    ramps[side, k],
+                    ramps[side, k + 1],
+                )
+                for i in range(size):
+                    out[i] += by_value[i] * c[i] * (ramp[i] - next_ramp[i])
+    return logp, by_loc, by_log_scale, by_g
+
+
 @dataclass(frozen=True)
 class Warped:
     """The components F(y) = Φ(T((y - loc) / scale)). `slopes` is rows x draws x 8."""
@@ -240,6 +293,9 @@ class Warped:
     def logpdf(self, y: Array) -> Array:
         value, slope = self._warp(y)
         return np.asarray(np.log(slope / self.scale) - value**2 / 2 - LOG_ROOT_TWO_PI)
+
+    def probit(self, y: Array) -> Array:
+        return np.where(np.isinf(y), y, self._warp(y)[0])
 
     def cdf(self, y: Array) -> Array:
         return np.asarray(special.ndtr(self._warp(y)[0]))

@@ -89,7 +89,7 @@ def _pull_back(slopes: Array, values: Array, relu: bool) -> None:
 
 @kernel
 def log_likelihood(
-    weights: Array, noise: Array, code: Array, y: Array, z: Array, sizes: Array, options: Array
+    weights: Array, noise: Array, code: Array, marks: Array, z: Array, sizes: Array, options: Array
 ) -> tuple[float, Array, Array]:
     """The sum that `likelihoods.score` gives, and its gradients by weights and noise.
 
@@ -101,7 +101,7 @@ def log_likelihood(
     total, by_noise = 0.0, np.zeros(len(noise))
     gradient, part = np.zeros(len(weights)), np.empty(len(weights))
     for start in range(0, len(z), _BLOCK):
-        block, target = z[start : start + _BLOCK], y[start : start + _BLOCK]
+        block, target = z[start : start + _BLOCK], marks[start : start + _BLOCK]
         rows = len(block)
         top = _forward(weights, block, sizes, relu, values)
         above = _matrix(slopes, unit_at[last] * rows, sizes[-1], rows)

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
-from uqzoo.api.model import Model
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.errors import InputError, check_choice
-from uqzoo.contract.likelihoods import NOISES, likelihood_of
+from uqzoo.contract.likelihoods import likelihood_of
 from uqzoo.contract.likelihoods.base import Likelihood
 from uqzoo.contract.priors import Prior, override, sized, variables
 from uqzoo.contract.spec import Method, Plan, Task
@@ -22,6 +21,7 @@ from uqzoo.models.bnn.sizes import (
     count_weights,
     default_widths,
 )
+from uqzoo.models.observed import Observed
 from uqzoo.predictive.families import Components
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ _DIMS = {"lengthscale": "input", "gain": "layer"}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class BNN(Model):
+class BNN(Observed):
     """A multilayer perceptron whose weights, and the scales of their priors, are all sampled.
 
     With every entry of W, b, V and u standard normal, and n counting a layer's inputs:
@@ -41,7 +41,7 @@ class BNN(Model):
         hₗ = activation(gainₗ (Wₗ hₗ₋₁ / √n + bₗ))           for each hidden layer
         f  = intercept + amplitude V h / √n                  from the last one
         σ  = noise_sd exp(5 tanh(noise_variation u·h / 5√n))
-        y  ~ N(f, σ²), or f + σt, or softmax(f) for classes
+        y  ~ N(f, σ²), or f + σt, a count with the mean eᶠ, or softmax(f) for classes
 
     Weights and their scales trade off against each other, so convergence is judged on predictions
     and on the noise. On all but small tables the chains settle in different modes. `fit.health`
@@ -54,10 +54,10 @@ class BNN(Model):
         The units in each hidden layer, such as `(16, 16)`. By default it suits the table's size.
     activation
         `"tanh"` or `"relu"`.
-    noise
-        `"student"` resists outliers, and has `noise_scale` and `extra_df` in place of `noise_sd`.
+    noise, exposure_column, censored_column, censoring, bounds, resolution
+        For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
     varying_noise
-        Whether the size of the noise depends on the inputs.
+        Whether the size of continuous noise depends on the inputs.
     priors
         For `lengthscale` (one per input), `gain` (one per layer), `amplitude`, `intercept`
         (Normal), `noise_sd` and `noise_variation`.
@@ -65,7 +65,6 @@ class BNN(Model):
 
     hidden: int | Sequence[int] | None = None
     activation: Literal["tanh", "relu"] = "tanh"
-    noise: Literal["gaussian", "student"] = "gaussian"
     varying_noise: bool = True
 
     tasks: ClassVar[tuple[Task, ...]] = ("regression", "classification")
@@ -74,7 +73,6 @@ class BNN(Model):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("activation", self.activation, ("tanh", "relu"))
-        check_choice("noise", self.noise, NOISES)
         check_choice("varying_noise", self.varying_noise, (True, False))
         if self.hidden is not None:
             object.__setattr__(self, "hidden", checked_widths(self.hidden))
@@ -102,7 +100,7 @@ class BNN(Model):
         return likelihood_of(data, self.noise, symmetric=True)
 
     def _varies(self, data: Data) -> bool:
-        return self.varying_noise and not data.n_classes
+        return self.varying_noise and not (data.n_classes or data.schema.gauge.counted)
 
     def _priors(self, data: Data, layers: int) -> dict[str, Any]:
         schema = data.schema

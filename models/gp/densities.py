@@ -165,7 +165,7 @@ def latent_logp(
     offset: Array,
     values: Array,
     code: Array,
-    y: Array,
+    marks: Array,
     kinds: Array,
     x: Array,
     inducing: Array,
@@ -179,7 +179,7 @@ def latent_logp(
     cross, weights = covariance(kinds, theta, x, others, False), root @ raw
     f = np.ascontiguousarray((cross @ weights + offset).T)
     slopes = np.empty(f.shape)
-    logp = score(code[0], f, y, values, slopes, by_values)
+    logp = score(code[0], f, marks, values, slopes, by_values)
     by_f = np.ascontiguousarray(slopes.T)
     add_gradient(by_theta, kinds, theta, x, others, by_f @ weights.T, False)
     by_raw = root.T @ (cross.T @ by_f)

@@ -201,7 +201,7 @@ def _periods(data: Data) -> Array:
     some, periods = some_rows(len(data), 2000), []
     for z, scale in zip(data.z[some].T, data.schema.scale, strict=True):
         trend = np.vander(z, 3)
-        wiggle = data.y[some] - trend @ np.linalg.lstsq(trend, data.y[some])[0]
+        wiggle = data.working[some] - trend @ np.linalg.lstsq(trend, data.working[some])[0]
         span, distinct = np.ptp(z) or 1.0, len(np.unique(z))
         frequencies = np.arange(1, max(distinct / 2, 2), 0.1) / span
         periods.append(

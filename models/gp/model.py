@@ -2,20 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
-from uqzoo.api.model import Model
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.errors import InputError, check_choice
+from uqzoo.contract.likelihoods import is_gaussian, likelihood_of
+from uqzoo.contract.likelihoods.base import Likelihood
 from uqzoo.contract.priors import Prior, override, variables
 from uqzoo.contract.spec import Plan, Task
 from uqzoo.data.rows import Data, Rows
 from uqzoo.models.gp import planning
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
-from uqzoo.models.gp.prediction import joint_draws, likelihood_for, posterior
+from uqzoo.models.gp.prediction import Latent, Marginal, joint_components
+from uqzoo.models.observed import Observed
 from uqzoo.predictive.families import Components
 
 if TYPE_CHECKING:
@@ -25,7 +28,7 @@ MAX_ROWS, MAX_INPUTS, MAX_INDUCING = 50_000, 100, 2000
 
 
 @dataclass(frozen=True, repr=False)
-class GP(Model):
+class GP(Observed):
     """y = m(x) + f(x) + N(0, σ²), with f ~ GP(0, k). For classes, m + f gives the logits.
 
     In regression f is integrated out, y ~ N(m, K + σ²I), and NUTS samples the hyperparameters:
@@ -36,9 +39,10 @@ class GP(Model):
         intercept   ~ Normal(mean(y), sd(y)), the prior mean at the average input
         slope       ~ Normal(0, sd(y) / sd(x))
 
-    Beyond 1,500 rows the covariance passes through inducing points (FITC). For classes, NUTS also
-    samples f at inducing points. Either way, detail finer than their spacing is lost. The noise is
-    the same everywhere and f equally smooth: where that is wrong, try the BNE or the BNN.
+    Beyond 1,500 rows the covariance passes through inducing points (FITC). Where the noise is not
+    plainly Gaussian, NUTS also samples f at inducing points. Either way, detail finer than their
+    spacing is lost. The noise is the same everywhere and f equally smooth: where that is wrong, try
+    the BNE or the BNN.
 
     Parameters
     ----------
@@ -50,6 +54,8 @@ class GP(Model):
         `"zero"`, `"constant"` or `"linear"`.
     n_inducing
         The number of inducing points, to ask for the sparse form or to change its size.
+    noise, exposure_column, censored_column, censoring, bounds, resolution
+        For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
     noise_column
         A column of X with each row's known measurement error, which adds to the noise.
     priors
@@ -79,7 +85,7 @@ class GP(Model):
 
         from uqzoo.models.gp import solvers
 
-        priors, coords = self.resolved_priors(data), solvers.coords(data)
+        priors, coords = self.resolved_priors(data), solvers.coords(data, self._likelihood(data))
         latent = ("latent",) if "latent" in coords else ()
         dims = {name: "input" for name in priors if name.endswith(("lengthscale", "period"))}
         with pm.Model(coords=coords) as program:
@@ -88,12 +94,20 @@ class GP(Model):
             mean = pm.Data("zero", zero) + p.get("intercept", 0.0)
             if self.mean == "linear":
                 mean += pm.math.dot(pm.Data("centred", data.x - data.schema.centre), p["slope"])
-            solvers.observe_process(data, mean, self._kernel, likelihood_for(data), p)
+            solvers.observe_process(data, mean, self._kernel, self._likelihood(data), p)
         return program
 
     @property
     def _kernel(self) -> NamedKernel | OwnKernel:
         return NamedKernel(self.kernel) if isinstance(self.kernel, str) else OwnKernel(self.kernel)
+
+    def _likelihood(self, data: Data) -> Likelihood:
+        """Two classes share one latent function, and more have one each."""
+        return likelihood_of(data, self.noise, symmetric=data.n_classes > 2)
+
+    def _posterior(self, data: Data, draws: Draws) -> Marginal:
+        kind = Marginal if is_gaussian(data, self.noise) else Latent
+        return kind(self._kernel, self._likelihood(data), data, draws)
 
     def resolved_priors(self, data: Data) -> dict[str, Any]:
         """The defaults for these rows, with the user's in their place."""
@@ -102,16 +116,18 @@ class GP(Model):
         priors = self._kernel.priors(
             data, np.hypot(centre, spread) if self.mean == "zero" else spread
         )
-        priors |= likelihood_for(data).priors(data)
+        priors |= self._likelihood(data).priors(data)
         if self.mean != "zero":
             priors["intercept"] = Prior("Normal", mu=centre, sigma=spread)
         if self.mean == "linear":
-            steepness = spread / (schema.scale[:, None] if data.n_classes else schema.scale)
+            steepness = spread / (
+                schema.scale if is_gaussian(data, self.noise) else schema.scale[:, None]
+            )
             priors["slope"] = Prior("Normal", mu=0, sigma=steepness)
         return override(priors, self.priors)
 
     def prepare(self, data: Data) -> Mapping[str, Array]:
-        rows, inputs = data.x.shape
+        (rows, inputs), latent = data.x.shape, not is_gaussian(data, self.noise)
         if rows > MAX_ROWS or inputs > MAX_INPUTS:
             raise InputError(
                 f"A GP takes at most {MAX_ROWS:,} rows and {MAX_INPUTS} inputs, not {rows:,} and "
@@ -123,7 +139,7 @@ class GP(Model):
             raise InputError(
                 "Some rows have no noise at all. Fix noise_sd at a small positive value."
             )
-        return planning.inducing_points(self._kernel, data, self.n_inducing)
+        return planning.inducing_points(self._kernel, data, self.n_inducing, latent)
 
     def unmixes(self) -> bool:
         """A user's lengthscales, periods and kernels are for the inputs as they stand."""
@@ -131,22 +147,23 @@ class GP(Model):
         return isinstance(self.kernel, str) and not given and "periodic" not in self.kernel.lower()
 
     def plan(self, data: Data) -> Plan:
-        return planning.plan(self._kernel, data, self.priors, self.mean == "linear")
+        latent = not is_gaussian(data, self.noise)
+        return planning.plan(self._kernel, data, self.priors, self.mean == "linear", latent)
 
     def components(self, data: Data, draws: Draws, rows: Rows) -> Components:
-        return posterior(self._kernel, data, draws).components(rows)
+        return self._posterior(data, draws).components(rows)
 
     def loo_components(self, data: Data, draws: Draws, index: Array) -> Components:
-        return posterior(self._kernel, data, draws).left_out(index)
+        return self._posterior(data, draws).left_out(index)
 
-    def joint_draws(
+    def joint_components(
         self, data: Data, draws: Draws, rows: Rows, size: int, rng: np.random.Generator
-    ) -> Array:
-        return joint_draws(self._kernel, data, draws, rows, size, rng)
+    ) -> Components:
+        return joint_components(partial(self._posterior, data), draws, rows, size, rng)
 
     def jackknife(self, data: Data, draws: Draws, rows: Rows) -> tuple[Array, Array] | None:
         """With the hyperparameters held at their medians."""
-        if data.n_classes:
+        if not is_gaussian(data, self.noise):
             return None
         medians = {name: np.median(values, axis=0)[None] for name, values in draws.items()}
-        return posterior(self._kernel, data, medians).jackknife(rows)
+        return self._posterior(data, medians).jackknife(rows)

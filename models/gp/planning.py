@@ -18,25 +18,31 @@ EXACT_ROWS = 1500
 
 
 def inducing_points(
-    kernel: NamedKernel | OwnKernel, data: Data, asked: int | None
+    kernel: NamedKernel | OwnKernel, data: Data, asked: int | None, latent: bool
 ) -> dict[str, Array]:
     """The state of a GP: its inducing points, or nothing where it is exact."""
-    if not (data.n_classes or asked or len(data) > EXACT_ROWS):
+    if not (latent or asked or len(data) > EXACT_ROWS):
         return {}
     if isinstance(kernel, OwnKernel):
         raise InputError(
-            f"A kernel of your own serves exact regression, on up to {EXACT_ROWS:,} rows. "
+            f"A kernel of your own serves plain Gaussian noise, on up to {EXACT_ROWS:,} rows. "
             "Use a named kernel here."
         )
     affordable = int(np.clip(np.sqrt(1.5e9 / len(data)), 150, 400))  # it costs rows x size²
-    size = asked or (48 if data.n_classes else affordable)
+    # Sampled values cost more, and the less a row says, the fewer are needed.
+    sampled = 48 if data.n_classes else 64 if data.schema.gauge.counted else 100
+    size = asked or (sampled if latent else affordable)
     return {"inducing": coarse_to_fine(spread_points(data.z, size)) * data.schema.scale}
 
 
 def plan(
-    kernel: NamedKernel | OwnKernel, data: Data, given: Mapping[str, Any], sloped: bool
+    kernel: NamedKernel | OwnKernel,
+    data: Data,
+    given: Mapping[str, Any],
+    sloped: bool,
+    latent: bool,
 ) -> Plan:
-    """The plan, for a user's `given` priors, and a mean that is `sloped` or not."""
+    """The plan, for a user's `given` priors, a `sloped` mean, and a `latent` f that is sampled."""
     inducing, notes = data.state.get("inducing", ()), []
     if 0 < len(inducing) < len(np.unique(data.x, axis=0)):
         notes.append(
@@ -46,11 +52,11 @@ def plan(
     starts: list[dict[str, Any]] = kernel.starts(data)
     # What the user has given a prior starts at that prior's centre.
     guided = {name: value for name, value in starts[0].items() if name not in given}
-    if data.n_classes:
+    if latent:
         return Plan(
             starts=[guided],
             geometry="blocks",
-            blocks=[("f_raw", "" if _separable(data) else "amplitude")],
+            blocks=[("f_raw", "" if data.n_classes and _separable(data) else "amplitude")],
             draws=1000 if len(data) <= 2000 else 400,
             tune=150,
             max_depth=7,

@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from uqzoo.base.arrays import Array, Draws, correlated_normal, count, resample, some_rows
+from uqzoo.base.arrays import Array, Draws, correlated_normal, count, resample, select, some_rows
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import thread_map
-from uqzoo.contract.likelihoods import likelihood_of
 from uqzoo.contract.likelihoods.base import Likelihood
 from uqzoo.contract.likelihoods.gaussian import with_known_error
 from uqzoo.data.rows import Data, Rows
@@ -15,21 +14,18 @@ from uqzoo.models.gp import leftover
 from uqzoo.models.gp.conditioning import Exact, Features, Sparse
 from uqzoo.models.gp.densities import JITTER
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
-from uqzoo.predictive.families import Categorical, Normal
+from uqzoo.predictive.families import Components, Normal
 
 MAX_JOINT_ROWS = 5000
-
-
-def likelihood_for(data: Data) -> Likelihood:
-    """Two classes share one latent function, and more have one each."""
-    return likelihood_of(data, symmetric=data.n_classes > 2)
 
 
 class Marginal:
     """The posterior of a GP regression, given each draw of its hyperparameters."""
 
-    def __init__(self, kernel: NamedKernel | OwnKernel, data: Data, draws: Draws) -> None:
-        self.kernel, self.data, self.draws = kernel, data, draws
+    def __init__(
+        self, kernel: NamedKernel | OwnKernel, likelihood: Likelihood, data: Data, draws: Draws
+    ) -> None:
+        self.kernel, self.likelihood, self.data, self.draws = kernel, likelihood, data, draws
         self.kernels = kernel.for_draws(data, draws)
         self.x = kernel.inputs(data, data.x)
 
@@ -39,6 +35,11 @@ class Marginal:
         cores = 1 if isinstance(self.kernel, OwnKernel) else None
         done = thread_map(lambda block: [compute(draw) for draw in block.tolist()], blocks, cores)
         return np.stack([result for block in done for result in block], axis=1)
+
+    def observed(self, f: Array, rows: Rows, draws: Draws) -> Components:
+        """The distribution of y, from f as rows x draws, or rows x draws x latent functions."""
+        f = f if self.data.n_classes or f.ndim == 2 else f[..., 0]
+        return self.likelihood.components(f, draws, rows)
 
     def mean(self, rows: Rows, draw: int) -> Array:
         """The prior mean."""
@@ -56,7 +57,7 @@ class Marginal:
         arguments = self.kernels[draw], self.x, data.y - self.mean(data, draw), noise
         return Sparse(*arguments, data.state["inducing"]) if data.state else Exact(*arguments)
 
-    def components(self, rows: Rows) -> Normal | Categorical:
+    def components(self, rows: Rows) -> Components:
         x = self.kernel.inputs(self.data, rows.x)
 
         def moments(draw: int) -> Array:
@@ -71,7 +72,7 @@ class Marginal:
         """The variance that an exact GP adds to the noise in training, and so in prediction too."""
         return np.asarray(self.kernels[draw].diagonal(x) * (0.0 if self.data.state else JITTER))
 
-    def left_out(self, index: Array) -> Normal | Categorical:
+    def left_out(self, index: Array) -> Components:
         residuals, variances = self.each(lambda d: np.array(self.given(d).left_out())[:, index])
         jitter = self.each(lambda draw: self._jitter(self.x[index], draw))
         sd = np.sqrt(with_known_error(self.draws["noise_sd"], self.data.take(index)) ** 2 + jitter)
@@ -91,7 +92,7 @@ class Marginal:
 
 
 class Latent(Marginal):
-    """The same for classes, where each draw also holds f at the inducing points."""
+    """The same under any other likelihood, where each draw also holds f at the inducing points."""
 
     def _logits(self, rows: Rows, draw: int) -> tuple[Features, Array, Array, Array]:
         features = Features(self.kernels[draw], self.data.state["inducing"])
@@ -104,7 +105,7 @@ class Latent(Marginal):
         probes = self.x[some_rows(len(self.x), 100)]
         return float(features.missed(probes, features(probes)).mean())
 
-    def components(self, rows: Rows) -> Categorical:
+    def components(self, rows: Rows) -> Components:
         scores = leftover.scores(count(self.draws), self.draws["f_raw"].shape[2])
 
         def logits(draw: int) -> Array:
@@ -112,11 +113,11 @@ class Latent(Marginal):
             sd = leftover.excess_sd(features.missed(x, values), self._typical(features))
             return np.asarray(known + sd[:, None] * scores[draw])
 
-        return Categorical.from_logits(self.each(logits))
+        return self.observed(self.each(logits), rows, self.draws)
 
-    def left_out(self, index: Array) -> Categorical:
+    def left_out(self, index: Array) -> Components:
         rows = self.data.take(index)
-        return Categorical.from_logits(self.each(lambda draw: self._logits(rows, draw)[3]))
+        return self.observed(self.each(lambda d: self._logits(rows, d)[3]), rows, self.draws)
 
     def jointly(self, rows: Rows, draw: int, size: int, rng: np.random.Generator) -> Array:
         features, x, values, known = self._logits(rows, draw)
@@ -125,12 +126,7 @@ class Latent(Marginal):
         )
         extra = correlated_normal(missed, size * known.shape[1], rng)
         shape = (len(rows), size, known.shape[1])
-        return Categorical.from_logits(known[:, None] + extra.reshape(shape)).mean()
-
-
-def posterior(kernel: NamedKernel | OwnKernel, data: Data, draws: Draws) -> Marginal:
-    """The posterior that suits the task."""
-    return (Latent if data.n_classes else Marginal)(kernel, data, draws)
+        return np.asarray(known[:, None] + extra.reshape(shape))
 
 
 def check_joint_rows(rows: Rows) -> None:
@@ -141,19 +137,21 @@ def check_joint_rows(rows: Rows) -> None:
         )
 
 
-def joint_draws(
-    kernel: NamedKernel | OwnKernel,
-    data: Data,
+def joint_components(
+    posterior: Callable[[Draws], Marginal],
     draws: Draws,
     rows: Rows,
     size: int,
     rng: np.random.Generator,
-) -> Array:
-    """Joint draws. Each set of hyperparameters costs a factorisation, so draws share them."""
+) -> Components:
+    """Given joint draws of f. Each set of hyperparameters costs a factorisation, so draws share."""
     check_joint_rows(rows)
-    affordable = int(np.clip(2e11 / max(len(rows), 1) ** 3, 20, 1000 if data.n_classes else 100))
+    affordable = int(np.clip(2e11 / max(len(rows), 1) ** 3, 20, 1000 if "f_raw" in draws else 100))
     sets = min(size, affordable, count(draws))
-    given = posterior(kernel, data, resample(draws, sets, rng))
+    given = posterior(resample(draws, sets, rng))
     sizes = np.bincount(np.arange(size) % sets)
-    values = np.concatenate([given.jointly(rows, d, sizes[d], rng) for d in range(sets)], axis=1)
-    return values[:, rng.permutation(size)]
+    f = np.concatenate([given.jointly(rows, d, sizes[d], rng) for d in range(sets)], axis=1)
+    order = rng.permutation(size)
+    return given.observed(
+        f[:, order], rows, select(given.draws, np.repeat(range(sets), sizes)[order])
+    )

@@ -20,12 +20,12 @@ SPARSE = Fused(densities.sparse_logp, 3)
 LATENT = Fused(densities.latent_logp, 4)
 
 
-def coords(data: Data) -> dict[str, Any]:
+def coords(data: Data, likelihood: Likelihood) -> dict[str, Any]:
     """The program's dimensions."""
     found = {"obs": range(len(data)), "input": data.schema.features}
-    if not data.n_classes:
+    if isinstance(likelihood, Gaussian):
         return found
-    latents = [str(c) for c in data.schema.classes[data.n_classes == 2 :]]
+    latents = [str(c) for c in data.schema.classes[data.n_classes == 2 :]] or ["f"]
     return found | {"inducing": range(len(data.state["inducing"])), "latent": latents}
 
 
@@ -101,7 +101,8 @@ def _latent(data: Data, mean: Any, kernel: NamedKernel, theta: Any, x: Array) ->
     """mean + f, where f is sampled at the inducing points, whitened."""
 
     def plain(theta: Any, raw: Any, mean: Any, kinds: Any, points: Any, centres: Any) -> Any:
-        return mean + _features(kernel.symbolic(theta, x.shape[1]), points, centres) @ raw, 0.0
+        f = mean + _features(kernel.symbolic(theta, x.shape[1]), points, centres) @ raw
+        return f if data.n_classes else f[:, 0], 0.0
 
     def fused(values: Any, code: Any, y: Any, theta: Any, raw: Any, mean: Any, *rest: Any) -> Any:
         return LATENT.logp(theta, raw, mean, values, code, y, *rest)

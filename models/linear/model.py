@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from uqzoo.base.arrays import Array, Draws, resample
-from uqzoo.contract.likelihoods import likelihood_of
+from uqzoo.contract.likelihoods import is_gaussian, likelihood_of
 from uqzoo.contract.likelihoods.gaussian import with_known_error
 from uqzoo.contract.spec import Plan, Task
 from uqzoo.data.rows import Data, Rows
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Linear(Options):
-    """y = wᵀφ(x) + noise, or softmax(Wᵀφ(x)) for classes, with w ~ N(m₀, S₀).
+    """y = wᵀφ(x) + noise, a count with that log mean, or softmax(Wᵀφ(x)), with w ~ N(m₀, S₀).
 
     With Gaussian noise the model is conjugate in two cases, and `method="exact"` applies:
 
@@ -48,8 +48,8 @@ class Linear(Options):
         matrix, its diagonal, or one number. For classes, `w` holds log odds against the first.
     noise_sd
         A known noise level.
-    noise
-        `"student"` resists outliers, and has the parameters `noise_scale` and `extra_df`.
+    noise, exposure_column, censored_column, censoring, bounds, resolution
+        For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
     noise_column
         A column of X with each row's known measurement error, which adds to the noise.
     priors
@@ -76,9 +76,6 @@ class Linear(Options):
             likelihood_of(data, self.noise).observe_linear(data, design, weights, p)
         return program
 
-    def _is_gaussian(self, data: Data) -> bool:
-        return not data.n_classes and self.noise == "gaussian"
-
     def plan(self, data: Data) -> Plan:
         state, sd = data.state, float(data.state.get("rough_noise", 1.0))
         start: dict[str, Any] = {"noise_variance": sd**2, "noise_sd": sd, "noise_scale": sd}
@@ -86,7 +83,7 @@ class Linear(Options):
             "w_scale": state.get("rough_scale", 1.0),
             "w_raw": state.get("start", np.nan * state["mean"]),
         }
-        cheap = self._is_gaussian(data) and not data.error.any()
+        cheap = is_gaussian(data, self.noise) and not data.error.any()
         return Plan(
             starts=[start],
             draws=1000 if cheap or len(data) <= 20_000 else 500,
@@ -99,7 +96,7 @@ class Linear(Options):
         """Given σ the weights are Gaussian, so they are integrated out where that holds."""
         sigma = draws.get("noise_sd")
         tied = data.state["reference"] or "w_scale" not in draws
-        if sigma is None or data.error.any() or not tied:
+        if sigma is None or data.error.any() or data.schema.recording.coarse or not tied:
             return self._given_weights(data, draws, rows)
         t = priors.prior_sd(data, draws) * np.ones(len(sigma))
         mean, variance = priors.ridge_of(data).function(bases.design(data.state, rows), sigma, t)
@@ -108,10 +105,10 @@ class Linear(Options):
     def loo_components(self, data: Data, draws: Draws, index: Array) -> Components:
         return self._given_weights(data, draws, data.take(index))
 
-    def joint_draws(
+    def joint_components(
         self, data: Data, draws: Draws, rows: Rows, size: int, rng: np.random.Generator
-    ) -> Array:
-        return self._given_weights(data, resample(draws, size, rng), rows).mean()
+    ) -> Components:
+        return self._given_weights(data, resample(draws, size, rng), rows)
 
     def _given_weights(self, data: Data, draws: Draws, rows: Rows) -> Components:
         mean = np.tensordot(bases.design(data.state, rows), draws["w_basis"], (1, 1))
@@ -122,7 +119,7 @@ class Linear(Options):
 
     def jackknife(self, data: Data, draws: Draws, rows: Rows) -> tuple[Array, Array] | None:
         """The posterior mean is a ridge regression's, with the penalty held at its median."""
-        if not self._is_gaussian(data):
+        if not is_gaussian(data, self.noise):
             return None
         p = {name: np.median(draws[name]) for name in {"noise_sd", "w_scale"} & set(draws)}
         # In these units the noise has an sd of `unit`, and a pinned level's prior an sd of 1.

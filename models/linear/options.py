@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from uqzoo.api.model import Model
-from uqzoo.base.errors import InputError, check_choice
-from uqzoo.contract.likelihoods import NOISES
+from uqzoo.base.errors import InputError
 from uqzoo.contract.priors import Prior, frozen
 from uqzoo.models.linear import bases
+from uqzoo.models.observed import Observed
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Options(Model):
+class Options(Observed):
     """See `Linear`."""
 
     basis: Literal["identity", "polynomial", "radial"] = "identity"
@@ -22,13 +21,11 @@ class Options(Model):
     prior_cov: Any = None
     prior_cov_scale: Any = None
     noise_sd: float | None = None
-    noise: Literal["gaussian", "student"] = "gaussian"
     noise_column: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         bases.check_basis(self.basis, self.degree, self.n_centres, self.width)
-        check_choice("noise", self.noise, NOISES)
         for name in ("prior_mean", "prior_cov", "prior_cov_scale", "noise_sd"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, frozen(getattr(self, name), name))
@@ -57,10 +54,10 @@ def _check_options(model: Options) -> None:
         not isinstance(known, float) or known < 0 or (known == 0 and not model.noise_column)
     ):
         raise InputError(f"A known noise must be one positive number, not {known!r}.")
-    if model.noise == "student" and (noises or model.noise_column or "prior_cov_scale" in given):
+    if model.noise != "gaussian" and (noises or "prior_cov_scale" in given):
         raise InputError(
-            "Student-t noise takes no noise_sd, noise_column or prior_cov_scale. Give priors for "
-            "noise_scale and extra_df, and prior_cov for the weights."
+            f"noise={model.noise!r} takes no noise_sd or prior_cov_scale. Give priors for its own "
+            "parameters, and prior_cov for the weights."
         )
     if model.noise_column and "prior_cov_scale" in given:
         raise InputError("With a noise_column there is no single σ² to scale by. Use prior_cov.")

@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
-from uqzoo.contract.likelihoods import likelihood_of
+from uqzoo.contract.likelihoods import is_gaussian, likelihood_of
 from uqzoo.contract.priors import Prior, override, sized, variables
 from uqzoo.data.rows import Data
 from uqzoo.models.linear import bases
@@ -37,6 +37,11 @@ def _noise_priors(model: Options, data: Data) -> dict[str, Any]:
         return {}
     if model.noise != "gaussian":
         return override(defaults, given)
+    coarse = data.schema.recording.coarse
+    if coarse and model.prior_cov_scale is not None:
+        raise InputError(
+            "With censored, bounded or rounded rows, give prior_cov, not prior_cov_scale."
+        )
     conjugate = Prior("InverseGamma", alpha=0.5, beta=data.schema.y_scale**2)
     if not _is_learnt(data):
         conjugate = Prior("InverseGamma", alpha=1, beta=data.state.get("rough_noise", 1.0) ** 2)
@@ -45,7 +50,9 @@ def _noise_priors(model: Options, data: Data) -> dict[str, Any]:
         if known == 0 and not data.error.all():
             raise InputError("Some rows have no noise at all. Give noise_sd a positive value.")
         return {"noise_sd": known}
-    by_sd = "noise_sd" in given or (model.noise_column and "noise_variance" not in given)
+    by_sd = "noise_sd" in given or (
+        (model.noise_column or coarse) and "noise_variance" not in given
+    )
     name = "noise_sd" if by_sd else "noise_variance"
     return {name: priors[name]}
 
@@ -74,6 +81,8 @@ def parameters(model: Options, data: Data) -> dict[str, Any]:
 
 def closed_form(model: Options, data: Data) -> Conjugate | None:
     """The exact posterior, where the noise is Gaussian, and known or of a conjugate prior."""
+    if not is_gaussian(data, model.noise):
+        return None
     state, priors = data.state, priors_of(model, data)
     known, prior = priors.get("noise_sd"), priors.get("noise_variance")
     ratios, log_masses = np.array([1 / (state["reference"] or 1.0)]), np.zeros(1)
@@ -121,7 +130,7 @@ def learn(model: Options, data: Data) -> dict[str, Array]:
     mean, root, rough = np.zeros(terms), SPREAD * np.eye(terms), 1.0
     if not data.n_classes:
         mean[0], root = schema.y_centre, root * schema.y_scale
-        rough = Ridge(design, data.y, mean, root).rough_noise(schema.y_scale)
+        rough = Ridge(design, data.working, mean, root).rough_noise(schema.y_scale)
 
     user_mean, covariance = model.prior_mean, model.prior_cov
     if isinstance(weights := model.priors.get("w"), Prior):
@@ -132,6 +141,7 @@ def learn(model: Options, data: Data) -> dict[str, Array]:
         user_mean = sized("prior_mean", 0.0 if user_mean is None else user_mean, (terms,))
         mean = solve_triangular(to_user, user_mean)
     unknown = isinstance(noise.get("noise_variance"), Prior) and not model.noise_column
+    unknown &= not schema.recording.coarse
     if covariance is not None:
         root = solve_triangular(to_user, _root(covariance, terms))
         root = root if absolute else root * (known_sd(model) or rough)
@@ -144,7 +154,7 @@ def learn(model: Options, data: Data) -> dict[str, Array]:
         contrasts = np.linalg.cholesky((np.eye(later) + 1) / 2).T
         mean = np.repeat(mean[:, None], later, axis=1) if later > 1 else mean
         return {**state, "mean": mean, "contrasts": contrasts}
-    start = _start(design, data.y, mean, root, known_sd(model) or rough)
+    start = _start(design, data.working, mean, root, known_sd(model) or rough)
     return {"rough_noise": np.array(rough), "start": start, **state}
 
 

@@ -3,8 +3,10 @@
 import numpy as np
 
 from uqzoo.base.arrays import Array
+from uqzoo.contract.likelihoods import likelihood_of
 from uqzoo.data.rows import Data
 from uqzoo.models.linear.conjugate import LOG_MASSES, SCALES
+from uqzoo.models.linear.newton import Surface
 from uqzoo.models.linear.options import Options, known_sd
 from uqzoo.models.linear.ridge import Ridge
 
@@ -20,6 +22,8 @@ def learnt_scale(
     root = np.eye(terms) / np.sqrt(max(terms - 1, 1))
     root[0] = -design.mean(axis=0) @ root
     root[0, 0] = SPREAD
+    if data.schema.gauge.counted or data.schema.recording.coarse:
+        return _by_stand_in(model, data, design, mean, spread * root)
     if model.prior_mean is None:
         mean = np.r_[data.y.mean(), mean[1:]]
     elif conjugate:  # the level is not centred on the rows, and may lie many σ from them
@@ -35,5 +39,36 @@ def learnt_scale(
         ridge = Ridge(design, data.y, mean, root, unit, pinned=True)
     numbers = {"reference": float(conjugate), "rough_noise": sigma, "rough_scale": scale}
     numbers["in_noise_units"] = not (conjugate or data.error.any() or known_sd(model))
+    return _state(mean, root, ridge, numbers)
+
+
+def _stand_in(
+    model: Options, data: Data, design: Array, mean: Array, root: Array
+) -> tuple[Ridge, float]:
+    """A ridge regression that resembles the posterior near its peak, and the noise there."""
+    likelihood, terms = likelihood_of(data, model.noise), len(mean)
+    precision = np.r_[np.ones(terms), np.full(len(likelihood.free(data)), 0.5)]
+    surface = Surface(likelihood, data, design @ root, design @ mean, precision)
+    point = surface.climb(surface.start, np.eye(len(precision)), enough=0.01)[1]
+    first, second = surface.slopes(point)
+    found = surface.parameters(point[None, terms:])
+    sigma = float(found.get("noise_sd", found.get("noise_scale", [1.0]))[0])
+    weights = np.maximum(-second[:, 0, 0], np.maximum(first[:, 0] ** 2, 1 / sigma**2) / 1e3)
+    y = design @ (mean + root @ point[:terms]) + first[:, 0] / weights
+    return Ridge(design, y, mean, root, weights**-0.5, pinned=True), sigma
+
+
+def _by_stand_in(
+    model: Options, data: Data, design: Array, mean: Array, root: Array
+) -> dict[str, Array]:
+    """The same for counts, and for rows that are not exact."""
+    ridge, sigma = _stand_in(model, data, design, mean, root)
+    scale = SCALES[(LOG_MASSES + ridge.log_evidence(1.0, SCALES)).argmax()]
+    numbers = {"reference": 0.0, "rough_noise": sigma, "rough_scale": scale}
+    numbers["in_noise_units"] = not (data.error.any() or known_sd(model))
+    return _state(mean, root, ridge, numbers)
+
+
+def _state(mean: Array, root: Array, ridge: Ridge, numbers: dict[str, float]) -> dict[str, Array]:
     whitening = {name: getattr(ridge, name) for name in ("rotation", "singular", "projected")}
     return {"mean": mean, "root": root, **whitening} | {k: np.array(v) for k, v in numbers.items()}

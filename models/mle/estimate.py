@@ -1,7 +1,7 @@
 """A maximum likelihood estimate, and its confidence regions."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,15 +19,19 @@ from uqzoo.predictive.public import check_level
 class Estimate:
     """The weights at the likelihood's peak, in the user's units.
 
-    In regression, intervals and regions are the exact t and F ones. For classes they are Wald's,
-    which hold as the rows grow many, and the weights are log odds against the first class.
+    Under plain Gaussian noise, intervals and regions are the exact t and F ones. Otherwise they
+    are Wald's, which hold as the rows grow many. For classes, the weights are log odds against the
+    first class.
 
     Attributes
     ----------
     log_likelihood
         The height of the peak.
     noise_sd, df
-        √(RSS / df), and the rows less the weights. Both are None for classes.
+        √(RSS / df), and the rows less the weights. With Wald's intervals `df` is None, and any
+        `noise_sd` is that at the peak.
+    noise
+        The likelihood's own parameters by name, such as `dispersion`.
     """
 
     log_likelihood: float
@@ -39,10 +43,12 @@ class Estimate:
     _root: Array
     #: The highest log likelihood from a point u, along the directions in a matrix's columns.
     _highest: Callable[[Array, Array], float]
+    noise: Mapping[str, float] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         table = pd.concat([self.params, self.std_errors], axis=1)
-        return f"{table}\nlog likelihood {self.log_likelihood:.6g}, AIC {self.aic:.6g}"
+        noise = "".join(f"{name} {value:.6g}, " for name, value in self.noise.items())
+        return f"{table}\n{noise}log likelihood {self.log_likelihood:.6g}, AIC {self.aic:.6g}"
 
     @property
     def params(self) -> pd.Series:
@@ -62,13 +68,13 @@ class Estimate:
     @property
     def fisher_information(self) -> pd.DataFrame:
         """The inverse of `covariance`: the curvature of the log likelihood at `noise_sd`."""
-        inverse = np.linalg.inv(self._root)
+        inverse = np.linalg.inv(np.linalg.qr(self._root.T, mode="r").T)
         return pd.DataFrame(inverse.T @ inverse, self._names, self._names)
 
     @property
     def aic(self) -> float:
         """-2 ln L + 2p, with the noise counted in p. Lower is better."""
-        return 2 * (len(self._names) + (self.noise_sd is not None) - self.log_likelihood)
+        return 2 * (len(self._names) + len(self.noise) - self.log_likelihood)
 
     def interval(self, level: float = 0.9) -> pd.DataFrame:
         """The `lower` and `upper` end of each weight's own confidence interval."""

@@ -1,31 +1,32 @@
 """Maximum likelihood, for regression and classes that are linear in their weights."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, Literal
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from uqzoo.api.model import Model
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.errors import InputError
-from uqzoo.contract.likelihoods import likelihood_of
+from uqzoo.contract.likelihoods import is_gaussian, likelihood_of
 from uqzoo.contract.spec import Method, Plan, Task
 from uqzoo.data.rows import Data, Rows
 from uqzoo.models.linear import bases
 from uqzoo.models.mle.peaks import LeastSquares, Softmax, least_squares, softmax
+from uqzoo.models.mle.wald import Wald, wald
+from uqzoo.models.observed import Observed
 from uqzoo.predictive.families import Components
 
 if TYPE_CHECKING:
     import pymc as pm
 
 #: Each chunk of a prediction asks for the peak again.
-_peaks: WeakKeyDictionary[Data, LeastSquares | Softmax] = WeakKeyDictionary()
+_peaks: WeakKeyDictionary[Data, LeastSquares | Softmax | Wald] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class MLE(Model):
+class MLE(Observed):
     """y = wᵀφ(x) + noise, or softmax(Wᵀφ(x)) for classes, at the w that makes y most likely.
 
     The curvature at the peak, the Fisher information I, says how far the estimate would move with
@@ -34,6 +35,7 @@ class MLE(Model):
     - In regression I = ΦᵀΦ/s², with s² = RSS/(n - p). Intervals and regions are the exact t and F
       ones, and the predictive is the classical t prediction interval's.
     - For classes I = Σ φφᵀ ⊗ (diag p - ppᵀ), and ŵ is Gaussian only as the rows grow many.
+    - So it is for counts, heavy tails and inexact rows, where I is the observed curvature.
 
     The fit's draws come from that sampling distribution. There is no prior, and so no evidence.
     Nor is there anything to settle what the data leave open: collinear terms, too few rows, a
@@ -43,6 +45,8 @@ class MLE(Model):
     ----------
     basis, degree, n_centres, width
         As for `Linear`.
+    noise, exposure_column, censored_column, censoring, bounds, resolution
+        For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
     """
 
     basis: Literal["identity", "polynomial", "radial"] = "identity"
@@ -74,10 +78,12 @@ class MLE(Model):
             weights = pm.Flat("w_basis", dims=dims)
             to_user = pm.Data("to_user", data.state["to_user"])
             pm.Deterministic("w", pt.dot(to_user, weights), dims=dims)
-            p = {}
-            if not data.n_classes:
-                p["noise_sd"] = pm.Deterministic("noise_sd", pt.exp(pm.Flat("log_noise_sd")))
-            likelihood_of(data).observe_linear(data, design, weights, p)
+            likelihood = likelihood_of(data, self.noise)
+            p = {
+                name: pm.Deterministic(name, free.value(pm.Flat(free.name)))
+                for name, free in likelihood.free(data).items()
+            }
+            likelihood.observe_linear(data, design, weights, p)
         return program
 
     def plan(self, data: Data) -> Plan:
@@ -90,15 +96,22 @@ class MLE(Model):
                     "input term, the estimate is biased and its standard errors, predictions and "
                     "LOO are rough. Linear needs no such approximation."
                 )
-        return Plan(nuisance=("w_basis", "log_noise_sd"), notes=notes)
+        numbers = [free.name for free in likelihood_of(data, self.noise).free(data).values()]
+        return Plan(nuisance=("w_basis", *numbers), notes=notes)
 
     def components(self, data: Data, draws: Draws, rows: Rows) -> Components:
         mean = np.tensordot(bases.design(data.state, rows), draws["w_basis"], (1, 1))
-        return likelihood_of(data).components(mean, draws, rows)
+        return likelihood_of(data, self.noise).components(mean, draws, rows)
 
-    def closed_form(self, data: Data) -> LeastSquares | Softmax:
+    def closed_form(self, data: Data) -> LeastSquares | Softmax | Wald:
         if data not in _peaks:
-            _peaks[data] = softmax(data) if data.n_classes else least_squares(data)
+            if is_gaussian(data, self.noise):
+                _peaks[data] = least_squares(data)
+            elif data.n_classes:
+                _peaks[data] = softmax(data)
+            else:  # a peak that held `data` itself would keep its own key alive
+                rows = replace(data)
+                _peaks[data] = wald(rows, likelihood_of(rows, self.noise))
         return _peaks[data]
 
     def jackknife(self, data: Data, draws: Draws, rows: Rows) -> tuple[Array, Array] | None:

@@ -72,7 +72,7 @@ def least_squares(data: Data) -> LeastSquares:
             f"Maximum likelihood needs {len(names) + 3} rows for {len(names)} terms and a finite "
             f"predictive variance, and there are {rows}. Use fewer terms, or Linear."
         )
-    orthogonal, root = _orthogonalise(design, names)
+    orthogonal, root = orthogonalise(design, names)
     centred = data.y - data.schema.y_centre
     projected = orthogonal.T @ centred
     residuals, coefficients = centred - orthogonal @ projected, root @ projected
@@ -93,6 +93,7 @@ def least_squares(data: Data) -> LeastSquares:
         to_user @ coefficients,
         noise_sd * to_user @ root,
         partial(_highest_gaussian, peak, rows, df),
+        {"noise_sd": noise_sd},
     )
     return LeastSquares(data.state, coefficients, root, square, df, estimate)
 
@@ -138,7 +139,7 @@ def softmax(data: Data) -> Softmax:
             f"There are {len(data)} rows, {len(names)} terms and {size} weights. Use fewer terms, "
             "or Linear."
         )
-    orthogonal, unmix = _orthogonalise(design, names)
+    orthogonal, unmix = orthogonalise(design, names)
     peak, found, information = _climb(orthogonal, y, np.zeros(size), np.eye(size))
     # On orthonormal terms the eigenvalues are averages of p(1 - p), which separation sends to zero.
     values, vectors = np.linalg.eigh(information)
@@ -215,7 +216,7 @@ def _information(design: Array, p: Array) -> Array:
     return blocks.reshape(terms * later, -1)
 
 
-def _orthogonalise(design: Array, names: list[str]) -> tuple[Array, Array]:
+def orthogonalise(design: Array, names: list[str]) -> tuple[Array, Array]:
     """Q and R⁻¹, where the design is QR. Terms that repeat earlier ones are refused."""
     orthogonal, triangle = np.linalg.qr(design)
     lengths = np.maximum(np.linalg.norm(design, axis=0), 1.0)

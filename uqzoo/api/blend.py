@@ -21,7 +21,7 @@ from uqzoo.posterior.committee import Committee
 from uqzoo.storage import records
 from uqzoo.validation.folds import shared_groups
 from uqzoo.validation.health import Health, health_of
-from uqzoo.validation.holding import HeldOut, held_out, mixed_loo
+from uqzoo.validation.holding import HeldOut, gauged, held_out, mixed_loo, shared_gauge
 from uqzoo.validation.verdict import Verdict, judge, standing
 from uqzoo.validation.weighing import is_tie, stacking
 
@@ -152,8 +152,9 @@ def blend(
         return Blend(fits=members, shares=given, weighting=weighting, notes=notes)
 
     groups = shared_groups(groups, [fit.X for fit in members.values()])
+    gauge = shared_gauge(members.values())
     scored = {
-        name: held_out(fit, groups=groups, folds=folds, executor=executor)
+        name: gauged(held_out(fit, groups=groups, folds=folds, executor=executor), gauge)
         for name, fit in members.items()
     }
     failed = _unusable({name: judge(members[name].committee, scored[name]) for name in members})

@@ -9,8 +9,8 @@ import pandas as pd
 from uqzoo.api.blend import Blend
 from uqzoo.api.conclusion import conclusion
 from uqzoo.api.predictor import Predictor
-from uqzoo.api.rivals import by_name, comparable_evidences, has_prior, probabilities
-from uqzoo.base.errors import InputError
+from uqzoo.api.rivals import by_name, comparable_evidences, has_prior, on_cells, probabilities
+from uqzoo.base.errors import InputError, listed
 from uqzoo.base.parallel import Executor
 from uqzoo.validation import holding
 from uqzoo.validation.folds import shared_groups
@@ -69,10 +69,11 @@ def compare(
     if repair and groups is None and folds is None and test is None:
         for fit in named.values():
             holding.repair(fit.committee, budget, executor)
-    scored = {}
+    scored, gauge = {}, holding.shared_gauge(named.values())
     for name, fit in named.items():
         try:
-            scored[name] = held_out(fit, groups=groups, folds=folds, test=test, executor=executor)
+            held = held_out(fit, groups=groups, folds=folds, test=test, executor=executor)
+            scored[name] = holding.gauged(held, gauge)
         except InputError as error:
             raise InputError(f"Cannot score {name!r}. {error}") from None
     verdicts = {name: judge(fit.committee, scored[name]) for name, fit in named.items()}
@@ -146,11 +147,11 @@ def _evidences(
     fits: Mapping[str, Predictor], chances: Mapping[str, float], failed: list[str]
 ) -> pd.DataFrame:
     evidences = {name: fit.evidence() for name, fit in fits.items()}
-    sound = comparable_evidences(fits, failed)
+    sound, gauge = comparable_evidences(fits, failed), holding.shared_gauge(fits.values())
     top = max(sound.values()) if len(sound) > 1 else np.nan
     rows = {
         name: {
-            "log_evidence": evidence.log_evidence,
+            "log_evidence": evidence.log_evidence if on_cells(fits[name], gauge) else np.nan,
             "evidence_se": evidence.se,
             "evidence_method": evidence.method,
             "log_bayes_factor": sound.get(name, np.nan) - top,
@@ -203,6 +204,11 @@ def _caveats(
         notes.append(f"The best of {len(fits)} models owes part of its lead to chance.")
     if len({fit.data.schema.logged for fit in fits.values()}) > 1:
         notes.append("Models of ln y are scored on y, like the others, with the Jacobian included.")
+    if other := [n for n, fit in fits.items() if not on_cells(fit, held.predictive.gauge)]:
+        notes.append(
+            "A density cannot be compared with a probability, so every model is scored on the same "
+            f"cells of y. That changes the score of {listed(other)}."
+        )
     if any(isinstance(fit, Blend) for fit in fits.values()):
         notes.append("Blends take no part in the stacking weights or the model probabilities.")
     if withheld and len(fits) > 1:

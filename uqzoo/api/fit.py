@@ -133,7 +133,8 @@ class Fit(Predictor):
             Over `obs`: `mean`, which is E(y | x) minus the ensemble's prediction; `sd_ratio`, the
             noise's sd over the constant one; and `skewness`. Each has `_lower` and `_upper` ends of
             a central interval of probability `level`. `p_positive` is the probability that `mean`
-            is above zero. Under a log transform, all refer to ln y.
+            is above zero. All refer to what is modelled: ln y or √y, and
+            before any bounds or rounding.
         """
         return bias.bias(self.posterior, X, level)
 

@@ -25,7 +25,8 @@ class Model(Spec):
     priors
         By parameter name, a `Prior` or a fixed value, in the user's units.
     transform
-        `"log"` models ln y. Quantiles, densities and scores stay on the scale of y.
+        `"log"` models ln y. Quantiles, densities and scores stay on the scale of y. The zoo's
+        models also take `"sqrt"`, counts, censoring, bounds and rounding: see `models.observed`.
     task
         By default, a text or boolean target means classification, and any other regression.
     """

@@ -12,6 +12,8 @@ from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError, listed
+from uqzoo.data.gauge import Gauge
+from uqzoo.validation.holding import shared_gauge
 
 
 def by_name(fits: Any) -> dict[str, Predictor]:
@@ -53,6 +55,8 @@ def _difference(a: Predictor, b: Predictor) -> str:
     reordered = "have the same rows in different orders"
     if not _same(first, second):
         return reordered if _same(np.sort(first), np.sort(second)) else "have different targets"
+    if (a.data.censored != b.data.censored).any():
+        return "differ in which rows are censored"
     # Rows with equal targets, such as those of one class, can swap places without y showing it.
     left, right = a.X, b.X
     if shared := [name for name in left if name in right]:
@@ -72,6 +76,14 @@ def _same(a: Array, b: Array) -> bool:
     return bool(np.abs(a - b).max() <= 1e-9 * np.ptp(a))
 
 
+def on_cells(fit: Predictor, gauge: Gauge) -> bool:
+    """Whether each training row stands for the same cell in a fit as on this gauge."""
+    own, other = (
+        g.cells(fit.data.observed, fit.data.censored) for g in (fit.committee.gauge, gauge)
+    )
+    return np.array_equal(own, other)
+
+
 def has_prior(fit: Predictor) -> bool:
     """Whether a fit has an evidence at all, well estimated or not."""
     if not isinstance(fit, Fit):
@@ -82,11 +94,13 @@ def has_prior(fit: Predictor) -> bool:
 def comparable_evidences(
     fits: Mapping[str, Predictor], unusable: Collection[str]
 ) -> dict[str, float]:
-    """The log evidences that are reliable, and are of the same rows as most of the others."""
+    """The log evidences that are reliable, and are of the same cells and rows as the others."""
+    gauge = shared_gauge(fits.values())
     found = {
         name: (fit.evidence().log_evidence, fit.posterior.source.tobytes())
         for name, fit in fits.items()
         if isinstance(fit, Fit) and fit.evidence().reliable and name not in unusable
+        if on_cells(fit, gauge)
     }
     usual = Counter(rows for _, rows in found.values()).most_common(1)
     return {name: value for name, (value, rows) in found.items() if rows == usual[0][0]}

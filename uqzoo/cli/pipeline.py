@@ -25,6 +25,7 @@ from uqzoo.cli.output import Output
 from uqzoo.cli.reading import Training, check_test, read_test, read_training
 from uqzoo.cli.scoring import Scoring, as_rows, show_comparison
 from uqzoo.data.copies import find_copies
+from uqzoo.data.recording import Recording
 from uqzoo.data.rows import Data
 from uqzoo.data.training import check_data
 from uqzoo.posterior.single import findings_of
@@ -60,7 +61,7 @@ def carry_out(job: Job, cluster: Cluster | None, output: Output) -> Exit:
         training.X,
         training.y,
         task=job.modelling.task,
-        logged=job.modelling.log,
+        recording=Recording("log" if job.modelling.log else None),
         noise_column=training.noise_column,
     )
     data = data if job.sampling.count_copies else replace(data, original=find_copies(data))

@@ -12,6 +12,7 @@ from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.priors import Priors
 from uqzoo.data.collinear import unmixing
 from uqzoo.data.copies import find_copies
+from uqzoo.data.recording import Recording, Transform
 from uqzoo.data.rows import Data, Rows
 from uqzoo.data.training import check_data
 from uqzoo.predictive.families import Components
@@ -87,18 +88,20 @@ class Spec:
     """What the lower layers ask of a model. `uqzoo.Model` describes the options."""
 
     priors: Mapping[str, Any] = field(default_factory=Priors)
-    transform: Literal["log"] | None = None
+    transform: Transform = None
     task: Task | None = None
 
     tasks: ClassVar[tuple[Task, ...]] = ("regression",)
     #: The values of `method` that the model takes. The first is the default.
     methods: ClassVar[tuple[Method, ...]] = ("nuts", "exact", "laplace", "advi")
+    #: A root has a probability at zero, which only the zoo's likelihoods can observe.
+    transforms: ClassVar[tuple[Transform, ...]] = (None, "log")
     #: Whether a row that is a copy of another counts again, as in classical estimates.
     counts_copies: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "priors", Priors(self.priors))
-        check_choice("transform", self.transform, (None, "log"))
+        check_choice("transform", self.transform, self.transforms)
         if self.task is not None:
             check_choice("task", self.task, self.tasks)
 
@@ -125,6 +128,10 @@ class Spec:
         """Check the model against the data, and learn what becomes the frozen `data.state`."""
         return {}
 
+    def recording(self) -> Recording:
+        """How y was recorded, and the scale on which it is modelled."""
+        return Recording(self.transform)
+
     def unmixes(self) -> bool:
         """Whether `rows.z` should hold each nearly collinear input's own part, in its place."""
         return False
@@ -148,7 +155,13 @@ class Spec:
 
         A model that integrates out a latent function overrides this.
         """
-        return self.components(data, resample(draws, size, rng), rows).mean()
+        return self.joint_components(data, draws, rows, size, rng).mean()
+
+    def joint_components(
+        self, data: Data, draws: Draws, rows: Rows, size: int, rng: np.random.Generator
+    ) -> Components:
+        """The distribution of y given each of those joint draws."""
+        return self.components(data, resample(draws, size, rng), rows)
 
     def closed_form(self, data: Data) -> ClosedForm | None:
         """The exact posterior, if there is one."""
@@ -179,7 +192,7 @@ def checked(
         X,
         y,
         task=model.task,
-        logged=model.transform == "log",
+        recording=model.recording(),
         noise_column=getattr(model, "noise_column", None),
         drop_missing=drop_missing,
     )

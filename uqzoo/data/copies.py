@@ -19,13 +19,14 @@ def find_copies(data: Data) -> Array | None:
     """
     if any(len(np.unique(column)) == len(data) for column in (data.observed, *data.x.T[:5])):
         return None
-    table = np.column_stack([data.x, data.error])
+    table = np.column_stack([data.x, data.error, data.exposure, data.censored])
     _, firsts, place, sizes = np.unique(table, True, True, True, axis=0)
     agree = np.bincount(place, data.observed != data.observed[firsts][place]) == 0
     repeated, tied = int((sizes > 1).sum()), int((agree & (sizes > 1)).sum())
     if len(firsts) < _FEWEST_PLACES or not tied or 3 * tied < repeated:
         return None
-    if data.n_classes:  # labels agree anyway, so only inputs that never repeat by chance can tell
+    # Labels, counts and limits agree anyway, so only inputs that never repeat by chance can tell.
+    if data.n_classes or data.schema.gauge or data.censored.any():
         fine = max(len(np.unique(column)) for column in data.x.T) >= 0.9 * len(firsts)
         copied = fine and tied >= 0.9 * repeated and len(data) <= 3 * len(firsts)
     else:

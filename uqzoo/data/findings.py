@@ -30,7 +30,8 @@ def findings(data: Data) -> list[Finding]:
     """Everything that is found in the rows, whatever the model."""
     schema, once = data.schema, data.distinct()
     numbers = {o.name: data.x[:, i] for i, o in enumerate(schema.owners) if o.kind == "number"}
-    measured = numbers if data.n_classes else {schema.target: data.observed, **numbers}
+    free = data.observed[~np.isin(data.observed, schema.gauge.bounds) & (data.censored == 0)]
+    measured = numbers if data.n_classes or not len(free) else {schema.target: free, **numbers}
     return [
         *(
             Finding(text, "doubt")

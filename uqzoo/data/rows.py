@@ -1,7 +1,7 @@
 """The checked, encoded rows that a model sees, and everything frozen from them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,8 @@ from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError, listed
 from uqzoo.data import columns
 from uqzoo.data.columns import Input
+from uqzoo.data.gauge import Gauge
+from uqzoo.data.recording import Recording, forward, log_slope
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,18 +27,24 @@ class Rows:
         The same, centred and scaled as the training rows were.
     error
         Each row's known measurement error, as a standard deviation. Zero where none is given.
+    exposure
+        What a count is proportional to. One where none is given.
+    censored
+        -1 where the true target is at most the recorded one, 1 where it is at least, and else 0.
     """
 
     x: Array
     z: Array
     error: Array
+    exposure: Array
+    censored: Array
 
     def __len__(self) -> int:
         return len(self.x)
 
     def take(self, index: Array) -> Self:
         """Some of the rows."""
-        return replace(self, x=self.x[index], z=self.z[index], error=self.error[index])
+        return replace(self, **{f.name: getattr(self, f.name)[index] for f in fields(Rows)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +59,25 @@ class Schema:
     y_centre: float
     y_scale: float
     classes: tuple[Any, ...] = ()
-    logged: bool = False
+    recording: Recording = field(default_factory=Recording)
     noise_column: str | None = None
     #: If some inputs are nearly collinear, what turns them into what is each one's own.
     unmix: Array | None = None
+
+    @property
+    def logged(self) -> bool:
+        """Whether ln y is modelled."""
+        return self.recording.transform == "log"
+
+    @property
+    def gauge(self) -> Gauge:
+        """The values that y can take."""
+        return self.recording.gauge
+
+    @property
+    def extras(self) -> list[str]:
+        """The columns of X that are no inputs. New rows need only an exposure."""
+        return [name for name in (self.noise_column, *self.recording.columns) if name is not None]
 
     @property
     def features(self) -> list[str]:
@@ -71,8 +94,8 @@ class Schema:
         frame, named = columns.as_frame(table)
         names = [column.name for column in self.columns]
         if not named or not (self.named or set(names) <= set(frame.columns)):
-            if self.noise_column is not None and frame.shape[1] != len(names):
-                columns.pick(frame, [*names, self.noise_column])
+            if self.extras and frame.shape[1] != len(names):
+                columns.pick(frame, [*names, *self.extras])
             elif frame.shape[1] != len(names):
                 raise InputError(
                     f"X has {frame.shape[1]} columns, but the model was fitted on {len(names)}: "
@@ -80,16 +103,17 @@ class Schema:
                 )
             else:
                 frame = frame.set_axis(names, axis=1)
-        if self.noise_column in frame.columns:
-            names = [*names, str(self.noise_column)]
+        names += [n for n in self.extras if n in frame or n == self.recording.exposure_column]
         frame = columns.pick(frame, names)
         columns.refuse_unusable([frame[name] for name in names], "Fill or drop those rows.")
-        return self.rows(as_features(self.columns, frame), known_errors(frame, self.noise_column))
+        error = known_errors(frame, self.noise_column)
+        marks = self.recording.exposures(frame), self.recording.sides(frame)
+        return self.rows(as_features(self.columns, frame), error, *marks)
 
-    def rows(self, x: Array, error: Array) -> Rows:
+    def rows(self, x: Array, error: Array, exposure: Array, censored: Array) -> Rows:
         """Rows from inputs that are already numbers."""
         z = (x - self.centre) / self.scale
-        return Rows(x, z if self.unmix is None else z @ self.unmix, error)
+        return Rows(x, z if self.unmix is None else z @ self.unmix, error, exposure, censored)
 
     def decode(self, rows: Rows) -> pd.DataFrame:
         """The table that these rows came from."""
@@ -98,6 +122,11 @@ class Schema:
         frame = pd.DataFrame({column.name: column.decode(block) for column, block in blocks})
         if self.noise_column is not None:
             frame[self.noise_column] = rows.error
+        if (name := self.recording.exposure_column) is not None:
+            frame[name] = rows.exposure
+        if (name := self.recording.censored_column) is not None:
+            both = self.recording.censoring == "both"
+            frame[name] = rows.censored if both else rows.censored != 0
         return frame
 
 
@@ -124,13 +153,26 @@ class Data(Rows):
 
     @property
     def y(self) -> Array:
-        """What the PyMC program observes: the target, or its log."""
-        return np.log(self.observed) if self.schema.logged else self.observed
+        """What the PyMC program observes: the target, or its log or its root."""
+        return self.schema.recording.modelled(self.observed)
+
+    @property
+    def working(self) -> Array:
+        """A rough value of the model's function at each row: `y`, or the log of a count's rate."""
+        return np.log((self.y + 0.5) / self.exposure) if self.schema.gauge.counted else self.y
+
+    @property
+    def ends(self) -> tuple[Array, Array]:
+        """On the scale of `y`, what each row is known to lie between. Exact rows have y twice."""
+        low, high = self.schema.gauge.cells(self.observed, self.censored)
+        transform = self.schema.recording.transform
+        return forward(transform, low), forward(transform, high)
 
     @property
     def log_jacobian(self) -> Array:
         """What each row adds to a log density of `y` to make it one of `observed`."""
-        return -self.y if self.schema.logged else np.zeros(len(self))
+        exact = np.equal(*self.ends)
+        return np.where(exact, log_slope(self.schema.recording.transform, self.y), 0.0)
 
     @property
     def n_classes(self) -> int:

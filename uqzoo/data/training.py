@@ -1,18 +1,22 @@
 """Checking a training table, and freezing how it becomes numbers."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
-from uqzoo.base.arrays import Array, is_constant
+from uqzoo.base.arrays import Array, is_constant, some_rows
 from uqzoo.base.errors import InputError, TrustWarning
 from uqzoo.data import columns
 from uqzoo.data.columns import MAX_LEVELS, Input
+from uqzoo.data.recording import Recording
 from uqzoo.data.rows import Data, Schema, as_features, known_errors
 
 MIN_ROWS = 3
+_FOR_NUMBERS = "counts, censoring, bounds and resolution"
 
 
 def check_data(
@@ -20,22 +24,23 @@ def check_data(
     target: Any,
     *,
     task: str | None = None,
-    logged: bool = False,
+    recording: Recording | None = None,
     noise_column: str | None = None,
     drop_missing: bool = False,
 ) -> Data:
     """Check a training table, freeze its encoding and encode it."""
-    frame, named = columns.as_frame(table)
+    (frame, named), recording = columns.as_frame(table), recording or Recording()
     y = columns.as_series(target, len(frame))
     frame = columns.pick(frame, list(frame.columns))
-    if noise_column is not None:
-        columns.pick(frame, [noise_column])
-        if logged:
-            raise InputError(
-                f"The errors in {noise_column!r} are in the units of y, so they do not fit a log "
-                "transform. Leave the transform out, or make ln y the target, with error / y as "
-                "the noise column."
-            )
+    extras = [name for name in (noise_column, *recording.columns) if name is not None]
+    columns.pick(frame, extras)
+    if noise_column is not None and recording.transform:
+        own = ("ln y", "error / y") if recording.transform == "log" else ("√y", "error / 2√y")
+        raise InputError(
+            f"The errors in {noise_column!r} are in the units of y, so they do not fit a "
+            f"{recording.transform} transform. Leave the transform out, or make {own[0]} the "
+            f"target, with {own[1]} as the noise column."
+        )
     columns.refuse_shuffled({"X": table, "y": target})
     if named and y.name in frame.columns and frame[y.name].equals(y):
         raise InputError(f"The target {y.name!r} is also a column of X. Drop it from X.")
@@ -48,28 +53,41 @@ def check_data(
         frame, y = frame[~bad], y[~bad]
     if len(frame) < MIN_ROWS:
         raise InputError(f"A fit needs at least {MIN_ROWS} rows, and X has {len(frame)}. Add rows.")
-    inputs = tuple(columns.learn_column(frame[name]) for name in frame if name != noise_column)
+    inputs = tuple(columns.learn_column(frame[name]) for name in frame if name not in extras)
     if not inputs:
         raise InputError("X has no input columns. Give at least one.")
 
     x = as_features(inputs, frame)
-    observed, classes = _target(y, task, logged)
-    modelled = np.log(observed) if logged else observed
+    observed, classes = _target(y, task, recording)
+    exposure, censored = recording.exposures(frame), recording.sides(frame)
     schema = Schema(
         inputs,
         named,
         *_scaling(inputs, x),
         target=str(y.name),
-        y_centre=float(modelled.mean()),
-        y_scale=float(modelled.std()),
+        y_centre=0.0,
+        y_scale=1.0,
         classes=classes,
-        logged=logged,
+        recording=recording if classes else recording.learnt(str(y.name), observed, censored),
         noise_column=noise_column,
     )
     if len(set(schema.features)) < len(schema.features):
         raise InputError("A column is named like another's level, as in 'a[b]'. Rename it.")
-    rows = schema.rows(x, known_errors(frame, noise_column))
-    return Data(rows.x, rows.z, rows.error, observed, schema)
+    rows = schema.rows(x, known_errors(frame, noise_column), exposure, censored)
+    return with_target_scale(Data(**vars(rows), observed=observed, schema=schema))
+
+
+def with_target_scale(data: Data) -> Data:
+    """The rows with the centre and the spread that default priors follow."""
+    centre, spread = data.working.mean(), data.working.std()
+    if data.schema.gauge.counted:  # counts near zero hide how far their log rate varies
+        centre = np.log(data.y.sum() / data.exposure.sum())
+        spread = np.sqrt(spread**2 + 1 / (1 + data.y.mean()))
+    elif np.isinf(data.ends).any():  # limits understate the spread of what lies beyond them
+        low, high = (np.array(data.take(some_rows(len(data), 2000)).ends) - centre) / spread
+        shift, stretch = stats.norm.fit(stats.CensoredData.interval_censored(low, high))
+        centre, spread = centre + spread * np.clip(shift, -5, 5), spread * np.clip(stretch, 0.2, 5)
+    return replace(data, schema=replace(data.schema, y_centre=float(centre), y_scale=float(spread)))
 
 
 def _scaling(inputs: tuple[Input, ...], x: Array) -> tuple[Array, Array]:
@@ -82,7 +100,7 @@ def _scaling(inputs: tuple[Input, ...], x: Array) -> tuple[Array, Array]:
     return np.where(constant, x[0], x.mean(axis=0)), np.where(indicator, 0.5, scale)
 
 
-def _target(y: pd.Series, task: str | None, logged: bool) -> tuple[Array, tuple[Any, ...]]:
+def _target(y: pd.Series, task: str | None, recording: Recording) -> tuple[Array, tuple[Any, ...]]:
     kind = columns.kind_of(y)
     if y.nunique() < 2:
         raise InputError(
@@ -92,21 +110,17 @@ def _target(y: pd.Series, task: str | None, logged: bool) -> tuple[Array, tuple[
     if kind == "date":
         raise InputError(f"The target {y.name!r} holds dates. Convert it to a duration in numbers.")
     if task == "classification" or (task is None and kind != "number"):
-        return _classes(y, logged)
+        return _classes(y, recording)
     values = columns.as_numbers(str(y.name), y)
     if not 1e-100 < np.abs(values).max() < 1e100:
         raise InputError(f"The target {y.name!r} is outside 1e-100 to 1e100. Use other units.")
-    if logged and (values <= 0).any():
-        raise InputError(
-            f"A log transform needs a positive target, but {y.name!r} has {(values <= 0).sum()} "
-            "values of zero or less. Leave the transform out."
-        )
     return values, ()
 
 
-def _classes(y: pd.Series, logged: bool) -> tuple[Array, tuple[Any, ...]]:
-    if logged:
-        raise InputError(f"The target {y.name!r} holds classes, so leave the log transform out.")
+def _classes(y: pd.Series, recording: Recording) -> tuple[Array, tuple[Any, ...]]:
+    if recording != Recording():
+        option = f"the {recording.transform} transform" if recording.transform else _FOR_NUMBERS
+        raise InputError(f"The target {y.name!r} holds classes, so leave {option} out.")
     columns.refuse_stray_words(y)
     labels = [label.item() if isinstance(label, np.generic) else label for label in y.unique()]
     if len(labels) > MAX_LEVELS or len(labels) == len(y):

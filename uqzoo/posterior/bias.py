@@ -53,7 +53,7 @@ def _dataset(
         coords={"obs": np.arange(len(rows)), "outside": ("obs", fit.support.outside(rows.z))},
         attrs={
             "level": level,
-            "scale": "log" if fit.data.schema.logged else "original",
+            "scale": fit.data.schema.recording.transform or "original",
             "problems": " ".join(fit.sampling_problems),
         },
     )
@@ -67,7 +67,7 @@ def bias(fit: Posterior, X: Any, level: float) -> xr.Dataset:
     """
     constant = _constant_sd(fit)
     classic = next(iter(fit.nested.values())).predictive(fit.data.schema.encode(X))
-    ensemble = (classic.log_scale() if classic.logged else classic).mean()
+    ensemble = classic.chunked.collect(lambda chunk: getattr(chunk, "inner", chunk).mean())
 
     def summarise(parts: Any, index: Array) -> dict[str, Array]:
         noise, latent = parts.variances()

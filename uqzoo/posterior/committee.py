@@ -13,12 +13,14 @@ from uqzoo.base.errors import InputError, listed
 from uqzoo.base.parallel import Executor
 from uqzoo.base.progress import Progress
 from uqzoo.data.columns import as_frame
+from uqzoo.data.gauge import Gauge, common
 from uqzoo.data.rows import Data
+from uqzoo.data.training import with_target_scale
 from uqzoo.posterior.single import Posterior
 from uqzoo.predictive.chunked import Chunked, assemble
 from uqzoo.predictive.combined import Blended, BlendedClasses
 from uqzoo.predictive.mixture import Parts
-from uqzoo.predictive.public import Predictive, label_array
+from uqzoo.predictive.public import Predictive, label_array, on_gauge
 
 type Measure = Literal["variance", "entropy"]
 
@@ -51,7 +53,12 @@ class Committee:
     def data(self) -> Data:
         """The training rows."""
         logged = any(member.data.schema.logged for member in self.members.values())
-        return self.only.table if self.only else _merged(self.posteriors, logged)
+        return self.only.table if self.only else _merged(self.posteriors, logged, self.gauge)
+
+    @cached_property
+    def gauge(self) -> Gauge:
+        """The values that y can take, which are the same for all members."""
+        return common(posterior.data.schema.gauge for posterior in self.posteriors.values())
 
     @property
     def X(self) -> pd.DataFrame:
@@ -127,13 +134,15 @@ class Committee:
         if self.only:
             return parts[0]
         classes, logged = parts[0].classes, {part.logged for part in parts}
-        kind = partial(BlendedClasses if classes else Blended, shares=self.shares, smooth=noise)
+        gauge = self.gauge if noise else Gauge()
+        parts, blended = [on_gauge(p, gauge) for p in parts], BlendedClasses if classes else Blended
+        kind = partial(blended, shares=self.shares, smooth=noise, gauge=gauge)
         chunked = Chunked(
             lambda index: partial(assemble, kind, [p.chunked.recipe(index) for p in parts]),
             len(parts[0]),
             int(1 / sum(1 / max(part.chunked.size, 1) for part in parts)),
         )
-        return Predictive(chunked, classes, any(logged), len(logged) > 1)
+        return Predictive(chunked, classes, any(logged), len(logged) > 1, gauge, parts[0].censored)
 
     def parts(self, X: Any, predictive: Predictive, measure: Measure) -> Parts:
         """The parts of the uncertainty of `predictive`, which is at `X`, with any nested terms."""
@@ -175,7 +184,7 @@ class Committee:
         return rng.permutation(np.concatenate(pieces))
 
 
-def _merged(fits: Mapping[str, Posterior], logged: bool) -> Data:
+def _merged(fits: Mapping[str, Posterior], logged: bool, gauge: Gauge) -> Data:
     """The training rows, with every column that any member has, in the widest member's order."""
     datas = [fit.table for fit in fits.values()]
     found: dict[str, tuple[Any, ...]] = {}
@@ -200,19 +209,33 @@ def _merged(fits: Mapping[str, Posterior], logged: bool) -> Data:
             "measurements. Fit them with one."
         )
     noisy = next(iter(errors.values()), None)
-    modelled = np.log(datas[0].observed) if logged else datas[0].observed
+    exposed = {d.schema.recording.exposure_column: d for d in datas}
+    if (
+        len(exposed.keys() - {None}) > 1
+        or len({d.schema.recording.censored_column for d in datas}) > 1
+    ):
+        raise InputError(
+            "The members have different exposure or censored columns. Use one of each."
+        )
+    exposure = max(exposed, key=bool)
+    recording = replace(
+        datas[0].schema.recording,
+        transform="log" if logged else None,
+        gauge=gauge,
+        exposure_column=None if exposure in found else exposure,
+    )
     schema = replace(
         datas[0].schema,
         columns=columns,
         named=any(data.schema.named for data in datas),
         centre=np.concatenate(centres),
         scale=np.concatenate(scales),
-        y_centre=float(modelled.mean()),
-        y_scale=float(modelled.std()),
-        logged=logged,
+        recording=recording,
         unmix=None,
         noise_column=None if noisy is None else noisy.schema.noise_column,
     )
-    rows = schema.rows(np.hstack(blocks), np.zeros(len(modelled)) if noisy is None else noisy.error)
+    error = np.zeros(len(datas[0])) if noisy is None else noisy.error
+    rows = schema.rows(np.hstack(blocks), error, exposed[exposure].exposure, datas[0].censored)
     original = min(datas, key=lambda data: len(data.distinct())).original
-    return Data(rows.x, rows.z, rows.error, datas[0].observed, schema, original=original)
+    whole = Data(**vars(rows), observed=datas[0].observed, schema=schema, original=original)
+    return with_target_scale(whole)

@@ -24,6 +24,7 @@ from uqzoo.inference.graphs import evaluate
 from uqzoo.inference.sampling import Sample, sample_nuts
 from uqzoo.inference.settings import Settings
 from uqzoo.posterior.single import Posterior
+from uqzoo.predictive.counts import Counts
 from uqzoo.predictive.families import Categorical
 
 _MONITORED_ROWS = 40
@@ -132,6 +133,8 @@ def monitored(model: Spec, data: Data, plan: Plan, draws: Draws, fixed: Draws) -
     if isinstance(parts, Categorical):
         log_p = np.moveaxis(parts.log_p, 1, 0)
         predicted = (log_p - log_p.mean(axis=2, keepdims=True)).reshape(len(log_p), -1)
+    elif isinstance(parts, Counts):
+        predicted = parts.loc.T
     else:
         predicted = np.vstack([parts.loc, parts.ppf(0.9) - parts.ppf(0.1)]).T
     # A fixed noise gives intervals of constant width, which say nothing about convergence.

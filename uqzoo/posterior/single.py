@@ -17,10 +17,11 @@ from uqzoo.inference.convergence import Convergence
 from uqzoo.inference.evidence import Evidence
 from uqzoo.inference.settings import Settings
 from uqzoo.predictive.chunked import Chunked
-from uqzoo.predictive.combined import Exponentiated
-from uqzoo.predictive.families import Categorical, without_noise
-from uqzoo.predictive.mixture import Distribution, mix
+from uqzoo.predictive.families import log_terms
+from uqzoo.predictive.mixture import Distribution
+from uqzoo.predictive.moments import recorded_moments
 from uqzoo.predictive.public import Predictive
+from uqzoo.predictive.recorded import as_recorded
 
 if TYPE_CHECKING:
     from uqzoo.posterior.support import Support
@@ -118,7 +119,8 @@ class Posterior:
         """Rows x draws, in the user's units."""
         with serial_blas():
             parts = self.model.loo_components(self.data, self.draws, index)
-            return parts.logpdf(self.data.y[index, None]) + self.data.log_jacobian[index, None]
+            rows = self.data.take(index)
+            return log_terms(parts, rows) + rows.log_jacobian[:, None]
 
     @cached_property
     def idata(self) -> xr.DataTree:
@@ -139,12 +141,21 @@ class Posterior:
         draws = None if closed else thin(self.draws, self.plan.predictive_draws)
         build = partial(distribution, self.model, self.data, draws, noise=noise)
         chunked = Chunked(lambda index: partial(build, rows.take(index)), len(rows), self.chunk)
-        return Predictive(chunked, self.data.schema.classes, self.data.schema.logged)
+        schema = self.data.schema
+        if not noise:
+            return Predictive(chunked, schema.classes, schema.logged)
+        return Predictive(
+            chunked, schema.classes, schema.logged, False, schema.gauge, rows.censored
+        )
 
     def function_draws(self, rows: Rows, size: int, rng: np.random.Generator) -> Array:
         """Joint draws of the function, with the draws first."""
+        recording, arguments = self.data.schema.recording, (self.data, self.draws, rows, size, rng)
         with serial_blas():
-            values = self.model.joint_draws(self.data, self.draws, rows, size, rng).swapaxes(0, 1)
+            if recording.bends:
+                parts: Any = self.model.joint_components(*arguments)
+                return recorded_moments(parts, recording.transform, recording.gauge)[0].T
+            values = self.model.joint_draws(*arguments).swapaxes(0, 1)
         return np.exp(values) if self.data.schema.logged else values
 
 
@@ -187,7 +198,4 @@ def distribution(
         parts, shares = closed.predictive(rows)
     else:
         parts, shares = model.components(data, draws, rows), None
-    if not noise and not isinstance(parts, Categorical):
-        parts = without_noise(parts)
-    mixture = mix(parts, shares)
-    return Exponentiated(mixture) if data.schema.logged else mixture
+    return as_recorded(parts, shares, data.schema.recording, noise)

@@ -1,7 +1,7 @@
-"""Distributions made from others: the exponential of one, a blend, and rows from several."""
+"""Distributions made from others: a blend, and rows from several."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,56 +9,17 @@ from scipy import special
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
+from uqzoo.data.gauge import Gauge
 from uqzoo.predictive import quadrature
-from uqzoo.predictive.mixture import Distribution, Parts, choose, solve_quantile
-
-
-@dataclass(frozen=True)
-class Exponentiated:
-    """The distribution of y, where `inner` is that of ln y."""
-
-    inner: Distribution
-
-    def __len__(self) -> int:
-        return len(self.inner)
-
-    def take(self, index: Array) -> "Exponentiated":
-        return Exponentiated(self.inner.take(index))
-
-    def mean(self) -> Array:
-        raise InputError(
-            "A model of ln y may give y no finite mean or variance. Use median() and interval(), "
-            "or the moments of ln y, from .log_scale()."
-        )
-
-    def variance(self) -> Parts:
-        return {"aleatoric": self.mean()}
-
-    def logpdf(self, y: Array) -> Array:
-        log_y = np.log(np.where(y > 0, y, 1.0))
-        return np.where(y > 0, self.inner.logpdf(log_y) - log_y, -np.inf)
-
-    def cdf(self, y: Array) -> Array:
-        return np.where(y > 0, self.inner.cdf(np.log(np.where(y > 0, y, 1.0))), 0.0)
-
-    def sf(self, y: Array) -> Array:
-        return np.where(y > 0, self.inner.sf(np.log(np.where(y > 0, y, 1.0))), 1.0)
-
-    def ppf(self, q: Array) -> Array:
-        return np.exp(self.inner.ppf(q))
-
-    def rvs(self, size: int, rng: np.random.Generator) -> Array:
-        return np.exp(self.inner.rvs(size, rng))
-
-    def entropy(self) -> Parts:
-        """Mutual information is the same on any scale; entropy gains E ln y."""
-        parts = self.inner.entropy()
-        return {**parts, "aleatoric": parts["aleatoric"] + self.inner.mean()}
-
-    def edges(self) -> Array:
-        edges = np.unique(np.clip(self.inner.edges(), -300, 300))
-        even = np.arange(edges[0], edges[-1], 1.0)  # no panel spans more than a factor of e
-        return np.exp(np.union1d(edges, even))
+from uqzoo.predictive.mixture import (
+    Distribution,
+    Mixture,
+    Parts,
+    choose,
+    grid_quantile,
+    solve_quantile,
+)
+from uqzoo.predictive.recorded import Recorded
 
 
 @dataclass(frozen=True)
@@ -71,12 +32,13 @@ class Blended:
     parts: Sequence[Distribution]
     shares: Array
     smooth: bool = True
+    gauge: Gauge = field(default_factory=Gauge)
 
     def __len__(self) -> int:
         return len(self.parts[0])
 
     def take(self, index: Array) -> "Blended":
-        return Blended([part.take(index) for part in self.parts], self.shares, self.smooth)
+        return replace(self, parts=[part.take(index) for part in self.parts])
 
     def _average(self, values: Sequence[Array]) -> Array:
         return np.tensordot(self.shares, np.array(values), 1)
@@ -95,7 +57,18 @@ class Blended:
 
     def ppf(self, q: Array) -> Array:
         each = [part.ppf(q) for part in self.parts]
-        return solve_quantile(self, q, np.array(each).T, self._average(each), self.smooth)
+        low, high, gauge = np.min(each, axis=0), np.max(each, axis=0), self.gauge
+        if gauge.step:
+            return gauge.record(grid_quantile(self, q, low, high, gauge.step))
+        found = solve_quantile(self, q, np.array(each).T, self._average(each), self.smooth)
+        for bound, tail in ((gauge.lower, q), (gauge.upper, 1 - q)):
+            if np.isfinite(bound):
+                found[np.exp(self.logpdf(np.full(len(q), bound))) >= tail] = bound
+        return found
+
+    def log_between(self, low: Array, high: Array) -> Array:
+        each = np.array([part.log_between(low, high) for part in self.parts]).T
+        return np.asarray(special.logsumexp(each + np.log(self.shares), axis=1))
 
     def rvs(self, size: int, rng: np.random.Generator) -> Array:
         chosen = choose(np.tile(self.shares, (len(self), 1)), size, rng)
@@ -134,7 +107,7 @@ class Blended:
         return np.array([part.logpdf(y) for part in self.parts]).T
 
     def _nodes(self) -> tuple[Array, Array]:
-        return quadrature.rule(self.edges())
+        return quadrature.cell_rule(self.edges(), self.gauge)
 
     def edges(self) -> Array:
         return np.unique(np.concatenate([part.edges() for part in self.parts]))
@@ -142,9 +115,6 @@ class Blended:
 
 class BlendedClasses(Blended):
     """A mixture of several models' class probabilities."""
-
-    def take(self, index: Array) -> "BlendedClasses":
-        return BlendedClasses([part.take(index) for part in self.parts], self.shares)
 
     def _nodes(self) -> tuple[Array, Array]:
         classes = self.mean().shape[1]
@@ -189,6 +159,9 @@ class Interleaved:
     def ppf(self, q: Array) -> Array:
         return self._gather(lambda part, rows: part.ppf(q[rows]))
 
+    def log_between(self, low: Array, high: Array) -> Array:
+        return self._gather(lambda part, rows: part.log_between(low[rows], high[rows]))
+
     def rvs(self, size: int, rng: np.random.Generator) -> Array:
         return self._gather(lambda part, _: part.rvs(size, rng))
 
@@ -210,14 +183,24 @@ class Interleaved:
 
 def log_scale(distribution: Distribution) -> Distribution:
     """The distribution of ln y, from one that was modelled on that scale."""
-    if isinstance(distribution, Exponentiated):
+    if isinstance(distribution, Recorded) and distribution.transform == "log":
         return distribution.inner
     if isinstance(distribution, Blended):
         parts = [log_scale(part) for part in distribution.parts]
-        return Blended(parts, distribution.shares, distribution.smooth)
+        return replace(distribution, parts=parts, gauge=Gauge())
     if isinstance(distribution, Interleaved):
         return Interleaved([log_scale(part) for part in distribution.parts], distribution.source)
     raise InputError(
         "Not every model here is a model of ln y, so there is no common scale for means and "
         "variances. Use quantiles, or measure='entropy'."
     )
+
+
+def regauged(gauge: Gauge, distribution: Distribution) -> Distribution:
+    """The same prediction, as a gauge would record it that is at least as coarse as its own."""
+    if isinstance(distribution, Blended | Interleaved):
+        whole = replace(distribution, parts=[regauged(gauge, part) for part in distribution.parts])
+        return replace(whole, gauge=gauge) if isinstance(whole, Blended) else whole
+    if isinstance(distribution, Recorded):
+        return replace(distribution, gauge=gauge)
+    return Recorded(distribution, None, gauge) if type(distribution) is Mixture else distribution

@@ -10,6 +10,8 @@ import numpy as np
 from scipy import special
 
 from uqzoo.base.arrays import Array
+from uqzoo.data.rows import Data
+from uqzoo.predictive.counts import Counts
 
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 
@@ -88,15 +90,15 @@ class Normal:
         return np.asarray(-0.5 * ((y - self.loc) / sd) ** 2 - (np.log(sd) + _LOG_ROOT_TWO_PI))
 
     def cdf(self, y: Array) -> Array:
-        return np.asarray(special.ndtr(self._score(y)))
+        return np.asarray(special.ndtr(self.probit(y)))
 
     def sf(self, y: Array) -> Array:
-        return np.asarray(special.ndtr(-self._score(y)))
+        return np.asarray(special.ndtr(-self.probit(y)))
 
     def ppf(self, q: Array | float) -> Array:
         return np.asarray(self.loc + self.resolution() * special.ndtri(q))
 
-    def _score(self, y: Array) -> Array:
+    def probit(self, y: Array) -> Array:
         sd = self.resolution()
         if sd.all():
             return (y - self.loc) / sd
@@ -187,10 +189,38 @@ class Categorical:
         return np.take_along_axis(self.log_p, y.astype(int)[..., None], axis=-1)[..., 0]
 
 
-type Components = Continuous | Categorical
+type Components = Continuous | Counts | Categorical
 
 
-def without_noise(components: Continuous) -> Continuous:
+def log_between(components: Any, low: Array, high: Array) -> Array:
+    """The log probability of a y between `low` and `high`, which holds far into the tails."""
+
+    def probit(y: Array) -> Array:
+        if hasattr(components, "probit"):
+            return np.asarray(components.probit(y))
+        below, above = (np.maximum(p(y), 1e-300) for p in (components.cdf, components.sf))
+        scores = np.where(below < above, special.ndtri(below), -special.ndtri(above))
+        return np.where(np.isinf(y), y, scores)
+
+    a, b = probit(low), probit(high)
+    outer, inner = special.log_ndtr(np.where(a > -b, [-a, -b], [b, a]))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(inner < outer, outer + np.log(-np.expm1(inner - outer)), -np.inf)
+
+
+def log_terms(components: Components, data: Data) -> Array:
+    """Rows x draws: the log density of each row's `y`, or the log probability of its cell."""
+    terms = components.logpdf(data.y[:, None])
+    if data.schema.recording.coarse:
+        low, high = data.ends
+        rough = np.flatnonzero(low < high)
+        terms[rough] = log_between(
+            take_rows(components, rough), low[rough, None], high[rough, None]
+        )
+    return terms
+
+
+def without_noise(components: Continuous | Counts) -> Continuous:
     """The distribution of the mean of y."""
     if isinstance(components, Marginalised):
         scale = components.scale * np.sqrt(np.maximum(1 - components.noise_share, 1e-30))

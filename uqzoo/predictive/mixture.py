@@ -1,32 +1,37 @@
 """The predictive distribution of a chunk of rows: a mixture over posterior draws."""
 
 from dataclasses import dataclass
-from typing import Protocol, Self
+from functools import cached_property
+from typing import Any, Protocol, Self
 
 import numpy as np
 from scipy import special
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
+from uqzoo.data.gauge import COUNTS
 from uqzoo.predictive import quadrature
+from uqzoo.predictive.counts import Counts, cumulative
 from uqzoo.predictive.families import (
     Categorical,
     Components,
-    Continuous,
     Normal,
+    log_between,
     take_draws,
     take_rows,
 )
 
 #: Named parts of an uncertainty, one value per row: `aleatoric`, `epistemic`, and perhaps more.
 type Parts = dict[str, Array]
+_TABLED = 400
 
 
 class Distribution(Protocol):
     """A distribution of y for each of a few rows.
 
     `y` and `q` have one value per row. With a single row, `y` may have any length. Classes are
-    given by position, and their `mean` is rows x classes of probabilities.
+    given by position, and their `mean` is rows x classes of probabilities. Between the points of a
+    gauge's grid, `logpdf`, `cdf` and `sf` are those of a cell that is centred there.
     """
 
     def __len__(self) -> int: ...
@@ -40,6 +45,9 @@ class Distribution(Protocol):
     def variance(self) -> Parts: ...
     def entropy(self) -> Parts: ...
 
+    def log_between(self, low: Array, high: Array) -> Array:
+        """The log probability that y, before any rounding, lies between two values."""
+
     def edges(self) -> Array:
         """Quadrature panels that resolve the density of a single row."""
 
@@ -52,7 +60,7 @@ def mix(components: Components, shares: Array | None = None) -> Distribution:
     shares = np.broadcast_to(shares, lead.shape[:2])
     if isinstance(components, Categorical):
         return ClassMixture(components, shares)
-    return Mixture(components, shares)
+    return (CountMixture if isinstance(components, Counts) else Mixture)(components, shares)
 
 
 def choose(shares: Array, size: int, rng: np.random.Generator) -> Array:
@@ -71,14 +79,14 @@ def near_ceiling(information: Array, draws: int) -> Array:
 class Mixture:
     """A mixture of continuous components. `shares` is rows x draws."""
 
-    components: Continuous
+    components: Any
     shares: Array
 
     def __len__(self) -> int:
         return len(self.shares)
 
-    def take(self, index: Array) -> "Mixture":
-        return Mixture(take_rows(self.components, index), self.shares[index])
+    def take(self, index: Array) -> Self:
+        return type(self)(take_rows(self.components, index), self.shares[index])
 
     def _average(self, values: Array) -> Array:
         return np.asarray(np.einsum("ij,ij->i", *np.broadcast_arrays(values, self.shares)))
@@ -92,7 +100,12 @@ class Mixture:
                 "Without noise, this prediction is a set of draws and has no density. "
                 "Use cdf, interval or rvs."
             )
-        terms = self.components.logpdf(y[:, None])
+        return self._log_average(self.components.logpdf(y[:, None]))
+
+    def log_between(self, low: Array, high: Array) -> Array:
+        return self._log_average(log_between(self.components, low[:, None], high[:, None]))
+
+    def _log_average(self, terms: Array) -> Array:
         top = np.maximum(terms.max(axis=1, initial=-np.inf), -1e300)
         with np.errstate(divide="ignore"):
             return np.asarray(top + np.log(self._average(np.exp(terms - top[:, None]))))
@@ -195,6 +208,93 @@ def solve_quantile(
     return y
 
 
+def grid_quantile(
+    distribution: Distribution, q: Array, low: Array, high: Array, step: float
+) -> Array:
+    """The quantile on a grid that passes through `low`, by bisection. It is at most `high`."""
+    first, last = np.zeros(len(q)), np.ceil((high - low) / step - 1e-6)
+    while len(active := np.flatnonzero(last - first > 1e-13 * last)):
+        # Halving the logarithm first reaches across many orders of magnitude.
+        a, b = first[active], last[active]
+        middle = np.floor(np.where(b > 4 * a + 4, np.sqrt((a + 1) * b), (a + b) / 2))
+        enough = distribution.take(active).cdf(low[active] + step * middle) >= q[active]
+        first[active], last[active] = np.where(enough, a, middle + 1), np.where(enough, middle, b)
+    return np.asarray(low + step * last)
+
+
+def summed_entropy(each: list[tuple[float, float]], draws: int) -> Parts:
+    """The parts of the entropy, from each row's `quadrature.entropies`."""
+    noise, between = np.reshape(each, (-1, 2)).T
+    return {"aleatoric": noise, "epistemic": between, "near_ceiling": near_ceiling(between, draws)}
+
+
+class CountMixture(Mixture):
+    """A mixture of `Counts`. The CDF of small counts comes from a table."""
+
+    @cached_property
+    def _table(self) -> Array:
+        arrays = np.broadcast_arrays(
+            self.components.mean(), self.components.dispersion, self.shares
+        )
+        mean, dispersion, shares = (np.array(a, dtype=float, order="C") for a in arrays)
+        return cumulative(mean, dispersion, shares, _TABLED)
+
+    def _rows(self, index: Array) -> Mixture:
+        return (
+            Mixture(self.components, self.shares)
+            if len(self) == 1
+            else Mixture(take_rows(self.components, index), self.shares[index])
+        )
+
+    def logpdf(self, y: Array) -> Array:
+        return self._log_average(self.components.logpdf(y[:, None]))
+
+    def cdf(self, y: Array) -> Array:
+        k = np.clip(y, 0, _TABLED - 1).astype(int)
+        values, others = self._table[np.arange(len(self)), k], np.flatnonzero(k != y)
+        values[others] = self._rows(others).cdf(y[others])
+        return np.asarray(values)
+
+    def sf(self, y: Array) -> Array:
+        values = 1 - self.cdf(y)
+        small = np.flatnonzero(values < 1e-6)
+        values[small] = self._rows(small).sf(y[small])
+        return values
+
+    def ppf(self, q: Array) -> Array:
+        values = (self._table < q[:, None]).sum(axis=1).astype(float)
+        far = np.flatnonzero(values == _TABLED)
+        markov = np.maximum(self.mean()[far] / (1 - q[far]), _TABLED)
+        values[far] = grid_quantile(self._rows(far), q[far], values[far], markov, 1.0)
+        return np.asarray(values)
+
+    def rvs(self, size: int, rng: np.random.Generator) -> Array:
+        return np.asarray(take_draws(self.components, choose(self.shares, size, rng)).sample(rng))
+
+    def entropy(self) -> Parts:
+        rows = (self.take(np.array([i])) for i in range(len(self)))
+        return summed_entropy([row.entropies() for row in rows], self.shares.shape[1])
+
+    def entropies(self) -> tuple[float, float]:
+        """Those of a single row."""
+        rule = quadrature.cell_rule(self.edges(), COUNTS)
+        return quadrature.entropies(
+            lambda y: self.components.logpdf(y[:, None]), self.shares[0], *rule
+        )
+
+    def edges(self) -> Array:
+        if (reach := np.searchsorted(self._table[0], 1 - quadrature.TAIL)) < _TABLED:
+            return np.r_[np.arange(0, reach, 16), reach].astype(float)
+        mean, sd = self.components.mean()[0], np.sqrt(self.components.variances()[0][0])
+        low = max((mean - 7 * sd).min(), 0.0)
+        high = (mean + 7 * sd + 25 * self.components.dispersion[0] * mean).max() + _TABLED
+        edges = quadrature.panel_edges(low, high, mean - 2.6 * sd, mean + 2.6 * sd, sd, 2000.0)
+        doubling = np.r_[
+            np.arange(0, _TABLED, 16), _TABLED * 2 ** np.arange(np.log2(high / _TABLED))
+        ]
+        return np.unique(np.r_[edges, high, doubling[doubling > low]])
+
+
 @dataclass(frozen=True)
 class ClassMixture:
     """A mixture of class probabilities. `shares` is rows x draws."""
@@ -241,6 +341,9 @@ class ClassMixture:
         raise InputError("Classes have no order, so no CDF or quantiles. Use proba().")
 
     sf = ppf = cdf
+
+    def log_between(self, low: Array, high: Array) -> Array:
+        return self.cdf(high)
 
     def edges(self) -> Array:
         raise InputError("Classes have no density to integrate. Use proba().")

@@ -1,6 +1,7 @@
 """The predictive distribution that users call."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,10 @@ import pandas as pd
 
 from uqzoo.base.arrays import Array, as_floats, chunks
 from uqzoo.base.errors import InputError, listed
+from uqzoo.data.gauge import Gauge
 from uqzoo.predictive import quadrature
 from uqzoo.predictive.chunked import Chunked
-from uqzoo.predictive.combined import log_scale
+from uqzoo.predictive.combined import log_scale, regauged
 from uqzoo.predictive.mixture import Distribution
 
 
@@ -34,18 +36,27 @@ class Predictive:
         The labels, in the order of `proba`'s columns. Empty in regression.
     logged
         Whether ln y was modelled, in which case y may have no mean or variance.
+    gauge, censored
+        The values that y can take, and -1 or 1 at each row that X marks as censored.
     """
 
     chunked: Chunked
     classes: tuple[Any, ...] = ()
     logged: bool = False
     partly_logged: bool = False
+    gauge: Gauge = field(default_factory=Gauge)
+    censored: Array | None = None
 
     def __len__(self) -> int:
         return self.chunked.rows
 
     def __repr__(self) -> str:
         return f"<Predictive of {len(self)} rows>"
+
+    @property
+    def sides(self) -> Array:
+        """`censored`, with a zero for each row where there is none."""
+        return np.zeros(len(self), np.int8) if self.censored is None else self.censored
 
     def mean(self) -> Array:
         """The mean."""
@@ -74,7 +85,7 @@ class Predictive:
             raise InputError("A quantile's probability must lie between 0 and 1, such as 0.95.")
         inner = self.chunked.pointwise("ppf", np.where((q > 0) & (q < 1), q, 0.5))
         ends = np.where(q > 0, np.inf, 0.0 if self.logged and not self.partly_logged else -np.inf)
-        return np.where((q > 0) & (q < 1), inner, ends)
+        return np.where((q > 0) & (q < 1), inner, self.gauge.record(ends))
 
     def interval(self, level: float = 0.9) -> tuple[Array, Array]:
         """The lower and upper ends of the central interval with probability `level`."""
@@ -85,20 +96,29 @@ class Predictive:
     def cdf(self, y: Any) -> Array:
         """The probability of a value of at most `y`."""
         self._need_numbers("CDF")
-        return self.chunked.pointwise("cdf", self._argument(y))
+        return self.chunked.pointwise("cdf", self.gauge.floor(self._argument(y)))
 
     def sf(self, y: Any) -> Array:
         """The probability of a value above `y`."""
         self._need_numbers("survival function")
-        return self.chunked.pointwise("sf", self._argument(y))
+        return self.chunked.pointwise("sf", self.gauge.floor(self._argument(y)))
 
     def logpdf(self, y: Any) -> Array:
-        """The log density at `y`, or the log probability of the label `y`."""
-        y = label_codes(self.classes, y) if self.classes else y
-        return self.chunked.pointwise("logpdf", self._argument(y))
+        """The log density at `y`, or its log probability where it has one.
+
+        That is so for a label, a count, a rounded value and a bound. At a row that X marks as
+        censored, it is the log probability of a value beyond `y`.
+        """
+        y = self._argument(label_codes(self.classes, y) if self.classes else y)
+        values = np.where(self.gauge.allows(y), self.chunked.pointwise("logpdf", y), -np.inf)
+        for side in (-1, 1):
+            if len(index := np.flatnonzero(self.sides == side)):
+                beyond = partial(_log_beyond, self.gauge, side)
+                values[..., index] = self.chunked.take(index).pointwise(beyond, y[..., index])
+        return values
 
     def pdf(self, y: Any) -> Array:
-        """The density at `y`, or the probability of the label `y`."""
+        """The density at `y`, or its probability where it has one. See `logpdf`."""
         return np.exp(self.logpdf(y))
 
     def crps(self, y: Any) -> Array:
@@ -107,7 +127,7 @@ class Predictive:
         It is the integral of (F(t) - [t ≥ y])², over all but 1e-10 of each tail.
         """
         self._need_numbers("CRPS")
-        return self.chunked.pointwise(_crps, self._argument(y))
+        return self.chunked.pointwise(partial(_crps, self.gauge), self._argument(y))
 
     def rvs(self, size: int = 1, *, seed: int | None = None) -> Array:
         """Random values, `size` x rows. Rows are independent; see `Fit.function_draws`."""
@@ -137,10 +157,10 @@ class Predictive:
         return label_array(self.classes)[self.proba().argmax(axis=1)]
 
     def log_scale(self) -> "Predictive":
-        """The distribution of ln y, for a model with `transform="log"`."""
+        """The distribution of ln y before any bounds or rounding, under `transform="log"`."""
         if not self.logged:
             raise InputError("log_scale() needs a model with transform='log'.")
-        return replace(self, chunked=self.chunked.then(log_scale), logged=False)
+        return Predictive(self.chunked.then(log_scale))
 
     def _argument(self, values: Any) -> Array:
         try:
@@ -163,6 +183,21 @@ class Predictive:
             raise InputError(f"Classes have no {what}. Use proba() or mode().")
 
 
+def some_of(predictive: Predictive, index: Array) -> Predictive:
+    """Some of the rows."""
+    chunked, censored = predictive.chunked.take(index), predictive.sides[index]
+    return replace(predictive, chunked=chunked, censored=censored)
+
+
+def on_gauge(predictive: Predictive, gauge: Gauge) -> Predictive:
+    """The same predictions, as a coarser gauge would record them."""
+    if gauge == predictive.gauge:
+        return predictive
+    return replace(
+        predictive, chunked=predictive.chunked.then(partial(regauged, gauge)), gauge=gauge
+    )
+
+
 def label_array(classes: tuple[Any, ...]) -> Array:
     """Labels as an array that keeps their types."""
     plain = len({type(label) for label in classes}) == 1 and not isinstance(classes[0], str)
@@ -182,7 +217,11 @@ def label_codes(classes: tuple[Any, ...], labels: Any) -> Array:
     return np.asarray(codes.reshape(given.shape))
 
 
-def _crps(distribution: Distribution, y: Array) -> Array:
+def _log_beyond(gauge: Gauge, side: int, distribution: Distribution, y: Array) -> Array:
+    return distribution.log_between(*gauge.cells(y, side))
+
+
+def _crps(gauge: Gauge, distribution: Distribution, y: Array) -> Array:
     result = np.empty(len(y))
     # A negligible component of a model of ln y can reach so far that rounding error would dominate.
     ends = distribution.ppf(np.full(len(y), 1 - quadrature.TAIL))
@@ -193,6 +232,14 @@ def _crps(distribution: Distribution, y: Array) -> Array:
             levels = 1 / (1 + np.exp(np.linspace(-20, 20, 61)))
             quantiles = row.take(np.zeros(len(levels), int)).ppf(levels)
             edges = np.r_[edges[:: len(edges) // 50], edges[-1], quantiles]
-        nodes, weights = quadrature.rule(np.union1d(np.minimum(edges, ends[index]), value))
-        result[index] = weights @ (row.cdf(nodes) - (nodes > value)) ** 2
+        edges = np.minimum(edges, ends[index])
+        if gauge.step:  # a sum up to the nearest point of the grid, and a straight line from there
+            point = np.clip(gauge.floor(y[[index]]), gauge.lower, gauge.upper)
+            nodes, weights = quadrature.cell_rule(np.union1d(edges, point), gauge)
+            misses = row.cdf(nodes) - (nodes > point - gauge.step / 2)
+            slope = 2 * row.cdf(point)[0] - 1 if value >= gauge.lower else -1
+            result[index] = gauge.step * weights @ misses**2 + slope * (value - point[0])
+        else:
+            nodes, weights = quadrature.rule(np.union1d(edges, value))
+            result[index] = weights @ (row.cdf(nodes) - (nodes > value)) ** 2
     return result

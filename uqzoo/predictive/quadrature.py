@@ -6,17 +6,19 @@ an even grid.
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
 from uqzoo.base.arrays import Array, chunks
 from uqzoo.base.native import LOG_ROOT_TWO_PI, exp, kernel, log
+from uqzoo.data.gauge import Gauge
 
 #: The mass left out of each tail, and the mass in each tail beyond a component's core.
 TAIL, CORE = 1e-10, 5e-3
 _TAIL_SDS, _CORE_SDS = 7.5, 2.6  # the like for a Gaussian, in standard deviations
 _SPACING, _RUN, _MOST_NODES = 0.6, 16, 600
-_BATCH = 2000
+_BATCH, _FEW_CELLS = 2000, 32
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
 
 
@@ -51,6 +53,39 @@ def rule(edges: Array) -> tuple[Array, Array]:
             nodes[panel * order + k] = edges[panel] + half * (1 + _NODES[k])
             weights[panel * order + k] = half * _WEIGHTS[k]
     return nodes, weights
+
+
+def cell_rule(edges: Array, gauge: Gauge) -> tuple[Array, Array]:
+    """Nodes and weights that add up a distribution on a gauge: a sum, an integral, or both.
+
+    A panel of many cells varies slowly, so its sum is an integral too.
+    """
+    if not gauge.step:
+        nodes, weights = rule(np.unique(np.clip(edges, gauge.lower, gauge.upper)))
+        return np.r_[nodes, gauge.bounds], np.r_[weights, np.ones(len(gauge.bounds))]
+    marks = np.round((gauge.record(edges) - gauge.origin) / gauge.step)
+    marks = np.unique(np.r_[marks, marks.min() + 1, marks.max() + 1])
+    each = [
+        (np.arange(a, b), np.ones(int(b - a))) if b - a <= _FEW_CELLS else rule(np.r_[a, b] - 0.5)
+        for a, b in pairwise(marks)
+    ]
+    nodes, weights = (np.concatenate(part) for part in zip(*each, strict=True))
+    return np.clip(gauge.origin + gauge.step * nodes, gauge.lower, gauge.upper), weights
+
+
+def entropies(
+    logpdf: Callable[[Array], Array], shares: Array, nodes: Array, weights: Array
+) -> tuple[float, float]:
+    """The components' mean entropy, and their `divergence`."""
+    own = []
+
+    def noted(some: Array) -> Array:
+        terms = np.maximum(logpdf(some), -700.0)
+        own.append(-(np.exp(terms) * terms) @ shares)
+        return terms
+
+    between = divergence(noted, shares, nodes, weights)
+    return float(weights @ np.concatenate(own)), max(between, 0.0)
 
 
 def divergence(

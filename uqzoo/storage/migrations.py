@@ -2,12 +2,17 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from uqzoo.storage.records import Groups, Record
 
 
 def _from_1(manifest: Record, groups: Groups) -> None:
-    """Format 1 counted every row, and held no verdict."""
+    """Format 1 counted every row, held no verdict, and had only continuous targets or classes."""
     for fit in manifest["members"].values() if manifest["kind"] == "blend" else [manifest]:
+        size, transform = len(fit["rows"]["x"]), "log" if fit["schema"].pop("logged") else None
+        fit["schema"]["recording"] = {"transform": transform, "gauge": {}}
+        fit["rows"] |= {"exposure": np.ones(size), "censored": np.zeros(size, np.int8)}
         fit["rows"]["original"] = None
         for posterior in (fit, *fit["nested"].values()):
             posterior["verdict"] = None

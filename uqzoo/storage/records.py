@@ -13,6 +13,8 @@ from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.spec import Spec
 from uqzoo.data.columns import Input
+from uqzoo.data.gauge import Gauge
+from uqzoo.data.recording import Recording
 from uqzoo.data.rows import Data, Schema
 from uqzoo.inference.convergence import Convergence
 from uqzoo.inference.evidence import Evidence
@@ -25,6 +27,7 @@ from uqzoo.validation.refits import Refit, without
 #: Datasets by their path in the file.
 type Groups = dict[str, xr.Dataset]
 type Record = dict[str, Any]
+_GIVEN = ("x", "error", "exposure", "censored")
 
 
 def record(fit: Posterior, annotations: Mapping[str, Any], path: str, groups: Groups) -> Record:
@@ -34,13 +37,12 @@ def record(fit: Posterior, annotations: Mapping[str, Any], path: str, groups: Gr
     return {
         "model": json.dumps(model),
         "probe": None if model["complete"] else _probe(fit),
-        "schema": {**schema, "columns": [asdict(column) for column in data.schema.columns]},
-        "rows": {
-            "x": data.x,
-            "error": data.error,
-            "observed": data.observed,
-            "original": data.original,
+        "schema": {
+            **schema,
+            "columns": [asdict(column) for column in data.schema.columns],
+            "recording": asdict(data.schema.recording),
         },
+        "rows": {name: getattr(data, name) for name in (*_GIVEN, "observed", "original")},
         "state": dict(data.state),
         "versions": dict(fit.versions),
         "annotations": savable(annotations),
@@ -56,16 +58,15 @@ def rebuild(saved: Record, groups: Groups, given: Spec | None, zoo: Zoo) -> Post
     """The inverse of `record`, but for the annotations."""
     model = restore(json.loads(saved["model"]), given, zoo)
     columns = tuple(Input(**column) for column in saved["schema"]["columns"])
-    schema = Schema(**{**saved["schema"], "columns": columns})
-    rows = schema.rows(saved["rows"]["x"], saved["rows"]["error"])
+    options, rows = saved["schema"]["recording"], saved["rows"]
+    recording = Recording(**{**options, "gauge": Gauge(**options["gauge"])})
+    schema = Schema(**{**saved["schema"], "columns": columns, "recording": recording})
     data = Data(
-        rows.x,
-        rows.z,
-        rows.error,
-        saved["rows"]["observed"],
-        schema,
-        saved["state"],
-        saved["rows"]["original"],
+        **vars(schema.rows(*(rows[name] for name in _GIVEN))),
+        observed=rows["observed"],
+        schema=schema,
+        state=saved["state"],
+        original=rows["original"],
     )
     simpler = {
         name: _rebuild_posterior(

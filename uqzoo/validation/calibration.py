@@ -12,7 +12,7 @@ from uqzoo.base.errors import InputError, did_you_mean
 from uqzoo.base.parallel import Executor
 from uqzoo.predictive.public import check_level, label_codes
 from uqzoo.predictive.quadrature import TAIL
-from uqzoo.validation.checks import MOST_ROWS, reliability_table, share_error
+from uqzoo.validation.checks import MOST_ROWS, pit_of, reliability_table, share_error
 from uqzoo.validation.folds import check_count
 from uqzoo.validation.holding import HeldOut, Scorable, held_out
 
@@ -27,10 +27,12 @@ class Calibration:
         Means over rows: `log_score`, for which higher is better, then `crps` and `rmse`; or for
         classes `brier`, `accuracy` and `calibration_error`.
     pit
-        Each row's predictive CDF at its y. These are uniform if the model is calibrated.
+        Each row's predictive CDF at its y, or a random point of any jump there. These are uniform
+        if the model is calibrated.
     coverage
         By level: the share of rows inside the central interval, the standard error that this
-        share would have in a calibrated model, and the interval's mean width.
+        share would have in a calibrated model, and the interval's mean width. The share is of
+        `pit`: where y has jumps, `interval` includes its ends, and so holds more.
     reliability
         For classes, by `class` and by tenths of its probability: the mean `predicted` probability,
         the `observed` share, its `se` and the number of `rows`. Of two classes, only the second.
@@ -136,6 +138,8 @@ def calibration(
         scores = {"crps": terms["crps"].mean(), "rmse": np.sqrt((terms["error"] ** 2).mean())}
         if held.predictive.logged:
             notes.append("A model of ln y may give y no mean, so the RMSE is that of the median.")
+        if held.predictive.sides.any():
+            notes.append("The CRPS and the RMSE leave out censored rows, so go by the log score.")
         if np.isinf(scores["crps"]):
             notes.append("The upper tail is too heavy for a finite CRPS.")
     inputs = [column.name for column in fit.committee.data.schema.columns if column.name in held.X]
@@ -165,8 +169,9 @@ def _numbers(held: HeldOut, levels: Array) -> tuple[pd.DataFrame, pd.DataFrame]:
             quartile, far = predictive.ppf([[0.75], [1 - TAIL]])
             crps = np.where(far * TAIL**2 > 1e-4 * quartile, np.inf, crps)
         centre = predictive.median() if predictive.logged else predictive.mean()
-        columns = {"log_score": part.elpd, "crps": crps, "error": y - centre}
-        terms.append(pd.DataFrame({**columns, "pit": predictive.cdf(y)}))
+        known = np.where(predictive.sides, np.nan, 1.0)  # a limit is no value to miss
+        columns = {"log_score": part.elpd, "crps": known * crps, "error": known * (y - centre)}
+        terms.append(pd.DataFrame({**columns, "pit": pit_of(part)}))
         spans = {level: np.ptp(predictive.interval(level), axis=0) for level in levels}
         widths.append(pd.DataFrame(spans, index=index))
     return pd.concat(terms), pd.concat(widths)

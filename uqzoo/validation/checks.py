@@ -10,11 +10,13 @@ from scipy import special, stats
 
 from uqzoo.base.arrays import Array, some_rows
 from uqzoo.base.errors import counted
-from uqzoo.predictive.public import label_codes
+from uqzoo.predictive.public import label_codes, some_of
 from uqzoo.validation.holding import HeldOut
 from uqzoo.validation.loo import standard_error
 
 MOST_ROWS = 2000
+#: Unlike a seed that a user would choose, so that the PIT shares no numbers with simulated data.
+_JUMP_SEED = 0x9E3779B9
 _PROBABILITY_BINS, _BINS, _MOST_INPUTS = 10, 5, 30
 #: How often each family of tests may accuse a model that is right.
 _FALSE_ALARMS = 0.01
@@ -73,6 +75,21 @@ def reliability_table(
     return pd.DataFrame(rows, columns=["class", "predicted", "observed", "se", "rows"])
 
 
+def pit_of(held: HeldOut) -> Array:
+    """Each row's CDF at its y or, where that jumps or y is censored, a random point of the jump."""
+    predictive, y = held.predictive, held.y.to_numpy(dtype=float)
+    pit, (low, high) = (
+        predictive.chunked.pointwise("cdf", y),
+        predictive.gauge.cells(y, predictive.sides),
+    )
+    if len(rough := np.flatnonzero(low < high)):
+        mass = some_of(predictive, rough).pdf(y[rough])
+        top = np.where(np.isinf(high[rough]), 1.0, np.where(np.isinf(low[rough]), mass, pit[rough]))
+        uniform = np.random.default_rng(_JUMP_SEED).random(held.rows.max() + 1)[held.rows[rough]]
+        pit[rough] = np.clip(top - mass * uniform, 0, 1)
+    return pit
+
+
 def faults(whole: HeldOut) -> list[str]:
     """What is wrong with held-out predictions, and the remedy."""
     held = whole.take(some_rows(len(whole), MOST_ROWS))
@@ -81,12 +98,14 @@ def faults(whole: HeldOut) -> list[str]:
         return _clearest(
             list(_probabilities(reliability_table(proba, codes, classes, held.groups)))
         )
-    pit = held.predictive.cdf(held.y.to_numpy(dtype=float))
+    pit = pit_of(held)
     everywhere = [_coverage(held, pit, np.arange(len(pit)), level, "") for level in _LEAST_GAPS]
     local = [_coverage(held, pit, index, 0.9, where) for where, index in _parts(held)]
     if _clearest(everywhere[1:]):  # a fault of all the rows shows in every part of them too
         local = []
-    found = _clearest(local) or _clearest(everywhere) or _outliers(pit)
+    found = (
+        _clearest(local) or _clearest(everywhere) or _outliers(pit, held.predictive.gauge.counted)
+    )
     return [*correlated(held, special.ndtri(np.clip(pit, 1e-4, 1 - 1e-4))), *found]
 
 
@@ -109,6 +128,8 @@ def _coverage(held: HeldOut, pit: Array, index: Array, level: float, where: str)
         + (
             "The BNE and the BNN let the noise change."
             if where
+            else "Try noise='negative_binomial', or the BNE with transform='sqrt' and resolution=1."
+            if held.predictive.gauge.counted
             else "Try a model that learns the noise's shape, or conformal intervals."
         )
     )
@@ -129,7 +150,7 @@ def _parts(held: HeldOut) -> Iterator[tuple[str, Array]]:
                 yield f" where {name} is {' to '.join(dict.fromkeys(shown))}", index
 
 
-def _outliers(pit: Array) -> list[str]:
+def _outliers(pit: Array, counts: bool) -> list[str]:
     """Rows so far out that a model which is right would have none, or a quarter as many."""
     tail = min(_FALSE_ALARMS / 2 / len(pit), 1e-4)
     far = int((np.minimum(pit, 1 - pit) < tail / 2).sum())
@@ -138,7 +159,7 @@ def _outliers(pit: Array) -> list[str]:
     return [
         f"{counted(far, 'held-out row')} of {len(pit):,} fell where it allows less than one row in "
         f"{10 ** int(-np.log10(tail)):,}, so its tails are too light. Check those rows, or try "
-        "noise='student'."
+        + ("noise='negative_binomial', or the BNE." if counts else "noise='student'.")
     ]
 
 
@@ -182,9 +203,11 @@ def _is_steps(values: pd.Series) -> bool:
 
 def piled(held: HeldOut) -> float:
     """The nats a row that are won by density heaped on tied targets, beyond all the probability."""
-    values, which, counts = np.unique(held.y.to_numpy(dtype=float), False, True, True)
+    y = held.y.to_numpy(dtype=float)
+    exact = np.equal(*held.predictive.gauge.cells(y, held.predictive.sides))
+    values, which, counts = np.unique(y, False, True, True)
     gaps = np.diff(values, prepend=-np.inf, append=np.inf)
     excess = held.elpd + np.log(np.minimum(gaps[:-1], gaps[1:]))[which]
-    heaped = (counts[which] > 1) & (excess > 1) & np.isfinite(excess)
+    heaped = exact & (counts[which] > 1) & (excess > 1) & np.isfinite(excess)
     # A target without noise is sharp at all its rows, and rightly so.
     return 0.0 if np.mean(excess > 1) > 0.9 else float(excess[heaped].sum() / len(held))

@@ -13,6 +13,7 @@ import numpy as np
 from uqzoo.base.arrays import Array, chunks
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import Executor, serial_blas
+from uqzoo.data.recording import Recording, backward
 from uqzoo.posterior.committee import Committee
 from uqzoo.posterior.single import Posterior
 from uqzoo.predictive.public import check_level
@@ -64,30 +65,35 @@ def conformal(
     if fit.data.n_classes:
         raise InputError("Conformal intervals are for a quantity. For classes, use proba().")
     rows, alpha = len(fit.only.data if fit.only else fit.data.distinct()), 1 - level
-    rank = int(alpha * (rows + 1) + _ROUNDING)
-    if rank < 1:
+    rank, sides = int(alpha * (rows + 1) + _ROUNDING), 1 + fit.data.censored.any()
+    if rank < sides:
         raise InputError(
-            f"A {100 * level:g}% conformal interval needs {np.ceil(level / alpha - _ROUNDING):.0f} "
-            f"training rows, and this fit has {rows}. Add rows, or lower the level."
+            f"A {100 * level:g}% conformal interval needs "
+            f"{np.ceil(sides / alpha - 1 - _ROUNDING):.0f} training rows, and this fit has "
+            f"{rows}. Add rows, or lower the level."
         )
     size = len(fit.data.schema.encode(X))
-    logged = all(part.data.schema.logged for part in fit.posteriors.values())
+    scale = _scale(fit)
     if left_out := fit.only and _closed_form(fit.only, X):
         method, slack = "jackknife+", 0.0
         held = "Hyperparameters and scaling are held at their values from all the rows"
     else:
-        left_out, folds = _refits(fit, X, folds, executor, logged)
+        left_out, folds = _refits(fit, X, folds, executor, scale)
         method = "CV+"
         slack = min(2 * (1 - 1 / folds) / (rows / folds + 1), (1 - folds / rows) / (folds + 1))
         held = "The refits reuse the scaling and any blend weights of all the rows"
 
     lower, upper, k = np.empty(size), np.empty(size), min(rank, rows) - 1
+    censored = (fit.only.data if fit.only else fit.data.distinct()).censored
     for index in chunks(size, _CHUNK // rows) if size else ():
         residuals, predictions = left_out(index)
-        lower[index] = np.partition(predictions - np.abs(residuals), k, axis=1)[:, k]
-        upper[index] = -np.partition(-predictions - np.abs(residuals), k, axis=1)[:, k]
-    if logged:
-        lower, upper = np.exp(lower), np.exp(upper)
+        below = above = np.abs(residuals)
+        if censored.any():  # each side on its own, with every censored row at its worst
+            below = np.where(censored < 0, np.inf, -residuals)
+            above, k = np.where(censored > 0, np.inf, residuals), rank // 2 - 1
+        lower[index] = np.partition(predictions - below, k, axis=1)[:, k]
+        upper[index] = -np.partition(-predictions - above, k, axis=1)[:, k]
+    lower, upper = (fit.gauge.record(backward(scale.transform, end)) for end in (lower, upper))
     least = max(1 - 2 * alpha - slack, 0.0)
     guarantee = (
         f"Coverage is at least {np.floor(1000 * least + _ROUNDING) / 10:g}%, and usually near "
@@ -96,6 +102,13 @@ def conformal(
         f"later times or extrapolation. {held}, which makes the guarantee approximate."
     )
     return Conformal(lower, upper, level, method, least, guarantee)
+
+
+def _scale(fit: Committee) -> Recording:
+    """Where residuals are measured: on the models' common scale, and for counts on their roots."""
+    transforms = {part.data.schema.recording.transform for part in fit.posteriors.values()}
+    shared = transforms.pop() if len(transforms) == 1 else None
+    return Recording(shared or ("sqrt" if fit.gauge.counted else None), fit.gauge)
 
 
 def _closed_form(fit: Posterior, X: Any) -> LeftOut | None:
@@ -111,10 +124,10 @@ def _closed_form(fit: Posterior, X: Any) -> LeftOut | None:
 
 
 def _refits(
-    fit: Committee, X: Any, folds: int, executor: Executor | None, logged: bool
+    fit: Committee, X: Any, folds: int, executor: Executor | None, recording: Recording
 ) -> tuple[LeftOut, int]:
     """The point prediction is the median, which every model has on every scale."""
-    scale = np.log if logged else np.asarray
+    scale = recording.modelled
     X, inputs, fold = fit.frame(X), fit.X, np.empty(len(fit.data), dtype=int)
     residuals, medians = np.array(scale(fit.data.observed)), []
     for number, (held, refit) in enumerate(fold_fits(fit, folds, executor=executor)):

@@ -1,7 +1,7 @@
 """Predictions for rows that a fit has not seen: by LOO, by K-fold, or on a test table."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol, runtime_checkable
@@ -14,13 +14,16 @@ from uqzoo.base.arrays import Array, thin
 from uqzoo.base.errors import InputError, TrustWarning, counted
 from uqzoo.base.parallel import Executor
 from uqzoo.data import columns
+from uqzoo.data.gauge import Gauge, common
 from uqzoo.inference.importance import good_k, smooth
 from uqzoo.posterior.committee import Committee
 from uqzoo.posterior.single import MOST_COMPONENTS, Posterior
 from uqzoo.predictive.chunked import Chunked, Recipe, assemble
-from uqzoo.predictive.combined import Exponentiated, Interleaved
-from uqzoo.predictive.mixture import Distribution, mix
-from uqzoo.predictive.public import Predictive
+from uqzoo.predictive.combined import Interleaved
+from uqzoo.predictive.families import log_terms
+from uqzoo.predictive.mixture import Distribution
+from uqzoo.predictive.public import Predictive, on_gauge, some_of
+from uqzoo.predictive.recorded import as_recorded
 from uqzoo.validation import refits
 from uqzoo.validation.folds import DEFAULT_FOLDS, group_codes, split
 from uqzoo.validation.loo import Pointwise, as_arviz, as_arviz_kfold
@@ -83,7 +86,7 @@ class HeldOut:
         """Some of the rows."""
         return replace(
             self,
-            predictive=replace(self.predictive, chunked=self.predictive.chunked.take(index)),
+            predictive=some_of(self.predictive, index),
             X=self.X.iloc[index],
             y=self.y.iloc[index],
             elpd=self.elpd[index],
@@ -91,6 +94,23 @@ class HeldOut:
             complete=self.complete and len(index) == len(self),
             groups=None if self.groups is None else self.groups[index],
         )
+
+
+def gauged(held: HeldOut, gauge: Gauge) -> HeldOut:
+    """The same predictions, scored on the cells of a coarser gauge."""
+    if gauge == held.predictive.gauge:
+        return held
+    predictive, y, elpd = on_gauge(held.predictive, gauge), held.y.to_numpy(float), held.elpd.copy()
+    changed = np.flatnonzero(
+        np.not_equal(gauge.cells(y), held.predictive.gauge.cells(y)).any(axis=0)
+    )
+    elpd[changed] = some_of(predictive, changed).logpdf(y[changed])
+    return replace(held, predictive=predictive, elpd=elpd)
+
+
+def shared_gauge(fits: Iterable[Scorable]) -> Gauge:
+    """The cells on which these fits are all scored, so that no density meets a probability."""
+    return common(fit.committee.gauge for fit in fits)
 
 
 def held_out(
@@ -181,6 +201,8 @@ def repair(fit: Committee, budget: int, executor: Executor | None) -> None:
 def loo_result(fit: Committee) -> Any:
     """ArviZ's result for LOO as it stands."""
     held, scores = scored(fit), mixed_loo(fit)
+    if any(member.data.schema.gauge != fit.gauge for member in fit.members.values()):
+        scores = replace(scores, elpd=held.elpd, fitted=scores.fitted + held.elpd - scores.elpd)
     if fit.only and held.method.endswith("-fold"):
         folds = len(refits.leaving(fit.only).refits)
         return as_arviz_kfold(scores, not held.reliable, folds, held.groups, held.note)
@@ -292,6 +314,8 @@ def _patchwork(fit: Posterior, done: Sequence[refits.Refit]) -> Predictive:
         Chunked(recipe, len(source), _loo_chunk(fit)).take(fit.source),
         fit.data.schema.classes,
         fit.data.schema.logged,
+        gauge=fit.data.schema.gauge,
+        censored=fit.table.censored,
     )
 
 
@@ -309,8 +333,8 @@ def _reweighted(fit: Posterior, index: Array) -> Distribution:
 
     def build(rows: Array) -> Distribution:
         parts = fit.model.loo_components(fit.data, thin(fit.draws, size), rows)
-        mixture = mix(parts, np.exp(smooth(-parts.logpdf(fit.data.y[rows, None]))[0]))
-        return Exponentiated(mixture) if fit.data.schema.logged else mixture
+        shares = np.exp(smooth(-log_terms(parts, fit.data.take(rows)))[0])
+        return as_recorded(parts, shares, fit.data.schema.recording)
 
     if len(fit.data) > _loo_chunk(fit):
         return build(index)
@@ -326,7 +350,7 @@ def _combined(fit: Committee, parts: list[HeldOut]) -> HeldOut:
     if fit.only:
         return parts[0]
     shared = np.flatnonzero(np.bincount(np.concatenate([p.rows for p in parts])) == len(parts))
-    parts = [part.take(np.searchsorted(part.rows, shared)) for part in parts]
+    parts = [gauged(p.take(np.searchsorted(p.rows, shared)), fit.gauge) for p in parts]
     shares, methods = fit.shares, {p.method for p in parts}
     notes = [f"{name}: {p.note}" for name, p in zip(fit.members, parts, strict=True) if p.note]
     mixed = "LOO with refits" if all(m.startswith("LOO") for m in methods) else "LOO and K-fold"

@@ -23,6 +23,7 @@ from uqzoo.inference.evidence import Evidence
 from uqzoo.inference.importance import good_k
 from uqzoo.inference.settings import Settings
 from uqzoo.posterior.single import MOST_COMPONENTS, Posterior
+from uqzoo.predictive.families import log_terms
 from uqzoo.validation.folds import check_count, deal, split
 from uqzoo.validation.loo import Pointwise, importance_loo
 
@@ -257,10 +258,10 @@ class _Job:
         whole, rest = (Density(self.model.program(data)) for data in (self.data, refit.data))
         if whole.size != rest.size:
             return False
-        y, draws = self.data.y[held, None], thin(refit.draws, 10)
+        row, draws = self.data.take(held), thin(refit.draws, 10)
         with serial_blas():
             added = [whole(point)[0] - rest(point)[0] for point in rest.points(draws)]
-            terms = self.model.loo_components(self.data, draws, held).logpdf(y)
+            terms = log_terms(self.model.loo_components(self.data, draws, held), row)
         return bool(np.allclose(added, terms, rtol=0, atol=0.01))
 
     def _problem(self, verdict: Convergence) -> str:
@@ -276,12 +277,12 @@ class _Job:
 def _score(fit: Posterior, rows: Data) -> tuple[Array, Array]:
     """The log density of each row, from every draw, and its Monte Carlo standard error."""
     if fit.settings.method == "exact":
-        return fit.predictive(rows).chunked.pointwise("logpdf", rows.observed), np.zeros(len(rows))
+        return replace(fit.predictive(rows), classes=()).logpdf(rows.observed), np.zeros(len(rows))
     size, elpd, error = count(fit.draws), [], []
     for index in chunks(len(rows), MOST_COMPONENTS // (size * max(rows.n_classes, 1))):
         some = rows.take(index)
         with serial_blas():
-            terms = fit.model.components(fit.data, fit.draws, some).logpdf(some.y[:, None])
+            terms = log_terms(fit.model.components(fit.data, fit.draws, some), some)
         total = logsumexp(terms, axis=1)
         elpd.append(total - np.log(size) + some.log_jacobian)
         error.append(np.sqrt(size) * np.exp(terms - total[:, None]).std(axis=1))

@@ -3,30 +3,47 @@
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
 from uqzoo.base.native import kernel
-from uqzoo.contract.likelihoods import categorical, gaussian, student
+from uqzoo.contract.likelihoods import categorical, coarse, counts, gaussian, student
 from uqzoo.contract.likelihoods.base import Likelihood
 from uqzoo.data.rows import Data
 
 #: By the value of a model's `noise`.
-NOISES: dict[str, Likelihood] = {"gaussian": gaussian.Gaussian(), "student": student.Student()}
+CONTINUOUS: dict[str, Likelihood] = {"gaussian": gaussian.Gaussian(), "student": student.Student()}
+COUNTED = {"poisson": counts.Poisson, "negative_binomial": counts.NegativeBinomial}
+NOISES = (*CONTINUOUS, *COUNTED)
 
 
 def likelihood_of(data: Data, noise: str = "gaussian", *, symmetric: bool = False) -> Likelihood:
     """The likelihood for these rows. If `symmetric`, every class has a logit of its own."""
-    if not data.n_classes:
-        return NOISES[noise]
-    if noise != "gaussian":
-        raise InputError("Classes have no noise. Leave noise out.")
-    return categorical.Classes(against_first=not symmetric)
+    if data.n_classes:
+        if noise != "gaussian":
+            raise InputError("Classes have no noise. Leave noise out.")
+        return categorical.Classes(against_first=not symmetric)
+    if noise in COUNTED:
+        return COUNTED[noise](data.exposure)
+    inner = CONTINUOUS[noise]
+    return coarse.Coarsened(inner, data) if data.schema.recording.coarse else inner
+
+
+def is_gaussian(data: Data, noise: str) -> bool:
+    """Whether every row is f plus Gaussian noise, so that a Gaussian f can be integrated out."""
+    return isinstance(likelihood_of(data, noise), gaussian.Gaussian)
 
 
 @kernel
-def score(code: int, f: Array, y: Array, values: Array, by_f: Array, by_values: Array) -> float:
-    """The compiled log density of some rows, less `Likelihood.log_constant` for each.
+def score(code: int, f: Array, marks: Array, values: Array, by_f: Array, by_values: Array) -> float:
+    """The compiled log density of some rows, less their `Likelihood.log_constant`.
 
-    `f` is outputs x rows, and `values` are the likelihood's own. The gradient is written to `by_f`,
-    and added to `by_values`.
+    `f` is outputs x rows, `marks` has a column of y before those of `base.marks`, and `values` are
+    the likelihood's own. The gradient is written to `by_f`, and added to `by_values`.
     """
+    if code >= coarse.CODE:
+        return coarse.score(code, f, marks, values, by_f, by_values)
+    y = marks[:, 0].copy()
+    if code == counts.CODE:
+        total, by_dispersion = counts.score(f[0], y, marks[:, 3].copy(), values[0], by_f[0])
+        by_values[0] += by_dispersion
+        return total
     if code == categorical.CODE:
         return categorical.score(f, y, by_f)
     if code == student.CODE:

@@ -6,7 +6,7 @@ import numpy as np
 
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.native import exp, kernel
-from uqzoo.contract.likelihoods.base import Likelihood, Variables
+from uqzoo.contract.likelihoods.base import Free, Likelihood, Variables
 from uqzoo.contract.priors import Prior
 from uqzoo.data.rows import Data, Rows
 from uqzoo.predictive.families import Normal
@@ -39,6 +39,9 @@ class Gaussian(Likelihood):
     def priors(self, data: Data) -> dict[str, Any]:
         return {"noise_sd": noise_prior(data.schema.y_scale)}
 
+    def free(self, data: Data) -> dict[str, Free]:
+        return {"noise_sd": Free("log_noise_sd", np.log(data.schema.y_scale), np.exp)}
+
     def values(self, p: Variables) -> list[Any]:
         return [p["noise_sd"]]
 
@@ -47,10 +50,10 @@ class Gaussian(Likelihood):
 
         return pm.Normal.dist(f, values[0] * np.exp(log_scale))
 
-    def log_constant(self, values: Any) -> Any:
+    def log_constant(self, values: Any, y: Any) -> Any:
         import pymc as pm
 
-        return pm.logp(pm.Normal.dist(), np.float64(0))
+        return y.shape[0].astype("float64") * pm.logp(pm.Normal.dist(), np.float64(0))
 
     def components(self, f: Array, draws: Draws, rows: Rows, log_scale: Any = 0.0) -> Normal:
         return Normal(f, with_known_error(draws["noise_sd"], rows) * np.exp(log_scale))

@@ -6,7 +6,7 @@ import numpy as np
 
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.native import kernel, log
-from uqzoo.contract.likelihoods.base import Likelihood, Variables
+from uqzoo.contract.likelihoods.base import Free, Likelihood, Variables
 from uqzoo.contract.likelihoods.gaussian import noise_prior, precisions
 from uqzoo.contract.priors import Prior
 from uqzoo.data.rows import Data, Rows
@@ -24,6 +24,15 @@ class Student(Likelihood):
         extra_df = Prior("Gamma", alpha=2, beta=0.1)
         return {"noise_scale": noise_prior(data.schema.y_scale), "extra_df": extra_df}
 
+    def free(self, data: Data) -> dict[str, Free]:
+        """The tails run from Gaussian to 2.1 degrees of freedom, and both ends can be the peak."""
+        return {
+            "noise_scale": Free("log_noise_scale", np.log(data.schema.y_scale), np.exp),
+            "extra_df": Free(
+                "tails", 0.6, lambda t: 0.1 + 2 * np.cos(t) ** 2 / (np.sin(t) ** 2 + 1e-6)
+            ),
+        }
+
     def values(self, p: Variables) -> list[Any]:
         return [p["noise_scale"], 2 + p["extra_df"]]
 
@@ -32,10 +41,10 @@ class Student(Likelihood):
 
         return pm.StudentT.dist(values[1], mu=f, sigma=values[0] * np.exp(log_scale))
 
-    def log_constant(self, values: Any) -> Any:
+    def log_constant(self, values: Any, y: Any) -> Any:
         import pymc as pm
 
-        return pm.logp(pm.StudentT.dist(values[1]), np.float64(0))
+        return y.shape[0].astype("float64") * pm.logp(pm.StudentT.dist(values[1]), np.float64(0))
 
     def components(self, f: Array, draws: Draws, rows: Rows, log_scale: Any = 0.0) -> StudentT:
         scale, df = self.values(draws)

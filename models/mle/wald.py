@@ -1,0 +1,104 @@
+"""Maximum likelihood for counts, heavy tails and inexact rows, with Wald's approximation."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import special, stats
+
+from uqzoo.base.arrays import Array, Draws
+from uqzoo.base.errors import InputError
+from uqzoo.contract.likelihoods.base import Likelihood
+from uqzoo.data.rows import Data, Rows
+from uqzoo.models.linear import bases
+from uqzoo.models.linear.newton import Surface
+from uqzoo.models.mle.estimate import Estimate
+from uqzoo.models.mle.peaks import orthogonalise
+from uqzoo.predictive.families import Components
+
+
+@dataclass(frozen=True)
+class Wald:
+    """The weights and the likelihood's free numbers are `centre` + `root` u, with u ~ N(0, I).
+
+    `root` is lower triangular in the free numbers, which come first.
+    """
+
+    surface: Surface
+    centre: Array
+    root: Array
+    estimate: Estimate
+    log_evidence: None = None
+
+    def sample(self, size: int, rng: np.random.Generator) -> Draws:
+        points = self.centre + rng.standard_normal((size, len(self.root))) @ self.root.T
+        numbers, weights = np.split(points, [len(self.surface.free)], axis=1)
+        names = [free.name for free in self.surface.free.values()]
+        return {
+            "w": weights @ self.surface.data.state["to_user"].T,
+            **self.surface.parameters(numbers),
+            "w_basis": weights,
+            **dict(zip(names, numbers.T, strict=True)),
+        }
+
+    def predictive(self, rows: Rows) -> tuple[Components, Array]:
+        """A row's f and the free numbers are Gaussian, and are integrated on Sobol points."""
+        design, free = bases.design(self.surface.data.state, rows), len(self.surface.free)
+        cells = stats.qmc.Sobol(free + 1, scramble=False).random_base2(9)
+        scores = special.ndtri(cells + 0.5 / len(cells))
+        scores /= scores.std(axis=0)
+        along = design @ self.root[free:]
+        spread = np.column_stack([along[:, :free], np.linalg.norm(along[:, free:], axis=1)])
+        f = (design @ self.centre[free:])[:, None] + spread @ scores.T
+        numbers = self.centre[:free] + scores[:, :free] @ self.root[:free, :free].T
+        parts = self.surface.likelihood.components(f, self.surface.parameters(numbers), rows)
+        return parts, np.full(len(cells), 1 / len(cells))
+
+
+def wald(data: Data, likelihood: Likelihood) -> Wald:
+    """The peak, and the observed information there."""
+    design, names, schema = bases.design(data.state, data), bases.term_names(data), data.schema
+    terms, free = len(names), len(likelihood.free(data))
+    if len(data) < terms + free + 2:
+        raise InputError(
+            f"Maximum likelihood needs {terms + free + 2} rows for {terms} terms, and there are "
+            f"{len(data)}. Use fewer terms, or Linear."
+        )
+    orthogonal, unmix = orthogonalise(design, names)
+    unit = schema.y_scale * np.sqrt(len(data))
+    surface = Surface(likelihood, data, orthogonal * unit, schema.y_centre)
+    start = (
+        surface.start + np.r_[orthogonal.T @ (data.working - schema.y_centre) / unit, [0] * free]
+    )
+    height, point = surface.climb(start, np.eye(len(start)))
+    gradient, information = surface.curvature(point)
+    values, vectors = np.linalg.eigh(np.nan_to_num(information))
+    if not (values[0] > 1e-4 and np.sum((gradient @ vectors) ** 2 / values) < 1e-4):
+        raise InputError(
+            "The likelihood has no peak: some rows can be fitted perfectly, as when a level's "
+            "counts are all zero, or all its rows are censored. Use Linear, whose prior keeps the "
+            "weights finite."
+        )
+    whiten = vectors / np.sqrt(values)
+    coefficients, root = unit * unmix @ point[:terms], unit * unmix @ whiten[:terms]
+    coefficients[0] += schema.y_centre
+    found = {k: float(v[0]) for k, v in surface.parameters(point[None, terms:]).items()}
+    shift, to_user = float(data.log_jacobian.sum()), data.state["to_user"]
+    estimate = Estimate(
+        height + shift,
+        found.get("noise_sd"),
+        None,
+        tuple(names),
+        to_user @ coefficients,
+        to_user @ root,
+        partial(_highest, surface, point, whiten, shift),
+        found,
+    )
+    triangle = np.linalg.qr(np.vstack([whiten[terms:], root]).T, mode="r").T
+    return Wald(surface, np.r_[point[terms:], coefficients], triangle, estimate)
+
+
+def _highest(
+    surface: Surface, peak: Array, whiten: Array, shift: float, u: Array, free: Array
+) -> float:
+    return surface.climb(peak + whiten @ u, whiten @ free)[0] + shift

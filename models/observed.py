@@ -1,0 +1,116 @@
+"""The options for the target that every model of the zoo shares, and their checks."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from uqzoo.api.model import Model
+from uqzoo.base.errors import InputError, check_choice
+from uqzoo.contract.likelihoods import COUNTED, NOISES
+from uqzoo.data.gauge import COUNTS, Gauge
+from uqzoo.data.recording import Censoring, Recording, Transform
+
+_CONTINUOUS_ONLY = ("transform", "bounds", "resolution", "censored_column", "noise_column")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Observed(Model):
+    """How y arises from a model's function f.
+
+    Parameters
+    ----------
+    noise
+        `"gaussian"`; `"student"`, which resists outliers; or, for counts whose mean is eᶠ,
+        `"poisson"` or `"negative_binomial"`.
+    exposure_column
+        A column of X, such as days or area, that a count's mean is proportional to.
+    transform
+        `"log"` models ln y. `"sqrt"` models √y, and gives zero a probability of its own.
+    censored_column, censoring
+        A column of X that marks the rows whose y is only a limit. The true value is at most y if
+        `censoring` is `"left"`, and at least y if `"right"`. With `"both"`, mark them -1 and 1.
+    bounds
+        The least and the greatest y, of which one may be None. Each has a probability.
+    resolution
+        The step to which y was rounded.
+    """
+
+    noise: Literal["gaussian", "student", "poisson", "negative_binomial"] = "gaussian"
+    exposure_column: str | None = None
+    censored_column: str | None = None
+    censoring: Censoring = None
+    bounds: tuple[float | None, float | None] | None = None
+    resolution: float | None = None
+
+    transforms: ClassVar[tuple[Transform, ...]] = (None, "log", "sqrt")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("noise", self.noise, NOISES)
+        check_choice("censoring", self.censoring, (None, "left", "right", "both"))
+        if self.bounds is not None:
+            object.__setattr__(self, "bounds", _checked_bounds(self.bounds))
+        if self.resolution is not None:
+            if not (isinstance(self.resolution, Real) and 0 < self.resolution < np.inf):
+                raise InputError(f"resolution must be a positive step, not {self.resolution!r}.")
+            object.__setattr__(self, "resolution", float(self.resolution))
+        _check_pairs(self)
+        self.recording()
+
+    def recording(self) -> Recording:
+        if self.noise in COUNTED:
+            return Recording(gauge=COUNTS, exposure_column=self.exposure_column)
+        lower, upper = self.bounds or (None, None)
+        if self.transform and any(end is not None and end < 0 for end in (lower, upper)):
+            raise InputError(f"A {self.transform} transform allows no negative bound. Raise it.")
+        if lower is None and (self.transform == "sqrt" or (self.transform and self.resolution)):
+            lower = 0.0
+        step, origin = self.resolution or 0.0, (upper or 0.0) if lower is None else lower
+        gauge = Gauge(
+            -np.inf if lower is None else lower,
+            np.inf if upper is None else upper,
+            step,
+            origin if step else 0.0,
+        )
+        if not gauge.on_grid(np.array(gauge.bounds)).all():
+            raise InputError("The bounds must be a whole number of steps of the resolution apart.")
+        return Recording(self.transform, gauge, self.censoring, self.censored_column)
+
+
+def _checked_bounds(bounds: Any) -> tuple[float | None, float | None] | None:
+    try:
+        lower, upper = (
+            far if end is None else float(end)
+            for end, far in zip(bounds, (-np.inf, np.inf), strict=True)
+        )
+    except (TypeError, ValueError):
+        lower = upper = np.nan
+    if not lower < upper:
+        raise InputError(
+            f"bounds must be a lower and a higher number, such as (0, None), not {bounds!r}."
+        )
+    ends = (lower if np.isfinite(lower) else None, upper if np.isfinite(upper) else None)
+    return None if ends == (None, None) else ends
+
+
+def _check_pairs(model: Observed) -> None:
+    """Refuse options that cannot work together."""
+    if (model.censored_column is None) != (model.censoring is None):
+        raise InputError(
+            "censored_column and censoring go together. Name the column that marks the rows, and "
+            "say 'left' for values below a detection limit, or 'right' for times cut short."
+        )
+    if model.noise not in COUNTED and model.exposure_column is not None:
+        raise InputError(
+            "An exposure is for counts. Add noise='negative_binomial', or divide y by the exposure."
+        )
+    for option in _CONTINUOUS_ONLY if model.noise in COUNTED else ():
+        if getattr(model, option, None) is not None:
+            raise InputError(
+                f"Counts with noise={model.noise!r} take no {option}. Leave it out, or use "
+                "continuous noise with transform='sqrt' and resolution=1."
+            )
+    if model.noise == "student" and getattr(model, "noise_column", None):
+        raise InputError("Student-t noise takes no noise_column. Leave out one of the two.")

@@ -1,0 +1,101 @@
+"""y ~ Poisson(μ), or negative binomial with the variance μ + dispersion μ², for μ = exposure eᶠ."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from uqzoo.base.arrays import Array, Draws
+from uqzoo.base.native import exp, kernel, log
+from uqzoo.contract.likelihoods.base import Free, Likelihood, Variables, compiled
+from uqzoo.contract.priors import Prior
+from uqzoo.data.rows import Data, Rows
+from uqzoo.predictive.counts import MOST_LOG_MEAN, Counts
+
+CODE = 3
+#: Keeps 1 / dispersion small enough for differences of its log gamma to hold their digits.
+_LEAST_DISPERSION = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Poisson(Likelihood):
+    """It has no parameter. `exposure` is that of the training rows."""
+
+    exposure: Array
+    code = CODE
+
+    def values(self, p: Variables) -> list[Any]:
+        return [np.float64(0)]
+
+    def distribution(self, f: Any, values: Any, log_scale: Any = 0.0) -> Any:
+        import pymc as pm
+
+        return pm.Poisson.dist(np.exp(f) * self.exposure)
+
+    def log_constant(self, values: Any, y: Any) -> Any:
+        import pytensor.tensor as pt
+
+        return -pt.gammaln(y + 1.0).sum()
+
+    def components(self, f: Array, draws: Draws, rows: Rows, log_scale: Any = 0.0) -> Counts:
+        return Counts(f + np.log(rows.exposure)[:, None], *self.values(draws))
+
+    def observe(self, data: Data, f: Any, p: Variables) -> None:
+        self.observe_signal(data, compiled(f, given_f), p)
+
+
+class NegativeBinomial(Poisson):
+    """The root of `dispersion` is half-normal, so that counts may turn out to be Poisson."""
+
+    def priors(self, data: Data) -> dict[str, Any]:
+        return {"dispersion": Prior("Gamma", alpha=0.5, beta=0.25)}
+
+    def free(self, data: Data) -> dict[str, Free]:
+        """No dispersion at all can be the peak."""
+        unit = 1 / (1 + data.y.mean())
+        return {"dispersion": Free("excess", 1.0, lambda t: unit * np.sinh(t) ** 2)}
+
+    def values(self, p: Variables) -> list[Any]:
+        return [p["dispersion"] + _LEAST_DISPERSION]
+
+    def distribution(self, f: Any, values: Any, log_scale: Any = 0.0) -> Any:
+        import pymc as pm
+
+        return pm.NegativeBinomial.dist(mu=np.exp(f) * self.exposure, alpha=1 / values[0])
+
+    def log_constant(self, values: Any, y: Any) -> Any:
+        """The gamma function is costly, so it is evaluated once for each different count."""
+        import pytensor.tensor as pt
+
+        (k, times), size = pt.unique(y.astype("float64"), return_counts=True), 1 / values[0]
+        ways = pt.gammaln(k + size) - pt.gammaln(size) - k * pt.log(size)
+        return super().log_constant(values, y) + (times.astype("float64") * ways).sum()
+
+
+@kernel
+def score(f: Array, y: Array, log_exposure: Array, phi: float, by_f: Array) -> tuple[float, float]:
+    """Σ y ln μ - (y + 1/φ) ln(1 + φμ), and its derivative by φ. That by f is written to `by_f`."""
+    total, by_phi = 0.0, 0.0
+    for i in range(len(y) if phi == 0 else 0):
+        log_mean = f[i] + log_exposure[i]
+        mean = exp(log_mean)
+        total += y[i] * log_mean - mean
+        by_f[i] = y[i] - mean
+    for i in range(len(y) if phi > 0 else 0):
+        log_mean = f[i] + log_exposure[i]
+        mean = exp(min(log_mean, 10 * MOST_LOG_MEAN))
+        a = phi * mean
+        stretch = log(1 + a) if a > 1e-4 else a * (1 - a * (1 / 2 - a / 3))
+        stretch += max(log_mean - 10 * MOST_LOG_MEAN, 0.0)
+        total += y[i] * log_mean - (y[i] + 1 / phi) * stretch
+        by_f[i] = (y[i] - mean) / (1 + a)
+        by_phi += (stretch / phi - (y[i] * phi + 1) * mean / (1 + a)) / phi
+    return total, by_phi
+
+
+@kernel
+def given_f(f: Array, values: Array, code: Array, marks: Array) -> tuple[float, Array, Array]:
+    """`score` as an Op takes it."""
+    by_f, by_values = np.empty(len(f)), np.zeros(len(values))
+    total, by_values[0] = score(f, marks[:, 0].copy(), marks[:, 3].copy(), values[0], by_f)
+    return total, by_f, by_values

@@ -1,0 +1,89 @@
+"""The values that a target can take, and the stretch of the line that each stands for."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from uqzoo.base.arrays import Array
+from uqzoo.base.errors import InputError
+
+#: A value this many steps from the grid is on it.
+_SLACK = 1e-6
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """It stops at `lower` and `upper`, and rounds to `origin` plus a multiple of any `step`.
+
+    A value between the steps stands for the cell around it, unless the target is `counted`.
+    """
+
+    lower: float = -np.inf
+    upper: float = np.inf
+    step: float = 0.0
+    origin: float = 0.0
+    counted: bool = False
+
+    def __bool__(self) -> bool:
+        """Whether any value has a probability of its own."""
+        return bool(self.step or self.bounds)
+
+    @property
+    def bounds(self) -> list[float]:
+        """Those that are finite."""
+        return [end for end in (self.lower, self.upper) if np.isfinite(end)]
+
+    def cells(self, y: Array, censored: Array | int = 0) -> tuple[Array, Array]:
+        """The ends of what each `y` stands for, which are equal where it is exact.
+
+        `censored` is -1 where the true value is at most y, and 1 where it is at least y.
+        """
+        half = np.where(censored, 0.0, self.step / 2)
+        low, high = y - half, y + half
+        return (
+            np.where((low <= self.lower) | (censored < 0), -np.inf, low),
+            np.where((high >= self.upper) | (censored > 0), np.inf, high),
+        )
+
+    def record(self, values: Array) -> Array:
+        """What it shows for these true values."""
+        if self.step:
+            values = self.origin + self.step * np.ceil((values - self.origin) / self.step - 0.5)
+        return np.asarray(np.clip(values, self.lower, self.upper) + 0.0)
+
+    def floor(self, y: Array) -> Array:
+        """The highest point of the grid that is at most `y`."""
+        if not self.step:
+            return y
+        below = self.origin + self.step * np.floor((y - self.origin) / self.step + _SLACK)
+        return np.asarray(np.where(y >= self.lower, np.maximum(below, self.lower), below))
+
+    def on_grid(self, y: Array) -> Array:
+        """Which values are a whole number of steps from the origin."""
+        with np.errstate(invalid="ignore"):
+            return np.asarray(np.abs(y - self.floor(y)) <= _SLACK * self.step)
+
+    def allows(self, y: Array) -> Array:
+        """Which values it could show."""
+        inside = (y >= self.lower) & (y <= self.upper)
+        return np.asarray(inside & self.on_grid(y) if self.counted else inside)
+
+
+COUNTS = Gauge(lower=0.0, step=1.0, counted=True)
+
+
+def common(gauges: Iterable[Gauge]) -> Gauge:
+    """The coarsest of several, by which all their models can be scored alike."""
+    each = list(gauges)
+    widest = max(each, key=lambda gauge: (gauge.step, gauge.counted, bool(gauge.bounds)))
+    lower, upper = max(g.lower for g in each), min(g.upper for g in each)
+    found = Gauge(lower, upper, widest.step, widest.origin, widest.counted)
+    if (any(g.counted for g in each) and found != COUNTS) or not all(
+        found.on_grid(np.array(found.bounds))
+    ):
+        raise InputError(
+            "These fits record the target in ways that have no cells in common. Give them the "
+            "same bounds and resolution; beside counts, those are (0, None) and 1."
+        )
+    return found

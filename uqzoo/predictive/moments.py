@@ -1,0 +1,78 @@
+"""The mean and the variance of what a gauge shows, for each of many continuous components."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from uqzoo.base.arrays import Array
+from uqzoo.data.gauge import Gauge
+from uqzoo.data.recording import Transform, backward, forward, log_slope
+from uqzoo.predictive.families import Continuous, Marginalised, Normal, StudentT, take_draws
+
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(20)
+#: The cells on each side of a component's centre that are summed one by one.
+_WINDOW = 6
+_FEWEST_DRAWS = 512
+
+
+def recorded_moments(parts: Continuous, transform: Transform, gauge: Gauge) -> tuple[Array, Array]:
+    """Rows x draws of means, and of variances.
+
+    Each side of a component's centre has a run of cells, then an integral with a
+    correction for the rest of them, and then whatever lies at the bound.
+    """
+    step, centre = gauge.step, gauge.record(backward(transform, parts.loc))
+    first, second, width = np.zeros(centre.shape), np.zeros(centre.shape), parts.resolution()
+    for sign, bound, beyond in ((-1, gauge.lower, parts.cdf), (1, gauge.upper, parts.sf)):
+        room = np.abs(bound - centre)
+        for cell in range(_WINDOW + 1 if step else 0):  # by parts: each edge adds a step
+            edge = centre + sign * (cell + 0.5) * step
+            mass = beyond(forward(transform, edge)) * ((cell + 0.5) * step < room)
+            first += sign * step * mass
+            second += (2 * cell + 1) * step**2 * mass
+        done = np.minimum((_WINDOW + 1) * step, room)
+        start = forward(transform, centre + sign * done)
+        far = parts.ppf(0.5 + sign * (0.5 - 1e-13))
+        end = forward(transform, np.array(bound))
+        span = np.maximum(np.minimum(sign * (end - start), sign * (far - start)), 0.0)
+        reach = np.arcsinh(span / width) / 2
+        for node, weight in zip(_NODES, _WEIGHTS, strict=True):
+            z = start + sign * width * np.sinh(reach * (1 + node))
+            mass = weight * reach * np.hypot(width, z - start) * np.exp(parts.logpdf(z))
+            gap = backward(transform, z) - centre
+            first += mass * (gap - sign * done)
+            second += mass * (gap**2 - done**2)
+        if np.isfinite(bound):
+            mass = beyond(end)
+            first += mass * sign * (room - done)
+            second += mass * (room**2 - done**2)
+        for at, gap, side in ((start, done, 1), (end, room, -1)) if step else ():
+            if np.isfinite(at).all():  # the sum's difference from the integral (Euler-Maclaurin)
+                density = np.exp(parts.logpdf(at) + log_slope(transform, at))
+                factor = side * step**2 / 24 * (done < room)
+                first -= factor * sign * density
+                second += factor * 2 * (beyond(at) - gap * density)
+    variance = np.maximum(second - first**2, 0.0)
+    if isinstance(parts, StudentT) and transform == "sqrt" and np.isinf(gauge.upper):
+        variance = np.where(parts.df > 4, variance, np.inf)
+    return centre + first, variance
+
+
+def explicit(parts: Continuous, shares: Array) -> tuple[Continuous, Array]:
+    """Components that are all noise: what was integrated out is drawn, at evenly spread values."""
+    if not np.any(parts.variances()[1]):
+        return parts, shares
+    copies = -(-_FEWEST_DRAWS // shares.shape[1])
+    index = np.tile(np.repeat(np.arange(shares.shape[1]), copies), (len(shares), 1))
+    many, shares = take_draws(parts, index), np.repeat(shares, copies, axis=1) / copies
+    # Steps of an irrational length spread evenly over every run of neighbouring draws.
+    first, second = (np.outer([0.6180339887, 0.4142135624], np.arange(index.shape[1])) + 0.5) % 1
+    scores = special.ndtri(first)
+    scores = (scores - scores.mean()) / scores.std()
+    if isinstance(many, Marginalised):
+        sd = many.scale * np.sqrt(many.df / special.chdtri(many.df.max(), second))
+        doubt, noise = (sd * np.sqrt(s) for s in (1 - many.noise_share, many.noise_share))
+        return Normal(many.loc + doubt * scores, noise), shares
+    loc = many.loc + np.sqrt(many.latent_variance) * scores
+    return replace(many, loc=loc, latent_variance=np.zeros((1, 1))), shares

@@ -1,0 +1,144 @@
+"""The distribution of y as it is recorded, from that of what is modelled."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from uqzoo.base.arrays import Array
+from uqzoo.base.errors import InputError
+from uqzoo.data.gauge import Gauge
+from uqzoo.data.recording import Recording, Transform, backward, forward, log_slope
+from uqzoo.predictive import quadrature
+from uqzoo.predictive.families import Categorical, Components, Normal, log_between, without_noise
+from uqzoo.predictive.mixture import Distribution, Mixture, Parts, mix, summed_entropy
+from uqzoo.predictive.moments import explicit, recorded_moments
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """What `gauge` shows of y, where `inner` is the distribution of its `transform`."""
+
+    inner: Mixture
+    transform: Transform
+    gauge: Gauge
+
+    def __len__(self) -> int:
+        return len(self.inner)
+
+    def take(self, index: Array) -> "Recorded":
+        return replace(self, inner=self.inner.take(index))
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        if self.transform == "log":
+            raise InputError(
+                "A model of ln y may give y no finite mean or variance. Use median() and "
+                "interval(), or the moments of ln y, from .log_scale()."
+            )
+        return recorded_moments(self.inner.components, self.transform, self.gauge)
+
+    def mean(self) -> Array:
+        return np.asarray((self._moments[0] * self.inner.shares).sum(axis=1))
+
+    def variance(self) -> Parts:
+        """The total is exact. Where a function was integrated out, the split is from its draws."""
+        means, variances = self._moments
+        noise = (variances * self.inner.shares).sum(axis=1)
+        between = ((means - self.mean()[:, None]) ** 2 * self.inner.shares).sum(axis=1)
+        if (drawn := self._explicit()).inner.components is self.inner.components:
+            return {"aleatoric": noise, "epistemic": between}
+        parts = drawn.variance()
+        stretch = (noise + between) / np.maximum(sum(parts.values()), 1e-300)
+        return {name: part * stretch for name, part in parts.items()}
+
+    def _explicit(self) -> "Recorded":
+        return replace(self, inner=Mixture(*explicit(self.inner.components, self.inner.shares)))
+
+    def _scaled(self, y: Array) -> Array:
+        return forward(self.transform, y)
+
+    def logpdf(self, y: Array) -> Array:
+        low, high = self.gauge.cells(y)
+        result, z = np.full(len(y), -np.inf), self._scaled(y)
+        inside = (y >= self.gauge.lower) & (y <= self.gauge.upper) & np.isfinite(y)
+        exact = np.flatnonzero(inside & (low == high) & np.isfinite(z))
+        rough = np.flatnonzero(inside & (low < high))
+        if len(exact):
+            result[exact] = self._at(exact).inner.logpdf(z[exact])
+            result[exact] += log_slope(self.transform, z[exact])
+        if len(rough):
+            result[rough] = self._at(rough).log_between(low[rough], high[rough])
+        return result
+
+    def _at(self, index: Array) -> "Recorded":
+        return self if len(self) in (1, len(index)) else self.take(index)
+
+    def log_between(self, low: Array, high: Array) -> Array:
+        return self.inner.log_between(self._scaled(low), self._scaled(high))
+
+    def _top(self, y: Array) -> Array:
+        return self._scaled(np.where(y < self.gauge.lower, -np.inf, self.gauge.cells(y)[1]))
+
+    def cdf(self, y: Array) -> Array:
+        return self.inner.cdf(self._top(y))
+
+    def sf(self, y: Array) -> Array:
+        return self.inner.sf(self._top(y))
+
+    def ppf(self, q: Array) -> Array:
+        return self.gauge.record(backward(self.transform, self.inner.ppf(q)))
+
+    def rvs(self, size: int, rng: np.random.Generator) -> Array:
+        return self.gauge.record(backward(self.transform, self.inner.rvs(size, rng)))
+
+    def entropy(self) -> Parts:
+        if not self.gauge:  # mutual information is the same on any scale; entropy gains E ln y
+            parts = self.inner.entropy()
+            return {**parts, "aleatoric": parts["aleatoric"] + self.inner.mean()}
+        drawn = self._explicit()
+        each = [drawn.take(np.array([i])).entropies() for i in range(len(self))]
+        return summed_entropy(each, drawn.inner.shares.shape[1])
+
+    def entropies(self) -> tuple[float, float]:
+        """Those of a single row."""
+
+        def each(y: Array) -> Array:
+            low, high = (self._scaled(end)[:, None] for end in self.gauge.cells(y))
+            parts, rough = self.inner.components, (low < high)[:, 0]
+            terms = np.empty((len(y), parts.loc.shape[1]))
+            terms[rough] = log_between(parts, low[rough], high[rough])
+            terms[~rough] = parts.logpdf(high[~rough]) + log_slope(self.transform, high[~rough])
+            return np.nan_to_num(terms, nan=-np.inf)
+
+        rule = quadrature.cell_rule(self.edges(), self.gauge)
+        return quadrature.entropies(each, self.inner.shares[0], *rule)
+
+    def edges(self) -> Array:
+        edges = self.inner.edges()
+        if self.transform == "log":  # no panel spans more than a factor of e
+            edges = np.unique(np.clip(edges, -300, 300))
+            edges = np.union1d(edges, np.arange(edges[0], edges[-1], 1.0))
+        elif self.transform == "sqrt" and edges[-1] > 0:  # the density has a pole at zero
+            halves = edges[-1] * 0.5 ** np.arange(30)
+            edges = np.union1d(edges, halves[halves > edges[0]])
+        values = np.clip(backward(self.transform, edges), self.gauge.lower, self.gauge.upper)
+        return np.unique(values)
+
+
+def as_recorded(
+    parts: Components, shares: Array | None, recording: Recording, noise: bool = True
+) -> Distribution:
+    """The mixture of a model's components, as a distribution of y or, without `noise`, its mean."""
+    transform, gauge = recording.transform, recording.gauge
+    if not (noise or isinstance(parts, Categorical)):
+        if recording.bends:
+            own = mix(parts, shares)
+            assert isinstance(own, Mixture)
+            drawn, shares = explicit(own.components, own.shares)
+            return mix(Normal(recorded_moments(drawn, transform, gauge)[0], np.zeros(1)), shares)
+        parts, gauge = without_noise(parts), Gauge()
+    mixture = mix(parts, shares)
+    if isinstance(mixture, Mixture) and (transform or (gauge and not gauge.counted)):
+        return Recorded(mixture, transform, gauge)
+    return mixture
