@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         plot_held_out,
         plot_pit,
         plot_reliability,
+        plot_rootogram,
     )
     from uqzoo.diagnostics.plots.ensemble import plot_bias, plot_bias_map, plot_densities, plot_warp
     from uqzoo.diagnostics.plots.maps import plot_decision_regions, plot_uncertainty_map
@@ -50,6 +51,7 @@ __all__ = [
     "plot_prior_predictive",
     "plot_prior_sensitivity",
     "plot_reliability",
+    "plot_rootogram",
     "plot_uncertainty_map",
     "plot_warp",
     "plot_weights",

@@ -33,6 +33,10 @@ LISTED = ["uqzoo", "uqzoo.models", "uqzoo.diagnostics", "uqzoo.estimators"]
 NOT_BUILT = ["uqzoo.Fit", "uqzoo.Blend", "uqzoo.data.Data", "uqzoo.data.Rows"]
 
 
+#: Defaults that now leave a choice to the command, where the old one still gives the old result.
+NOW_CHOSEN = {("$ uqzoo run", "--noise"): [None, "None"]}
+
+
 def arguments(function):
     """Each argument's place, if it has one, and its default."""
     found = {}
@@ -118,7 +122,10 @@ def breaks(released, now):
 
 @pytest.mark.parametrize("path", sorted(RELEASES.glob("*.json")), ids=lambda path: path.stem)
 def test_nothing_released_has_gone(path):
-    assert breaks(json.loads(path.read_text()), offered()) == []
+    released = json.loads(path.read_text())
+    for (name, argument), entry in NOW_CHOSEN.items():
+        released[name][argument] = entry
+    assert breaks(released, offered()) == []
 
 
 def test_each_kind_of_break_is_noticed():

@@ -13,10 +13,10 @@ from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
 from uqzoo.diagnostics.plots import style, survey
-from uqzoo.diagnostics.plots.predictions import strokes, target_label
+from uqzoo.diagnostics.plots.predictions import limits, strokes, target_label
 from uqzoo.diagnostics.plots.style import GREY, INK, MARKERS, PALE, SERIES, plain, styled
 from uqzoo.validation.calibration import Calibration, calibration
-from uqzoo.validation.checks import share_error
+from uqzoo.validation.checks import MOST_ROWS, share_error
 from uqzoo.validation.holding import held_out
 
 _PIT_STEPS, _SIMULATIONS = 100, 2000
@@ -42,12 +42,15 @@ def plot_held_out(
     held = held.take(survey.some(len(held), 300))
     lower, centre, upper = held.predictive.ppf([[0.05], [0.5], [0.95]])
     y = held.y.to_numpy()
-    missed = (y < lower) | (y > upper)
+    sides = held.predictive.sides
+    missed = ((y < lower) & (sides <= 0)) | ((y > upper) & (sides >= 0))
+    inside = ~missed & (sides == 0)
     figure, axes = style.canvas()
     strokes(axes, centre, lower - centre, upper - centre, color="#CBD2D9", label="90% interval")
     axes.axhline(0, color=GREY, lw=0.8)
-    style.dots(axes, centre[~missed], (y - centre)[~missed], label="inside")
-    look = {"color": style.ALARM, "marker": "^", "ms": 4.5}
+    style.dots(axes, centre[inside], (y - centre)[inside], label="inside")
+    limits(axes, centre, y - centre, sides * ~missed)
+    look = {"color": style.ALARM, "marker": "D", "ms": 3.5}
     style.dots(axes, centre[missed], (y - centre)[missed], label="outside", **look)
     axes.set(xlabel=f"predicted {target_label(fit)}", ylabel="observed − predicted")
     return _finish(figure, held)
@@ -62,7 +65,7 @@ def plot_pit(checked: Calibration | Predictor) -> Figure:
     checked
         From `uqzoo.calibration`, or a fit to check by LOO.
     """
-    checked = _calibration(checked, classes=False)
+    checked = _calibration(checked)
     u, rows = np.linspace(0, 1, _PIT_STEPS + 1), len(checked.pit)
     below = np.searchsorted(np.sort(checked.pit), u, side="right") / rows
     figure, axes = style.canvas()
@@ -108,7 +111,7 @@ def plot_coverage(checked: Calibration | Predictor, column: str | None = None) -
         An input to follow the intervals nearest 50% and 90% along. By default, every level is
         shown, over all rows.
     """
-    checked = _calibration(checked, classes=False)
+    checked = _calibration(checked)
     figure, axes = style.canvas()
     levels = checked.coverage.index.to_numpy()
     if column is None:
@@ -132,14 +135,16 @@ def plot_coverage(checked: Calibration | Predictor, column: str | None = None) -
 
 @styled
 def plot_reliability(checked: Calibration | Predictor) -> Figure:
-    """How often each class occurs, against the probability that it was given.
+    """How often each class occurs, or y is at a bound, against the probability it was given.
 
     Parameters
     ----------
     checked
         From `uqzoo.calibration`, or a fit to check by LOO.
     """
-    checked = _calibration(checked, classes=True)
+    checked = checked if isinstance(checked, Calibration) else calibration(checked)
+    if checked.reliability.empty:
+        raise InputError("A reliability diagram is for classes and bounds. Use plot_pit.")
     figure, axes = style.canvas(3.9)
     axes.plot([0, 1], [0, 1], color=GREY, lw=0.8, ls="dashed")
     classes = checked.reliability.groupby("class", sort=False)
@@ -149,10 +154,54 @@ def plot_reliability(checked: Calibration | Predictor) -> Figure:
         ends = (x - error).clip(0), (x + error).clip(None, 1)
         strokes(axes, x, *ends, color=colour, alpha=0.25, lw=2)
         size = 14 + 110 * np.sqrt(part["rows"] / checked.reliability["rows"].max())
+        label = f"at {label:g}" if len(checked.pit) else label
         name = plain(label, 14) if index < 12 else None
         axes.scatter(x, part["observed"], size, color=colour, marker=marker, lw=0, label=name)
     axes.set(xlabel="predicted probability", ylabel="share of held-out rows")
     return _finish(figure, checked)
+
+
+@styled
+def plot_rootogram(
+    fit: Predictor, *, groups: Any = None, folds: int | None = None, test: Any = None
+) -> Figure:
+    """How many held-out rows have each count, and how many should (Kleiber and Zeileis, 2016).
+
+    Large counts share wider bins. See `plot_held_out` for the arguments.
+    """
+    if not has_counts(fit):
+        raise InputError("A rootogram is for counts. Use plot_pit.")
+    held = held_out(fit, groups=groups, folds=folds, test=test)
+    held = held.take(survey.some(len(held), MOST_ROWS))
+    y = held.y.to_numpy()
+    start, top = y.min(), max(np.quantile(y, 0.99, method="lower"), y.min() + 2)
+    tops = np.unique(np.round(np.linspace(np.sqrt(start), np.sqrt(top), 16) ** 2))
+    tops = np.arange(start, top + 1) if top - start < 16 else tops
+    chances = np.diff(held.predictive.cdf(tops[:, None]), axis=0, prepend=0, append=1)
+    expected, error = chances.sum(axis=1), 2 * np.sqrt((chances * (1 - chances)).sum(axis=1))
+    seen, places = (
+        np.bincount(np.searchsorted(tops, y), minlength=len(chances)),
+        range(len(chances)),
+    )
+    figure, axes = style.canvas()
+    axes.bar(places, seen, 0.8, color="#CBD2D9", label="observed")
+    look: dict[str, Any] = {"color": INK, "marker": "o", "ms": 4, "ls": "none", "elinewidth": 1}
+    axes.errorbar(
+        places, expected, [np.minimum(error, expected), error], label="expected ± 2 se", **look
+    )
+    spans = zip(np.r_[0, tops[:-1] + 1], tops, strict=True)
+    names = [f"{b:.0f}" if a == b else f"{a:.0f}–{b:.0f}" for a, b in spans]
+    style.label_ticks(axes, [*names, f"{tops[-1] + 1:.0f}+"])
+    axes.tick_params(axis="x", labelsize=7.5)
+    axes.set_yscale("function", functions=(lambda v: np.sqrt(np.maximum(v, 0)), np.square))
+    axes.set(xlabel=target_label(fit), ylabel="held-out rows (root scale)", ylim=(0, None))
+    return _finish(figure, held)
+
+
+def has_counts(fit: Predictor) -> bool:
+    """Whether y takes whole numbers from zero up."""
+    gauge = fit.committee.gauge
+    return (gauge.lower, gauge.step) == (0, 1)
 
 
 def _against_chance(
@@ -184,11 +233,9 @@ def _bin_names(centres: pd.Series) -> list[str]:
     return names
 
 
-def _calibration(checked: Calibration | Predictor, classes: bool) -> Calibration:
+def _calibration(checked: Calibration | Predictor) -> Calibration:
     checked = checked if isinstance(checked, Calibration) else calibration(checked)
-    if classes and len(checked.pit):
-        raise InputError("A reliability diagram is for classes. Use plot_pit or plot_coverage.")
-    if not classes and not len(checked.pit):
+    if not len(checked.pit):
         raise InputError("Classes have no PIT values or intervals. Use plot_reliability.")
     return checked
 

@@ -1,5 +1,6 @@
 """Plots of where and how an ensemble is wrong."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -109,14 +110,19 @@ def plot_densities(fit: Predictor, X: Any = None) -> Figure:
         raise InputError("Classes have no density. Use plot_fit, for their probabilities.")
     rows, labels = _few_rows(fit, X)
     predictive = fit.predict(rows, progress=False)
+    predictive, gauge = replace(predictive, censored=None), predictive.gauge
     y = np.linspace(*predictive.interval(0.998), 200)
+    densities = predictive.pdf(gauge.record(y)) / (gauge.step or 1.0)
+    masses = [(end, predictive.pdf(end)) for end in gauge.bounds if not gauge.step]
+    densities[np.isin(y, [end for end, _ in masses])] = np.nan
     figure, axes = style.canvas()
-    for index, (label, density) in enumerate(zip(labels, predictive.pdf(y).T, strict=True)):
+    for index, (label, density) in enumerate(zip(labels, densities.T, strict=True)):
         look = _look(index)
+        label += "".join(f" ({mass[index]:.0%} at {end:g})" for end, mass in masses)
         axes.fill_between(y[:, index], density, color=look["color"], alpha=0.12, lw=0)
         axes.plot(y[:, index], density, label=label, **look)
     axes.set(xlabel=target_label(fit), ylabel="density", ylim=(0, None))
-    return style.finish(figure, fit, 2)
+    return style.finish(figure, fit, 1 if masses else 2)
 
 
 def member_scores(fit: Predictor, held: HeldOut, name: str) -> pd.DataFrame:

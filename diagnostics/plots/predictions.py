@@ -165,11 +165,13 @@ def _bands(axes: Axes, fit: Predictor, grid: Grid) -> None:
     inside = v[~v["outside"]] if not v["outside"].all() else v
     ends = [inside["lower"].min(), inside["upper"].max()]
     if not survey.is_slice(fit):
+        sides = fit.data.censored[chosen]
         if not is_continuous(column):
-            shown = np.unique(grid.position())
-            seen, at = seen[np.isin(at, shown)], np.searchsorted(shown, at[np.isin(at, shown)])
+            kept = np.isin(at, shown := np.unique(grid.position()))
+            seen, sides, at = seen[kept], sides[kept], np.searchsorted(shown, at[kept])
             at = at + np.random.default_rng(0).uniform(-0.2, 0.2, len(at))
-        style.dots(axes, at, seen)
+        style.dots(axes, at[sides == 0], seen[sides == 0])
+        limits(axes, at, seen, sides)
         ends += [seen.min(), seen.max()]
     elif is_continuous(column):
         rug = np.unique(at)
@@ -200,6 +202,14 @@ def _residuals(axes: Axes, fit: Predictor, grid: Grid) -> None:
         strokes(axes, x, *ends, color=tint(KINDS[kind], strength), lw=2, label=label)
     style.dots(axes, x, grid.observed - v["centre"])
     axes.set_ylabel(f"{target_label(fit)} − prediction")
+
+
+def limits(axes: Axes, x: Array, y: Array, sides: Array) -> None:
+    """Censored rows, as open arrowheads that point to their true values."""
+    for side, marker, label in ((-1, "v", "at most this"), (1, "^", "at least this")):
+        if (rows := sides == side).any():
+            look = {"marker": marker, "ms": 4.5, "mew": 0.7, "mfc": "none", "label": label}
+            style.dots(axes, x[rows], y[rows], **look)
 
 
 def strokes(axes: Axes, x: Any, low: Any, high: Any, **look: Any) -> None:

@@ -66,7 +66,11 @@ def plot_prior_predictive(fit: Fit) -> Figure:
         low, high = np.quantile(simulated, [0.02, 0.98])
         pad = 0.05 * np.ptp(real)
         axes.set_xlim(min(low, real.min()) - pad, max(high, real.max()) + pad)
-        axes.set(xlabel=target_label(fit, modelled=True), ylabel="share of rows below")
+        root = "√" * (fit.data.schema.recording.transform == "sqrt")
+        axes.set(xlabel=root + target_label(fit, modelled=True), ylabel="share of rows below")
+        if fit.data.schema.gauge.counted:
+            axes.set_xscale("symlog", linthresh=1)
+            axes.set_xlim(0, max(high, real.max()) + 1)
     style.legend(figure)
     return figure
 

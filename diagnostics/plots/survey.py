@@ -121,7 +121,8 @@ def ranked(fit: Predictor) -> list[tuple[Input, float]]:
     if fit.classes:
         summary = p.proba()
     else:
-        summary = np.transpose(np.log(p.interval(0.5)) if p.logged else [p.mean(), p.std()])
+        own = p.log_scale().interval(0.5) if p.logged and not p.partly_logged else None
+        summary = np.transpose(own or (p.interval(0.5) if p.logged else [p.mean(), p.std()]))
     summary = summary.reshape(len(inputs) + 1, -1)
     effects = np.nan_to_num(((summary[1:] - summary[0]) ** 2).mean(axis=1))
     return [(inputs[i], float(effects[i])) for i in np.argsort(-effects, kind="stable")]
@@ -152,7 +153,7 @@ def typical_row(fit: Predictor) -> pd.DataFrame:
 
 def is_slice(fit: Predictor, shown: int = 1) -> bool:
     """Whether a plot along `shown` inputs has to hold others still."""
-    return not members(fit) and len(ranked(fit)) > shown
+    return not members(fit) and len(ranked(fit)) + bool(np.ptp(fit.data.exposure)) > shown
 
 
 def needs_real_rows(fit: Predictor) -> bool:

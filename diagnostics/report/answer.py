@@ -1,7 +1,7 @@
 """The answer in plain words."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -13,12 +13,13 @@ from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import some_rows
 from uqzoo.base.errors import first_sentence, listed
+from uqzoo.data.gauge import Gauge
 from uqzoo.diagnostics.plots import priors, survey
 from uqzoo.diagnostics.report.page import as_given, cell, percent, reason
 from uqzoo.posterior.bias import has_shape
-from uqzoo.validation.calibration import Calibration, calibration
+from uqzoo.validation.calibration import Calibration, calibration_of
 from uqzoo.validation.checks import MOST_ROWS
-from uqzoo.validation.holding import HeldOut, held_out
+from uqzoo.validation.holding import HeldOut, gauged, held_out
 from uqzoo.validation.loo import standard_error
 from uqzoo.validation.verdict import Verdict, judge
 from uqzoo.validation.weighing import is_tie
@@ -41,11 +42,12 @@ class Entry:
     name: str
     fit: Predictor
     scoring: Mapping[str, Any]
+    gauge: Gauge = field(default_factory=Gauge)
 
     @cached_property
     def held(self) -> HeldOut:
         """Every row, predicted without it."""
-        return held_out(self.fit, **self.scoring)
+        return gauged(held_out(self.fit, **self.scoring), self.gauge)
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -60,7 +62,7 @@ class Entry:
     @cached_property
     def checked(self) -> Calibration:
         """Their calibration."""
-        return calibration(self.fit, **self.scoring)
+        return calibration_of(self.fit, self.held)
 
     @cached_property
     def parts(self) -> pd.DataFrame:
@@ -71,6 +73,8 @@ class Entry:
         held = self.sample
         if self.scale == "entropy" and not self.fit.classes:  # this takes a quadrature per row
             held = held.take(survey.some(len(held), 100))
+        elif held.predictive.gauge and not held.predictive.gauge.counted:  # and this, per draw
+            held = held.take(survey.some(len(held), 300))
         predictive = held.predictive.log_scale() if self.scale == "log" else held.predictive
         parts = predictive.chunked.parts(self.fit.committee.measure)
         return pd.DataFrame({name: parts[name] for name in ("aleatoric", "epistemic")})
@@ -195,8 +199,8 @@ def misfit(entries: list[Entry], scored: list[Entry]) -> list[str]:
             continue
         for other in (e for e in scored if e.scale == entry.scale and isinstance(e.fit, Fit)):
             own, less = (e.parts["aleatoric"].mean() for e in (entry, other))
-            if _is_student(other) and not _is_student(entry):
-                continue  # its sd rests on its tails, and is often less than the residuals'
+            if (_is_student(other) and not _is_student(entry)) or _is_count(entry):
+                continue  # such an sd rests on the tails, and not on the residuals alone
             if beats(other, entry) and np.inf > own > _EXCESS_NOISE * less:
                 found.setdefault(other, []).append(f"{entry.name!r} ({_noise(entry)})")
                 break
@@ -205,6 +209,10 @@ def misfit(entries: list[Entry], scored: list[Entry]) -> list[str]:
         f"{other.name!r} finds only {_noise(other)}."
         for other, names in found.items()
     ]
+
+
+def _is_count(entry: Entry) -> bool:
+    return entry.fit.committee.gauge.counted
 
 
 def _is_student(entry: Entry) -> bool:

@@ -63,6 +63,10 @@ READINGS = {
     # Calibration
     "pit": "A calibrated model stays in the grey band. Down then up means that its intervals are "
     "too wide, up then down too narrow, and one arch that it is biased.",
+    "jumps": " A row that stands for a stretch of values gets a random point of that stretch.",
+    "rootogram": "Each bar should end within the line through its dot. A tall first bar means more "
+    "zeros than the model expects, and a tall last one a heavier tail.",
+    "bounds": "Rows are grouped by their predicted probability of lying at the bound. ",
     "errors": "About one row in ten should fall outside its interval, and the errors should show "
     "no pattern.",
     "coverage": "Each dot should lie in its grey box. Below it, the intervals are too narrow, and "

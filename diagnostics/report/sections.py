@@ -101,6 +101,9 @@ def _held_still(fit: Predictor, shown: int) -> Iterator[Block]:
     if (name := fit.data.schema.noise_column) is not None:
         error = as_given(survey.typical_row(fit)[name].iloc[0])
         yield Text(f"The noise in these plots includes one row's known error: {name} = {error}.")
+    if (name := fit.data.schema.recording.exposure_column) is not None:
+        exposure = as_given(survey.typical_row(fit)[name].iloc[0])
+        yield Text(f"The counts in these plots are for one row's exposure: {name} = {exposure}.")
     if survey.is_slice(fit, shown):
         row, inputs = survey.typical_row(fit).iloc[0], [c.name for c, _ in survey.ranked(fit)]
         values = ", ".join(f"{name} = {as_given(row[name])}" for name in inputs[:12])
@@ -229,7 +232,15 @@ def _calibration(entry: Entry) -> Iterator[Block]:
             yield table(f"Accuracy along {column.name}", READINGS["accuracy"], bins)
         return
     name = "LOO-PIT" if checked.method.startswith("LOO") else "PIT"
-    yield plot(name, READINGS["pit"], checks.plot_pit, checked)
+    jumps = bool(entry.gauge) or entry.held.predictive.sides.any()
+    yield plot(name, READINGS["pit"] + READINGS["jumps"] * bool(jumps), checks.plot_pit, checked)
+    if checks.has_counts(fit):
+        yield plot(
+            "Rootogram", READINGS["rootogram"], lambda: checks.plot_rootogram(fit, **entry.scoring)
+        )
+    if len(checked.reliability):
+        reading = READINGS["bounds"] + READINGS["reliability"]
+        yield plot("The probability at a bound", reading, checks.plot_reliability, checked)
     yield plot(
         "Held-out errors", READINGS["errors"], lambda: checks.plot_held_out(fit, **entry.scoring)
     )

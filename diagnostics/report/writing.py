@@ -25,6 +25,7 @@ from uqzoo.diagnostics.report.page import Block, Group, Section, Text, attempt, 
 from uqzoo.diagnostics.report.readings import READINGS
 from uqzoo.diagnostics.report.sections import model_section
 from uqzoo.validation.folds import shared_groups
+from uqzoo.validation.holding import shared_gauge
 
 _MOST_NAMES = 40
 
@@ -72,8 +73,8 @@ def report(
     groups = shared_groups(groups, [fit.X for fit in named.values()], test)
     scoring = {"groups": groups, "folds": folds, "test": test}
     with replacing(path) as temporary:  # refuses a bad path before any work is done
-        table = compare(named, **scoring)
-        entries = [Entry(name, named[name], scoring) for name in table.index]
+        table, gauge = compare(named, **scoring), shared_gauge(named.values())
+        entries = [Entry(name, named[name], scoring, gauge) for name in table.index]
         scored = [entry for entry in entries if np.isfinite(table["elpd_diff"][entry.name])]
         best = next((entry for entry in entries if entry.name == table.attrs["best"]), entries[0])
         models = []

@@ -55,16 +55,23 @@ class Surface:
             )
             return log_terms(parts, self.data)
 
+    def noise(self, point: Array) -> float:
+        """The scale of the noise, or 1 for counts."""
+        found = self.parameters(point[None, self.design.shape[1] :])
+        return float(found.get("noise_sd", found.get("noise_scale", np.ones(1)))[0])
+
+    def rows(self, point: Array) -> Array:
+        """Each row's log likelihood."""
+        return self._terms(point, np.zeros((1, 1 + len(self.free))))[:, 0]
+
     def height(self, point: Array) -> float:
         """The log likelihood, less the penalty."""
-        total = self._terms(point, np.zeros((1, 1 + len(self.free)))).sum()
+        total = self.rows(point).sum()
         return float(total - np.sum(self.precision * (point - self.start) ** 2) / 2)
 
     def slopes(self, point: Array) -> tuple[Array, Array]:
         """Each row's gradient and Hessian, by f and then by the free numbers."""
-        size, found = 1 + len(self.free), self.parameters(point[None, self.design.shape[1] :])
-        steps = np.full(size, _STEP)
-        steps[0] *= found.get("noise_sd", found.get("noise_scale", [1.0]))[0]
+        size, steps = 1 + len(self.free), _STEP * np.r_[self.noise(point), np.ones(len(self.free))]
         pairs, axes = list(combinations(range(size), 2)), np.diag(steps)
         moves = np.vstack([axes, *(axes[j] + axes[k] for j, k in pairs)])
         terms = self._terms(point, np.vstack([moves, -moves, np.zeros(size)]))

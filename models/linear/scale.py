@@ -50,9 +50,7 @@ def _stand_in(
     precision = np.r_[np.ones(terms), np.full(len(likelihood.free(data)), 0.5)]
     surface = Surface(likelihood, data, design @ root, design @ mean, precision)
     point = surface.climb(surface.start, np.eye(len(precision)), enough=0.01)[1]
-    first, second = surface.slopes(point)
-    found = surface.parameters(point[None, terms:])
-    sigma = float(found.get("noise_sd", found.get("noise_scale", [1.0]))[0])
+    (first, second), sigma = surface.slopes(point), surface.noise(point)
     weights = np.maximum(-second[:, 0, 0], np.maximum(first[:, 0] ** 2, 1 / sigma**2) / 1e3)
     y = design @ (mean + root @ point[:terms]) + first[:, 0] / weights
     return Ridge(design, y, mean, root, weights**-0.5, pinned=True), sigma

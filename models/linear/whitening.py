@@ -22,6 +22,7 @@ class GivenScale(Transform):
 
     name = "whitened"
     ndim_supp = 1
+    is_affine = True
 
     def __init__(self, state: Mapping[str, Array]) -> None:
         self._conjugate, rotation = bool(state["reference"]), state["rotation"]

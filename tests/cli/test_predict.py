@@ -71,6 +71,7 @@ def test_predictions_match_the_closed_form():
         "var_epistemic": doubt,
         "outside": [False, True],
         "fit_ok": True,
+        "grade": fit.health.grade,
     }
     pd.testing.assert_frame_equal(found, pd.DataFrame(expected), rtol=1e-7)
 
@@ -149,7 +150,7 @@ def test_an_unhealthy_fit_says_so_in_the_file(rows, capsys):
     with pytest.warns(uqzoo.TrustWarning):
         fit = Linear().fit(*rows, draws=20, tune=5, chains=2, seed=0)
     assert not predict(fit, rows[0], "--quiet")["fit_ok"].any()
-    assert "fit.nc is not a healthy fit" in capsys.readouterr().err
+    assert "fit.nc is graded unusable" in capsys.readouterr().err
 
 
 def test_a_bad_row_leaves_the_earlier_output_whole(line, rows, capsys, monkeypatch):

@@ -22,7 +22,7 @@ def tables(sine):
 
 
 def test_scores_of_a_gaussian(fitted, tables):
-    fit, (X, y) = fitted(Linear(noise_sd=0.5), method="exact"), tables[1]
+    fit, (X, y) = fitted(Linear(noise_sd=0.5, prior_cov=4), method="exact"), tables[1]
     mean, sd = fit.predict(X).mean(), fit.predict(X).std()
     checked = uqzoo.calibration(fit, test=(X, y), levels=[0.8])
     crps = scoringrules.crps_normal(y.to_numpy(), mean, sd)
@@ -46,7 +46,7 @@ def test_crps_of_a_student_t(tables):
 
 
 def test_crps_of_a_blend_with_two_modes(fitted, tables):
-    models = [Linear(noise_sd=0.05), Linear(basis="radial", noise_sd=0.2)]
+    models = [Linear(noise_sd=0.05, prior_cov=4), Linear(basis="radial", noise_sd=0.2, prior_cov=4)]
     fits, (X, y) = [fitted(model, method="exact") for model in models], tables[1]
     means, sds = (np.array([getattr(f.predict(X), m)() for f in fits]).T for m in ("mean", "std"))
     expected = scoringrules.crps_mixnorm(y.to_numpy(), means, sds, np.tile([0.3, 0.7], (30, 1)))
@@ -57,7 +57,7 @@ def test_crps_of_a_blend_with_two_modes(fitted, tables):
 def test_crps_of_a_log_model(tables):
     (X, y), (X_test, y_test) = tables
     test = (X_test, np.exp(y_test))
-    fit = Linear(noise_sd=0.5, transform="log").fit(X, np.exp(y), **EXACT)
+    fit = Linear(noise_sd=0.5, prior_cov=4, transform="log").fit(X, np.exp(y), **EXACT)
     inner, checked = fit.predict(X_test).log_scale(), uqzoo.calibration(fit, test=test)
     expected = scoringrules.crps_lognormal(test[1].to_numpy(), inner.mean(), inner.std())
     np.testing.assert_allclose(checked.pointwise["crps"], expected, rtol=1e-5)
@@ -79,7 +79,7 @@ def test_faults_that_cancel_overall_show_along_an_input():
     fit = Linear().fit(X, X["x"] + rng.normal(0, sd), draws=100, **EXACT)
     checked = uqzoo.calibration(fit, levels=[0.9])
     assert len(checked.pit) == 2000
-    assert "2,000 evenly spaced rows of 2,500" in checked.note
+    assert "a random 2,000 rows of 2,500" in checked.note
     assert checked.scores["log_score"] == pytest.approx(fit.loo().elpd / 2500)
     inside = 2 * stats.norm.cdf(checked.coverage["width"][0.9] / 2 / np.array([0.5, 1.5])) - 1
     ends = checked.along("x", bins=4).iloc[[0, -1]]
@@ -96,7 +96,7 @@ def test_faults_that_cancel_overall_show_along_an_input():
 
 
 def test_loo_pit_is_each_rows_cdf_without_it(sine):
-    fit = Linear(basis="radial", noise_sd=0.2).fit(*sine(), **EXACT)
+    fit = Linear(basis="radial", noise_sd=0.2, prior_cov=4).fit(*sine(), **EXACT)
     fit.loo(repair=True)
     design = bases.design(fit.data.state, fit.data)
     root, y = design @ fit.data.state["root"], fit.y - design @ fit.data.state["mean"]

@@ -2,14 +2,18 @@
 
 import warnings
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
 from awkward import KINDS, trial
+from scipy import stats
 
 import uqzoo
 from uqzoo.models import GP, Linear, Polynomial
+from uqzoo.validation import held_out
+from uqzoo.validation.dependence import wandering
 
 
 def exact(X, y, model=None):
@@ -105,10 +109,21 @@ def test_a_random_walk_is_not_taken_for_independent_rows(model):
     assert any("correlated" in reason and "groups=" in reason for reason in fit.health.reasons)
 
 
+def test_a_curve_with_independent_noise_is_not_taken_for_a_walk():
+    rng, t = np.random.default_rng(0), np.arange(160.0)
+    held, alarms = held_out(exact(t[:, None], rng.normal(size=160))), 0
+    for period, sd in product((6, 9, 12, 20, 30, 50, 100), np.geomspace(0.01, 1, 20)):
+        y = pd.Series(np.sin(2 * np.pi * t / period) + rng.normal(0, sd, 160))
+        alarms += len(wandering(replace(held, y=y)))
+    assert alarms <= stats.binom.isf(0.001, 140, 0.01)
+    walks = (pd.Series(rng.normal(size=160).cumsum()) for _ in range(100))
+    assert sum(len(wandering(replace(held, y=y))) for y in walks) > 80
+
+
 def test_a_row_that_is_classified_with_certainty_raises_no_alarm():
     rng = np.random.default_rng(0)
     x = rng.choice([-4.0, 4.0], 80) + rng.normal(size=80)
-    fit = Linear().fit(x[:, None], x > 0, seed=0)
+    fit = Linear(prior_cov=25).fit(x[:, None], x > 0, seed=0)
     assert (fit.loo().pareto_k > 0.7).any()
     assert fit.health.loo_ok
     assert fit.health.grade == "sound"

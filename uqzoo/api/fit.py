@@ -94,7 +94,7 @@ class Fit(Predictor):
             return summary(values, kind="stats", round_to="none")[["mean"]]
         kind = "all" if self.method == "nuts" else "stats"
         names = self.posterior.parameters
-        with rc_context({"stats.ci_prob": 0.9}):  # the tail ESS reads this, and is that of `health`
+        with rc_context({"stats.ci_prob": 0.95}):  # the tail ESS reads this, and is `health`'s
             return summary(
                 self.trace, names, kind=kind, ci_prob=level, ci_kind="eti", round_to="none"
             )

@@ -11,6 +11,7 @@ from typer import Argument, Option
 from uqzoo.base.errors import InputError
 
 _READING, _MODELS, _SAMPLING, _SCORING = "Reading files", "Models", "Sampling", "Scoring"
+_TARGET = "The target"
 
 
 def flag(metavar: str, help: str, panel: str | None = None, **options: Any) -> Any:
@@ -62,7 +63,13 @@ class Roles:
         list[str] | None, flag("COLUMNS", "Other models' predictions, such as 'pred_*', for bne.")
     ] = None
     noise_column: Annotated[
-        str | None, flag("COLUMN", "Each row's known measurement error, as an sd.", _MODELS)
+        str | None, flag("COLUMN", "Each row's known measurement error, as an sd.", _TARGET)
+    ] = None
+    exposure_column: Annotated[
+        str | None, flag("COLUMN", "What a count is proportional to, such as days.", _TARGET)
+    ] = None
+    censored_column: Annotated[
+        str | None, flag("COLUMN", "True where the target is only a limit.", _TARGET)
     ] = None
     group: Annotated[
         str | None, flag("COLUMN", "Score by holding out whole groups, such as sites.", _SCORING)
@@ -82,12 +89,30 @@ class Modelling:
         flag("TASK", "regression or classification. By default, labels mean classes.", _MODELS),
     ] = None
     log: Annotated[
-        bool, Option("--log", help="Model the log of the target.", rich_help_panel=_MODELS)
+        bool, Option("--log", help="Model the log of the target.", rich_help_panel=_TARGET)
     ] = False
     noise: Annotated[
-        Literal["gaussian", "student"],
-        flag("KIND", "gaussian, or student to resist outliers.", _MODELS),
-    ] = "gaussian"
+        Literal["gaussian", "student", "poisson", "negative_binomial"] | None,
+        flag(
+            "KIND",
+            "gaussian, student to resist outliers, poisson or negative_binomial. By default, "
+            "counts, bounds and rounding are noticed, and any other noise is gaussian.",
+            _TARGET,
+        ),
+    ] = None
+    transform: Annotated[
+        Literal["log", "sqrt"] | None, flag("NAME", "log, or sqrt, which allows zeros.", _TARGET)
+    ] = None
+    censoring: Annotated[
+        Literal["left", "right", "both"] | None,
+        flag("SIDE", "left for detection limits, right for times cut short, or both.", _TARGET),
+    ] = None
+    bounds: Annotated[
+        str | None, flag("LOW,HIGH", "Ends with a probability each, such as 0,none.", _TARGET)
+    ] = None
+    resolution: Annotated[
+        float | None, flag("STEP", "The step to which the target was rounded.", _TARGET)
+    ] = None
 
 
 @dataclass(frozen=True)

@@ -17,17 +17,14 @@ from uqzoo.api.predictor import Predictor
 from uqzoo.base.errors import InputError, SamplingError, TrustWarning, listed
 from uqzoo.base.files import sole_use
 from uqzoo.base.progress import Progress
-from uqzoo.cli import saved, zoo
+from uqzoo.cli import saved, target, zoo
 from uqzoo.cli.cluster import Cluster, is_lost
 from uqzoo.cli.exits import Exit, explain, stop_if_interrupted
 from uqzoo.cli.flags import Modelling, Reading, Roles, Sampling, Validation
 from uqzoo.cli.output import Output
 from uqzoo.cli.reading import Training, check_test, read_test, read_training
 from uqzoo.cli.scoring import Scoring, as_rows, show_comparison
-from uqzoo.data.copies import find_copies
-from uqzoo.data.recording import Recording
 from uqzoo.data.rows import Data
-from uqzoo.data.training import check_data
 from uqzoo.posterior.single import findings_of
 from uqzoo.tables import rules_to_record, write_table
 from uqzoo.validation.holding import held_out
@@ -57,19 +54,23 @@ def carry_out(job: Job, cluster: Cluster | None, output: Output) -> Exit:
     zoo.requested(job.modelling)
     said, warned = len(output.notes), len(output.warnings)
     training = read_training(job.data, job.roles, job.modelling.task, job.reading, output)
-    data = check_data(
-        training.X,
-        training.y,
+    options = target.given_options(training, job.modelling, output)
+    rows_under = partial(
+        target.rows_under,
+        training=training,
         task=job.modelling.task,
-        recording=Recording("log" if job.modelling.log else None),
-        noise_column=training.noise_column,
+        count_copies=job.sampling.count_copies,
     )
-    data = data if job.sampling.count_copies else replace(data, original=find_copies(data))
+    data = rows_under(options)
     scoring = _scoring(job, training, data, output)
+    if not options and job.sampling.method != "exact":
+        options = target.noticed_options(data, scoring.test and scoring.test[1], output)
+        data = rows_under(options) if options else data
+    output.results["target"] = options
     if any(path.is_file() for path in (job.out, *job.out.parents)):
         raise InputError(f"{job.out} is a file, or lies in one. Give --out the name of a folder.")
     entries, skipped = zoo.choose_models(
-        training, bool(data.n_classes), job.modelling, job.sampling, output
+        training, bool(data.n_classes), options, job.modelling, job.sampling, output
     )
     notes = [*job.notes, *output.notes[said:], *output.warnings[warned:]]
     output.findings(findings_of(Model(), data))
@@ -133,11 +134,6 @@ def _scoring(job: Job, training: Training, data: Data, output: Output) -> Scorin
         if path.samefile(job.data):
             raise InputError(f"{path.name} holds the training rows. Give --test other rows.")
         check_test(path, X, y, data)
-        if job.modelling.log and (count := (y <= 0).sum()):
-            raise InputError(
-                f"--log needs a positive target, but {path.name} has {count} values of zero or "
-                "less. Leave --log out."
-            )
     return Scoring(groups, folds, test, units)
 
 

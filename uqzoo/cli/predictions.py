@@ -123,25 +123,22 @@ def _numbers(
     fit: Predictor, X: pd.DataFrame, predictive: Predictive, request: Request
 ) -> dict[str, Array]:
     tails = (1 - request.level) / 2, (1 + request.level) / 2
-    if not predictive.logged:
-        parts = _parts(fit, X, predictive, "variance", "var")
-        lower, upper = map(predictive.ppf, tails)
-        centre = {"mean": predictive.mean(), "sd": np.sqrt(parts["var_total"])}
-        chances: Iterable[Array] = map(predictive.sf, request.above)
-    elif fit.committee.measure == "entropy":  # a blend of y and ln y has no scale for a variance
+    if fit.committee.measure == "entropy":  # a blend of y and ln y has no scale for a variance
         parts = _parts(fit, X, predictive, "entropy", "entropy")
-        lower, upper = map(predictive.ppf, tails)
-        centre = {"median": predictive.median()}
-        chances = map(predictive.sf, request.above)
-    else:
+    elif predictive.logged:
         log = predictive.log_scale()
         parts = _parts(fit, X, log, "variance", "log_var")
         parts = {"log_mean": log.mean(), "log_sd": np.sqrt(parts["log_var_total"]), **parts}
-        lower, upper = (np.exp(log.ppf(q)) for q in tails)
-        centre = {"median": np.exp(log.median())}
-        chances = (log.sf(math.log(v)) if v > 0 else np.ones(len(X)) for v in request.above)
+    else:
+        parts = _parts(fit, X, predictive, "variance", "var")
+    if predictive.logged:
+        centre = {"median": predictive.median()}
+    else:
+        centre = {"mean": predictive.mean(), "sd": np.sqrt(parts["var_total"])}
+    (lower, upper), chances = map(predictive.ppf, tails), map(predictive.sf, request.above)
+    at_bounds = {f"p_at_{end:.15g}": predictive.pdf(end) for end in predictive.gauge.bounds}
     above = {f"p_above_{v:.15g}": p for v, p in zip(request.above, chances, strict=True)}
-    return {**centre, "lower": lower, "upper": upper, **above, **parts}
+    return {**centre, "lower": lower, "upper": upper, **at_bounds, **above, **parts}
 
 
 def _parts(

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from uqzoo.api.predictor import Predictor
+from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError, counted, listed
 from uqzoo.cli.flags import Reading, Roles
 from uqzoo.cli.output import Output
@@ -27,29 +28,42 @@ from uqzoo.tables import (
     rules_from_record,
 )
 from uqzoo.tables.cells import BLOCK_ROWS, rows_phrase
+from uqzoo.tables.limits import sides_name
 from uqzoo.tables.names import find
 
 #: A target of this many whole numbers, or fewer, may well be classes.
 _FEW_VALUES = 5
+_DESCRIBING = ("noise", "exposure", "censored")
 
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """The training rows. `X` holds the inputs, the members and any noise column."""
+    """The training rows. `X` holds the inputs, the members and the columns that describe y.
+
+    `describing` gives the models' options for those columns, and `rows` the rows in the file.
+    """
 
     X: pd.DataFrame
     y: pd.Series
     members: tuple[str, ...]
-    noise_column: str | None
+    describing: Mapping[str, str]
     groups: pd.Series | None
     rules: Mapping[str, ColumnRule]
+    rows: Array
+
+    def with_file_rows(self, message: str) -> str:
+        """A message of the library's, with its positions as the file numbers its rows."""
+        return re.sub(
+            r"the row at position (\d+)", lambda m: f"row {self.rows[int(m[1])]}", message
+        )
 
     @cached_property
     def digest(self) -> str:
         """Changes with any name, kind or value of `X` or `y`, but not with the file's format."""
         digest = hashlib.sha256()
         for name, values in [*self.X.items(), (self.y.name, self.y)]:
-            digest.update(repr((name, self.rules[name].kind, values.tolist())).encode())
+            kind = self.rules[name].kind if name in self.rules else "number"
+            digest.update(repr((name, kind, values.tolist())).encode())
         return digest.hexdigest()
 
 
@@ -75,8 +89,10 @@ def read_training(
     table = open_file(path, reading)
     role_of, notes = _assign(table, roles)
     target, *_ = role_of
-    noise, group = (name and table.column(name) for name in (roles.noise_column, roles.group))
-    columns, dropped = table.read(role_of), None
+    group = roles.group and table.column(roles.group)
+    flags = [name for name, role in role_of.items() if role == "censored"]
+    limited = None if task == "classification" else target
+    columns, dropped = table.read(role_of, limits=limited, flags=flags), None
     if reading.drop_missing:
         columns, dropped = drop_missing(columns)
     refuse_missing(columns)
@@ -84,7 +100,9 @@ def read_training(
     output.say(f"Read {counted(len(columns.frame), 'row')} of {path.name}:", "bold")
     width = max(map(len, role_of))
     for name, role in role_of.items():
-        output.say(f"  {role:6}  {name:{width}}  {columns.descriptions[name]}")
+        output.say(
+            f"  {role:{max(6, *map(len, role_of.values()))}}  {name:{width}}  {columns.descriptions[name]}"
+        )
     output.results["rows"] = len(columns.frame)
     output.results["columns"] = {
         name: {"role": role, "read_as": columns.descriptions[name]}
@@ -95,10 +113,12 @@ def read_training(
         output.warn(dropped)
 
     for name, role in role_of.items():
-        numeric = role in ("member", "noise") or (role, task) == ("target", "regression")
+        numeric = role in ("member", *_DESCRIBING) or (role, task) == ("target", "regression")
         if numeric and (kind := columns.rules[name].kind) in ("text", "date"):
             held = "labels" if kind == "text" else "dates"
-            flag = {"member": "--members", "noise": "--noise-column"}.get(role, "--task regression")
+            flag = {"member": "--members", "target": "--task regression"}.get(
+                role, f"--{role}-column"
+            )
             raise InputError(f"{flag} needs numbers, but the column {name!r} holds {held}.")
     y = columns.frame[target]
     if task == "classification":
@@ -109,11 +129,25 @@ def read_training(
             "quantity. If they are classes, pass --task classification."
         )
     inputs = [name for name, role in role_of.items() if role not in ("target", "group")]
+    describing = {f"{role}_column": name for name, role in role_of.items() if role in _DESCRIBING}
+    limits = [sides_name(target)] * columns.rules[target].limits
+    for name in limits:
+        if "censored_column" in describing:
+            raise InputError(
+                f"The cells of {target!r} mark their own limits. Drop --censored-column."
+            )
+        describing |= {"censored_column": name, "censoring": "both"}
+        below, above = (int((columns.frame[name] == side).sum()) for side in (-1, 1))
+        output.note(
+            f"Cells of {target!r} such as <1 and >1 are read as censored: {below:,} lie below a "
+            f"limit, and {above:,} above one."
+        )
     return Training(
-        X=columns.frame[inputs],
+        X=columns.frame[inputs + limits],
         y=y,
         members=tuple(name for name, role in role_of.items() if role == "member"),
-        noise_column=noise,
+        describing=describing,
+        rows=columns.rows,
         groups=columns.frame[group] if group else None,
         rules={name: columns.rules[name] for name in [*inputs, target]},
     )
@@ -122,7 +156,7 @@ def read_training(
 def _assign(table: Table, roles: Roles) -> tuple[dict[str, str], list[str]]:
     """Each column's role, the target first, and notes on the choice of inputs."""
     role_of = {table.column(roles.target): "target"}
-    named = [("noise", roles.noise_column), ("group", roles.group)]
+    named = [*((r, getattr(roles, f"{r}_column")) for r in _DESCRIBING), ("group", roles.group)]
     members = [("member", name) for name in table.select(roles.members or ())]
     for role, name in [*members, *named]:
         if name is not None and role_of.setdefault(table.column(name), role) != role:
@@ -149,11 +183,14 @@ def rules_of(fit: Predictor) -> dict[str, ColumnRule]:
     """How to read the fit's columns and its target, also if it was saved from Python."""
     schema = fit.data.schema
     rules = {column.name: ColumnRule(column.kind, column.levels) for column in schema.columns}
-    if schema.noise_column is not None:
-        rules[schema.noise_column] = ColumnRule("number")
+    rules |= dict.fromkeys(schema.extras, ColumnRule("number"))
+    if (marks := schema.recording.censored_column) and schema.recording.censoring != "both":
+        rules[marks] = ColumnRule("boolean")
     labels = ColumnRule("text", fit.classes) if fit.classes else ColumnRule("number")
     rules.setdefault(schema.target, labels)
     recorded = rules_from_record(fit.annotations.get("columns", {}))
+    if schema.target in recorded and recorded[schema.target].limits:
+        del rules[sides_name(schema.target)]
     return {name: recorded.get(name, rule) for name, rule in rules.items()}
 
 
@@ -162,6 +199,7 @@ def input_rules(fit: Predictor, table: Table, output: Output) -> dict[str, Colum
     rules, schema = rules_of(fit), fit.data.schema
     if all(column.name != schema.target for column in schema.columns):
         del rules[schema.target]
+    rules.pop(schema.recording.censored_column or "", None)
     if (noise := schema.noise_column) is not None and find(noise, table.names) is None:
         del rules[noise]
         output.note(f"{table.path.name} has no column {noise!r}, so no measurement error is added.")
@@ -238,7 +276,12 @@ def read_test(
 
 def check_test(path: Path, X: pd.DataFrame, y: pd.Series, data: Data) -> None:
     """Refuse test rows that cannot be predicted, or that are just the training rows again."""
-    classes, x = data.schema.classes, data.schema.encode(X).x
+    classes, rows = data.schema.classes, data.schema.encode(X)
     observed = pd.Index(classes, dtype=object).get_indexer(y.astype(object)) if classes else y
-    if np.array_equal(x, data.x) and np.array_equal(observed, data.observed):
+    if np.array_equal(rows.x, data.x) and np.array_equal(observed, data.observed):
         raise InputError(f"{path.name} holds the training rows. Give --test other rows.")
+    try:
+        if not classes:
+            data.schema.recording.check(str(y.name), y.to_numpy(), rows.censored)
+    except InputError as error:
+        raise InputError(f"In {path.name}: {error}") from error

@@ -1,5 +1,6 @@
 """Turning the flags into model specifications, and finding out early which of them cannot run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -10,7 +11,9 @@ from uqzoo.base.errors import InputError, did_you_mean
 from uqzoo.cli.flags import Modelling, Sampling
 from uqzoo.cli.output import Output, plain
 from uqzoo.cli.reading import Training
+from uqzoo.contract.likelihoods import is_gaussian
 from uqzoo.contract.spec import checked, prepared
+from uqzoo.data.rows import Data
 
 #: The quickest come first, so that an interrupted run has the most to show.
 CLASSES = {
@@ -23,7 +26,6 @@ CLASSES = {
 }
 _FOR_NUMBERS = ("linear", "polynomial", "gp", "bne", "bnn")
 _FOR_CLASSES = ("linear", "gp", "bnn")
-_FLAGS = {"noise": "--noise student", "noise_column": "--noise-column"}
 
 
 @dataclass(frozen=True)
@@ -44,15 +46,20 @@ def requested(modelling: Modelling) -> list[str]:
 
 
 def choose_models(
-    training: Training, classes: bool, modelling: Modelling, sampling: Sampling, output: Output
+    training: Training,
+    classes: bool,
+    target: Mapping[str, Any],
+    modelling: Modelling,
+    sampling: Sampling,
+    output: Output,
 ) -> tuple[dict[str, Entry], dict[str, str]]:
     """The models to fit, and why each other default was skipped. A named model is never skipped."""
-    if classes and (modelling.noise == "student" or training.noise_column):
+    if classes and (target.get("noise", "gaussian") != "gaussian" or "noise_column" in target):
         raise InputError("Classes have no noise model. Leave out --noise and --noise-column.")
     asked, entries, skipped = requested(modelling), {}, {}
     for name in asked or (_FOR_CLASSES if classes else _FOR_NUMBERS):
         try:
-            entries[name] = _entry(name, training, modelling, sampling, output)
+            entries[name] = _entry(name, training, target, modelling, sampling, output)
         except InputError as error:
             if asked:
                 raise InputError(f"{name} cannot be fitted. {error}") from error
@@ -66,19 +73,21 @@ def choose_models(
 
 
 def _entry(
-    name: str, training: Training, modelling: Modelling, sampling: Sampling, output: Output
+    name: str,
+    training: Training,
+    target: Mapping[str, Any],
+    modelling: Modelling,
+    sampling: Sampling,
+    output: Output,
 ) -> Entry:
     kind = getattr(models, CLASSES[name])
-    options = {
-        "transform": "log" if modelling.log else None,
-        "task": modelling.task,
-        "noise": "student" if modelling.noise == "student" else None,
-        "noise_column": training.noise_column,
-        "members": training.members if name == "bne" else None,
-    }
-    given = {option: value for option, value in options.items() if value}
+    given = {**target, "task": modelling.task}
+    if name == "bne":
+        given["members"] = training.members or None
+        if target == {"noise": "negative_binomial"} and not modelling.noise:
+            given |= {"noise": "gaussian", "transform": "sqrt", "resolution": 1}
     for option in given.keys() - {item.name for item in fields(kind) if item.init}:
-        raise InputError(f"It does not take {_FLAGS[option]}.")
+        raise InputError(f"It does not take {option}.")
     if modelling.task == "classification" and "classification" not in kind.tasks:
         raise InputError("It is for regression only.")
     if sampling.method not in (None, *kind.methods):
@@ -89,18 +98,24 @@ def _entry(
     data = prepared(trial, checked(trial, training.X, training.y))
     if sampling.method == "exact" and trial.closed_form(data) is None:
         raise InputError("It has no closed form here, which --method exact needs.")
-    return _with_degree(model, training, sampling, output) if name == "polynomial" else Entry(model)
+    return _with_degree(model, training, data, output) if name == "polynomial" else Entry(model)
 
 
-def _with_degree(model: Any, training: Training, sampling: Sampling, output: Output) -> Entry:
-    conjugate = replace(model, noise="gaussian", noise_column=None)
-    X = training.X.drop(columns=training.noise_column or [])
-    table = uqzoo.compare_degrees(X, training.y, model=conjugate, seed=sampling.seed or 0)
+def _with_degree(model: Any, training: Training, data: Data, output: Output) -> Entry:
+    """Chosen in closed form, with Gaussian noise on the modelled scale standing in for any other."""
+    is_plain = is_gaussian(data, model.noise) and model.noise_column is None
+    X = training.X.drop(columns=data.schema.extras)
+    if is_plain:
+        table = uqzoo.compare_degrees(
+            X, training.y, model=replace(model, censored_column=None, censoring=None)
+        )
+    else:
+        table = uqzoo.compare_degrees(X, data.working)
     best = int(table.attrs["best"])
     output.note(
         f"The polynomial has degree {best}, which has the highest evidence of degrees "
         f"{table.index.min()} to {table.index.max()}"
-        + ("." if conjugate == model else " under plain Gaussian noise.")
+        + ("." if is_plain else " under plain Gaussian noise.")
         + " All the rows took part in that choice, which flatters its cross-validation a little."
     )
     degrees = plain(table.reset_index().to_dict("list"))

@@ -11,6 +11,7 @@ class Standardised(Transform):
 
     name = "standardised"
     ndim_supp = 0
+    is_affine = True
 
     def forward(self, value: Any, *inputs: Any) -> Any:
         location, scale = inputs[-2:]

@@ -117,6 +117,7 @@ def _unnormalised(model: Any) -> list[str]:
         rv.name
         for rv in model.free_RVs
         if (transform := model.rvs_to_transforms[rv]) is not None
+        and not getattr(transform, "is_affine", False)
         and type(transform) is not type(_default_transform(rv.owner.op, rv))
     ]
     note = (

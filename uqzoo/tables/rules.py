@@ -28,6 +28,8 @@ class ColumnRule:
         The user's own spellings of a missing value.
     verbatim : bool
         Whether labels that differ only in case and the like are kept apart.
+    limits : bool
+        Whether a number may be a limit, such as <0.5. A second column then says which are.
     """
 
     kind: str
@@ -36,6 +38,7 @@ class ColumnRule:
     decimal: str | None = None
     missing: tuple[str, ...] = ()
     verbatim: bool = False
+    limits: bool = False
 
     def __post_init__(self) -> None:
         check_choice("kind", self.kind, KINDS)

@@ -1,7 +1,7 @@
 """Opening a file of any format, and reading its columns whole or in chunks."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from uqzoo.tables.convert import convert, describe
 from uqzoo.tables.delimited import open_delimited
 from uqzoo.tables.excel import open_excel
 from uqzoo.tables.kinds import infer_rule
+from uqzoo.tables.limits import has_limits, sides_name, split_limits
 from uqzoo.tables.names import expand, find
 from uqzoo.tables.options import ReadOptions
 from uqzoo.tables.parquet import Parquet
@@ -93,13 +94,19 @@ class Table:
             for position, parts in zip(positions, zip(*blocks, strict=True), strict=True)
         ]
 
-    def read(self, names: Iterable[str]) -> Columns:
+    def read(
+        self, names: Iterable[str], *, limits: str | None = None, flags: Collection[str] = ()
+    ) -> Columns:
         """Read training columns whole, deciding from its cells what each one holds.
 
         Parameters
         ----------
         names : iterable of str
             The columns to read. The result spells them as the file does.
+        limits : str, optional
+            A column that may hold limits such as <0.5. If it does, the frame gains their sides.
+        flags : collection of str
+            Columns whose words, such as yes and no, mean true and false.
         """
         as_text = self.select(self.options.text)
         values, rules, descriptions = {}, {}, {}
@@ -107,10 +114,16 @@ class Table:
             if cells.text.empty:
                 raise InputError(f"{self.path.name} has column names, but no rows of data.")
             name, position = cells.name, self._position(cells.name)
+            limited = name == limits and name not in as_text
+            if limited := limited and has_limits(cells.present(self.options.missing)):
+                cells, values[sides_name(name)] = split_limits(cells)
             rule = infer_rule(cells, self.options.missing, as_text=name in as_text)
+            if name in flags and rule.kind == "text":
+                rule = ColumnRule("boolean", missing=rule.missing)
             values[name] = convert(cells, rule, self._conventions, position, training=True)
             rules[name] = replace(
                 rule,
+                limits=limited,
                 decimal=self._conventions.marks.get(position),
                 date_order=self._conventions.orders.get(position),
             )
@@ -156,10 +169,13 @@ class Table:
         self, rules: dict[str, ColumnRule], positions: list[int], kept: dict[str, int], size: int
     ) -> Iterator[Columns]:
         for block in self._source.blocks([*positions, *kept.values()], size):
-            values = {
-                name: convert(cells, rules[name], self._conventions, position, training=False)
-                for name, position, cells in zip(rules, positions, block.columns, strict=False)
-            }
+            values = {}
+            for name, position, cells in zip(rules, positions, block.columns, strict=False):
+                if rules[name].limits:
+                    cells, values[sides_name(name)] = split_limits(cells)
+                values[name] = convert(
+                    cells, rules[name], self._conventions, position, training=False
+                )
             verbatim = {
                 name: cells.text if cells.stored is None else cells.stored
                 for name, cells in zip(kept, block.columns[len(positions) :], strict=True)

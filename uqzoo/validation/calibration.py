@@ -16,6 +16,8 @@ from uqzoo.validation.checks import MOST_ROWS, pit_of, reliability_table, share_
 from uqzoo.validation.folds import check_count
 from uqzoo.validation.holding import HeldOut, Scorable, held_out
 
+_LEVELS = (0.5, 0.8, 0.9, 0.95)
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Calibration:
@@ -36,6 +38,7 @@ class Calibration:
     reliability
         For classes, by `class` and by tenths of its probability: the mean `predicted` probability,
         the `observed` share, its `se` and the number of `rows`. Of two classes, only the second.
+        For a target with bounds, the same with each bound as a class.
     pointwise, X
         Each row's terms and inputs, indexed by its position in its table.
     groups
@@ -103,7 +106,7 @@ def calibration(
     groups: Any = None,
     folds: int | None = None,
     test: tuple[Any, Any] | None = None,
-    levels: Sequence[float] = (0.5, 0.8, 0.9, 0.95),
+    levels: Sequence[float] = _LEVELS,
     executor: Executor | None = None,
 ) -> Calibration:
     """Score a fit's whole predictive distribution on rows that it has not seen.
@@ -117,10 +120,15 @@ def calibration(
     levels
         The probabilities of the central intervals to check.
     """
-    chosen = np.unique(np.asarray(levels, dtype=float))
-    for level in chosen:
+    for level in levels:
         check_level(level)
     whole = held_out(fit, groups=groups, folds=folds, test=test, executor=executor)
+    return calibration_of(fit, whole, levels)
+
+
+def calibration_of(fit: Scorable, whole: HeldOut, levels: Sequence[float] = _LEVELS) -> Calibration:
+    """The same, for rows that are already held out."""
+    chosen = np.unique(np.asarray(levels, dtype=float))
     if not len(whole):
         raise InputError(f"No row has a held-out prediction. {whole.note}")
     held, notes = whole.take(some_rows(len(whole), MOST_ROWS)), [whole.note]
@@ -134,7 +142,7 @@ def calibration(
         scores["calibration_error"] = np.average(gaps, weights=reliability["rows"])
     else:
         terms, widths = _numbers(held, chosen)
-        pit, reliability = terms["pit"].to_numpy(), pd.DataFrame()
+        pit, reliability = terms["pit"].to_numpy(), _at_bounds(held)
         scores = {"crps": terms["crps"].mean(), "rmse": np.sqrt((terms["error"] ** 2).mean())}
         if held.predictive.logged:
             notes.append("A model of ln y may give y no mean, so the RMSE is that of the median.")
@@ -175,6 +183,16 @@ def _numbers(held: HeldOut, levels: Array) -> tuple[pd.DataFrame, pd.DataFrame]:
         spans = {level: np.ptp(predictive.interval(level), axis=0) for level in levels}
         widths.append(pd.DataFrame(spans, index=index))
     return pd.concat(terms), pd.concat(widths)
+
+
+def _at_bounds(held: HeldOut) -> pd.DataFrame:
+    """The reliability table of the probability at each bound. Censored rows cannot be told."""
+    tables, bounds = [], held.predictive.gauge.bounds
+    for bound in bounds if not held.predictive.sides.any() else ():
+        chance, hits = held.predictive.pdf(bound), (held.y.to_numpy() == bound).astype(int)
+        proba = np.column_stack([1 - chance, chance])
+        tables.append(reliability_table(proba, hits, (None, bound), held.groups))
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
 
 def _coverage(pit: Array, widths: pd.DataFrame, groups: Array | None) -> pd.DataFrame:

@@ -11,19 +11,18 @@ from scipy import special, stats
 from uqzoo.base.arrays import Array, some_rows
 from uqzoo.base.errors import counted
 from uqzoo.predictive.public import label_codes, some_of
+from uqzoo.validation.dependence import FALSE_ALARMS, MOST_INPUTS, correlated, wandering
 from uqzoo.validation.holding import HeldOut
 from uqzoo.validation.loo import standard_error
 
 MOST_ROWS = 2000
 #: Unlike a seed that a user would choose, so that the PIT shares no numbers with simulated data.
 _JUMP_SEED = 0x9E3779B9
-_PROBABILITY_BINS, _BINS, _MOST_INPUTS = 10, 5, 30
-#: How often each family of tests may accuse a model that is right.
-_FALSE_ALARMS = 0.01
+_PROBABILITY_BINS, _BINS = 10, 5
 #: By level, the least shortfall and the least excess in coverage that matter over all rows.
 _LEAST_GAPS = {0.5: (0.1, 0.15), 0.9: (0.035, 0.06)}
-#: The least gap that matters in a part of the rows, and the least correlation of errors.
-_LEAST_LOCAL_GAP, _LEAST_CORRELATION = 0.1, 0.3
+#: The least gap that matters in a part of the rows.
+_LEAST_LOCAL_GAP = 0.1
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class _Test:
 
 def _clearest(tests: list[_Test]) -> list[str]:
     """The clearest fault that is beyond chance, after Bonferroni's correction."""
-    faults = [test for test in tests if test.chance < _FALSE_ALARMS / len(tests)]
+    faults = [test for test in tests if test.chance < FALSE_ALARMS / len(tests)]
     return [min(faults, key=lambda t: (t.observed > t.expected, t.chance)).words] if faults else []
 
 
@@ -106,7 +105,8 @@ def faults(whole: HeldOut) -> list[str]:
     found = (
         _clearest(local) or _clearest(everywhere) or _outliers(pit, held.predictive.gauge.counted)
     )
-    return [*correlated(held, special.ndtri(np.clip(pit, 1e-4, 1 - 1e-4))), *found]
+    shared = correlated(held, special.ndtri(np.clip(pit, 1e-4, 1 - 1e-4))) or wandering(whole)
+    return [*shared, *found]
 
 
 def _probabilities(table: pd.DataFrame) -> Iterator[_Test]:
@@ -139,7 +139,7 @@ def _coverage(held: HeldOut, pit: Array, index: Array, level: float, where: str)
 
 def _parts(held: HeldOut) -> Iterator[tuple[str, Array]]:
     """Fifths of the rows along each input, or its levels."""
-    for name, values in list(held.X.items())[:_MOST_INPUTS]:
+    for name, values in list(held.X.items())[:MOST_INPUTS]:
         ordered, keys = values.dtype.kind in "iufM", values.astype(str)
         if ordered:
             keys = (values.rank() - 0.5) * _BINS // len(values)
@@ -152,7 +152,7 @@ def _parts(held: HeldOut) -> Iterator[tuple[str, Array]]:
 
 def _outliers(pit: Array, counts: bool) -> list[str]:
     """Rows so far out that a model which is right would have none, or a quarter as many."""
-    tail = min(_FALSE_ALARMS / 2 / len(pit), 1e-4)
+    tail = min(FALSE_ALARMS / 2 / len(pit), 1e-4)
     far = int((np.minimum(pit, 1 - pit) < tail / 2).sum())
     if far < max(1, len(pit) / 500):
         return []
@@ -161,44 +161,6 @@ def _outliers(pit: Array, counts: bool) -> list[str]:
         f"{10 ** int(-np.log10(tail)):,}, so its tails are too light. Check those rows, or try "
         + ("noise='negative_binomial', or the BNE." if counts else "noise='student'.")
     ]
-
-
-def correlated(held: HeldOut, scores: Array) -> list[str]:
-    """Errors that neighbouring rows share, or rows with one value of an input, unless in a group.
-
-    `scores` are the held-out errors on the scale of a standard normal.
-    """
-    units = np.arange(len(held)) if held.groups is None else held.groups
-    scores = (scores - scores.mean()) / (scores.std() or 1.0)
-    orders = {"down the table": np.arange(len(held))}
-    for name, values in list(held.X.items())[:_MOST_INPUTS]:
-        if values.dtype.kind == "M" or (values.dtype.kind in "iuf" and _is_steps(values)):
-            orders[f"along {name!r}"] = np.argsort(values.to_numpy(), kind="stable")
-    found = []
-    for where, order in orders.items():
-        apart = np.diff(units[order]) != 0
-        products = (scores[order][1:] * scores[order][:-1])[apart]
-        least = max(
-            _LEAST_CORRELATION,
-            -special.ndtri(_FALSE_ALARMS / 4 / len(orders)) / np.sqrt(max(len(products), 1)),
-        )
-        if len(products) > 10 and products.mean() > least:
-            found.append((products.mean(), where))
-    if not found:
-        return []
-    size, where = max(found)
-    return [
-        f"Neighbouring rows' errors are correlated: {size:.2f}, {where}, over {len(held):,} rows. "
-        "The model misses something that they share, so its score and intervals are too good for "
-        "a later time or a new site. Hold out whole stretches or sites with groups=, or score on "
-        "later rows with test=."
-    ]
-
-
-def _is_steps(values: pd.Series) -> bool:
-    """Whether an input moves in even steps, as a time does, or has few values, as a site's does."""
-    steps = np.diff(np.unique(values))
-    return len(steps) >= 4 and (3 * len(steps) < len(values) or np.allclose(steps, steps[0]))
 
 
 def piled(held: HeldOut) -> float:

@@ -239,6 +239,8 @@ def _on_test(fit: Committee, test: Any, groups: Any) -> HeldOut:
     elpd, note = predictive.logpdf(y.to_numpy()), ""
     if impossible := int(np.isneginf(elpd).sum()):
         note = f"The model holds {counted(impossible, 'test row')} to be impossible."
+    if (marks := fit.data.schema.recording.censored_column) is not None and marks not in X:
+        note += f" The test rows have no column {marks!r}, so each is taken as measured."
     return HeldOut(
         predictive=predictive,
         X=X.reset_index(drop=True),
@@ -246,7 +248,7 @@ def _on_test(fit: Committee, test: Any, groups: Any) -> HeldOut:
         elpd=elpd,
         method="test rows",
         reliable=True,
-        note=note,
+        note=note.strip(),
         rows=np.arange(len(y)),
         groups=group_codes(groups, X),
     )

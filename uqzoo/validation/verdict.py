@@ -18,6 +18,8 @@ from uqzoo.validation.loo import importance_loo, standard_error
 type Grade = Literal["sound", "caution", "unusable"]
 
 _MANY_DIVERGENT = 0.25
+#: Under this many rows, LOO's effective parameters may be at most this share of them.
+_FEW_ROWS, _CROWDED = 100, 0.3
 #: In nats a row: what a density may win from ties before it is in doubt, and before it is refused;
 #: and how far refits may fall below the fit's own score.
 _PILED, _COLLAPSED, _CONTRADICTED = 0.05, 0.3, 2.0
@@ -53,6 +55,8 @@ def judge(fit: Committee, held: HeldOut) -> Verdict:
     )
     if not (held.reliable or held.slight):
         caution += (held.note,)
+    if held.method != "test rows":
+        caution += fit.gathered([_crowding(member) for member in members])
     if len(held) and not fit.data.n_classes and (gain := checks.piled(held)) > _PILED:
         heaped = (
             f"Its noise has collapsed onto tied values of {fit.data.schema.target!r}, which adds "
@@ -97,6 +101,19 @@ def _failures(fit: Posterior) -> list[str]:
     return [
         f"Refits contradict it: rows that they leave out score {gaps.mean():.1f} nats each below "
         "what the fit claims for them. Use a simpler model."
+    ]
+
+
+def _crowding(fit: Posterior) -> list[str]:
+    """Where few rows are left over, their scores rise and fall together (Sivula et al., 2020)."""
+    scores, rows = importance_loo(fit), len(fit.data)
+    spent = float((scores.fitted - scores.elpd).sum())
+    if not (rows < _FEW_ROWS and spent > _CROWDED * rows):
+        return []
+    return [
+        f"It spends about {spent:.0f} of its {rows} rows on its parameters, so its score is less "
+        "certain than its standard error says. Add rows, use fewer inputs, or score on other rows "
+        "with test=."
     ]
 
 
