@@ -40,7 +40,7 @@ def propose(data: Data, others: Any = None) -> tuple[dict[str, Any], str]:
     options: dict[str, Any] = {}
     facts = []
     ends = [y.min() if _is_piled(y, every) else None, y.max() if _is_piled(-y, -every) else None]
-    if ends != [None, None] and not np.isin(some.observed, ends).all():
+    if ends != [None, None] and not np.isin(some.observed, np.array(ends)).all():
         options["bounds"] = tuple(None if end is None else float(end) for end in ends)
         facts += [
             f"a bound at {e:g}, where {np.mean(y == e):.0%} of it lies"
@@ -92,7 +92,7 @@ def _noise(data: Data) -> float:
 
 
 def _beats(data: Data, options: dict[str, Any], rival: dict[str, Any]) -> bool:
-    """Whether a line under some options fits clearly better than under others, on the same cells."""
+    """Whether a line fits clearly better under some options than others, on the same cells."""
     first, second = (
         surface.rows(point) + surface.data.log_jacobian
         for surface, point in (_peak(data, each) for each in (options, rival))

@@ -7,6 +7,7 @@ a transform of a standard normal. Its gradient is from differences.
 
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,11 +18,14 @@ from pymc.distributions.custom import CustomSymbolicDistRV
 from pytensor.compile.mode import Mode
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
+from pytensor.scan.op import Scan
 from pytensor.tensor.random.op import RandomVariable
 from scipy import stats
 
+from uqzoo.contract.spec import checked, prepared
 from uqzoo.inference.density import Density
 from uqzoo.models import BNE, BNN, GP, MLE, Linear, Polynomial
+from uqzoo.models.bne.likelihood import plain_warp
 
 ROWS = 14
 rng = np.random.default_rng(0)
@@ -30,6 +34,7 @@ Y = 2 + np.sin(X["x"]) + rng.normal(0, 0.3, ROWS)
 TABLES = {
     "numbers": (X, Y),
     "known errors": (X.assign(error=rng.uniform(0.1, 0.4, ROWS)), Y),
+    "counts": (X.assign(days=rng.uniform(0.5, 2, ROWS)), rng.poisson(Y**2)),
     "two classes": (X, np.resize(["a", "b"], ROWS)),
     "three classes": (X, np.resize(["a", "b", "c"], ROWS)),
 }
@@ -39,6 +44,7 @@ def own_kernel(inputs):
     return pm.HalfNormal("height") * pm.gp.cov.RatQuad(inputs, alpha=2, ls=pm.LogNormal("length"))
 
 
+OTHER_NOISES = (Linear(), MLE(), BNN(hidden=3), GP(n_inducing=5))
 CASES = [
     *(
         (model, "numbers")
@@ -48,7 +54,12 @@ CASES = [
         (model, "numbers")
         for model in (GP(), GP(n_inducing=5), GP(own_kernel), BNE(), BNE(warp=False))
     ),
-    *((replace(model, noise="student"), "numbers") for model in (Linear(), BNN(hidden=3))),
+    *((replace(model, noise="student"), "numbers") for model in OTHER_NOISES),
+    *(
+        (replace(model, noise=noise, exposure_column="days"), "counts")
+        for model in OTHER_NOISES
+        for noise in ("poisson", "negative_binomial")
+    ),
     *((kind(noise_column="error"), "known errors") for kind in (Linear, GP)),
     *(
         (model, classes)
@@ -58,23 +69,58 @@ CASES = [
 ]
 
 
-def plain_density(program):
-    """The program's log density at a list of its value variables' values."""
-    [rv], values = program.observed_RVs, program.value_vars
-    y, op = program.rvs_to_values[rv].eval(), rv.owner.op
-    if isinstance(op, CustomSymbolicDistRV):
+def opened(program):
+    """The graph that generates y, and the random variables beneath it that are not sampled."""
+    [rv] = program.observed_RVs
+    if isinstance(op := rv.owner.op, CustomSymbolicDistRV):
         rv = op.fgraph.bind(rv.owner.inputs)[rv.owner.outputs.index(rv)]
     latents = [
         v
         for v in ancestors(rv.owner.inputs, blockers=program.free_RVs)
         if v.owner and isinstance(v.owner.op, RandomVariable) and v not in program.free_RVs
     ]
+    return rv, latents
 
-    def numeric(outputs, *inputs):
-        outputs = program.replace_rvs_by_values(outputs)
-        options = {"mode": Mode("py", "None"), "on_unused_input": "ignore", "accept_inplace": True}
-        return pytensor.function([*inputs, *values], outputs, **options)
 
+def compiled(program, outputs, *inputs):
+    outputs = program.replace_rvs_by_values(outputs)
+    options = {"mode": Mode("py", "None"), "on_unused_input": "ignore", "accept_inplace": True}
+    return pytensor.function([*inputs, *program.value_vars], outputs, **options)
+
+
+def plain_cells(program, low, high):
+    """The log density where each row lies between two ends, from the noise that generates it."""
+    rv, [noise] = opened(program)
+    prior, exact = compiled(program, [program.logp(program.free_RVs)]), low == high
+    parameters = compiled(program, list(noise.owner.op.dist_params(noise.owner)))
+    paths = [v for v in ancestors([rv]) if v.owner and isinstance(v.owner.op, Scan)]
+    if paths:  # the BNE inverts its warp of a standard normal, so the warp itself gives the CDF
+        [observed] = program.observed_RVs
+        inner = compiled(program, list(observed.owner.inputs[1:4]))
+
+    def at(point):
+        if paths:
+            median, log_scale, g = inner(*point)
+
+            def cdf(y):
+                z = np.clip((y - median) / np.exp(log_scale), -1e6, 1e6)
+                return stats.norm.cdf(plain_warp(z, g).eval(mode=Mode("py", "None")))
+
+            y = np.where(exact, low, 0)
+            pdf = np.dot([1, -8, 8, -1], [cdf(y + h * 1e-4) for h in (-2, -1, 1, 2)]) / 12e-4
+        else:
+            given = parameters(*point)
+            frozen = (stats.norm if len(given) == 2 else stats.t)(*given)
+            cdf, pdf = frozen.cdf, frozen.pdf(low)
+        return prior(*point)[0] + np.log(np.where(exact, pdf, cdf(high) - cdf(low))).sum()
+
+    return at
+
+
+def plain_density(program):
+    """The program's log density at a list of its value variables' values."""
+    (rv, latents), numeric = opened(program), partial(compiled, program)
+    y = program.rvs_to_values[program.observed_RVs[0]].eval()
     prior = numeric([program.logp(program.free_RVs)])
     if not latents:
         likelihood = numeric([pm.logp(rv, y).sum()])
@@ -112,8 +158,40 @@ def plain_density(program):
 
 @pytest.mark.parametrize(("model", "table"), CASES, ids=lambda v: re.sub(" at 0x.*", "", repr(v)))
 def test_the_sampled_density_is_the_generative_programs(model, table):
-    program, rng = model.build(*TABLES[table]), np.random.default_rng(1)
-    density, plain = Density(program), plain_density(program)
+    program = model.build(*TABLES[table])
+    assert_samples(program, plain_density(program))
+
+
+@pytest.mark.parametrize(
+    ("model", "errors"),
+    [
+        *((model, False) for model in (*OTHER_NOISES, BNE(), BNE(warp=False))),
+        *((replace(model, noise="student"), False) for model in OTHER_NOISES[::2]),
+        (Linear(noise_column="error"), True),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("step", [0, 0.25])
+def test_an_inexact_row_has_the_probability_that_the_program_generates_it(model, errors, step):
+    """The plain side is the CDF of the same program without its wrappers, row by row."""
+    y = np.clip(np.round(Y / step) * step if step else Y, 1.25, 3.0).to_numpy()
+    sides = np.resize([0, 0, -1, 0, 1, 0, 0], ROWS)
+    options = {"bounds": (1.25, 3), "censored_column": "side", "censoring": "both"}
+    model = replace(model, **options, resolution=step or None)
+    table = TABLES["known errors" if errors else "numbers"][0].assign(side=sides)
+    data, half = prepared(model, checked(model, table, y)), step / 2 * (sides == 0)
+    low = np.where((sides < 0) | (y == 1.25), -np.inf, y - half)
+    high = np.where((sides > 0) | (y == 3), np.inf, y + half)
+    program = model.program(data)
+    assert_samples(program, plain_cells(program, low, high))
+    drawn = pm.draw(program["y"], 20, random_seed=0, mode="FAST_COMPILE")
+    assert (drawn >= np.where(sides < 0, y, 1.25)).all()
+    assert (drawn <= np.where(sides > 0, y, 3)).all()
+    assert not step or not (drawn % step).any()
+
+
+def assert_samples(program, plain):
+    density, rng = Density(program), np.random.default_rng(1)
     shapes = [value.shape for value in program.initial_point().values()]
 
     def expected(point):

@@ -98,11 +98,9 @@ def read_training(
     refuse_missing(columns)
 
     output.say(f"Read {counted(len(columns.frame), 'row')} of {path.name}:", "bold")
-    width = max(map(len, role_of))
+    width, wide = max(map(len, role_of)), max(map(len, role_of.values()))
     for name, role in role_of.items():
-        output.say(
-            f"  {role:{max(6, *map(len, role_of.values()))}}  {name:{width}}  {columns.descriptions[name]}"
-        )
+        output.say(f"  {role:{wide}}  {name:{width}}  {columns.descriptions[name]}")
     output.results["rows"] = len(columns.frame)
     output.results["columns"] = {
         name: {"role": role, "read_as": columns.descriptions[name]}

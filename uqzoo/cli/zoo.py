@@ -102,7 +102,7 @@ def _entry(
 
 
 def _with_degree(model: Any, training: Training, data: Data, output: Output) -> Entry:
-    """Chosen in closed form, with Gaussian noise on the modelled scale standing in for any other."""
+    """Chosen in closed form, where Gaussian noise on the modelled scale stands in for others."""
     is_plain = is_gaussian(data, model.noise) and model.noise_column is None
     X = training.X.drop(columns=data.schema.extras)
     if is_plain:

@@ -51,6 +51,8 @@ def smc_evidence(model: Spec, data: Data, settings: Settings) -> Evidence:
         return Evidence.missing("SMC could not get from the prior to the posterior. Use LOO.")
     runs = np.array(thread_map(lambda r: _run(space, stages, r), rng.spawn(RUNS), settings.cores))
     estimate, se = logsumexp(runs) - np.log(RUNS), runs.std(ddof=1) / np.sqrt(RUNS)
+    # A few runs can agree by luck. Even with perfect moves, each stage's weights add this variance.
+    se = max(se, np.sqrt((len(stages) - 1) * (1 / _EFFECTIVE - 1) / PARTICLES / RUNS))
     note = "" if se <= MAX_SE else "The runs of SMC disagree. Use bridge sampling, or LOO."
     return Evidence(float(estimate + shift), float(se), "smc", not note, note)
 

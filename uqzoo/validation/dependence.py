@@ -59,9 +59,9 @@ def wandering(held: HeldOut) -> list[str]:
             and 1.2 < growth.min() < growth.max() < 3.5
         ):
             return [
-                f"Neighbouring rows' errors are correlated: along {name!r}, the {len(y):,} values of "
-                f"{held.y.name!r} wander as a random walk does. Each is easy to fill in from its "
-                f"neighbours, so {_REMEDY}"
+                f"Neighbouring rows' errors are correlated: along {name!r}, the {len(y):,} values "
+                f"of {held.y.name!r} wander as a random walk does. Each is easy to fill in from "
+                f"its neighbours, so {_REMEDY}"
             ]
     return []
 
