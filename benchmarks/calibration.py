@@ -1,8 +1,8 @@
 """Simulation-based calibration (Talts et al., 2018).
 
 Parameters and data are drawn from a program's own prior, and the model is fitted. If sampling is
-right, each true value's rank among the posterior draws is uniform. `--broken` drops the Jacobian of
-every change of variable, and must make the check fail.
+right, each true value's rank among the posterior draws is uniform. `--broken` counts the Jacobian
+of every change of variable twice, and must make the check fail.
 """
 
 import logging
@@ -20,6 +20,7 @@ from scipy import stats
 from uqzoo import Prior
 from uqzoo.base.arrays import thin
 from uqzoo.contract.spec import checked, prepared
+from uqzoo.data.recording import Recording, backward
 from uqzoo.data.rows import Data
 from uqzoo.inference.settings import Settings
 from uqzoo.models import BNE, GP, Linear
@@ -29,19 +30,27 @@ from uqzoo.posterior.finding import find_posterior
 RANKS = 19
 STANDARD, SPREAD = Prior("Normal", mu=0, sigma=1), Prior("LogNormal", mu=-1, sigma=0.5)
 SMALL = Prior("HalfNormal", sigma=0.4)
+LINE = Linear(prior_mean=[1, 0, 0], prior_cov=0.25, priors={"noise_sd": SPREAD})
+PROCESS = {
+    "amplitude": Prior("LogNormal", mu=0, sigma=0.5),
+    "lengthscale": Prior("LogNormal", mu=0, sigma=0.7),
+    "intercept": STANDARD,
+}
 MODELS = {
     "linear": Linear(),
     "linear-given": Linear(
         prior_cov_scale=4, priors={"noise_variance": Prior("InverseGamma", alpha=3, beta=1)}
     ),
-    "gp": GP(
-        priors={
-            "amplitude": Prior("LogNormal", mu=0, sigma=0.8),
-            "lengthscale": Prior("LogNormal", mu=0, sigma=0.7),
-            "noise_sd": SPREAD,
-            "intercept": STANDARD,
-        }
+    "poisson": replace(LINE, noise="poisson", exposure_column="days", priors={}),
+    "negative-binomial": replace(
+        LINE, noise="negative_binomial", exposure_column="days", priors={}
     ),
+    "student": replace(LINE, noise="student", priors={"noise_scale": SPREAD}),
+    "censored": replace(LINE, transform="log", censored_column="side", censoring="both"),
+    "bounded": replace(LINE, noise="student", bounds=(0, 2), priors={"noise_scale": SPREAD}),
+    "rounded": replace(LINE, transform="sqrt", resolution=1),
+    "gp": GP(priors={**PROCESS, "noise_sd": SPREAD}),
+    "gp-counts": GP(noise="negative_binomial", n_inducing=8, priors=PROCESS),
     "bne": BNE(
         ["member"],
         priors={
@@ -58,7 +67,10 @@ MODELS = {
 
 def observing(data: Data, y: Any) -> Data:
     """The same priors for another y. A linear model's change of variable follows the y."""
-    data = replace(data, observed=y)
+    recording = data.schema.recording
+    limited = np.isclose(y, data.y, rtol=0, atol=1e-12)
+    observed = recording.gauge.record(backward(recording.transform, y.astype(float)))
+    data = replace(data, observed=observed, censored=data.censored * limited)
     if data.state.get("reference") and "projected" in data.state:
         return replace(data, state={**data.state, "projected": ridge_of(data).projected})
     return data
@@ -67,8 +79,14 @@ def observing(data: Data, y: Any) -> Data:
 def ranks(name: str, replicates: int) -> pd.DataFrame:
     """One row of ranks, from 0 to `RANKS`, for each replicate."""
     model, x = MODELS[name], np.linspace(-2, 2, 15)
-    X = pd.DataFrame({"x": x, "member": np.sin(2 * x)}).iloc[:, : 1 if name == "gp" else 2]
-    data = prepared(model, checked(model, X, np.cos(3 * x)))  # this y fixes any default priors
+    X = pd.DataFrame({"x": x, "member": np.sin(2 * x)})
+    X = X.iloc[:, : 1 if isinstance(model, GP) else 2]
+    extras = {"days": np.linspace(0.5, 3, 15), "side": np.resize([-1, 1, 0], 15)}
+    X = X.assign(**{column: extras[column] for column in model.recording().columns})
+    y = np.cos(3 * x)  # it fixes any default priors, and the limits of censored rows
+    if model.recording() != Recording():
+        y = model.recording().gauge.record(1.3 * np.exp(y))
+    data = prepared(model, checked(model, X, y))
     simulated = pm.sample_prior_predictive(
         replicates,
         model=model.program(data),
@@ -97,7 +115,7 @@ def uniformity(table: pd.DataFrame) -> Any:
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("models", nargs="+", choices=MODELS)
-    arguments.add_argument("--replicates", type=int, default=100)
+    arguments.add_argument("--replicates", type=int, default=200)
     arguments.add_argument("--broken", action="store_true")
     options = arguments.parse_args()
     logging.getLogger("pymc").setLevel(logging.WARNING)
@@ -109,7 +127,9 @@ if __name__ == "__main__":
                     mock.patch.object(
                         pm.Model,
                         "logp",
-                        lambda *a, logp=logp, **k: logp(*a, **k | {"jacobian": False}),
+                        lambda *a, logp=logp, **k: (
+                            2 * logp(*a, **k) - logp(*a, **k | {"jacobian": False})
+                        ),
                     )
                 )
             p = uniformity(ranks(name, options.replicates))

@@ -102,17 +102,20 @@ def plain_cells(program, low, high):
         if paths:
             median, log_scale, g = inner(*point)
 
-            def cdf(y):
+            def score(y):
                 z = np.clip((y - median) / np.exp(log_scale), -1e6, 1e6)
-                return stats.norm.cdf(plain_warp(z, g).eval(mode=Mode("py", "None")))
+                return plain_warp(z, g).eval(mode=Mode("py", "None"))
 
-            y = np.where(exact, low, 0)
-            pdf = np.dot([1, -8, 8, -1], [cdf(y + h * 1e-4) for h in (-2, -1, 1, 2)]) / 12e-4
+            steps = [score(np.where(exact, low, 0) + h * 1e-3) for h in (-2, -1, 1, 2)]
+            frozen, a, b = stats.norm(), score(low), score(high)
+            pdf = frozen.pdf(a) * np.dot([1, -8, 8, -1], steps) / 12e-3
         else:
-            given = parameters(*point)
+            given, a, b = parameters(*point), low, high
             frozen = (stats.norm if len(given) == 2 else stats.t)(*given)
-            cdf, pdf = frozen.cdf, frozen.pdf(low)
-        return prior(*point)[0] + np.log(np.where(exact, pdf, cdf(high) - cdf(low))).sum()
+            pdf = frozen.pdf(a)
+        upper = frozen.sf(a) < 0.5
+        mass = np.where(upper, frozen.sf(a) - frozen.sf(b), frozen.cdf(b) - frozen.cdf(a))
+        return prior(*point)[0] + np.log(np.where(exact, pdf, mass)).sum()
 
     return at
 
@@ -184,7 +187,7 @@ def test_an_inexact_row_has_the_probability_that_the_program_generates_it(model,
     high = np.where((sides > 0) | (y == 3), np.inf, y + half)
     program = model.program(data)
     assert_samples(program, plain_cells(program, low, high))
-    drawn = pm.draw(program["y"], 20, random_seed=0, mode="FAST_COMPILE")
+    [drawn] = compiled(program, [opened(program)[0]])(*program.initial_point().values())
     assert (drawn >= np.where(sides < 0, y, 1.25)).all()
     assert (drawn <= np.where(sides > 0, y, 3)).all()
     assert not step or not (drawn % step).any()

@@ -84,7 +84,8 @@ def with_target_scale(data: Data) -> Data:
         centre = np.log(data.y.sum() / data.exposure.sum())
         spread = np.sqrt(spread**2 + 1 / (1 + data.y.mean()))
     elif np.isinf(data.ends).any():  # limits understate the spread of what lies beyond them
-        low, high = (np.array(data.take(some_rows(len(data), 2000)).ends) - centre) / spread
+        told = np.flatnonzero(np.isfinite(data.ends).any(axis=0))
+        low, high = (np.array(data.ends)[:, told[some_rows(len(told), 2000)]] - centre) / spread
         shift, stretch = stats.norm.fit(stats.CensoredData.interval_censored(low, high))
         centre, spread = centre + spread * np.clip(shift, -5, 5), spread * np.clip(stretch, 0.2, 5)
     return replace(data, schema=replace(data.schema, y_centre=float(centre), y_scale=float(spread)))
