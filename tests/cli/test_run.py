@@ -1,7 +1,6 @@
 """`run`, `compare` and `report`, in this process and with closed-form fits."""
 
 import errno
-import json
 import os
 import signal
 from pathlib import Path
@@ -34,25 +33,6 @@ def cubic(rows, seed):
     x = rng.uniform(-2, 2, rows)
     y = 10 + x**3 - x + rng.normal(0, 0.3, rows)
     return pd.DataFrame({"x": x, "site": np.resize(list("ABCDEF"), rows), "y": y})
-
-
-@pytest.fixture
-def reports(monkeypatch):
-    """Records what the report is given, and spares the drawing of it."""
-    calls = []
-    monkeypatch.setitem(vars(uqzoo), "report", lambda fits, _, **rest: calls.append((fits, rest)))
-    return calls
-
-
-@pytest.fixture
-def call(capsys, reports):
-    def call(line, code=0):
-        found = main([*line.split(), "--json"])
-        streams = capsys.readouterr()
-        assert found == code, streams.err
-        return json.loads(streams.out)
-
-    return call
 
 
 def scores(result):

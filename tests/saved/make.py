@@ -19,7 +19,9 @@ from uqzoo import models
 from uqzoo.storage.netcdf import FORMAT
 
 NEW = {"x": [-1.0, 2.5, 7.0], "site": ["a", "b", "a"], "p": [0.0, 0.5, 0.6], "q": [0.1, 0.7, 0.4]}
-NEW["r"] = [-0.2, 0.4, 0.9]
+NEW |= {"r": [-0.2, 0.4, 0.9], "days": [1.0, 2.0, 9.0]}
+COUNTS = {"noise": "negative_binomial", "exposure_column": "days"}
+LIMITS = {"transform": "log", "censored_column": "low", "censoring": "left"}
 SHORT = {"seed": 0, "draws": 20, "tune": 50, "chains": 2, "progress": False}
 
 rng = np.random.default_rng(0)
@@ -28,6 +30,7 @@ X = pd.DataFrame({"x": x, "site": rng.choice(["a", "b"], 24)})
 y = pd.Series(3 + np.sin(x) + rng.normal(0, 0.2, 24), name="y")
 kind = pd.Series(np.where(x + rng.normal(0, 2, 24) > 3, "high", "low"), name="kind")
 members = X[["x"]].assign(p=np.sin(x) + 0.1 * x, q=0.8 * np.sin(x + 0.2))
+counts = pd.Series(rng.poisson(y - 1.5), name="count")
 
 
 def linear():
@@ -54,6 +57,13 @@ MAKERS = {
     "mle-classes": lambda: models.MLE().fit(X, kind, **SHORT),
     "gp-classes": lambda: models.GP(n_inducing=6).fit(X, kind, **SHORT),
     "bnn-classes": lambda: models.BNN(hidden=3).fit(X, kind, **SHORT),
+    "linear-counts": lambda: models.Linear(**COUNTS).fit(X.assign(days=1 + x), counts, **SHORT),
+    "mle-censored": lambda: models.MLE(**LIMITS).fit(X.assign(low=y < 2.5), y.clip(2.5), **SHORT),
+    "gp-student": lambda: models.GP(noise="student", n_inducing=6).fit(X, y, **SHORT),
+    "bnn-counts": lambda: models.BNN(hidden=3, noise="poisson").fit(X, counts, **SHORT),
+    "bne-rounded": lambda: models.BNE(["p", "q"], transform="sqrt", resolution=1).fit(
+        members, counts, **SHORT | {"draws": 8}
+    ),
     "blend": lambda: uqzoo.blend(
         {
             "line": models.Linear().fit(X, y, method="exact", **SHORT),

@@ -1,0 +1,112 @@
+"""What `run` makes of the target: its flags, its cells and its values."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_diabetes
+
+import uqzoo
+from uqzoo.contract.spec import checked
+from uqzoo.models import MLE, Linear
+from uqzoo.models.linear.noticing import propose
+
+RUN = "run data.csv --target y --models mle --seed 0 --out out"
+rng = np.random.default_rng(0)
+x, e = rng.normal(size=(2, 300))
+TARGETS = {
+    "counts": (rng.poisson(np.exp(1 + 0.5 * x + 0.5 * e)), {"noise": "negative_binomial"}),
+    "rare counts": (rng.poisson(np.exp(-1.5 + 0.5 * x)), {"noise": "negative_binomial"}),
+    "floor": (np.maximum(5 + x + e, 4.5), {"bounds": (4.5, None)}),
+    "percent": (np.clip(50 + 30 * x + 20 * e, 0, 100), {"bounds": (0, 100)}),
+    "rain": (np.maximum(1 + x + e, 0) ** 2, {"bounds": (0, None), "transform": "sqrt"}),
+    "rounded": (np.round(2 * (x + 0.4 * e)) / 2, {"resolution": 0.5}),
+    "whole, with steady noise": (np.round(13 + 3.5 * x + 0.7 * e), {"resolution": 1}),
+    "finely rounded": (np.round(x + e, 1), {}),
+    "grams": (25 * np.round(160 + 20 * x + 15 * e), {}),
+    "plain": (x + e, {}),
+}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def write(name="data.csv", **columns):
+    pd.DataFrame({"x": x, **columns}).to_csv(name, index=False)
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_the_kind_of_target_is_noticed(name):
+    y, expected = TARGETS[name]
+    assert propose(checked(Linear(), x, y))[0] == expected
+
+
+def test_whole_numbers_that_are_no_counts_stay_continuous(real_data):
+    assert propose(checked(Linear(), *load_diabetes(return_X_y=True)))[0] == {}
+    for name, target in (("ames", "price"), ("penguins", "body_mass_g")):
+        X = real_data(name).dropna(subset=target).dropna(axis=1)
+        y = X.pop(target)
+        assert propose(checked(Linear(), X, y))[0] == {}
+
+
+def test_run_says_what_it_chose_and_takes_an_override(call):
+    write(y=TARGETS["counts"][0])
+    result = call(RUN)
+    assert result["target"] == {"noise": "negative_binomial"}
+    assert any("as counts" in note and "--noise gaussian" in note for note in result["notes"])
+    call("predict out/mle.nc data.csv")
+    found = pd.read_csv("predictions.csv")
+    assert found["lower"].min() == 0
+    np.testing.assert_allclose(found["p_at_0"], uqzoo.load("out/mle.nc").predict(x).cdf(0))
+    call(f"{RUN} --noise gaussian")
+    assert uqzoo.load("out/mle.nc").model == MLE()
+    write("test.csv", y=TARGETS["counts"][0] + 0.5)
+    assert "noise" not in call(f"{RUN} --test test.csv")["target"]
+
+
+def test_limits_in_cells_are_the_same_as_a_censored_column(call):
+    y = np.clip(np.exp(x + e), 0.5, 6).round(3)
+    sides = (y == 6) * 1 - (y == 0.5)
+    write(y=[f"{['', '> ', '<'][side]}{value}" for side, value in zip(sides, y, strict=True)])
+    write("test.csv", y=["<1", "2", "≥3"] * 100)
+    cells = call(f"{RUN} --log --test test.csv")["comparison"][0]["elpd"]
+    call("predict out/mle.nc test.csv")
+    write(y=y, side=sides)
+    write("test.csv", y=[1, 2, 3] * 100, side=[-1, 0, 1] * 100)
+    flags = "--log --censored-column side --censoring both --test test.csv"
+    assert call(f"{RUN} {flags}")["comparison"][0]["elpd"] == pytest.approx(cells)
+    p = uqzoo.load("out/mle.nc").predict(x)
+    terms = np.choose(np.arange(300) % 3, [p.cdf(1), p.pdf(2), p.sf(3)])
+    assert cells == pytest.approx(np.log(terms).sum())
+
+
+def test_yes_and_no_mark_censored_rows_and_new_rows_need_neither(call):
+    write(y=np.minimum(x + e, 1), cut=np.where(x + e > 1, "yes", "no"))
+    call(f"{RUN} --censored-column cut --censoring right")
+    np.testing.assert_array_equal(uqzoo.load("out/mle.nc").data.censored, x + e > 1)
+    write("new.csv")
+    assert call("predict out/mle.nc new.csv")["rows"] == 300
+
+
+@pytest.mark.parametrize("labels", [("<=50K", ">50K"), ("<50", ">=50"), ("<5", "5-10", ">10")])
+def test_labels_with_signs_stay_classes(call, labels):
+    write(y=np.resize(labels, 300))
+    call(RUN)
+    assert set(uqzoo.load("out/mle.nc").classes) == set(labels)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--noise poisson", "'y' is 2.5 in row 9 "),
+        ("--exposure-column days", "'days' is 0 in row 2 "),
+        ("--bounds 0,2", "in row 9 "),
+        ("--bounds 0", "such as 0,100"),
+        ("--censored-column days", "--censored-column and --censoring go together"),
+        ("--log --transform sqrt", "Leave one out"),
+    ],
+)
+def test_a_mistake_names_the_files_row_or_the_flag(call, flags, message):
+    write(y=np.where(np.arange(300) == 7, 2.5, x > 0), days=np.arange(300) % 7)
+    assert message in call(f"{RUN} {flags}", 2)["error"]
