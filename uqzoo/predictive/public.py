@@ -124,10 +124,11 @@ class Predictive:
     def crps(self, y: Any) -> Array:
         """The continuous ranked probability score of `y`, in its units. Lower is better.
 
-        It is the integral of (F(t) - [t ≥ y])², over all but 1e-10 of each tail.
+        It is the integral of (F(t) - [t ≥ y])², over all but the far tails.
         """
         self._need_numbers("CRPS")
-        return self.chunked.pointwise(partial(_crps, self.gauge), self._argument(y))
+        tail = quadrature.TAIL if self.logged else 1e-5  # what is left out goes as its square
+        return self.chunked.pointwise(partial(_crps, self.gauge, tail), self._argument(y))
 
     def rvs(self, size: int = 1, *, seed: int | None = None) -> Array:
         """Random values, `size` x rows. Rows are independent; see `Fit.function_draws`."""
@@ -221,10 +222,10 @@ def _log_beyond(gauge: Gauge, side: int, distribution: Distribution, y: Array) -
     return distribution.log_between(*gauge.cells(y, side))
 
 
-def _crps(gauge: Gauge, distribution: Distribution, y: Array) -> Array:
+def _crps(gauge: Gauge, tail: float, distribution: Distribution, y: Array) -> Array:
     result = np.empty(len(y))
     # A negligible component of a model of ln y can reach so far that rounding error would dominate.
-    ends = distribution.ppf(np.full(len(y), 1 - quadrature.TAIL))
+    ends = np.maximum(distribution.ppf(np.full(len(y), 1 - tail)), y)
     for index, value in enumerate(y):
         row = distribution.take(np.array([index]))
         edges = row.edges()
