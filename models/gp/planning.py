@@ -62,6 +62,7 @@ def plan(
             max_depth=7,
             target_accept=0.85,
             nuisance=("f_raw",),
+            predictive_draws=1000 if data.n_classes else 400,
             notes=notes,
         )
     starts += [guided] * (len(guided) < len(starts[0]))

@@ -1,6 +1,7 @@
 """What a GP predicts, draw by draw."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -101,9 +102,12 @@ class Latent(Marginal):
         logits = values @ self.draws["f_raw"][draw] + (mean if mean.ndim == 2 else mean[:, None])
         return features, x, values, logits
 
+    @cached_property
+    def _probes(self) -> Array:
+        return np.asarray(self.x[some_rows(len(self.x), 100)])
+
     def _typical(self, features: Features) -> float:
-        probes = self.x[some_rows(len(self.x), 100)]
-        return float(features.missed(probes, features(probes)).mean())
+        return float(features.missed(self._probes, features(self._probes)).mean())
 
     def components(self, rows: Rows) -> Components:
         scores = leftover.scores(count(self.draws), self.draws["f_raw"].shape[2])

@@ -1,6 +1,5 @@
 """The command line on a real Dask cluster, which these tests start on loopback."""
 
-import json
 import os
 import sys
 from pathlib import Path
@@ -9,9 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import uqzoo
 from uqzoo.base.parallel import executor_map
-from uqzoo.cli import main, predictions
+from uqzoo.cli import predictions
 from uqzoo.cli.cluster import Cluster, connect
 from uqzoo.cli.output import Output
 
@@ -36,18 +34,9 @@ def address():
         yield cluster.scheduler_address
 
 
-@pytest.fixture
-def call(tmp_path, monkeypatch, capsys):
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(vars(uqzoo), "report", lambda *_, **__: None)
-
-    def call(line, code=0):
-        found = main([*line.split(), "--json"])
-        streams = capsys.readouterr()
-        assert found == code, streams.err
-        return json.loads(streams.out)
-
-    return call
 
 
 def test_a_cluster_gives_the_local_numbers_though_a_worker_dies(address, call, sine, monkeypatch):
