@@ -115,7 +115,7 @@ def uniformity(table: pd.DataFrame) -> Any:
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("models", nargs="+", choices=MODELS)
-    arguments.add_argument("--replicates", type=int, default=200)
+    arguments.add_argument("--replicates", type=int, default=100)
     arguments.add_argument("--broken", action="store_true")
     options = arguments.parse_args()
     logging.getLogger("pymc").setLevel(logging.WARNING)

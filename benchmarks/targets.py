@@ -48,7 +48,7 @@ def rain(options: Any) -> None:
         dates.dt.year < end,
         dates.dt.year.between(end, 2004 if options.validate else 9999),
     )
-    angle, roots = 2 * np.pi * dates.dt.dayofyear / 365.25, np.sqrt(X)
+    angle, roots = 2 * np.pi * dates.dt.day_of_year / 365.25, np.sqrt(X)
     tables = {
         "members": X,
         "season": X.assign(sin=np.sin(angle), cos=np.cos(angle)),

@@ -7,6 +7,7 @@ READINGS = {
     "best.",
     "ranking": "Higher ELPD is better, and ± is one standard error. Weight is the model's share of "
     "the mixture that predicts best. Noise is what the model cannot explain.",
+    "test weights": " These weights suit the test rows; a saved blend has those of training.",
     "evidence": "The evidence is the density of all the data before any was seen. It depends on "
     "the priors far more than ELPD does. A dash marks a figure that is withheld or does not apply.",
     "unreliable": " † This figure is in doubt.",

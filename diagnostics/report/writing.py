@@ -139,7 +139,10 @@ def _ranking(table: pd.DataFrame, entries: list[Entry]) -> Block:
         }
     shown = pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
     flagged = np.flatnonzero(table["grade"] != "sound").tolist()
-    reading = READINGS["ranking"] + " † failed a check, as said above." * bool(flagged)
+    reading = READINGS["ranking"] + READINGS["test weights"] * (
+        entries[0].scoring["test"] is not None
+    )
+    reading += " † failed a check, as said above." * bool(flagged)
     return page.table("Predicting held-out rows", reading, shown, flagged=flagged)
 
 
