@@ -180,7 +180,10 @@ def _bands(axes: Axes, fit: Predictor, grid: Grid) -> None:
         style.dots(axes, rug, np.full(len(rug), 0.02), transform=axes.get_xaxis_transform(), **look)
     # Far from the data a band can be vast, and would flatten all the rest.
     low, high, (bottom, top) = min(ends), max(ends), axes.get_ylim()
-    axes.set_ylim(max(bottom, low - 0.3 * (high - low)), min(top, high + 0.3 * (high - low)))
+    if fit.data.schema.logged and high > 100 * low > 0:
+        axes.set(yscale="log", ylim=(low / 2, high * 2))
+    else:
+        axes.set_ylim(max(bottom, low - 0.3 * (high - low)), min(top, high + 0.3 * (high - low)))
     axes.set_ylabel(target_label(fit))
 
 

@@ -147,6 +147,6 @@ def caution(figure: Figure, text: str) -> None:
 def finish(figure: Figure, fit: Predictor, columns: int = 3) -> Figure:
     """Add the legend, and a caution if the fit's draws are in doubt."""
     legend(figure, columns)
-    if fit.sampling_problems:
+    if fit.sampling_problems and fit.health.grade != "sound":
         caution(figure, "This fit failed its checks, so these numbers may be off.")
     return figure
