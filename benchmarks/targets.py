@@ -52,8 +52,12 @@ def rain(options: Any) -> None:
     tables = {
         "members": X,
         "season": X.assign(sin=np.sin(angle), cos=np.cos(angle)),
-        "mean and season": pd.DataFrame(
-            {"pred_mean": roots.mean(axis=1) ** 2, "sin": np.sin(angle), "cos": np.cos(angle)}
+        "summary": pd.DataFrame(
+            {
+                "pred_mean": roots.mean(axis=1) ** 2,
+                "mean": roots.mean(axis=1),
+                "sd": roots.std(axis=1),
+            }
         ),
     }
     for name in options.inputs or tables:

@@ -68,6 +68,8 @@ class Observed(Model):
         if lower is None and (self.transform == "sqrt" or (self.transform and self.resolution)):
             lower = 0.0
         step, origin = self.resolution or 0.0, (upper or 0.0) if lower is None else lower
+        if 0 < step < 1 and abs(step * round(1 / step) - 1) < 1e-5:  # as 0.0166667 is a sixtieth
+            step = 1 / round(1 / step)
         gauge = Gauge(
             -np.inf if lower is None else lower,
             np.inf if upper is None else upper,

@@ -70,14 +70,16 @@ class _Estimator(BaseEstimator):
         """A DataFrame passes as it is, so that its names, text and dates reach the model."""
         if hasattr(X, "columns"):
             return validate_data(self, X, reset=reset, skip_check_array=True)
-        return validate_data(self, X, reset=reset, ensure_min_samples=MIN_ROWS if reset else 1)
+        return validate_data(
+            self, _unmasked(X), reset=reset, ensure_min_samples=MIN_ROWS if reset else 1
+        )
 
     def _target(self, y: Any) -> Any:
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        return column_or_1d(y, warn=True)
+        return column_or_1d(_unmasked(y), warn=True)
 
     def _fit(self, X: Any, y: Any, task: Task) -> Self:
         seed = self.random_state
@@ -166,6 +168,13 @@ class Classifier(ClassifierMixin, _Estimator):
         """The most probable label."""
         best = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
+
+
+def _unmasked(values: Any) -> Any:
+    """scikit-learn would read what lies under a mask."""
+    if np.ma.is_masked(values):
+        raise InputError(f"{np.ma.count_masked(values)} values are masked. Fill or drop them.")
+    return values
 
 
 def _options(model: Model) -> list[str]:

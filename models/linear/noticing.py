@@ -8,6 +8,7 @@ import numpy as np
 from uqzoo.base.arrays import Array, some_rows
 from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.likelihoods import likelihood_of
+from uqzoo.data.findings import fill_codes
 from uqzoo.data.rows import Data
 from uqzoo.data.training import with_target_scale
 from uqzoo.models.linear.newton import Surface
@@ -29,6 +30,8 @@ def propose(data: Data, others: Any = None) -> tuple[dict[str, Any], str]:
     y, name, some = data.observed, repr(data.schema.target), data.take(some_rows(len(data), _ROWS))
     every = y if others is None else np.r_[y, others]
     if data.n_classes or len(data) < _FEWEST_ROWS or np.ptp(some.observed) == 0:
+        return {}, ""
+    if any(fill_codes(name, y)):  # a pile of these is no bound
         return {}, ""
     if 0 <= every.min() <= _LEAST_COUNT and not (every % 1).any():
         counts = {"noise": "negative_binomial"}
@@ -71,9 +74,12 @@ def _is_piled(y: Array, every: Array) -> bool:
 def _step(y: Array) -> float:
     """The spacing of a grid that holds every value, if many of them tie. Otherwise zero."""
     values = np.unique(y)
-    step = float(f"{np.diff(values).min():.7g}")
-    places = (values - values[0]) / step
-    return step * bool(len(values) < 0.8 * len(y) and np.abs(places - places.round()).max() < 1e-6)
+    steps = np.r_[0, np.round(np.diff(values) / np.diff(values).min()).cumsum()]
+    found = np.ptp(values) / steps[-1]
+    for step in (float(f"{found:.3g}"), 1 / max(round(1 / found), 1), found):
+        if len(values) < 0.8 * len(y) and np.ptp(values / step - steps) < 0.02:
+            return float(step)
+    return 0.0
 
 
 def _peak(data: Data, options: dict[str, Any]) -> tuple[Surface, Array]:

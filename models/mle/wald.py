@@ -73,7 +73,7 @@ def wald(data: Data, likelihood: Likelihood) -> Wald:
     height, point = surface.climb(start, np.eye(len(start)))
     gradient, information = surface.curvature(point)
     values, vectors = np.linalg.eigh(np.nan_to_num(information))
-    if not (values[0] > 1e-4 and np.sum((gradient @ vectors) ** 2 / values) < 1e-4):
+    if not (values[0] > 1e-4 and np.sum((gradient @ vectors) ** 2 / values) < 1e-2):
         raise InputError(
             "The likelihood has no peak: some rows can be fitted perfectly, as when a level's "
             "counts are all zero, or all its rows are censored. Use Linear, whose prior keeps the "

@@ -11,6 +11,7 @@ from scipy import optimize, special, stats
 
 import uqzoo
 from uqzoo import InputError, diagnostics
+from uqzoo.contract.spec import checked
 from uqzoo.estimators import Regressor
 from uqzoo.models import BNE, BNN, GP, MLE, Linear
 
@@ -66,9 +67,9 @@ def test_new_rows_score_as_under_the_truth(model, kind):
     fit = fit_of(kind, model)
     assert_near_the_truth(fit, kind, 3)
     assert fit.health.grade == "sound"
-    checked = uqzoo.calibration(fit, test=table(kind, 300, seed=1)[:2])
+    found = uqzoo.calibration(fit, test=table(kind, 300, seed=1)[:2])
     # The fit's own error, from 150 rows, adds to that of the 300.
-    assert stats.kstest(checked.pit, "uniform").statistic < stats.kstwo.isf(0.001, 100)
+    assert stats.kstest(found.pit, "uniform").statistic < stats.kstwo.isf(0.001, 100)
 
 
 @pytest.mark.filterwarnings("ignore::uqzoo.TrustWarning")  # the runs are short
@@ -205,6 +206,11 @@ def test_a_density_is_scored_and_blended_on_the_counts_cells():
     mixed = (fits["counts"].predict(new).pdf(truth) + cells) / 2
     np.testing.assert_allclose(blend.predict(new).pdf(truth), mixed)
     np.testing.assert_allclose(blend.predict(new[:3]).pdf(np.arange(400)[:, None]).sum(axis=0), 1)
+    low = {"x": [-4.0], "days": [0.5]}
+    assert blend.predict(low, noise=False).mean() == pytest.approx(
+        blend.predict(low).mean(), rel=0.1
+    )
+    assert blend.function_draws(low, 200, seed=0).min() >= 0
     assert blend.loo().elpd == pytest.approx(uqzoo.compare({**fits, "b": blend}).loc["b", "elpd"])
 
 
@@ -220,6 +226,12 @@ def test_an_estimator_predicts_without_the_censored_column():
     np.testing.assert_allclose(found, fit_of("censored", MLE).predict(X).median())
 
 
+def test_an_estimator_refuses_masked_values():
+    X, y, _ = table("rain")
+    with pytest.raises(InputError, match="1 values are masked"):
+        Regressor(MLE()).fit(X, np.ma.masked_array(y, np.arange(150) == 3))
+
+
 def test_the_rootogram_and_the_bounds_reliability_count_the_rows():
     y = table("counts")[1]
     bars = diagnostics.plot_rootogram(fit_of("counts", MLE)).axes[0].patches
@@ -228,6 +240,47 @@ def test_the_rootogram_and_the_bounds_reliability_count_the_rows():
     assert found["observed"] @ found["rows"] == pytest.approx((table("rain")[1] == 0).sum())
     with pytest.raises(InputError, match="for counts"):
         diagnostics.plot_rootogram(fit_of("rain", MLE))
+
+
+@each_kind
+def test_copies_are_found_among_coarse_inputs_and_repeats_are_not(kind):
+    (X, y, _), model = table(kind, 600), Linear(**OPTIONS[kind])
+    X = X.assign(x=(4 * X["x"]).round(), **{"days": 1.0} if "days" in X else {})
+    assert checked(model, X, y).original is None
+    rows = np.tile(np.arange(60), 4)
+    X = X.assign(**{f"u{k}": np.arange(600) // 5**k % 5 for k in range(3)})
+    assert len(checked(model, X.iloc[rows], y[rows]).distinct()) == 60
+
+
+@pytest.mark.parametrize("kind", [float, np.float32])
+def test_predictions_lie_on_the_decimal_grid_itself(kind):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 30, 300)
+    y = np.round(0.3 + 0.4 * x + rng.normal(0, 0.05, 300), 1)
+    p = MLE(resolution=0.1).fit(x, y.astype(kind)).predict(x)
+    values = np.vstack([*p.interval(0.9), p.rvs(3, seed=0)])
+    np.testing.assert_array_equal(values, values.round(1))
+    np.testing.assert_array_equal(p.cdf(y.astype(kind)), p.cdf(y + 0.05))
+
+
+def test_a_resolution_that_the_target_lacks_calls_for_caution():
+    X, y, _ = table("rain")
+    with pytest.warns(uqzoo.TrustWarning, match="between the steps"):
+        assert MLE(resolution=1).fit(X, y).health.grade == "caution"
+
+
+def test_a_test_row_that_only_one_fit_allows_is_named():
+    X, y, _ = table("rain")
+    with pytest.raises(InputError, match=r"position 0.*Another fit's bounds"):
+        uqzoo.compare([MLE().fit(X, y), fit_of("rain", MLE)], test=(X, np.r_[-0.1, y[1:]]))
+
+
+@pytest.mark.parametrize(("noise", "size"), [("poisson", 1e9), ("negative_binomial", 1e7)])
+def test_the_peak_of_vast_counts_is_found(noise, size):
+    for rng in np.random.default_rng(0).spawn(5):
+        x, spread = rng.normal(size=100), 1 if noise == "poisson" else rng.gamma(4, 1 / 4, 100)
+        peak = MLE(noise=noise).fit(x, rng.poisson(size * np.exp(0.3 * x) * spread)).estimate
+        assert peak.contains([np.log(size), 0.3], 0.9999)
 
 
 def test_a_level_of_zeros_and_counts_of_a_million_are_finite():

@@ -157,3 +157,11 @@ def test_a_blend_of_counts_and_a_density_is_on_the_counts_cells():
     k = np.arange(40)
     cells = np.diff(stats.norm.cdf(k + 0.5, 1, 2), prepend=0)
     assert_discrete(found, k, np.column_stack([stats.poisson.pmf(k, 3), cells]))
+
+
+@pytest.mark.parametrize("df", [2.1, 2.5, 4.0])
+def test_a_finely_rounded_heavy_tail_keeps_its_variance(df):
+    found = predictive(
+        StudentT(np.zeros((1, 1)), np.ones(1), np.array([df])), None, Gauge(step=0.2)
+    )
+    assert found.var() == pytest.approx(df / (df - 2) + 0.2**2 / 12, rel=1e-3)

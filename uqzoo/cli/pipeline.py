@@ -73,7 +73,8 @@ def carry_out(job: Job, cluster: Cluster | None, output: Output) -> Exit:
         training, bool(data.n_classes), options, job.modelling, job.sampling, output
     )
     notes = [*job.notes, *output.notes[said:], *output.warnings[warned:]]
-    output.findings(findings_of(Model(), data))
+    for model in {entry.model.counts_copies: entry.model for entry in entries.values()}.values():
+        output.findings(findings_of(model, data))
     job.out.mkdir(parents=True, exist_ok=True)
     with sole_use(job.out):
         output.results["skipped"] = skipped

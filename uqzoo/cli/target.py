@@ -16,6 +16,8 @@ def given_options(training: Training, modelling: Modelling, output: Output) -> d
     """What the flags and the target's cells say."""
     if modelling.log and modelling.transform == "sqrt":
         raise InputError("--log and --transform sqrt are two transforms. Leave one out.")
+    if modelling.censoring not in (None, training.describing.get("censoring", modelling.censoring)):
+        raise InputError("The target's cells say on which side each is censored. Drop --censoring.")
     options = {
         "transform": "log" if modelling.log else modelling.transform,
         "noise": modelling.noise,

@@ -97,7 +97,10 @@ def _entry(
     trial = replace(model, degree=1) if name == "polynomial" else model
     data = prepared(trial, checked(trial, training.X, training.y))
     if sampling.method == "exact" and trial.closed_form(data) is None:
-        raise InputError("It has no closed form here, which --method exact needs.")
+        raise InputError(
+            "It has no closed form here, which --method exact needs. Leave that out, or use "
+            "--models mle."
+        )
     return _with_degree(model, training, data, output) if name == "polynomial" else Entry(model)
 
 

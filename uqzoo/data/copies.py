@@ -8,6 +8,8 @@ from uqzoo.base.arrays import Array, some_rows
 from uqzoo.data.rows import Data
 
 _FEWEST_PLACES = 8
+#: No Poisson count but zero has a higher probability.
+_COUNTS_AGREE = np.exp(-1)
 
 
 def find_copies(data: Data) -> Array | None:
@@ -22,18 +24,29 @@ def find_copies(data: Data) -> Array | None:
     table = np.column_stack([data.x, data.error, data.exposure, data.censored])
     _, firsts, place, sizes = np.unique(table, True, True, True, axis=0)
     agree = np.bincount(place, data.observed != data.observed[firsts][place]) == 0
-    repeated, tied = int((sizes > 1).sum()), int((agree & (sizes > 1)).sum())
-    if len(firsts) < _FEWEST_PLACES or not tied or 3 * tied < repeated:
+    if len(firsts) < _FEWEST_PLACES:
         return None
-    # Labels, counts and limits agree anyway, so only inputs that never repeat by chance can tell.
+    places, repeated = data.take(firsts), sizes > 1
+    copied = not data.n_classes and _beyond_chance(places, repeated, agree)
+    # Labels, zeros and limits agree anyway, so there only inputs that never repeat by chance tell.
     if data.n_classes or data.schema.gauge or data.censored.any():
         fine = max(len(np.unique(column)) for column in data.x.T) >= 0.9 * len(firsts)
-        copied = fine and tied >= 0.9 * repeated and len(data) <= 3 * len(firsts)
-    else:
-        chance = _neighbours_agree(data.take(firsts), np.flatnonzero(sizes > 1))
-        copied = tied == repeated or special.bdtrc(tied - 1, repeated, chance) < 0.01
+        alike = repeated.any() and agree[repeated].mean() >= 0.9
+        copied |= bool(fine and alike and len(data) <= 3 * len(firsts))
     _, first, kind = np.unique(np.column_stack([place, data.observed]), True, True, axis=0)
     return np.asarray(first[kind]) if copied else None
+
+
+def _beyond_chance(places: Data, repeated: Array, agree: Array) -> bool:
+    """Whether repeats agree too often, where their target is neither a limit nor at a bound."""
+    telling = np.flatnonzero(repeated & np.isfinite(places.ends).all(axis=0))
+    tied, stepped = int(agree[telling].sum()), bool(places.schema.gauge.step)
+    if not tied or 3 * tied < len(telling):
+        return False
+    if tied == len(telling) and not stepped:
+        return True
+    chance = max(_neighbours_agree(places, telling), _COUNTS_AGREE * stepped)
+    return bool(special.bdtrc(tied - 1, len(telling), chance) < 0.01)
 
 
 def _neighbours_agree(places: Data, repeated: Array) -> float:

@@ -30,21 +30,18 @@ def findings(data: Data) -> list[Finding]:
     """Everything that is found in the rows, whatever the model."""
     schema, once = data.schema, data.distinct()
     numbers = {o.name: data.x[:, i] for i, o in enumerate(schema.owners) if o.kind == "number"}
-    free = data.observed[~np.isin(data.observed, schema.gauge.bounds) & (data.censored == 0)]
+    free = data.observed[data.censored == 0]
     measured = numbers if data.n_classes or not len(free) else {schema.target: free, **numbers}
     return [
-        *(
-            Finding(text, "doubt")
-            for name in measured
-            for text in _fill_codes(name, measured[name])
-        ),
+        *(Finding(text, "doubt") for name in measured for text in fill_codes(name, measured[name])),
+        *(Finding(text, "doubt") for text in _off_grid(data)),
         *(Finding(text, "doubt") for text in _leaks(once.take(some_rows(len(once), 2000)))),
         *(Finding(text, "warning") for text in _identifiers(once)),
         *(Finding(text, "note") for text in _collinear(once)),
     ]
 
 
-def _fill_codes(name: str, values: Array) -> Iterator[str]:
+def fill_codes(name: str, values: Array) -> Iterator[str]:
     """The least or greatest value, if it stands far from the rest and looks made up."""
     for value in (values.min(), values.max()):
         rest, text = values[values != value], f"{value:.7g}"
@@ -59,6 +56,18 @@ def _fill_codes(name: str, values: Array) -> Iterator[str]:
                 f"{rest.min():.4g} and {rest.max():.4g}. If {text} stands for a missing value, "
                 f"replace it with NaN, or pass --missing={text} on the command line."
             )
+
+
+def _off_grid(data: Data) -> Iterator[str]:
+    """A resolution that the target does not follow, though predictions will."""
+    gauge, y = data.schema.gauge, data.observed
+    off = (np.abs(y - gauge.record(y)) > gauge.step / 50) & (data.censored == 0)
+    if gauge.step and off.mean() > 0.05:
+        yield (
+            f"{data.schema.target!r} lies between the steps of its resolution, {gauge.step:g}, in "
+            f"{counted(int(off.sum()), 'row')}, as {y[off][0]:.7g} does. Predictions are for "
+            "values rounded to that step. Round it so, or give the step that it really has."
+        )
 
 
 def _leaks(data: Data) -> Iterator[str]:

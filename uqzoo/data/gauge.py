@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
-
-#: A value this many steps from the grid is on it.
-_SLACK = 1e-6
 
 
 @dataclass(frozen=True)
@@ -49,20 +47,34 @@ class Gauge:
     def record(self, values: Array) -> Array:
         """What it shows for these true values."""
         if self.step:
-            values = self.origin + self.step * np.ceil((values - self.origin) / self.step - 0.5)
+            values = self._point(np.ceil((values - self.origin) / self.step - 0.5))
         return np.asarray(np.clip(values, self.lower, self.upper) + 0.0)
+
+    def _point(self, steps: Array) -> Array:
+        """A point of the grid, as people write it: three steps of 0.1 give 0.3 to the last bit."""
+        places = max(
+            -int(Decimal(repr(float(v))).as_tuple().exponent) for v in (self.step, self.origin)
+        )
+        if self.step < 1 and places > 12 and abs(1 / self.step - round(1 / self.step)) < 1e-9:
+            return np.asarray(self.origin + steps / round(1 / self.step))
+        values = self.origin + self.step * steps
+        return np.asarray(np.round(values, places) if 0 < places <= 15 else values)
+
+    def _slack(self, y: Array) -> Array:
+        """In steps, how far from the grid a value may have strayed, as in single precision."""
+        return np.clip(1.2e-7 * np.abs(y) / (self.step or 1.0), 1e-6, 0.01) * (not self.counted)
 
     def floor(self, y: Array) -> Array:
         """The highest point of the grid that is at most `y`."""
         if not self.step:
             return y
-        below = self.origin + self.step * np.floor((y - self.origin) / self.step + _SLACK)
+        below = self._point(np.floor((y - self.origin) / self.step + self._slack(y)))
         return np.asarray(np.where(y >= self.lower, np.maximum(below, self.lower), below))
 
     def on_grid(self, y: Array) -> Array:
         """Which values are a whole number of steps from the origin."""
         with np.errstate(invalid="ignore"):
-            return np.asarray(np.abs(y - self.floor(y)) <= _SLACK * self.step)
+            return np.asarray(np.abs(y - self.floor(y)) <= self._slack(y) * self.step)
 
     def allows(self, y: Array) -> Array:
         """Which values it could show."""

@@ -101,9 +101,9 @@ class Recording:
         """The same, checked against the training rows and with what they settle."""
         gauge = self.gauge
         if gauge.step and not gauge.bounds:
-            offsets, counts = np.unique(np.round(y / gauge.step % 1, 6) % 1, return_counts=True)
+            offsets, counts = np.unique(np.round(y / gauge.step % 1, 3) % 1, return_counts=True)
             origin = offsets[counts.argmax()] * gauge.step if 2 * counts.max() > len(y) else 0.0
-            gauge = replace(gauge, origin=float(origin))
+            gauge = replace(gauge, origin=float(f"{origin:.12g}"))
         self.check(name, y, censored)
         low, high = gauge.cells(y, censored)
         if not gauge.counted and (np.isinf(low) | np.isinf(high)).all():

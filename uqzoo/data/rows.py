@@ -159,7 +159,8 @@ class Data(Rows):
     @property
     def working(self) -> Array:
         """A rough value of the model's function at each row: `y`, or the log of a count's rate."""
-        return np.log((self.y + 0.5) / self.exposure) if self.schema.gauge.counted else self.y
+        counted = self.schema.gauge.counted
+        return np.log((self.observed + 0.5) / self.exposure) if counted else self.y
 
     @property
     def ends(self) -> tuple[Array, Array]:

@@ -81,8 +81,8 @@ def with_target_scale(data: Data) -> Data:
     """The rows with the centre and the spread that default priors follow."""
     centre, spread = data.working.mean(), data.working.std()
     if data.schema.gauge.counted:  # counts near zero hide how far their log rate varies
-        centre = np.log(data.y.sum() / data.exposure.sum())
-        spread = np.sqrt(spread**2 + 1 / (1 + data.y.mean()))
+        centre = np.log(data.observed.sum() / data.exposure.sum())
+        spread = np.sqrt(spread**2 + 1 / (1 + data.observed.mean()))
     elif np.isinf(data.ends).any():  # limits understate the spread of what lies beyond them
         told = np.flatnonzero(np.isfinite(data.ends).any(axis=0))
         low, high = (np.array(data.ends)[:, told[some_rows(len(told), 2000)]] - centre) / spread

@@ -125,7 +125,9 @@ class Committee:
         self, X: Any, noise: bool = True, executor: Executor | None = None, progress: bool = False
     ) -> Predictive:
         """The distribution of y at each row of `X` or, without `noise`, that of its mean."""
-        mixed = self.mix([m.predictive(rows, noise) for m, rows in self._encoded(X)], noise)
+        mixed = self.mix(
+            [m.predictive(rows, noise, self.gauge) for m, rows in self._encoded(X)], noise
+        )
         shown = Progress(type(self.only.model).__name__ if self.only else "Blend", progress)
         return replace(mixed, chunked=replace(mixed.chunked, executor=executor, progress=shown))
 
@@ -175,7 +177,9 @@ class Committee:
             )
         rng = np.random.default_rng(seed)
         pieces = [
-            member.function_draws(rows, count, np.random.default_rng(int(rng.integers(2**31))))
+            member.function_draws(
+                rows, count, np.random.default_rng(int(rng.integers(2**31))), self.gauge
+            )
             for (member, rows), count in zip(
                 self._encoded(X), rng.multinomial(size, self.shares), strict=True
             )

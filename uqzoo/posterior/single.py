@@ -1,7 +1,7 @@
 """A model's posterior on one data set, and what it predicts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,8 @@ from uqzoo.base.arrays import Array, Draws, count, thin
 from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.spec import Plan, Spec, seen
 from uqzoo.data.findings import Finding, findings
+from uqzoo.data.gauge import Gauge
+from uqzoo.data.recording import Recording
 from uqzoo.data.rows import Data, Rows
 from uqzoo.inference.convergence import Convergence
 from uqzoo.inference.evidence import Evidence
@@ -135,11 +137,19 @@ class Posterior:
             tree["log_likelihood"] = xr.DataArray(shaped, coords=coords).to_dataset(name="y")
         return tree
 
-    def predictive(self, rows: Rows, noise: bool = True) -> Predictive:
-        """The distribution of y at `rows` or, without `noise`, that of its mean."""
+    def _recording(self, gauge: Gauge | None) -> Recording:
+        """Its own, or that of a blend whose `gauge` is coarser."""
+        own = self.data.schema.recording
+        if gauge is None or gauge == own.gauge:
+            return own
+        return replace(own, gauge=replace(gauge, counted=False))
+
+    def predictive(self, rows: Rows, noise: bool = True, gauge: Gauge | None = None) -> Predictive:
+        """The distribution of y at `rows` or, without `noise`, that of its mean on any `gauge`."""
         closed = self.settings.method == "exact" and count(self.draws) > 1
         draws = None if closed else thin(self.draws, self.plan.predictive_draws)
-        build = partial(distribution, self.model, self.data, draws, noise=noise)
+        recording = self._recording(None if noise else gauge)
+        build = partial(distribution, self.model, self.data, draws, recording, noise=noise)
         chunked = Chunked(lambda index: partial(build, rows.take(index)), len(rows), self.chunk)
         schema = self.data.schema
         if not noise:
@@ -148,9 +158,11 @@ class Posterior:
             chunked, schema.classes, schema.logged, False, schema.gauge, rows.censored
         )
 
-    def function_draws(self, rows: Rows, size: int, rng: np.random.Generator) -> Array:
+    def function_draws(
+        self, rows: Rows, size: int, rng: np.random.Generator, gauge: Gauge | None = None
+    ) -> Array:
         """Joint draws of the function, with the draws first."""
-        recording, arguments = self.data.schema.recording, (self.data, self.draws, rows, size, rng)
+        recording, arguments = self._recording(gauge), (self.data, self.draws, rows, size, rng)
         with serial_blas():
             if recording.bends:
                 parts: Any = self.model.joint_components(*arguments)
@@ -189,7 +201,13 @@ def per_row(values: Array, name: str) -> xr.DataArray:
 
 
 def distribution(
-    model: Spec, data: Data, draws: Draws | None, rows: Rows, *, noise: bool = True
+    model: Spec,
+    data: Data,
+    draws: Draws | None,
+    recording: Recording,
+    rows: Rows,
+    *,
+    noise: bool = True,
 ) -> Distribution:
     """The predictive distribution at a chunk of rows, from draws or else from the closed form."""
     if draws is None:
@@ -198,4 +216,4 @@ def distribution(
         parts, shares = closed.predictive(rows)
     else:
         parts, shares = model.components(data, draws, rows), None
-    return as_recorded(parts, shares, data.schema.recording, noise)
+    return as_recorded(parts, shares, recording, noise)

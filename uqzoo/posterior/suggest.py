@@ -59,6 +59,11 @@ def suggest(fit: Committee, candidates: Any, n: int = 1, seed: int = 0) -> pd.Da
             (predictive.log_scale(), "log") if predictive.logged else (predictive, scale)
         )
         noise = predictive.chunked.parts("variance")["aleatoric"][:, None, None]
+        if not np.isfinite(noise).all():
+            raise InputError(
+                "This fit's tails give its noise no finite variance, so no row's gain can be "
+                "found. Use Gaussian noise, or give y an upper bound."
+            )
         draws = (np.log(draws) if scale == "log" else draws)[..., None]
     with serial_blas():
         picks, gains = _greedy(draws, noise, typical, n)

@@ -37,9 +37,8 @@ class Counts:
         k, phi = np.where(np.isfinite(y) & (y >= 0), y, 0), self.dispersion
         if phi.any():
             ways = -np.log(k + 1 / phi) - special.betaln(1 / phi, k + 1)
-            terms = (
-                ways + k * (self.loc + np.log(phi)) - (k + 1 / phi) * np.log1p(phi * self.mean())
-            )
+            odds = phi * self.mean()
+            terms = ways - k * np.log1p(1 / odds) - np.log1p(odds) / phi
         else:
             terms = k * self.loc - self.mean() - special.gammaln(k + 1)
         return np.where(k == y, terms, -np.inf)

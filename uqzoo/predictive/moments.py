@@ -13,7 +13,7 @@ from uqzoo.predictive.families import Continuous, Marginalised, Normal, StudentT
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(20)
 #: The cells on each side of a component's centre that are summed one by one.
 _WINDOW = 6
-_FEWEST_DRAWS = 512
+_FEWEST_DRAWS, _TAIL = 512, 2.0**-43
 
 
 def recorded_moments(parts: Continuous, transform: Transform, gauge: Gauge) -> tuple[Array, Array]:
@@ -33,7 +33,7 @@ def recorded_moments(parts: Continuous, transform: Transform, gauge: Gauge) -> t
             second += (2 * cell + 1) * step**2 * mass
         done = np.minimum((_WINDOW + 1) * step, room)
         start = forward(transform, centre + sign * done)
-        far = parts.ppf(0.5 + sign * (0.5 - 1e-13))
+        far = parts.ppf(0.5 + sign * (0.5 - _TAIL))
         end = forward(transform, np.array(bound))
         span = np.maximum(np.minimum(sign * (end - start), sign * (far - start)), 0.0)
         reach = np.arcsinh(span / width) / 2
@@ -43,6 +43,9 @@ def recorded_moments(parts: Continuous, transform: Transform, gauge: Gauge) -> t
             gap = backward(transform, z) - centre
             first += mass * (gap - sign * done)
             second += mass * (gap**2 - done**2)
+        if isinstance(parts, StudentT) and np.isinf(bound):  # a power law holds the rest
+            power, gap = parts.df / (2 if transform else 1), backward(transform, far) - centre
+            second += _TAIL * gap**2 * power / np.maximum(power - 2, 1e-12)
         if np.isfinite(bound):
             mass = beyond(end)
             first += mass * sign * (room - done)

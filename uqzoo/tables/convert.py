@@ -49,6 +49,11 @@ def convert(
         remedy = f"Correct or empty the cell, or pass --skip-rows {stray.index[0]}."
         if rule.kind == "number" and is_number(stray[:1]).all():
             expected += f" with {mark!r} as its decimal mark (see --decimal)"
+        elif rule.kind == "number" and stray.iloc[0][0] in "<>≤≥":
+            remedy = (
+                "Such a limit is read only in the target, if the training rows have limits too. "
+                "Otherwise give every file the bare numbers, and mark them with --censored-column."
+            )
         elif rule.kind == "number" and has_unit(stray[:1]).all():
             remedy = "Leave only the number in each cell, and put any unit in the column's name."
         if training:

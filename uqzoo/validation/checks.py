@@ -23,6 +23,7 @@ _PROBABILITY_BINS, _BINS = 10, 5
 _LEAST_GAPS = {0.5: (0.1, 0.15), 0.9: (0.035, 0.06)}
 #: The least gap that matters in a part of the rows.
 _LEAST_LOCAL_GAP = 0.1
+_FOR_COUNTS = "a negative binomial for a Poisson, or the BNE with transform='sqrt' and resolution=1"
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,7 @@ def _coverage(held: HeldOut, pit: Array, index: Array, level: float, where: str)
         + (
             "The BNE and the BNN let the noise change."
             if where
-            else "Try noise='negative_binomial', or the BNE with transform='sqrt' and resolution=1."
+            else f"Try {_FOR_COUNTS}."
             if held.predictive.gauge.counted
             else "Try a model that learns the noise's shape, or conformal intervals."
         )
@@ -159,7 +160,7 @@ def _outliers(pit: Array, counts: bool) -> list[str]:
     return [
         f"{counted(far, 'held-out row')} of {len(pit):,} fell where it allows less than one row in "
         f"{10 ** int(-np.log10(tail)):,}, so its tails are too light. Check those rows, or try "
-        + ("noise='negative_binomial', or the BNE." if counts else "noise='student'.")
+        + (f"{_FOR_COUNTS}." if counts else "noise='student'.")
     ]
 
 

@@ -15,6 +15,7 @@ from uqzoo.base.errors import InputError, TrustWarning, counted
 from uqzoo.base.parallel import Executor
 from uqzoo.data import columns
 from uqzoo.data.gauge import Gauge, common
+from uqzoo.data.recording import refuse_rows
 from uqzoo.inference.importance import good_k, smooth
 from uqzoo.posterior.committee import Committee
 from uqzoo.posterior.single import MOST_COMPONENTS, Posterior
@@ -101,6 +102,13 @@ def gauged(held: HeldOut, gauge: Gauge) -> HeldOut:
     if gauge == held.predictive.gauge:
         return held
     predictive, y, elpd = on_gauge(held.predictive, gauge), held.y.to_numpy(float), held.elpd.copy()
+    refuse_rows(
+        str(held.y.name),
+        y,
+        ~gauge.allows(y) & held.predictive.gauge.allows(y),
+        "Another fit's bounds or counts rule that out, so the fits have no cells in common there. "
+        "Correct the row, or leave that fit out.",
+    )
     changed = np.flatnonzero(
         np.not_equal(gauge.cells(y), held.predictive.gauge.cells(y)).any(axis=0)
     )

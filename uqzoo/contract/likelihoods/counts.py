@@ -53,7 +53,8 @@ class NegativeBinomial(Poisson):
     def free(self, data: Data) -> dict[str, Free]:
         """No dispersion at all can be the peak."""
         unit = 1 / (1 + data.y.mean())
-        return {"dispersion": Free("excess", 1.0, lambda t: unit * np.sinh(t) ** 2)}
+        start = np.arcsinh(np.sqrt(0.5 / unit))
+        return {"dispersion": Free("excess", start, lambda t: unit * np.sinh(t) ** 2)}
 
     def values(self, p: Variables) -> list[Any]:
         return [p["dispersion"] + _LEAST_DISPERSION]
