@@ -157,8 +157,8 @@ def bne(options: Any) -> None:
     """The BNE, all three fits, against the full model alone, non-centred in plain operations."""
     X, y, _ = simulate(500, 0)
 
-    def observe(y: Any, median: Any, log_scale: Any, g: Any) -> None:
-        z, slopes = (y - median) * pt.exp(-log_scale), pt.exp(g)
+    def observe(data: Any, median: Any, log_scale: Any, g: Any) -> None:
+        z, slopes = (data.y - median) * pt.exp(-log_scale), pt.exp(g)
         steps = pt.sigmoid((z - warp.KNOTS[:, None]) / warp.WIDTH)
         slope = slopes[0] + ((slopes[1:] - slopes[:-1]) * steps).sum(axis=0)
         pm.Potential("y", pt.log(slope) - bne_likelihood.plain_warp(z, g) ** 2 / 2 - log_scale)
