@@ -112,6 +112,13 @@ def uniformity(table: pd.DataFrame) -> Any:
     return jittered.apply(lambda column: stats.kstest(column, "uniform").pvalue)
 
 
+def doubled(program: pm.Model, *some: Any, logp: Any = pm.Model.logp, **options: Any) -> Any:
+    """`pm.Model.logp`, but the whole program's density counts its Jacobians twice."""
+    if some or options:
+        return logp(program, *some, **options)
+    return 2 * logp(program) - logp(program, jacobian=False)
+
+
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("models", nargs="+", choices=MODELS)
@@ -122,16 +129,7 @@ if __name__ == "__main__":
     for name in options.models:
         with ExitStack() as patches, clock() as time:
             if options.broken:
-                logp = pm.Model.logp
-                patches.enter_context(
-                    mock.patch.object(
-                        pm.Model,
-                        "logp",
-                        lambda *a, logp=logp, **k: (
-                            2 * logp(*a, **k) - logp(*a, **k | {"jacobian": False})
-                        ),
-                    )
-                )
+                patches.enter_context(mock.patch.object(pm.Model, "logp", doubled))
             p = uniformity(ranks(name, options.replicates))
         adjusted = min(1.0, p.min() * len(p))  # Bonferroni's correction
         show(
