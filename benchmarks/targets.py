@@ -14,6 +14,7 @@ from speed import ours, theirs
 import uqzoo
 from uqzoo.contract.spec import checked
 from uqzoo.models import BNE, BNN, GP, MLE, Linear
+from uqzoo.models.bne.state import LENGTHSCALES
 from uqzoo.models.linear.noticing import propose
 
 COUNTS = {"noise": "negative_binomial", "exposure_column": "trap_days"}
@@ -49,20 +50,16 @@ def rain(options: Any) -> None:
         dates.dt.year.between(end, 2004 if options.validate else 9999),
     )
     angle, roots = 2 * np.pi * dates.dt.day_of_year / 365.25, np.sqrt(X)
-    tables = {
-        "members": X,
-        "season": X.assign(sin=np.sin(angle), cos=np.cos(angle)),
-        "summary": pd.DataFrame(
-            {
-                "pred_mean": roots.mean(axis=1) ** 2,
-                "mean": roots.mean(axis=1),
-                "sd": roots.std(axis=1),
-            }
-        ),
-    }
+    season, mean = {"sin": np.sin(angle), "cos": np.cos(angle)}, roots.mean(axis=1)
+    summary = pd.DataFrame({"pred_mean": mean**2, "mean": mean, "sd": roots.std(axis=1)})
+    tables = {"members": X, "summary": summary, "season": X.assign(**season)}
+    tables["smooth season"] = summary.assign(**season)
     for name in options.inputs or tables:
+        # Neighbouring days share their errors, which a learnt lengthscale takes for a season.
+        long = 4 * tables[name].filter(regex="^(?!pred_)").loc[train].std().to_numpy()
+        priors = dict.fromkeys(LENGTHSCALES, long) if name.startswith("smooth") else {}
         with clock() as time:
-            model = BNE(members="pred_*", transform="sqrt", bounds=(0, None))
+            model = BNE(members="pred_*", transform="sqrt", bounds=(0, None), priors=priors)
             fit = model.fit(tables[name][train], y[train], seed=0)
         for part, nested in fit.nested.items():
             p, truth = nested.predict(tables[name][test]), y[test].to_numpy()
