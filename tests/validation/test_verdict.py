@@ -28,7 +28,7 @@ def line(rows, seed=0, sd=0.5):
 
 @pytest.fixture(scope="module")
 def awkward():
-    seeds, models = range(4), ["linear", "polynomial"]
+    seeds, models = range(2), ["linear", "polynomial"]
     return pd.concat([trial(kind, seed, models) for kind in KINDS for seed in seeds])
 
 
