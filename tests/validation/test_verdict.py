@@ -73,7 +73,7 @@ def test_intervals_that_miss_the_test_rows_lower_the_grade():
 
 
 def test_a_slight_fault_on_many_rows_is_no_fault():
-    table = uqzoo.compare([exact(*line(20_000))], test=line(20_000, 1, sd=0.52))
+    table = uqzoo.compare([exact(*line(2000))], test=line(20_000, 1, sd=0.52))
     assert table.attrs["grade"] == "sound"
 
 
