@@ -7,9 +7,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from common import clock, parser, show, uci_split
+from common import clock, parser, score, show, uci_split
 from scipy import stats
 from speed import sklearn_gp
 
@@ -51,22 +50,6 @@ def peer(name: str, X: Any, y: Any, X_test: Any) -> Any:
         return stats.norm(**booster.pred_dist(X_test).params)
     train, test = ((rows - X.mean()) / X.std() for rows in (X, X_test))
     return stats.norm(*sklearn_gp(X.shape[1]).fit(train, y).predict(test, return_std=True))
-
-
-def score(predictive: Any, y: Any) -> dict[str, float]:
-    """The three scores of uqzoo's predictive, or of SciPy's normal."""
-    pit = predictive.cdf(y)
-    if hasattr(predictive, "crps"):
-        crps = predictive.crps(y)
-    else:
-        z = (y - predictive.mean()) / predictive.std()
-        crps = predictive.std() * (z * (2 * pit - 1) + 2 * stats.norm.pdf(z) - np.pi**-0.5)
-    covered = np.abs(pit - 0.5) < 0.45
-    return {
-        "log_density": predictive.logpdf(y).mean(),
-        "crps": crps.mean(),
-        "coverage": covered.mean(),
-    }
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 TARGETS = {
     "yacht": "resistance",
@@ -45,6 +46,23 @@ def scores(predictive: Any, y: Any) -> dict[str, float]:
         "log_density": float(predictive.logpdf(y).mean()),
         "rmse": float(np.sqrt(((predictive.mean() - y) ** 2).mean())),
         "coverage": float(((pit > 0.05) & (pit < 0.95)).mean()),
+    }
+
+
+def score(predictive: Any, y: Any) -> dict[str, float]:
+    """The three scores of uqzoo's predictive, or of SciPy's normal."""
+    y = np.asarray(y)
+    pit = predictive.cdf(y)
+    if hasattr(predictive, "crps"):
+        crps = predictive.crps(y)
+    else:
+        z = (y - predictive.mean()) / predictive.std()
+        crps = predictive.std() * (z * (2 * pit - 1) + 2 * stats.norm.pdf(z) - np.pi**-0.5)
+    covered = np.abs(pit - 0.5) < 0.45
+    return {
+        "log_density": predictive.logpdf(y).mean(),
+        "crps": crps.mean(),
+        "coverage": covered.mean(),
     }
 
 

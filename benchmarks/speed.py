@@ -16,17 +16,16 @@ from unittest import mock
 import arviz as az
 import numpy as np
 import nutpie
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
-from common import clock, parser, scores, show, uci_split
+from common import TARGETS, clock, parser, show, uci_split
 from ensemble import MEMBERS, simulate
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 from uqzoo import Prior
-from uqzoo.base import native
 from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.spec import checked
-from uqzoo.inference.density import Density
 from uqzoo.models import BNE, GP, Linear
 from uqzoo.models.bne import likelihood as bne_likelihood
 from uqzoo.models.bne import warp
@@ -65,10 +64,10 @@ def ours(model: Any, X: Any, y: Any, names: list[str]) -> Any:
     return ess / cpu
 
 
-def theirs(program: pm.Model, names: list[str]) -> float:
+def theirs(program: pm.Model, names: list[str], seeds: int = SEEDS) -> float:
     """The efficiency of `pm.sample`'s defaults, pooled over runs of one chain."""
     compiled, ess, cpu = nutpie.compile_pymc_model(program, var_names=names), 0.0, 0.0
-    for seed in range(SEEDS):
+    for seed in range(seeds):
         with serial_blas(), clock() as time:
             trace = nutpie.sample(compiled, chains=1, seed=seed, progress_bar=False)
         least = _least_ess(trace, names)
@@ -84,8 +83,14 @@ def _least_ess(trace: Any, names: list[str]) -> float:
 
 
 def gp(options: Any) -> None:
-    """The GP on yacht, against `pm.gp.Marginal` with the same priors."""
-    X, y = uci_split(options.data, "yacht", 0)[:2]
+    """The GP on yacht and on 200 rows of two more sets, against `pm.gp.Marginal`."""
+    _gp("yacht", *uci_split(options.data, "yacht", 0)[:2], options.plain_seeds)
+    for name in ("energy", "concrete"):
+        rows = pd.read_csv(options.data / f"{name}.csv").sample(200, random_state=0)
+        _gp(name, rows.drop(columns=TARGETS[name]), rows[TARGETS[name]], options.plain_seeds)
+
+
+def _gp(label: str, X: Any, y: Any, seeds: int) -> None:
     model, names = GP(), ["amplitude", "lengthscale", "noise_sd", "intercept"]
     with pm.Model() as plain:
         given = {
@@ -99,28 +104,10 @@ def gp(options: Any) -> None:
             mean_func=pm.gp.mean.Constant(given["intercept"]), cov_func=covariance
         )
         process.marginal_likelihood("y", X.to_numpy(), y.to_numpy(), sigma=given["noise_sd"])
-    ratio = ours(model, X, y, names) / theirs(plain, names)
+    ratio = ours(model, X, y, names) / theirs(plain, names, seeds)
     with serial_blas(), clock() as estimate:
         sklearn_gp(X.shape[1]).fit((X - X.mean()) / X.std(), y)
-    show("gp", ratio=ratio, sklearn_cpu_seconds=estimate["cpu_seconds"])
-
-
-def lapack(options: Any) -> None:
-    """The share of the GP's gradient on yacht that goes on factorising and inverting."""
-    X, y = uci_split(options.data, "yacht", 0)[:2]
-    density, matrix = Density(GP().build(X, y)), np.eye(len(y)) + 0.5
-    point = density.point({})
-
-    def invert() -> None:
-        work = matrix.copy()
-        native.cholesky(work)
-        native.cholesky_inverse(work)
-
-    with serial_blas():
-        whole, part = (
-            min(repeat(f, number=20, repeat=20)) for f in (lambda: density(point), invert)
-        )
-    show("lapack", share=part / whole, gradient_ms=1000 * whole / 20)
+    show(f"gp, {label}", ratio=ratio, sklearn_cpu_seconds=estimate["cpu_seconds"])
 
 
 def sklearn_gp(inputs: int) -> GaussianProcessRegressor:
@@ -263,18 +250,11 @@ def million(options: Any) -> None:
             show("million", rows=rows, cpu_seconds=seconds, peak_gb=peak)
 
 
-def power(options: Any) -> None:
-    """The sparse GP on 8,611 rows."""
-    X, y, X_test, y_test = uci_split(options.data, "power", 0)
-    with clock() as time:
-        fit = GP().fit(X, y, seed=0)
-    show("power", ok=not fit.sampling_problems, **scores(fit.predict(X_test), y_test), **time)
-
-
 if __name__ == "__main__":
-    studies = {f.__name__: f for f in (gp, lapack, linear, bne, startup, entropy, million, power)}
+    studies = {f.__name__: f for f in (gp, linear, bne, startup, entropy, million)}
     arguments = parser(__doc__)
     arguments.add_argument("studies", nargs="*", choices=studies, help="by default, all")
+    arguments.add_argument("--plain-seeds", type=int, default=SEEDS, help="for the slow plain GP")
     options = arguments.parse_args()
     for study in options.studies or studies:
         studies[study](options)

@@ -2,89 +2,125 @@
 
 `weights` holds each layer's matrix (units x inputs) and then its biases, layer after layer. `sizes`
 counts the inputs, each hidden layer's units, and the outputs. Sizes and options are data, so one
-piece of machine code serves every network.
-
-Rows pass through in blocks whose activations stay in the cache. A block is laid out units x rows,
-so that every loop runs along rows and vectorises, and every product is one call to BLAS.
+piece of machine code serves every network. Rows pass through in blocks that stay in the cache.
 """
+
+from typing import Any
 
 import numpy as np
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.native import kernel, tanh
 from uqzoo.contract.likelihoods import score
+from uqzoo.data.rows import Data
+from uqzoo.models.bnn import layers
+from uqzoo.models.bnn.layers import BLOCK, STEP
 
 #: The most by which the log of the noise's scale can depart from its typical value.
 NOISE_REACH = 5.0
-_BLOCK = 128
+
+
+def read_outputs(top: Any, data: Data, varying: bool) -> tuple[Any, Any]:
+    """f and the log factor on the noise, from an array or a tensor whose last axis has outputs."""
+    if data.n_classes:
+        return top, 0.0
+    later = list(range(2, data.state["sizes"][-1]))
+    shift = NOISE_REACH * np.tanh(top[..., 1] / NOISE_REACH) if varying else 0.0
+    return top[..., [0, *later] if later else 0], shift
 
 
 @kernel
-def _offsets(sizes: Array) -> tuple[Array, Array]:
-    """Where each layer starts among the weights, and among the units."""
-    weight, unit = np.zeros(len(sizes), np.int64), np.zeros(len(sizes), np.int64)
-    for layer in range(len(sizes) - 1):
-        weight[layer + 1] = weight[layer] + (sizes[layer] + 1) * sizes[layer + 1]
-        unit[layer + 1] = unit[layer] + sizes[layer + 1]
-    return weight, unit
+def _enter(z: Array, values: Array) -> int:
+    """Put some rows into a block's first units. Returns their number, rounded up to a step."""
+    for k in range(z.shape[1]):
+        line = values[k]
+        for i in range(len(z)):
+            line[i] = z[i, k]
+    return int(-(-len(z) // STEP) * STEP)
 
 
 @kernel
-def _matrix(flat: Array, start: int, height: int, width: int) -> Array:
-    return flat[start : start + height * width].reshape((height, width))
-
-
-@kernel
-def _forward(weights: Array, z: Array, sizes: Array, relu: bool, values: Array) -> Array:
-    """Fill `values` with every unit's activation at a block of rows. Returns the outputs."""
-    rows, at, unit = len(z), 0, 0
-    below = above = z
+def _forward(weights: Array, sizes: Array, activation: int, values: Array, rows: int) -> None:
+    """Fill `values` with every unit's activation. The outputs come last."""
+    at, unit = 0, 0
     for layer in range(len(sizes) - 1):
         inputs, units = sizes[layer], sizes[layer + 1]
-        matrix = _matrix(weights, at, units, inputs)
-        above = _matrix(values, unit * rows, units, rows)
-        if layer == 0:
-            np.dot(matrix, z.T, above)
-        else:
-            np.dot(matrix, below, above)
-        for j in range(units):
-            line, bias = above[j], weights[at + units * inputs + j]
-            if layer == len(sizes) - 2:
-                for i in range(rows):
-                    line[i] += bias
-            elif relu:
-                for i in range(rows):
-                    line[i] = max(line[i] + bias, 0.0)
-            else:
-                for i in range(rows):
-                    line[i] = tanh(line[i] + bias)
-        below, at, unit = above, at + (inputs + 1) * units, unit + units
-    return above
+        below, above = values[unit : unit + inputs], values[unit + inputs : unit + inputs + units]
+        layers.multiply(above, weights[at:], inputs, 1, weights[at + units * inputs :], below, rows)
+        if layer < len(sizes) - 2:
+            layers.activate(above, activation, rows)
+        at, unit = at + (inputs + 1) * units, unit + inputs
 
 
 @kernel
-def outputs(weights: Array, z: Array, sizes: Array, relu: bool) -> Array:
+def _backward(
+    weights: Array, sizes: Array, activation: int, work: Array, rows: int, gradient: Array
+) -> None:
+    """Add to `gradient`. `work` has the units' values, and the derivatives by the outputs."""
+    values, slopes, no_bias = work[0], work[1], np.zeros(sizes.max(), weights.dtype)
+    at, unit = len(weights), len(values) - sizes[-1]
+    for layer in range(len(sizes) - 2, -1, -1):
+        inputs, units = sizes[layer], sizes[layer + 1]
+        at, first, above = at - (inputs + 1) * units, unit - inputs, slopes[unit : unit + units]
+        layers.add_gradient(gradient[at:], above, values[first:unit], rows)
+        if layer:
+            layers.multiply(slopes[first:unit], weights[at:], 1, inputs, no_bias, above, rows)
+            layers.pull_back(slopes[first:unit], values[first:unit], activation, rows)
+        unit = first
+
+
+@kernel
+def outputs(weights: Array, z: Array, sizes: Array, activation: int) -> Array:
     """The outputs for draws x weights, as rows x draws x outputs."""
-    result = np.empty((len(z), len(weights), sizes[-1]))
-    values = np.empty(sizes[1:].sum() * _BLOCK)
-    for start in range(0, len(z), _BLOCK):
+    result, values = np.empty((len(z), len(weights), sizes[-1])), np.zeros((sizes.sum(), BLOCK))
+    top = values[len(values) - sizes[-1] :]
+    for start in range(0, len(z), BLOCK):
+        rows = _enter(z[start : start + BLOCK], values)
         for draw in range(len(weights)):
-            top = _forward(weights[draw], z[start : start + _BLOCK], sizes, relu, values)
-            for i in range(top.shape[1]):
-                for k in range(top.shape[0]):
+            _forward(weights[draw], sizes, activation, values, rows)
+            for i in range(min(BLOCK, len(z) - start)):
+                for k in range(len(top)):
                     result[start + i, draw, k] = top[k, i]
     return result
 
 
 @kernel
-def _pull_back(slopes: Array, values: Array, relu: bool) -> None:
-    """Turn derivatives by activations into derivatives by what went into them."""
-    if relu:
-        for i in range(len(values)):
-            slopes[i] = slopes[i] if values[i] > 0 else 0.0
-    else:
-        for i in range(len(values)):
-            slopes[i] *= 1 - values[i] * values[i]
+def _score_block(
+    code: int, top: Array, by_top: Array, marks: Array, noise: Array, varying: int, by_noise: Array
+) -> float:
+    """The log likelihood of a block's outputs `top`, always in double precision."""
+    rows = len(marks)
+    f, by_f = np.empty((len(top), rows)), np.empty((len(top), rows))
+    for k in range(len(f)):
+        for i in range(rows):
+            f[k, i] = top[k, i]
+    for i in range(rows * varying):
+        f[1, i] = NOISE_REACH * tanh(f[1, i] / NOISE_REACH)
+    total = score(code, f, marks, noise, by_f, by_noise)
+    for i in range(rows * varying):
+        by_f[1, i] *= 1 - (f[1, i] / NOISE_REACH) ** 2
+    for k in range(len(f)):
+        slope, found = by_top[k], by_f[k]
+        for i in range(rows):  # subnormal numbers are slow
+            slope[i] = found[i] if abs(found[i]) > 1e-20 else 0.0
+        slope[rows:] = 0.0
+    return float(total)
+
+
+@kernel
+def _sum_rows(
+    weights: Array, noise: Array, code: int, marks: Array, z: Array, sizes: Array, options: Array
+) -> tuple[float, Array, Array]:
+    work = np.zeros((2, sizes.sum(), BLOCK), weights.dtype)
+    total, gradient, by_noise = 0.0, np.zeros(len(weights)), np.zeros(len(noise))
+    top, by_top = work[0, -sizes[-1] :], work[1, -sizes[-1] :]
+    for start in range(0, len(z), BLOCK):
+        rows = _enter(z[start : start + BLOCK], work[0])
+        _forward(weights, sizes, options[0], work[0], rows)
+        some = marks[start : start + BLOCK]
+        total += _score_block(code, top, by_top, some, noise, options[1], by_noise)
+        _backward(weights, sizes, options[0], work, rows, gradient)
+    return total, gradient, by_noise
 
 
 @kernel
@@ -93,41 +129,9 @@ def log_likelihood(
 ) -> tuple[float, Array, Array]:
     """The sum that `likelihoods.score` gives, and its gradients by weights and noise.
 
-    `options` says whether the units are ReLU, and whether a second output varies the noise.
+    `options` has the activation, whether a second output varies the noise, and whether single
+    precision will do.
     """
-    relu, varying, last = options[0] == 1, options[1] == 1, len(sizes) - 2
-    weight_at, unit_at = _offsets(sizes)
-    values, slopes = np.empty(unit_at[-1] * _BLOCK), np.empty(unit_at[-1] * _BLOCK)
-    total, by_noise = 0.0, np.zeros(len(noise))
-    gradient, part = np.zeros(len(weights)), np.empty(len(weights))
-    for start in range(0, len(z), _BLOCK):
-        block, target = z[start : start + _BLOCK], marks[start : start + _BLOCK]
-        rows = len(block)
-        top = _forward(weights, block, sizes, relu, values)
-        above = _matrix(slopes, unit_at[last] * rows, sizes[-1], rows)
-        shift, by_shift = top[-1], above[-1]
-        for i in range(rows * varying):
-            shift[i] = NOISE_REACH * tanh(shift[i] / NOISE_REACH)
-        total += score(code[0], top, target, noise, above, by_noise)
-        for i in range(rows * varying):
-            by_shift[i] *= 1 - (shift[i] / NOISE_REACH) ** 2
-        for layer in range(last, -1, -1):
-            at, inputs, units = weight_at[layer], sizes[layer], sizes[layer + 1]
-            for j in range(units):
-                line, by_bias = above[j], 0.0
-                for i in range(rows):
-                    by_bias += line[i]
-                part[at + units * inputs + j] = by_bias
-            by_matrix = _matrix(part, at, units, inputs)
-            if layer == 0:
-                np.dot(above, block, by_matrix)
-            else:
-                first, end = unit_at[layer - 1] * rows, unit_at[layer] * rows
-                np.dot(above, _matrix(values, first, inputs, rows).T, by_matrix)
-                below = _matrix(slopes, first, inputs, rows)
-                np.dot(_matrix(weights, at, units, inputs).T, above, below)
-                _pull_back(slopes[first:end], values[first:end], relu)
-                above = below
-        for index in range(len(part)):
-            gradient[index] += part[index]
-    return total, gradient, by_noise
+    if options[2]:
+        return _sum_rows(weights.astype(np.float32), noise, code[0], marks, z, sizes, options)
+    return _sum_rows(weights.copy(), noise, code[0], marks, z, sizes, options)

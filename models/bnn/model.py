@@ -10,12 +10,13 @@ from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.errors import InputError, check_choice
 from uqzoo.contract.likelihoods import likelihood_of
 from uqzoo.contract.likelihoods.base import Likelihood
+from uqzoo.contract.likelihoods.lumpy import Lumpy
 from uqzoo.contract.priors import Prior, override, sized, variables
 from uqzoo.contract.spec import Method, Plan, Task
 from uqzoo.data.rows import Data, Rows
-from uqzoo.models.bnn.kernels import NOISE_REACH, outputs
+from uqzoo.models.bnn.kernels import outputs, read_outputs
+from uqzoo.models.bnn.layers import ACTIVATIONS
 from uqzoo.models.bnn.sizes import (
-    FEW_ROWS,
     check_limits,
     checked_widths,
     count_weights,
@@ -27,7 +28,8 @@ from uqzoo.predictive.families import Components
 if TYPE_CHECKING:
     import pymc as pm
 
-_STARTS = 16
+_STARTS, _LUMPS, _MOST_LUMPS = 32, 3, 8
+_SCALES = ("lengthscale", "gain", "amplitude", "noise_variation")
 _DIMS = {"lengthscale": "input", "gain": "layer"}
 
 
@@ -41,50 +43,68 @@ class BNN(Observed):
         hₗ = activation(gainₗ (Wₗ hₗ₋₁ / √n + bₗ))           for each hidden layer
         f  = intercept + amplitude V h / √n                  from the last one
         σ  = noise_sd exp(5 tanh(noise_variation u·h / 5√n))
-        y  ~ N(f, σ²), or f + σt, a count with the mean eᶠ, or softmax(f) for classes
+        y  = f + σe, a count with the mean eᶠ, or a class with the probabilities softmax(f)
+
+    e is Student's t, or a mixture of normal `lumps`: a standard one, and others whose places,
+    widths and odds are further outputs.
 
     Weights and their scales trade off against each other, so convergence is judged on predictions
-    and on the noise. On all but small tables the chains settle in different modes. `fit.health`
-    then says that the predictions are an ensemble's, and that LOO and evidence are doubtful. A
-    network can be sure of itself far from the data, where tanh units level off: heed `outside`.
+    and on the noise. The chains nearly always settle in different modes. `fit.health` then says
+    that the predictions are an ensemble's, and `fit.loo(repair=True)` checks them on held-out rows.
+    A network can be sure of itself far from the data: heed `outside`.
 
     Parameters
     ----------
     hidden
-        The units in each hidden layer, such as `(16, 16)`. By default it suits the table's size.
+        The units in each hidden layer, such as `(16, 16)`. By default, three layers of 16.
     activation
-        `"tanh"` or `"relu"`.
+        `"ramp"`, which is a smooth ReLU, `"tanh"` or `"relu"`.
     noise, exposure_column, censored_column, censoring, bounds, resolution
         For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
     varying_noise
         Whether the size of continuous noise depends on the inputs.
+    lumps
+        The normals in the noise's mixture. By default 3 where Gaussian noise varies and every row
+        is exact, and otherwise 1.
     priors
         For `lengthscale` (one per input), `gain` (one per layer), `amplitude`, `intercept`
         (Normal), `noise_sd` and `noise_variation`.
     """
 
     hidden: int | Sequence[int] | None = None
-    activation: Literal["tanh", "relu"] = "tanh"
+    activation: Literal["tanh", "relu", "ramp"] = "ramp"
     varying_noise: bool = True
+    lumps: int | None = None
 
     tasks: ClassVar[tuple[Task, ...]] = ("regression", "classification")
     methods: ClassVar[tuple[Method, ...]] = ("nuts", "laplace", "advi")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_choice("activation", self.activation, ("tanh", "relu"))
+        check_choice("activation", self.activation, ACTIVATIONS)
         check_choice("varying_noise", self.varying_noise, (True, False))
         if self.hidden is not None:
             object.__setattr__(self, "hidden", checked_widths(self.hidden))
+        if self.lumps is not None:
+            check_choice("lumps", self.lumps, range(1, _MOST_LUMPS + 1))
+        if (self.lumps or 1) > 1 and not self._is_plain():
+            raise InputError(
+                "Several lumps need Gaussian noise that varies, and rows that are not censored, "
+                "bounded or rounded. Leave lumps out."
+            )
         intercept = self.priors.get("intercept")
         if isinstance(intercept, Prior) and intercept.family != "Normal":
             raise InputError("The intercept's prior is Gaussian. Use Prior('Normal', ...).")
 
     def prepare(self, data: Data) -> Mapping[str, Array]:
-        hidden = (
-            default_widths(*data.z.shape) if self.hidden is None else checked_widths(self.hidden)
-        )
-        sizes = [data.z.shape[1], *hidden, data.n_classes or 1 + self._varies(data)]
+        if data.n_classes and (self.lumps or 1) > 1:
+            raise InputError("Classes have no noise. Leave lumps out.")
+        gain = self.priors.get("gain", 1.0)
+        given = dict(gain.parameters).values() if isinstance(gain, Prior) else [gain]
+        usual = default_widths(*data.z.shape, max(map(np.size, given)))
+        hidden = usual if self.hidden is None else checked_widths(self.hidden)
+        lumps = self.lumps or (_LUMPS if self._is_plain() else 1)
+        sizes = [data.z.shape[1], *hidden, data.n_classes or self._varies(data) + 3 * lumps - 2]
         check_limits(len(data), sizes)
         shapes = {"lengthscale": (sizes[0],), "gain": (len(hidden),)}
         shapes["intercept"] = (data.n_classes or 1,)
@@ -96,8 +116,13 @@ class BNN(Observed):
                 raise InputError(f"A fixed {name} cannot be zero. Give it a positive value.")
         return {"sizes": np.array(sizes, dtype=np.int64)}
 
+    def _is_plain(self) -> bool:
+        return self.noise == "gaussian" and self.varying_noise and not self.recording().coarse
+
     def _likelihood(self, data: Data) -> Likelihood:
-        return likelihood_of(data, self.noise, symmetric=True)
+        """The outputs tell of any lumps."""
+        lumpy = not data.n_classes and "sizes" in data.state and data.state["sizes"][-1] > 2
+        return Lumpy() if lumpy else likelihood_of(data, self.noise, symmetric=True)
 
     def _varies(self, data: Data) -> bool:
         return self.varying_noise and not (data.n_classes or data.schema.gauge.counted)
@@ -105,10 +130,11 @@ class BNN(Observed):
     def _priors(self, data: Data, layers: int) -> dict[str, Any]:
         schema = data.schema
         centre, spread = (0.0, 2.5) if data.n_classes else (schema.y_centre, schema.y_scale)
+        later, height = (2, spread / 2) if self.activation == "ramp" else (2**0.5, spread)
         defaults = {
             "lengthscale": Prior("LogNormal", mu=np.log(schema.scale), sigma=1),
-            "gain": Prior("LogNormal", mu=np.log([2] + [2**0.5] * (layers - 1)), sigma=0.5),
-            "amplitude": Prior("LogNormal", mu=np.log(spread), sigma=0.75),
+            "gain": Prior("LogNormal", mu=np.log([2] + [later] * (layers - 1)), sigma=0.5),
+            "amplitude": Prior("LogNormal", mu=np.log(height), sigma=0.75),
             "intercept": Prior("Normal", mu=centre, sigma=spread),
             **self._likelihood(data).priors(data),
         }
@@ -126,7 +152,7 @@ class BNN(Observed):
         with pm.Model(coords=network.coords(data)) as program:
             p = variables(priors, _DIMS)
             weights = network.scaled(data, pm.Normal("weights_raw", dims="weight"), p, intercept)
-            f = network.signal(data, weights, self.activation == "relu", self._varies(data))
+            f = network.signal(data, weights, self.activation, self._varies(data))
             self._likelihood(data).observe_signal(data, f, p)
         return program
 
@@ -135,24 +161,24 @@ class BNN(Observed):
 
     def plan(self, data: Data) -> Plan:
         rng, size = np.random.default_rng(0), count_weights(data.state["sizes"].tolist())
-        few, costly = len(data) <= FEW_ROWS, len(data) * size > 1_500_000
         return Plan(
-            draws=700 if few else 100 if costly else 200,
-            tune=150 if costly else 200,
-            max_depth=7 if few else 8,
-            target_accept=0.95 if few else 0.9,
+            chains=8,
+            draws=25,
+            tune=70,
+            max_depth=7,
+            target_accept=0.9,
+            late=_SCALES,
+            sketch={"single_precision": 1},
             geometry="separate",
-            starts=[{"weights_raw": rng.standard_normal(size)} for _ in range(_STARTS)],
+            starts=[{"weights_raw": 0.5 * rng.standard_normal(size)} for _ in range(_STARTS)],
             climb=100,
             nuisance=("weights_raw", "weights", "lengthscale", "gain", "amplitude"),
-            extend=False,
         )
 
     def components(self, data: Data, draws: Draws, rows: Rows) -> Components:
         """Activations are never held for more than one draw and one block of rows."""
         weights, z = (np.array(a, dtype=float, order="C") for a in (draws["weights"], rows.z))
         sizes = np.array(data.state["sizes"], dtype=np.int64)
-        top = outputs(weights, z, sizes, self.activation == "relu")
-        f = top if data.n_classes else np.ascontiguousarray(top[..., 0])
-        log_scale = NOISE_REACH * np.tanh(top[..., 1] / NOISE_REACH) if self._varies(data) else 0.0
-        return self._likelihood(data).components(f, draws, rows, log_scale)
+        top = outputs(weights, z, sizes, ACTIVATIONS.index(self.activation))
+        f, log_scale = read_outputs(top, data, self._varies(data))
+        return self._likelihood(data).components(np.ascontiguousarray(f), draws, rows, log_scale)

@@ -13,38 +13,47 @@ from uqzoo.contract.likelihoods.base import Signal, Variables
 from uqzoo.contract.ops import Fused
 from uqzoo.contract.priors import Prior, sized
 from uqzoo.data.rows import Data
-from uqzoo.models.bnn.kernels import NOISE_REACH, log_likelihood
+from uqzoo.models.bnn.kernels import log_likelihood, read_outputs
+from uqzoo.models.bnn.layers import ACTIVATIONS
 from uqzoo.models.bnn.sizes import count_weights
 
 _LOG_LIKELIHOOD = Fused(log_likelihood, differentiable=2)
 
 
-def network(weights: Any, z: Any, sizes: list[int], relu: bool) -> Any:
+_ACTIVATIONS = {
+    "tanh": pt.tanh,
+    "relu": lambda v: pt.maximum(v, 0),
+    "ramp": lambda v: (v + pt.sqrt(v**2 + 0.25)) / 2 - 0.25,
+}
+
+
+def network(weights: Any, z: Any, sizes: list[int], activation: str) -> Any:
     """The outputs, rows x outputs, in plain PyTensor operations."""
     values, at = z, 0
     for layer, (inputs, units) in enumerate(pairwise(sizes)):
         if layer:
-            values = pt.maximum(values, 0) if relu else pt.tanh(values)
+            values = _ACTIVATIONS[activation](values)
         biases = at + units * inputs
         matrix, at = weights[at:biases].reshape((units, inputs)), biases + units
         values = pt.dot(values, matrix.T) + weights[biases:at]
     return values
 
 
-def signal(data: Data, weights: Any, relu: bool, varying: bool) -> Signal:
+def signal(data: Data, weights: Any, activation: str, varying: bool) -> Signal:
     """The network at the training rows. If `varying`, its second output scales the noise."""
     sizes = data.state["sizes"].tolist()
 
-    def plain(weights: Any, z: Any) -> tuple[Any, Any]:
-        top = network(weights, z, sizes, relu)
-        shift = NOISE_REACH * pt.tanh(top[:, 1] / NOISE_REACH) if varying else 0.0
-        return top if data.n_classes else top[:, 0], shift
+    def plain(weights: Any, z: Any, single: Any) -> tuple[Any, Any]:
+        return read_outputs(network(weights, z, sizes, activation), data, varying)
 
-    def fused(values: Any, code: Any, y: Any, weights: Any, z: Any) -> Any:
-        form = [pytensor.shared(np.array(v, dtype=np.int64)) for v in (sizes, [relu, varying])]
-        return _LOG_LIKELIHOOD.logp(weights, values, code, y, z, *form)
+    def fused(values: Any, code: Any, y: Any, weights: Any, z: Any, single: Any) -> Any:
+        options = [ACTIVATIONS.index(activation), varying]
+        shape, form = (pytensor.shared(np.array(v, dtype=np.int64)) for v in (sizes, options))
+        form = pt.concatenate([form, single[None].astype("int64")])
+        return _LOG_LIKELIHOOD.logp(weights, values, code, y, z, shape, form)
 
-    return Signal([weights, pm.Data("inputs", data.z)], plain, fused)
+    single = pm.Data("single_precision", 0.0)
+    return Signal([weights, pm.Data("inputs", data.z), single], plain, fused)
 
 
 def coords(data: Data) -> dict[str, Any]:
@@ -81,10 +90,10 @@ def _layout(data: Data, intercept: Any) -> tuple[Array, Array, Array, Array]:
             parts += [(0.0, np.full(units * inputs, inputs**-0.5), 3 + layer, source)]
             parts += [(0.0, np.ones(units), 3 + layer, 0)]
         else:  # the noise's output has no bias of its own: noise_sd plays that part
-            group = np.repeat(np.where(np.arange(units) < targets, 1, 2), inputs)
-            parts += [(0.0, np.full(units * inputs, inputs**-0.5), group, 0)]
+            kinds = np.select([np.arange(units) < targets, np.arange(units) == targets], [1, 2], 0)
+            parts += [(0.0, np.full(units * inputs, inputs**-0.5), np.repeat(kinds, inputs), 0)]
             parts += [(centre, sized("intercept", spread, (targets,)), 0, 0)]
-            parts += [(0.0, np.zeros(units - targets), 0, 0)]
+            parts += [(0.0, np.where(kinds[targets:] == 2, 0.0, 1.0), 0, 0)]
     columns = zip(*(np.broadcast_arrays(*part) for part in parts), strict=True)
     mean, unit, group, source = (np.concatenate(column) for column in columns)
     return mean, unit, group, source

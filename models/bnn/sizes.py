@@ -12,8 +12,6 @@ from uqzoo.base.errors import InputError
 MAX_ROWS, MAX_WEIGHTS = 50_000, 5_000
 #: The most rows x weights, which is what a gradient's cost grows with.
 MAX_WORK = 100_000_000
-#: Up to this many rows the chains can mix, so the defaults aim at that and not at an ensemble.
-FEW_ROWS = 150
 
 
 def checked_widths(hidden: Any) -> tuple[int, ...]:
@@ -28,11 +26,10 @@ def checked_widths(hidden: Any) -> tuple[int, ...]:
     return tuple(int(width) for width in widths)
 
 
-def default_widths(rows: int, inputs: int) -> tuple[int, ...]:
-    """One wide layer for few rows and otherwise two, with a narrower first for many inputs."""
+def default_widths(rows: int, inputs: int, gains: int) -> tuple[int, ...]:
+    """Three layers, unless a user gave several `gains`. Many inputs narrow the first."""
     room = min(MAX_WEIGHTS, MAX_WORK // rows) // 2 // (inputs + 1)
-    first, *later = (32,) if rows <= FEW_ROWS else (16, 16)
-    return (max(min(first, room), 4), *later)
+    return (max(min(16, room), 4), *[16] * (gains - 1 if gains > 1 else 2))
 
 
 def count_weights(sizes: Sequence[int]) -> int:

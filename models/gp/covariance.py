@@ -10,16 +10,40 @@ import numpy as np
 from uqzoo.base.arrays import Array
 from uqzoo.base.native import exp, kernel
 
-KINDS = ("rbf", "matern32", "matern52", "periodic", "linear")
-RBF, MATERN32, MATERN52, PERIODIC, LINEAR = range(5)
+KINDS = ("rbf", "matern32", "matern52", "periodic", "linear", "matern12")
+RBF, MATERN32, MATERN52, PERIODIC, LINEAR, MATERN12 = range(6)
 _FAR = 80.0  # correlations stop falling at e⁻⁸⁰, before their products become slow subnormals
+
+
+@kernel
+def profile(kind: int, value: Array, slope: Array) -> None:
+    """Turn squared distances r² into correlations k, and fill `slope` with -2 dk/dr²."""
+    if kind == MATERN52:
+        for j in range(len(value)):
+            r = min(np.sqrt(5 * value[j]), _FAR)
+            decay = exp(-r)
+            value[j], slope[j] = (1 + r + r * r / 3) * decay, 5 / 3 * (1 + r) * decay
+    elif kind == MATERN32:
+        for j in range(len(value)):
+            r = min(np.sqrt(3 * value[j]), _FAR)
+            decay = exp(-r)
+            value[j], slope[j] = (1 + r) * decay, 3 * decay
+    elif kind == MATERN12:
+        for j in range(len(value)):
+            r = min(np.sqrt(value[j]), _FAR)
+            decay = exp(-r)
+            value[j], slope[j] = decay, decay / (r + 1e-100)
+    elif kind != LINEAR:
+        for j in range(len(value)):
+            decay = exp(-min(value[j] / 2, _FAR))
+            value[j], slope[j] = decay, decay
 
 
 @kernel
 def _correlate(
     kind: int, theta: Array, point: Array, others: Array, first: int, value: Array, slope: Array
 ) -> None:
-    """Fill `value` with k(point, others[first:]) at unit amplitude, and `slope` with -2 dk/dr²."""
+    """Fill `value` with k(point, others[first:]) at unit amplitude, and `slope` to match."""
     inputs = len(point)
     for j in range(len(value)):
         value[j] = 0.0
@@ -34,20 +58,7 @@ def _correlate(
         else:
             for j in range(len(value)):
                 value[j] += weight * (here - there[j]) * (here - there[j])
-    if kind == MATERN52:
-        for j in range(len(value)):
-            r = min(np.sqrt(5 * value[j]), _FAR)
-            decay = exp(-r)
-            value[j], slope[j] = (1 + r + r * r / 3) * decay, 5 / 3 * (1 + r) * decay
-    elif kind == MATERN32:
-        for j in range(len(value)):
-            r = min(np.sqrt(3 * value[j]), _FAR)
-            decay = exp(-r)
-            value[j], slope[j] = (1 + r) * decay, 3 * decay
-    elif kind != LINEAR:
-        for j in range(len(value)):
-            decay = exp(-min(value[j] / 2, _FAR))
-            value[j], slope[j] = decay, decay
+    profile(kind, value, slope)
 
 
 @kernel

@@ -6,7 +6,8 @@ from uqzoo.base import native
 from uqzoo.base.arrays import Array
 from uqzoo.base.native import LOG_ROOT_TWO_PI, kernel
 from uqzoo.contract.likelihoods import score
-from uqzoo.models.gp.covariance import add_gradient, covariance, variances
+from uqzoo.models.gp import tiled
+from uqzoo.models.gp.covariance import LINEAR, PERIODIC, add_gradient, covariance, variances
 
 #: A covariance's diagonal is stretched by these shares, so that it factorises in floating point.
 JITTER, INDUCING_JITTER = 1e-10, 1e-8
@@ -48,6 +49,8 @@ def exact_logp(
     theta: Array, residual: Array, noise: Array, kinds: Array, x: Array
 ) -> tuple[float, Array, Array, Array]:
     """The marginal likelihood of an exact GP."""
+    if len(x) <= tiled.MOST_ROWS and not ((kinds == PERIODIC) | (kinds == LINEAR)).any():
+        return tiled.tiled_logp(theta, residual, noise, kinds, x, JITTER)
     others, by_theta = np.ascontiguousarray(x.T), np.zeros(theta.shape)
     matrix = covariance(kinds, theta, x, others, True)
     logp, by_residual, by_noise = _gaussian(matrix, residual, noise)

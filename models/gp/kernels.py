@@ -16,6 +16,8 @@ from uqzoo.data.rows import Data
 from uqzoo.models.gp import covariance
 from uqzoo.models.gp.covariance import KINDS
 
+ROUGH = "rough_"
+
 
 @dataclass(frozen=True)
 class Covariance:
@@ -23,6 +25,8 @@ class Covariance:
 
     matrix: Callable[[Array, Array], Array]
     diagonal: Callable[[Array], Array]
+    #: The kinds and parameters of a compiled one.
+    arrays: tuple[Array, Array] = (np.empty(0), np.empty(0))
 
     @classmethod
     def compiled(cls, kinds: Array, theta: Array) -> "Covariance":
@@ -30,23 +34,30 @@ class Covariance:
         return cls(
             lambda a, b: covariance.between(kinds, theta, a, b),
             lambda a: covariance.variances(kinds, theta, np.array(a, order="C")).sum(axis=0),
+            (kinds, theta),
         )
 
 
 class NamedKernel:
-    """A sum such as `"rbf+periodic"`. In a sum, each parameter's name starts with its term's."""
+    """A sum such as `"rbf+periodic"`. In a sum, each parameter's name starts with its term's.
 
-    def __init__(self, text: str) -> None:
+    `rough` adds an exponential term for fine detail, and leaves the other names as they are.
+    """
+
+    def __init__(self, text: str, rough: bool = False) -> None:
         self.terms = [term.strip().lower() for term in text.split("+")]
         for term in self.terms:
             check_choice("kernel", term, KINDS)
-        self.kinds = np.array([KINDS.index(term) for term in self.terms])
         self.prefixes = [
             f"{term}{self.terms[: i + 1].count(term) if self.terms.count(term) > 1 else ''}_"
             if len(self.terms) > 1
             else ""
             for i, term in enumerate(self.terms)
-        ]
+        ] + [ROUGH] * rough
+        self.terms += ["matern12"] * rough
+        self.kinds = np.array([KINDS.index(term) for term in self.terms])
+        #: Whether the covariance only falls with distance.
+        self.is_local = not {"periodic", "linear"} & set(self.terms)
 
     def inputs(self, data: Data, x: Array) -> Array:
         """The user's units, about the training mean."""
@@ -61,7 +72,8 @@ class NamedKernel:
         width = 1.25 * firmness
         for i, (term, prefix) in enumerate(zip(self.terms, self.prefixes, strict=True)):
             shorter = 5.0 ** self.terms[:i].count(term)  # tells two terms of one kind apart
-            priors[f"{prefix}amplitude"] = Prior("LogNormal", mu=np.log(amplitude), sigma=firmness)
+            shorter, height = (3.0, amplitude / 4) if prefix == ROUGH else (shorter, amplitude)
+            priors[f"{prefix}amplitude"] = Prior("LogNormal", mu=np.log(height), sigma=firmness)
             if term == "periodic":
                 priors[f"{prefix}lengthscale"] = Prior("LogNormal", mu=0, sigma=0.75)
                 priors[f"{prefix}period"] = Prior(
@@ -132,6 +144,7 @@ class NamedKernel:
         from pymc.gp import cov
 
         stationary = {"rbf": cov.ExpQuad, "matern32": cov.Matern32, "matern52": cov.Matern52}
+        stationary["matern12"] = cov.Matern12
         parts = []
         for index, term in enumerate(self.terms):
             lengths, periods = theta[index, 1 : 1 + inputs], theta[index, 1 + inputs :]

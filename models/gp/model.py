@@ -1,7 +1,7 @@
 """Gaussian process regression and classification."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -15,7 +15,7 @@ from uqzoo.contract.likelihoods.base import Likelihood
 from uqzoo.contract.priors import Prior, override, variables
 from uqzoo.contract.spec import Plan, Task
 from uqzoo.data.rows import Data, Rows
-from uqzoo.models.gp import planning
+from uqzoo.models.gp import choosing, planning
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
 from uqzoo.models.gp.prediction import Latent, Marginal, joint_components
 from uqzoo.models.observed import Observed
@@ -24,7 +24,7 @@ from uqzoo.predictive.families import Components
 if TYPE_CHECKING:
     import pymc as pm
 
-MAX_ROWS, MAX_INPUTS, MAX_INDUCING = 50_000, 100, 2000
+MAX_ROWS, MAX_LATENT_ROWS, MAX_INPUTS, MAX_INDUCING = 200_000, 50_000, 100, 2000
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,21 +39,23 @@ class GP(Observed):
         intercept   ~ Normal(mean(y), sd(y)), the prior mean at the average input
         slope       ~ Normal(0, sd(y) / sd(x))
 
-    Beyond 1,500 rows the covariance passes through inducing points (FITC). Where the noise is not
-    plainly Gaussian, NUTS also samples f at inducing points. Either way, detail finer than their
-    spacing is lost. The noise is the same everywhere and f equally smooth: where that is wrong, try
-    the BNE or the BNN.
+    Beyond 1,500 rows the covariance passes through inducing points (FITC), or each row is
+    conditioned on its nearest neighbours (Vecchia), whichever predicts the training rows better.
+    Where the noise is not plainly Gaussian, NUTS also samples f at inducing points. The noise is
+    the same everywhere and f equally smooth: where that is wrong, try the BNE or the BNN.
 
     Parameters
     ----------
     kernel
-        `"rbf"`, `"matern32"`, `"matern52"`, `"periodic"`, `"linear"`, or a sum such as
-        `"rbf+periodic"`, whose parameters are then `rbf_amplitude`, `periodic_period` and so on.
+        `"rbf"`, `"matern12"`, `"matern32"`, `"matern52"`, `"periodic"`, `"linear"`, or a sum such
+        as `"rbf+periodic"`, whose parameters are then `rbf_amplitude`, `periodic_period` and so on.
         Or a `pm.gp.cov` object, or a function of the input count that makes one and its priors.
     mean
         `"zero"`, `"constant"` or `"linear"`.
     n_inducing
-        The number of inducing points, to ask for the sparse form or to change its size.
+        The number of inducing points, to ask for that solver or to change its size.
+    solver
+        `"exact"`, `"inducing"` or `"neighbours"`. By default the training rows decide.
     noise, exposure_column, censored_column, censoring, bounds, resolution
         For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
     noise_column
@@ -66,13 +68,19 @@ class GP(Observed):
     mean: Literal["zero", "constant", "linear"] = "constant"
     n_inducing: int | None = None
     noise_column: str | None = None
+    solver: Literal["exact", "inducing", "neighbours"] | None = field(default=None, kw_only=True)
 
     tasks: ClassVar[tuple[Task, ...]] = ("regression", "classification")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("mean", self.mean, ("zero", "constant", "linear"))
-        if not (isinstance(self._kernel, NamedKernel) or callable(self.kernel)):
+        check_choice("solver", self.solver, choosing.SOLVERS)
+        if self.n_inducing and self.solver not in (None, "inducing"):
+            raise InputError(
+                f"solver={self.solver!r} has no inducing points. Leave n_inducing out."
+            )
+        if not (isinstance(self._kernel({}), NamedKernel) or callable(self.kernel)):
             raise InputError(
                 "kernel must be a name, a pm.gp.cov object or a function that makes one."
             )
@@ -94,12 +102,13 @@ class GP(Observed):
             mean = pm.Data("zero", zero) + p.get("intercept", 0.0)
             if self.mean == "linear":
                 mean += pm.math.dot(pm.Data("centred", data.x - data.schema.centre), p["slope"])
-            solvers.observe_process(data, mean, self._kernel, self._likelihood(data), p)
+            solvers.observe_process(data, mean, self._kernel(data.state), self._likelihood(data), p)
         return program
 
-    @property
-    def _kernel(self) -> NamedKernel | OwnKernel:
-        return NamedKernel(self.kernel) if isinstance(self.kernel, str) else OwnKernel(self.kernel)
+    def _kernel(self, state: Mapping[str, Array]) -> NamedKernel | OwnKernel:
+        if isinstance(self.kernel, str):
+            return NamedKernel(self.kernel, rough="rough" in state)
+        return OwnKernel(self.kernel)
 
     def _likelihood(self, data: Data) -> Likelihood:
         """Two classes share one latent function, and more have one each."""
@@ -107,13 +116,13 @@ class GP(Observed):
 
     def _posterior(self, data: Data, draws: Draws) -> Marginal:
         kind = Marginal if is_gaussian(data, self.noise) else Latent
-        return kind(self._kernel, self._likelihood(data), data, draws)
+        return kind(self._kernel(data.state), self._likelihood(data), data, draws)
 
     def resolved_priors(self, data: Data) -> dict[str, Any]:
         """The defaults for these rows, with the user's in their place."""
         schema = data.schema
         centre, spread = (0.0, 3.0) if data.n_classes else (schema.y_centre, schema.y_scale)
-        priors = self._kernel.priors(
+        priors = self._kernel(data.state).priors(
             data, np.hypot(centre, spread) if self.mean == "zero" else spread
         )
         priors |= self._likelihood(data).priors(data)
@@ -128,10 +137,10 @@ class GP(Observed):
 
     def prepare(self, data: Data) -> Mapping[str, Array]:
         (rows, inputs), latent = data.x.shape, not is_gaussian(data, self.noise)
-        if rows > MAX_ROWS or inputs > MAX_INPUTS:
+        if rows > (most := MAX_LATENT_ROWS if latent else MAX_ROWS) or inputs > MAX_INPUTS:
             raise InputError(
-                f"A GP takes at most {MAX_ROWS:,} rows and {MAX_INPUTS} inputs, not {rows:,} and "
-                f"{inputs}. Use Linear, or fewer rows or columns."
+                f"A GP takes at most {most:,} rows{' of such a target' * latent} and {MAX_INPUTS} "
+                f"inputs, not {rows:,} and {inputs}. Use Linear, or fewer rows or columns."
             )
         if data.n_classes and self.noise_column:
             raise InputError("Classes have no measurement error. Leave noise_column out.")
@@ -139,7 +148,12 @@ class GP(Observed):
             raise InputError(
                 "Some rows have no noise at all. Fix noise_sd at a small positive value."
             )
-        return planning.inducing_points(self._kernel, data, self.n_inducing, latent)
+        asked = "inducing" if self.n_inducing else self.solver
+        solvers = choosing.candidates(self._kernel({}), rows, asked, latent)
+        if "neighbours" in solvers:
+            usual = self.kernel == "matern52" and not {"amplitude", "lengthscale"} & {*self.priors}
+            return choosing.Pilot(self, self.kernel, data).choose("inducing" in solvers, usual)
+        return {} if "exact" in solvers else choosing.inducing_points(data, self.n_inducing, latent)
 
     def unmixes(self) -> bool:
         """A user's lengthscales, periods and kernels are for the inputs as they stand."""
@@ -148,7 +162,9 @@ class GP(Observed):
 
     def plan(self, data: Data) -> Plan:
         latent = not is_gaussian(data, self.noise)
-        return planning.plan(self._kernel, data, self.priors, self.mean == "linear", latent)
+        return planning.plan(
+            self._kernel(data.state), data, self.priors, self.mean == "linear", latent
+        )
 
     def components(self, data: Data, draws: Draws, rows: Rows) -> Components:
         return self._posterior(data, draws).components(rows)

@@ -1,4 +1,4 @@
-"""Which solver a GP gets, and how it is sampled."""
+"""How a GP is sampled, and what a user should know of its solver."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,32 +7,14 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from uqzoo.base.arrays import Array, some_rows
-from uqzoo.base.errors import InputError
+from uqzoo.base.arrays import some_rows
 from uqzoo.contract.spec import Plan
 from uqzoo.data.rows import Data
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
-from uqzoo.models.points import coarse_to_fine, spread_points
+from uqzoo.models.gp.neighbours import PREDICTING, TRAINING
 
-EXACT_ROWS = 1500
-
-
-def inducing_points(
-    kernel: NamedKernel | OwnKernel, data: Data, asked: int | None, latent: bool
-) -> dict[str, Array]:
-    """The state of a GP: its inducing points, or nothing where it is exact."""
-    if not (latent or asked or len(data) > EXACT_ROWS):
-        return {}
-    if isinstance(kernel, OwnKernel):
-        raise InputError(
-            f"A kernel of your own serves plain Gaussian noise, on up to {EXACT_ROWS:,} rows. "
-            "Use a named kernel here."
-        )
-    affordable = int(np.clip(np.sqrt(1.5e9 / len(data)), 150, 400))  # it costs rows x size²
-    # Sampled values cost more, and the less a row says, the fewer are needed.
-    sampled = 48 if data.n_classes else 64 if data.schema.gauge.counted else 100
-    size = asked or (sampled if latent else affordable)
-    return {"inducing": coarse_to_fine(spread_points(data.z, size)) * data.schema.scale}
+#: What precedes a parameter's name where the state holds its value at a mode.
+START = "start_"
 
 
 def plan(
@@ -48,6 +30,13 @@ def plan(
         notes.append(
             f"This GP is sparse: it sees the data through {len(inducing)} inducing points, and "
             "loses detail finer than their spacing. A larger GP(n_inducing=) checks this."
+        )
+    if "metric" in data.state:
+        notes.append(
+            f"This GP is sparse: it conditions each row on its {TRAINING} nearest neighbours, and "
+            f"a new row on {PREDICTING}."
+            + " They showed fine detail, so it has a rough term too."
+            * ("rough" in data.state)
         )
     starts: list[dict[str, Any]] = kernel.starts(data)
     # What the user has given a prior starts at that prior's centre.
@@ -75,12 +64,20 @@ def plan(
             rcond=1e-3,
         )[0]
         starts = [start | {"slope": slope / data.schema.scale} for start in starts]
+    if mode := {k.removeprefix(START): v for k, v in data.state.items() if k.startswith(START)}:
+        starts = [mode]
     draws, tune, kept = (1000, 150, 400) if len(data) <= 150 else (500, 100, 400)
     if len(data) > 500:
         draws, tune, kept = 300, 60, 150
-    plan = Plan(starts=starts, draws=draws, tune=tune, predictive_draws=kept, notes=notes)
+    plan = Plan(
+        starts=starts, bend=True, draws=draws, tune=tune, predictive_draws=kept, notes=notes
+    )
     # So many rows leave the posterior nearly Gaussian, and three steps cross it once whitened.
-    return replace(plan, tune=40, max_depth=2) if len(data) > 3000 else plan
+    return (
+        replace(plan, tune=30, draws=250, max_depth=2, predictive_draws=40)
+        if len(data) > 3000
+        else plan
+    )
 
 
 def _separable(data: Data) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -15,9 +16,12 @@ from uqzoo.models.gp import leftover
 from uqzoo.models.gp.conditioning import Exact, Features, Sparse
 from uqzoo.models.gp.densities import JITTER
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
+from uqzoo.models.gp.neighbours import Nearest, search_of
 from uqzoo.predictive.families import Components, Normal
 
 MAX_JOINT_ROWS = 5000
+_MOST_BYTES = 2e9
+_remembered: WeakKeyDictionary[Data, dict[bytes, Array]] = WeakKeyDictionary()
 
 
 class Marginal:
@@ -29,6 +33,8 @@ class Marginal:
         self.kernel, self.likelihood, self.data, self.draws = kernel, likelihood, data, draws
         self.kernels = kernel.for_draws(data, draws)
         self.x = kernel.inputs(data, data.x)
+        if "metric" in data.state:
+            self._search = search_of(data, self.x)
 
     def each(self, compute: Callable[[int], Array]) -> Array:
         """Stack a result for each draw on the second axis."""
@@ -51,11 +57,14 @@ class Marginal:
             )
         return np.broadcast_to(value, (len(rows), *np.shape(value)))
 
-    def given(self, draw: int) -> Exact:
+    def given(self, draw: int) -> Exact | Nearest:
         """The zero-mean part of f, given the data."""
         data = self.data
         noise = self.draws["noise_sd"][draw] ** 2 + data.error**2
-        arguments = self.kernels[draw], self.x, data.y - self.mean(data, draw), noise
+        residual = data.y - self.mean(data, draw)
+        if "metric" in data.state:
+            return Nearest(*self.kernels[draw].arrays, self._search, residual, noise)
+        arguments = self.kernels[draw], self.x, residual, noise
         return Sparse(*arguments, data.state["inducing"]) if data.state else Exact(*arguments)
 
     def components(self, rows: Rows) -> Components:
@@ -73,13 +82,25 @@ class Marginal:
         """The variance that an exact GP adds to the noise in training, and so in prediction too."""
         return np.asarray(self.kernels[draw].diagonal(x) * (0.0 if self.data.state else JITTER))
 
+    def _left_out(self, draw: int) -> Array:
+        """Every row's residual and variance. Any one row costs as much, so they are remembered."""
+        if isinstance(self.kernel, OwnKernel):
+            return np.array(self.given(draw).left_out())
+        known, rows = _remembered.setdefault(self.data, {}), len(self.data)
+        values = [self.kernel.kinds, *(self.draws[name][draw] for name in sorted(self.draws))]
+        if (key := np.concatenate(values, axis=None).tobytes()) in known:
+            return known[key]
+        found = np.array(self.given(draw).left_out())
+        if 16 * rows * len(known) < _MOST_BYTES:
+            known[key] = found
+        return found
+
     def left_out(self, index: Array) -> Components:
-        residuals, variances = self.each(lambda d: np.array(self.given(d).left_out())[:, index])
+        residuals, variances = self.each(lambda draw: self._left_out(draw)[:, index])
         jitter = self.each(lambda draw: self._jitter(self.x[index], draw))
-        sd = np.sqrt(with_known_error(self.draws["noise_sd"], self.data.take(index)) ** 2 + jitter)
-        return Normal(
-            self.data.y[index, None] - residuals.T, sd, np.maximum(variances.T - sd**2, 0)
-        )
+        noise = with_known_error(self.draws["noise_sd"], self.data.take(index)) ** 2 + jitter
+        noise = np.minimum(noise, variances.T)  # neighbours can fall a little short of it
+        return Normal(self.data.y[index, None] - residuals.T, np.sqrt(noise), variances.T - noise)
 
     def jointly(self, rows: Rows, draw: int, size: int, rng: np.random.Generator) -> Array:
         mean, covariance = self.given(draw).jointly(self.kernel.inputs(self.data, rows.x))

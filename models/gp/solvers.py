@@ -11,12 +11,14 @@ from uqzoo.contract.likelihoods.base import Likelihood, Signal, Variables
 from uqzoo.contract.likelihoods.gaussian import Gaussian, variance
 from uqzoo.contract.ops import Fused, observe
 from uqzoo.data.rows import Data
-from uqzoo.models.gp import densities
+from uqzoo.models.gp import densities, vecchia
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
+from uqzoo.models.gp.neighbours import search_of
 
 EXACT = Fused(densities.exact_logp, 3)
 MATRIX = Fused(densities.matrix_logp, 3)
 SPARSE = Fused(densities.sparse_logp, 3)
+NEIGHBOURS = Fused(vecchia.neighbour_logp, 3)
 LATENT = Fused(densities.latent_logp, 4)
 
 
@@ -41,6 +43,9 @@ def observe_process(
         _matrix(data.y, mean, matrix, variance(data, p))
     elif not isinstance(likelihood, Gaussian):
         likelihood.observe_signal(data, _latent(data, mean, kernel, kernel.theta(data, p), x), p)
+    elif "metric" in data.state:
+        sets = search_of(data, x).sets
+        _neighbours(data.y, mean, kernel, kernel.theta(data, p), x, variance(data, p), sets)
     elif inducing is None:
         _exact(data.y, mean, kernel, kernel.theta(data, p), x, variance(data, p))
     else:
@@ -94,6 +99,27 @@ def _sparse(
         return SPARSE.logp(theta, value - mean, *rest)
 
     data = pm.Data("kinds", kernel.kinds), pm.Data("x", x), pm.Data("inducing_x", inducing)
+    observe(y, mean, theta, noise, *data, dist=dist, logp=logp)
+
+
+def _neighbours(
+    y: Array, mean: Any, kernel: NamedKernel, theta: Any, x: Array, noise: Any, sets: Array
+) -> None:
+    """The same, where each row depends only on its neighbours. Generating y takes rows² memory."""
+
+    def dist(mean: Any, theta: Any, noise: Any, kinds: Any, points: Any, sets: Any) -> Any:
+        whole, size = kernel.symbolic(theta, x.shape[1])(points), sets.shape[1]
+        whole += pt.diag(noise + densities.JITTER * pt.diag(whole))
+        present = (sets[:, :, None] >= 0) & (sets[:, None, :] >= 0)
+        blocks = pt.where(present, whole[sets[:, :, None], sets[:, None, :]], pt.eye(size))
+        b = pt.linalg.solve(blocks, pt.eye(size)[-1], b_ndim=1)
+        root = pt.zeros_like(whole)[sets[:, -1:], sets].inc(b / pt.sqrt(b[:, -1:]))
+        return pm.MvNormal.dist(mean, tau=root.T @ root)
+
+    def logp(value: Any, mean: Any, theta: Any, *rest: Any) -> Any:
+        return NEIGHBOURS.logp(theta, value - mean, *rest)
+
+    data = pm.Data("kinds", kernel.kinds), pm.Data("x", x), pm.Data("neighbours", sets)
     observe(y, mean, theta, noise, *data, dist=dist, logp=logp)
 
 

@@ -82,7 +82,7 @@ def test_chunks_keep_the_rows_in_order_and_are_built_once(line, rows, monkeypatc
     expected = line.predict(new).mean()
     built, original = [], single.distribution
     monkeypatch.setattr(
-        single, "distribution", lambda *a, **k: built.append(len(a[3])) or original(*a, **k)
+        single, "distribution", lambda *a, **k: built.append(len(a[4])) or original(*a, **k)
     )
     monkeypatch.setattr(single.Posterior, "chunk", 5)
     monkeypatch.setattr(predictions, "BLOCK_ROWS", 10)

@@ -204,7 +204,7 @@ def symmetric_times(a: Array, v: Array) -> Array:
     """av, reading only the upper triangle of the symmetric `a`."""
     out = np.zeros(len(v))
     for i in range(len(v)):
-        row, later, rest = a[i, i + 1 :], v[i + 1 :], out[i + 1 :]
+        row, later, rest = a[i, i + 1 : len(v)], v[i + 1 :], out[i + 1 :]
         total, weight = a[i, i] * v[i], v[i]
         for j in range(len(row)):
             total += row[j] * later[j]

@@ -36,8 +36,17 @@ class Plan:
         Places to start from, as values by variable name. Others begin at their prior's centre.
     geometry
         `"laplace"` whitens by the curvature at the mode. `"blocks"` whitens each of `blocks`
-        given its amplitude. `"separate"` climbs from each start for `climb` steps, and gives each
-        chain its own result: for posteriors with many modes.
+        given its amplitude. `"separate"` gives each chain a start and a warm-up of its own: for
+        posteriors with many modes. Any other search climbs for `climb` steps.
+    bend
+        Whether pilot runs should go on from the mode to bend each parameter. It pays where they
+        are few, far from Gaussian and costly.
+    late
+        Variables that stay still for the first half of that warm-up. A prior's scale that moves
+        before the weights beneath it have settled can switch off what they had yet to learn.
+    sketch
+        Values of the program's data under which its density is cheaper but not exact. Only the
+        warm-up of separate chains uses them.
     blocks
         Pairs of names: standard normal coefficients, and the scalar that multiplies them, if any.
     nuisance
@@ -61,6 +70,9 @@ class Plan:
     starts: Sequence[Mapping[str, Any]] = ({},)
     geometry: Literal["laplace", "blocks", "separate"] = "laplace"
     climb: int = 200
+    bend: bool = False
+    late: Sequence[str] = ()
+    sketch: Mapping[str, Any] = field(default_factory=dict)
     blocks: Sequence[tuple[str, str]] = ()
     nuisance: Sequence[str] = ()
     extend: bool = True

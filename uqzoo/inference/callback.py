@@ -87,13 +87,18 @@ def _call(typing_context: Any, code: Any, point: Any, gradient: Any, table: Any)
 
 
 @numba.njit
-def inner(table: int, point: Array, gradient: Array) -> float:
-    """Call the callback that is the first argument. An error in it gives NaN.
+def call(table: int, point: Array, gradient: Array) -> float:
+    """Call the callback that has this table. An error in it gives NaN.
 
     The caller must use both arrays afterwards, or Numba may free them before the call.
     """
-    own = word(table, 0, 0)
-    return float(_call(word(own, -1, 0), point.ctypes.data, gradient.ctypes.data, own))
+    return float(_call(word(table, -1, 0), point.ctypes.data, gradient.ctypes.data, table))
+
+
+@numba.njit
+def inner(table: int, point: Array, gradient: Array) -> float:
+    """`call` the callback that is the first argument."""
+    return call(word(table, 0, 0), point, gradient)
 
 
 @numba.njit

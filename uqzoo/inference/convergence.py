@@ -1,7 +1,7 @@
 """Whether draws can be taken for the posterior, in plain words."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,6 +30,8 @@ class Convergence:
         The lowest E-BFMI of any chain.
     separate_modes
         Whether the chains explore different modes, and so act as an ensemble.
+    predictions_agree
+        Whether the predictions pass the checks although some parameter does not.
     approximation_k
         For Laplace and ADVI, the Pareto k of the posterior's ratio to the approximation.
     """
@@ -42,6 +44,7 @@ class Convergence:
     max_depth: float | None = None
     bfmi: float | None = None
     separate_modes: bool = False
+    predictions_agree: bool = False
     approximation_k: float | None = None
     sampling_problems: tuple[str, ...] = ()
 
@@ -121,6 +124,17 @@ def judge_chains(
         separate_modes=separate,
         sampling_problems=tuple(problems),
     )
+
+
+def excused(parameters: Convergence, predictions: Convergence) -> Convergence:
+    """A failed verdict on the parameters, with what the same checks say of the predictions."""
+    if not predictions.ok or not (parameters.r_hat or 1.0) <= SEPARATE_RHAT:
+        return parameters
+    note = (
+        "The predictions pass these checks, so only the parameters and the evidence are in doubt."
+    )
+    problems = (*parameters.sampling_problems, note)
+    return replace(parameters, predictions_agree=True, sampling_problems=problems)
 
 
 def _halves(table: Array) -> Array:

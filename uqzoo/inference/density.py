@@ -58,9 +58,27 @@ class Density:
     @cached_property
     def callback(self) -> Callback:
         """This density, for compiled callers."""
-        logp, inputs, data = hoist(self.program.logp(), self._values)
+        return self._compiled()
+
+    def given(self, data: Mapping[str, Any]) -> Callback:
+        """`callback`, had some of the program's data these values."""
+        before = {name: self.program[name].get_value() for name in data}
+        try:
+            for name, value in data.items():
+                self.program[name].set_value(np.asarray(value, before[name].dtype))
+            return self._compiled()
+        finally:
+            for name, value in before.items():
+                self.program[name].set_value(value)
+
+    def _compiled(self) -> Callback:
+        logp, inputs, data = hoist(self._logp, self._values)
         example = [*self._centre, *data]
         return value_and_gradient(logp, self._values, inputs, example, self._progress)
+
+    @cached_property
+    def _logp(self) -> Any:
+        return self.program.logp()
 
     def _initial(self, values: Mapping[str, Any]) -> list[Array]:
         program = self.program

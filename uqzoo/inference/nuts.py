@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,8 +12,14 @@ from uqzoo.base.arrays import Array
 from uqzoo.base.errors import SamplingError
 from uqzoo.base.parallel import thread_map
 from uqzoo.base.progress import Progress
+from uqzoo.inference import langevin, trajectories
+from uqzoo.inference.bending import Bent
+from uqzoo.inference.callback import Callback
 from uqzoo.inference.chain import Chain
-from uqzoo.inference.geometry import Whitened
+from uqzoo.inference.geometry import Whitened, require_finite
+
+#: Counts the draws that were made, by default one, and raises an error if the run should end.
+type Tick = Callable[..., None]
 
 
 @dataclass(frozen=True)
@@ -45,13 +52,66 @@ class Sampler:
         self, space: Whitened, starts: Sequence[Array], rng: np.random.Generator, action: str
     ) -> Chains:
         """One chain from each start. Each has its own seed, so cores do not affect the result."""
+        return self._each(partial(self._chain, space), starts, rng, action)
+
+    def glide(
+        self, space: Whitened, starts: Sequence[Array], rng: np.random.Generator, action: str
+    ) -> Chains:
+        """The same in coordinates that need no more whitening, so that only the step is tuned."""
+        span = 1.8 * space.spread if isinstance(space, Bent) else np.inf
+        steps = np.full(len(starts[0]), min(1.3 * len(starts[0]) ** -0.25, 1.0))
+
+        def chain(start: Array, seed: int, tick: Tick) -> tuple[Array, dict[str, Array]]:
+            own, lengths = np.random.default_rng(seed), (self.tune, self.draws, self.max_depth)
+            return trajectories.run(
+                space.callback, start, steps, lengths, self.target_accept, own, tick, span
+            )
+
+        return self._each(chain, starts, rng, action)
+
+    def scatter(
+        self,
+        density: Callback,
+        sketch: Callback,
+        late: Array,
+        starts: Sequence[Array],
+        rng: np.random.Generator,
+    ) -> Chains:
+        """The same where each chain finds its own mode and steps, on a `sketch` of the density.
+
+        Most of `tune` is spent as rounds of Langevin steps, each of which costs about a draw.
+        """
+        settle = -(-self.tune // 7)
+
+        def chain(start: Array, seed: int, tick: Tick) -> tuple[Array, dict[str, Array]]:
+            own, lengths = np.random.default_rng(seed), (settle, self.draws, self.max_depth)
+            point, steps = langevin.warm_up(sketch, start, late, self.tune - settle, own, tick)
+            require_finite(density(point)[0])
+            return trajectories.run(
+                density, point, steps / 4, lengths, self.target_accept, own, tick
+            )
+
+        return self._each(chain, starts, rng, "sampling")
+
+    def _each(
+        self,
+        chain: Callable[[Array, int, Tick], tuple[Array, dict[str, Array]]],
+        starts: Sequence[Array],
+        rng: np.random.Generator,
+        action: str,
+    ) -> Chains:
         jobs = list(zip(starts, rng.integers(2**63, size=len(starts)).tolist(), strict=True))
         stop = threading.Event()
         with self.progress.stage(action, len(jobs) * (self.tune + self.draws)) as step:
+
+            def tick(done: int = 1) -> None:
+                for _ in range(done):
+                    step()
+                if stop.is_set():
+                    raise SamplingError("Sampling was stopped.")
+
             try:
-                done = thread_map(
-                    lambda job: self._chain(space, *job, step, stop), jobs, self.cores
-                )
+                done = thread_map(lambda job: chain(*job, tick), jobs, self.cores)
             finally:
                 stop.set()  # after Ctrl-C or a failure, the other chains end at once
         points, stats = zip(*done, strict=True)
@@ -62,8 +122,7 @@ class Sampler:
         space: Whitened,
         start: Array,
         seed: int,
-        step: Callable[[], None],
-        stop: threading.Event,
+        tick: Tick,
     ) -> tuple[Array, dict[str, Array]]:
         shown = 0
         chain = Chain(
@@ -78,11 +137,9 @@ class Sampler:
 
         def look() -> None:
             nonlocal shown
-            while shown < chain.draws:
-                step()
-                shown += 1
-            if stop.is_set():
-                raise SamplingError("Sampling was stopped.")
+            fresh = chain.draws - shown
+            shown += fresh
+            tick(fresh)
             if (point := chain.failed_at) is not None:
                 # A leap that overflows is a divergence. Any other error is raised anew, to be seen.
                 with suppress(ArithmeticError, np.linalg.LinAlgError), np.errstate(all="ignore"):

@@ -6,11 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from uqzoo.base.arrays import Array
+from uqzoo.base.arrays import Array, spread_out
 from uqzoo.base.parallel import thread_map
 from uqzoo.base.progress import Progress
 from uqzoo.contract.spec import Plan
 from uqzoo.inference import geometry
+from uqzoo.inference.bending import Bent
 from uqzoo.inference.blocks import whiten_blocks
 from uqzoo.inference.convergence import MAX_RHAT, MIN_ESS, Convergence
 from uqzoo.inference.density import Density
@@ -50,19 +51,26 @@ def make_sampler(plan: Plan, settings: Settings, progress: Progress) -> Sampler:
     )
 
 
+def _starts(density: Density, plan: Plan, chains: int, rng: np.random.Generator) -> list[Array]:
+    """The plan's starts as points. Separate chains get one each."""
+    density.compile()
+    if plan.geometry != "separate":
+        return [density.point(values) for values in plan.starts]
+    starts = [density.point(values) for values in plan.starts[:chains]]
+    return [
+        starts[i % len(starts)] + 0.01 * rng.standard_normal(density.size) for i in range(chains)
+    ]
+
+
 def locate(
     density: Density, plan: Plan, settings: Settings, progress: Progress
 ) -> tuple[Whitened, list[Array]]:
     """Coordinates that suit the posterior, and a dispersed start in them for each chain."""
     rng, chains = settings.rng("starts"), settings.chains or plan.chains
-    starts = [density.point(values) for values in plan.starts]
-    density.compile()
+    starts = _starts(density, plan, chains, rng)
     if plan.geometry == "blocks":
         pilot = make_sampler(plan, settings, progress)
         return whiten_blocks(density, plan.blocks, starts[0], pilot, chains, rng)
-    if plan.geometry == "separate":
-        starts = [starts[chain % len(starts)] for chain in range(chains)]
-        starts = [start + 0.01 * rng.standard_normal(len(start)) for start in starts]
     with progress.stage("finding the mode"):
         ascend = geometry.climb if plan.geometry == "separate" else geometry.find_mode
         optima = thread_map(lambda x: ascend(density, x, plan.climb), starts, settings.cores)
@@ -87,27 +95,72 @@ def sample_nuts(
 
     A run that diverged is repeated with smaller steps; any other keeps its draws.
     """
+    sampler, rng = make_sampler(plan, settings, progress), settings.rng("nuts")
+    if plan.geometry == "separate":
+        starts = _starts(density, plan, settings.chains or plan.chains, rng)
+        late = np.zeros(density.size, bool)
+        for name in density.where.keys() & set(plan.late):
+            late[density.where[name]] = True
+        chains = sampler.scatter(density.callback, density.given(plan.sketch), late, starts, rng)
+        return Sample(Plain(density), chains)
     space, starts = locate(density, plan, settings, progress)
     if plan.geometry == "laplace":
         space, starts = geometry.unskew(space, starts)
-    sampler, rng = make_sampler(plan, settings, progress), settings.rng("nuts")
-    sample = Sample(space, sampler.run(space, starts, rng, "sampling"))
+    bends = plan.bend and sampler.tune * len(starts) >= 10 * density.size
+    if bends:
+        space, starts = _bend(density, space, starts, sampler, rng)
+        sampler = replace(sampler, tune=-(-sampler.tune // 4))
+    run = Sampler.glide if bends else Sampler.run
+    sample = Sample(space, run(sampler, space, starts, rng, "sampling"))
     automatic = plan.extend and (settings.draws, settings.tune) == (None, None)
     for _ in range(2 if automatic else 0):
         verdict = judge(sample)
-        if verdict.ok or verdict.separate_modes:
+        if verdict.ok or verdict.separate_modes or verdict.predictions_agree:
             break
-        ends = list(sample.chains.points[:, -1])
+        sample = _bent_again(density, sample, sampler.cores) if bends else sample
+        space, ends = sample.space, list(sample.chains.points[:, -1])
         if verdict.diverged:
             accept = 1 - (1 - sampler.target_accept) / 4
             sampler = replace(sampler, target_accept=accept, tune=2 * sampler.tune)
-            chains = sampler.run(space, ends, rng, "sampling again, with smaller steps")
+            chains = run(sampler, space, ends, rng, "sampling again, with smaller steps")
         else:
             drawn = sample.chains.points.shape[1]
             more = replace(sampler, draws=drawn // 2 if _is_near(verdict) else drawn)
-            chains = sample.chains.then(more.run(space, ends, rng, "sampling for longer"))
+            chains = sample.chains.then(run(more, space, ends, rng, "sampling for longer"))
         sample = Sample(space, chains)
     return sample
+
+
+def _bent(density: Density, points: Array, cores: int | None) -> Bent:
+    some = points[spread_out(len(points), 600)]
+    return Bent(density, some, np.array(thread_map(lambda x: density(x)[1], some, cores)))
+
+
+def _bend(
+    density: Density,
+    space: Whitened,
+    starts: list[Array],
+    sampler: Sampler,
+    rng: np.random.Generator,
+) -> tuple[Whitened, list[Array]]:
+    """Learn bent coordinates in two pilot runs, which take three quarters of the tuning."""
+    seen: list[Array] = []
+    for number, share in enumerate((4, 2), 1):
+        pilot = replace(sampler, tune=8, draws=-(-sampler.tune // share))
+        run = Sample(space, pilot.glide(space, starts, rng, f"pilot run {number} of 2"))
+        seen.append(points := run.unwhitened[0])
+        space = bent = _bent(density, np.vstack(seen), sampler.cores)
+        starts = list(bent.backward(points[pilot.draws - 1 :: pilot.draws])[0])
+    return space, starts
+
+
+def _bent_again(density: Density, sample: Sample, cores: int | None) -> Sample:
+    """The same draws, in coordinates that are learnt from them."""
+    (points, logp), shape = sample.unwhitened, sample.chains.points.shape
+    space = _bent(density, points, cores)
+    v, log_jacobian = space.backward(points)
+    stats = {**sample.chains.stats, "lp": (logp + log_jacobian).reshape(shape[:2])}
+    return Sample(space, Chains(v.reshape(shape), stats))
 
 
 def _is_near(verdict: Convergence) -> bool:

@@ -17,7 +17,7 @@ from uqzoo.contract.spec import Plan, Spec, seen
 from uqzoo.data.rows import Data
 from uqzoo.inference.approximate import approximate
 from uqzoo.inference.bridge import estimate_evidence
-from uqzoo.inference.convergence import Convergence, judge_approximation, judge_chains
+from uqzoo.inference.convergence import Convergence, excused, judge_approximation, judge_chains
 from uqzoo.inference.density import Density
 from uqzoo.inference.evidence import Evidence
 from uqzoo.inference.graphs import evaluate
@@ -117,6 +117,10 @@ def _explore(
             watched = monitored(model, data, plan, draws, full)
             shape, stats = sample.chains.points.shape[:2], sample.chains.stats
             verdict = judge_chains(_by_chain(watched, shape), stats, plan.geometry == "separate")
+            if plan.bend and not verdict.ok:
+                noise = {name: values for name, values in draws.items() if name == "noise_sd"}
+                predicted = {**noise, "the predictions": _predicted(model, data, {**full, **draws})}
+                verdict = excused(verdict, judge_chains(_by_chain(predicted, shape), stats))
             verdicts[:] = [(sample, verdict)]
         return verdicts[-1][1]
 
@@ -129,7 +133,12 @@ def monitored(model: Spec, data: Data, plan: Plan, draws: Draws, fixed: Draws) -
     watched = {name: values for name, values in draws.items() if name not in plan.nuisance}
     if not plan.nuisance:
         return watched
-    parts = model.loo_components(data, {**fixed, **draws}, some_rows(len(data), _MONITORED_ROWS))
+    return {**watched, "the predictions": _predicted(model, data, {**fixed, **draws})}
+
+
+def _predicted(model: Spec, data: Data, draws: Draws) -> Array:
+    """Draws x the centres and widths, or the log odds, at some training rows."""
+    parts = model.loo_components(data, draws, some_rows(len(data), _MONITORED_ROWS))
     if isinstance(parts, Categorical):
         log_p = np.moveaxis(parts.log_p, 1, 0)
         predicted = (log_p - log_p.mean(axis=2, keepdims=True)).reshape(len(log_p), -1)
@@ -139,7 +148,7 @@ def monitored(model: Spec, data: Data, plan: Plan, draws: Draws, fixed: Draws) -
         predicted = np.vstack([parts.loc, parts.ppf(0.9) - parts.ppf(0.1)]).T
     # A fixed noise gives intervals of constant width, which say nothing about convergence.
     moving = np.ptp(predicted, axis=0) > 1e-9 * np.ptp(predicted, axis=0).max()
-    return {**watched, "the predictions": predicted[:, moving] if moving.any() else predicted}
+    return predicted[:, moving] if moving.any() else predicted
 
 
 def _groups(density: Density, sample: Sample) -> dict[str, Draws]:

@@ -20,6 +20,7 @@ from uqzoo.predictive.families import (
     take_draws,
     take_rows,
 )
+from uqzoo.predictive.lumps import Lumps
 
 #: Named parts of an uncertainty, one value per row: `aleatoric`, `epistemic`, and perhaps more.
 type Parts = dict[str, Array]
@@ -60,6 +61,8 @@ def mix(components: Components, shares: Array | None = None) -> Distribution:
     shares = np.broadcast_to(shares, lead.shape[:2])
     if isinstance(components, Categorical):
         return ClassMixture(components, shares)
+    if isinstance(components, Lumps):
+        return LumpMixture(components, shares)
     return (CountMixture if isinstance(components, Counts) else Mixture)(components, shares)
 
 
@@ -222,10 +225,39 @@ def grid_quantile(
     return np.asarray(low + step * last)
 
 
-def summed_entropy(each: list[tuple[float, float]], draws: int) -> Parts:
+def summed_entropy(each: Array | list[tuple[float, float]], draws: int) -> Parts:
     """The parts of the entropy, from each row's `quadrature.entropies`."""
     noise, between = np.reshape(each, (-1, 2)).T
     return {"aleatoric": noise, "epistemic": between, "near_ceiling": near_ceiling(between, draws)}
+
+
+class LumpMixture(Mixture):
+    """A mixture of `Lumps`. Whatever ignores the draws sees one large mixture of normals."""
+
+    @cached_property
+    def _flat(self) -> Mixture:
+        parts = self.components
+        arrays = np.broadcast_arrays(parts.places, parts.sds, parts.odds * self.shares[..., None])
+        places, sds, shares = (a.reshape(len(a), a.shape[1] * a.shape[2]) for a in arrays)
+        return Mixture(Normal(places, sds), shares)
+
+    def logpdf(self, y: Array) -> Array:
+        return self._flat.logpdf(y)
+
+    def ppf(self, q: Array) -> Array:
+        return self._flat.ppf(q)
+
+    def rvs(self, size: int, rng: np.random.Generator) -> Array:
+        return self._flat.rvs(size, rng)
+
+    def edges(self) -> Array:
+        return self._flat.edges()
+
+    def entropy(self) -> Parts:
+        """What y tells of the draw is what it tells of draw and lump, less that of the lump."""
+        flat, lump = self._flat.entropy(), self._average(self.components.within())
+        between = np.maximum(flat["epistemic"] - lump, 0.0)
+        return summed_entropy(np.c_[flat["aleatoric"] + lump, between], self.shares.shape[1])
 
 
 class CountMixture(Mixture):

@@ -126,7 +126,7 @@ def leaving(fit: Posterior) -> Leaving:
             f"{reason}, so LOO cannot be trusted. Use loo(repair=True), which falls back on "
             "K-fold.",
         )
-    unsound = not (fit.convergence.ok or reason)
+    unsound = not (fit.convergence.ok or fit.convergence.predictions_agree or reason)
     at_stake = (scores.fitted - scores.elpd)[scores.doubtful].sum()
     slight = bool(high and len(problems) == 1 and not unsound and at_stake < _SLIGHT)
     if not done:
@@ -147,7 +147,8 @@ def leaving(fit: Posterior) -> Leaving:
 
 def _needs_folds(fit: Posterior) -> str:
     """Why no row's LOO can be trusted, if that is so."""
-    return "The chains disagree" if fit.convergence.separate_modes else fit.plan.needs_folds
+    apart = _is_ensemble(fit) and fit.settings.method == "nuts" and not fit.convergence.ok
+    return "The chains disagree" if apart else fit.plan.needs_folds
 
 
 def judge(refits: Sequence[Refit]) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -7,7 +7,6 @@ import numpy as np
 
 from uqzoo.base.arrays import count, select, some_rows, spread_out
 from uqzoo.base.parallel import serial_blas
-from uqzoo.inference.convergence import MIN_BFMI
 from uqzoo.posterior.committee import Committee
 from uqzoo.posterior.single import Posterior
 from uqzoo.predictive.mixture import mix
@@ -17,7 +16,8 @@ from uqzoo.validation.loo import importance_loo, standard_error
 
 type Grade = Literal["sound", "caution", "unusable"]
 
-_MANY_DIVERGENT = 0.25
+#: The share of divergent draws that an ensemble may have, and that which makes any fit unusable.
+_FEW_DIVERGENT, _MANY_DIVERGENT = 0.03, 0.25
 #: Under this many rows, LOO's effective parameters may be at most this share of them.
 _FEW_ROWS, _CROWDED = 100, 0.3
 #: In nats a row: what a density may win from ties before it is in doubt, and before it is refused;
@@ -121,14 +121,9 @@ def _sampling_doubts(fit: Posterior, held: HeldOut) -> tuple[str, ...]:
     """Chains in separate modes pass as an ensemble, if rows that were truly left out confirm it."""
     chains = fit.convergence
     scattered = chains.separate_modes or fit.plan.geometry == "separate"
-    clean = chains.bfmi is not None and chains.bfmi > MIN_BFMI and not chains.diverged
-    if (
-        not chains.ok
-        and scattered
-        and clean
-        and not held.method.startswith("LOO")
-        and _halves_agree(fit)
-    ):
+    clean = chains.divergent is not None and chains.divergent < _FEW_DIVERGENT
+    confirmed = scattered and clean and not held.method.startswith("LOO")
+    if chains.predictions_agree or (not chains.ok and confirmed and _halves_agree(fit)):
         return fit.sampling_problems[len(chains.sampling_problems) :]
     return fit.sampling_problems
 

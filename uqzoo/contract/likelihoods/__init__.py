@@ -3,7 +3,7 @@
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
 from uqzoo.base.native import kernel
-from uqzoo.contract.likelihoods import categorical, coarse, counts, gaussian, student
+from uqzoo.contract.likelihoods import categorical, coarse, counts, gaussian, lumpy, student
 from uqzoo.contract.likelihoods.base import Likelihood
 from uqzoo.data.rows import Data
 
@@ -46,6 +46,8 @@ def score(code: int, f: Array, marks: Array, values: Array, by_f: Array, by_valu
         return total
     if code == categorical.CODE:
         return categorical.score(f, y, by_f)
+    if code == lumpy.CODE:
+        return lumpy.score(f, y, values, by_f, by_values)
     if code == student.CODE:
         return student.score(f, y, values, by_f, by_values)
     return gaussian.score(f, y, values, by_f, by_values)

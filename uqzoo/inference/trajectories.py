@@ -1,0 +1,127 @@
+"""NUTS with steps that are given, for coordinates that have already been learnt.
+
+nutpie always starts its own adaptation afresh, which takes longer than such a run. This is the
+multinomial form (Hoffman and Gelman, 2014; Betancourt, 2017), built leaf by leaf.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from uqzoo.base.arrays import Array
+from uqzoo.base.native import kernel
+from uqzoo.inference.callback import Callback, call
+
+_STATS = ("lp", "energy", "acceptance_rate", "n_steps", "tree_depth")
+_FLAGS = ("diverging", "reached_max_treedepth")
+_POINT, _MOMENTUM, _GRADIENT = range(3)
+_DIVERGENT = 1000.0
+
+
+def run(
+    density: Callback,
+    start: Array,
+    steps: Array,
+    lengths: tuple[int, int, int],
+    target_accept: float,
+    rng: np.random.Generator,
+    tick: Callable[[], None],
+    span: float = np.inf,
+) -> tuple[Array, dict[str, Array]]:
+    """Points and statistics, for `lengths` of tuning, of draws and of the deepest tree.
+
+    Tuning changes only one factor on all the `steps`. After it, a tree stops growing once it is
+    `span` long: where the density is nearly a standard normal, the rest would be wasted.
+    """
+    (tune, draws, depth), (value, gradient) = lengths, density(start)
+    state, logs = np.array([start, 0 * start, gradient]), [0.0]
+    points, table = np.empty((draws, len(start))), np.empty((draws, len(_STATS) + len(_FLAGS)))
+    for number in range(tune):
+        stats = _draw(density.table, state, value, steps * np.exp(logs[-1]), depth, rng)
+        value = stats[0]
+        logs.append(logs[-1] + 2 * (stats[2] - target_accept) / np.sqrt(number + 2))
+        tick()
+    factors = np.exp(np.mean(logs[len(logs) // 2 :])) * rng.uniform(0.9, 1.1, draws)
+    size = np.sqrt(np.mean(steps**2))
+    depth = int(min(depth, max(np.ceil(np.log2(span / size / factors.mean() + 1)), 2)))
+    for number, factor in enumerate(factors):
+        table[number] = _draw(density.table, state, value, steps * factor, depth, rng)
+        value, points[number] = table[number, 0], state[_POINT]
+        tick()
+    found = dict(zip(_STATS + _FLAGS, table.T, strict=True))
+    found |= {name: found[name].astype(bool) for name in _FLAGS}
+    found |= {name: found[name].astype(np.int64) for name in _STATS[-2:]}
+    return points, found | {"step_size": factors * size}
+
+
+@kernel
+def _leap(table: int, state: Array, steps: Array, sign: float) -> tuple[float, float]:
+    """One leapfrog step in place. Returns the log density and the energy."""
+    point, momentum, gradient = state[_POINT], state[_MOMENTUM], state[_GRADIENT]
+    for i in range(len(point)):
+        momentum[i] += sign * steps[i] / 2 * gradient[i]
+        point[i] += sign * steps[i] * momentum[i]
+    value, kinetic = call(table, point, gradient), 0.0
+    for i in range(len(point)):
+        momentum[i] += sign * steps[i] / 2 * gradient[i]
+        kinetic += momentum[i] ** 2 / 2
+    return value, kinetic - value
+
+
+@kernel
+def _turned(first: Array, last: Array, steps: Array, sign: float) -> bool:
+    """Whether either end of a stretch has begun to come back towards the other."""
+    one = other = 0.0
+    for i in range(len(steps)):
+        span = sign * (last[_POINT, i] - first[_POINT, i]) / steps[i]
+        one += span * first[_MOMENTUM, i]
+        other += span * last[_MOMENTUM, i]
+    return one < 0 or other < 0
+
+
+@kernel
+def _copy(target: Array, source: Array) -> None:
+    for k in range(3):
+        for i in range(source.shape[1]):
+            target[k, i] = source[k, i]
+
+
+@kernel
+def _draw(
+    table: int, state: Array, value: float, steps: Array, deepest: int, rng: np.random.Generator
+) -> tuple[float, float, float, float, float, float, float]:
+    """Replace `state` by the next draw, and return its statistics."""
+    state[_MOMENTUM] = rng.standard_normal(len(steps))
+    energy = start = (state[_MOMENTUM] ** 2).sum() / 2 - value
+    work = np.empty((deepest + 3, 3, len(steps)))
+    ends, chosen, firsts = work[:2], work[2], work[3:]
+    _copy(ends[0], state)
+    _copy(ends[1], state)
+    mass, accepted, leaps, depth, diverged, stopped = 0.0, 0.0, 0, 0, False, False
+    while depth < deepest and not stopped:
+        side = int(rng.random() < 0.5)
+        edge, sign, own, offer = ends[side], 2.0 * side - 1, -np.inf, (value, energy)
+        for leaf in range(2**depth):
+            found = _leap(table, edge, steps, sign)
+            gain, leaps = start - found[1], leaps + 1
+            if not abs(gain) < _DIVERGENT:
+                diverged = stopped = True
+                break
+            accepted, own = accepted + np.exp(min(gain, 0.0)), np.logaddexp(own, gain)
+            if np.log(rng.random()) < gain - own:
+                _copy(chosen, edge)
+                offer = found
+            for level in range(depth):  # the subtrees of 2, 4, 8 ... leaves that start or end here
+                if leaf % (2 << level) == 0:
+                    _copy(firsts[level], edge)
+                elif (leaf + 1) % (2 << level) == 0:
+                    stopped = stopped or _turned(firsts[level], edge, steps, sign)
+            if stopped:
+                break
+        if not stopped:
+            if np.log(rng.random()) < own - mass:
+                _copy(state, chosen)
+                value, energy = offer
+            mass, depth = np.logaddexp(mass, own), depth + 1
+            stopped = _turned(ends[0], ends[1], steps, 1.0)
+    return value, energy, accepted / leaps, 1.0 * leaps, 1.0 * depth, 1.0 * diverged, 1.0 - stopped
