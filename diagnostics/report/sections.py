@@ -40,6 +40,10 @@ from uqzoo.inference.convergence import MAX_RHAT, MIN_ESS
 
 _MOST_PARAMETERS, _MOST_UNCERTAIN, _MOST_COLUMNS = 20, 5, 4
 _IN_DOUBT = "These are unreliable, as said above."
+_LEFT_OUT = (
+    "Its plots are left out, since it is not the model to use. The command uqzoo report draws "
+    "them from the saved fits."
+)
 _MAPS = {
     "aleatoric": "Noise",
     "epistemic": "The model's doubt",
@@ -57,8 +61,10 @@ _SCORES = {
 }
 
 
-def model_section(entry: Entry, anchor: str, scored: list[Entry], first: bool) -> Section:
-    """Everything about one fit. Only the `first` model's predictions start unfolded."""
+def model_section(
+    entry: Entry, anchor: str, scored: list[Entry], first: bool, whole: bool
+) -> Section:
+    """A summary of one fit and, if `whole`, its plots. Only the `first` one's start unfolded."""
     fit, single = entry.fit, isinstance(entry.fit, Fit)
     makers = [
         ("Predictions and their uncertainty", _predictions, True),
@@ -73,12 +79,13 @@ def model_section(entry: Entry, anchor: str, scored: list[Entry], first: bool) -
     ]
     groups = []
     for title, make, offered in makers:
-        if offered:
+        if offered and (whole or make is _occam):
             columns = 3 if make is _predictions and fit.classes and len(fit.X.columns) > 1 else 2
             blocks = attempt(title, lambda make=make: make(entry))  # type: ignore[misc]
             groups.append(Group(title, blocks, first and make is _predictions, columns))
     badges = {words.method(fit): False, entry.verdict.grade: bool(entry.verdict.reasons)}
     lead = attempt("The summary", lambda: _lead(entry, scored))
+    lead += [Text(_LEFT_OUT)] * (not whole)
     model = repr(fit.model) if isinstance(fit, Fit) else repr(fit)[1:].rpartition(":")[0]
     return Section(anchor, entry.name, groups, lead, _cut(model), badges)
 

@@ -41,6 +41,7 @@ def report(
     failures: Mapping[str, str] | None = None,
     notes: Sequence[str] = (),
     progress: bool = True,
+    brief: bool = False,
 ) -> Path:
     """Write a report on fits of the same rows, as one HTML file that opens offline.
 
@@ -63,6 +64,8 @@ def report(
         Sentences about the run, shown beneath the answer.
     progress
         Whether to show progress on a terminal or in a notebook.
+    brief
+        Plot only the fit to use, its nearest rival if they are tied, and any ensemble of members.
 
     Returns
     -------
@@ -77,10 +80,12 @@ def report(
         entries = [Entry(name, named[name], scoring, gauge) for name in table.index]
         scored = [entry for entry in entries if np.isfinite(table["elpd_diff"][entry.name])]
         best = next((entry for entry in entries if entry.name == table.attrs["best"]), entries[0])
-        models = []
+        tied = [entry for entry in entries if entry is not best and table["tied"][entry.name]]
+        drawn, models = [best, *tied[:1], *(e for e in entries if survey.members(e.fit))], []
         with Progress("Report", progress).stage("drawing each model", len(entries)) as step:
             for number, entry in enumerate(entries, 1):
-                models.append(model_section(entry, f"model-{number}", scored, entry is best))
+                whole = not brief or any(entry is other for other in drawn)
+                models.append(model_section(entry, f"model-{number}", scored, entry is best, whole))
                 step()
         data, members = best.fit.data, best.fit.committee.members.values()
         found = {f.text: 0 for member in members for f in member.findings if f.weight != "doubt"}

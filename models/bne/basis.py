@@ -155,9 +155,13 @@ class Basis:
             ]
         )
 
+    def variance(self, rows: Array) -> Array:
+        """The prior variance at each row."""
+        return _kernel(self._part("kernel")).diagonal(rows)
+
     def missed(self, rows: Array, values: Array) -> Array:
         """The variance that the basis, whose `values` are given, misses at each row."""
-        return np.asarray(_kernel(self._part("kernel")).diagonal(rows) - (values**2).sum(axis=1))
+        return np.asarray(self.variance(rows) - (values**2).sum(axis=1))
 
     def missed_jointly(self, rows: Array) -> Array:
         """The covariance that the basis misses."""

@@ -167,9 +167,8 @@ class BNE(Observed):
             max_depth=8,
             target_accept=0.9 if self.warp and not large else 0.8,
             predictive_draws=600,
-            # What the basis misses can far exceed a noise that G has shrunk.
             needs_folds="δ's basis leaves more doubt at new rows than at training rows"
-            if coarse and self.warp
+            if coarse and self.warp and "follows_noise" not in state
             else "",
             notes=notes,
         )
@@ -188,28 +187,31 @@ class BNE(Observed):
         parts = self._components(data, draws, rows, add_back=False)
         if not self.delta:
             return parts
-        basis = Basis(data.state, "delta")
-        missed = basis.missed_jointly(bne_state.delta_rows(data, data.state, rows))
-        extra = correlated_normal(
-            leftover.excess_covariance(missed, basis.typical_missed), size, rng
-        )
-        return replace(parts, loc=parts.loc + draws["delta_amplitude"] * extra)
+        basis, places = Basis(data.state, "delta"), bne_state.delta_rows(data, data.state, rows)
+        missed = leftover.excess_covariance(basis.missed_jointly(places), basis.typical_missed)
+        extra = draws["delta_amplitude"] * correlated_normal(missed, size, rng)
+        if isinstance(parts, Warped):
+            extra *= _local_share(data.state, places, np.diag(missed), parts.scale)
+        return replace(parts, loc=parts.loc + extra)
 
     def _components(self, data: Data, draws: Draws, rows: Rows, add_back: bool) -> Normal | Warped:
         state, z = data.state, rows.z[:, data.state["inputs"]]
         members = bne_state.member_values(data, state, rows)
 
         def process(name: str, at: Array, centre: Any = 0.0) -> tuple[Array, Array, Array]:
-            """A GP's basis, its value, and the sd of the part that the basis misses."""
+            """A GP's basis, its value, and the sd that the basis misses, at unit amplitude."""
             basis, amplitude = Basis(state, name), draws[f"{name}_amplitude"]
             values = basis(at)
             missed = leftover.excess_sd(basis.missed(at, values), basis.typical_missed)
             value = (values - centre) @ draws[f"{name}_raw"].T * amplitude
-            return values - centre, value, np.outer(add_back * missed, amplitude)
+            return values - centre, value, add_back * missed
 
         median = draws["level"] + (members - state["member_centre"]) @ draws["weights"].T
         places = bne_state.delta_rows(data, state, rows)
-        _, delta, doubt = process("delta", places) if self.delta else (0, 0.0, np.zeros((1, 1)))
+        delta, doubt = np.zeros((2, 1, 1))
+        if self.delta:
+            _, delta, excess = process("delta", places)
+            doubt = np.outer(excess, draws["delta_amplitude"])
         if not self.warp:
             return Normal(median + delta, draws["noise_sd"], doubt**2)
 
@@ -220,7 +222,11 @@ class BNE(Observed):
         drift = draws["drift_amplitude"][:, None, None] * draws["drift_raw"] @ state["knot_modes"].T
         g = np.tensordot(basis[:, : state["drift_size"]], drift, (1, 1))
         g += draws["shape_amplitude"][:, None] * draws["shape_raw"] @ state["knot_modes"].T
-        scale = draws["noise_sd"] * np.exp(h + h_doubt * scores[:, 1])
+        scale = draws["noise_sd"] * np.exp(
+            h + np.outer(h_doubt, draws["scale_amplitude"]) * scores[:, 1]
+        )
+        if self.delta and add_back:
+            doubt = doubt * _local_share(state, places, excess**2, draws["noise_sd"] * np.exp(h))
         return Warped(
             median + delta + doubt * scores[:, 0], scale, np.exp(np.clip(g, -15, 15, g), g)
         )
@@ -242,3 +248,16 @@ class BNE(Observed):
             "structural_shape": full - with_delta,
             "structural": full - parametric,
         }
+
+
+def _local_share(state: Mapping[str, Array], places: Array, excess: Array, noise: Array) -> Any:
+    """The factor on the sd that is added back for δ's basis, as rows x draws.
+
+    What the basis misses at the training rows is part of their `noise`. So where G finds that to be
+    small, so is the detail that is missed nearby. As the `excess` variance nears the prior's whole,
+    the data have no say, and the factor goes to one. Fits from format 1 have no such factor.
+    """
+    if "follows_noise" not in state:
+        return 1.0
+    far = np.minimum(excess / Basis(state, "delta").variance(places), 1.0)[:, None]
+    return np.sqrt(far + (1 - far) * (noise / state["pilot_noise"]) ** 2)

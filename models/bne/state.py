@@ -182,6 +182,7 @@ def learn(members: Sequence[str] | None, priors: Mapping[str, Any], data: Data) 
         "delta_start": start,
         "pilot_amplitude": np.array(amplitude),
         "pilot_noise": np.array(noise),
+        "follows_noise": np.array(True),
     }
 
     if (theta := _given(priors, "scale_lengthscale", data, inputs)) is None:

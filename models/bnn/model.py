@@ -172,6 +172,7 @@ class BNN(Observed):
             geometry="separate",
             starts=[{"weights_raw": 0.5 * rng.standard_normal(size)} for _ in range(_STARTS)],
             climb=100,
+            unused=("weights_raw",),
             nuisance=("weights_raw", "weights", "lengthscale", "gain", "amplitude"),
         )
 

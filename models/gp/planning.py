@@ -66,7 +66,7 @@ def plan(
         starts = [start | {"slope": slope / data.schema.scale} for start in starts]
     if mode := {k.removeprefix(START): v for k, v in data.state.items() if k.startswith(START)}:
         starts = [mode]
-    draws, tune, kept = (1000, 150, 400) if len(data) <= 150 else (500, 100, 400)
+    draws, tune, kept = (1000 if len(data) <= 150 else 750 if len(data) <= 350 else 500), 100, 400
     if len(data) > 500:
         draws, tune, kept = 300, 60, 150
     plan = Plan(

@@ -150,6 +150,14 @@ class Validation:
         int | None,
         flag("N", "The most refits per model to repair its LOO. 0 turns it off.", _SCORING, min=0),
     ] = None
+    thorough: Annotated[
+        bool,
+        Option(
+            "--thorough",
+            help="Repair every model's LOO, plot every model, and save every draw.",
+            rich_help_panel=_SCORING,
+        ),
+    ] = False
 
 
 def expanded(command: Callable[..., int]) -> Callable[..., int]:

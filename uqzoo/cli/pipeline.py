@@ -17,7 +17,7 @@ from uqzoo.api.predictor import Predictor
 from uqzoo.base.errors import InputError, SamplingError, TrustWarning, listed
 from uqzoo.base.files import sole_use
 from uqzoo.base.progress import Progress
-from uqzoo.cli import saved, target, zoo
+from uqzoo.cli import effort, saved, target, zoo
 from uqzoo.cli.cluster import Cluster, is_lost
 from uqzoo.cli.exits import Exit, explain, stop_if_interrupted
 from uqzoo.cli.flags import Modelling, Reading, Roles, Sampling, Validation
@@ -28,7 +28,7 @@ from uqzoo.data.rows import Data
 from uqzoo.posterior.single import findings_of
 from uqzoo.tables import rules_to_record, write_table
 from uqzoo.validation.holding import held_out
-from uqzoo.validation.refits import leaving
+from uqzoo.validation.refits import leaving, lightened
 from uqzoo.validation.verdict import judge, settle
 
 _GROUP_FOLDS = 5
@@ -100,14 +100,14 @@ def _work(
         "notes": notes,
         "count_copies": sampling.count_copies,
     }
-    run = _Run(job.out, training, sampling, entries, noted, cluster, output)
+    run = _Run(job.out, training, sampling, job.validation, entries, noted, cluster, output)
     output.results |= {"seed": sampling.seed, "failures": run.failures}
-    output.results |= {"reused": run.reused, "files": run.files}
+    output.results |= {"reused": run.reused, "files": run.files, "unrepaired": run.unrepaired}
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", TrustWarning)  # each is given later, with its model's name
-        run.fit(earlier)
-        run.cross_validate(scoring, job.validation.refits)
+        run.fit(earlier, scoring)
+        run.cross_validate(scoring)
     if run.fits:
         run.conclude(scoring)
     run.warn_of_leftovers(earlier)
@@ -161,6 +161,7 @@ class _Run:
     folder: Path
     training: Training
     sampling: Sampling
+    validation: Validation
     entries: Mapping[str, zoo.Entry]
     noted: Mapping[str, Any]
     cluster: Cluster | None
@@ -168,15 +169,19 @@ class _Run:
     fits: dict[str, Fit] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     reused: list[str] = field(default_factory=list)
+    unrepaired: list[str] = field(default_factory=list)
     files: dict[str, Path] = field(default_factory=dict)
 
-    def fit(self, earlier: Mapping[str, Predictor | None]) -> None:
-        """Reuse or fit each model."""
+    def fit(self, earlier: Mapping[str, Predictor | None], scoring: Scoring) -> None:
+        """Reuse or fit each model, and say how they stand while others are still to come."""
         for name, entry in self.entries.items():
             if name not in earlier:
                 continue
             fit, path = earlier[name], self.folder / f"{name}.nc"
-            if reason := saved.why_not_reuse(fit, self.training.digest, entry.model, self.sampling):
+            reason = saved.why_not_reuse(fit, self.training.digest, entry.model, self.sampling)
+            if not reason and self.validation.thorough and isinstance(fit, Fit):
+                reason = "it was saved without --thorough" * ("drawn" in fit.memory)
+            if reason:
                 self.output.say(f"{path} will be replaced: {reason}.")
             elif isinstance(fit, Fit):
                 self.output.say(f"Reused {path}: the data, model and settings are unchanged.")
@@ -184,10 +189,11 @@ class _Run:
                 self.reused.append(name)
         for name, result in self._results([n for n in self.entries if n not in self.fits]):
             with self._alone(name):
-                self.fits[name] = result()
+                self.fits[name] = self._light(result())
             if name in self.fits:
                 self._save(name, self.fits[name])
                 self.output.say(f"Saved {self.files[name]}")
+                self._glance(name, scoring)
         self.fits = {name: self.fits[name] for name in self.entries if name in self.fits}
 
     def _results(self, names: list[str]) -> Iterator[tuple[str, Callable[[], Fit]]]:
@@ -208,22 +214,48 @@ class _Run:
                     step()
                     yield jobs[job], job.result
 
-    def cross_validate(self, scoring: Scoring, refits: int | None) -> None:
-        """Do each model's refits, and save them with it."""
-        for name, fit in dict(self.fits).items():
+    def _glance(self, name: str, scoring: Scoring) -> None:
+        with self._alone(name):
+            if scoring.folds:
+                self.output.say(f"Scoring {name} by {scoring.folds} folds.")
+                self.fits[name].kfold(scoring.folds, groups=scoring.groups, executor=self.cluster)
+            if len(self.fits) + len(self.failures) < len(self.entries):
+                self.output.say(effort.so_far(self.fits, scoring))
+        if name in self.failures:
+            del self.fits[name]
+
+    def cross_validate(self, scoring: Scoring) -> None:
+        """Do each model's refits, from the best score down, and save them with it."""
+        order = sorted(self.fits, key=lambda n: -leaving(self.fits[n].posterior).scores.elpd.sum())
+        for name in order:
+            fit = self.fits[name]
             with self._alone(name):
                 if scoring.folds:
-                    self.output.say(f"Scoring {name} by {scoring.folds} folds.")
                     fit.kfold(scoring.folds, groups=scoring.groups, executor=self.cluster)
                 elif leaving(fit.posterior).problems:
-                    self._repair(name, fit, refits)
+                    self._repair(name, fit)
+                fit = self._light(fit)
                 settle(fit.posterior, judge(fit.committee, held_out(fit, **scoring.arguments)))
             if name in self.failures:
                 del self.fits[name]
             self._save(name, fit)
+        if self.unrepaired:
+            self.output.note(
+                f"The LOO of {listed(self.unrepaired)} was left unrepaired, since a repair could "
+                "not change which model to use. --thorough repairs every model."
+            )
 
-    def _repair(self, name: str, fit: Fit, refits: int | None) -> None:
-        budget = zoo.default_refits(name, len(fit.data)) if refits is None else refits
+    def _light(self, fit: Fit) -> Fit:
+        return fit if self.validation.thorough else replace(fit, posterior=lightened(fit.posterior))
+
+    def _repair(self, name: str, fit: Fit) -> None:
+        refits, state = self.validation.refits, leaving(fit.posterior)
+        sparing = refits is None and not (self.validation.thorough or state.refits)
+        if sparing and (state.slight or effort.beaten_by(name, self.fits)):
+            self.unrepaired.append(name)
+            return
+        budget = effort.default_refits(name, len(fit.data)) if refits is None else refits
+        budget = budget or 5 * (refits is None and self.validation.thorough)
         if budget:
             self.output.say(f"Repairing the LOO of {name}, with at most {budget} refits.")
             try:
@@ -252,6 +284,7 @@ class _Run:
             failures=self.failures,
             notes=self.noted["notes"],
             progress=self.output.progress,
+            brief=not self.validation.thorough,
         )
         self.files["report"] = self.folder / "report.html"
 

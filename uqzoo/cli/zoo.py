@@ -123,10 +123,3 @@ def _with_degree(model: Any, training: Training, data: Data, output: Output) -> 
     )
     degrees = plain(table.reset_index().to_dict("list"))
     return Entry(replace(model, degree=best), {"degrees": degrees})
-
-
-def default_refits(name: str, rows: int) -> int:
-    """The budget for repairing a model's LOO. It does not depend on the machine's speed."""
-    if name in ("linear", "mle", "polynomial"):
-        return 10
-    return 5 if rows <= 2000 else 0

@@ -52,6 +52,8 @@ class Plan:
     nuisance
         Variables that mean nothing one by one. Summaries leave them out, and convergence is judged
         on predictions in their place.
+    unused
+        Variables that predictions do not need. Refits do not keep them.
     extend
         Whether a default run that falls short of `health.ok` is worth continuing.
     predictive_draws
@@ -75,6 +77,7 @@ class Plan:
     sketch: Mapping[str, Any] = field(default_factory=dict)
     blocks: Sequence[tuple[str, str]] = ()
     nuisance: Sequence[str] = ()
+    unused: Sequence[str] = ()
     extend: bool = True
     predictive_draws: int = 1000
     needs_folds: str = ""

@@ -58,9 +58,6 @@ class Bent:
         u, slope, bend = np.einsum("ondk,dk->ond", terms, self._heights)
         self._centre = u.mean(axis=0)
         self._root = _power(_covariance(u - self._centre, (gradients - bend / slope) / slope), 0.5)
-        #: The greatest sd of the points along any axis. It is 1 where the fit is perfect.
-        v = np.linalg.solve(self._root, (u - self._centre).T)
-        self.spread = float(np.sqrt(np.mean(v**2, axis=1).max()))
         self._constant = float(np.linalg.slogdet(self._root)[1] + np.log(self._unit).sum())
 
     @cached_property
@@ -79,12 +76,20 @@ class Bent:
         )
         return self._origin + self._unit * x, self._constant - float(np.log(slope).sum())
 
+    def _bends(self, points: Array) -> Array:
+        terms = _basis((points - self._origin) / self._unit, self._knots, self._widths)
+        return np.asarray(np.einsum("ondk,dk->ond", terms, self._heights))
+
     def backward(self, points: Array) -> tuple[Array, Array]:
         """The coordinates of each of the program's points, and the log Jacobian there."""
-        terms = _basis((points - self._origin) / self._unit, self._knots, self._widths)
-        u, slope, _ = np.einsum("ondk,dk->ond", terms, self._heights)
-        v = np.linalg.solve(self._root, (u - self._centre).T).T
+        u, slope, _ = self._bends(points)
+        v = np.ascontiguousarray(np.linalg.solve(self._root, (u - self._centre).T).T)
         return v, self._constant - np.log(slope).sum(axis=1)
+
+    def pull(self, points: Array, gradients: Array) -> Array:
+        """The gradients by v, from the program's."""
+        _, slope, bend = self._bends(points)
+        return np.asarray((gradients * self._unit - bend / slope) / slope @ self._root)
 
 
 def _fit_heights(terms: Array, gradients: Array) -> Array:
@@ -107,7 +112,7 @@ def _fit_heights(terms: Array, gradients: Array) -> Array:
         gradient = by_heights * heights + smooth
         return (value + _SMOOTHNESS * (steps**2).sum()) / draws, gradient.ravel() / draws
 
-    start, options = np.zeros(size * count), {"maxiter": 60}
+    start, options = np.zeros(size * count), {"maxiter": 25}
     found = optimize.minimize(
         loss, start, jac=True, method="L-BFGS-B", bounds=optimize.Bounds(-2, 2), options=options
     )

@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit, logsumexp
 
-from uqzoo.base.arrays import Array
+from uqzoo.base.arrays import Array, spread_out
 from uqzoo.base.parallel import thread_map
 from uqzoo.base.progress import Progress
 from uqzoo.inference.convergence import Convergence
+from uqzoo.inference.coupling import Coupled
 from uqzoo.inference.evidence import Evidence
 from uqzoo.inference.geometry import LogDensity, Plain, from_draws
 from uqzoo.inference.sampling import Sample
@@ -75,6 +76,9 @@ def estimate_evidence(
     if sample.log_ratios is None:
         with progress.stage("estimating the evidence"):
             points, logp = sample.chains.points, sample.chains.stats["lp"]
+            if isinstance(sample.space, Coupled):  # so near a Gaussian that few draws are needed
+                some = spread_out(logp.shape[1], max(1200 // len(logp), 4))
+                points, logp = points[:, some], logp[:, some]
             evidence = bridge(sample.space, points, logp, settings.rng("bridge"), settings.cores)
     else:
         ratios = np.where(np.isfinite(sample.log_ratios), sample.log_ratios, -np.inf).ravel()

@@ -13,9 +13,9 @@ from uqzoo.base.errors import SamplingError
 from uqzoo.base.parallel import thread_map
 from uqzoo.base.progress import Progress
 from uqzoo.inference import langevin, trajectories
-from uqzoo.inference.bending import Bent
 from uqzoo.inference.callback import Callback
 from uqzoo.inference.chain import Chain
+from uqzoo.inference.coupling import Coupled
 from uqzoo.inference.geometry import Whitened, require_finite
 
 #: Counts the draws that were made, by default one, and raises an error if the run should end.
@@ -58,7 +58,7 @@ class Sampler:
         self, space: Whitened, starts: Sequence[Array], rng: np.random.Generator, action: str
     ) -> Chains:
         """The same in coordinates that need no more whitening, so that only the step is tuned."""
-        span = 1.8 * space.spread if isinstance(space, Bent) else np.inf
+        span = 1.8 * space.spread if isinstance(space, Coupled) else np.inf
         steps = np.full(len(starts[0]), min(1.3 * len(starts[0]) ** -0.25, 1.0))
 
         def chain(start: Array, seed: int, tick: Tick) -> tuple[Array, dict[str, Array]]:

@@ -14,6 +14,7 @@ from uqzoo.inference import geometry
 from uqzoo.inference.bending import Bent
 from uqzoo.inference.blocks import whiten_blocks
 from uqzoo.inference.convergence import MAX_RHAT, MIN_ESS, Convergence
+from uqzoo.inference.coupling import Coupled
 from uqzoo.inference.density import Density
 from uqzoo.inference.geometry import Plain, Whitened
 from uqzoo.inference.nuts import Chains, Sampler
@@ -131,9 +132,11 @@ def sample_nuts(
     return sample
 
 
-def _bent(density: Density, points: Array, cores: int | None) -> Bent:
+def _bent(density: Density, points: Array, cores: int | None) -> Coupled:
     some = points[spread_out(len(points), 600)]
-    return Bent(density, some, np.array(thread_map(lambda x: density(x)[1], some, cores)))
+    blocks = np.array_split(some, 4)
+    gradients = np.vstack(thread_map(lambda x: [density(p)[1] for p in x], blocks, cores))
+    return Coupled(Bent(density, some, gradients), some, gradients)
 
 
 def _bend(

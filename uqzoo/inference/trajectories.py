@@ -16,6 +16,8 @@ _STATS = ("lp", "energy", "acceptance_rate", "n_steps", "tree_depth")
 _FLAGS = ("diverging", "reached_max_treedepth")
 _POINT, _MOMENTUM, _GRADIENT = range(3)
 _DIVERGENT = 1000.0
+#: The longest rotation, in radians. Three of them still stop short of a full turn.
+_MOST_TURN = 1.3
 
 
 def run(
@@ -30,22 +32,24 @@ def run(
 ) -> tuple[Array, dict[str, Array]]:
     """Points and statistics, for `lengths` of tuning, of draws and of the deepest tree.
 
-    Tuning changes only one factor on all the `steps`. After it, a tree stops growing once it is
-    `span` long: where the density is nearly a standard normal, the rest would be wasted.
+    Tuning changes only one factor on all the `steps`. A finite `span` says that the density is
+    nearly a standard normal, and that a tree of that length is long enough.
     """
     (tune, draws, depth), (value, gradient) = lengths, density(start)
     state, logs = np.array([start, 0 * start, gradient]), [0.0]
     points, table = np.empty((draws, len(start))), np.empty((draws, len(_STATS) + len(_FLAGS)))
+    normal = bool(np.isfinite(span))
+    most = np.log(_MOST_TURN / steps[0]) if normal else np.inf
     for number in range(tune):
-        stats = _draw(density.table, state, value, steps * np.exp(logs[-1]), depth, rng)
+        stats = _draw(density.table, state, value, steps * np.exp(logs[-1]), depth, normal, rng)
         value = stats[0]
-        logs.append(logs[-1] + 2 * (stats[2] - target_accept) / np.sqrt(number + 2))
+        logs.append(min(logs[-1] + 2 * (stats[2] - target_accept) / np.sqrt(number + 2), most))
         tick()
     factors = np.exp(np.mean(logs[len(logs) // 2 :])) * rng.uniform(0.9, 1.1, draws)
     size = np.sqrt(np.mean(steps**2))
     depth = int(min(depth, max(np.ceil(np.log2(span / size / factors.mean() + 1)), 2)))
     for number, factor in enumerate(factors):
-        table[number] = _draw(density.table, state, value, steps * factor, depth, rng)
+        table[number] = _draw(density.table, state, value, steps * factor, depth, normal, rng)
         value, points[number] = table[number, 0], state[_POINT]
         tick()
     found = dict(zip(_STATS + _FLAGS, table.T, strict=True))
@@ -55,15 +59,21 @@ def run(
 
 
 @kernel
-def _leap(table: int, state: Array, steps: Array, sign: float) -> tuple[float, float]:
-    """One leapfrog step in place. Returns the log density and the energy."""
+def _leap(table: int, state: Array, steps: Array, sign: float, normal: bool) -> tuple[float, float]:
+    """One step in place. Returns the log density and the energy.
+
+    If `normal`, the motion under a standard normal is followed exactly, as a rotation, and only
+    the rest of the gradient kicks (Shahbaba and others, 2014). All steps are then equal.
+    """
     point, momentum, gradient = state[_POINT], state[_MOMENTUM], state[_GRADIENT]
+    cosine, sine = (np.cos(steps[0]), sign * np.sin(steps[0])) if normal else (1.0, 0.0)
     for i in range(len(point)):
-        momentum[i] += sign * steps[i] / 2 * gradient[i]
-        point[i] += sign * steps[i] * momentum[i]
+        kicked = momentum[i] + sign * steps[i] / 2 * (gradient[i] + normal * point[i])
+        momentum[i] = cosine * kicked - sine * point[i]
+        point[i] = cosine * point[i] + (sine if normal else sign * steps[i]) * kicked
     value, kinetic = call(table, point, gradient), 0.0
     for i in range(len(point)):
-        momentum[i] += sign * steps[i] / 2 * gradient[i]
+        momentum[i] += sign * steps[i] / 2 * (gradient[i] + normal * point[i])
         kinetic += momentum[i] ** 2 / 2
     return value, kinetic - value
 
@@ -88,7 +98,13 @@ def _copy(target: Array, source: Array) -> None:
 
 @kernel
 def _draw(
-    table: int, state: Array, value: float, steps: Array, deepest: int, rng: np.random.Generator
+    table: int,
+    state: Array,
+    value: float,
+    steps: Array,
+    deepest: int,
+    normal: bool,
+    rng: np.random.Generator,
 ) -> tuple[float, float, float, float, float, float, float]:
     """Replace `state` by the next draw, and return its statistics."""
     state[_MOMENTUM] = rng.standard_normal(len(steps))
@@ -102,7 +118,7 @@ def _draw(
         side = int(rng.random() < 0.5)
         edge, sign, own, offer = ends[side], 2.0 * side - 1, -np.inf, (value, energy)
         for leaf in range(2**depth):
-            found = _leap(table, edge, steps, sign)
+            found = _leap(table, edge, steps, sign, normal)
             gain, leaps = start - found[1], leaps + 1
             if not abs(gain) < _DIVERGENT:
                 diverged = stopped = True

@@ -18,6 +18,7 @@ from uqzoo.storage.manifest import Pool, decode, encode
 from uqzoo.storage.migrations import MIGRATIONS
 
 FORMAT = 2
+_PACKED = {"zlib": True, "complevel": 1, "shuffle": True}
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 #: HDF5 ignores what follows its own content. There, this precedes the SHA-256 of that content.
 _SEAL = b"uqzoo sha256"
@@ -34,7 +35,11 @@ def write(path: str | os.PathLike[str], record: Callable[[records.Groups], recor
             {name: (f"{name}_byte", np.frombuffer(raw, "u1")) for name, raw in contents.items()}
         )
         groups["/"] = xr.Dataset(attrs={"uqzoo_format": FORMAT})
-        packing = {"/uqzoo": {name: {"zlib": True, "complevel": 1} for name in contents}}
+        packing = {
+            place: {name: _PACKED for name, array in group.data_vars.items() if array.size > 1000}
+            for place, group in groups.items()
+            if not place.endswith("log_likelihood")
+        }
         # HDF5 does not recover well from a full disk, so it writes to memory.
         image = xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf", encoding=packing)
         temporary.write_bytes(b"".join([image, _SEAL, hashlib.sha256(image).digest()]))

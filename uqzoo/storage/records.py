@@ -27,6 +27,7 @@ from uqzoo.validation.refits import Refit, without
 #: Datasets by their path in the file.
 type Groups = dict[str, xr.Dataset]
 type Record = dict[str, Any]
+_REMEMBERED = ("verdict", "repair", "drawn")
 _GIVEN = ("x", "error", "exposure", "censored")
 
 
@@ -84,8 +85,9 @@ def rebuild(saved: Record, groups: Groups, given: Spec | None, zoo: Zoo) -> Post
 
 
 def _record_posterior(fit: Posterior, path: str, groups: Groups) -> Record:
-    # The pointwise log likelihood is large and can be computed again, so only the root has it.
-    tree = fit.trace.drop_nodes("log_likelihood", errors="ignore") if path else fit.idata
+    # The pointwise log likelihood is large and can be computed again, so only a whole root has it.
+    bare = path or "drawn" in fit.memory
+    tree = fit.trace.drop_nodes("log_likelihood", errors="ignore") if bare else fit.idata
     labels = {}
     for name, node in tree.children.items():
         groups[f"{path}/{name}"], labels[name] = _printable(node.to_dataset())
@@ -97,8 +99,7 @@ def _record_posterior(fit: Posterior, path: str, groups: Groups) -> Record:
         "convergence": asdict(fit.convergence),
         "evidences": {name: asdict(evidence) for name, evidence in fit.evidences.items()},
         "loo": None if scores is None else asdict(scores),
-        "verdict": fit.memory.get("verdict"),
-        "repair": fit.memory.get("repair"),
+        **{key: fit.memory.get(key) for key in _REMEMBERED},
         "refits": {
             key: [_record_refit(refit) for refit in refits]
             for key, refits in fit.memory.get("refits", {}).items()
@@ -125,7 +126,7 @@ def _rebuild_posterior(
     )
     if saved["loo"] is not None:
         fit.memory["loo"] = Pointwise(**saved["loo"])
-    fit.memory.update({key: saved[key] for key in ("repair", "verdict") if saved[key] is not None})
+    fit.memory.update({key: saved[key] for key in _REMEMBERED if saved.get(key) is not None})
     for key, refits in saved["refits"].items():
         fit.memory.setdefault("refits", {})[key] = [_rebuild_refit(each, fit) for each in refits]
     return fit

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, field
 
+from uqzoo.base.arrays import count
 from uqzoo.inference.convergence import Convergence
 from uqzoo.posterior.committee import Committee
 from uqzoo.posterior.single import Posterior
@@ -53,6 +54,11 @@ def health_of(posterior: Posterior) -> Health:
     """The health of a single fit."""
     state = leaving(posterior)
     found = [finding.text for finding in posterior.findings if finding.weight != "doubt"]
+    if (drawn := posterior.memory.get("drawn", 0)) > (kept := count(posterior.draws)):
+        found.append(
+            f"It keeps {kept:,} of its {drawn:,} draws. Its checks, LOO and evidence used them "
+            "all. uqzoo run --thorough keeps every draw."
+        )
     return Health(
         **{**asdict(posterior.convergence), "sampling_problems": posterior.sampling_problems},
         high_k=int(state.scores.doubtful.sum()),

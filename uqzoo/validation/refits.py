@@ -22,6 +22,7 @@ from uqzoo.inference.convergence import SEPARATE_RHAT, Convergence
 from uqzoo.inference.evidence import Evidence
 from uqzoo.inference.importance import good_k
 from uqzoo.inference.settings import Settings
+from uqzoo.posterior.compact import compact
 from uqzoo.posterior.single import MOST_COMPONENTS, Posterior
 from uqzoo.predictive.families import log_terms
 from uqzoo.validation.folds import check_count, deal, split
@@ -29,7 +30,7 @@ from uqzoo.validation.loo import Pointwise, importance_loo
 
 #: A refit gives one average, not a posterior's tails, so it needs fewer effective draws than a fit.
 _MIN_ESS = 100
-_KEPT_DRAWS = 400
+_KEPT_DRAWS, _KEPT_VALUES = 400, 200_000
 #: A log density with this Monte Carlo error rests on about two draws.
 _NOISY = 0.7
 #: Importance sampling errs by a part of what a row gains from being seen. While the doubtful rows
@@ -206,8 +207,9 @@ def _attempts(fit: Posterior) -> list[Settings]:
     if settings.method != "nuts":
         return [settings]
     draws, chains = settings.draws or plan.draws, settings.chains or plan.chains
-    if _is_ensemble(fit):  # every chain is a member of the ensemble that is being scored
-        return [replace(settings, draws=min(draws, max(draws // 2, 100)))]
+    if _is_ensemble(fit):  # every chain is a member, so half of them score a little harshly
+        half = max(chains // 2, min(chains, 4))
+        return [replace(settings, draws=min(draws, max(draws // 2, 100)), chains=half)]
     short = replace(settings, draws=min(draws, 500), chains=min(chains, 2))
     return [short, replace(settings, draws=draws)] if fit.convergence.ok else [short]
 
@@ -292,9 +294,22 @@ def _score(fit: Posterior, rows: Data) -> tuple[Array, Array]:
 
 def _thinned(fit: Posterior) -> Posterior:
     """The fit with only what it needs in order to predict."""
-    posterior = fit.trace["posterior"].to_dataset()
+    posterior = fit.trace["posterior"].to_dataset().drop_vars(fit.plan.unused, errors="ignore")
     kept = spread_out(posterior.sizes["draw"], max(_KEPT_DRAWS // posterior.sizes["chain"], 2))
     groups = {"posterior": posterior.isel(draw=kept)}
     if "constant_data" in fit.trace:
         groups["constant_data"] = fit.trace["constant_data"].to_dataset()
     return replace(fit, trace=xr.DataTree.from_dict(groups), evidences={})
+
+
+def lightened(fit: Posterior) -> Posterior:
+    """`compact` for a fit, its nested fits and its refits. LOO is found first, from every draw."""
+    importance_loo(fit)
+    light = compact(fit, _KEPT_VALUES)
+    kept = {
+        key: [replace(r, fit=r.fit and compact(r.fit, _KEPT_VALUES // len(each))) for r in each]
+        for key, each in fit.memory.get("refits", {}).items()
+    }
+    light.memory["refits"] = kept
+    simpler = {name: lightened(part) for name, part in fit.simpler.items()}
+    return replace(light, simpler=simpler)

@@ -1,0 +1,42 @@
+"""A posterior with no more draws and digits than its predictions need."""
+
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+
+from uqzoo.base.arrays import Array, count, spread_out
+from uqzoo.posterior.single import Posterior
+
+_LEAST_DRAWS = 200
+#: A variable with more values than this in all is rounded, to this share of its posterior sd.
+_LARGE, _PRECISION = 20_000, 2.0**-19
+
+
+def compact(fit: Posterior, values: int) -> Posterior:
+    """The fit with evenly spaced draws that hold about so many `values`, and no log likelihood.
+
+    Its diagnostics, its evidence and whatever it remembers stay those of all the draws.
+    """
+    if "drawn" in fit.memory:
+        return fit
+    posterior = fit.trace["posterior"]
+    width = sum(array[0, 0].size for array in posterior.data_vars.values())
+    each = max(values // width, _LEAST_DRAWS) // posterior.sizes["chain"]
+    kept, groups = spread_out(posterior.sizes["draw"], max(each, 4)), {}
+    for name, node in fit.trace.drop_nodes("log_likelihood", errors="ignore").children.items():
+        groups[name] = group = node.to_dataset()
+        if "draw" in group.dims:
+            groups[name] = group.isel(draw=kept).assign_coords(draw=np.arange(len(kept)))
+    groups["posterior"] = groups["posterior"].map(lambda a: a.copy(data=_rounded(a.values)))
+    memory = {**fit.memory, "drawn": count(fit.draws)}
+    memory.pop("loo_distribution", None)
+    return replace(fit, trace=xr.DataTree.from_dict(groups), memory=memory)
+
+
+def _rounded(draws: Array) -> Array:
+    """Steps that are powers of two leave trailing zero bits, which compress."""
+    if draws.size <= _LARGE:
+        return draws
+    step = 2.0 ** np.floor(np.log2(np.maximum(draws.std(axis=(0, 1)) * _PRECISION, 1e-200)))
+    return np.where(np.abs(draws) < 2**52 * step, np.round(draws / step) * step, draws)
