@@ -33,8 +33,11 @@ LISTED = ["uqzoo", "uqzoo.models", "uqzoo.diagnostics", "uqzoo.estimators"]
 NOT_BUILT = ["uqzoo.Fit", "uqzoo.Blend", "uqzoo.data.Data", "uqzoo.data.Rows"]
 
 
-#: Defaults that now leave a choice to the command, where the old one still gives the old result.
-NOW_CHOSEN = {("$ uqzoo run", "--noise"): [None, "None"]}
+#: Defaults that have moved. Naming the old value still gives the old meaning.
+MOVED = {
+    ("$ uqzoo run", "--noise"): [None, "None"],
+    ("uqzoo.models.BNN", "activation"): [None, "'ramp'"],
+}
 
 
 def arguments(function):
@@ -123,7 +126,7 @@ def breaks(released, now):
 @pytest.mark.parametrize("path", sorted(RELEASES.glob("*.json")), ids=lambda path: path.stem)
 def test_nothing_released_has_gone(path):
     released = json.loads(path.read_text())
-    for (name, argument), entry in NOW_CHOSEN.items():
+    for (name, argument), entry in MOVED.items():
         released[name][argument] = entry
     assert breaks(released, offered()) == []
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import uqzoo
 from uqzoo.base.parallel import executor_map
 from uqzoo.cli import predictions
 from uqzoo.cli.cluster import Cluster, connect
@@ -70,6 +71,19 @@ def test_a_cluster_gives_the_local_numbers_though_a_worker_dies(address, call, s
     assert str(os.getpid()) not in " ".join(p.read_text() for p in log.iterdir()).split()
     assert remote["comparison"] == local["comparison"]
     pd.testing.assert_frame_equal(pd.read_csv("remote.csv"), pd.read_csv("local.csv"), rtol=1e-12)
+
+
+def test_nuts_fits_and_their_folds_are_the_same_on_a_cluster(address, call, sine):
+    X, y = sine(30)
+    X.assign(y=y).to_csv("data.csv", index=False)
+    run = "run data.csv --target y --models linear,gp,bnn --folds 2 --seed 1"
+    run += " --draws 20 --tune 30 --chains 2"
+    local, remote = call(f"{run} --out local"), call(f"{run} --out remote --scheduler {address}")
+    assert remote["comparison"] == local["comparison"]
+    for name in ("linear", "gp", "bnn"):
+        here, there = (uqzoo.load(f"{folder}/{name}.nc") for folder in ("local", "remote"))
+        assert there.method == "nuts"
+        assert there.trace["posterior"].equals(here.trace["posterior"])
 
 
 def test_a_large_array_is_sent_once(address, monkeypatch):

@@ -92,6 +92,33 @@ def test_compare_and_report_score_as_the_run_did(table, call, reports, flags, me
     assert repr(given) == repr(again)
 
 
+def test_effort_is_spared_aloud_unless_the_run_is_thorough(table, call, reports):
+    table.loc[7, ["x", "y"]] = 6, 10 + 6**3 - 6  # true to the cubic, and far from any line
+    table[["x", "y"]].to_csv("data.csv", index=False)
+    line = (
+        "run data.csv --target y --method exact --draws 20000 --models linear,polynomial --seed 0"
+    )
+    quick, whole = call(f"{line} --out quick"), call(f"{line} --out whole --thorough")
+    assert (quick["unrepaired"], whole["unrepaired"]) == (["linear"], [])
+    assert any("'linear' was left unrepaired" in note for note in quick["notes"])
+    assert quick["best"] == whole["best"] == "polynomial"
+    assert [result["comparison"][1]["elpd_ok"] for result in (quick, whole)] == [False, True]
+    assert scores(quick)["polynomial"] == scores(whole)["polynomial"]
+    assert [given["brief"] for _, given in reports] == [True, False]
+
+    small, large = (Path(folder, "polynomial.nc") for folder in ("quick", "whole"))
+    assert small.stat().st_size < large.stat().st_size / 10
+    thin, full = (uqzoo.load(path).summary() for path in (small, large))
+    assert ((thin["mean"] - full["mean"]).abs() < 4 * full["sd"] / np.sqrt(10_000)).all()
+    assert call(f"{line} --out quick --thorough")["reused"] == []
+
+
+def test_the_quick_models_standing_is_shown_before_the_next_is_fitted(capsys, reports):
+    assert main(BOTH.split()) == 0
+    said = capsys.readouterr().out
+    assert said.index("Fitting linear") < said.index("So far") < said.index("Fitting polynomial")
+
+
 def test_a_group_is_held_out_whole_and_is_not_an_input(table, call):
     result = call(f"{RUN.replace('data', 'sites')} --models linear --group site --seed 0")
     fit = Linear().fit(table[["x"]], table["y"], method="exact", draws=250, seed=0)

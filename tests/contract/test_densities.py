@@ -37,6 +37,7 @@ TABLES = {
     "counts": (X.assign(days=rng.uniform(0.5, 2, ROWS)), rng.poisson(Y**2)),
     "two classes": (X, np.resize(["a", "b"], ROWS)),
     "three classes": (X, np.resize(["a", "b", "c"], ROWS)),
+    "many numbers": (rng.normal(size=(45, 2)), rng.normal(size=45)),  # more than are neighbours
 }
 
 
@@ -54,6 +55,8 @@ CASES = [
         (model, "numbers")
         for model in (GP(), GP(n_inducing=5), GP(own_kernel), BNE(), BNE(warp=False))
     ),
+    (GP(solver="neighbours"), "many numbers"),
+    (BNN(hidden=3, activation="tanh", lumps=1), "numbers"),
     *((replace(model, noise="student"), "numbers") for model in OTHER_NOISES),
     *(
         (replace(model, noise=noise, exposure_column="days"), "counts")

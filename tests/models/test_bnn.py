@@ -42,10 +42,17 @@ def short_fit(model, X, y, **settings):
 
 
 def plain_log_likelihood(model, data, p):
-    top = network(p["weights"], data.z, data.state["sizes"].tolist(), model.activation == "relu")
+    top = network(p["weights"], data.z, data.state["sizes"].tolist(), model.activation)
     if data.n_classes:
         return pm.logp(pm.Categorical.dist(logit_p=top), data.y).sum()
     factor = pt.exp(NOISE_REACH * pt.tanh(top[:, 1] / NOISE_REACH)) if model.varying_noise else 1
+    if (outputs := data.state["sizes"][-1]) > 2:
+        sd, terms = p["noise_sd"] * factor, []
+        logits = pt.stack([0 * sd, *(top[:, k + 2] for k in range(2, outputs, 3))])
+        for d, t in [(0, 0), *((top[:, k], top[:, k + 1]) for k in range(2, outputs, 3))]:
+            width = sd * pt.exp(3 * t / pt.sqrt(9 + t**2))
+            terms.append(pm.logp(pm.Normal.dist(top[:, 0] + sd * d, width), data.y))
+        return (pt.logsumexp(pt.stack(terms) + logits, 0) - pt.logsumexp(logits, 0)).sum()
     if model.noise == "student":
         noise = pm.StudentT.dist(2 + p["extra_df"], mu=top[:, 0], sigma=p["noise_scale"] * factor)
     else:
@@ -57,6 +64,7 @@ def plain_log_likelihood(model, data, p):
     ("model", "rows", "classes"),
     [
         (BNN(hidden=5), 300, 0),  # two whole blocks of rows, and part of one
+        (BNN(hidden=(17, 2), activation="tanh", lumps=2), 40, 0),
         (BNN(hidden=(4, 1, 3), activation="relu", varying_noise=False), 128, 0),
         (BNN(hidden=(6, 3), noise="student"), 129, 0),
         (BNN(hidden=1, noise="student", varying_noise=False), 3, 0),
@@ -86,12 +94,18 @@ def test_fused_likelihood_equals_the_plain_network_and_the_components(model, row
     assert parts.logpdf(data.y[:, None]).sum() == pytest.approx(results[1][0], rel=1e-10)
 
 
-def test_program_follows_the_documented_equations_in_the_users_units():
+@pytest.mark.parametrize(
+    ("name", "activation"),
+    [("tanh", np.tanh), ("ramp", lambda v: (v + np.hypot(v, 0.5)) / 2 - 0.25)],
+)
+def test_program_follows_the_documented_equations_in_the_users_units(name, activation):
     X, y = table(20)
     lengths, gain = np.array([2.0, 30.0, 0.5]), [1.5, 0.7]
     fixed = {"lengthscale": lengths, "gain": gain, "amplitude": 4, "noise_variation": 0.8}
     model = BNN(
         hidden=(4, 2),
+        activation=name,
+        lumps=1,
         priors={**fixed, "noise_sd": 0.3, "intercept": Prior("Normal", mu=100, sigma=7)},
     )
     data = training(model, X, y)
@@ -102,8 +116,8 @@ def test_program_follows_the_documented_equations_in_the_users_units():
 
     w1, b1, w2, b2, v, u, intercept, _ = np.split(raw, np.cumsum([12, 4, 8, 2, 2, 2, 1]))
     h = ((X - X.mean()) / lengths).to_numpy()
-    h = np.tanh(gain[0] * (h @ w1.reshape(4, 3).T / 3**0.5 + b1))
-    h = np.tanh(gain[1] * (h @ w2.reshape(2, 4).T / 2 + b2))
+    h = activation(gain[0] * (h @ w1.reshape(4, 3).T / 3**0.5 + b1))
+    h = activation(gain[1] * (h @ w2.reshape(2, 4).T / 2 + b2))
     np.testing.assert_allclose(parts.loc[:, 0], 100 + 7 * intercept + 4 * h @ v / 2**0.5)
     sd = 0.3 * np.exp(5 * np.tanh(0.8 * h @ u / 2**0.5 / 5))
     np.testing.assert_allclose(parts.noise_sd[:, 0], sd)
@@ -130,6 +144,32 @@ def test_the_posterior_is_the_same_in_any_units():
     (old, old_slope), (new, new_slope) = (d(d.point({}) + step) for d in (before, after))
     assert new == pytest.approx(old - len(y) * np.log(1000), rel=1e-9)
     np.testing.assert_allclose(new_slope, old_slope, rtol=1e-6, atol=1e-7)
+
+
+def test_only_the_warm_up_is_in_single_precision():
+    model = BNN()
+    data = training(model, *table(200))
+    density = Density(model.program(data))
+    point = density.point({}) + 0.5 * np.random.default_rng(0).standard_normal(density.size)
+    sketch, exact = density.given(model.plan(data).sketch)(point), density(point)
+    assert 0 < abs(sketch[0] / exact[0] - 1) < 1e-5
+    np.testing.assert_allclose(sketch[1], exact[1], atol=1e-4 * np.abs(exact[1]).max())
+
+
+def test_a_gain_for_each_of_two_layers_gets_two_layers():
+    assert len(BNN(priors={"gain": [1.5, 0.7]}).build(*table(20)).coords["layer"]) == 2
+
+
+def test_lumps_find_two_branches():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(1, 3, 200)
+    fit = short_fit(BNN(), x, rng.normal(x * rng.choice([-1, 1], 200), 0.1), draws=25)
+    predictive = fit.predict(np.full(3, 2.0))
+    low, middle, high = predictive.pdf([-2, 0, 2])
+    assert middle < 0.01 * min(low, high)
+    assert predictive.cdf(0)[0] == pytest.approx(0.5, abs=4 * np.sqrt(0.25 / 100))
+    parts = fit.decompose([2.0]).isel(obs=0)
+    assert parts["aleatoric"] > 10 * parts["epistemic"]
 
 
 def test_one_compiled_form_serves_every_size_and_activation():
@@ -176,13 +216,12 @@ def verdict(fit, weights):
     return judge_chains(by_chain, statistics, many_modes=True)
 
 
-def test_permuting_and_flipping_one_chains_units_leaves_the_verdict(gap_fit):
+def test_permuting_one_chains_units_leaves_the_verdict(gap_fit):
     weights, rng = gap_fit.trace["posterior"]["weights"].values.copy(), np.random.default_rng(0)
-    units = int(gap_fit.data.state["sizes"][1])
-    # With one input, each unit has a slope, a bias, and a weight in each of the two outputs.
-    by_unit = weights[0, :, : 4 * units].reshape(-1, 4, units)
-    moved = by_unit[..., rng.permutation(units)] * rng.choice([-1, 1], units)
-    weights[0, :, : 4 * units] = moved.reshape(len(moved), -1)
+    order = rng.permutation(16)
+    # With one input, a unit of the first layer has a slope, a bias, and 16 weights above it.
+    by_unit = weights[0, :, : 18 * 16].reshape(-1, 18, 16)
+    weights[0, :, : 18 * 16] = by_unit[..., order].reshape(len(by_unit), -1)
     after = verdict(gap_fit, weights)
     assert after.r_hat == pytest.approx(gap_fit.health.r_hat)
     assert after.sampling_problems == gap_fit.sampling_problems
@@ -190,7 +229,7 @@ def test_permuting_and_flipping_one_chains_units_leaves_the_verdict(gap_fit):
 
 def test_chains_that_predict_differently_are_called_an_ensemble(altered, gap_fit):
     weights = gap_fit.trace["posterior"]["weights"].values.copy()
-    weights[0, :, -2] += 1  # the intercept
+    weights[0, :, -gap_fit.data.state["sizes"][-1]] += 1  # the intercept
     after = verdict(gap_fit, weights)
     assert after.separate_modes
     assert "ensemble" in after.sampling_problems[0]
@@ -206,7 +245,7 @@ def test_evidence_from_one_of_two_mirrored_modes_is_unreliable():
     """The chain converges in its predictions, yet never flips the unit's sign: ln 2 is missing."""
     x = np.linspace(-2, 2, 30)
     y = np.random.default_rng(0).normal(np.tanh(2 * x), 0.3)
-    fit = BNN(hidden=1).fit(x[:, None], y, seed=0, chains=1, draws=3000)
+    fit = BNN(hidden=1, activation="tanh", lumps=1).fit(x[:, None], y, seed=0, chains=1, draws=3000)
     assert fit.health.ok
     assert len(np.unique(np.sign(fit.trace["posterior"]["weights"][0, :, 0]))) == 1
     assert not fit.evidence().reliable
@@ -251,6 +290,8 @@ def test_separable_classes_and_a_class_of_one_row_give_finite_results():
         ({"hidden": "wide"}, 10, "units in each"),
         ({"hidden": 2.5}, 10, "units in each"),
         ({"activation": "Relu"}, 10, "Did you mean 'relu'"),
+        ({"lumps": 2, "noise": "student"}, 10, "Leave lumps out"),
+        ({"lumps": 0}, 10, "lumps"),
         ({"hidden": (100, 100)}, 10, "limit at 10 rows is 5,000"),
         ({"hidden": (50, 50)}, 50_000, "limit at 50,000 rows is 2,000"),
         ({}, 50_001, "at most 50,000 rows.*Linear"),
