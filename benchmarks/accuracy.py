@@ -1,4 +1,4 @@
-"""Test log density, CRPS and 90% coverage on the standard UCI splits, beside two peers.
+"""Test log density, CRPS and 90% coverage on the standard UCI splits, beside four peers.
 
 With `--keep`, the run can be stopped, or made a few models at a time.
 """
@@ -9,31 +9,29 @@ from typing import Any
 
 import pandas as pd
 from common import clock, parser, score, show, uci_split
-from scipy import stats
-from speed import sklearn_gp
+from peers import PEERS
 
 import uqzoo
 from uqzoo.models import BNE, BNN, GP, MLE, Linear, Polynomial
 
 MODELS = ("linear", "polynomial", "mle", "gp", "bne", "bnn")
-PEERS = ("sklearn_gp", "ngboost")
-SHORT = {"gp": {"chains": 2, "draws": 100}, "bne": {"draws": 250}}
+NAMES = (*MODELS, *PEERS)
 
 
-def fit_ours(name: str, X: Any, y: Any, short: bool) -> uqzoo.Fit:
+def fit_ours(name: str, X: Any, y: Any) -> uqzoo.Fit:
     """One of the zoo's models, with its default priors and size."""
     if name == "polynomial":
         return Polynomial(uqzoo.compare_degrees(X, y).attrs["best"]).fit(X, y, seed=0)
     model = {"linear": Linear, "mle": MLE, "gp": GP, "bne": BNE, "bnn": BNN}[name]
-    return model().fit(X, y, seed=0, **SHORT.get(name, {}) if short else {})
+    return model().fit(X, y, seed=0)
 
 
-def kept_fit(path: Path, name: str, X: Any, y: Any, short: bool) -> uqzoo.Fit:
+def kept_fit(path: Path, name: str, X: Any, y: Any) -> uqzoo.Fit:
     """The fit saved at `path`, which is made if it is not there."""
     if path.exists():
         return uqzoo.load(path)
     with clock() as time:
-        fit = fit_ours(name, X, y, short)
+        fit = fit_ours(name, X, y)
     state = fit.convergence
     show(path.stem, ok=state.ok, r_hat=state.r_hat, divergent=state.divergent, **time)
     fit.loo()
@@ -41,24 +39,12 @@ def kept_fit(path: Path, name: str, X: Any, y: Any, short: bool) -> uqzoo.Fit:
     return fit
 
 
-def peer(name: str, X: Any, y: Any, X_test: Any) -> Any:
-    """A peer's Gaussian predictions."""
-    if name == "ngboost":
-        from ngboost import NGBRegressor
-
-        booster = NGBRegressor(verbose=False, random_state=0).fit(X, y)
-        return stats.norm(**booster.pred_dist(X_test).params)
-    train, test = ((rows - X.mean()) / X.std() for rows in (X, X_test))
-    return stats.norm(*sklearn_gp(X.shape[1]).fit(train, y).predict(test, return_std=True))
-
-
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--sets", nargs="+", default=["yacht", "energy", "concrete"])
-    arguments.add_argument("--models", nargs="+", choices=MODELS + PEERS, default=MODELS + PEERS)
+    arguments.add_argument("--models", nargs="+", choices=NAMES, default=NAMES)
     arguments.add_argument("--splits", type=int, default=5)
     arguments.add_argument("--keep", type=Path, help="a folder in which to keep and reuse the fits")
-    arguments.add_argument("--short", action="store_true", help="fewer draws for the GP and BNE")
     options, rows, scratch = arguments.parse_args(), [], tempfile.TemporaryDirectory()
     folder = options.keep or Path(scratch.name)
     for data in options.sets:
@@ -67,11 +53,11 @@ if __name__ == "__main__":
             fits, predictions = {}, {}
             for name in options.models:
                 if name in PEERS:
-                    predictions[name] = peer(name, X, y, X_test)
+                    predictions[name] = PEERS[name](X, y, X_test)
                     continue
                 try:
                     path = folder / f"{data}-{split}-{name}.nc"
-                    fits[name] = kept_fit(path, name, X, y, options.short)
+                    fits[name] = kept_fit(path, name, X, y)
                 except uqzoo.InputError as error:
                     show(f"{data} {split} {name}", refused=error)
             if len(fits) > 1:

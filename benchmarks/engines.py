@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from common import clock, parser, score, show, uci_split
+from peers import PEERS
 
 import uqzoo
 from uqzoo.models import BNN, GP
@@ -37,9 +38,14 @@ def network(options: Any) -> None:
 
 
 def power(options: Any) -> None:
-    """`GP` on split 0 of power, with 8,611 training rows."""
+    """`GP` on split 0 of power, with 8,611 training rows. A method may name a peer."""
     X, y, X_test, y_test = uci_split(options.data, "power", 0)
     for method in options.methods:
+        if method in PEERS:
+            with clock() as time:
+                predictive = PEERS[method](X, y, X_test)
+            show(f"power, {method}", **score(predictive, y_test), **time)
+            continue
         with clock() as time:
             fit = GP().fit(X, y, seed=0, method=method)
         show(

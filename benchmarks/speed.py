@@ -21,7 +21,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from common import TARGETS, clock, parser, show, uci_split
 from ensemble import MEMBERS, simulate
-from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+from peers import sklearn_gp
 
 from uqzoo import Prior
 from uqzoo.base.parallel import serial_blas
@@ -106,16 +106,8 @@ def _gp(label: str, X: Any, y: Any, seeds: int) -> None:
         process.marginal_likelihood("y", X.to_numpy(), y.to_numpy(), sigma=given["noise_sd"])
     ratio = ours(model, X, y, names) / theirs(plain, names, seeds)
     with serial_blas(), clock() as estimate:
-        sklearn_gp(X.shape[1]).fit((X - X.mean()) / X.std(), y)
+        sklearn_gp(X, y, X[:1])
     show(f"gp, {label}", ratio=ratio, sklearn_cpu_seconds=estimate["cpu_seconds"])
-
-
-def sklearn_gp(inputs: int) -> GaussianProcessRegressor:
-    """scikit-learn's point estimate of the same kernel."""
-    kernel = kernels.ConstantKernel() * kernels.Matern(
-        np.ones(inputs), nu=2.5
-    ) + kernels.WhiteKernel(0.1, (1e-8, 1))
-    return GaussianProcessRegressor(kernel, normalize_y=True)
 
 
 def table(rows: int, columns: int) -> tuple[Any, Any]:

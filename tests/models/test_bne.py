@@ -1,5 +1,7 @@
 """The BNE's warp, its whitening, and what it says about a known truth."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -226,13 +228,13 @@ def test_weights_follow_the_member_that_is_right_at_each_input():
     np.testing.assert_allclose(np.var(joint, axis=0), doubt, rtol=0.15)
 
 
-def test_a_basis_too_small_for_the_data_is_scored_by_folds(fit):
-    x = np.linspace(0, 30, 45)
-    y = np.random.default_rng(0).normal(np.sin(x), 0.01)
-    coarse = BNE().fit(x, y, seed=0, chains=2, draws=200)
-    assert "more doubt at new rows" in " ".join(coarse.health.loo_problems)
-    assert coarse.loo(repair=True, budget=2).elpd == pytest.approx(coarse.kfold(2).elpd)
-    assert "K-fold" not in " ".join(fit.health.loo_problems)
+def test_only_an_old_fit_with_too_small_a_basis_is_scored_by_folds():
+    x, model = np.linspace(0, 30, 45), BNE()
+    data = prepared(model, checked(model, x, np.random.default_rng(0).normal(np.sin(x), 0.01)))
+    assert "finer detail as noise" in model.plan(data).notes[0]
+    assert not model.plan(data).needs_folds
+    old = replace(data, state={k: v for k, v in data.state.items() if k != "follows_noise"})
+    assert "more doubt at new rows" in model.plan(old).needs_folds
 
 
 def test_the_pilot_does_not_take_a_fast_wave_for_noise():

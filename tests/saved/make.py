@@ -64,6 +64,9 @@ MAKERS = {
     "bne-rounded": lambda: models.BNE(["p", "q"], transform="sqrt", resolution=1).fit(
         members, counts, **SHORT | {"draws": 8}
     ),
+    "bnn-layers": lambda: models.BNN(hidden=(3, 2), lumps=2).fit(X, y, **SHORT),
+    "gp-neighbours": lambda: models.GP(solver="neighbours").fit(X, y, **SHORT),
+    "bne-local-doubt": lambda: models.BNE().fit(X[["x"]], y, **SHORT | {"draws": 8}),
     "blend": lambda: uqzoo.blend(
         {
             "line": models.Linear().fit(X, y, method="exact", **SHORT),
