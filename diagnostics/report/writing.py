@@ -65,7 +65,7 @@ def report(
     progress
         Whether to show progress on a terminal or in a notebook.
     brief
-        Plot only the fit to use, its nearest rival if they are tied, and any ensemble of members.
+        Plot only the fit to use, and any ensemble of members.
 
     Returns
     -------
@@ -80,8 +80,7 @@ def report(
         entries = [Entry(name, named[name], scoring, gauge) for name in table.index]
         scored = [entry for entry in entries if np.isfinite(table["elpd_diff"][entry.name])]
         best = next((entry for entry in entries if entry.name == table.attrs["best"]), entries[0])
-        tied = [entry for entry in entries if entry is not best and table["tied"][entry.name]]
-        drawn, models = [best, *tied[:1], *(e for e in entries if survey.members(e.fit))], []
+        drawn, models = [best, *(e for e in entries if survey.members(e.fit))], []
         with Progress("Report", progress).stage("drawing each model", len(entries)) as step:
             for number, entry in enumerate(entries, 1):
                 whole = not brief or any(entry is other for other in drawn)

@@ -118,7 +118,7 @@ def moments(slopes: Array) -> Array:
     for row in range(rows):
         _jumps(slopes[row], jumps)
         sums[:] = 0.0
-        spacing = max(min(0.06, 0.25 / slopes[row].max()), 1e-3)
+        spacing = max(min(0.09, 0.4 / slopes[row].max()), 1e-3)
         for side in (-1, 1):
             for node in range(int(20 / spacing)):
                 u = side * (node + 0.5) * spacing

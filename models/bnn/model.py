@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 _STARTS, _LUMPS, _MOST_LUMPS = 32, 3, 8
-_SCALES = ("lengthscale", "gain", "amplitude", "noise_variation")
+_SCALES = ("lengthscale", "gain", "amplitude", "noise_variation", "lumpiness")
 _DIMS = {"lengthscale": "input", "gain": "layer"}
 
 
@@ -46,7 +46,7 @@ class BNN(Observed):
         y  = f + σe, a count with the mean eᶠ, or a class with the probabilities softmax(f)
 
     e is Student's t, or a mixture of normal `lumps`: a standard one, and others whose places,
-    widths and odds are further outputs.
+    widths and odds are further outputs, scaled by `lumpiness`.
 
     Weights and their scales trade off against each other, so convergence is judged on predictions
     and on the noise. The chains nearly always settle in different modes. `fit.health` then says
@@ -64,11 +64,11 @@ class BNN(Observed):
     varying_noise
         Whether the size of continuous noise depends on the inputs.
     lumps
-        The normals in the noise's mixture. By default 3 where Gaussian noise varies and every row
-        is exact, and otherwise 1.
+        The normals in the noise's mixture. By default 3 where Gaussian noise varies and the target
+        is not censored, bounded or rounded, and otherwise 1.
     priors
         For `lengthscale` (one per input), `gain` (one per layer), `amplitude`, `intercept`
-        (Normal), `noise_sd` and `noise_variation`.
+        (Normal), `noise_sd`, `noise_variation` and `lumpiness`.
     """
 
     hidden: int | Sequence[int] | None = None
@@ -101,10 +101,10 @@ class BNN(Observed):
             raise InputError("Classes have no noise. Leave lumps out.")
         gain = self.priors.get("gain", 1.0)
         given = dict(gain.parameters).values() if isinstance(gain, Prior) else [gain]
-        usual = default_widths(*data.z.shape, max(map(np.size, given)))
+        usual = default_widths(len(data), data.z.shape[1], max(map(np.size, given)))
         hidden = usual if self.hidden is None else checked_widths(self.hidden)
-        lumps = self.lumps or (_LUMPS if self._is_plain() else 1)
-        sizes = [data.z.shape[1], *hidden, data.n_classes or self._varies(data) + 3 * lumps - 2]
+        heads = data.n_classes or self._varies(data) + 3 * self._lumps(data) - 2
+        sizes = [data.z.shape[1], *hidden, heads]
         check_limits(len(data), sizes)
         shapes = {"lengthscale": (sizes[0],), "gain": (len(hidden),)}
         shapes["intercept"] = (data.n_classes or 1,)
@@ -117,12 +117,19 @@ class BNN(Observed):
         return {"sizes": np.array(sizes, dtype=np.int64)}
 
     def _is_plain(self) -> bool:
-        return self.noise == "gaussian" and self.varying_noise and not self.recording().coarse
+        exact = not self.recording().gauge and self.censored_column is None
+        return self.noise == "gaussian" and self.varying_noise and exact
+
+    def _lumps(self, data: Data) -> int:
+        """A fit's outputs tell, since one from before there were lumps does not name them."""
+        if data.n_classes:
+            return 1
+        if "sizes" in data.state:
+            return int(data.state["sizes"][-1]) // 3 + 1
+        return self.lumps or (_LUMPS if self._is_plain() else 1)
 
     def _likelihood(self, data: Data) -> Likelihood:
-        """The outputs tell of any lumps."""
-        lumpy = not data.n_classes and "sizes" in data.state and data.state["sizes"][-1] > 2
-        return Lumpy() if lumpy else likelihood_of(data, self.noise, symmetric=True)
+        return Lumpy() if self._lumps(data) > 1 else likelihood_of(data, self.noise, symmetric=True)
 
     def _varies(self, data: Data) -> bool:
         return self.varying_noise and not (data.n_classes or data.schema.gauge.counted)
@@ -140,6 +147,8 @@ class BNN(Observed):
         }
         if self._varies(data):
             defaults["noise_variation"] = Prior("HalfNormal", sigma=1)
+        if self._lumps(data) > 1:
+            defaults["lumpiness"] = Prior("LogNormal", mu=np.log(0.2), sigma=1)
         return override(defaults, self.priors)
 
     def program(self, data: Data) -> "pm.Model":
@@ -161,6 +170,8 @@ class BNN(Observed):
 
     def plan(self, data: Data) -> Plan:
         rng, size = np.random.default_rng(0), count_weights(data.state["sizes"].tolist())
+        # Lumps that start out alike seldom part, whereas idle ones soon shrink.
+        free = {} if "lumpiness" in self.priors else {"lumpiness": 1.0}
         return Plan(
             chains=8,
             draws=25,
@@ -170,10 +181,10 @@ class BNN(Observed):
             late=_SCALES,
             sketch={"single_precision": 1},
             geometry="separate",
-            starts=[{"weights_raw": 0.5 * rng.standard_normal(size)} for _ in range(_STARTS)],
+            starts=[{"weights_raw": 0.5 * raw, **free} for raw in rng.normal(size=(_STARTS, size))],
             climb=100,
             unused=("weights_raw",),
-            nuisance=("weights_raw", "weights", "lengthscale", "gain", "amplitude"),
+            nuisance=("weights_raw", "weights", "lengthscale", "gain", "amplitude", "lumpiness"),
         )
 
     def components(self, data: Data, draws: Draws, rows: Rows) -> Components:

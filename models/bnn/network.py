@@ -18,7 +18,7 @@ from uqzoo.models.bnn.layers import ACTIVATIONS
 from uqzoo.models.bnn.sizes import count_weights
 
 _LOG_LIKELIHOOD = Fused(log_likelihood, differentiable=2)
-
+_OUTPUT_SCALES = ("amplitude", "noise_variation", "lumpiness")
 
 _ACTIVATIONS = {
     "tanh": pt.tanh,
@@ -66,7 +66,7 @@ def coords(data: Data) -> dict[str, Any]:
 def scaled(data: Data, raw: Any, p: Variables, intercept: Any) -> Any:
     """The weights, from standard normal ones and the scales of their priors."""
     (mean, unit, group, source), one = _layout(data, intercept), np.ones(1)
-    top = [p[name][None] if name in p else one for name in ("amplitude", "noise_variation")]
+    top = [p[name][None] if name in p else one for name in _OUTPUT_SCALES]
     by_group = pt.concatenate([one, *top, p["gain"]])[pm.Data("group", group)]
     per_input = pm.Data("input_sd", data.schema.scale) / p["lengthscale"]
     by_input = pt.concatenate([one, per_input])[pm.Data("source", source)]
@@ -77,8 +77,8 @@ def scaled(data: Data, raw: Any, p: Variables, intercept: Any) -> Any:
 def _layout(data: Data, intercept: Any) -> tuple[Array, Array, Array, Array]:
     """For each weight: its prior mean, the fixed factor of its prior sd, and its two learnt ones.
 
-    The first learnt factor is a position in (1, amplitude, noise_variation, *gain). The second is
-    0, or else the input that the weight reads, counted from 1.
+    The first learnt factor is a position in (1, *_OUTPUT_SCALES, *gain). The second is 0,
+    or else the input that the weight reads, counted from 1.
     """
     sizes, targets = data.state["sizes"].tolist(), data.n_classes or 1
     known = not isinstance(intercept, Prior)
@@ -87,13 +87,13 @@ def _layout(data: Data, intercept: Any) -> tuple[Array, Array, Array, Array]:
     for layer, (inputs, units) in enumerate(pairwise(sizes)):
         source = np.tile(np.arange(1, inputs + 1), units) if layer == 0 else 0
         if layer < len(sizes) - 2:
-            parts += [(0.0, np.full(units * inputs, inputs**-0.5), 3 + layer, source)]
-            parts += [(0.0, np.ones(units), 3 + layer, 0)]
+            parts += [(0.0, np.full(units * inputs, inputs**-0.5), 4 + layer, source)]
+            parts += [(0.0, np.ones(units), 4 + layer, 0)]
         else:  # the noise's output has no bias of its own: noise_sd plays that part
-            kinds = np.select([np.arange(units) < targets, np.arange(units) == targets], [1, 2], 0)
+            kinds = np.select([np.arange(units) < targets, np.arange(units) == targets], [1, 2], 3)
             parts += [(0.0, np.full(units * inputs, inputs**-0.5), np.repeat(kinds, inputs), 0)]
             parts += [(centre, sized("intercept", spread, (targets,)), 0, 0)]
-            parts += [(0.0, np.where(kinds[targets:] == 2, 0.0, 1.0), 0, 0)]
+            parts += [(0.0, np.where(kinds[targets:] == 2, 0.0, 1.0), 3, 0)]
     columns = zip(*(np.broadcast_arrays(*part) for part in parts), strict=True)
     mean, unit, group, source = (np.concatenate(column) for column in columns)
     return mean, unit, group, source

@@ -113,7 +113,7 @@ def _neighbours(
         present = (sets[:, :, None] >= 0) & (sets[:, None, :] >= 0)
         blocks = pt.where(present, whole[sets[:, :, None], sets[:, None, :]], pt.eye(size))
         b = pt.linalg.solve(blocks, pt.eye(size)[-1], b_ndim=1)
-        root = pt.zeros_like(whole)[sets[:, -1:], sets].inc(b / pt.sqrt(b[:, -1:]))
+        root = pt.zeros_like(whole)[sets[:, -1, None], sets].inc(b / pt.sqrt(b[:, -1, None]))
         return pm.MvNormal.dist(mean, tau=root.T @ root)
 
     def logp(value: Any, mean: Any, theta: Any, *rest: Any) -> Any:

@@ -1,8 +1,9 @@
-"""`run`, `compare` and `report`, in this process and with closed-form fits."""
+"""`run`, `compare` and `report`, in this process and with linear fits."""
 
 import errno
 import os
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -89,6 +90,7 @@ def test_compare_and_report_score_as_the_run_did(table, call, reports, flags, me
     assert call("report out")["verdict"] == first["verdict"]
     (fits, given), (fits_again, again) = reports
     assert list(fits) == list(fits_again)
+    assert given.pop("brief")
     assert repr(given) == repr(again)
 
 
@@ -99,11 +101,11 @@ def test_effort_is_spared_aloud_unless_the_run_is_thorough(table, call, reports)
         "run data.csv --target y --method exact --draws 20000 --models linear,polynomial --seed 0"
     )
     quick, whole = call(f"{line} --out quick"), call(f"{line} --out whole --thorough")
-    assert (quick["unrepaired"], whole["unrepaired"]) == (["linear"], [])
+    assert (quick["unrepaired"], whole["unrepaired"]) == (["polynomial", "linear"], [])
     assert any("'linear' was left unrepaired" in note for note in quick["notes"])
     assert quick["best"] == whole["best"] == "polynomial"
     assert [result["comparison"][1]["elpd_ok"] for result in (quick, whole)] == [False, True]
-    assert scores(quick)["polynomial"] == scores(whole)["polynomial"]
+    assert scores(quick)["polynomial"] == pytest.approx(scores(whole)["polynomial"], abs=4)
     assert [given["brief"] for _, given in reports] == [True, False]
 
     small, large = (Path(folder, "polynomial.nc") for folder in ("quick", "whole"))
@@ -313,3 +315,13 @@ def test_missed_test_rows_give_one_verdict_everywhere(call):
     assert uqzoo.load("out/polynomial.nc").health.grade == "caution"
     assert call("predict out/polynomial.nc test.csv")["grade"] == "caution"
     assert set(pd.read_csv("predictions.csv")["grade"]) == {"caution"}
+
+
+def test_only_a_model_that_could_win_is_continued(call, reports, monkeypatch):
+    plan = Linear.plan
+    monkeypatch.setattr(Linear, "plan", lambda *a: replace(plan(*a), draws=60))
+    result = call("run data.csv --target y --features x --models linear,polynomial --seed 0")
+    assert (result["best"], result["cut_short"]) == ("polynomial", ["linear"])
+    assert any("'linear' was cut short" in note for note in reports[0][1]["notes"])
+    drawn = {name: fit.posterior.memory["drawn"] for name, fit in reports[0][0].items()}
+    assert drawn["linear"] == 240 < drawn["polynomial"]

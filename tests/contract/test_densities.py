@@ -15,6 +15,7 @@ import pymc as pm
 import pytensor
 import pytest
 from pymc.distributions.custom import CustomSymbolicDistRV
+from pymc.distributions.mixture import MixtureRV
 from pytensor.compile.mode import Mode
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
@@ -128,7 +129,7 @@ def plain_density(program):
     (rv, latents), numeric = opened(program), partial(compiled, program)
     y = program.rvs_to_values[program.observed_RVs[0]].eval()
     prior = numeric([program.logp(program.free_RVs)])
-    if not latents:
+    if not latents or isinstance(rv.owner.op, MixtureRV):
         likelihood = numeric([pm.logp(rv, y).sum()])
         return lambda point: prior(*point)[0] + likelihood(*point)[0]
     [latent], e = latents, latents[0].type()

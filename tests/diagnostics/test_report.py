@@ -295,3 +295,12 @@ def test_in_chromium_it_fetches_nothing_logs_nothing_and_fits_the_page(browser, 
     assert page.evaluate("[...document.images].every(i => i.nextElementSibling.innerText)")
     assert events == [any_report.as_uri()]
     page.close()
+
+
+def test_a_brief_report_plots_only_the_model_to_use_and_says_so(tmp_path):
+    X, y = parabola()
+    fits = {"line": exact(Linear(), X, y), "curve": exact(Polynomial(2), X, y)}
+    path = uqzoo.report(fits, tmp_path / "brief.html", brief=True)
+    assert "Held-out errors" in words(path, "model-1")
+    assert "Held-out errors" not in words(path, "model-2")
+    assert "Its plots are left out" in words(path, "model-2")

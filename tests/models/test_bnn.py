@@ -317,3 +317,9 @@ def test_the_default_network_narrows_to_fit_many_inputs():
     rng = np.random.default_rng(0)
     program = BNN().build(rng.normal(size=(20, 400)), rng.normal(size=20))
     assert len(program.coords["weight"]) <= 5000
+
+
+def test_idle_lumps_do_not_inflate_the_noise(fitted):
+    """Sixty rows fix a variance to 18%, and varying noise allows as much again."""
+    noise = fitted(BNN()).decompose({"x": np.linspace(1, 9, 9)})["aleatoric"]
+    assert float(noise.mean()) == pytest.approx(0.2**2, rel=0.36)

@@ -15,6 +15,7 @@ from uqzoo.inference.convergence import Convergence
 from uqzoo.models import MLE, Linear
 from uqzoo.validation.holding import fold_fits, held_out
 from uqzoo.validation.loo import importance_loo
+from uqzoo.validation.refits import repair
 
 EXACT = {"method": "exact", "seed": 0}
 KNOWN = Linear(prior_cov=2.0, noise_sd=0.2)
@@ -159,7 +160,10 @@ def test_more_doubtful_rows_than_the_budget_share_refits():
 
 def test_chains_in_different_modes_fall_back_on_kfold(altered):
     fit = KNOWN.fit(*line(), **EXACT)
-    split = altered(fit, convergence=Convergence(separate_modes=True), memory={})
+    apart = Convergence(separate_modes=True, sampling_problems=("The chains disagree.",))
+    split = altered(
+        fit, convergence=apart, settings=replace(fit.settings, method="nuts"), memory={}
+    )
     assert not split.health.loo_ok
     result = split.loo(repair=True, budget=4)
     assert (result.kind, result.elpd) == ("loo_kfold", fit.kfold(4).elpd)
@@ -167,6 +171,12 @@ def test_chains_in_different_modes_fall_back_on_kfold(altered):
     table = uqzoo.compare({"whole": fit, "split": split})
     assert table["scored_by"].to_dict() == {"whole": "LOO", "split": "4-fold"}
     assert any("K-fold" in note for note in table.attrs["notes"])
+
+
+def test_a_repair_by_folds_gives_the_kfold_score():
+    fit = KNOWN.fit(*line(), **EXACT)
+    repair(fit.posterior, 4, None, by_folds=True)
+    assert (fit.loo().kind, fit.loo().elpd) == ("loo_kfold", fit.kfold(4).elpd)
 
 
 def test_grouped_kfold_matches_brute_force():

@@ -171,7 +171,7 @@ def blend(
         if held.complete
         else f"{name!r} has no weight, for want of a score. {held.note}"
         for name, held in scored.items()
-        if not (held.reliable or held.slight or name in failed) and shares.get(name, 1.0) > 0
+        if held.in_doubt and name not in failed and shares.get(name, 1.0) > 0
     )
     if doubts:
         warnings.warn(" ".join(doubts), TrustWarning, stacklevel=2)

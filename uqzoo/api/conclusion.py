@@ -64,8 +64,9 @@ def conclusion(
         sentences.append(
             f"{best!r} {'calls for caution' if verdicts[best].caution else 'is sound'}."
         )
-    # An unreliable score is too kind, so one that is clearly behind cannot change the choice.
-    if doubtful := [name for name in level if not (scored[name].reliable or scored[name].slight)]:
+    # An unreliable score is too kind, so it cannot hide a clear lead over a sound model.
+    doubtful = [name for name in level if scored[name].in_doubt]
+    if doubtful and verdicts[chosen].grade != "sound":
         sentences.append(
             f"Treat this as provisional: the score of {listed(doubtful)} is unreliable."
         )

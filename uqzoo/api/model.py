@@ -1,6 +1,7 @@
 """The class that users and the zoo subclass."""
 
 import warnings
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from uqzoo.api.fit import Fit
@@ -45,6 +46,7 @@ class Model(Spec):
         tune: int | None = None,
         chains: int | None = None,
         cores: int | None = None,
+        extend: bool = True,
         method: Method | None = None,
         progress: bool = True,
         drop_missing: bool = False,
@@ -63,10 +65,11 @@ class Model(Spec):
             The same seed gives the same fit on any number of cores. If None, one is chosen, and
             recorded in `fit.settings`.
         draws, tune, chains
-            Run lengths per chain. By default the model chooses, and may continue a run that falls
-            short of `health.ok`.
+            Run lengths per chain. By default the model chooses.
         cores
             The most chains to run at once. By default, one per core.
+        extend
+            Whether a run of default length that falls short of `health.ok` may be continued.
         method
             `"nuts"`, `"exact"` for a closed form, or the approximations `"laplace"` and `"advi"`.
         progress
@@ -88,6 +91,7 @@ class Model(Spec):
         method = method or self.methods[0]
         check_choice("method", method, self.methods)
         settings = Settings.chosen(method, seed, draws, tune, chains, cores)
+        settings = replace(settings, extend=bool(extend))
         data = checked(self, X, y, drop_missing, count_copies)
         for finding in findings_of(self, data):
             if finding.weight != "note":

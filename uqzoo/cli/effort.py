@@ -25,24 +25,47 @@ def ranking(fits: Mapping[str, Fit], scoring: Scoring) -> dict[str, HeldOut]:
     return {name: scored[name] for name in sorted(whole, key=lambda n: -scored[n].elpd.sum())}
 
 
-def beaten_by(name: str, fits: Mapping[str, Fit]) -> str | None:
-    """A usable model whose reliable LOO clearly beats this one's, which is too kind as it is."""
+def is_outdone(name: str, fits: Mapping[str, Fit]) -> bool:
+    """Whether more work on a model could not make it the clear choice.
+
+    Its LOO is too kind as it stands. So it is enough that a sound model's reliable score is tied
+    with it or better, or that a usable model's is clearly better.
+    """
     scored = ranking(fits, Scoring())
     for other, held in scored.items():
-        if other == name or name not in scored:
-            break
-        clear = not is_tie(held.elpd - scored[name].elpd, held.groups)
-        usable = not standing(fits[other].committee).unusable
-        if clear and usable and (held.reliable or held.slight):
-            return other
-    return None
+        if other == name or name not in scored or held.in_doubt:
+            continue
+        gaps = held.elpd - scored[name].elpd
+        tied = is_tie(gaps, held.groups)
+        if tied or gaps.sum() > 0:
+            grade = standing(fits[other].committee).grade
+            if grade == "sound" or (grade == "caution" and not tied):
+                return True
+    return False
+
+
+def has_folded_rival(name: str, fits: Mapping[str, Fit]) -> bool:
+    """Whether the best of the others is scored by K-fold, which LOO would have an edge over."""
+    others = [held for other, held in ranking(fits, Scoring()).items() if other != name]
+    return bool(others) and others[0].method.endswith("-fold")
+
+
+def is_cut_short(fit: Fit) -> bool:
+    """Whether a fit, or one nested in it, would have been continued if it had been allowed to."""
+    given = fit.settings
+    if given.extend or given.method != "nuts" or (given.draws, given.tune) != (None, None):
+        return False
+    return any(
+        part.plan.extend and part.plan.geometry != "separate" and part.convergence.could_improve
+        for part in (fit.posterior, *fit.posterior.simpler.values())
+    )
 
 
 def so_far(fits: Mapping[str, Fit], scoring: Scoring) -> str:
     """The standing, in a line."""
     shown = [
         f"{name} {held.elpd.sum():,.1f} ± {standard_error(held.elpd, held.groups):,.1f}"
-        + " (unreliable)" * (not (held.reliable or held.slight))
+        + " (unreliable)" * held.in_doubt
         for name, held in ranking(fits, scoring).items()
     ]
     return f"So far, by ELPD, best first and not yet graded: {', '.join(shown)}."

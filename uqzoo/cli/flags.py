@@ -154,7 +154,7 @@ class Validation:
         bool,
         Option(
             "--thorough",
-            help="Repair every model's LOO, plot every model, and save every draw.",
+            help="Continue, repair and plot every model, and save every draw.",
             rich_help_panel=_SCORING,
         ),
     ] = False

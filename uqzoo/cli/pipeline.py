@@ -28,10 +28,12 @@ from uqzoo.data.rows import Data
 from uqzoo.posterior.single import findings_of
 from uqzoo.tables import rules_to_record, write_table
 from uqzoo.validation.holding import held_out
-from uqzoo.validation.refits import leaving, lightened
+from uqzoo.validation.refits import leaving, lightened, repair
 from uqzoo.validation.verdict import judge, settle
 
 _GROUP_FOLDS = 5
+#: About how many numbers a saved posterior holds, unless the run is thorough.
+_KEPT_VALUES = 200_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +104,8 @@ def _work(
     }
     run = _Run(job.out, training, sampling, job.validation, entries, noted, cluster, output)
     output.results |= {"seed": sampling.seed, "failures": run.failures}
-    output.results |= {"reused": run.reused, "files": run.files, "unrepaired": run.unrepaired}
+    output.results |= {"reused": run.reused, "files": run.files}
+    output.results |= {"cut_short": run.cut_short, "unrepaired": run.unrepaired}
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", TrustWarning)  # each is given later, with its model's name
@@ -152,8 +155,8 @@ def _seed(
     return seed
 
 
-def _fit(model: Model, X: Any, y: Any, sampling: Sampling, progress: bool) -> Fit:
-    return model.fit(X, y, **vars(sampling), progress=progress)
+def _fit(model: Model, X: Any, y: Any, sampling: Sampling, extend: bool, progress: bool) -> Fit:
+    return model.fit(X, y, **vars(sampling), extend=extend, progress=progress)
 
 
 @dataclass
@@ -169,6 +172,7 @@ class _Run:
     fits: dict[str, Fit] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     reused: list[str] = field(default_factory=list)
+    cut_short: list[str] = field(default_factory=list)
     unrepaired: list[str] = field(default_factory=list)
     files: dict[str, Path] = field(default_factory=dict)
 
@@ -187,7 +191,9 @@ class _Run:
                 self.output.say(f"Reused {path}: the data, model and settings are unchanged.")
                 self.fits[name] = fit
                 self.reused.append(name)
-        for name, result in self._results([n for n in self.entries if n not in self.fits]):
+        # Where LOO decides among several, a run is continued only once it is known to matter.
+        extend = self.validation.thorough or len(self.entries) == 1 or scoring.is_given
+        for name, result in self._results([n for n in self.entries if n not in self.fits], extend):
             with self._alone(name):
                 self.fits[name] = self._light(result())
             if name in self.fits:
@@ -196,9 +202,9 @@ class _Run:
                 self._glance(name, scoring)
         self.fits = {name: self.fits[name] for name in self.entries if name in self.fits}
 
-    def _results(self, names: list[str]) -> Iterator[tuple[str, Callable[[], Fit]]]:
+    def _results(self, names: list[str], extend: bool) -> Iterator[tuple[str, Callable[[], Fit]]]:
         """Each name, with a call that gives its fit. A cluster's come as they finish."""
-        rest = (self.training.X, self.training.y, self.sampling)
+        rest = (self.training.X, self.training.y, self.sampling, extend)
         if self.cluster is None:
             for name in names:
                 model = self.entries[name].model
@@ -228,38 +234,53 @@ class _Run:
         """Do each model's refits, from the best score down, and save them with it."""
         order = sorted(self.fits, key=lambda n: -leaving(self.fits[n].posterior).scores.elpd.sum())
         for name in order:
-            fit = self.fits[name]
             with self._alone(name):
+                if effort.is_cut_short(self.fits[name]):
+                    self._continue(name, scoring)
+                fit = self.fits[name]
                 if scoring.folds:
                     fit.kfold(scoring.folds, groups=scoring.groups, executor=self.cluster)
                 elif leaving(fit.posterior).problems:
                     self._repair(name, fit)
-                fit = self._light(fit)
+                self.fits[name] = fit = self._light(fit)
                 settle(fit.posterior, judge(fit.committee, held_out(fit, **scoring.arguments)))
-            if name in self.failures:
-                del self.fits[name]
-            self._save(name, fit)
-        if self.unrepaired:
-            self.output.note(
-                f"The LOO of {listed(self.unrepaired)} was left unrepaired, since a repair could "
-                "not change which model to use. --thorough repairs every model."
+            self._save(name, self.fits.pop(name) if name in self.failures else self.fits[name])
+        spared = [f"the sampling of {listed(self.cut_short)} was cut short"] * bool(self.cut_short)
+        spared += [f"the LOO of {listed(self.unrepaired)} was left unrepaired"] * bool(
+            self.unrepaired
+        )
+        if spared:
+            self.noted["notes"].append(
+                f"More work could not change which model to use, so {' and '.join(spared)}. "
+                "--thorough does it all."
             )
+            self.output.note(self.noted["notes"][-1])
 
-    def _light(self, fit: Fit) -> Fit:
-        return fit if self.validation.thorough else replace(fit, posterior=lightened(fit.posterior))
+    def _continue(self, name: str, scoring: Scoring) -> None:
+        if not scoring.is_given and effort.is_outdone(name, self.fits):
+            self.cut_short.append(name)
+            return
+        self.output.say(f"{name} could be the model to use, but needs a longer run.")
+        [(_, result)] = self._results([name], extend=True)
+        self.fits[name] = self._light(result())
+
+    def _light(self, fit: Fit, values: int = _KEPT_VALUES) -> Fit:
+        thorough = self.validation.thorough
+        return fit if thorough else replace(fit, posterior=lightened(fit.posterior, values))
 
     def _repair(self, name: str, fit: Fit) -> None:
         refits, state = self.validation.refits, leaving(fit.posterior)
         sparing = refits is None and not (self.validation.thorough or state.refits)
-        if sparing and (state.slight or effort.beaten_by(name, self.fits)):
+        if sparing and (state.slight or effort.is_outdone(name, self.fits)):
             self.unrepaired.append(name)
             return
         budget = effort.default_refits(name, len(fit.data)) if refits is None else refits
         budget = budget or 5 * (refits is None and self.validation.thorough)
         if budget:
             self.output.say(f"Repairing the LOO of {name}, with at most {budget} refits.")
+            by_folds = budget > 1 and not state.slight and effort.has_folded_rival(name, self.fits)
             try:
-                fit.loo(repair=True, budget=budget, executor=self.cluster)
+                repair(fit.posterior, budget, self.cluster, by_folds)
             except InputError as error:
                 self.output.warn(f"The LOO of {name} was not repaired. {error}")
         elif refits is None:
@@ -294,7 +315,8 @@ class _Run:
             warnings.simplefilter("ignore", TrustWarning)  # the comparison gives the same doubts
             blend = uqzoo.blend(self.fits, groups=scoring.groups, folds=scoring.folds)
         if "blend" not in self.failures:
-            self._save("blend", blend)
+            idle = {n: self._light(f, 0) for n, f in blend.fits.items() if not blend.weights[n]}
+            self._save("blend", replace(blend, fits={**blend.fits, **idle}))
             self.output.results["blend"] = blend.weights.to_dict()
             self.output.say(f"Saved {self.files['blend']}")
             self.output.note(*(note for note in blend.notes if "unusable" not in note))

@@ -24,6 +24,11 @@ class Scoring:
     test_groups: pd.Series | None = None
 
     @property
+    def is_given(self) -> bool:
+        """Whether folds or test rows take the place of LOO."""
+        return bool(self.folds or self.test)
+
+    @property
     def arguments(self) -> dict[str, Any]:
         """For `compare` and `report`. A test table takes the place of cross-validation."""
         if self.test:
@@ -71,7 +76,7 @@ def _show_accuracy(
     for name in table.index[np.isfinite(table["elpd"])]:
         held = held_out(fits[name], **scoring.arguments)
         accuracy[name] = float(np.mean(held.predictive.mode() == held.y.to_numpy()))
-        shown.append(f"{name} {accuracy[name]:.1%}" + ("" if held.reliable else " (unreliable)"))
+        shown.append(f"{name} {accuracy[name]:.1%}" + " (unreliable)" * held.in_doubt)
     output.results["accuracy"] = accuracy
     if shown:
         output.say(f"Held-out accuracy: {', '.join(shown)}.")

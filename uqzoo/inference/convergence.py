@@ -54,6 +54,11 @@ class Convergence:
         return not self.sampling_problems
 
     @property
+    def could_improve(self) -> bool:
+        """Whether a longer run might mend what matters."""
+        return not (self.ok or self.separate_modes or self.predictions_agree)
+
+    @property
     def diverged(self) -> bool:
         """Whether too many draws diverged."""
         return (self.divergent or 0) >= MAX_DIVERGENT

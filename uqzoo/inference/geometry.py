@@ -20,13 +20,13 @@ type LogDensity = Callable[[Array], tuple[float, Array]]
 class Whitened(Protocol):
     """A log density in other coordinates, with the Jacobian of the change included."""
 
-    def __call__(self, v: Array) -> tuple[float, Array]: ...
+    def __call__(self, v: Array, /) -> tuple[float, Array]: ...
 
     @property
     def callback(self) -> Callback:
         """The same density, for compiled callers."""
 
-    def forward(self, v: Array) -> tuple[Array, float]:
+    def forward(self, v: Array, /) -> tuple[Array, float]:
         """The program's point, and the log Jacobian."""
 
 

@@ -113,10 +113,10 @@ def sample_nuts(
         sampler = replace(sampler, tune=-(-sampler.tune // 4))
     run = Sampler.glide if bends else Sampler.run
     sample = Sample(space, run(sampler, space, starts, rng, "sampling"))
-    automatic = plan.extend and (settings.draws, settings.tune) == (None, None)
+    automatic = plan.extend and settings.extend and (settings.draws, settings.tune) == (None, None)
     for _ in range(2 if automatic else 0):
         verdict = judge(sample)
-        if verdict.ok or verdict.separate_modes or verdict.predictions_agree:
+        if not verdict.could_improve:
             break
         sample = _bent_again(density, sample, sampler.cores) if bends else sample
         space, ends = sample.space, list(sample.chains.points[:, -1])

@@ -20,6 +20,8 @@ class Settings:
     tune: int | None = None
     chains: int | None = None
     cores: int | None = None
+    #: Whether a default run that falls short may be continued.
+    extend: bool = True
 
     @classmethod
     def chosen(cls, method: str, seed: Any, draws: Any, tune: Any, chains: Any, cores: Any) -> Self:

@@ -18,18 +18,18 @@ def compact(fit: Posterior, values: int) -> Posterior:
 
     Its diagnostics, its evidence and whatever it remembers stay those of all the draws.
     """
-    if "drawn" in fit.memory:
-        return fit
     posterior = fit.trace["posterior"]
     width = sum(array[0, 0].size for array in posterior.data_vars.values())
     each = max(values // width, _LEAST_DRAWS) // posterior.sizes["chain"]
     kept, groups = spread_out(posterior.sizes["draw"], max(each, 4)), {}
+    if "drawn" in fit.memory and len(kept) == posterior.sizes["draw"]:
+        return replace(fit, memory=dict(fit.memory))
     for name, node in fit.trace.drop_nodes("log_likelihood", errors="ignore").children.items():
         groups[name] = group = node.to_dataset()
         if "draw" in group.dims:
             groups[name] = group.isel(draw=kept).assign_coords(draw=np.arange(len(kept)))
     groups["posterior"] = groups["posterior"].map(lambda a: a.copy(data=_rounded(a.values)))
-    memory = {**fit.memory, "drawn": count(fit.draws)}
+    memory = {"drawn": count(fit.draws), **fit.memory}
     memory.pop("loo_distribution", None)
     return replace(fit, trace=xr.DataTree.from_dict(groups), memory=memory)
 

@@ -83,6 +83,11 @@ class HeldOut:
         doubt = "" if self.reliable else ", unreliable"
         return f"<HeldOut: {len(self)} rows by {self.method}{doubt}>"
 
+    @property
+    def in_doubt(self) -> bool:
+        """Whether the scores could be wrong by enough to matter."""
+        return not (self.reliable or self.slight)
+
     def take(self, index: Array) -> "HeldOut":
         """Some of the rows."""
         return replace(
@@ -335,11 +340,8 @@ def _loo_chunk(fit: Posterior) -> int:
 
 def _reweighted(fit: Posterior, index: Array) -> Distribution:
     """The leave-one-out distribution of some rows, by Pareto-smoothed importance sampling."""
-
-    # On a large table, a model that asks for few predictive draws has costly ones.
-    size = (
-        _LOO_DRAWS if len(fit.data) <= 500 else min(max(fit.plan.predictive_draws, 400), _LOO_DRAWS)
-    )
+    # A model that asks for few predictive draws has costly ones.
+    size = min(max(fit.plan.predictive_draws, 600 if len(fit.data) <= 500 else 400), _LOO_DRAWS)
 
     def build(rows: Array) -> Distribution:
         parts = fit.model.loo_components(fit.data, thin(fit.draws, size), rows)
@@ -371,7 +373,7 @@ def _combined(fit: Committee, parts: list[HeldOut]) -> HeldOut:
         elpd=logsumexp([part.elpd for part in parts] + np.log(shares)[:, None], axis=0),
         method=methods.pop() if len(methods) == 1 else mixed,
         reliable=all(part.reliable for part in parts),
-        slight=all(part.reliable or part.slight for part in parts),
+        slight=not any(part.in_doubt for part in parts),
         note=" ".join([*fit.optimism, *notes]),
         complete=len(shared) == len(fit.data),
     )

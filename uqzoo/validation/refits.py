@@ -30,7 +30,9 @@ from uqzoo.validation.loo import Pointwise, importance_loo
 
 #: A refit gives one average, not a posterior's tails, so it needs fewer effective draws than a fit.
 _MIN_ESS = 100
-_KEPT_DRAWS, _KEPT_VALUES = 400, 200_000
+#: The share of divergent draws that a refit or an ensemble may have. Held-out rows judge both.
+FEW_DIVERGENT = 0.03
+_KEPT_DRAWS = 400
 #: A log density with this Monte Carlo error rests on about two draws.
 _NOISY = 0.7
 #: Importance sampling errs by a part of what a row gains from being seen. While the doubtful rows
@@ -91,10 +93,13 @@ def kfold(fit: Posterior, folds: list[Array], executor: Executor | None) -> list
     return refits
 
 
-def repair(fit: Posterior, budget: int, executor: Executor | None) -> None:
-    """Refit where importance sampling fails, at most `budget` times, unless that has been done."""
+def repair(fit: Posterior, budget: int, executor: Executor | None, by_folds: bool = False) -> None:
+    """Refit where importance sampling fails, at most `budget` times, unless that has been done.
+
+    `by_folds` spends them on K-fold, to be level with a rival that is scored so.
+    """
     check_count("budget", budget, 1)
-    everything = bool(_needs_folds(fit))
+    everything = by_folds or bool(_needs_folds(fit))
     doubtful = np.flatnonzero(importance_loo(fit).doubtful | everything)
     if len(_repairs(fit)) >= min(budget, len(doubtful)):
         return
@@ -149,7 +154,8 @@ def leaving(fit: Posterior) -> Leaving:
 def _needs_folds(fit: Posterior) -> str:
     """Why no row's LOO can be trusted, if that is so."""
     apart = _is_ensemble(fit) and fit.settings.method == "nuts" and not fit.convergence.ok
-    return "The chains disagree" if apart else fit.plan.needs_folds
+    rivalled = "Its rival is scored by folds" * fit.memory.get("repair", "").startswith("kfold")
+    return "The chains disagree" if apart else fit.plan.needs_folds or rivalled
 
 
 def judge(refits: Sequence[Refit]) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -273,7 +279,7 @@ class _Job:
             sound = bool(np.isfinite(verdict.r_hat))
         elif verdict.r_hat is not None:
             mixed = verdict.r_hat <= SEPARATE_RHAT and (verdict.ess_bulk or 0) >= _MIN_ESS
-            sound = mixed and not verdict.diverged
+            sound = mixed and (verdict.divergent or 0) < FEW_DIVERGENT
         return "" if sound else " ".join(verdict.sampling_problems)
 
 
@@ -302,14 +308,13 @@ def _thinned(fit: Posterior) -> Posterior:
     return replace(fit, trace=xr.DataTree.from_dict(groups), evidences={})
 
 
-def lightened(fit: Posterior) -> Posterior:
+def lightened(fit: Posterior, values: int) -> Posterior:
     """`compact` for a fit, its nested fits and its refits. LOO is found first, from every draw."""
     importance_loo(fit)
-    light = compact(fit, _KEPT_VALUES)
-    kept = {
-        key: [replace(r, fit=r.fit and compact(r.fit, _KEPT_VALUES // len(each))) for r in each]
+    light = compact(fit, values)
+    light.memory["refits"] = {
+        key: [replace(r, fit=r.fit and compact(r.fit, values // len(each))) for r in each]
         for key, each in fit.memory.get("refits", {}).items()
     }
-    light.memory["refits"] = kept
-    simpler = {name: lightened(part) for name, part in fit.simpler.items()}
+    simpler = {name: lightened(part, values // 2) for name, part in fit.simpler.items()}
     return replace(light, simpler=simpler)

@@ -16,14 +16,14 @@ from uqzoo.validation.loo import importance_loo, standard_error
 
 type Grade = Literal["sound", "caution", "unusable"]
 
-#: The share of divergent draws that an ensemble may have, and that which makes any fit unusable.
-_FEW_DIVERGENT, _MANY_DIVERGENT = 0.03, 0.25
+#: The share of divergent draws that makes any fit unusable.
+_MANY_DIVERGENT = 0.25
 #: Under this many rows, LOO's effective parameters may be at most this share of them.
 _FEW_ROWS, _CROWDED = 100, 0.3
 #: In nats a row: what a density may win from ties before it is in doubt, and before it is refused;
 #: and how far refits may fall below the fit's own score.
 _PILED, _COLLAPSED, _CONTRADICTED = 0.05, 0.3, 2.0
-#: The most by which two halves of an ensemble may differ in a typical row's probability.
+#: The most by which two runs of an ensemble may differ in a typical row's probability.
 _ALIKE = 0.1
 
 
@@ -53,7 +53,7 @@ def judge(fit: Committee, held: HeldOut) -> Verdict:
     caution += tuple(
         dict.fromkeys(f.text for m in members for f in m.findings if f.weight == "doubt")
     )
-    if not (held.reliable or held.slight):
+    if held.in_doubt:
         caution += (held.note,)
     if held.method != "test rows":
         caution += fit.gathered([_crowding(member) for member in members])
@@ -121,7 +121,7 @@ def _sampling_doubts(fit: Posterior, held: HeldOut) -> tuple[str, ...]:
     """Chains in separate modes pass as an ensemble, if rows that were truly left out confirm it."""
     chains = fit.convergence
     scattered = chains.separate_modes or fit.plan.geometry == "separate"
-    clean = chains.divergent is not None and chains.divergent < _FEW_DIVERGENT
+    clean = chains.divergent is not None and chains.divergent < refits.FEW_DIVERGENT
     confirmed = scattered and clean and not held.method.startswith("LOO")
     if chains.predictions_agree or (not chains.ok and confirmed and _halves_agree(fit)):
         return fit.sampling_problems[len(chains.sampling_problems) :]
@@ -129,7 +129,10 @@ def _sampling_doubts(fit: Posterior, held: HeldOut) -> tuple[str, ...]:
 
 
 def _halves_agree(fit: Posterior) -> bool:
-    """Whether the first half of the chains predicts as the second does."""
+    """Whether the first half of the chains predicts as the second does.
+
+    Two whole runs would differ by 1/√2 as much.
+    """
     chains, size = fit.trace["posterior"].sizes["chain"], count(fit.draws)
     if chains < 2:
         return False
@@ -143,4 +146,4 @@ def _halves_agree(fit: Posterior) -> bool:
         with serial_blas():
             mixture = mix(fit.model.components(fit.data, draws, rows))
         answers.append(np.exp(mixture.logpdf(rows.y)) if rows.n_classes else mixture.cdf(rows.y))
-    return bool(np.sqrt(np.mean(np.subtract(*answers) ** 2)) < _ALIKE)
+    return bool(np.sqrt(np.mean(np.subtract(*answers) ** 2) / 2) < _ALIKE)

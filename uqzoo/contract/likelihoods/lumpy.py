@@ -1,8 +1,9 @@
 """y = f + σe, where e is a mixture of normals whose shape a model sets row by row.
 
-The first lump is standard. Each later one takes three outputs: its place d, its width
-exp(3t / √(9 + t²)), and its log odds against the first. All are in units of σ, so a lump that the
-data leave idle cannot inflate the noise by the target's own spread.
+The first lump is standard. Each later one takes three outputs: its place, its log width, which
+is squeezed into (-3, 1), and its log odds against the first. All are in units of σ, so a lump that
+the data leave idle cannot inflate the noise by the target's own spread. It may not be much wider
+either: a rare and very wide lump costs no likelihood, and would multiply the variance.
 """
 
 from typing import Any
@@ -17,12 +18,12 @@ from uqzoo.data.rows import Rows
 from uqzoo.predictive.lumps import Lumps
 
 CODE = 4
-#: The most by which the log of a lump's width can depart from the first's.
-REACH = 3.0
+#: Half the range of a lump's log width, that range's middle, and the shift that maps 0 to 0.
+REACH, MIDDLE, SHIFT = 2.0, -1.0, 2 / 3**0.5
 
 
 def _log_width(t: Any) -> Any:
-    return REACH * t / np.sqrt(REACH**2 + t**2)
+    return MIDDLE + REACH * (t + SHIFT) / np.sqrt(REACH**2 + (t + SHIFT) ** 2)
 
 
 class Lumpy(Gaussian):
@@ -70,10 +71,11 @@ def score(f: Array, y: Array, values: Array, by_f: Array, by_values: Array) -> f
         d, t, logit, term = f[2 + 3 * k], f[3 + 3 * k], f[4 + 3 * k], terms[k, 0]
         by_d, by_t = by_f[2 + 3 * k], by_f[3 + 3 * k]
         for i in range(rows):
-            squeeze = REACH / np.sqrt(REACH**2 + t[i] * t[i])
-            narrow = exp(-t[i] * squeeze)
+            squeeze = REACH / np.sqrt(REACH**2 + (t[i] + SHIFT) ** 2)
+            log_width = MIDDLE + (t[i] + SHIFT) * squeeze
+            narrow = exp(-log_width)
             r = (e[i] - d[i]) * narrow
-            term[i] = logit[i] - t[i] * squeeze - 0.5 * r * r
+            term[i] = logit[i] - log_width - 0.5 * r * r
             by_d[i], by_t[i] = r * narrow, (r * r - 1) * squeeze**3
         for i in range(rows):
             top[i], peak[i] = max(top[i], term[i]), max(peak[i], logit[i])
