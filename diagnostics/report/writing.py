@@ -24,6 +24,7 @@ from uqzoo.diagnostics.report.answer import Entry
 from uqzoo.diagnostics.report.page import Block, Group, Section, Text, attempt, cell, fixed, percent
 from uqzoo.diagnostics.report.readings import READINGS
 from uqzoo.diagnostics.report.sections import model_section
+from uqzoo.validation.checks import pit_of
 from uqzoo.validation.folds import shared_groups
 from uqzoo.validation.holding import shared_gauge
 
@@ -153,12 +154,12 @@ def _ranking(table: pd.DataFrame, entries: list[Entry]) -> Block:
 def _checks(entry: Entry) -> dict[str, str]:
     names = ["accuracy", "noise (nats)"] if entry.fit.classes else ["90% holds", "noise (sd)"]
     try:
-        checked = entry.checked
         if entry.fit.classes:
-            values = [f"{checked.scores['accuracy']:.1%}", cell(entry.noise, 2)]
+            values = [f"{entry.checked.scores['accuracy']:.1%}", cell(entry.noise, 2)]
         else:
             noise = {"log": f"{cell(entry.noise)} in ln", "original": cell(entry.noise)}
-            values = [percent(checked.coverage["coverage"][0.9]), noise.get(entry.scale, "–")]
+            inside = np.abs(pit_of(entry.sample) - 0.5) <= 0.9 / 2
+            values = [percent(inside.mean()), noise.get(entry.scale, "–")]
     except Exception:  # the model's own section says what went wrong
         values = ["–", "–"]
     return dict(zip(names, values, strict=True))

@@ -20,6 +20,8 @@ from uqzoo.inference.geometry import Whitened, require_finite
 
 #: Counts the draws that were made, by default one, and raises an error if the run should end.
 type Tick = Callable[..., None]
+#: The share of its draws at which a separate chain may diverge, and be kept.
+_RARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,8 @@ class Sampler:
     ) -> Chains:
         """The same where each chain finds its own mode and steps, on a `sketch` of the density.
 
-        Most of `tune` is spent as rounds of Langevin steps, each of which costs about a draw.
+        Most of `tune` is spent as rounds of Langevin steps, each of which costs about a draw. A
+        chain that diverges is repeated with smaller steps, at most twice.
         """
         settle = -(-self.tune // 7)
 
@@ -87,9 +90,16 @@ class Sampler:
             own, lengths = np.random.default_rng(seed), (settle, self.draws, self.max_depth)
             point, steps = langevin.warm_up(sketch, start, late, self.tune - settle, own, tick)
             require_finite(density(point)[0])
-            return trajectories.run(
-                density, point, steps / 4, lengths, self.target_accept, own, tick
-            )
+            steps, accept = steps / 4, self.target_accept
+            points, stats = trajectories.run(density, point, steps, lengths, accept, own, tick)
+            for _ in range(2):
+                if stats["diverging"].mean() <= _RARE:
+                    break
+                steps, accept = steps / 2, 1 - (1 - accept) / 4
+                points, stats = trajectories.run(
+                    density, points[-1], steps, lengths, accept, own, lambda: tick(0)
+                )
+            return points, stats
 
         return self._each(chain, starts, rng, "sampling")
 
