@@ -175,7 +175,7 @@ class BNN(Observed):
         return Plan(
             chains=8,
             draws=25,
-            tune=70,
+            tune=int(np.clip(len(data) // 5, 70, 140)),
             max_depth=7,
             target_accept=0.9,
             late=_SCALES,
