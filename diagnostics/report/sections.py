@@ -293,7 +293,7 @@ def _sampling(entry: Entry) -> Iterator[Block]:
         yield Text("This fit needs no Markov chain, so there is no convergence to check.")
     if (drawn := fit.posterior.memory.get("drawn", 0)) > (kept := count(fit.posterior.draws)):
         yield Text(
-            f"The checks and scores rest on {drawn:,} draws. The tables and plots here use the "
+            f"The sampling checks, LOO and the evidence rest on {drawn:,} draws. All else uses the "
             f"{kept:,} that were saved."
         )
     if priors.estimate(fit) is None:

@@ -133,6 +133,10 @@ class BNE(Observed):
     def prepare(self, data: Data) -> Mapping[str, Array]:
         return bne_state.learn(self.members, self.priors, data)
 
+    def prepare_again(self, data: Data) -> Mapping[str, Array]:
+        state = self.prepare(data)
+        return {k: v for k, v in state.items() if k != "follows_noise" or k in data.state}
+
     def unmixes(self) -> bool:
         return self.members is None and not set(bne_state.LENGTHSCALES) & set(self.priors)
 

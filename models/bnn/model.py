@@ -64,8 +64,8 @@ class BNN(Observed):
     varying_noise
         Whether the size of continuous noise depends on the inputs.
     lumps
-        The normals in the noise's mixture. By default 3 where Gaussian noise varies and the target
-        is not censored, bounded or rounded, and otherwise 1.
+        The normals in the noise's mixture. By default 3 where Gaussian noise varies under its
+        default priors and the target is not censored, bounded or rounded, and otherwise 1.
     priors
         For `lengthscale` (one per input), `gain` (one per layer), `amplitude`, `intercept`
         (Normal), `noise_sd`, `noise_variation` and `lumpiness`.
@@ -116,6 +116,9 @@ class BNN(Observed):
                 raise InputError(f"A fixed {name} cannot be zero. Give it a positive value.")
         return {"sizes": np.array(sizes, dtype=np.int64)}
 
+    def prepare_again(self, data: Data) -> Mapping[str, Array]:
+        return data.state
+
     def _is_plain(self) -> bool:
         exact = not self.recording().gauge and self.censored_column is None
         return self.noise == "gaussian" and self.varying_noise and exact
@@ -126,7 +129,8 @@ class BNN(Observed):
             return 1
         if "sizes" in data.state:
             return int(data.state["sizes"][-1]) // 3 + 1
-        return self.lumps or (_LUMPS if self._is_plain() else 1)
+        free = self._is_plain() and not {"noise_sd", "noise_variation"} & {*self.priors}
+        return self.lumps or (_LUMPS if free else 1)
 
     def _likelihood(self, data: Data) -> Likelihood:
         return Lumpy() if self._lumps(data) > 1 else likelihood_of(data, self.noise, symmetric=True)

@@ -135,7 +135,10 @@ class GP(Observed):
             priors["slope"] = Prior("Normal", mu=0, sigma=steepness)
         return override(priors, self.priors)
 
-    def prepare(self, data: Data) -> Mapping[str, Array]:
+    def check(self, data: Data) -> None:
+        self._solvers(data)
+
+    def _solvers(self, data: Data) -> tuple[str, ...]:
         (rows, inputs), latent = data.x.shape, not is_gaussian(data, self.noise)
         if rows > (most := MAX_LATENT_ROWS if latent else MAX_ROWS) or inputs > MAX_INPUTS:
             raise InputError(
@@ -149,11 +152,20 @@ class GP(Observed):
                 "Some rows have no noise at all. Fix noise_sd at a small positive value."
             )
         asked = "inducing" if self.n_inducing else self.solver
-        solvers = choosing.candidates(self._kernel({}), rows, asked, latent)
+        return choosing.candidates(self._kernel({}), rows, asked, latent)
+
+    def prepare(self, data: Data) -> Mapping[str, Array]:
+        solvers, latent = self._solvers(data), not is_gaussian(data, self.noise)
         if "neighbours" in solvers:
             usual = self.kernel == "matern52" and not {"amplitude", "lengthscale"} & {*self.priors}
             return choosing.Pilot(self, self.kernel, data).choose("inducing" in solvers, usual)
         return {} if "exact" in solvers else choosing.inducing_points(data, self.n_inducing, latent)
+
+    def prepare_again(self, data: Data) -> Mapping[str, Array]:
+        """Inducing points that no pilot chose stay the solver."""
+        if set(data.state) != {"inducing"}:
+            return super().prepare_again(data)
+        return choosing.inducing_points(data, self.n_inducing, not is_gaussian(data, self.noise))
 
     def unmixes(self) -> bool:
         """A user's lengthscales, periods and kernels are for the inputs as they stand."""

@@ -22,7 +22,7 @@ def _earlier(points: Array, first: int, size: int) -> Array:
     blocks, start = [], first
     while start < len(points):
         # Few of the points in the tree come later, so twice as many as are needed will do.
-        stop = min(len(points), max(start + min(start // 4, 20_000), start + size))
+        stop = min(len(points), start + max(min((start - first) // 4, 20_000), size))
         own, ranks = np.arange(start, stop)[:, None], np.arange(1, 2 * size + 2)
         found = KDTree(points[:stop]).query(points[start:stop], ranks, eps=0.1)[1]
         found = np.take_along_axis(found, np.argsort(found >= own, axis=1, kind="stable"), axis=1)
@@ -37,7 +37,9 @@ class Search:
     def __init__(self, x: Array, metric: Array) -> None:
         self.x, self._inputs = x, np.argsort(-metric * x.std(axis=0))[:_SEARCHED_INPUTS]
         self._metric = metric[self._inputs]
-        self._tree = KDTree(self._points(x))
+        # Replicates would otherwise all share the same few neighbours.
+        ties = np.random.RandomState(1).normal(0, 1e-9, (len(x), len(self._inputs)))
+        self._tree = KDTree(self._points(x) + ties * self._points(x).std())
 
     def _points(self, x: Array) -> Array:
         return np.asarray(x[:, self._inputs] * self._metric)

@@ -112,7 +112,14 @@ def test_effort_is_spared_aloud_unless_the_run_is_thorough(table, call, reports)
     assert small.stat().st_size < large.stat().st_size / 10
     thin, full = (uqzoo.load(path).summary() for path in (small, large))
     assert ((thin["mean"] - full["mean"]).abs() < 4 * full["sd"] / np.sqrt(10_000)).all()
+    assert quick["blend"] == {"linear": 0, "polynomial": 1}
+    assert any("no weight to 'linear'" in note for note in quick["notes"])
+    call("report quick")
+    assert any("left unrepaired" in note for note in reports[-1][1]["notes"])
+
     assert call(f"{line} --out quick --thorough")["reused"] == []
+    assert call(f"{line} --out whole")["reused"] == ["linear", "polynomial"]
+    assert uqzoo.load(large).summary().equals(full)
 
 
 def test_the_quick_models_standing_is_shown_before_the_next_is_fitted(capsys, reports):
@@ -317,11 +324,14 @@ def test_missed_test_rows_give_one_verdict_everywhere(call):
     assert set(pd.read_csv("predictions.csv")["grade"]) == {"caution"}
 
 
-def test_only_a_model_that_could_win_is_continued(call, reports, monkeypatch):
-    plan = Linear.plan
-    monkeypatch.setattr(Linear, "plan", lambda *a: replace(plan(*a), draws=60))
+@pytest.mark.parametrize("short", [Linear, Polynomial])
+def test_only_a_model_that_could_win_is_continued(call, reports, monkeypatch, short):
+    def plan(model, data, usual=Linear.plan):
+        return replace(usual(model, data), draws=30) if type(model) is short else usual(model, data)
+
+    monkeypatch.setattr(Linear, "plan", plan)
     result = call("run data.csv --target y --features x --models linear,polynomial --seed 0")
-    assert (result["best"], result["cut_short"]) == ("polynomial", ["linear"])
-    assert any("'linear' was cut short" in note for note in reports[0][1]["notes"])
-    drawn = {name: fit.posterior.memory["drawn"] for name, fit in reports[0][0].items()}
-    assert drawn["linear"] == 240 < drawn["polynomial"]
+    [(fits, given)], loses = reports, short is Linear
+    assert (result["best"], result["cut_short"]) == ("polynomial", ["linear"] * loses)
+    assert any("'linear' was cut short" in note for note in given["notes"]) == loses
+    assert (fits[short.__name__.lower()].posterior.memory["drawn"] == 4 * 30) == loses

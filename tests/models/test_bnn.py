@@ -323,3 +323,10 @@ def test_idle_lumps_do_not_inflate_the_noise(fitted):
     """Sixty rows fix a variance to 18%, and varying noise allows as much again."""
     noise = fitted(BNN()).decompose({"x": np.linspace(1, 9, 9)})["aleatoric"]
     assert float(noise.mean()) == pytest.approx(0.2**2, rel=0.36)
+
+
+def test_a_fixed_noise_is_the_whole_noise():
+    X, y = table(20)
+    with pytest.warns(TrustWarning):
+        fit = BNN(hidden=3, priors={"noise_sd": 0.2, "noise_variation": 0}).fit(X, y, **SHORT)
+    np.testing.assert_allclose(fit.decompose(X)["aleatoric"], 0.04)

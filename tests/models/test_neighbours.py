@@ -123,3 +123,21 @@ def test_a_smooth_function_of_many_inputs_keeps_its_inducing_points():
 def test_a_solver_that_cannot_serve_is_refused(options, rows, message):
     with pytest.raises(uqzoo.InputError, match=message):
         GP(**options).fit(*table(rows)[:2])
+
+
+def test_many_new_rows_are_correlated_as_under_the_exact_solver():
+    rng = np.random.default_rng(0)
+    x, grid = rng.uniform(0, 10, 1400), np.linspace(10, 12, 1000)
+    y, fixed = rng.normal(np.sin(x), 0.2), {"amplitude": 1, "lengthscale": 2, "noise_sd": 0.2}
+    spreads = []
+    for solver in ("exact", "neighbours"):
+        fit = GP(mean="zero", priors=fixed, solver=solver).fit(x, y, seed=0)
+        rows = fit.data.schema.encode(grid)
+        spreads.append(fit.posterior.function_draws(rows, 4000, rng).mean(axis=1).std())
+    assert spreads[1] == pytest.approx(spreads[0], rel=0.1)
+
+
+def test_replicates_do_not_all_share_their_neighbours():
+    sets = Search(np.repeat(np.arange(4.0), 500)[:, None], np.ones(1)).sets
+    # In a random order, the first of 500 is among the 30 nearest of about 30 (1 + ln(500 / 30)).
+    assert np.bincount(sets[sets >= 0]).max() < 250

@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import uqzoo
+
 FOLDER = Path(__file__).parents[1] / "saved"
 FILES = sorted(FOLDER.glob("format-*/*.nc"))
 SCRIPT = """
@@ -37,3 +39,9 @@ def test_a_new_process_gives_the_saved_answers(found, path):
 def test_loading_and_predicting_need_no_pymc(found):
     assert FILES
     assert found["imported"] == []
+
+
+def test_a_fold_of_an_old_fit_keeps_its_form():
+    network, ensemble = (uqzoo.load(FOLDER / f"format-1/{name}.nc") for name in ("bnn", "bne"))
+    assert network.model.prepare_again(network.data)["sizes"].tolist() == [2, 3, 2]
+    assert "follows_noise" not in ensemble.model.prepare_again(ensemble.data)

@@ -1,8 +1,12 @@
 """Where a run spends its effort: on scores that could change the answer."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+from uqzoo.api.blend import Blend
+from uqzoo.api.blend import blend as stack
 from uqzoo.api.fit import Fit
+from uqzoo.base.errors import listed
 from uqzoo.cli.scoring import Scoring
 from uqzoo.validation.holding import HeldOut, gauged, held_out, shared_gauge
 from uqzoo.validation.loo import standard_error
@@ -58,6 +62,30 @@ def is_cut_short(fit: Fit) -> bool:
     return any(
         part.plan.extend and part.plan.geometry != "separate" and part.convergence.could_improve
         for part in (fit.posterior, *fit.posterior.simpler.values())
+    )
+
+
+def spared(cut_short: Sequence[str], unrepaired: Sequence[str]) -> str:
+    """What was spared, if anything, in a note."""
+    parts = [f"the sampling of {listed(cut_short)} was cut short"] * bool(cut_short)
+    parts += [f"the LOO of {listed(unrepaired)} was left unrepaired"] * bool(unrepaired)
+    return bool(parts) * (
+        f"More work could not change which model to use, so {' and '.join(parts)}. "
+        "--thorough does it all."
+    )
+
+
+def blend(fits: Mapping[str, Fit], unfinished: Sequence[str], scoring: Scoring) -> Blend:
+    """The stack, in which a score that was left too kind earns no weight."""
+    barred = [name for name in fits if name in unfinished and held_out(fits[name]).in_doubt]
+    rest = {name: fit for name, fit in fits.items() if name not in barred}
+    found = stack(rest, groups=scoring.groups, folds=scoring.folds)
+    note = f"The blend gives no weight to {listed(barred)}, for want of a reliable score."
+    return replace(
+        found,
+        fits=dict(fits),
+        shares=found.weights.reindex(list(fits), fill_value=0.0).to_numpy(),
+        notes=found.notes + (note,) * bool(barred),
     )
 
 

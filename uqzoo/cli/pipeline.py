@@ -14,7 +14,7 @@ import uqzoo
 from uqzoo.api.fit import Fit
 from uqzoo.api.model import Model
 from uqzoo.api.predictor import Predictor
-from uqzoo.base.errors import InputError, SamplingError, TrustWarning, listed
+from uqzoo.base.errors import InputError, SamplingError, TrustWarning, first_sentence, listed
 from uqzoo.base.files import sole_use
 from uqzoo.base.progress import Progress
 from uqzoo.cli import effort, saved, target, zoo
@@ -242,19 +242,15 @@ class _Run:
                     fit.kfold(scoring.folds, groups=scoring.groups, executor=self.cluster)
                 elif leaving(fit.posterior).problems:
                     self._repair(name, fit)
-                self.fits[name] = fit = self._light(fit)
+                if "drawn" in fit.memory:  # a fit that is reused whole stays whole
+                    self.fits[name] = fit = self._light(fit)
                 settle(fit.posterior, judge(fit.committee, held_out(fit, **scoring.arguments)))
             self._save(name, self.fits.pop(name) if name in self.failures else self.fits[name])
-        spared = [f"the sampling of {listed(self.cut_short)} was cut short"] * bool(self.cut_short)
-        spared += [f"the LOO of {listed(self.unrepaired)} was left unrepaired"] * bool(
-            self.unrepaired
-        )
-        if spared:
-            self.noted["notes"].append(
-                f"More work could not change which model to use, so {' and '.join(spared)}. "
-                "--thorough does it all."
-            )
-            self.output.note(self.noted["notes"][-1])
+        if note := effort.spared(self.cut_short, self.unrepaired):
+            self.noted["notes"].append(note)
+            self.output.note(note)
+            for name in self.fits.keys() & {*self.cut_short, *self.unrepaired}:
+                self._save(name, self.fits[name])
 
     def _continue(self, name: str, scoring: Scoring) -> None:
         if not scoring.is_given and effort.is_outdone(name, self.fits):
@@ -312,13 +308,14 @@ class _Run:
     def _blend(self, scoring: Scoring) -> None:
         """The weights never come from the test rows, which could then not judge the blend."""
         with self._alone("blend"), warnings.catch_warnings():
-            warnings.simplefilter("ignore", TrustWarning)  # the comparison gives the same doubts
-            blend = uqzoo.blend(self.fits, groups=scoring.groups, folds=scoring.folds)
+            warnings.simplefilter("ignore", TrustWarning)  # its doubts are given below
+            blend = effort.blend(self.fits, [*self.cut_short, *self.unrepaired], scoring)
         if "blend" not in self.failures:
             idle = {n: self._light(f, 0) for n, f in blend.fits.items() if not blend.weights[n]}
             self._save("blend", replace(blend, fits={**blend.fits, **idle}))
             self.output.results["blend"] = blend.weights.to_dict()
             self.output.say(f"Saved {self.files['blend']}")
+            self.output.note(*map(first_sentence, blend.doubts))
             self.output.note(*(note for note in blend.notes if "unusable" not in note))
 
     def warn_of_leftovers(self, earlier: Mapping[str, Predictor | None]) -> None:

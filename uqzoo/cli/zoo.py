@@ -8,11 +8,12 @@ import uqzoo
 from uqzoo import models
 from uqzoo.api.model import Model
 from uqzoo.base.errors import InputError, did_you_mean
+from uqzoo.base.parallel import serial_blas
 from uqzoo.cli.flags import Modelling, Sampling
 from uqzoo.cli.output import Output, plain
 from uqzoo.cli.reading import Training
 from uqzoo.contract.likelihoods import is_gaussian
-from uqzoo.contract.spec import checked, prepared
+from uqzoo.contract.spec import checked, prepared, seen
 from uqzoo.data.rows import Data
 
 #: The quickest come first, so that an interrupted run has the most to show.
@@ -95,7 +96,12 @@ def _entry(
     model = kind(**given)
     # A line stands in for the polynomial, whose degree is chosen only once it is known to run.
     trial = replace(model, degree=1) if name == "polynomial" else model
-    data = prepared(trial, checked(trial, training.X, training.y))
+    data = checked(trial, training.X, training.y)
+    if name != "polynomial" and sampling.method != "exact":
+        with serial_blas():
+            model.check(seen(model, data))
+        return Entry(model)
+    data = prepared(trial, data)
     if sampling.method == "exact" and trial.closed_form(data) is None:
         raise InputError(
             "It has no closed form here, which --method exact needs. Leave that out, or use "

@@ -143,6 +143,17 @@ class Spec:
         """Check the model against the data, and learn what becomes the frozen `data.state`."""
         return {}
 
+    def check(self, data: Data) -> None:
+        """Refuse what `prepare` would. A model overrides this where that is costly."""
+        self.prepare(data)
+
+    def prepare_again(self, data: Data) -> Mapping[str, Array]:
+        """`prepare` for a fold's rows, which come with the whole fit's state.
+
+        A model overrides this to keep a form that its defaults no longer give, as in an old file.
+        """
+        return self.prepare(replace(data, state={}))
+
     def recording(self) -> Recording:
         """How y was recorded, and the scale on which it is modelled."""
         return Recording(self.transform)

@@ -16,7 +16,7 @@ from uqzoo.base.arrays import Array, chunks, count, spread_out, thin
 from uqzoo.base.errors import InputError, SamplingError, counted
 from uqzoo.base.parallel import Executor, executor_map, serial_blas
 from uqzoo.base.progress import Progress
-from uqzoo.contract.spec import Spec, prepared
+from uqzoo.contract.spec import Spec
 from uqzoo.data.rows import Data
 from uqzoo.inference.convergence import SEPARATE_RHAT, Convergence
 from uqzoo.inference.evidence import Evidence
@@ -243,7 +243,8 @@ class _Job:
 
         rows = without(self.data, held)
         if not self.frozen:
-            rows = prepared(self.model, replace(rows, state={}))
+            with serial_blas():
+                rows = replace(rows, state=self.model.prepare_again(rows))
         whole = self.evidence if self.frozen and len(held) == 1 else None
         plain = whole is None or bool(self.model.nested_models())
         for settings in self.attempts:
