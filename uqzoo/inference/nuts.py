@@ -59,12 +59,16 @@ class Sampler:
     def glide(
         self, space: Whitened, starts: Sequence[Array], rng: np.random.Generator, action: str
     ) -> Chains:
-        """The same in coordinates that need no more whitening, so that only the step is tuned."""
+        """The same in coordinates that need no more whitening, so that only the step is tuned.
+
+        Trees stay shallow. Longer ones reach the posterior's walls, and shrink the step for all.
+        """
+        lengths = self.tune, self.draws, min(self.max_depth, 3)
         span = 1.8 * space.spread if isinstance(space, Coupled) else np.inf
         steps = np.full(len(starts[0]), min(1.3 * len(starts[0]) ** -0.25, 1.0))
 
         def chain(start: Array, seed: int, tick: Tick) -> tuple[Array, dict[str, Array]]:
-            own, lengths = np.random.default_rng(seed), (self.tune, self.draws, self.max_depth)
+            own = np.random.default_rng(seed)
             return trajectories.run(
                 space.callback, start, steps, lengths, self.target_accept, own, tick, span
             )
