@@ -7,7 +7,6 @@ import pandas as pd
 
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
-from uqzoo.base.arrays import count
 from uqzoo.base.errors import listed
 from uqzoo.data.columns import Input
 from uqzoo.diagnostics.plots import (
@@ -291,11 +290,6 @@ def _sampling(entry: Entry) -> Iterator[Block]:
         yield Text(f"The draws come from the {words.method(fit)}, whose Pareto k is {k:.2f}.")
     else:
         yield Text("This fit needs no Markov chain, so there is no convergence to check.")
-    if (drawn := fit.posterior.memory.get("drawn", 0)) > (kept := count(fit.posterior.draws)):
-        yield Text(
-            f"The sampling checks, LOO and the evidence rest on {drawn:,} draws. All else uses the "
-            f"{kept:,} that were saved."
-        )
     if priors.estimate(fit) is None:
         yield from attempt("Parameters", lambda: _parameters(fit))
     if chains.has_chains(fit):

@@ -56,8 +56,8 @@ def health_of(posterior: Posterior) -> Health:
     found = [finding.text for finding in posterior.findings if finding.weight != "doubt"]
     if (drawn := posterior.memory.get("drawn", 0)) > (kept := count(posterior.draws)):
         found.append(
-            f"It keeps {kept:,} of its {drawn:,} draws. Its checks, LOO and evidence used them "
-            "all. uqzoo run --thorough keeps every draw."
+            f"It keeps {kept:,} of its {drawn:,} draws. Its sampling checks, LOO and evidence "
+            "used them all. uqzoo run --thorough keeps every draw."
         )
     return Health(
         **{**asdict(posterior.convergence), "sampling_problems": posterior.sampling_problems},
