@@ -50,7 +50,8 @@ def plain_log_likelihood(model, data, p):
         sd, terms = p["noise_sd"] * factor, []
         logits = pt.stack([0 * sd, *(top[:, k + 2] for k in range(2, outputs, 3))])
         for d, t in [(0, 0), *((top[:, k], top[:, k + 1]) for k in range(2, outputs, 3))]:
-            width = sd * pt.exp(3 * t / pt.sqrt(9 + t**2))
+            u = t + 2 / np.sqrt(3)
+            width = sd * pt.exp(2 * u / pt.sqrt(4 + u**2) - 1)
             terms.append(pm.logp(pm.Normal.dist(top[:, 0] + sd * d, width), data.y))
         return (pt.logsumexp(pt.stack(terms) + logits, 0) - pt.logsumexp(logits, 0)).sum()
     if model.noise == "student":
