@@ -24,7 +24,7 @@ from uqzoo.diagnostics.report.answer import Entry
 from uqzoo.diagnostics.report.page import Block, Group, Section, Text, attempt, cell, fixed, percent
 from uqzoo.diagnostics.report.readings import READINGS
 from uqzoo.diagnostics.report.sections import model_section
-from uqzoo.validation.checks import pit_of
+from uqzoo.validation.checks import is_inside, pit_of
 from uqzoo.validation.folds import shared_groups
 from uqzoo.validation.holding import shared_gauge
 
@@ -81,10 +81,10 @@ def report(
         entries = [Entry(name, named[name], scoring, gauge) for name in table.index]
         scored = [entry for entry in entries if np.isfinite(table["elpd_diff"][entry.name])]
         best = next((entry for entry in entries if entry.name == table.attrs["best"]), entries[0])
-        drawn, models = [best, *(e for e in entries if survey.members(e.fit))], []
+        models = []
         with Progress("Report", progress).stage("drawing each model", len(entries)) as step:
             for number, entry in enumerate(entries, 1):
-                whole = not brief or any(entry is other for other in drawn)
+                whole = not brief or entry is best or bool(survey.members(entry.fit))
                 models.append(model_section(entry, f"model-{number}", scored, entry is best, whole))
                 step()
         data, members = best.fit.data, best.fit.committee.members.values()
@@ -158,7 +158,7 @@ def _checks(entry: Entry) -> dict[str, str]:
             values = [f"{entry.checked.scores['accuracy']:.1%}", cell(entry.noise, 2)]
         else:
             noise = {"log": f"{cell(entry.noise)} in ln", "original": cell(entry.noise)}
-            inside = np.abs(pit_of(entry.sample) - 0.5) <= 0.9 / 2
+            inside = is_inside(pit_of(entry.sample), 0.9)
             values = [percent(inside.mean()), noise.get(entry.scale, "–")]
     except Exception:  # the model's own section says what went wrong
         values = ["–", "–"]

@@ -57,7 +57,7 @@ def has_folded_rival(name: str, fits: Mapping[str, Fit]) -> bool:
 def is_cut_short(fit: Fit) -> bool:
     """Whether a fit, or one nested in it, would have been continued if it had been allowed to."""
     given = fit.settings
-    if given.extend or given.method != "nuts" or (given.draws, given.tune) != (None, None):
+    if given.extend or given.method != "nuts" or not given.has_default_length:
         return False
     return any(
         part.plan.extend and part.plan.geometry != "separate" and part.convergence.could_improve

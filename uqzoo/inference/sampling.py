@@ -113,7 +113,7 @@ def sample_nuts(
         sampler = replace(sampler, tune=-(-sampler.tune // 4))
     run = Sampler.glide if bends else Sampler.run
     sample = Sample(space, run(sampler, space, starts, rng, "sampling"))
-    automatic = plan.extend and settings.extend and (settings.draws, settings.tune) == (None, None)
+    automatic = plan.extend and settings.extend and settings.has_default_length
     for _ in range(2 if automatic else 0):
         verdict = judge(sample)
         if not verdict.could_improve:

@@ -37,6 +37,11 @@ class Settings:
         given["seed"] = secrets.randbits(31) if seed is None else given["seed"]
         return cls(method, **given)
 
+    @property
+    def has_default_length(self) -> bool:
+        """Whether the run's length was left to the model. Only such a run is ever continued."""
+        return self.draws is None and self.tune is None
+
     def rng(self, purpose: str) -> np.random.Generator:
         """A random stream that depends only on the seed and on `purpose`."""
         return np.random.default_rng([self.seed, *purpose.encode()])

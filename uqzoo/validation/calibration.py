@@ -12,7 +12,7 @@ from uqzoo.base.errors import InputError, did_you_mean
 from uqzoo.base.parallel import Executor
 from uqzoo.predictive.public import check_level, label_codes
 from uqzoo.predictive.quadrature import TAIL
-from uqzoo.validation.checks import MOST_ROWS, pit_of, reliability_table, share_error
+from uqzoo.validation.checks import MOST_ROWS, is_inside, pit_of, reliability_table, share_error
 from uqzoo.validation.folds import check_count
 from uqzoo.validation.holding import HeldOut, Scorable, held_out
 
@@ -198,7 +198,7 @@ def _at_bounds(held: HeldOut) -> pd.DataFrame:
 def _coverage(pit: Array, widths: pd.DataFrame, groups: Array | None) -> pd.DataFrame:
     rows = []
     for level in widths.columns:
-        inside = (np.abs(pit - 0.5) <= level / 2).astype(float)
+        inside = is_inside(pit, level).astype(float)
         rows.append((inside.mean(), share_error(inside, level, groups), widths[level].mean()))
     index = pd.Index(widths.columns, name="level", dtype=float)
     return pd.DataFrame(rows, index=index, columns=["coverage", "se", "width"], dtype=float)

@@ -75,6 +75,11 @@ def reliability_table(
     return pd.DataFrame(rows, columns=["class", "predicted", "observed", "se", "rows"])
 
 
+def is_inside(pit: Array, level: float) -> Array:
+    """Which rows lie within their central interval of probability `level`."""
+    return np.asarray(np.abs(pit - 0.5) <= level / 2)
+
+
 def pit_of(held: HeldOut) -> Array:
     """Each row's CDF at its y or, where that jumps or y is censored, a random point of the jump."""
     predictive, y = held.predictive, held.y.to_numpy(dtype=float)
@@ -120,7 +125,7 @@ def _probabilities(table: pd.DataFrame) -> Iterator[_Test]:
 
 
 def _coverage(held: HeldOut, pit: Array, index: Array, level: float, where: str) -> _Test:
-    inside = (np.abs(pit[index] - 0.5) <= level / 2).astype(float)
+    inside = is_inside(pit[index], level).astype(float)
     error = share_error(inside, level, None if held.groups is None else held.groups[index])
     wide = bool(inside.mean() > level)
     words = (
