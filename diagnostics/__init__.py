@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         plot_rootogram,
     )
     from uqzoo.diagnostics.plots.ensemble import plot_bias, plot_bias_map, plot_densities, plot_warp
+    from uqzoo.diagnostics.plots.groups import plot_effects
     from uqzoo.diagnostics.plots.maps import plot_decision_regions, plot_uncertainty_map
     from uqzoo.diagnostics.plots.predictions import (
         plot_decomposition,
@@ -40,6 +41,7 @@ __all__ = [
     "plot_decision_regions",
     "plot_decomposition",
     "plot_densities",
+    "plot_effects",
     "plot_energy",
     "plot_epistemic_split",
     "plot_fit",
@@ -57,7 +59,7 @@ __all__ = [
     "plot_weights",
 ]
 
-_MODULES = ("predictions", "maps", "checks", "chains", "priors", "ranking", "ensemble")
+_MODULES = ("predictions", "maps", "checks", "chains", "priors", "ranking", "ensemble", "groups")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """The options for the target that every model of the zoo shares, and their checks."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar, Literal
@@ -35,6 +36,12 @@ class Observed(Model):
         The least and the greatest y, of which one may be None. Each has a probability.
     resolution
         The step to which y was rounded.
+    effects
+        Columns of X whose levels are groups, such as sites. Each level adds its own Gaussian
+        intercept to f, with a learnt `effect_sd`. A new level is drawn from that population.
+    places
+        The columns of X that hold a longitude and a latitude, in degrees. The model then sees
+        points on the globe, in km, so that 179° and -179° are neighbours.
     """
 
     noise: Literal["gaussian", "student", "poisson", "negative_binomial"] = "gaussian"
@@ -43,6 +50,8 @@ class Observed(Model):
     censoring: Censoring = None
     bounds: tuple[float | None, float | None] | None = None
     resolution: float | None = None
+    effects: Sequence[str] = ()
+    places: tuple[str, str] | None = None
 
     transforms: ClassVar[tuple[Transform, ...]] = (None, "log", "sqrt")
 
@@ -56,8 +65,16 @@ class Observed(Model):
             if not (isinstance(self.resolution, Real) and 0 < self.resolution < np.inf):
                 raise InputError(f"resolution must be a positive step, not {self.resolution!r}.")
             object.__setattr__(self, "resolution", float(self.resolution))
+        object.__setattr__(self, "effects", _names("effects", self.effects))
+        if self.places is not None:
+            object.__setattr__(self, "places", _names("places", self.places))
+            if len(self.places) != 2:
+                raise InputError("places must name a longitude and a latitude, as ('lon', 'lat').")
         _check_pairs(self)
         self.recording()
+
+    def roles(self) -> dict[str, Any]:
+        return {"effects": self.effects, "places": self.places}
 
     def recording(self) -> Recording:
         if self.noise in COUNTED:
@@ -81,6 +98,13 @@ class Observed(Model):
         return Recording(self.transform, gauge, self.censoring, self.censored_column)
 
 
+def _names(option: str, given: Any) -> tuple[str, ...]:
+    names = [given] if isinstance(given, str) else () if given is None else given
+    if not isinstance(names, Iterable) or hasattr(names, "iloc"):
+        raise InputError(f"{option} must list the names of columns of X, such as ['site'].")
+    return tuple(map(str, names))
+
+
 def _checked_bounds(bounds: Any) -> tuple[float | None, float | None] | None:
     try:
         lower, upper = (
@@ -99,6 +123,8 @@ def _checked_bounds(bounds: Any) -> tuple[float | None, float | None] | None:
 
 def _check_pairs(model: Observed) -> None:
     """Refuse options that cannot work together."""
+    if "effect_sd" in model.priors and not model.effects:
+        raise InputError("A prior for effect_sd needs effects. Name some columns, or leave it out.")
     if (model.censored_column is None) != (model.censoring is None):
         raise InputError(
             "censored_column and censoring go together. Name the column that marks the rows, and "

@@ -98,6 +98,8 @@ def members(fit: Predictor) -> tuple[str, ...]:
 
 def find_column(fit: Predictor, name: str | None) -> Input:
     """The input of that name, or else the most important one."""
+    if not fit.data.schema.columns:
+        raise InputError("This fit has effects alone, and no input to follow. Use plot_effects.")
     if name is None:
         return important(fit)[0]
     columns = {column.name: column for column in fit.data.schema.columns}
@@ -111,8 +113,8 @@ def ranked(fit: Predictor) -> list[tuple[Input, float]]:
     X, columns = fit.X, fit.data.schema.columns
     varying = [column for column in columns if X[column.name].nunique() > 1] or list(columns)
     inputs = [column for column in varying if column.name not in members(fit)] or varying
-    if len(inputs) == 1:
-        return [(inputs[0], 1.0)]
+    if len(inputs) <= 1:
+        return [(column, 1.0) for column in inputs]
     rng = np.random.default_rng(0)
     size = int(np.clip(800 // len(inputs), 10, _SHUFFLED_ROWS))
     base, other = (X.iloc[rng.integers(len(X), size=size)] for _ in range(2))
@@ -148,12 +150,14 @@ def plane_columns(fit: Predictor, names: tuple[str, str] | None = None) -> tuple
 def typical_row(fit: Predictor) -> pd.DataFrame:
     """The training row nearest the centre of the inputs. Unlike their medians, it can occur."""
     z = fit.data.z
-    return fit.X.iloc[[int(np.abs(z - np.median(z, axis=0)).sum(axis=1).argmin())]]
+    distances = np.abs(z - np.median(z, axis=0)).sum(axis=1)
+    return fit.X.iloc[[np.lexsort([distances, fit.data.gaps.sum(axis=1)])[0]]]
 
 
 def is_slice(fit: Predictor, shown: int = 1) -> bool:
     """Whether a plot along `shown` inputs has to hold others still."""
-    return not members(fit) and len(ranked(fit)) + bool(np.ptp(fit.data.exposure)) > shown
+    others = bool(np.ptp(fit.data.exposure)) + len(fit.data.schema.effects)
+    return not members(fit) and len(ranked(fit)) + others > shown
 
 
 def needs_real_rows(fit: Predictor) -> bool:
@@ -203,6 +207,7 @@ def _survey(fit: Predictor, wanted: tuple[tuple[Input, ...], ...]) -> dict[tuple
     for columns in set(wanted) - set(grids):
         real = grids[()]
         order = np.argsort(position(columns[0], real.rows), kind="stable")
+        order = order[real.rows[[c.name for c in columns]].notna().all(axis=1).to_numpy()[order]]
         observed = fit.data.observed[chosen][order]
         grids[columns] = Grid(columns, real.rows.iloc[order], observed, real.values.iloc[order])
     return grids
@@ -211,13 +216,17 @@ def _survey(fit: Predictor, wanted: tuple[tuple[Input, ...], ...]) -> dict[tuple
 def _made_up(fit: Predictor, columns: tuple[Input, ...]) -> pd.DataFrame:
     X, points = fit.X, _POINTS if len(columns) == 1 else _PLANE
     margin = 0.0 if members(fit) else _MARGIN  # beyond the rows, the members are not known
-    product = pd.MultiIndex.from_product([_steps(c, X[c.name], points, margin) for c in columns])
+    places = fit.data.schema.places
+    margin *= not (places and {c.name for c in columns} & {*places.names})  # nor is a pole passed
+    product = pd.MultiIndex.from_product(
+        [_steps(c, X[c.name].dropna(), points, margin) for c in columns]
+    )
     rows = typical_row(fit).iloc[np.zeros(len(product), int)].reset_index(drop=True)
     for axis, column in enumerate(columns):
         rows[column.name] = product.get_level_values(axis)
     for name in set(members(fit)) - {columns[0].name}:
-        known, new = (columns[0].encode(table[columns[0].name])[:, 0] for table in (X, rows))
-        means = X[name].groupby(known).mean()
+        known, new = (columns[0].encode_with_gaps(t[columns[0].name])[:, 0] for t in (X, rows))
+        means = X[name].groupby(known).mean().dropna()
         rows[name] = np.interp(new, means.index, means)
     return rows
 

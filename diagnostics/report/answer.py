@@ -132,8 +132,8 @@ def answer(table: pd.DataFrame, entries: list[Entry], failures: Mapping[str, str
         headline += ", provisionally"
     how = (
         f"{best.name!r} was fitted by {method(best.fit)}, and scored by {best.held.method}. ELPD "
-        "measures how well a model predicts rows that it has not seen."
-    )
+        "measures how well a model predicts rows that it has not seen. " + best.held.scope
+    ).strip()
 
     try:
         noise_headline, share, noise = _noise_headline(best), best.noise_share, [split(best)]

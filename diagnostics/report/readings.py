@@ -34,6 +34,11 @@ READINGS = {
     "aleatoric rows": "Rows where classes overlap: only a new input could tell them apart. Each is "
     "predicted without itself. Entropies are in nats, and rows count from 0.",
     "epistemic rows": "Rows on which plausible fits disagree: more like them would help most.",
+    # Groups
+    "effects": "The sd is how far a typical level lies from the average, in {}. A row of a new "
+    "level has that much more doubt.",
+    "levels": "Each level's rows are in brackets. One with few rows is drawn towards zero, and has "
+    "a wide interval.",
     # The parts of the epistemic part
     "nested terms": "Three nested fits split the epistemic part. Parametric is the doubt of the "
     "weights alone. The structural terms are what is added by δ, a correction to the mean, and by "

@@ -13,6 +13,7 @@ from uqzoo.diagnostics.plots import (
     chains,
     checks,
     ensemble,
+    groups,
     maps,
     predictions,
     priors,
@@ -67,7 +68,8 @@ def model_section(
     """A summary of one fit and, if `whole`, its plots. Only the `first` one's start unfolded."""
     fit, single = entry.fit, isinstance(entry.fit, Fit)
     makers = [
-        ("Predictions and their uncertainty", _predictions, True),
+        ("Predictions and their uncertainty", _predictions, bool(fit.data.schema.columns)),
+        ("Groups", _groups, single and bool(fit.data.schema.effects)),
         ("Where the ensemble is wrong", _ensemble, ensemble.is_ensemble(fit)),
         ("Parametric and structural uncertainty", _split, survey.has_split(fit)),
         ("The most uncertain rows", _most_uncertain, bool(fit.classes)),
@@ -77,17 +79,17 @@ def model_section(
         ("Parameters and sampling", _sampling, single),
         ("Priors", _priors, priors.has_priors(fit)),
     ]
-    groups = []
+    parts = []
     for title, make, offered in makers:
         if offered and (whole or make is _occam):
             columns = 3 if make is _predictions and fit.classes and len(fit.X.columns) > 1 else 2
             blocks = attempt(title, lambda make=make: make(entry))  # type: ignore[misc]
-            groups.append(Group(title, blocks, first and make is _predictions, columns))
+            parts.append(Group(title, blocks, first and make in (_predictions, _groups), columns))
     badges = {words.method(fit): False, entry.verdict.grade: bool(entry.verdict.reasons)}
     lead = attempt("The summary", lambda: _lead(entry, scored))
     lead += [Text(_LEFT_OUT)] * (not whole)
     model = repr(fit.model) if isinstance(fit, Fit) else repr(fit)[1:].rpartition(":")[0]
-    return Section(anchor, entry.name, groups, lead, _cut(model), badges)
+    return Section(anchor, entry.name, parts, lead, _cut(model), badges)
 
 
 def _cut(text: str, most: int = 400) -> str:
@@ -113,6 +115,7 @@ def _held_still(fit: Predictor, shown: int) -> Iterator[Block]:
         yield Text(f"The counts in these plots are for one row's exposure: {name} = {exposure}.")
     if survey.is_slice(fit, shown):
         row, inputs = survey.typical_row(fit).iloc[0], [c.name for c, _ in survey.ranked(fit)]
+        inputs[:0] = [each.name for each in fit.data.schema.effects]
         values = ", ".join(f"{name} = {as_given(row[name])}" for name in inputs[:12])
         yield Text(
             "The plots follow the inputs that move the prediction most. The others stay as in one "
@@ -132,6 +135,17 @@ def _predictions(entry: Entry) -> Iterator[Block]:
             yield from _along(entry, column)
     if survey.has_map(fit) and not regions:
         yield from _maps(entry)
+
+
+def _groups(entry: Entry) -> Iterator[Block]:
+    fit = entry.fit
+    assert isinstance(fit, Fit)
+    sds, reading = groups.effect_sds(fit), READINGS["effects"].format(groups.function_label(fit))
+    yield table("The size of each effect", reading, sds, wide=True)
+    for name in sds.index[: survey.MOST_INPUTS]:
+        yield plot(
+            f"The most unusual levels of {name}", READINGS["levels"], groups.plot_effects, fit, name
+        )
 
 
 def _maps(entry: Entry) -> Iterator[Block]:

@@ -183,7 +183,9 @@ def _evidence(table: pd.DataFrame, entries: list[Entry]) -> Block:
 
 
 def _inputs(entries: list[Entry]) -> dict[str, str]:
-    return {c.name: c.kind for entry in entries for c in entry.fit.data.schema.columns}
+    schemas = [entry.fit.data.schema for entry in entries]
+    kinds = {column.name: str(column.kind) for schema in schemas for column in schema.columns}
+    return kinds | {each.name: "effect" for schema in schemas for each in schema.effects}
 
 
 def _record(entries: list[Entry]) -> Section:

@@ -6,6 +6,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from uqzoo.contract.likelihoods.base import Variables
 from uqzoo.contract.likelihoods.coarse import recorded
 from uqzoo.contract.ops import Fused, observe
 from uqzoo.data.rows import Data
@@ -36,8 +37,12 @@ def _generate(median: Any, log_scale: Any, g: Any) -> Any:
     return median + pt.exp(log_scale) * path[-1]
 
 
-def observe_warped(data: Data, median: Any, log_scale: Any, g: Any) -> None:
+def observe_warped(data: Data, median: Any, log_scale: Any, g: Any, p: Variables) -> None:
     """F(y) = Φ(T((y - median) / exp(log_scale))), where T has the log slopes `g`."""
+    if "offset" in p:
+        median += p["offset"]
+    if "gap_variance" in p:
+        log_scale = pt.log(pt.exp(2 * log_scale) + p["gap_variance"]) / 2
     if not data.schema.recording.coarse:
         return observe(data.y, median, log_scale, g, dist=_generate, logp=_exact)
 

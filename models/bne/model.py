@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from uqzoo.base.arrays import Array, Draws, correlated_normal, count, resample
+from uqzoo.base.arrays import Array, Draws, correlated_normal, count, even_scores, resample
 from uqzoo.base.errors import InputError
+from uqzoo.contract import terms as shared
 from uqzoo.contract.likelihoods import COUNTED, likelihood_of
 from uqzoo.contract.priors import Prior, override, variables
 from uqzoo.contract.spec import Plan
@@ -58,6 +59,8 @@ class BNE(Observed):
         Whether to include δ, and G. Without both, this is the classic ensemble.
     transform, censored_column, censoring, bounds, resolution
         See `models.observed.Observed`. Members are transformed as y is.
+    effects, places
+        Columns of groups, and a longitude and a latitude. See `models.observed.Observed`.
     priors
         For `weights`, `level` (μ at the average members), `noise_sd`, `delta_amplitude`,
         `scale_amplitude`, `shape_amplitude`, `drift_amplitude`, and the weights in h of the
@@ -68,6 +71,8 @@ class BNE(Observed):
     members: Sequence[str] | str | None = None
     delta: bool = True
     warp: bool = True
+
+    has_latent: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -95,6 +100,7 @@ class BNE(Observed):
 
         with pm.Model(coords={"obs": range(len(data)), "member": names}) as program:
             given = variables(self._priors(data), {"weights": "member"})
+            given |= shared.variables(data, self.priors)
             centre = pm.Data("member_centre", state["member_centre"])
             pm.Deterministic("intercept", given["level"] - pt.dot(centre, given["weights"]))
             median = given["level"] + pt.dot(pm.Data("members", members) - centre, given["weights"])
@@ -104,7 +110,7 @@ class BNE(Observed):
             if not self.warp:
                 likelihood_of(data).observe(data, median, given)
             else:
-                likelihood.observe_warped(data, median, *terms.noise_shape(data, given))
+                likelihood.observe_warped(data, median, *terms.noise_shape(data, given), given)
         return program
 
     def _priors(self, data: Data) -> dict[str, Any]:
@@ -149,11 +155,16 @@ class BNE(Observed):
             "delta_amplitude": state["pilot_amplitude"],
             "delta_raw": state["delta_start"],
             **dict.fromkeys(_WARP, 0.3),
+            **{
+                name: state[name]
+                for name in ("effect_sd", "effect_raw")
+                if name in state and self.delta
+            },
         }
         parts = ["delta"] * self.delta + ["scale", "drift", "shape"] * self.warp
         large = len(data) > 5000 or len(state["delta_start"]) > 200
         missed = state["delta_missed"] * (state["pilot_amplitude"] / state["pilot_noise"]) ** 2
-        notes, coarse = [], self.delta and missed > 0.1
+        notes, coarse = [], self.delta and missed > 0.1 and not state.get("sites_pooled")
         if coarse:
             notes.append(
                 f"δ uses a basis of {len(state['delta_start'])} functions, and books finer "
@@ -183,20 +194,20 @@ class BNE(Observed):
     def loo_components(self, data: Data, draws: Draws, index: Array) -> Normal | Warped:
         return self._components(data, draws, data.take(index), add_back=False)
 
-    def joint_components(
+    def joint_parts(
         self, data: Data, draws: Draws, rows: Rows, size: int, rng: np.random.Generator
-    ) -> Normal | Warped:
+    ) -> tuple[Normal | Warped, Draws]:
         check_joint_rows(rows)
         draws = resample(draws, size, rng)
         parts = self._components(data, draws, rows, add_back=False)
         if not self.delta:
-            return parts
+            return parts, draws
         basis, places = Basis(data.state, "delta"), bne_state.delta_rows(data, data.state, rows)
         missed = leftover.excess_covariance(basis.missed_jointly(places), basis.typical_missed)
         extra = draws["delta_amplitude"] * correlated_normal(missed, size, rng)
         if isinstance(parts, Warped):
             extra *= _local_share(data.state, places, np.diag(missed), parts.scale)
-        return replace(parts, loc=parts.loc + extra)
+        return replace(parts, loc=parts.loc + extra), draws
 
     def _components(self, data: Data, draws: Draws, rows: Rows, add_back: bool) -> Normal | Warped:
         state, z = data.state, rows.z[:, data.state["inputs"]]
@@ -219,7 +230,7 @@ class BNE(Observed):
         if not self.warp:
             return Normal(median + delta, draws["noise_sd"], doubt**2)
 
-        scores = leftover.scores(count(draws), 2)
+        scores = even_scores(count(draws), 2)
         basis, h, h_doubt = process("scale", z, state["scale_centre"])
         for name, sign in bne_state.strain(state, members, z).items():
             h += np.outer(sign, draws[name])

@@ -11,6 +11,7 @@ from scipy.special import ndtr
 from uqzoo.base.arrays import Array, is_constant
 from uqzoo.base.errors import InputError, did_you_mean
 from uqzoo.contract.priors import Prior, sized
+from uqzoo.contract.terms import rough_effects, start_at
 from uqzoo.data.rows import Data, Rows
 from uqzoo.models.bne.basis import Basis, eigenbasis, fit_pilot, given_kernel
 from uqzoo.models.bne.warp import KNOTS, SLOPES
@@ -45,13 +46,17 @@ def find_members(members: Sequence[str] | None, data: Data) -> tuple[Array, Arra
             raise InputError(f"X has no member {wanted!r}. {did_you_mean(wanted, names)}")
         chosen += matches
     for column in schema.columns:
+        if column.name in chosen and schema.places and column.name in schema.places.names:
+            raise InputError(f"{column.name!r} is both a member and a place. Give it one role.")
         if column.name in chosen and column.kind != "number":
             raise InputError(
                 f"The member {column.name!r} holds {column.kind} values. "
                 "Members are predictions: give numbers."
             )
     positions = np.array([schema.features.index(name) for name in dict.fromkeys(chosen)])
-    others = np.setdiff1d(everything, positions)
+    # A filled member is nearly the member itself, so δ needs no mark of it.
+    marks = [len(schema.sources) + i for i, at in enumerate(schema.marked) if names[at] in chosen]
+    others = np.setdiff1d(everything, [*positions, *marks])
     return positions, others if len(others) else positions
 
 
@@ -159,6 +164,12 @@ def learn(members: Sequence[str] | None, priors: Mapping[str, Any], data: Data) 
     state["weights_vary"] = np.array(state["uses_strain"] and theta is None and distinct > rows / 2)
     state["deviation_size"] = np.array(np.sqrt(size * (values - centre).var(axis=1).mean()))
     places = delta_rows(data, state, data)
+    # An effect whose rows share their inputs is δ's finest detail. Any other would be its noise.
+    sited = np.array([_is_sited(codes, z) for codes in data.levels.T], bool)
+    apart = rough_effects(data, residuals)[1] * ~sited
+    residuals = residuals - apart.sum(axis=1)
+    if sited.any():
+        most, state["sites_pooled"] = min(most, 250), np.array(True)
     if theta is None:
         pilot = fit_pilot(places, len(inputs), residuals, 2400 if distinct <= 2400 else 1500)
         theta, amplitude, noise = (
@@ -177,6 +188,9 @@ def learn(members: Sequence[str] | None, priors: Mapping[str, Any], data: Data) 
     start, inverse = residuals @ basis / (strengths + noise**2), 1 / (strengths + noise**2)
     leverage = np.einsum("ij,ij,j->i", basis, basis, inverse)
     left_out = (residuals - basis @ start) / np.sqrt(np.maximum(1 - leverage, 1e-3))
+    if data.schema.effects:
+        sds, values = rough_effects(data, residuals - basis @ start + apart.sum(axis=1))
+        state, left_out = state | start_at(data, sds, values), left_out - values @ sited
     noise = max(float(np.sqrt(np.mean(left_out**2))), 1e-3 * residual_sd)
     state |= {
         "delta_start": start,
@@ -195,6 +209,11 @@ def learn(members: Sequence[str] | None, priors: Mapping[str, Any], data: Data) 
     # On many rows, a few gross errors can inflate the drift until the posterior has many modes.
     state["fixes_drift"] = np.array(rows > 5000)
     return state
+
+
+def _is_sited(codes: Array, z: Array) -> bool:
+    """Whether nearly all of a level's rows have the same inputs."""
+    return len(np.unique(np.column_stack([codes, z]), axis=0)) <= 1.2 * len(np.unique(codes))
 
 
 def _given(priors: Mapping[str, Any], name: str, data: Data, inputs: Array) -> Array | None:

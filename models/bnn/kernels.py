@@ -11,7 +11,7 @@ import numpy as np
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.native import kernel, tanh
-from uqzoo.contract.likelihoods import score
+from uqzoo.contract.likelihoods import score_with
 from uqzoo.data.rows import Data
 from uqzoo.models.bnn import layers
 from uqzoo.models.bnn.layers import BLOCK, STEP
@@ -86,7 +86,15 @@ def outputs(weights: Array, z: Array, sizes: Array, activation: int) -> Array:
 
 @kernel
 def _score_block(
-    code: int, top: Array, by_top: Array, marks: Array, noise: Array, varying: int, by_noise: Array
+    code: int,
+    top: Array,
+    by_top: Array,
+    marks: Array,
+    noise: Array,
+    varying: int,
+    by_noise: Array,
+    terms: Array,
+    by_terms: Array,
 ) -> float:
     """The log likelihood of a block's outputs `top`, always in double precision."""
     rows = len(marks)
@@ -96,7 +104,7 @@ def _score_block(
             f[k, i] = top[k, i]
     for i in range(rows * varying):
         f[1, i] = NOISE_REACH * tanh(f[1, i] / NOISE_REACH)
-    total = score(code, f, marks, noise, by_f, by_noise)
+    total = score_with(code, f, terms, marks, noise, by_f, by_noise, by_terms)
     for i in range(rows * varying):
         by_f[1, i] *= 1 - (f[1, i] / NOISE_REACH) ** 2
     for k in range(len(f)):
@@ -109,29 +117,45 @@ def _score_block(
 
 @kernel
 def _sum_rows(
-    weights: Array, noise: Array, code: int, marks: Array, z: Array, sizes: Array, options: Array
-) -> tuple[float, Array, Array]:
-    work = np.zeros((2, sizes.sum(), BLOCK), weights.dtype)
+    weights: Array,
+    noise: Array,
+    terms: Array,
+    code: int,
+    marks: Array,
+    z: Array,
+    sizes: Array,
+    options: Array,
+) -> tuple[float, Array, Array, Array]:
+    work, by_terms = np.zeros((2, sizes.sum(), BLOCK), weights.dtype), np.empty(terms.shape)
     total, gradient, by_noise = 0.0, np.zeros(len(weights)), np.zeros(len(noise))
     top, by_top = work[0, -sizes[-1] :], work[1, -sizes[-1] :]
     for start in range(0, len(z), BLOCK):
-        rows = _enter(z[start : start + BLOCK], work[0])
+        rows, some = _enter(z[start : start + BLOCK], work[0]), slice(start, start + BLOCK)
         _forward(weights, sizes, options[0], work[0], rows)
-        some = marks[start : start + BLOCK]
-        total += _score_block(code, top, by_top, some, noise, options[1], by_noise)
+        total += _score_block(
+            code, top, by_top, marks[some], noise, options[1], by_noise, terms[some], by_terms[some]
+        )
         _backward(weights, sizes, options[0], work, rows, gradient)
-    return total, gradient, by_noise
+    return total, gradient, by_noise, by_terms
 
 
 @kernel
 def log_likelihood(
-    weights: Array, noise: Array, code: Array, marks: Array, z: Array, sizes: Array, options: Array
-) -> tuple[float, Array, Array]:
-    """The sum that `likelihoods.score` gives, and its gradients by weights and noise.
+    weights: Array,
+    noise: Array,
+    terms: Array,
+    code: Array,
+    marks: Array,
+    z: Array,
+    sizes: Array,
+    options: Array,
+) -> tuple[float, Array, Array, Array]:
+    """The sum that `likelihoods.score_with` gives, and its gradients by weights, noise and terms.
 
     `options` has the activation, whether a second output varies the noise, and whether single
     precision will do.
     """
     if options[2]:
-        return _sum_rows(weights.astype(np.float32), noise, code[0], marks, z, sizes, options)
-    return _sum_rows(weights.copy(), noise, code[0], marks, z, sizes, options)
+        single = weights.astype(np.float32)
+        return _sum_rows(single, noise, terms, code[0], marks, z, sizes, options)
+    return _sum_rows(weights.copy(), noise, terms, code[0], marks, z, sizes, options)

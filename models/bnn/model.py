@@ -8,6 +8,7 @@ import numpy as np
 
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.errors import InputError, check_choice
+from uqzoo.contract import terms
 from uqzoo.contract.likelihoods import likelihood_of
 from uqzoo.contract.likelihoods.base import Likelihood
 from uqzoo.contract.likelihoods.lumpy import Lumpy
@@ -61,6 +62,8 @@ class BNN(Observed):
         `"ramp"`, which is a smooth ReLU, `"tanh"` or `"relu"`.
     noise, exposure_column, censored_column, censoring, bounds, resolution
         For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
+    effects, places
+        Columns of groups, and a longitude and a latitude. See `models.observed.Observed`.
     varying_noise
         Whether the size of continuous noise depends on the inputs.
     lumps
@@ -163,7 +166,7 @@ class BNN(Observed):
         priors = self._priors(data, len(data.state["sizes"]) - 2)
         intercept = priors.pop("intercept")
         with pm.Model(coords=network.coords(data)) as program:
-            p = variables(priors, _DIMS)
+            p = variables(priors, _DIMS) | terms.variables(data, self.priors)
             weights = network.scaled(data, pm.Normal("weights_raw", dims="weight"), p, intercept)
             f = network.signal(data, weights, self.activation, self._varies(data))
             self._likelihood(data).observe_signal(data, f, p)

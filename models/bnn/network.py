@@ -9,7 +9,7 @@ import pytensor
 import pytensor.tensor as pt
 
 from uqzoo.base.arrays import Array
-from uqzoo.contract.likelihoods.base import Signal, Variables
+from uqzoo.contract.likelihoods.base import Signal, Variables, or_none
 from uqzoo.contract.ops import Fused
 from uqzoo.contract.priors import Prior, sized
 from uqzoo.data.rows import Data
@@ -17,7 +17,7 @@ from uqzoo.models.bnn.kernels import log_likelihood, read_outputs
 from uqzoo.models.bnn.layers import ACTIVATIONS
 from uqzoo.models.bnn.sizes import count_weights
 
-_LOG_LIKELIHOOD = Fused(log_likelihood, differentiable=2)
+_LOG_LIKELIHOOD = Fused(log_likelihood, differentiable=3)
 _OUTPUT_SCALES = ("amplitude", "noise_variation", "lumpiness")
 
 _ACTIVATIONS = {
@@ -46,14 +46,16 @@ def signal(data: Data, weights: Any, activation: str, varying: bool) -> Signal:
     def plain(weights: Any, z: Any, single: Any) -> tuple[Any, Any]:
         return read_outputs(network(weights, z, sizes, activation), data, varying)
 
-    def fused(values: Any, code: Any, y: Any, weights: Any, z: Any, single: Any) -> Any:
+    def fused(
+        values: Any, code: Any, y: Any, weights: Any, z: Any, single: Any, terms: Any = None
+    ) -> Any:
         options = [ACTIVATIONS.index(activation), varying]
         shape, form = (pytensor.shared(np.array(v, dtype=np.int64)) for v in (sizes, options))
         form = pt.concatenate([form, single[None].astype("int64")])
-        return _LOG_LIKELIHOOD.logp(weights, values, code, y, z, shape, form)
+        return _LOG_LIKELIHOOD.logp(weights, values, or_none(terms), code, y, z, shape, form)
 
     single = pm.Data("single_precision", 0.0)
-    return Signal([weights, pm.Data("inputs", data.z), single], plain, fused)
+    return Signal([weights, pm.Data("inputs", data.z), single], plain, fused, sizes[-1])
 
 
 def coords(data: Data) -> dict[str, Any]:

@@ -12,10 +12,12 @@ import numpy as np
 from uqzoo.base.arrays import Array, some_rows
 from uqzoo.base.errors import InputError
 from uqzoo.contract.spec import Spec
+from uqzoo.contract.terms import planned
 from uqzoo.data.rows import Data
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
 from uqzoo.models.gp.planning import START
 from uqzoo.models.points import coarse_to_fine, spread_points
+from uqzoo.posterior import answers
 from uqzoo.validation.weighing import is_tie
 
 SOLVERS = (None, "exact", "inducing", "neighbours")
@@ -31,7 +33,10 @@ def candidates(
     if isinstance(kernel, OwnKernel):
         able, why = ["exact"][latent:], "A kernel of your own serves only the exact solver"
     elif latent:
-        able, why = ["inducing"], "Only plain Gaussian noise can be integrated out"
+        able, why = (
+            ["inducing"],
+            "Only plain Gaussian noise, without effects, can be integrated out",
+        )
     else:
         able = ["exact", "inducing", "neighbours"][: 2 + kernel.is_local]
         why = "A periodic or linear term ties distant rows together"
@@ -101,7 +106,7 @@ class Pilot:
         some = replace(self.data.take(some_rows(len(self.data), _PILOT_ROWS)), state=state)
         density, point = Density(self.model.program(some)), np.empty(0)
         if density.size:
-            starts = [density.point(start) for start in self.model.plan(some).starts]
+            starts = [density.point(start) for start in planned(self.model, some).starts]
             value, point = find_mode(density, max(starts, key=lambda p: density(p)[0]), steps)
             require_finite(value)
         free, fixed = density.variables(point[None])
@@ -110,8 +115,7 @@ class Pilot:
 
     def _scores(self, state: State) -> Array:
         data = replace(self.data, state=state)
-        parts = self.model.loo_components(data, _mode(state), np.arange(len(data)))
-        return parts.logpdf(data.y[:, None])[:, 0]
+        return answers.left_out(self.model, data, _mode(state), np.arange(len(data)))[1][:, 0]
 
 
 def _mode(state: State) -> State:

@@ -5,7 +5,7 @@ import numpy as np
 from uqzoo.base import native
 from uqzoo.base.arrays import Array
 from uqzoo.base.native import LOG_ROOT_TWO_PI, kernel
-from uqzoo.contract.likelihoods import score
+from uqzoo.contract.likelihoods import score_with
 from uqzoo.models.gp import tiled
 from uqzoo.models.gp.covariance import LINEAR, PERIODIC, add_gradient, covariance, variances
 
@@ -56,6 +56,29 @@ def exact_logp(
     logp, by_residual, by_noise = _gaussian(matrix, residual, noise)
     add_gradient(by_theta, kinds, theta, x, others, matrix, True)
     return logp, by_theta, by_residual, by_noise
+
+
+@kernel
+def pooled_logp(
+    theta: Array, residual: Array, noise: Array, sds: Array, kinds: Array, x: Array, levels: Array
+) -> tuple[float, Array, Array, Array, Array]:
+    """The same, where rows that share a level of an effect covary by the square of its sd."""
+    others, by_theta, by_sds = np.ascontiguousarray(x.T), np.zeros(theta.shape), np.zeros(len(sds))
+    matrix = covariance(kinds, theta, x, others, True)
+    for k in range(len(sds)):
+        for i in range(len(x)):
+            row, codes = matrix[i, i:], levels[k, i:]
+            for j in range(len(row)):
+                row[j] += sds[k] ** 2 if codes[j] == codes[0] else 0.0
+    logp, by_residual, by_noise = _gaussian(matrix, residual, noise)
+    add_gradient(by_theta, kinds, theta, x, others, matrix, True)
+    for k in range(len(sds)):
+        for i in range(len(x)):
+            row, codes, total = matrix[i, i:], levels[k, i:], 0.0
+            for j in range(len(row)):
+                total += row[j] if codes[j] == codes[0] else 0.0
+            by_sds[k] += 2 * sds[k] * total
+    return logp, by_theta, by_residual, by_noise, by_sds
 
 
 @kernel
@@ -167,22 +190,27 @@ def latent_logp(
     raw: Array,
     offset: Array,
     values: Array,
+    terms: Array,
     code: Array,
     marks: Array,
     kinds: Array,
     x: Array,
     inducing: Array,
-) -> tuple[float, Array, Array, Array, Array]:
-    """The sum that `likelihoods.score` gives at f = offset + k(x, inducing) R raw."""
-    by_theta, by_values = np.zeros(theta.shape), np.zeros(len(values))
+) -> tuple[float, Array, Array, Array, Array, Array]:
+    """The sum that `likelihoods.score_with` gives at f = offset + k(x, inducing) R raw."""
+    by_theta, by_values, by_terms = (
+        np.zeros(theta.shape),
+        np.zeros(len(values)),
+        np.zeros(terms.shape),
+    )
     found, root = inducing_root(kinds, theta, inducing)
     if not found:
-        return -np.inf, by_theta, np.zeros(raw.shape), np.zeros(offset.shape), by_values
+        return -np.inf, by_theta, np.zeros(raw.shape), np.zeros(offset.shape), by_values, by_terms
     others = np.ascontiguousarray(inducing.T)
     cross, weights = covariance(kinds, theta, x, others, False), root @ raw
     f = np.ascontiguousarray((cross @ weights + offset).T)
     slopes = np.empty(f.shape)
-    logp = score(code[0], f, marks, values, slopes, by_values)
+    logp = score_with(code[0], f, terms, marks, values, slopes, by_values, by_terms)
     by_f = np.ascontiguousarray(slopes.T)
     add_gradient(by_theta, kinds, theta, x, others, by_f @ weights.T, False)
     by_raw = root.T @ (cross.T @ by_f)
@@ -191,4 +219,4 @@ def latent_logp(
         for j in range(len(whitened)):
             whitened[i, j] *= -1.0 if j < i else -0.5 if j == i else 0.0
     _add_inducing_gradient(by_theta, kinds, theta, inducing, root, whitened)
-    return logp, by_theta, by_raw, by_f, by_values
+    return logp, by_theta, by_raw, by_f, by_values, by_terms

@@ -38,6 +38,20 @@ class Covariance:
         )
 
 
+def with_effects(kernel: Covariance, sds: Array) -> Covariance:
+    """The kernel for rows that end in their levels' codes. A negative code has no effect."""
+    own, codes = np.s_[:, : -len(sds)], np.s_[:, -len(sds) :]
+
+    def matrix(a: Array, b: Array) -> Array:
+        first = a[own]
+        result = kernel.matrix(first, first if a is b else b[own])
+        for sd, here, there in zip(sds, a[codes].T, b[codes].T, strict=True):
+            result += sd**2 * ((here[:, None] == there) & (there >= 0))
+        return result
+
+    return Covariance(matrix, lambda a: kernel.diagonal(a[own]) + (a[codes] >= 0) @ sds**2)
+
+
 class NamedKernel:
     """A sum such as `"rbf+periodic"`. In a sum, each parameter's name starts with its term's.
 

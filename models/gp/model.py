@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
-from uqzoo.base.arrays import Array, Draws
+from uqzoo.base.arrays import Array, Draws, even_scores, thin
 from uqzoo.base.errors import InputError, check_choice
+from uqzoo.contract import terms
 from uqzoo.contract.likelihoods import is_gaussian, likelihood_of
 from uqzoo.contract.likelihoods.base import Likelihood
+from uqzoo.contract.likelihoods.coarse import Coarsened
 from uqzoo.contract.priors import Prior, override, variables
 from uqzoo.contract.spec import Plan, Task
 from uqzoo.data.rows import Data, Rows
 from uqzoo.models.gp import choosing, planning
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
-from uqzoo.models.gp.prediction import Latent, Marginal, joint_components
+from uqzoo.models.gp.prediction import Latent, Marginal, joint_parts
 from uqzoo.models.observed import Observed
 from uqzoo.predictive.families import Components
 
@@ -58,6 +60,9 @@ class GP(Observed):
         `"exact"`, `"inducing"` or `"neighbours"`. By default the training rows decide.
     noise, exposure_column, censored_column, censoring, bounds, resolution
         For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
+    effects, places
+        Columns of groups, and a longitude and a latitude. See `models.observed.Observed`. The
+        exact solver integrates effects out. Beyond its reach, f is sampled at inducing points.
     noise_column
         A column of X with each row's known measurement error, which adds to the noise.
     priors
@@ -71,6 +76,7 @@ class GP(Observed):
     solver: Literal["exact", "inducing", "neighbours"] | None = field(default=None, kw_only=True)
 
     tasks: ClassVar[tuple[Task, ...]] = ("regression", "classification")
+    has_latent: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -98,6 +104,7 @@ class GP(Observed):
         dims = {name: "input" for name in priors if name.endswith(("lengthscale", "period"))}
         with pm.Model(coords=coords) as program:
             p = variables(priors, {**dims, "intercept": latent, "slope": ("input", *latent)})
+            p |= terms.variables(data, self.priors, sampled=bool(latent))
             zero = np.zeros([len(coords[dim]) for dim in ("obs", *latent)])
             mean = pm.Data("zero", zero) + p.get("intercept", 0.0)
             if self.mean == "linear":
@@ -112,10 +119,29 @@ class GP(Observed):
 
     def _likelihood(self, data: Data) -> Likelihood:
         """Two classes share one latent function, and more have one each."""
-        return likelihood_of(data, self.noise, symmetric=data.n_classes > 2)
+        own = likelihood_of(data, self.noise, symmetric=data.n_classes > 2)
+        sampled = is_gaussian(data, self.noise) and self._is_latent(data)
+        return Coarsened(own, data) if sampled else own  # whose kernel takes known errors too
+
+    def _is_latent(self, data: Data) -> bool:
+        """Whether f is sampled. Only the exact solver can integrate effects out with it."""
+        sparse = self.n_inducing or self.solver not in (None, "exact") or "inducing" in data.state
+        sparse = sparse or (self.solver is None and len(data) > choosing.EXACT_ROWS)
+        return not is_gaussian(data, self.noise) or bool(data.schema.effects and sparse)
+
+    def integrates_effects(self, data: Data) -> bool:
+        return not self._is_latent(data)
+
+    def effect_draws(self, data: Data, draws: Draws) -> Array:
+        if self._is_latent(data):
+            return draws["effect"]
+        given = self._posterior(data, thin(draws, 100))
+        mean, sd = given.each(given.effects)
+        scores = even_scores(10 * len(mean), 1).reshape(10, -1, 1)
+        return np.concatenate(mean + sd * scores)
 
     def _posterior(self, data: Data, draws: Draws) -> Marginal:
-        kind = Marginal if is_gaussian(data, self.noise) else Latent
+        kind = Latent if self._is_latent(data) else Marginal
         return kind(self._kernel(data.state), self._likelihood(data), data, draws)
 
     def resolved_priors(self, data: Data) -> dict[str, Any]:
@@ -129,9 +155,7 @@ class GP(Observed):
         if self.mean != "zero":
             priors["intercept"] = Prior("Normal", mu=centre, sigma=spread)
         if self.mean == "linear":
-            steepness = spread / (
-                schema.scale if is_gaussian(data, self.noise) else schema.scale[:, None]
-            )
+            steepness = spread / (schema.scale[:, None] if self._is_latent(data) else schema.scale)
             priors["slope"] = Prior("Normal", mu=0, sigma=steepness)
         return override(priors, self.priors)
 
@@ -139,7 +163,7 @@ class GP(Observed):
         self._solvers(data)
 
     def _solvers(self, data: Data) -> tuple[str, ...]:
-        (rows, inputs), latent = data.x.shape, not is_gaussian(data, self.noise)
+        (rows, inputs), latent = data.x.shape, self._is_latent(data)
         if rows > (most := MAX_LATENT_ROWS if latent else MAX_ROWS) or inputs > MAX_INPUTS:
             raise InputError(
                 f"A GP takes at most {most:,} rows{' of such a target' * latent} and {MAX_INPUTS} "
@@ -155,7 +179,7 @@ class GP(Observed):
         return choosing.candidates(self._kernel({}), rows, asked, latent)
 
     def prepare(self, data: Data) -> Mapping[str, Array]:
-        solvers, latent = self._solvers(data), not is_gaussian(data, self.noise)
+        solvers, latent = self._solvers(data), self._is_latent(data)
         if "neighbours" in solvers:
             usual = self.kernel == "matern52" and not {"amplitude", "lengthscale"} & {*self.priors}
             return choosing.Pilot(self, self.kernel, data).choose("inducing" in solvers, usual)
@@ -165,7 +189,7 @@ class GP(Observed):
         """Inducing points that no pilot chose stay the solver."""
         if set(data.state) != {"inducing"}:
             return super().prepare_again(data)
-        return choosing.inducing_points(data, self.n_inducing, not is_gaussian(data, self.noise))
+        return choosing.inducing_points(data, self.n_inducing, self._is_latent(data))
 
     def unmixes(self) -> bool:
         """A user's lengthscales, periods and kernels are for the inputs as they stand."""
@@ -173,7 +197,7 @@ class GP(Observed):
         return isinstance(self.kernel, str) and not given and "periodic" not in self.kernel.lower()
 
     def plan(self, data: Data) -> Plan:
-        latent = not is_gaussian(data, self.noise)
+        latent = self._is_latent(data)
         return planning.plan(
             self._kernel(data.state), data, self.priors, self.mean == "linear", latent
         )
@@ -184,14 +208,14 @@ class GP(Observed):
     def loo_components(self, data: Data, draws: Draws, index: Array) -> Components:
         return self._posterior(data, draws).left_out(index)
 
-    def joint_components(
+    def joint_parts(
         self, data: Data, draws: Draws, rows: Rows, size: int, rng: np.random.Generator
-    ) -> Components:
-        return joint_components(partial(self._posterior, data), draws, rows, size, rng)
+    ) -> tuple[Components, Draws]:
+        return joint_parts(partial(self._posterior, data), draws, rows, size, rng)
 
     def jackknife(self, data: Data, draws: Draws, rows: Rows) -> tuple[Array, Array] | None:
         """With the hyperparameters held at their medians."""
-        if not is_gaussian(data, self.noise):
+        if self._is_latent(data):
             return None
         medians = {name: np.median(values, axis=0)[None] for name, values in draws.items()}
         return self._posterior(data, medians).jackknife(rows)

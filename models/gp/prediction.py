@@ -6,7 +6,16 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from uqzoo.base.arrays import Array, Draws, correlated_normal, count, resample, select, some_rows
+from uqzoo.base.arrays import (
+    Array,
+    Draws,
+    correlated_normal,
+    count,
+    even_scores,
+    resample,
+    select,
+    some_rows,
+)
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import thread_map
 from uqzoo.contract.likelihoods.base import Likelihood
@@ -15,7 +24,7 @@ from uqzoo.data.rows import Data, Rows
 from uqzoo.models.gp import leftover
 from uqzoo.models.gp.conditioning import Exact, Features, Sparse
 from uqzoo.models.gp.densities import JITTER
-from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
+from uqzoo.models.gp.kernels import NamedKernel, OwnKernel, with_effects
 from uqzoo.models.gp.neighbours import Nearest, search_of
 from uqzoo.predictive.families import Components, Normal
 
@@ -32,9 +41,21 @@ class Marginal:
     ) -> None:
         self.kernel, self.likelihood, self.data, self.draws = kernel, likelihood, data, draws
         self.kernels = kernel.for_draws(data, draws)
-        self.x = kernel.inputs(data, data.x)
+        self._pooled = bool(data.schema.effects) and "effect" not in draws
+        if self._pooled:
+            self.kernels = list(map(with_effects, self.kernels, draws["effect_sd"]))
+        self.x = self.inputs(data)
         if "metric" in data.state:
             self._search = search_of(data, self.x)
+
+    def inputs(self, rows: Rows) -> Array:
+        """What the kernels take."""
+        x = self.kernel.inputs(self.data, rows.x)
+        return np.hstack([x, rows.levels]) if self._pooled else x
+
+    def _gap_variance(self, index: Array | slice, draw: int) -> Array:
+        gaps = self.data.gaps[index][:, list(self.data.schema.gapped)]
+        return np.asarray(gaps @ (self.draws["gap_sd"][draw] ** 2 if gaps.shape[1] else []))
 
     def each(self, compute: Callable[[int], Array]) -> Array:
         """Stack a result for each draw on the second axis."""
@@ -60,7 +81,9 @@ class Marginal:
     def given(self, draw: int) -> Exact | Nearest:
         """The zero-mean part of f, given the data."""
         data = self.data
-        noise = self.draws["noise_sd"][draw] ** 2 + data.error**2
+        noise = (
+            self.draws["noise_sd"][draw] ** 2 + data.error**2 + self._gap_variance(np.s_[:], draw)
+        )
         residual = data.y - self.mean(data, draw)
         if "metric" in data.state:
             return Nearest(*self.kernels[draw].arrays, self._search, residual, noise)
@@ -68,7 +91,7 @@ class Marginal:
         return Sparse(*arguments, data.state["inducing"]) if data.state else Exact(*arguments)
 
     def components(self, rows: Rows) -> Components:
-        x = self.kernel.inputs(self.data, rows.x)
+        x = self.inputs(rows)
 
         def moments(draw: int) -> Array:
             mean, variance = self.given(draw).at(x)
@@ -97,18 +120,32 @@ class Marginal:
 
     def left_out(self, index: Array) -> Components:
         residuals, variances = self.each(lambda draw: self._left_out(draw)[:, index])
+        variances -= self.each(lambda draw: self._gap_variance(index, draw)[None])[0]
         jitter = self.each(lambda draw: self._jitter(self.x[index], draw))
         noise = with_known_error(self.draws["noise_sd"], self.data.take(index)) ** 2 + jitter
         noise = np.minimum(noise, variances.T)  # neighbours can fall a little short of it
         return Normal(self.data.y[index, None] - residuals.T, np.sqrt(noise), variances.T - noise)
 
     def jointly(self, rows: Rows, draw: int, size: int, rng: np.random.Generator) -> Array:
-        mean, covariance = self.given(draw).jointly(self.kernel.inputs(self.data, rows.x))
+        mean, covariance = self.given(draw).jointly(self.inputs(rows))
         return (self.mean(rows, draw) + mean)[:, None] + correlated_normal(covariance, size, rng)
+
+    def effects(self, draw: int) -> Array:
+        """The mean and the sd of each level's effect, given the data."""
+        given, moments = self.given(draw), []
+        assert isinstance(given, Exact)
+        for sd, codes, sizes in zip(
+            self.draws["effect_sd"][draw], self.data.levels.T, self.data.sizes, strict=True
+        ):
+            values = np.zeros((len(sizes), len(codes)))
+            np.add.at(values, codes, sd**2 * given.features.root)
+            left = np.maximum(sd**2 - (values**2).sum(axis=1), 0)
+            moments.append([values @ given.weights, np.sqrt(left)])
+        return np.hstack(moments)
 
     def jackknife(self, rows: Rows) -> tuple[Array, Array]:
         """Leaving a row out is the same as replacing it by its prediction from the others."""
-        given, x = self.given(0), self.kernel.inputs(self.data, rows.x)
+        given, x = self.given(0), self.inputs(rows)
         residuals, centre = given.left_out()[0], self.mean(rows, 0) + given.at(x)[0]
         return residuals, centre[:, None] - given.smoother(x) * residuals
 
@@ -118,7 +155,7 @@ class Latent(Marginal):
 
     def _logits(self, rows: Rows, draw: int) -> tuple[Features, Array, Array, Array]:
         features = Features(self.kernels[draw], self.data.state["inducing"])
-        x = self.kernel.inputs(self.data, rows.x)
+        x = self.inputs(rows)
         values, mean = features(x), self.mean(rows, draw)
         logits = values @ self.draws["f_raw"][draw] + (mean if mean.ndim == 2 else mean[:, None])
         return features, x, values, logits
@@ -131,7 +168,7 @@ class Latent(Marginal):
         return float(features.missed(self._probes, features(self._probes)).mean())
 
     def components(self, rows: Rows) -> Components:
-        scores = leftover.scores(count(self.draws), self.draws["f_raw"].shape[2])
+        scores = even_scores(count(self.draws), self.draws["f_raw"].shape[2])
 
         def logits(draw: int) -> Array:
             features, x, values, known = self._logits(rows, draw)
@@ -162,13 +199,13 @@ def check_joint_rows(rows: Rows) -> None:
         )
 
 
-def joint_components(
+def joint_parts(
     posterior: Callable[[Draws], Marginal],
     draws: Draws,
     rows: Rows,
     size: int,
     rng: np.random.Generator,
-) -> Components:
+) -> tuple[Components, Draws]:
     """Given joint draws of f. Each set of hyperparameters costs a factorisation, so draws share."""
     check_joint_rows(rows)
     affordable = int(np.clip(2e11 / max(len(rows), 1) ** 3, 20, 1000 if "f_raw" in draws else 100))
@@ -177,6 +214,5 @@ def joint_components(
     sizes = np.bincount(np.arange(size) % sets)
     f = np.concatenate([given.jointly(rows, d, sizes[d], rng) for d in range(sets)], axis=1)
     order = rng.permutation(size)
-    return given.observed(
-        f[:, order], rows, select(given.draws, np.repeat(range(sets), sizes)[order])
-    )
+    chosen = select(given.draws, np.repeat(range(sets), sizes)[order])
+    return given.observed(f[:, order], rows, chosen), chosen

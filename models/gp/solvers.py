@@ -7,7 +7,7 @@ import pytensor.tensor as pt
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
-from uqzoo.contract.likelihoods.base import Likelihood, Signal, Variables
+from uqzoo.contract.likelihoods.base import Likelihood, Signal, Variables, or_none
 from uqzoo.contract.likelihoods.gaussian import Gaussian, variance
 from uqzoo.contract.ops import Fused, observe
 from uqzoo.data.rows import Data
@@ -19,7 +19,8 @@ EXACT = Fused(densities.exact_logp, 3)
 MATRIX = Fused(densities.matrix_logp, 3)
 SPARSE = Fused(densities.sparse_logp, 3)
 NEIGHBOURS = Fused(vecchia.neighbour_logp, 3)
-LATENT = Fused(densities.latent_logp, 4)
+LATENT = Fused(densities.latent_logp, 5)
+POOLED = Fused(densities.pooled_logp, 4)
 
 
 def coords(data: Data, likelihood: Likelihood) -> dict[str, Any]:
@@ -40,9 +41,13 @@ def observe_process(
         matrix = kernel.build(x.shape[1])(pm.Data("x", x))
         for name in {"intercept", "slope"} & (pm.modelcontext(None).named_vars.keys() - p.keys()):
             raise InputError(f"{name!r} names part of the mean. Rename it in the kernel.")
+        if data.schema.effects:
+            matrix += _shared(p["effect_sd"], pm.Data("levels", data.levels.T.copy()))
         _matrix(data.y, mean, matrix, variance(data, p))
     elif not isinstance(likelihood, Gaussian):
         likelihood.observe_signal(data, _latent(data, mean, kernel, kernel.theta(data, p), x), p)
+    elif data.schema.effects:
+        _pooled(data, mean, kernel, x, p)
     elif "metric" in data.state:
         sets = search_of(data, x).sets
         _neighbours(data.y, mean, kernel, kernel.theta(data, p), x, variance(data, p), sets)
@@ -81,6 +86,29 @@ def _exact(y: Array, mean: Any, kernel: NamedKernel, theta: Any, x: Array, noise
     observe(
         y, mean, theta, noise, pm.Data("kinds", kernel.kinds), pm.Data("x", x), dist=dist, logp=logp
     )
+
+
+def _shared(sds: Any, levels: Any) -> Any:
+    """The covariance that effects give the rows, from effects x rows of their levels."""
+    return (sds[:, None, None] ** 2 * pt.eq(levels[:, :, None], levels[:, None])).sum(axis=0)
+
+
+def _pooled(data: Data, mean: Any, kernel: NamedKernel, x: Array, p: Variables) -> None:
+    """The same, with the effects integrated out."""
+
+    def dist(
+        mean: Any, theta: Any, noise: Any, sds: Any, kinds: Any, points: Any, levels: Any
+    ) -> Any:
+        return _marginal(
+            mean, kernel.symbolic(theta, x.shape[1])(points) + _shared(sds, levels), noise
+        )
+
+    def logp(value: Any, mean: Any, theta: Any, *rest: Any) -> Any:
+        return POOLED.logp(theta, value - mean, *rest)
+
+    given = pm.Data("kinds", kernel.kinds), pm.Data("x", x), pm.Data("levels", data.levels.T.copy())
+    own = mean, kernel.theta(data, p), variance(data, p), p["effect_sd"]
+    observe(data.y, *own, *given, dist=dist, logp=logp)
 
 
 def _sparse(
@@ -130,8 +158,17 @@ def _latent(data: Data, mean: Any, kernel: NamedKernel, theta: Any, x: Array) ->
         f = mean + _features(kernel.symbolic(theta, x.shape[1]), points, centres) @ raw
         return f if data.n_classes else f[:, 0], 0.0
 
-    def fused(values: Any, code: Any, y: Any, theta: Any, raw: Any, mean: Any, *rest: Any) -> Any:
-        return LATENT.logp(theta, raw, mean, values, code, y, *rest)
+    def fused(
+        values: Any,
+        code: Any,
+        y: Any,
+        theta: Any,
+        raw: Any,
+        mean: Any,
+        *rest: Any,
+        terms: Any = None,
+    ) -> Any:
+        return LATENT.logp(theta, raw, mean, values, or_none(terms), code, y, *rest)
 
     raw = pm.Normal("f_raw", dims=("inducing", "latent"))
     places = pm.Data("x", x), pm.Data("inducing_x", data.state["inducing"])

@@ -13,7 +13,10 @@ from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.spec import checked, prepared
+from uqzoo.contract.terms import line_residuals, rough_effects
+from uqzoo.data.recording import Recording
 from uqzoo.data.rows import Data
+from uqzoo.data.training import with_target_scale
 from uqzoo.models.linear import bases
 from uqzoo.models.linear.polynomial import Polynomial
 from uqzoo.models.linear.ridge import fits_exactly
@@ -58,7 +61,25 @@ def compare_degrees(
         raise InputError(
             f"model must be a Polynomial, not {model!r}. Use uqzoo.compare for others."
         )
-    data = checked(model, X, y).distinct()
+    return score_degrees(model, checked(model, X, y), degrees)
+
+
+def plainly(data: Data) -> Data:
+    """Rows with plain Gaussian noise that can stand in for these, less any rough effects."""
+    y, zero = (
+        data.working - rough_effects(data, line_residuals(data))[1].sum(axis=1),
+        np.zeros(len(data)),
+    )
+    schema = replace(data.schema, recording=Recording(), effects=(), gapped=(), noise_column=None)
+    rest = {"error": zero, "exposure": zero + 1, "censored": zero, "levels": data.levels[:, :0]}
+    return with_target_scale(replace(data, observed=y, schema=schema, **rest))
+
+
+def score_degrees(
+    model: Polynomial, data: Data, degrees: Iterable[int] | None = None
+) -> pd.DataFrame:
+    """`compare_degrees`, for rows that are checked."""
+    data = data.distinct()
     if data.n_classes:
         raise InputError(
             f"The target {data.schema.target!r} holds classes, which have no closed form. Fit each "

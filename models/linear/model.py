@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from uqzoo.base.arrays import Array, Draws, resample
+from uqzoo.contract import terms
 from uqzoo.contract.likelihoods import is_gaussian, likelihood_of
 from uqzoo.contract.likelihoods.gaussian import with_known_error
 from uqzoo.contract.spec import Plan, Task
@@ -50,6 +51,8 @@ class Linear(Options):
         A known noise level.
     noise, exposure_column, censored_column, censoring, bounds, resolution
         For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
+    effects, places
+        Columns of groups, and a longitude and a latitude. See `models.observed.Observed`.
     noise_column
         A column of X with each row's known measurement error, which adds to the noise.
     priors
@@ -67,7 +70,7 @@ class Linear(Options):
 
         coords, dims = bases.coords(data)
         with pm.Model(coords=coords) as program:
-            p = priors.parameters(self, data)
+            p = priors.parameters(self, data) | terms.variables(data, self.priors)
             weights = pm.Deterministic("w_basis", priors.coefficients(data, p, dims), dims=dims)
             to_user = pm.Data("to_user", data.state["to_user"])
             pm.Deterministic("w", pm.math.dot(to_user, weights), dims=dims)
@@ -89,14 +92,15 @@ class Linear(Options):
             draws=1000 if cheap or len(data) <= 20_000 else 500,
             tune=200,
             nuisance=("w_raw", "w_basis"),
-            predictive_draws=200 if cheap else 1000,
+            predictive_draws=200 if cheap and not terms.has_terms(data) else 1000,
         )
 
     def components(self, data: Data, draws: Draws, rows: Rows) -> Components:
         """Given σ the weights are Gaussian, so they are integrated out where that holds."""
         sigma = draws.get("noise_sd")
         tied = data.state["reference"] or "w_scale" not in draws
-        if sigma is None or data.error.any() or data.schema.recording.coarse or not tied:
+        plain = not (data.error.any() or data.schema.recording.coarse or terms.has_terms(data))
+        if sigma is None or not (plain and tied):
             return self._given_weights(data, draws, rows)
         t = priors.prior_sd(data, draws) * np.ones(len(sigma))
         mean, variance = priors.ridge_of(data).function(bases.design(data.state, rows), sigma, t)
@@ -105,10 +109,11 @@ class Linear(Options):
     def loo_components(self, data: Data, draws: Draws, index: Array) -> Components:
         return self._given_weights(data, draws, data.take(index))
 
-    def joint_components(
+    def joint_parts(
         self, data: Data, draws: Draws, rows: Rows, size: int, rng: np.random.Generator
-    ) -> Components:
-        return self._given_weights(data, resample(draws, size, rng), rows)
+    ) -> tuple[Components, Draws]:
+        chosen = resample(draws, size, rng)
+        return self._given_weights(data, chosen, rows), chosen
 
     def _given_weights(self, data: Data, draws: Draws, rows: Rows) -> Components:
         mean = np.tensordot(bases.design(data.state, rows), draws["w_basis"], (1, 1))

@@ -10,7 +10,8 @@ from scipy.linalg import solve_triangular
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
 from uqzoo.contract.likelihoods import is_gaussian, likelihood_of
-from uqzoo.contract.priors import Prior, override, sized, variables
+from uqzoo.contract.priors import SHARED, Prior, override, sized, variables
+from uqzoo.contract.terms import has_terms
 from uqzoo.data.rows import Data
 from uqzoo.models.linear import bases
 from uqzoo.models.linear.conjugate import LOG_MASSES, SCALE_PRIOR, SCALES, Conjugate
@@ -29,7 +30,7 @@ def priors_of(model: Options, data: Data) -> dict[str, Any]:
 
 
 def _noise_priors(model: Options, data: Data) -> dict[str, Any]:
-    given = {name: prior for name, prior in model.priors.items() if name != "w"}
+    given = {name: prior for name, prior in model.priors.items() if name not in ("w", *SHARED)}
     defaults = likelihood_of(data, model.noise).priors(data)
     if data.n_classes:
         if given or model.noise_sd or model.noise_column or model.prior_cov_scale:
@@ -37,10 +38,11 @@ def _noise_priors(model: Options, data: Data) -> dict[str, Any]:
         return {}
     if model.noise != "gaussian":
         return override(defaults, given)
-    coarse = data.schema.recording.coarse
+    coarse = data.schema.recording.coarse or has_terms(data)
     if coarse and model.prior_cov_scale is not None:
         raise InputError(
-            "With censored, bounded or rounded rows, give prior_cov, not prior_cov_scale."
+            "With effects, gaps, or censored, bounded or rounded rows, give prior_cov, not "
+            "prior_cov_scale."
         )
     conjugate = Prior("InverseGamma", alpha=0.5, beta=data.schema.y_scale**2)
     if not _is_learnt(data):
@@ -81,7 +83,7 @@ def parameters(model: Options, data: Data) -> dict[str, Any]:
 
 def closed_form(model: Options, data: Data) -> Conjugate | None:
     """The exact posterior, where the noise is Gaussian, and known or of a conjugate prior."""
-    if not is_gaussian(data, model.noise):
+    if not is_gaussian(data, model.noise) or has_terms(data):
         return None
     state, priors = data.state, priors_of(model, data)
     known, prior = priors.get("noise_sd"), priors.get("noise_variance")
@@ -141,7 +143,7 @@ def learn(model: Options, data: Data) -> dict[str, Array]:
         user_mean = sized("prior_mean", 0.0 if user_mean is None else user_mean, (terms,))
         mean = solve_triangular(to_user, user_mean)
     unknown = isinstance(noise.get("noise_variance"), Prior) and not model.noise_column
-    unknown &= not schema.recording.coarse
+    unknown &= not (schema.recording.coarse or has_terms(data))
     if covariance is not None:
         root = solve_triangular(to_user, _root(covariance, terms))
         root = root if absolute else root * (known_sd(model) or rough)

@@ -38,8 +38,13 @@ def learnt_scale(
         unit = np.hypot(known_sd(model) or sigma, data.error)
         ridge = Ridge(design, data.y, mean, root, unit, pinned=True)
     numbers = {"reference": float(conjugate), "rough_noise": sigma, "rough_scale": scale}
-    numbers["in_noise_units"] = not (conjugate or data.error.any() or known_sd(model))
+    numbers["in_noise_units"] = not conjugate and _is_one_noise(model, data)
     return _state(mean, root, ridge, numbers)
+
+
+def _is_one_noise(model: Options, data: Data) -> bool:
+    """Whether the weights' doubt is in proportion to a noise that is learnt."""
+    return not (data.error.any() or known_sd(model) or data.schema.effects)
 
 
 def _stand_in(
@@ -63,7 +68,7 @@ def _by_stand_in(
     ridge, sigma = _stand_in(model, data, design, mean, root)
     scale = SCALES[(LOG_MASSES + ridge.log_evidence(1.0, SCALES)).argmax()]
     numbers = {"reference": 0.0, "rough_noise": sigma, "rough_scale": scale}
-    numbers["in_noise_units"] = not (data.error.any() or known_sd(model))
+    numbers["in_noise_units"] = _is_one_noise(model, data)
     return _state(mean, root, ridge, numbers)
 
 

@@ -11,6 +11,7 @@ from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.errors import InputError
 from uqzoo.contract.likelihoods import is_gaussian, likelihood_of
 from uqzoo.contract.spec import Method, Plan, Task
+from uqzoo.contract.terms import has_gaps
 from uqzoo.data.rows import Data, Rows
 from uqzoo.models.linear import bases
 from uqzoo.models.mle.peaks import LeastSquares, Softmax, least_squares, softmax
@@ -63,6 +64,8 @@ class MLE(Observed):
         bases.check_basis(self.basis, self.degree, self.n_centres, self.width)
         if self.priors:
             raise InputError("Maximum likelihood takes no priors. Leave them out, or use Linear.")
+        if self.effects:
+            raise InputError("Pooled effects have a prior, which MLE lacks. Use Linear.")
 
     def prepare(self, data: Data) -> Mapping[str, Array]:
         return bases.learn_basis(data, self.basis, self.degree, self.n_centres, self.width)
@@ -88,6 +91,11 @@ class MLE(Observed):
 
     def plan(self, data: Data) -> Plan:
         notes = []
+        if has_gaps(data):
+            notes.append(
+                "Maximum likelihood has one noise for all rows, so filled cells widen the complete "
+                "rows' intervals too. Linear keeps those sharp."
+            )
         if data.n_classes:
             rarest, terms = np.bincount(data.y).min(), len(data.state["to_user"])
             if rarest < 10 * (terms - 1):

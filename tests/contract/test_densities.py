@@ -197,8 +197,61 @@ def test_an_inexact_row_has_the_probability_that_the_program_generates_it(model,
     assert not step or not (drawn % step).any()
 
 
-def assert_samples(program, plain):
-    density, rng = Density(program), np.random.default_rng(1)
+def with_terms(table):
+    """The table with two crossed effects, and gaps in two inputs, which overlap in one row."""
+    rows = np.arange(ROWS)
+    holes = {"x": table["x"].mask(rows % 5 == 0), "u": table["u"].mask(rows % 6 == 0)}
+    return table.assign(site=rows % 3, day=np.resize(list("aabbc"), ROWS), **holes)
+
+
+@pytest.mark.parametrize(
+    ("model", "table"),
+    [
+        *((model, "numbers") for model in (Linear(), GP(), GP(own_kernel), BNN(hidden=3), BNE())),
+        (Linear(noise_column="error"), "known errors"),
+        (Linear(noise="student"), "numbers"),
+        (BNN(hidden=3, varying_noise=False), "numbers"),
+        (GP(n_inducing=5), "numbers"),
+        (Linear(noise="poisson", exposure_column="days"), "counts"),
+        (BNN(hidden=3, noise="negative_binomial", exposure_column="days"), "counts"),
+        (Linear(), "three classes"),
+        (GP(n_inducing=5), "three classes"),
+        (BNN(hidden=3), "two classes"),
+    ],
+    ids=lambda v: re.sub(" at 0x.*", "", repr(v)),
+)
+def test_so_it_is_with_effects_and_gaps(model, table):
+    X, y = TABLES[table]
+    program = replace(model, effects=["site", "day"]).build(with_terms(X), y, fill_missing=True)
+    assert "effect_sd" in program.named_vars
+    assert ("gap_sd" in program.named_vars) == ("classes" not in table)
+    if model == GP(n_inducing=5) and table == "numbers":
+        return assert_samples(program, plain_cells(program, y.to_numpy(), y.to_numpy()), Uncompiled)
+    assert_samples(program, plain_density(program), Uncompiled)
+
+
+def test_and_where_those_rows_are_inexact():
+    y, model = np.round(Y.to_numpy() * 4) / 4, Linear(resolution=0.25, effects=["site", "day"])
+    program = model.build(with_terms(X), y, fill_missing=True)
+    assert_samples(program, plain_cells(program, y - 0.125, y + 0.125), Uncompiled)
+
+
+class Uncompiled(Density):
+    """The same graph and kernels, without the seconds that compiling each form takes."""
+
+    def __call__(self, point):
+        logp, values = self.program.logp(), self.program.value_vars
+        shapes = [value.shape for value in self.program.initial_point().values()]
+        parts = [point[at].reshape(s) for at, s in zip(self.where.values(), shapes, strict=True)]
+        options = {"mode": Mode("py", "None"), "accept_inplace": True}
+        value, *slopes = pytensor.function(values, [logp, *pytensor.grad(logp, values)], **options)(
+            *parts
+        )
+        return value, np.concatenate(slopes, axis=None)
+
+
+def assert_samples(program, plain, kind=Density):
+    density, rng = kind(program), np.random.default_rng(1)
     shapes = [value.shape for value in program.initial_point().values()]
 
     def expected(point):

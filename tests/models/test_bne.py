@@ -110,7 +110,7 @@ def test_whitening_is_an_exact_change_of_variable(fit):
     """So the whitened and plain forms have the same posterior."""
     density, plan = Density(MODEL.program(fit.data)), MODEL.plan(fit.data)
     start = density.point(plan.starts[0])
-    space = BlockWhitened(Layout(density, plan.blocks, start), start[None])
+    space = BlockWhitened(Layout(density, plan, start), start[None])
     for v in 0.3 * np.random.default_rng(0).normal(size=(2, density.size)):
         (value, gradient), point = space(v), space.forward(v)[0]
         jacobian = approx_fprime(v, lambda u: space.forward(u)[0], 1e-7)

@@ -149,8 +149,8 @@ def test_class_density_matches_its_dense_form(table, latents):
         rng.normal(size=(9, latents)),
         rng.normal(size=(20, latents)),
     )
-    seam = np.ones(1), np.array([categorical.CODE]), np.outer(labels, np.ones(4))
-    results = densities.latent_logp(*arguments, *seam, ALL_KERNELS.kinds, X, inducing)[:-1]
+    seam = np.ones(1), np.zeros((0, 0)), np.array([categorical.CODE]), np.outer(labels, np.ones(4))
+    results = densities.latent_logp(*arguments, *seam, ALL_KERNELS.kinds, X, inducing)[:-2]
     assert_gradients(results, plain, arguments)
 
 

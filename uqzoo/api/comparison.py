@@ -178,7 +178,8 @@ def _caveats(
     withheld: str,
     grouped: bool,
 ) -> list[str]:
-    notes, held = [], max(scored.values(), key=len)
+    notes = [scope for scope in dict.fromkeys(each.scope for each in scored.values()) if scope]
+    held = max(scored.values(), key=len)
     if grouped and held.groups is not None:
         count = len(np.unique(held.groups))
         notes.append(

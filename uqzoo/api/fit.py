@@ -14,7 +14,7 @@ from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import count
 from uqzoo.base.errors import InputError, listed
 from uqzoo.inference.evidence import Evidence
-from uqzoo.posterior import bias
+from uqzoo.posterior import bias, levels
 from uqzoo.posterior.committee import Committee
 from uqzoo.posterior.single import Posterior
 from uqzoo.predictive.public import check_level
@@ -98,6 +98,19 @@ class Fit(Predictor):
             return summary(
                 self.trace, names, kind=kind, ci_prob=level, ci_kind="eti", round_to="none"
             )
+
+    def effects(self, *, level: float = 0.9) -> pd.DataFrame:
+        """Each level's pooled effect, on the scale of the model's function.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By `effect` and `level`, and by `class` if there are more than two: the level's training
+            `rows`, and the `mean`, `sd`, `lower` and `upper` of its effect. The effects' own sds
+            are `effect_sd` in `summary`.
+        """
+        check_level(level)
+        return levels.summary(self.posterior, level)
 
     def evidence(self, method: str | None = None) -> Evidence:
         """The marginal likelihood.

@@ -32,9 +32,11 @@ class Model(Spec):
         By default, a text or boolean target means classification, and any other regression.
     """
 
-    def build(self, X: Any, y: Any) -> "pm.Model":
+    def build(self, X: Any, y: Any, *, fill_missing: bool = False) -> "pm.Model":
         """The generative PyMC program for this data."""
-        return self.program(seen(self, prepared(self, checked(self, X, y))))
+        return self.program(
+            seen(self, prepared(self, checked(self, X, y, fill_missing=fill_missing)))
+        )
 
     def fit(
         self,
@@ -50,6 +52,7 @@ class Model(Spec):
         method: Method | None = None,
         progress: bool = True,
         drop_missing: bool = False,
+        fill_missing: bool = False,
         count_copies: bool = False,
         executor: Executor | None = None,
     ) -> Fit:
@@ -76,6 +79,10 @@ class Model(Spec):
             Whether to show progress on a terminal or in a notebook.
         drop_missing
             Drop rows with missing or infinite cells, with a warning, in place of refusing them.
+        fill_missing
+            Fill the inputs' empty cells, here and in new rows, and widen those rows' predictions.
+            Empty text is a level of its own, and a level that training lacked is an empty cell.
+            With `drop_missing`, only rows that cannot be filled are dropped.
         count_copies
             Count every row, even those that seem to have been entered twice.
         executor
@@ -92,7 +99,7 @@ class Model(Spec):
         check_choice("method", method, self.methods)
         settings = Settings.chosen(method, seed, draws, tune, chains, cores)
         settings = replace(settings, extend=bool(extend))
-        data = checked(self, X, y, drop_missing, count_copies)
+        data = checked(self, X, y, drop_missing, count_copies, fill_missing)
         for finding in findings_of(self, data):
             if finding.weight != "note":
                 warnings.warn(finding.text, TrustWarning, stacklevel=2)

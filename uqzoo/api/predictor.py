@@ -53,8 +53,8 @@ class Predictor(ABC):
     def function_draws(self, X: Any, size: int = 1000, *, seed: int | None = None) -> Array:
         """Joint draws of the underlying function: `size` x rows, or `size` x rows x classes.
 
-        Unlike `rvs`, they keep the correlation between rows, so that a sum or a difference over
-        rows has the right uncertainty. They hold no noise.
+        They keep the correlation between rows, and hold no noise. For draws of y that do both, use
+        `predict(X).rvs(joint=True)`.
         """
         if size < 1:
             raise InputError(f"size must be at least 1, not {size}.")
@@ -131,7 +131,8 @@ class Predictor(ABC):
         -------
         xarray.Dataset
             Over `obs`: `total`, `aleatoric` and `epistemic`, and any parts of `epistemic` that the
-            model adds. The coordinate `outside` marks rows outside the training data and, for
+            model adds. With effects, `new_groups` is the part that comes of not knowing a row's
+            group. The coordinate `outside` marks rows outside the training data and, for
             entropy, `near_ceiling` marks rows where the draws are too few to show all of it. The
             attribute `scale` is `"log"` where a variance is that of ln y.
         """

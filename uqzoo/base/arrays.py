@@ -1,6 +1,8 @@
 """Array types, and small array helpers."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -67,3 +69,15 @@ def correlated_normal(covariance: Array, size: int, rng: np.random.Generator) ->
         values, vectors = np.linalg.eigh(covariance)
         root = vectors * np.sqrt(np.maximum(values, 0.0))
     return np.asarray(root @ rng.standard_normal((len(covariance), size)))
+
+
+@cache
+def even_scores(draws: int, streams: int, purpose: int = 0) -> Array:
+    """Draws x streams of evenly spread standard normal values, the same at every call.
+
+    One value per draw serves all rows, so a row's prediction does not depend on its companions.
+    Those of different purposes are unrelated.
+    """
+    quantiles = np.array([NormalDist().inv_cdf((rank + 0.5) / draws) for rank in range(draws)])
+    rng = np.random.default_rng([draws, purpose] if purpose else draws)
+    return np.array([rng.permutation(quantiles) for _ in range(streams)]).reshape(streams, draws).T

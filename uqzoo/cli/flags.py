@@ -34,7 +34,11 @@ class Reading:
 
     drop_missing: Annotated[
         bool,
-        Option("--drop-missing", help="Leave out incomplete rows.", rich_help_panel=_READING),
+        Option(
+            "--drop-missing",
+            help="Leave out incomplete rows, in place of filling them.",
+            rich_help_panel=_READING,
+        ),
     ] = False
     delimiter: Annotated[str | None, flag("CHAR", "One character, tab or space.", _READING)] = None
     decimal: Annotated[str | None, flag("MARK", "point or comma.", _READING)] = None
@@ -73,6 +77,12 @@ class Roles:
     ] = None
     group: Annotated[
         str | None, flag("COLUMN", "Score by holding out whole groups, such as sites.", _SCORING)
+    ] = None
+    effects: Annotated[
+        list[str] | None, flag("COLUMNS", "Groups, such as sites, that each get a pooled effect.")
+    ] = None
+    places: Annotated[
+        str | None, flag("LON,LAT", "A longitude and a latitude, for distances on the globe.")
     ] = None
 
 

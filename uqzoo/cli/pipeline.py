@@ -22,7 +22,7 @@ from uqzoo.cli.cluster import Cluster, is_lost
 from uqzoo.cli.exits import Exit, explain, stop_if_interrupted
 from uqzoo.cli.flags import Modelling, Reading, Roles, Sampling, Validation
 from uqzoo.cli.output import Output
-from uqzoo.cli.reading import Training, check_test, read_test, read_training
+from uqzoo.cli.reading import Training, check_test, fillable, read_test, read_training
 from uqzoo.cli.scoring import Scoring, as_rows, show_comparison
 from uqzoo.data.rows import Data
 from uqzoo.posterior.single import findings_of
@@ -133,7 +133,9 @@ def _scoring(job: Job, training: Training, data: Data, output: Output) -> Scorin
         # The numbers in --skip-rows are those of the training file.
         reading = replace(job.reading, skip_rows=None)
         group = None if groups is None else str(groups.name)
-        X, y, units = read_test(path, training.rules, training.y, group, reading, output)
+        X, y, units = read_test(
+            path, training.rules, training.y, group, fillable(data), reading, output
+        )
         test = X, y
         if path.samefile(job.data):
             raise InputError(f"{path.name} holds the training rows. Give --test other rows.")
@@ -155,8 +157,8 @@ def _seed(
     return seed
 
 
-def _fit(model: Model, X: Any, y: Any, sampling: Sampling, extend: bool, progress: bool) -> Fit:
-    return model.fit(X, y, **vars(sampling), extend=extend, progress=progress)
+def _fit(model: Model, X: Any, y: Any, options: Mapping[str, Any], progress: bool) -> Fit:
+    return model.fit(X, y, **options, progress=progress)
 
 
 @dataclass
@@ -182,7 +184,7 @@ class _Run:
             if name not in earlier:
                 continue
             fit, path = earlier[name], self.folder / f"{name}.nc"
-            reason = saved.why_not_reuse(fit, self.training.digest, entry.model, self.sampling)
+            reason = saved.why_not_reuse(fit, self.training, entry.model, self.sampling)
             if not reason and self.validation.thorough and isinstance(fit, Fit):
                 reason = "it was saved without --thorough" * ("drawn" in fit.memory)
             if reason:
@@ -204,7 +206,8 @@ class _Run:
 
     def _results(self, names: list[str], extend: bool) -> Iterator[tuple[str, Callable[[], Fit]]]:
         """Each name, with a call that gives its fit. A cluster's come as they finish."""
-        rest = (self.training.X, self.training.y, self.sampling, extend)
+        options = {**vars(self.sampling), "extend": extend, "fill_missing": self.training.fill}
+        rest = (self.training.X, self.training.y, options)
         if self.cluster is None:
             for name in names:
                 model = self.entries[name].model

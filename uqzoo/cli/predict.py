@@ -28,6 +28,9 @@ def predict(
     conformal: Annotated[
         bool, Option("--conformal", help="Add an interval that holds even if the model is wrong.")
     ] = False,
+    total_by: Annotated[
+        str | None, flag("COLUMN", "Write each group's total and mean, in place of its rows.")
+    ] = None,
     keep: Keep = None,
     scheduler: Scheduler = None,
     reading: Reading,
@@ -35,17 +38,24 @@ def predict(
 ) -> None:
     """Predict new rows, each with its uncertainty and the parts of it."""
     from uqzoo.cli.predictions import Request, write_predictions
+    from uqzoo.cli.totals import write_totals
     from uqzoo.predictive.public import check_level
 
     request = Request(0.9 if level is None else level, tuple(above or ()), conformal)
     check_level(request.level)
     if not all(map(math.isfinite, request.above)):
         raise InputError("--above needs a finite number.")
+    if total_by and (conformal or keep or scheduler):
+        raise InputError(
+            "--total-by writes no single rows. Leave out --conformal, --keep and --scheduler."
+        )
     check_out(out, fit, data)
     loaded = uqzoo.load(fit)
-    if loaded.classes and (level or above or conformal):
+    if loaded.classes and ((level and not total_by) or above or conformal):
         raise InputError(f"{fit} predicts classes. Leave out --level, --above and --conformal.")
     output.doubt(fit, loaded)
     request = replace(request, grade=output.results["grade"])
+    if total_by:
+        return write_totals(loaded, request, data, total_by, reading, out, output)
     with connect(scheduler, output) as cluster:
         write_predictions(loaded, request, data, keep, reading, out, cluster, output)

@@ -18,15 +18,17 @@ from uqzoo.base.parallel import Executor, executor_map
 from uqzoo.base.progress import Progress
 from uqzoo.cli.flags import Reading
 from uqzoo.cli.output import Output
-from uqzoo.cli.reading import input_rules, new_rows, open_file
+from uqzoo.cli.reading import fillable, input_rules, new_rows, open_file
 from uqzoo.posterior.committee import Measure
 from uqzoo.predictive.public import Predictive, label_array
 from uqzoo.tables import Columns, write_table
 from uqzoo.tables.cells import BLOCK_ROWS
 
-_FLAGGED = {
+FLAGGED = {
     "outside": "outside the training data, where the uncertainty may be understated",
     "near_ceiling": "so uncertain that the epistemic entropy is only a lower bound",
+    "filled": "predicted with a cell filled in, since it is empty or has an unknown label",
+    "new_group": "in a group that training did not have, and are predicted from the population",
 }
 
 
@@ -54,8 +56,8 @@ def write_predictions(
     table = open_file(data, reading)
     sample = fit.X[:1]
     size = min(max(fit.predict(sample).chunked.size, 1), BLOCK_ROWS)
-    rules = input_rules(fit, table, output)
-    blocks = new_rows(table, rules, keep, reading, output, size=BLOCK_ROWS // size * size)
+    rules, filled = input_rules(fit, table, output), fillable(*fit.committee.tables)
+    blocks = new_rows(table, rules, keep, reading, output, BLOCK_ROWS // size * size, filled)
     flagged: Counter[str] = Counter()
 
     def frames() -> Iterator[pd.DataFrame]:
@@ -67,7 +69,7 @@ def write_predictions(
         steps = math.ceil((table.estimated_rows() or 0) / size) or None
         with Progress(data.name, output.progress).stage("predicting", steps) as step:
             for result, (_, copied) in zip(results, kept, strict=True):
-                flagged.update({name: int(result[name].sum()) for name in _FLAGGED.keys() & result})
+                flagged.update({name: int(result[name].sum()) for name in FLAGGED.keys() & result})
                 output.results["columns"] = [*copied.columns, *result.columns]
                 yield pd.concat([copied.reset_index(drop=True), result], axis=1)
                 step()
@@ -85,9 +87,25 @@ def write_predictions(
             "This is a model of the target's log, so the target itself may have no mean or "
             "variance. Columns that begin with log_ describe its natural log."
         )
-    for name, meaning in _FLAGGED.items():
+    warn_of_flags(flagged, rows, output)
+
+
+def warn_of_flags(flagged: Counter[str], rows: int, output: Output) -> None:
+    """Say how many rows bear each flag."""
+    for name, meaning in FLAGGED.items():
         if flagged[name]:
             output.warn(f"{flagged[name]:,} of {rows:,} rows are {meaning}. See the column {name}.")
+
+
+def lacks(fit: Predictor, X: pd.DataFrame) -> dict[str, Array]:
+    """Which rows have a filled cell, and which a new group, for a fit that takes such rows."""
+    schema, flags = fit.data.schema, {}
+    if schema.filling:
+        unknown = [column.unknown(X[column.name]) for column in schema.columns]
+        flags["filled"] = np.any([np.zeros(len(X), bool), *unknown], axis=0)
+    if any(data.schema.effects for data in fit.committee.tables):
+        flags["new_group"] = fit.committee.in_new_groups(X)
+    return flags
 
 
 def _pieces(blocks: Iterable[Columns], size: int) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
@@ -105,7 +123,10 @@ def _predict(fit: Predictor, request: Request, X: pd.DataFrame) -> pd.DataFrame:
         columns |= {"conformal_lower": found.lower, "conformal_upper": found.upper}
     # A file outlives the warnings that came with it.
     return pd.DataFrame(columns).assign(
-        outside=fit.outside(X), fit_ok=not fit.sampling_problems, grade=request.grade
+        outside=fit.outside(X),
+        fit_ok=not fit.sampling_problems,
+        grade=request.grade,
+        **lacks(fit, X),
     )
 
 

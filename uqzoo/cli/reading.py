@@ -2,10 +2,11 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,13 +16,13 @@ from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError, counted, listed
 from uqzoo.cli.flags import Reading, Roles
 from uqzoo.cli.output import Output
+from uqzoo.cli.roles import DESCRIBING, assign, pooled, suggestion
 from uqzoo.data.rows import Data
 from uqzoo.tables import (
     ColumnRule,
     Columns,
     ReadOptions,
     Table,
-    choose_features,
     drop_missing,
     open_table,
     refuse_missing,
@@ -33,7 +34,7 @@ from uqzoo.tables.names import find
 
 #: A target of this many whole numbers, or fewer, may well be classes.
 _FEW_VALUES = 5
-_DESCRIBING = ("noise", "exposure", "censored")
+_PLACES = ("longitude", "latitude")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,7 @@ class Training:
     """The training rows. `X` holds the inputs, the members and the columns that describe y.
 
     `describing` gives the models' options for those columns, and `rows` the rows in the file.
+    `roles` gives their options for effects and places, and `fill` says whether gaps are filled.
     """
 
     X: pd.DataFrame
@@ -50,6 +52,8 @@ class Training:
     groups: pd.Series | None
     rules: Mapping[str, ColumnRule]
     rows: Array
+    roles: Mapping[str, Any]
+    fill: bool
 
     def with_file_rows(self, message: str) -> str:
         """A message of the library's, with its positions as the file numbers its rows."""
@@ -87,7 +91,7 @@ def read_training(
 ) -> Training:
     """Read the columns that have a role, and say how each was read."""
     table = open_file(path, reading)
-    role_of, notes = _assign(table, roles)
+    role_of, notes = assign(table, roles)
     target, *_ = role_of
     group = roles.group and table.column(roles.group)
     flags = [name for name, role in role_of.items() if role == "censored"]
@@ -95,7 +99,14 @@ def read_training(
     columns, dropped = table.read(role_of, limits=limited, flags=flags), None
     if reading.drop_missing:
         columns, dropped = drop_missing(columns)
-    refuse_missing(columns)
+    filled = [
+        n for n, role in role_of.items() if role not in ("target", *DESCRIBING) and n != group
+    ]
+    columns, empty = _usable(columns, target, [] if reading.drop_missing else filled)
+    if empty:
+        dropped = f"Left out {counted(len(empty), 'row')} with no {target!r}: {rows_phrase(empty)}."
+    role_of, more = pooled(role_of, columns)
+    notes += [*more, *suggestion(table, role_of, columns)]
 
     output.say(f"Read {counted(len(columns.frame), 'row')} of {path.name}:", "bold")
     width, wide = max(map(len, role_of)), max(map(len, role_of.values()))
@@ -111,12 +122,14 @@ def read_training(
         output.warn(dropped)
 
     for name, role in role_of.items():
-        numeric = role in ("member", *_DESCRIBING) or (role, task) == ("target", "regression")
+        numeric = role in ("member", *_PLACES, *DESCRIBING) or (role, task) == (
+            "target",
+            "regression",
+        )
         if numeric and (kind := columns.rules[name].kind) in ("text", "date"):
             held = "labels" if kind == "text" else "dates"
-            flag = {"member": "--members", "target": "--task regression"}.get(
-                role, f"--{role}-column"
-            )
+            typed = {"member": "--members", "target": "--task regression"}
+            flag = "--places" if role in _PLACES else typed.get(role, f"--{role}-column")
             raise InputError(f"{flag} needs numbers, but the column {name!r} holds {held}.")
     y = columns.frame[target]
     if task == "classification":
@@ -127,7 +140,7 @@ def read_training(
             "quantity. If they are classes, pass --task classification."
         )
     inputs = [name for name, role in role_of.items() if role not in ("target", "group")]
-    describing = {f"{role}_column": name for name, role in role_of.items() if role in _DESCRIBING}
+    describing = {f"{role}_column": name for name, role in role_of.items() if role in DESCRIBING}
     limits = [sides_name(target)] * columns.rules[target].limits
     for name in limits:
         if "censored_column" in describing:
@@ -148,27 +161,29 @@ def read_training(
         rows=columns.rows,
         groups=columns.frame[group] if group else None,
         rules={name: columns.rules[name] for name in [*inputs, target]},
+        roles={
+            "effects": [name for name, role in role_of.items() if role == "effect"],
+            "places": [n for place in _PLACES for n in role_of if role_of[n] == place] or None,
+        },
+        fill=not reading.drop_missing,
     )
 
 
-def _assign(table: Table, roles: Roles) -> tuple[dict[str, str], list[str]]:
-    """Each column's role, the target first, and notes on the choice of inputs."""
-    role_of = {table.column(roles.target): "target"}
-    named = [*((r, getattr(roles, f"{r}_column")) for r in _DESCRIBING), ("group", roles.group)]
-    members = [("member", name) for name in table.select(roles.members or ())]
-    for role, name in [*members, *named]:
-        if name is not None and role_of.setdefault(table.column(name), role) != role:
-            raise InputError(
-                f"{name!r} cannot be both the {role_of[table.column(name)]} column and a {role} "
-                "column. Give it one role."
-            )
-    # A group is an input as well only if the user lists it.
-    taken = [name for name, role in role_of.items() if role != "group" or not roles.features]
-    names, notes = choose_features(table, features=roles.features, exclude=taken)
-    if not names and not members:
-        remedy = " ".join(notes) or "Add a column that could predict it, or check --delimiter."
-        raise InputError(f"{table.path.name} has no inputs for {roles.target!r}. {remedy}")
-    return role_of | dict.fromkeys(names, "input"), notes
+def _usable(
+    columns: Columns, target: str | None, filled: Collection[str]
+) -> tuple[Columns, list[int]]:
+    """The rows that have any `target`, and the others' numbers. Only `filled` may have gaps."""
+    frame = columns.frame
+    keep = frame[target].notna().to_numpy() if target and filled else np.ones(len(frame), bool)
+    frame, kept = (part[keep].reset_index(drop=True) for part in (frame, columns.kept))
+    if target and columns.rules[target].kind == "boolean" and not keep.all():
+        frame[target] = frame[target].astype(bool)
+    rest = replace(columns, frame=frame, kept=kept, rows=columns.rows[keep])
+    gapless = {
+        n: frame[n].fillna(0) if frame[n].dtype == float else 0.0 for n in filled if n in frame
+    }
+    refuse_missing(replace(rest, frame=frame.assign(**gapless)))
+    return rest, columns.rows[~keep].tolist()
 
 
 def _as_labels(y: pd.Series) -> pd.Series:
@@ -181,6 +196,8 @@ def rules_of(fit: Predictor) -> dict[str, ColumnRule]:
     """How to read the fit's columns and its target, also if it was saved from Python."""
     schema = fit.data.schema
     rules = {column.name: ColumnRule(column.kind, column.levels) for column in schema.columns}
+    for each in schema.effects:
+        rules[each.name] = ColumnRule("date") if each.dated else ColumnRule("text", each.levels)
     rules |= dict.fromkeys(schema.extras, ColumnRule("number"))
     if (marks := schema.recording.censored_column) and schema.recording.censoring != "both":
         rules[marks] = ColumnRule("boolean")
@@ -195,13 +212,19 @@ def rules_of(fit: Predictor) -> dict[str, ColumnRule]:
 def input_rules(fit: Predictor, table: Table, output: Output) -> dict[str, ColumnRule]:
     """The rules for the columns that a prediction reads from `table`."""
     rules, schema = rules_of(fit), fit.data.schema
-    if all(column.name != schema.target for column in schema.columns):
+    if schema.target not in schema.names:
         del rules[schema.target]
     rules.pop(schema.recording.censored_column or "", None)
     if (noise := schema.noise_column) is not None and find(noise, table.names) is None:
         del rules[noise]
         output.note(f"{table.path.name} has no column {noise!r}, so no measurement error is added.")
     return rules
+
+
+def fillable(*datas: Data) -> list[str]:
+    """The columns whose gaps every one of these fits would fill."""
+    strict = {name for data in datas if not data.schema.filling for name in data.schema.names}
+    return [name for data in datas for name in data.schema.names if name not in strict]
 
 
 def new_rows(
@@ -211,13 +234,15 @@ def new_rows(
     reading: Reading,
     output: Output,
     size: int = BLOCK_ROWS,
+    filled: Collection[str] = (),
+    target: str | None = None,
 ) -> Iterator[Columns]:
-    """The complete rows, a block at a time. What was left out is said after the last."""
+    """The usable rows, a block at a time. What was left out is said after the last."""
     total, dropped = 0, 0
     first: list[int] = []
     for block in table.chunks(rules, keep=keep or (), size=size):
         complete = drop_missing(block)[0] if reading.drop_missing else block
-        refuse_missing(complete)
+        complete = _usable(complete, target, filled)[0]
         total, dropped = total + len(block.rows), dropped + len(block.rows) - len(complete.rows)
         if len(first) < 5 and len(complete.rows) < len(block.rows):
             first += sorted(set(block.rows.tolist()) - set(complete.rows.tolist()))[:5]
@@ -247,13 +272,16 @@ def read_test(
     rules: Mapping[str, ColumnRule],
     trained_on: pd.Series,
     group: str | None,
+    filled: Collection[str],
     reading: Reading,
     output: Output,
 ) -> tuple[pd.DataFrame, pd.Series, pd.Series | None]:
     """Held-out inputs and targets, read by the training rules, and their groups."""
     table = open_file(path, reading)
     keep = [found] if group and (found := find(group, table.names)) else []
-    rows = joined(new_rows(table, rules, keep, reading, output))
+    rows = joined(
+        new_rows(table, rules, keep, reading, output, filled=filled, target=str(trained_on.name))
+    )
     frame, groups = rows.frame, rows.kept.iloc[:, 0].astype(str).str.strip() if keep else None
     if group and (groups is None or groups.nunique() < 2):
         groups = None

@@ -17,7 +17,7 @@ from uqzoo.api.predictor import Predictor
 from uqzoo.base.errors import InputError, listed
 from uqzoo.cli.flags import Reading, Sampling
 from uqzoo.cli.output import Output
-from uqzoo.cli.reading import check_test, read_test, rules_of
+from uqzoo.cli.reading import Training, check_test, fillable, read_test, rules_of
 from uqzoo.cli.scoring import Scoring
 from uqzoo.storage import describe
 
@@ -41,7 +41,7 @@ def earlier_fits(folder: Path) -> dict[str, Predictor | None]:
 
 
 def why_not_reuse(
-    fit: Predictor | None, digest: str, model: Model, sampling: Sampling
+    fit: Predictor | None, training: Training, model: Model, sampling: Sampling
 ) -> str | None:
     """What sets a saved fit apart from the one that is wanted, if anything does."""
     if not isinstance(fit, Fit) or not run_of(fit):
@@ -49,14 +49,15 @@ def why_not_reuse(
     # The number of cores does not affect a fit.
     wanted = replace(sampling, method=sampling.method or model.methods[0], cores=None)
     differences = {
-        "the data have changed": run_of(fit)["data"] != digest,
+        "the data have changed": run_of(fit)["data"] != training.digest,
         "another version of uqzoo made it": fit.versions["uqzoo"] != uqzoo.__version__,
         "the settings have changed": any(
             getattr(fit.settings, name) != value
             for name, value in vars(wanted).items()
             if name not in ("cores", "count_copies")
         )
-        or run_of(fit).get("count_copies", True) != sampling.count_copies,
+        or run_of(fit).get("count_copies", True) != sampling.count_copies
+        or bool(fit.data.schema.filling) != training.fill,
         "the model has changed": describe(fit.model) != describe(model),
     }
     return next((reason for reason, found in differences.items() if found), None)
@@ -88,7 +89,10 @@ def gather(paths: Sequence[Path], test: Path | None, reading: Reading, output: O
     if test is not None:
         rules = {name: rule for fit in fits.values() for name, rule in rules_of(fit).items()}
         group = next(iter(latest.get("scoring", {}).get("groups") or ()), None)
-        *rows, units = read_test(test, rules, next(iter(fits.values())).y, group, reading, output)
+        filled = fillable(*(data for fit in fits.values() for data in fit.committee.tables))
+        *rows, units = read_test(
+            test, rules, next(iter(fits.values())).y, group, filled, reading, output
+        )
         for fit in fits.values():
             check_test(test, rows[0], rows[1], fit.data)
         return Gathered(fits, Scoring(test=(rows[0], rows[1]), test_groups=units), {})

@@ -59,7 +59,10 @@ class Scoring:
 
 def _columns(frame: pd.DataFrame) -> dict[str, list[Any]]:
     return {
-        name: [v.isoformat() if isinstance(v, pd.Timestamp) else v for v in values.tolist()]
+        name: [
+            None if pd.isna(v) else v.isoformat() if isinstance(v, pd.Timestamp) else v
+            for v in values.tolist()
+        ]
         for name, values in frame.items()
     }
 

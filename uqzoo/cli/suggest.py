@@ -24,14 +24,15 @@ def suggest(
     """Choose the rows whose measurement would teach a saved fit the most."""
     import pandas as pd
 
-    from uqzoo.cli.reading import input_rules, joined, new_rows, open_file
+    from uqzoo.cli.reading import fillable, input_rules, joined, new_rows, open_file
     from uqzoo.tables import write_table
 
     if out is not None:
         check_out(out, fit, candidates)
     loaded, table = uqzoo.load(fit), open_file(candidates, reading)
     output.doubt(fit, loaded)
-    rows = joined(new_rows(table, input_rules(loaded, table, output), keep, reading, output))
+    rules, filled = input_rules(loaded, table, output), fillable(*loaded.committee.tables)
+    rows = joined(new_rows(table, rules, keep, reading, output, filled=filled))
     chosen = loaded.suggest(rows.frame, n, seed=seed)
     if (considered := chosen.attrs["considered"]) < len(rows.frame):
         output.note(f"Weighed a sample of {considered} of the {len(rows.frame):,} candidates.")

@@ -47,7 +47,8 @@ def _bounds(typed: str) -> tuple[float | None, float | None]:
 def rows_under(options: dict[str, Any], training: Training, task: Any, count_copies: bool) -> Data:
     """The training rows, checked. An error names a row as the file numbers it."""
     try:
-        return checked(Linear(task=task, **options), training.X, training.y, False, count_copies)
+        model = Linear(task=task, **options, **training.roles)
+        return checked(model, training.X, training.y, False, count_copies, training.fill)
     except InputError as error:
         raise InputError(training.with_file_rows(str(error))) from error
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-import uqzoo
 from uqzoo import models
 from uqzoo.api.model import Model
 from uqzoo.base.errors import InputError, did_you_mean
@@ -14,7 +13,9 @@ from uqzoo.cli.output import Output, plain
 from uqzoo.cli.reading import Training
 from uqzoo.contract.likelihoods import is_gaussian
 from uqzoo.contract.spec import checked, prepared, seen
+from uqzoo.contract.terms import has_terms
 from uqzoo.data.rows import Data
+from uqzoo.models.linear.degrees import plainly, score_degrees
 
 #: The quickest come first, so that an interrupted run has the most to show.
 CLASSES = {
@@ -82,7 +83,7 @@ def _entry(
     output: Output,
 ) -> Entry:
     kind = getattr(models, CLASSES[name])
-    given = {**target, "task": modelling.task}
+    given = {**target, **training.roles, "task": modelling.task}
     if name == "bne":
         given["members"] = training.members or None
         if target == {"noise": "negative_binomial"} and not modelling.noise:
@@ -96,7 +97,7 @@ def _entry(
     model = kind(**given)
     # A line stands in for the polynomial, whose degree is chosen only once it is known to run.
     trial = replace(model, degree=1) if name == "polynomial" else model
-    data = checked(trial, training.X, training.y)
+    data = checked(trial, training.X, training.y, fill_missing=training.fill)
     if name != "polynomial" and sampling.method != "exact":
         with serial_blas():
             model.check(seen(model, data))
@@ -107,19 +108,13 @@ def _entry(
             "It has no closed form here, which --method exact needs. Leave that out, or use "
             "--models mle."
         )
-    return _with_degree(model, training, data, output) if name == "polynomial" else Entry(model)
+    return _with_degree(model, data, output) if name == "polynomial" else Entry(model)
 
 
-def _with_degree(model: Any, training: Training, data: Data, output: Output) -> Entry:
+def _with_degree(model: Any, data: Data, output: Output) -> Entry:
     """Chosen in closed form, where Gaussian noise on the modelled scale stands in for others."""
-    is_plain = is_gaussian(data, model.noise) and model.noise_column is None
-    X = training.X.drop(columns=data.schema.extras)
-    if is_plain:
-        table = uqzoo.compare_degrees(
-            X, training.y, model=replace(model, censored_column=None, censoring=None)
-        )
-    else:
-        table = uqzoo.compare_degrees(X, data.working)
+    is_plain = is_gaussian(data, model.noise) and model.noise_column is None and not has_terms(data)
+    table = score_degrees(model, data) if is_plain else score_degrees(type(model)(), plainly(data))
     best = int(table.attrs["best"])
     output.note(
         f"The polynomial has degree {best}, which has the highest evidence of degrees "

@@ -24,6 +24,8 @@ _FAMILIES: dict[str, tuple[tuple[str, ...], ...]] = {
     "Gamma": (("alpha", "beta"), ("mu", "sigma")),
     "InverseGamma": (("alpha", "beta"), ("mu", "sigma")),
 }
+#: The parameters that every model shares, and that `terms` sees to.
+SHARED = ("effect_sd", "gap_sd")
 _SIGNED = ("Normal", "StudentT", "Laplace")
 
 
@@ -113,6 +115,7 @@ class Priors(Mapping[str, Any]):
 
 def override(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """The `defaults` with a user's priors in their place, each checked against its default."""
+    given = {name: p for name, p in given.items() if name in defaults or name not in SHARED}
     for name, prior in given.items():
         if name not in defaults:
             raise InputError(

@@ -49,6 +49,8 @@ class Plan:
         warm-up of separate chains uses them.
     blocks
         Pairs of names: standard normal coefficients, and the scalar that multiplies them, if any.
+    pools
+        The number of coefficients in each effect. `terms.planned` sets it.
     nuisance
         Variables that mean nothing one by one. Summaries leave them out, and convergence is judged
         on predictions in their place.
@@ -76,6 +78,7 @@ class Plan:
     late: Sequence[str] = ()
     sketch: Mapping[str, Any] = field(default_factory=dict)
     blocks: Sequence[tuple[str, str]] = ()
+    pools: Sequence[int] = ()
     nuisance: Sequence[str] = ()
     unused: Sequence[str] = ()
     extend: bool = True
@@ -113,6 +116,8 @@ class Spec:
     transforms: ClassVar[tuple[Transform, ...]] = (None, "log")
     #: Whether a row that is a copy of another counts again, as in classical estimates.
     counts_copies: ClassVar[bool] = False
+    #: Whether joint draws of the function need all their rows at once.
+    has_latent: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "priors", Priors(self.priors))
@@ -158,6 +163,10 @@ class Spec:
         """How y was recorded, and the scale on which it is modelled."""
         return Recording(self.transform)
 
+    def roles(self) -> dict[str, Any]:
+        """The columns that are `effects`, and those that are `places`."""
+        return {}
+
     def unmixes(self) -> bool:
         """Whether `rows.z` should hold each nearly collinear input's own part, in its place."""
         return False
@@ -187,7 +196,26 @@ class Spec:
         self, data: Data, draws: Draws, rows: Rows, size: int, rng: np.random.Generator
     ) -> Components:
         """The distribution of y given each of those joint draws."""
-        return self.components(data, resample(draws, size, rng), rows)
+        return self.joint_parts(data, draws, rows, size, rng)[0]
+
+    def joint_parts(
+        self, data: Data, draws: Draws, rows: Rows, size: int, rng: np.random.Generator
+    ) -> tuple[Components, Draws]:
+        """The same, and the draws of the parameters that it is given."""
+        chosen = resample(draws, size, rng)
+        return self.components(data, chosen, rows), chosen
+
+    def draws_rows_together(self) -> bool:
+        """Whether the model `has_latent`, or draws its function in a way of its own."""
+        return self.has_latent or type(self).joint_draws is not Spec.joint_draws
+
+    def integrates_effects(self, data: Data) -> bool:
+        """Whether `components` holds the known levels' effects, and no draws of them are made."""
+        return False
+
+    def effect_draws(self, data: Data, draws: Draws) -> Array:
+        """Draws x the levels of all effects, and then any classes."""
+        return draws["effect"]
 
     def closed_form(self, data: Data) -> ClosedForm | None:
         """The exact posterior, if there is one."""
@@ -211,7 +239,12 @@ class Spec:
 
 
 def checked(
-    model: Spec, X: Any, y: Any, drop_missing: bool = False, count_copies: bool = False
+    model: Spec,
+    X: Any,
+    y: Any,
+    drop_missing: bool = False,
+    count_copies: bool = False,
+    fill_missing: bool = False,
 ) -> Data:
     """A training table, checked and encoded as the model asks."""
     data = check_data(
@@ -221,6 +254,8 @@ def checked(
         recording=model.recording(),
         noise_column=getattr(model, "noise_column", None),
         drop_missing=drop_missing,
+        fill_missing=fill_missing,
+        **model.roles(),
     )
     if data.n_classes and "classification" not in model.tasks:
         raise InputError(

@@ -16,6 +16,7 @@ def nearly_collinear(data: Data) -> Iterator[tuple[int, Array, float]]:
     """Each such feature, the weights by which earlier ones give it, and the sd that they leave."""
     x, schema = data.x[some_rows(len(data), 5000)], data.schema
     numbers = [i for i, owner in enumerate(schema.owners) if owner.kind in ("number", "date")]
+    numbers = [feature for feature in numbers if feature not in schema.axes]
     if not 1 < len(numbers) <= min(_MOST_INPUTS, len(x) - 10):
         return
     z = (x - x.mean(axis=0)) / schema.scale

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, Literal
@@ -15,6 +15,8 @@ from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError, TrustWarning, did_you_mean, listed
 
 MAX_LEVELS = 100
+#: The level of an empty cell of text.
+MISSING = "(missing)"
 _EPOCH, _DAY = pd.Timestamp("1970-01-01"), pd.Timedelta(days=1)
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
@@ -49,7 +51,8 @@ class Input:
                 unseen = listed(_labels(values)[codes < 0].unique())
                 raise InputError(
                     f"Column {self.name!r} has the level {unseen}, which training did not have. "
-                    f"Use one of {listed(self.levels)}, or fit again with rows of the new level."
+                    f"Use one of {listed(self.levels)}, or fit again with rows of the new level, "
+                    "with the column among the effects, or with fill_missing=True."
                 )
             return np.eye(len(self.levels))[codes, -len(self.features) :]
         found = kind_of(values) if len(values) else self.kind
@@ -61,6 +64,18 @@ class Input:
                 f"Give it {self.kind}s."
             )
         return as_numbers(self.name, values)[:, None]
+
+    def unknown(self, values: pd.Series) -> Array:
+        """Which cells are empty, or hold a level that training did not have."""
+        empty = values.isna().to_numpy()
+        return empty | ~_labels(values).isin(self.levels).to_numpy() if self.levels else empty
+
+    def encode_with_gaps(self, values: pd.Series) -> Array:
+        """The same, where an unknown cell is NaN, unless training had a level for such cells."""
+        unknown, block = self.unknown(values), np.empty((len(values), len(self.features)))
+        block[~unknown] = self.encode(values[~unknown])
+        block[unknown] = self.encode(pd.Series([MISSING])) if MISSING in self.levels else np.nan
+        return block
 
     def decode(self, block: Array) -> Any:
         """The user's values, from rows x features."""
@@ -173,15 +188,19 @@ def kind_of(values: pd.Series) -> Kind:
 
 def learn_column(values: pd.Series) -> Input:
     """Freeze how a training column is encoded."""
-    name, kind = str(values.name), kind_of(values)
+    name, empty, values = str(values.name), [MISSING] * values.hasnans, values.dropna()
+    if values.empty:
+        raise InputError(f"Column {name!r} is empty, so it cannot be filled. Leave it out.")
+    kind = kind_of(values)
     if kind != "text":
         return Input(name, kind, zone=_zone(values) if kind == "date" else None)
     refuse_stray_words(values)
-    levels = sorted(_labels(values).unique())
+    levels = list(dict.fromkeys([*sorted(_labels(values).unique()), *empty]))
     if len(levels) > MAX_LEVELS:
         raise InputError(
             f"Column {name!r} has {len(levels)} different labels, and the limit is {MAX_LEVELS}. "
-            "Leave it out if it is an identifier, or merge its rare labels."
+            "Leave it out if it is an identifier, name it among the effects if its labels are "
+            "groups, or merge its rare labels."
         )
     return Input(name, kind, tuple(levels))
 
@@ -220,17 +239,19 @@ def pick(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     return frame[list(names)]
 
 
-def unusable(values: pd.Series) -> Array:
-    """Which cells are missing or infinite."""
-    missing = values.isna().to_numpy()
+def unusable(values: pd.Series, filled: Collection[str] = ()) -> Array:
+    """Which cells are infinite, or are missing from a column that is not one of those `filled`."""
+    missing = values.isna().to_numpy() & (values.name not in filled)
     if types.is_float_dtype(values) or values.dtype == object:
-        return np.asarray(missing | values.isin([np.inf, -np.inf]).to_numpy())
+        return np.asarray(missing | values.isin([np.inf, -np.inf]).to_numpy(bool, na_value=False))
     return np.asarray(missing)
 
 
-def refuse_unusable(columns: Sequence[pd.Series], remedy: str) -> None:
-    """Refuse missing or infinite cells, with each column's count."""
-    counts = [(values.name, int(unusable(values).sum())) for values in columns]
+def refuse_unusable(
+    columns: Sequence[pd.Series], remedy: str, filled: Collection[str] = ()
+) -> None:
+    """Refuse such cells, with each column's count."""
+    counts = [(values.name, int(unusable(values, filled).sum())) for values in columns]
     if found := [f"{cells} in {name!r}" for name, cells in counts if cells]:
         raise InputError(f"Some cells are missing or infinite: {', '.join(found)}. {remedy}")
 

@@ -21,7 +21,7 @@ def find_copies(data: Data) -> Array | None:
     """
     if any(len(np.unique(column)) == len(data) for column in (data.observed, *data.x.T[:5])):
         return None
-    table = np.column_stack([data.x, data.error, data.exposure, data.censored])
+    table = np.column_stack([data.x, data.error, data.exposure, data.censored, data.levels])
     _, firsts, place, sizes = np.unique(table, True, True, True, axis=0)
     agree = np.bincount(place, data.observed != data.observed[firsts][place]) == 0
     if len(firsts) < _FEWEST_PLACES:

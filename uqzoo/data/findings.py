@@ -11,6 +11,7 @@ import pandas as pd
 from uqzoo.base.arrays import Array, some_rows
 from uqzoo.base.errors import counted, listed
 from uqzoo.data.collinear import nearly_collinear
+from uqzoo.data.columns import MISSING
 from uqzoo.data.rows import Data
 
 _CODE = re.compile(r"-?9{2,}(\.9+)?|-?9{3,}[0-8]|-(9|100|200|1000|8{3,}|7{3,})|-?3276[78]|65535")
@@ -29,14 +30,17 @@ class Finding:
 def findings(data: Data) -> list[Finding]:
     """Everything that is found in the rows, whatever the model."""
     schema, once = data.schema, data.distinct()
-    numbers = {o.name: data.x[:, i] for i, o in enumerate(schema.owners) if o.kind == "number"}
+    X = schema.decode(data)
+    numbers = {c.name: X[c.name].dropna().to_numpy() for c in schema.columns if c.kind == "number"}
     free = data.observed[data.censored == 0]
     measured = numbers if data.n_classes or not len(free) else {schema.target: free, **numbers}
     return [
         *(Finding(text, "doubt") for name in measured for text in fill_codes(name, measured[name])),
         *(Finding(text, "doubt") for text in _off_grid(data)),
         *(Finding(text, "doubt") for text in _leaks(once.take(some_rows(len(once), 2000)))),
+        *(Finding(text, "doubt") for text in _confounded(once)),
         *(Finding(text, "warning") for text in _identifiers(once)),
+        *(Finding(text, "note") for text in _filled(data)),
         *(Finding(text, "note") for text in _collinear(once)),
     ]
 
@@ -76,7 +80,7 @@ def _leaks(data: Data) -> Iterator[str]:
     if len(data.schema.columns) < 2 or len(data) < _FEWEST_ROWS or y.nunique() < 2:
         return
     for column in data.schema.columns:
-        if (levels := (values := X[column.name]).nunique()) < 2:
+        if (levels := (values := X[column.name]).nunique()) < 2 or values.count() < _FEWEST_ROWS:
             continue
         if data.n_classes and levels == y.nunique() and (y.groupby(values).nunique() == 1).all():
             close[column.name] = 0.0
@@ -91,6 +95,41 @@ def _leaks(data: Data) -> Iterator[str]:
             f"{len(data):,} rows checked. If it is derived from the target, or is not known "
             "beforehand, the scores are far too good: leave it out."
         )
+
+
+def _confounded(data: Data) -> Iterator[str]:
+    """Effects that the rows cannot tell from something else."""
+    effects, counts = data.schema.effects, [np.count_nonzero(sizes) for sizes in data.sizes]
+    for place, (each, count) in enumerate(zip(effects, counts, strict=True)):
+        if count == 1:
+            yield (
+                f"All rows have one level of {each.name!r}, so its effect cannot be told from the "
+                "intercept, and the doubt about a new level is the prior's. Add groups."
+            )
+        elif count == len(data):
+            yield (
+                f"Every level of {each.name!r} has one row, so its effect cannot be told from the "
+                "noise: only their sum is known. Leave the effect out, or repeat some levels."
+            )
+        for other in range(place):
+            if len(np.unique(data.levels[:, [other, place]], axis=0)) == count == counts[other]:
+                yield (
+                    f"{effects[other].name!r} and {each.name!r} group the rows alike, so their "
+                    "effects cannot be told apart: only their sum is known. Leave one out."
+                )
+
+
+def _filled(data: Data) -> Iterator[str]:
+    counts = {data.schema.columns[i].name: data.gaps[:, i].sum() for i in data.schema.gapped}
+    if names := sorted(counts, key=lambda name: -counts[name]):
+        shown = ", ".join(f"{counts[name]:,} in {name!r}" for name in names[:6])
+        more = f", and more in {counted(len(names) - 6, 'other column')}" * (len(names) > 6)
+        yield (
+            f"Filled the empty cells of {counted(int(data.gaps.any(axis=1).sum()), 'row')} from "
+            f"their other inputs: {shown}{more}. Such rows get wider predictions."
+        )
+    if labelled := [column.name for column in data.schema.columns if MISSING in column.levels]:
+        yield f"An empty cell is a level of its own, {MISSING!r}, in {listed(labelled, 6)}."
 
 
 def _identifiers(data: Data) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,10 @@ from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError, listed
 from uqzoo.data import columns
 from uqzoo.data.columns import Input
+from uqzoo.data.filling import Filling
 from uqzoo.data.gauge import Gauge
+from uqzoo.data.groups import Grouping
+from uqzoo.data.places import AXES, Places
 from uqzoo.data.recording import Recording, forward, log_slope
 
 
@@ -31,6 +35,12 @@ class Rows:
         What a count is proportional to. One where none is given.
     censored
         -1 where the true target is at most the recorded one, 1 where it is at least, and else 0.
+    levels
+        Rows x effects: each row's level, as `Grouping.encode` gives it.
+    gaps
+        Rows x input columns: which cells were filled. It has no columns if none may be.
+    degrees
+        Rows x 2: any declared longitude and latitude.
     """
 
     x: Array
@@ -38,6 +48,9 @@ class Rows:
     error: Array
     exposure: Array
     censored: Array
+    levels: Array
+    gaps: Array
+    degrees: Array
 
     def __len__(self) -> int:
         return len(self.x)
@@ -47,9 +60,17 @@ class Rows:
         return replace(self, **{f.name: getattr(self, f.name)[index] for f in fields(Rows)})
 
 
+#: What is known of each row beside its features.
+BESIDE = tuple(item.name for item in fields(Rows) if item.name not in ("x", "z"))
+
+
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """How a table becomes numbers. It is learnt from the training rows, and then frozen."""
+    """How a table becomes numbers. It is learnt from the training rows, and then frozen.
+
+    The features are those of the `columns`, then the height of any `places`, and then the marks of
+    filled cells. A table of effects alone gets one that is constant.
+    """
 
     columns: tuple[Input, ...]
     named: bool
@@ -63,6 +84,12 @@ class Schema:
     noise_column: str | None = None
     #: If some inputs are nearly collinear, what turns them into what is each one's own.
     unmix: Array | None = None
+    effects: tuple[Grouping, ...] = ()
+    places: Places | None = None
+    filling: Filling | None = None
+    #: The positions of the columns that had gaps in training, and of those that have a mark.
+    gapped: tuple[int, ...] = ()
+    marked: tuple[int, ...] = ()
 
     @property
     def logged(self) -> bool:
@@ -76,25 +103,52 @@ class Schema:
 
     @property
     def extras(self) -> list[str]:
-        """The columns of X that are no inputs. New rows need only an exposure."""
+        """The columns of X that describe the target. New rows need only an exposure."""
         return [name for name in (self.noise_column, *self.recording.columns) if name is not None]
+
+    @property
+    def names(self) -> list[str]:
+        """The columns of X that a prediction rests on: the inputs, and then the effects."""
+        return [column.name for column in self.columns] + [each.name for each in self.effects]
+
+    @property
+    def sources(self) -> Array:
+        """For each feature up to the marks, the position of its column."""
+        own = [place for place, column in enumerate(self.columns) for _ in column.features]
+        return np.array([*own, self.names.index(self.places.latitude)] if self.places else own, int)
+
+    @property
+    def axes(self) -> list[int]:
+        """The positions of the features that hold a place."""
+        own = [self.names.index(name) for name in self.places.names] if self.places else []
+        return [int(np.argmax(self.sources == i)) for i in own] + [len(self.sources) - 1][
+            : len(own)
+        ]
+
+    @property
+    def _added(self) -> list[Input]:
+        marks = [Input(f"{self.columns[place].name}[filled]", "boolean") for place in self.marked]
+        return marks if self.columns else [Input("(constant)", "boolean")]
 
     @property
     def features(self) -> list[str]:
         """The name of each column of the encoded inputs."""
-        return [name for column in self.columns for name in column.features]
+        own = [name for column in self.columns for name in column.features]
+        names = own + [""] * bool(self.places) + [added.name for added in self._added]
+        for feature, axis in zip(self.axes, AXES, strict=False):
+            names[feature] = axis
+        return names
 
     @property
     def owners(self) -> list[Input]:
-        """The user's column behind each feature."""
-        return [column for column in self.columns for _ in column.features]
+        """The user's column behind each feature. A mark stands for itself."""
+        return [self.columns[place] for place in self.sources] + self._added
 
     def encode(self, table: Any) -> Rows:
         """Check new inputs, match their columns to the training ones, and encode them."""
-        frame, named = columns.as_frame(table)
-        names = [column.name for column in self.columns]
+        (frame, named), names = columns.as_frame(table), self.names
         if not named or not (self.named or set(names) <= set(frame.columns)):
-            if self.extras and frame.shape[1] != len(names):
+            if (self.extras and frame.shape[1] != len(names)) or self.effects:
                 columns.pick(frame, [*names, *self.extras])
             elif frame.shape[1] != len(names):
                 raise InputError(
@@ -104,22 +158,85 @@ class Schema:
             else:
                 frame = frame.set_axis(names, axis=1)
         names += [n for n in self.extras if n in frame or n == self.recording.exposure_column]
-        frame = columns.pick(frame, names)
-        columns.refuse_unusable([frame[name] for name in names], "Fill or drop those rows.")
-        error = known_errors(frame, self.noise_column)
-        marks = self.recording.exposures(frame), self.recording.sides(frame)
-        return self.rows(as_features(self.columns, frame), error, *marks)
+        frame, filled = columns.pick(frame, names), self.names if self.filling else ()
+        remedy = "Fill or drop those rows" + ", or fit with fill_missing=True" * (not self.filling)
+        columns.refuse_unusable([frame[name] for name in names], f"{remedy}.", filled)
+        x, beside = self.read(frame, bool(self.filling))
+        return self.filled(x, beside)
 
-    def rows(self, x: Array, error: Array, exposure: Array, censored: Array) -> Rows:
+    def read(self, frame: pd.DataFrame, with_gaps: bool) -> tuple[Array, dict[str, Array]]:
+        """The features up to the marks, with NaN at any gap, and all that is `BESIDE` them."""
+        encode, nothing = (
+            Input.encode_with_gaps if with_gaps else Input.encode,
+            np.empty((len(frame), 0)),
+        )
+        height = np.zeros((len(frame), int(bool(self.places))))
+        x = np.hstack([*(encode(column, frame[column.name]) for column in self.columns), height])
+        degrees = self.places.degrees(frame) if self.places else nothing
+        if self.places:
+            x[:, self.axes] = self.places.in_space(degrees)
+        firsts = np.unique(self.sources, return_index=True)[1]
+        codes = [each.encode(frame[each.name]) for each in self.effects]
+        return x, {
+            "error": known_errors(frame, self.noise_column),
+            "exposure": self.recording.exposures(frame),
+            "censored": self.recording.sides(frame),
+            "levels": np.column_stack([nothing.astype(np.int64), *codes]),
+            "gaps": np.isnan(x[:, firsts] if with_gaps else nothing),
+            "degrees": degrees,
+        }
+
+    def standard(self, x: Array, gaps: Array) -> Array:
+        """The features up to the marks, as the filling takes them."""
+        own = slice(len(self.sources))
+        return np.where(
+            gaps[:, self.sources], np.nan, (x[:, own] - self.centre[own]) / self.scale[own]
+        )
+
+    def unstandard(self, z: Array) -> Array:
+        """Filled cells in the user's units. An input that was never negative stays so."""
+        assert self.filling is not None
+        x, low = (
+            self.centre[: z.shape[-1]] + self.scale[: z.shape[-1]] * v
+            for v in (z, self.filling.low)
+        )
+        return np.where((x <= 0) & (low > -1e-9 * self.scale[: len(low)]), low, x)
+
+    def filled(self, x: Array, beside: Mapping[str, Array]) -> Rows:
+        """Rows from the features up to the marks, whatever those hold at their gaps."""
+        x, gaps = np.array(x[:, : len(self.sources)]), beside["gaps"]
+        if self.filling and len(some := np.flatnonzero(gaps.any(axis=1))):
+            z = self.standard(x[some], gaps[some])
+            x[some] = np.where(np.isnan(z), self.unstandard(self.filling.fill(z)), x[some])
+        marks = gaps[:, list(self.marked)] if self.columns else np.zeros((len(x), 1))
+        return self.rows(np.ascontiguousarray(np.hstack([x, marks]), dtype=float), beside)
+
+    def refilled[R: Rows](self, rows: R) -> R:
+        """Rows that another fit to the same table has filled, as this one would."""
+        if not rows.gaps.any():
+            return rows
+        again = self.filled(rows.x, vars(rows))
+        return replace(rows, x=again.x, z=again.z)
+
+    def rows(self, x: Array, beside: Mapping[str, Array]) -> Rows:
         """Rows from inputs that are already numbers."""
         z = (x - self.centre) / self.scale
-        return Rows(x, z if self.unmix is None else z @ self.unmix, error, exposure, censored)
+        z = z if self.unmix is None else z @ self.unmix
+        return Rows(x, z, **{name: beside[name] for name in BESIDE})
 
     def decode(self, rows: Rows) -> pd.DataFrame:
-        """The table that these rows came from."""
-        ends = np.cumsum([len(column.features) for column in self.columns])
-        blocks = zip(self.columns, np.split(rows.x, ends[:-1], axis=1), strict=True)
-        frame = pd.DataFrame({column.name: column.decode(block) for column, block in blocks})
+        """The table that these rows came from, with its gaps."""
+        cells, sources = {}, self.sources
+        for place, column in enumerate(self.columns):
+            gaps = rows.gaps[:, place] if rows.gaps.shape[1] else np.zeros(len(rows), bool)
+            block = rows.x[:, np.flatnonzero(sources == place)]
+            values = pd.Series(column.decode(np.where(gaps[:, None], 0.0, block)))
+            cells[column.name] = values.mask(gaps) if gaps.any() else values
+        if self.places:
+            cells |= dict(zip(self.places.names, rows.degrees.T, strict=True))
+        for each, codes in zip(self.effects, rows.levels.T, strict=True):
+            cells[each.name] = each.decode(codes)
+        frame = pd.DataFrame(cells)
         if self.noise_column is not None:
             frame[self.noise_column] = rows.error
         if (name := self.recording.exposure_column) is not None:
@@ -180,6 +297,12 @@ class Data(Rows):
         """Zero in regression."""
         return len(self.schema.classes)
 
+    @cached_property
+    def sizes(self) -> list[Array]:
+        """For each effect, the number of rows in each of its levels."""
+        pairs = zip(self.schema.effects, self.levels.T, strict=True)
+        return [np.bincount(codes, minlength=len(each.levels)) for each, codes in pairs]
+
     def take(self, index: Array) -> Self:
         """Some of the rows, with the same frozen scaling and state."""
         return replace(super().take(index), observed=self.observed[index], original=None)
@@ -187,11 +310,6 @@ class Data(Rows):
     def distinct(self) -> Self:
         """The rows that are not copies."""
         return self if self.original is None else self.take(np.unique(self.original))
-
-
-def as_features(inputs: tuple[Input, ...], frame: pd.DataFrame) -> Array:
-    """Rows x features."""
-    return np.ascontiguousarray(np.hstack([c.encode(frame[c.name]) for c in inputs]), dtype=float)
 
 
 def known_errors(frame: pd.DataFrame, noise_column: str | None) -> Array:

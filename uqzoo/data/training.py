@@ -1,6 +1,7 @@
 """Checking a training table, and freezing how it becomes numbers."""
 
 import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,11 +12,16 @@ from scipy import stats
 from uqzoo.base.arrays import Array, is_constant, some_rows
 from uqzoo.base.errors import InputError, TrustWarning
 from uqzoo.data import columns
-from uqzoo.data.columns import MAX_LEVELS, Input
+from uqzoo.data.columns import MAX_LEVELS
+from uqzoo.data.filling import Filling
+from uqzoo.data.groups import Grouping
+from uqzoo.data.places import Places
 from uqzoo.data.recording import Recording
-from uqzoo.data.rows import Data, Schema, as_features, known_errors
+from uqzoo.data.rows import Data, Schema
 
 MIN_ROWS = 3
+#: From this many gaps in a column, a model can learn what they mean.
+MANY_GAPS = 10
 _FOR_NUMBERS = "counts, censoring, bounds and resolution"
 
 
@@ -26,14 +32,19 @@ def check_data(
     task: str | None = None,
     recording: Recording | None = None,
     noise_column: str | None = None,
+    effects: Sequence[str] = (),
+    places: Sequence[str] | None = None,
     drop_missing: bool = False,
+    fill_missing: bool = False,
 ) -> Data:
     """Check a training table, freeze its encoding and encode it."""
     (frame, named), recording = columns.as_frame(table), recording or Recording()
     y = columns.as_series(target, len(frame))
     frame = columns.pick(frame, list(frame.columns))
     extras = [name for name in (noise_column, *recording.columns) if name is not None]
-    columns.pick(frame, extras)
+    columns.pick(frame, roles := [*extras, *effects, *(places or ())])
+    for name in (name for name in roles if roles.count(name) > 1):
+        raise InputError(f"Column {name!r} has two roles. Give it one, or make a copy of it.")
     if noise_column is not None and recording.transform:
         own = ("ln y", "error / y") if recording.transform == "log" else ("√y", "error / 2√y")
         raise InputError(
@@ -44,37 +55,82 @@ def check_data(
     columns.refuse_shuffled({"X": table, "y": target})
     if named and y.name in frame.columns and frame[y.name].equals(y):
         raise InputError(f"The target {y.name!r} is also a column of X. Drop it from X.")
-    cells = [*(frame[name] for name in frame.columns), y]
-    if not drop_missing:
-        columns.refuse_unusable(cells, "Fill them, or pass drop_missing=True to drop those rows.")
-    elif (bad := np.any([columns.unusable(values) for values in cells], axis=0)).any():
-        message = f"Dropped {bad.sum()} of {len(bad)} rows, which have missing or infinite cells."
-        warnings.warn(message, TrustWarning, stacklevel=4)
-        frame, y = frame[~bad], y[~bad]
+    frame, y = _usable(frame, y, extras, drop_missing, fill_missing)
     if len(frame) < MIN_ROWS:
         raise InputError(f"A fit needs at least {MIN_ROWS} rows, and X has {len(frame)}. Add rows.")
-    inputs = tuple(columns.learn_column(frame[name]) for name in frame if name not in extras)
-    if not inputs:
+    inputs = tuple(columns.learn_column(frame[n]) for n in frame if n not in (*extras, *effects))
+    if not (inputs or effects):
         raise InputError("X has no input columns. Give at least one.")
+    for column in (c for c in inputs if c.name in (places or ()) and c.kind != "number"):
+        raise InputError(f"The place {column.name!r} holds {column.kind} values. Give degrees.")
 
-    x = as_features(inputs, frame)
-    observed, classes = _target(y, task, recording)
-    exposure, censored = recording.exposures(frame), recording.sides(frame)
     schema = Schema(
         inputs,
         named,
-        *_scaling(inputs, x),
+        centre=np.empty(0),
+        scale=np.empty(0),
         target=str(y.name),
         y_centre=0.0,
         y_scale=1.0,
-        classes=classes,
-        recording=recording if classes else recording.learnt(str(y.name), observed, censored),
+        recording=recording,
         noise_column=noise_column,
+        effects=tuple(Grouping.learnt(frame[name]) for name in effects),
+        places=Places.learnt(frame, *places) if places else None,
     )
+    observed, classes = _target(y, task, recording)
+    x, beside = schema.read(frame, fill_missing)
+    if not classes:
+        recording = recording.learnt(str(y.name), observed, beside["censored"])
+    schema = scaled(replace(schema, classes=classes, recording=recording), x, beside, fill_missing)
     if len(set(schema.features)) < len(schema.features):
         raise InputError("A column is named like another's level, as in 'a[b]'. Rename it.")
-    rows = schema.rows(x, known_errors(frame, noise_column), exposure, censored)
-    return with_target_scale(Data(**vars(rows), observed=observed, schema=schema))
+    return with_target_scale(
+        Data(**vars(schema.filled(x, beside)), observed=observed, schema=schema)
+    )
+
+
+def _usable(
+    frame: pd.DataFrame, y: pd.Series, extras: list[str], drop: bool, fill: bool
+) -> tuple[pd.DataFrame, pd.Series]:
+    """The rows that can be used, unless some cannot and may not be dropped."""
+    filled = set(frame.columns) - {*extras} if fill else set()
+    cells = [
+        *(frame[name] for name in frame.columns),
+        y.rename("the target") if y.name in filled else y,
+    ]
+    if not drop:
+        remedy = "Fill them, or pass drop_missing=True to drop those rows"
+        remedy += "." if fill else ", or fill_missing=True to have the inputs filled."
+        columns.refuse_unusable(cells, remedy, filled)
+    elif (bad := np.any([columns.unusable(values, filled) for values in cells], axis=0)).any():
+        message = f"Dropped {bad.sum()} of {len(bad)} rows, which have missing or infinite cells."
+        warnings.warn(message, TrustWarning, stacklevel=5)
+        return frame[~bad], y[~bad]
+    return frame, y
+
+
+def scaled(schema: Schema, x: Array, beside: Mapping[str, Array], fill: bool) -> Schema:
+    """The schema with the marks, the scales and any filling that its training features call for."""
+    gaps = beside["gaps"]
+    counts, firsts = gaps.sum(axis=0), {}
+    for place in np.flatnonzero(counts >= MANY_GAPS):  # columns that go missing together share one
+        firsts.setdefault(gaps[:, place].tobytes(), int(place))
+    gapped = tuple(np.flatnonzero(counts).tolist())
+    schema = replace(schema, gapped=gapped, marked=tuple(firsts.values()), filling=None)
+    marks = gaps[:, list(schema.marked)] if schema.columns else np.zeros((len(x), 1))
+    centre, scale = _scaling(schema, np.hstack([x, marks]))
+    schema = replace(schema, centre=centre, scale=scale)
+    return replace(schema, filling=Filling.learnt(schema.standard(x, gaps))) if fill else schema
+
+
+def without(data: Data, held: Array, filling: Filling | None = None) -> Data:
+    """The other rows, with their gaps filled from them alone, or by a `filling` so learnt."""
+    rest = data.take(np.delete(np.arange(len(data)), held))
+    if not data.schema.gapped:
+        return rest
+    filling = filling or Filling.learnt(data.schema.standard(rest.x, rest.gaps))
+    schema = replace(data.schema, filling=filling)
+    return replace(schema.refilled(rest), schema=schema)
 
 
 def with_target_scale(data: Data) -> Data:
@@ -91,12 +147,19 @@ def with_target_scale(data: Data) -> Data:
     return replace(data, schema=replace(data.schema, y_centre=float(centre), y_scale=float(spread)))
 
 
-def _scaling(inputs: tuple[Input, ...], x: Array) -> tuple[Array, Array]:
-    indicator = np.array([c.kind in ("text", "boolean") for c in inputs for _ in c.features])
+def _scaling(schema: Schema, x: Array) -> tuple[Array, Array]:
+    indicator = np.array([owner.kind in ("text", "boolean") for owner in schema.owners])
+    known = np.isfinite(x).mean(axis=0)
+    if not known.all():
+        raise InputError("No row has both a longitude and a latitude. Leave the places out.")
+    x = np.where(np.isnan(x), np.nanmean(x, axis=0), x) if known.min() < 1 else x
     constant, sizes = is_constant(x), np.abs(x).max(axis=0)
     if ((sizes > 1e100) | ((sizes < 1e-100) & (sizes > 0))).any():
         raise InputError("X has a column outside 1e-100 to 1e100. Correct it, or use other units.")
     scale = np.where(constant, np.where(x[0] == 0, 1.0, np.abs(x[0])), x.std(axis=0))
+    scale = np.where(constant, scale, scale / np.sqrt(known))
+    if axes := schema.axes:  # one scale keeps the distances between places
+        scale[axes] = np.sqrt(x[:, axes].var(axis=0).sum() / 2) or 1.0
     # A rare level's standard deviation is tiny, and would put its rows far from all others.
     return np.where(constant, x[0], x.mean(axis=0)), np.where(indicator, 0.5, scale)
 

@@ -10,16 +10,20 @@ mean m that is linear in the earlier blocks. The sampler's coordinates are v = �
 
 The map is triangular, so its Jacobian is known, and it costs a few products of a matrix and a
 vector. H and b come from short pilot runs. They affect efficiency alone.
+
+A row has one level of an effect, so that effect's own part of H is diagonal. A large one comes
+last, needs no turning, and costs its levels times the other coefficients.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from uqzoo.base.arrays import Array, spread_out
 from uqzoo.base.native import kernel
 from uqzoo.base.parallel import thread_map
+from uqzoo.contract.spec import Plan
 from uqzoo.inference import geometry
 from uqzoo.inference.callback import Callback, floats, inner, integers, matrix, vector
 from uqzoo.inference.density import Density
@@ -27,26 +31,46 @@ from uqzoo.inference.geometry import Plain
 from uqzoo.inference.nuts import Sampler
 
 _ROUNDS, _STEP = 3, 1e-6
+#: The largest effect is diagonal beyond this many coefficients, and the others beyond these in all.
+_FEW_LEVELS, _DENSE_LEVELS = 100, 600
+#: A block's coordinates in the program's point, and that of its log amplitude, if that is free.
+type Block = tuple[Array, int | None]
+
+
+def _blocks(density: Density, plan: Plan) -> tuple[list[Block], list[Block]]:
+    """The dense blocks, and the diagonal ones with the largest first."""
+    everything, where = np.arange(density.size), density.where
+    dense = [(everything[where[n]], where[a].start if a in where else None) for n, a in plan.blocks]
+    if not plan.pools:
+        return dense, []
+    members = np.split(everything[where["effect_raw"]], np.cumsum(plan.pools)[:-1])
+    sds = everything[where["effect_sd"]].tolist() if "effect_sd" in where else [None] * len(members)
+    pools = sorted(zip(members, sds, strict=True), key=lambda block: len(block[0]))
+    small = np.cumsum([len(block[0]) for block in pools]) <= _DENSE_LEVELS
+    small[-1] &= len(pools[-1][0]) <= _FEW_LEVELS
+    return pools[: small.sum()] + dense, pools[small.sum() :][::-1]
 
 
 class Layout:
     """Where a program keeps its blocks, their log amplitudes, and the rest.
 
     Amplitudes are relative to those at `start`, and the rest is whitened by its curvature there, so
-    that the coefficients ω, which are the blocks' w and then the rest, are all of moderate size.
+    that the coefficients ω are all of moderate size. They are the dense blocks' w, up to `blocked`,
+    the rest, up to `dense`, and then the diagonal blocks' w.
     """
 
-    def __init__(self, density: Density, blocks: Sequence[tuple[str, str]], start: Array) -> None:
-        self.density, everything = density, np.arange(density.size)
-        members = [everything[density.where[name]] for name, _ in blocks]
-        self.free = np.array([amplitude in density.where for _, amplitude in blocks] + [False])
-        self.amplitudes = np.array(
-            [density.where[a].start for _, a in blocks if a in density.where], int
-        )
-        self.rest = np.setdiff1d(everything, np.concatenate([*members, self.amplitudes]))
-        self.order = np.concatenate([*members, self.rest])
-        self.bounds = np.cumsum([0, *map(len, members), len(self.rest)])
-        self.origin, self.blocked = start[self.amplitudes], int(self.bounds[-2])
+    def __init__(self, density: Density, plan: Plan, start: Array) -> None:
+        self.density, (first, last) = density, _blocks(density, plan)
+        self.amplitudes = np.array([at for _, at in first + last if at is not None], int)
+        taken = np.concatenate([*(members for members, _ in first + last), self.amplitudes])
+        self.rest = np.setdiff1d(np.arange(density.size), taken)
+        blocks = [*first, (self.rest, None), *last]
+        self.free = np.array([at is not None for _, at in blocks])
+        self.order = np.concatenate([members for members, _ in blocks])
+        self.bounds = np.cumsum([0, *(len(members) for members, _ in blocks)])
+        self.origin, self.rest_block = start[self.amplitudes], len(first)
+        self.blocked, self.dense = map(int, self.bounds[len(first) : len(first) + 2])
+        self._own = slice(self.blocked, self.dense)
 
         def rest_alone(values: Array) -> tuple[float, Array]:
             point = start.copy()
@@ -69,27 +93,27 @@ class Layout:
         """The program's point, from each block's u and then the whitened rest."""
         point = np.empty(self.density.size)
         point[self.order], point[self.amplitudes] = raw, self.origin + logs
-        point[self.rest] = self.centre + self.root @ raw[self.blocked :]
+        point[self.rest] = self.centre + self.root @ raw[self._own]
         return point
 
     def pull(self, gradient: Array) -> Array:
         """The gradient for `raw`, from the program's."""
         result = gradient[self.order]
-        result[self.blocked :] = gradient[self.rest] @ self.root
+        result[self._own] = gradient[self.rest] @ self.root
         return result
 
     def split(self, point: Array) -> tuple[Array, Array]:
         """ω and the free log amplitudes."""
         logs, raw = point[self.amplitudes] - self.origin, point[self.order]
-        raw[self.blocked :] = np.linalg.solve(self.root, point[self.rest] - self.centre)
+        raw[self._own] = np.linalg.solve(self.root, point[self.rest] - self.centre)
         return raw * np.repeat(np.exp(self.spread(logs)), np.diff(self.bounds)), logs
 
     def likelihood(self, omega: Array) -> tuple[float, Array]:
         """The log density without the blocks' priors, which does not depend on the amplitudes."""
         value, gradient = self.density(self.point(omega, 0 * self.origin))
-        blocks, gradient = omega[: self.blocked], self.pull(gradient)
-        gradient[: self.blocked] += blocks
-        return value + blocks @ blocks / 2, gradient
+        blocks = omega.copy()
+        blocks[self._own] = 0.0
+        return value + blocks @ blocks / 2, self.pull(gradient) + blocks
 
 
 class BlockWhitened:
@@ -105,21 +129,32 @@ class BlockWhitened:
         cores: int | None = None,
         precision: Array | None = None,
     ) -> None:
-        self.layout, size = layout, len(layout.order)
+        self.layout, size, dense, rest = layout, len(layout.order), layout.dense, layout.rest_block
         omegas, logs = map(np.array, zip(*map(layout.split, points), strict=True))
-        some = omegas[spread_out(len(omegas), 8 if size < 300 else 4)]
-        hessian = _hessian(layout, some, np.eye(size) if precision is None else precision, cores)
-        linear = np.mean(
-            [layout.likelihood(omega)[1] + hessian @ omega for omega in omegas], axis=0
+        some = omegas[spread_out(len(omegas), 8 if dense < 300 else 4)]
+        values, offsets, table = np.zeros(size), np.zeros(size), np.zeros((size, dense))
+        hessian, table[dense:] = _hessian(
+            layout, some, np.eye(dense) if precision is None else precision, cores
         )
+        values[dense:] = _diagonal(layout, some)
+        # Large effects are not coupled to each other, so only one may make up for the intercept.
+        table[layout.bounds[min(rest + 2, len(layout.bounds) - 1)] :] = 0.0
+        slope = np.mean([layout.likelihood(omega)[1] for omega in omegas], axis=0)
+        omega = omegas.mean(axis=0)
+        linear = slope[:dense] + hessian @ omega[:dense] + omega @ table
+        offsets[dense:] = (slope + values * omega + table @ omega[:dense])[dense:]
 
         typical, bounds = np.exp(layout.spread(np.median(logs, axis=0))), layout.bounds
-        self.precision = hessian + np.diag(np.repeat([*typical[:-1] ** -2, 1e-3], np.diff(bounds)))
-        values, offsets, table = np.zeros(size), np.zeros(size), np.zeros((size, size))
-        for block in reversed(range(len(bounds) - 1)):
+        priors = np.repeat(
+            np.where(np.arange(len(typical)) == rest, 1e-3, typical**-2), np.diff(bounds)
+        )
+        self.precision = hessian + np.diag(priors[:dense])
+        scaled = table[dense:].T / (values + priors)[dense:]
+        hessian, linear = hessian - scaled @ table[dense:], linear - scaled @ offsets[dense:]
+        for block in reversed(range(rest + 1)):
             start, own = bounds[block], slice(bounds[block], bounds[block + 1])
             eigenvalues, vectors = np.linalg.eigh(hessian[own, own])
-            is_rest = block == len(bounds) - 2
+            is_rest = block == rest
             values[own] = np.maximum(eigenvalues, 0.05 if is_rest else 0.0)
             offsets[own], coupling = linear[own] @ vectors, vectors.T @ hessian[own, :start]
             table[own, :start], table[own, own] = coupling, vectors.T
@@ -135,12 +170,15 @@ class BlockWhitened:
             *self._arrays,
             *(layout.order, layout.amplitudes, np.flatnonzero(layout.free)),
             *(layout.origin, layout.centre, layout.root, np.array([self._constant])),
+            np.array([rest]),
         )
 
     def forward(self, v: Array) -> tuple[Array, float]:
         size = len(self.layout.order)
         logs = self.layout.spread(v[size:])
-        raw, _, _, log_jacobian = _colour(np.array(v[:size]), logs, *self._arrays)
+        raw, _, _, log_jacobian = _colour(
+            np.array(v[:size]), logs, *self._arrays, self.layout.rest_block
+        )
         return self.layout.point(raw, v[size:]), log_jacobian + self._constant
 
     def __call__(self, v: Array) -> tuple[float, Array]:
@@ -150,17 +188,20 @@ class BlockWhitened:
         """The coordinates of a program's point."""
         (omega, logs), (bounds, values, offsets, table) = self.layout.split(point), self._arrays
         priors = np.exp(-2 * self.layout.spread(logs))
-        priors[-1] = 0.0
+        priors[self.layout.rest_block], dense = 0.0, self.layout.dense
         v = np.empty(len(omega))
         for prior, start, end in zip(priors, bounds[:-1], bounds[1:], strict=True):
             own, precision = slice(start, end), values[start:end] + prior
-            mean = (offsets[own] - table[own, :start] @ omega[:start]) / precision
-            v[own] = np.sqrt(precision) * (table[own, own] @ omega[own] - mean)
+            mean = (offsets[own] - table[own, :start] @ omega[: min(start, dense)]) / precision
+            along = omega[own] if end > dense else table[own, own] @ omega[own]
+            v[own] = np.sqrt(precision) * (along - mean)
         return np.concatenate([v, logs])
 
 
-def _hessian(layout: Layout, omegas: Array, precision: Array, cores: int | None) -> Array:
-    """The mean curvature of the likelihood, clipped to be positive semi-definite.
+def _hessian(
+    layout: Layout, omegas: Array, precision: Array, cores: int | None
+) -> tuple[Array, Array]:
+    """The dense part's mean curvature, clipped to be positive semi-definite, and its coupling.
 
     Differences are taken along the axes of `precision`. Along ω's own, the error of a sharp
     direction would swamp a flat one, such as that in which δ and an intercept trade off.
@@ -171,19 +212,36 @@ def _hessian(layout: Layout, omegas: Array, precision: Array, cores: int | None)
     root, inverse = vectors / spreads / scales[:, None], vectors * spreads * scales[:, None]
 
     def at(omega: Array) -> Array:
-        base = layout.likelihood(omega)[1]
-        changes = np.array([base - layout.likelihood(omega + _STEP * axis)[1] for axis in root.T])
-        return np.nan_to_num(changes @ root / _STEP, posinf=0, neginf=0)
+        base, rest = layout.likelihood(omega)[1], (0, len(omega) - len(root))
+        changes = [
+            base - layout.likelihood(omega + _STEP * np.pad(axis, rest))[1] for axis in root.T
+        ]
+        return np.nan_to_num(
+            np.reshape(changes, (len(root), len(omega))) / _STEP, posinf=0, neginf=0
+        )
 
-    whitened = np.mean(thread_map(at, omegas, cores), axis=0)
+    changes = np.mean(thread_map(at, omegas, cores), axis=0)
+    whitened = changes[:, : len(root)] @ root
     values, vectors = np.linalg.eigh((whitened + whitened.T) / 2)
     factor = inverse @ vectors * np.sqrt(np.maximum(values, 0))
-    return np.asarray(factor @ factor.T)
+    return factor @ factor.T, (inverse @ changes[:, len(root) :]).T
+
+
+def _diagonal(layout: Layout, omegas: Array) -> Array:
+    """The diagonal blocks' mean curvature. A block's levels all move at once, by random signs."""
+    total, rng = np.zeros(len(layout.order)), np.random.default_rng(0)
+    for start, end in pairwise(layout.bounds[layout.rest_block + 1 :]):
+        for omega in np.repeat(omegas, 2, axis=0):
+            step = np.zeros(len(omega))
+            step[start:end] = rng.choice([-_STEP, _STEP], end - start)
+            total += step * (layout.likelihood(omega)[1] - layout.likelihood(omega + step)[1])
+    curvature = total[layout.dense :] / (2 * len(omegas) * _STEP**2)
+    return np.maximum(np.nan_to_num(curvature, posinf=0), 0)
 
 
 @kernel
 def _colour(
-    v: Array, logs: Array, bounds: Array, values: Array, offsets: Array, table: Array
+    v: Array, logs: Array, bounds: Array, values: Array, offsets: Array, table: Array, rest: int
 ) -> tuple[Array, Array, Array, float]:
     omega, raw, means, precisions = (
         np.zeros(len(v)),
@@ -194,16 +252,18 @@ def _colour(
     log_jacobian = 0.0
     for block in range(len(logs)):
         start, end, amplitude = bounds[block], bounds[block + 1], np.exp(logs[block])
-        own, prior = omega[start:end], np.exp(-2 * logs[block]) if block < len(logs) - 1 else 0.0
+        own, prior = omega[start:end], np.exp(-2 * logs[block]) if block != rest else 0.0
         for j in range(start, end):
             row, vector, total = table[j], table[j, start:end], offsets[j]
-            for i in range(start):
+            for i in range(min(start, len(row))):
                 total -= row[i] * omega[i]
             precisions[j] = values[j] + prior
             means[j] = total / precisions[j]
             along = means[j] + v[j] / np.sqrt(precisions[j])
-            for i in range(len(own)):
+            for i in range(len(vector)):
                 own[i] += along * vector[i]
+            if block > rest:
+                omega[j] = along
             log_jacobian -= np.log(precisions[j]) / 2 + logs[block]
         for j in range(start, end):
             raw[j] = omega[j] / amplitude
@@ -229,13 +289,17 @@ def _pull_back(
             by_omega[j] += by_raw[j] / amplitude
             by_log[block] -= by_raw[j] * raw[j] + 1
         for j in range(start, end):
-            row, vector, by_along = table[j], table[j, start:end], 0.0
-            for i in range(len(own)):
+            row, vector, by_along = (
+                table[j],
+                table[j, start:end],
+                by_omega[j] * (j >= table.shape[1]),
+            )
+            for i in range(len(vector)):
                 by_along += vector[i] * own[i]
             sd, by_total = 1 / np.sqrt(precisions[j]), by_along / precisions[j]
             by_v[j] = by_along * sd
             by_log[block] += (by_total * (2 * means[j] + v[j] * sd) + sd * sd) / amplitude**2
-            for i in range(start):
+            for i in range(min(start, len(row))):
                 by_omega[i] -= by_total * row[i]
     return by_v, by_log
 
@@ -246,14 +310,17 @@ def _whitened(at: int, gradient_at: int, given: int) -> float:
     bounds, values, offsets = integers(given, 1), vector(given, 2), vector(given, 3)
     table, order, amplitudes = matrix(given, 4), integers(given, 5), integers(given, 6)
     free, origin, centre = integers(given, 7), vector(given, 8), vector(given, 9)
-    root, size, blocked = matrix(given, 10), len(order), bounds[-2]
+    root, size, rest = matrix(given, 10), len(order), integers(given, 12)[0]
+    blocked = bounds[rest]
     v, by_v = floats(at, size + len(free)), floats(gradient_at, size + len(free))
     logs, work = np.zeros(len(bounds) - 1), np.zeros((3, len(v)))
     point, gradient, by_raw = work[0], work[1], work[2]
     for k in range(len(free)):
         logs[free[k]], point[amplitudes[k]] = v[size + k], origin[k] + v[size + k]
-    raw, means, precisions, log_jacobian = _colour(v[:size], logs, bounds, values, offsets, table)
-    for j in range(blocked):
+    raw, means, precisions, log_jacobian = _colour(
+        v[:size], logs, bounds, values, offsets, table, rest
+    )
+    for j in range(size):
         point[order[j]] = raw[j]
     for i in range(len(centre)):
         point[order[blocked + i]] = centre[i]
@@ -262,8 +329,8 @@ def _whitened(at: int, gradient_at: int, given: int) -> float:
 
     value = inner(given, point, gradient)
 
-    for j in range(blocked):
-        by_raw[j] = gradient[order[j]]
+    for j in range(size):
+        by_raw[j] = 0.0 if blocked <= j < bounds[rest + 1] else gradient[order[j]]
     for i in range(len(centre)):
         for j in range(len(centre)):
             by_raw[blocked + j] += gradient[order[blocked + i]] * root[i, j]
@@ -277,7 +344,7 @@ def _whitened(at: int, gradient_at: int, given: int) -> float:
 
 def whiten_blocks(
     density: Density,
-    blocks: Sequence[tuple[str, str]],
+    plan: Plan,
     start: Array,
     sampler: Sampler,
     chains: int,
@@ -288,7 +355,7 @@ def whiten_blocks(
     Runs serve better than an optimum, where the noise is too small and the amplitudes too large.
     """
     geometry.require_finite(density(start)[0])
-    layout, pilot = Layout(density, blocks, start), replace(sampler, draws=12, tune=30, max_depth=6)
+    layout, pilot = Layout(density, plan, start), replace(sampler, draws=12, tune=30, max_depth=6)
     space = BlockWhitened(layout, start[None], sampler.cores)
     starts = [geometry.near(space, space.backward(start), rng) for _ in range(chains)]
     for number in range(_ROUNDS):

@@ -16,6 +16,8 @@ from uqzoo.inference.sampling import Sample
 from uqzoo.inference.settings import Settings
 
 MAX_SE = 0.25
+#: In more dimensions than this, draws say too little of correlations to be worth their cost.
+_MOST_CORRELATED = 800
 
 
 def bridge(
@@ -29,10 +31,18 @@ def bridge(
     from arviz_stats.base import array_stats
 
     half, size = points.shape[1] // 2, points.shape[2]
-    space = from_draws(Plain(density), points[:, :half].reshape(-1, size))
-    later: Array = np.linalg.solve(
-        space.root, (points[:, half:].reshape(-1, size) - space.centre).T
-    ).T
+    first, second = (part.reshape(-1, size) for part in np.split(points, [half], axis=1))
+    if size > _MOST_CORRELATED:
+        centre, sds = first.mean(axis=0), first.std(axis=0) + 1e-9
+        later, log_volume = (second - centre) / sds, np.log(sds).sum()
+
+        def space(v: Array) -> tuple[float, Array]:
+            return density(centre + sds * v)[0] + log_volume, v
+
+    else:
+        space = affine = from_draws(Plain(density), first)
+        later = np.linalg.solve(affine.root, (second - affine.centre).T).T
+        log_volume = np.linalg.slogdet(affine.root)[1]
     proposed = rng.standard_normal((len(later), size))
 
     def log_normal(v: Array) -> Array:
@@ -44,7 +54,7 @@ def bridge(
 
     values = np.concatenate(thread_map(evaluate, np.array_split(proposed, 16), cores))
     at_proposals = np.where(np.isfinite(values), values, -np.inf) - log_normal(proposed)
-    at_draws = logp[:, half:].ravel() + np.linalg.slogdet(space.root)[1] - log_normal(later)
+    at_draws = logp[:, half:].ravel() + log_volume - log_normal(later)
 
     estimate = float(np.median(at_draws))
     for _ in range(1000):

@@ -71,7 +71,7 @@ def locate(
     starts = _starts(density, plan, chains, rng)
     if plan.geometry == "blocks":
         pilot = make_sampler(plan, settings, progress)
-        return whiten_blocks(density, plan.blocks, starts[0], pilot, chains, rng)
+        return whiten_blocks(density, plan, starts[0], pilot, chains, rng)
     with progress.stage("finding the mode"):
         ascend = geometry.climb if plan.geometry == "separate" else geometry.find_mode
         optima = thread_map(lambda x: ascend(density, x, plan.climb), starts, settings.cores)

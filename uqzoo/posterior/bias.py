@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from uqzoo.base.arrays import Array, chunks, thin
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import serial_blas
+from uqzoo.posterior import answers
 from uqzoo.posterior.single import Posterior
 from uqzoo.predictive.families import Shaped
 from uqzoo.predictive.public import check_level
@@ -45,7 +46,7 @@ def _dataset(
     rows, draws = fit.data.schema.encode(X), thin(fit.draws, _DRAWS)
     with serial_blas():
         pieces = [
-            summarise(fit.model.components(fit.data, draws, rows.take(index)), index)
+            summarise(answers.components(fit.model, fit.data, draws, rows.take(index)), index)
             for index in chunks(len(rows), _ROWS)
         ]
     return xr.Dataset(

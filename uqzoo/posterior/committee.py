@@ -1,6 +1,6 @@
 """Posteriors that predict together, each with a share. A single fit is a committee of one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Literal
@@ -14,8 +14,10 @@ from uqzoo.base.parallel import Executor
 from uqzoo.base.progress import Progress
 from uqzoo.data.columns import as_frame
 from uqzoo.data.gauge import Gauge, common
-from uqzoo.data.rows import Data
-from uqzoo.data.training import with_target_scale
+from uqzoo.data.groups import AVERAGE
+from uqzoo.data.rows import Data, Rows
+from uqzoo.posterior import effects
+from uqzoo.posterior.merging import merged
 from uqzoo.posterior.single import Posterior
 from uqzoo.predictive.chunked import Chunked, assemble
 from uqzoo.predictive.combined import Blended, BlendedClasses
@@ -23,6 +25,8 @@ from uqzoo.predictive.mixture import Parts
 from uqzoo.predictive.public import Predictive, label_array, on_gauge
 
 type Measure = Literal["variance", "entropy"]
+#: Each member, with the same new rows as it encodes them.
+type Encoded = list[tuple[Posterior, Rows]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +57,12 @@ class Committee:
     def data(self) -> Data:
         """The training rows."""
         logged = any(member.data.schema.logged for member in self.members.values())
-        return self.only.table if self.only else _merged(self.posteriors, logged, self.gauge)
+        return self.only.table if self.only else merged(self.posteriors, logged, self.gauge)
+
+    @property
+    def tables(self) -> list[Data]:
+        """Each member's own."""
+        return [member.table for member in self.members.values()]
 
     @cached_property
     def gauge(self) -> Gauge:
@@ -106,10 +115,10 @@ class Committee:
     def frame(self, X: Any) -> pd.DataFrame:
         """New inputs as a table with the training columns' names."""
         (frame, named), schema = as_frame(X), self.data.schema
-        names = [column.name for column in schema.columns]
+        names = schema.names
         if named and (schema.named or all(name in frame for name in names)):
             return frame
-        each = [[column.name for column in p.data.schema.columns] for p in self.posteriors.values()]
+        each = [posterior.data.schema.names for posterior in self.posteriors.values()]
         if names not in each or any(own != [n for n in names if n in own] for own in each):
             raise InputError(
                 "The members have different columns, or have them in different orders, so these "
@@ -117,17 +126,27 @@ class Committee:
             )
         return schema.decode(schema.encode(X))
 
-    def _encoded(self, X: Any) -> list[tuple[Posterior, Any]]:
-        table = X if self.only else self.frame(X)
-        return [(member, member.data.schema.encode(table)) for member in self.members.values()]
+    def _encoded(self, X: Any, average: bool = False) -> Encoded:
+        """Each member with its rows. If `average`, new levels have the population's mean effect."""
+        table, found = X if self.only else self.frame(X), []
+        for member in self.members.values():
+            rows = member.data.schema.encode(table)
+            new = effects.is_new(member.data, rows.levels) & average
+            found.append((member, replace(rows, levels=np.where(new, AVERAGE, rows.levels))))
+        return found
 
     def predict(
-        self, X: Any, noise: bool = True, executor: Executor | None = None, progress: bool = False
+        self,
+        X: Any,
+        noise: bool = True,
+        executor: Executor | None = None,
+        progress: bool = False,
+        average: bool = False,
     ) -> Predictive:
         """The distribution of y at each row of `X` or, without `noise`, that of its mean."""
-        mixed = self.mix(
-            [m.predictive(rows, noise, self.gauge) for m, rows in self._encoded(X)], noise
-        )
+        encoded = self._encoded(X, average)
+        mixed = self.mix([m.predictive(rows, noise, self.gauge) for m, rows in encoded], noise)
+        mixed = replace(mixed, together=partial(self._rvs if noise else self._functions, encoded))
         shown = Progress(type(self.only.model).__name__ if self.only else "Blend", progress)
         return replace(mixed, chunked=replace(mixed.chunked, executor=executor, progress=shown))
 
@@ -153,93 +172,59 @@ class Committee:
             on_log = whole.logged and measure == "variance"
             return (whole.log_scale() if on_log else whole).chunked.parts(measure)
 
-        parts, how = split(predictive), predictive.chunked
-        if self.only is None:
+        def at_average(fit: Committee) -> Parts:
+            how = predictive.chunked
+            return split(fit.predict(X, True, how.executor, how.progress.enabled, average=True))
+
+        pooled = any(member.data.schema.effects for member in self.members.values())
+        whole = split(predictive)
+        parts = at_average(self) if pooled and self.in_new_groups(X).any() else whole
+        if self.only is not None:
+            nested = {n: at_average(Committee({n: part})) for n, part in self.only.simpler.items()}
+            epistemic = {name: own["epistemic"] for name, own in {**nested, "full": parts}.items()}
+            parts = {**parts, **self.only.model.split_epistemic(epistemic)}
+        if not pooled:
             return parts
-        nested = {
-            name: split(
-                Committee({name: part}).predict(X, True, how.executor, how.progress.enabled)
-            )
-            for name, part in self.only.simpler.items()
+        own = {
+            name: whole[name] for name in whole.keys() & {"aleatoric", "epistemic", "near_ceiling"}
         }
-        epistemic = {name: own["epistemic"] for name, own in {**nested, "full": parts}.items()}
-        return {**parts, **self.only.model.split_epistemic(epistemic)}
+        return {**parts, **own, "new_groups": whole["epistemic"] - parts["epistemic"]}
 
     def outside(self, X: Any) -> Array:
         """Which rows any member finds outside its training data."""
         return np.asarray(np.any([m.support.outside(rows.z) for m, rows in self._encoded(X)], 0))
 
+    def in_new_groups(self, X: Any) -> Array:
+        """Which rows have a level of an effect that training did not have."""
+        each = [effects.is_new(m.data, rows.levels).any(axis=1) for m, rows in self._encoded(X)]
+        return np.asarray(np.any(each, axis=0))
+
     def function_draws(self, X: Any, size: int, seed: int | None) -> Array:
         """Joint draws of the function, from each member by its share."""
-        if self.only:
-            return self.only.function_draws(
-                self._encoded(X)[0][1], size, np.random.default_rng(seed)
-            )
+        return self._functions(self._encoded(X), size, seed)
+
+    def joint_rvs(self, X: Any, size: int, seed: int, piece: int) -> Array:
+        """Joint draws of y. The `piece`s of one `seed` share their parameters, but no noise."""
+        return self._rvs(self._encoded(X), size, seed, piece)
+
+    def _functions(self, encoded: Encoded, size: int, seed: int | None) -> Array:
+        gauge = None if self.only else self.gauge
+        return self._by_share(partial(Posterior.function_draws, gauge=gauge), encoded, size, seed)
+
+    def _rvs(self, encoded: Encoded, size: int, seed: int | None, piece: int = 0) -> Array:
+        noise = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[piece]))
+        values = self._by_share(partial(Posterior.joint_rvs, noise=noise), encoded, size, seed)
+        return values if self.data.n_classes else self.gauge.record(values)
+
+    def _by_share(
+        self, draw: Callable[..., Array], encoded: Encoded, size: int, seed: int | None
+    ) -> Array:
         rng = np.random.default_rng(seed)
+        if self.only:
+            return draw(*encoded[0], size, rng)
         pieces = [
-            member.function_draws(
-                rows, count, np.random.default_rng(int(rng.integers(2**31))), self.gauge
-            )
-            for (member, rows), count in zip(
-                self._encoded(X), rng.multinomial(size, self.shares), strict=True
-            )
+            draw(*pair, count, np.random.default_rng(int(rng.integers(2**31))))
+            for pair, count in zip(encoded, rng.multinomial(size, self.shares), strict=True)
             if count
         ]
         return rng.permutation(np.concatenate(pieces))
-
-
-def _merged(fits: Mapping[str, Posterior], logged: bool, gauge: Gauge) -> Data:
-    """The training rows, with every column that any member has, in the widest member's order."""
-    datas = [fit.table for fit in fits.values()]
-    found: dict[str, tuple[Any, ...]] = {}
-    for name in sorted(fits, key=lambda name: -len(fits[name].data.schema.columns)):
-        data, schema = fits[name].table, fits[name].data.schema
-        for column in schema.columns:
-            own = np.array([owner.name == column.name for owner in schema.owners])
-            entry = (column, data.x[:, own], schema.centre[own], schema.scale[own], name)
-            first = found.setdefault(column.name, entry)
-            if first[0] != column or not np.allclose(first[1], entry[1], rtol=1e-9, atol=0):
-                raise InputError(
-                    f"{first[4]!r} and {name!r} both have a column {column.name!r}, with different "
-                    "values. A blend gives all its members one table, so rename it for one of them."
-                )
-    columns, blocks, centres, scales, _ = zip(*found.values(), strict=True)
-    errors = {
-        d.schema.noise_column: d for d in datas if d.schema.noise_column not in (None, *found)
-    }
-    if len(errors) > 1:
-        raise InputError(
-            f"The members have different noise columns, {listed(errors)}, for the same "
-            "measurements. Fit them with one."
-        )
-    noisy = next(iter(errors.values()), None)
-    exposed = {d.schema.recording.exposure_column: d for d in datas}
-    if (
-        len(exposed.keys() - {None}) > 1
-        or len({d.schema.recording.censored_column for d in datas}) > 1
-    ):
-        raise InputError(
-            "The members have different exposure or censored columns. Use one of each."
-        )
-    exposure = max(exposed, key=bool)
-    recording = replace(
-        datas[0].schema.recording,
-        transform="log" if logged else None,
-        gauge=gauge,
-        exposure_column=None if exposure in found else exposure,
-    )
-    schema = replace(
-        datas[0].schema,
-        columns=columns,
-        named=any(data.schema.named for data in datas),
-        centre=np.concatenate(centres),
-        scale=np.concatenate(scales),
-        recording=recording,
-        unmix=None,
-        noise_column=None if noisy is None else noisy.schema.noise_column,
-    )
-    error = np.zeros(len(datas[0])) if noisy is None else noisy.error
-    rows = schema.rows(np.hstack(blocks), error, exposed[exposure].exposure, datas[0].censored)
-    original = min(datas, key=lambda data: len(data.distinct())).original
-    whole = Data(**vars(rows), observed=datas[0].observed, schema=schema, original=original)
-    return with_target_scale(whole)

@@ -13,7 +13,9 @@ from uqzoo.base.arrays import Array, Draws, some_rows
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import serial_blas
 from uqzoo.base.progress import Progress
+from uqzoo.contract.priors import SHARED
 from uqzoo.contract.spec import Plan, Spec, seen
+from uqzoo.contract.terms import planned
 from uqzoo.data.rows import Data
 from uqzoo.inference.approximate import approximate
 from uqzoo.inference.bridge import estimate_evidence
@@ -23,6 +25,7 @@ from uqzoo.inference.evidence import Evidence
 from uqzoo.inference.graphs import evaluate
 from uqzoo.inference.sampling import Sample, sample_nuts
 from uqzoo.inference.settings import Settings
+from uqzoo.posterior import answers
 from uqzoo.posterior.single import Posterior
 from uqzoo.predictive.counts import Counts
 from uqzoo.predictive.families import Categorical
@@ -54,7 +57,9 @@ def _fit(
     model: Spec, table: Data, settings: Settings, progress: Progress, refit: bool = False
 ) -> Posterior:
     data = seen(model, table)
-    program, plan, closed = model.program(data), model.plan(data), model.closed_form(data)
+    program, plan, closed = model.program(data), planned(model, data), model.closed_form(data)
+    if data.schema.effects and "effect_sd" not in program.named_vars:
+        raise InputError(f"{type(model).__name__} takes no effects. Leave them out, or use Linear.")
     density = Density(program, progress)
     fixed = density.variables(density.point({})[None] if density.size else np.empty((1, 0)))[1]
     groups: dict[str, Draws] = {}
@@ -118,7 +123,9 @@ def _explore(
             shape, stats = sample.chains.points.shape[:2], sample.chains.stats
             verdict = judge_chains(_by_chain(watched, shape), stats, plan.geometry == "separate")
             if plan.bend and not verdict.ok:
-                noise = {name: values for name, values in draws.items() if name == "noise_sd"}
+                noise = {
+                    name: values for name, values in draws.items() if name in ("noise_sd", *SHARED)
+                }
                 predicted = {**noise, "the predictions": _predicted(model, data, {**full, **draws})}
                 verdict = excused(verdict, judge_chains(_by_chain(predicted, shape), stats))
             verdicts[:] = [(sample, verdict)]
@@ -138,7 +145,7 @@ def monitored(model: Spec, data: Data, plan: Plan, draws: Draws, fixed: Draws) -
 
 def _predicted(model: Spec, data: Data, draws: Draws) -> Array:
     """Draws x the centres and widths, or the log odds, at some training rows."""
-    parts = model.loo_components(data, draws, some_rows(len(data), _MONITORED_ROWS))
+    parts = answers.in_training(model, data, draws, some_rows(len(data), _MONITORED_ROWS))
     if isinstance(parts, Categorical):
         log_p = np.moveaxis(parts.log_p, 1, 0)
         predicted = (log_p - log_p.mean(axis=2, keepdims=True)).reshape(len(log_p), -1)

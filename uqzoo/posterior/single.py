@@ -11,15 +11,17 @@ import xarray as xr
 from uqzoo.base.arrays import Array, Draws, count, thin
 from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.spec import Plan, Spec, seen
+from uqzoo.contract.terms import planned
 from uqzoo.data.findings import Finding, findings
 from uqzoo.data.gauge import Gauge
-from uqzoo.data.recording import Recording
+from uqzoo.data.recording import Recording, backward
 from uqzoo.data.rows import Data, Rows
 from uqzoo.inference.convergence import Convergence
 from uqzoo.inference.evidence import Evidence
 from uqzoo.inference.settings import Settings
+from uqzoo.posterior import answers
+from uqzoo.predictive.altering import sampled
 from uqzoo.predictive.chunked import Chunked
-from uqzoo.predictive.families import log_terms
 from uqzoo.predictive.mixture import Distribution
 from uqzoo.predictive.moments import recorded_moments
 from uqzoo.predictive.public import Predictive
@@ -82,7 +84,7 @@ class Posterior:
 
     @cached_property
     def plan(self) -> Plan:
-        return self.model.plan(self.data)
+        return planned(self.model, self.data)
 
     @property
     def parameters(self) -> list[str]:
@@ -120,9 +122,8 @@ class Posterior:
     def log_likelihood(self, index: Array) -> Array:
         """Rows x draws, in the user's units."""
         with serial_blas():
-            parts = self.model.loo_components(self.data, self.draws, index)
-            rows = self.data.take(index)
-            return log_terms(parts, rows) + rows.log_jacobian[:, None]
+            terms = answers.left_out(self.model, self.data, self.draws, index)[1]
+        return np.asarray(terms + self.data.take(index).log_jacobian[:, None])
 
     @cached_property
     def idata(self) -> xr.DataTree:
@@ -165,10 +166,24 @@ class Posterior:
         recording, arguments = self._recording(gauge), (self.data, self.draws, rows, size, rng)
         with serial_blas():
             if recording.bends:
-                parts: Any = self.model.joint_components(*arguments)
+                parts: Any = answers.jointly(self.model, *arguments)
                 return recorded_moments(parts, recording.transform, recording.gauge)[0].T
-            values = self.model.joint_draws(*arguments).swapaxes(0, 1)
+            if answers.is_plain(self.data, rows):
+                values = self.model.joint_draws(*arguments).swapaxes(0, 1)
+            else:
+                values = answers.jointly(self.model, *arguments).mean().swapaxes(0, 1)
         return np.exp(values) if self.data.schema.logged else values
+
+    def joint_rvs(
+        self, rows: Rows, size: int, rng: np.random.Generator, noise: np.random.Generator
+    ) -> Array:
+        """Joint draws of y, with the draws first. What rows share comes from `rng`."""
+        with serial_blas():
+            parts = answers.jointly(self.model, self.data, self.draws, rows, size, rng)
+        values, recording = sampled(parts, noise).T, self.data.schema.recording
+        if self.data.n_classes:
+            return values
+        return recording.gauge.record(backward(recording.transform, values))
 
 
 def findings_of(model: Spec, table: Data) -> list[Finding]:
@@ -213,7 +228,7 @@ def distribution(
     if draws is None:
         closed = model.closed_form(data)
         assert closed is not None
-        parts, shares = closed.predictive(rows)
+        parts, shares = answers.in_closed_form(closed, data, rows)
     else:
-        parts, shares = model.components(data, draws, rows), None
+        parts, shares = answers.components(model, data, draws, rows), None
     return as_recorded(parts, shares, recording, noise)

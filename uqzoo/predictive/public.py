@@ -1,5 +1,6 @@
 """The predictive distribution that users call."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -46,6 +47,8 @@ class Predictive:
     partly_logged: bool = False
     gauge: Gauge = field(default_factory=Gauge)
     censored: Array | None = None
+    #: From a size and a seed to joint draws, if the rows come from one fit.
+    together: Callable[[int, int | None], Array] | None = None
 
     def __len__(self) -> int:
         return self.chunked.rows
@@ -130,10 +133,20 @@ class Predictive:
         tail = quadrature.TAIL if self.logged else 1e-5  # what is left out goes as its square
         return self.chunked.pointwise(partial(_crps, self.gauge, tail), self._argument(y))
 
-    def rvs(self, size: int = 1, *, seed: int | None = None) -> Array:
-        """Random values, `size` x rows. Rows are independent; see `Fit.function_draws`."""
+    def rvs(self, size: int = 1, *, seed: int | None = None, joint: bool = False) -> Array:
+        """Random values, `size` x rows.
+
+        The rows are independent unless `joint`. Each draw then has one value of all that they
+        share: the parameters, the function, and the effects of known and of new groups. Only such
+        draws give a total or a difference over rows its right uncertainty.
+        """
         if size < 1:
             raise InputError(f"size must be at least 1, not {size}.")
+        if joint:
+            if self.together is None:
+                raise InputError("These rows have no joint draws. Ask fit.predict(X) for them.")
+            values = self.together(size, seed)
+            return label_array(self.classes)[values] if self.classes else values
         root = np.random.SeedSequence(seed).entropy
         step = max(1, min(self.chunked.size, 2_000_000 // size))
 
@@ -161,7 +174,8 @@ class Predictive:
         """The distribution of ln y before any bounds or rounding, under `transform="log"`."""
         if not self.logged:
             raise InputError("log_scale() needs a model with transform='log'.")
-        return Predictive(self.chunked.then(log_scale))
+        joint = None if self.gauge or not self.together else partial(_logs, self.together)
+        return Predictive(self.chunked.then(log_scale), together=joint)
 
     def _argument(self, values: Any) -> Array:
         try:
@@ -187,7 +201,7 @@ class Predictive:
 def some_of(predictive: Predictive, index: Array) -> Predictive:
     """Some of the rows."""
     chunked, censored = predictive.chunked.take(index), predictive.sides[index]
-    return replace(predictive, chunked=chunked, censored=censored)
+    return replace(predictive, chunked=chunked, censored=censored, together=None)
 
 
 def on_gauge(predictive: Predictive, gauge: Gauge) -> Predictive:
@@ -216,6 +230,10 @@ def label_codes(classes: tuple[Any, ...], labels: Any) -> Array:
             f"The classes are {listed(classes)}."
         )
     return np.asarray(codes.reshape(given.shape))
+
+
+def _logs(together: Callable[..., Array], size: int, seed: int | None) -> Array:
+    return np.log(together(size, seed))
 
 
 def _log_beyond(gauge: Gauge, side: int, distribution: Distribution, y: Array) -> Array:

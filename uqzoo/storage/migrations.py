@@ -18,5 +18,13 @@ def _from_1(manifest: Record, groups: Groups) -> None:
             posterior["verdict"] = None
 
 
+def _from_2(manifest: Record, groups: Groups) -> None:
+    """Format 2 had no effects, gaps or places."""
+    for fit in manifest["members"].values() if manifest["kind"] == "blend" else [manifest]:
+        nothing = np.empty((len(fit["rows"]["x"]), 0))
+        fit["rows"] |= {"levels": nothing.astype(int), "gaps": nothing > 0, "degrees": nothing}
+        fit["schema"] |= {"effects": [], "places": None, "filling": None}
+
+
 #: By format, what turns it into the next, in place.
-MIGRATIONS: dict[int, Callable[[Record, Groups], None]] = {1: _from_1}
+MIGRATIONS: dict[int, Callable[[Record, Groups], None]] = {1: _from_1, 2: _from_2}

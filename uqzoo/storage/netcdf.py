@@ -17,7 +17,7 @@ from uqzoo.storage import records
 from uqzoo.storage.manifest import Pool, decode, encode
 from uqzoo.storage.migrations import MIGRATIONS
 
-FORMAT = 2
+FORMAT = 3
 _PACKED = {"zlib": True, "complevel": 1, "shuffle": True}
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 #: HDF5 ignores what follows its own content. There, this precedes the SHA-256 of that content.

@@ -13,37 +13,35 @@ from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.spec import Spec
 from uqzoo.data.columns import Input
+from uqzoo.data.filling import Filling
 from uqzoo.data.gauge import Gauge
+from uqzoo.data.groups import Grouping
+from uqzoo.data.places import Places
 from uqzoo.data.recording import Recording
-from uqzoo.data.rows import Data, Schema
+from uqzoo.data.rows import BESIDE, Data, Schema
+from uqzoo.data.training import without
 from uqzoo.inference.convergence import Convergence
 from uqzoo.inference.evidence import Evidence
 from uqzoo.inference.settings import Settings
 from uqzoo.posterior.single import Posterior
 from uqzoo.storage.manifest import Zoo, describe, encode, restore
 from uqzoo.validation.loo import Pointwise
-from uqzoo.validation.refits import Refit, without
+from uqzoo.validation.refits import Refit
 
 #: Datasets by their path in the file.
 type Groups = dict[str, xr.Dataset]
 type Record = dict[str, Any]
 _REMEMBERED = ("verdict", "repair", "drawn")
-_GIVEN = ("x", "error", "exposure", "censored")
 
 
 def record(fit: Posterior, annotations: Mapping[str, Any], path: str, groups: Groups) -> Record:
     """A fit's manifest. Its ArviZ groups are added to `groups`, beneath `path`."""
     data, model = fit.table, describe(fit.model)
-    schema = {item.name: getattr(data.schema, item.name) for item in fields(data.schema)}
     return {
         "model": json.dumps(model),
         "probe": None if model["complete"] else _probe(fit),
-        "schema": {
-            **schema,
-            "columns": [asdict(column) for column in data.schema.columns],
-            "recording": asdict(data.schema.recording),
-        },
-        "rows": {name: getattr(data, name) for name in (*_GIVEN, "observed", "original")},
+        "schema": _record_schema(data.schema),
+        "rows": {name: getattr(data, name) for name in ("x", *BESIDE, "observed", "original")},
         "state": dict(data.state),
         "versions": dict(fit.versions),
         "annotations": savable(annotations),
@@ -58,12 +56,9 @@ def record(fit: Posterior, annotations: Mapping[str, Any], path: str, groups: Gr
 def rebuild(saved: Record, groups: Groups, given: Spec | None, zoo: Zoo) -> Posterior:
     """The inverse of `record`, but for the annotations."""
     model = restore(json.loads(saved["model"]), given, zoo)
-    columns = tuple(Input(**column) for column in saved["schema"]["columns"])
-    options, rows = saved["schema"]["recording"], saved["rows"]
-    recording = Recording(**{**options, "gauge": Gauge(**options["gauge"])})
-    schema = Schema(**{**saved["schema"], "columns": columns, "recording": recording})
+    schema, rows = _rebuild_schema(saved["schema"]), saved["rows"]
     data = Data(
-        **vars(schema.rows(*(rows[name] for name in _GIVEN))),
+        **vars(schema.rows(rows["x"], rows)),
         observed=rows["observed"],
         schema=schema,
         state=saved["state"],
@@ -82,6 +77,31 @@ def rebuild(saved: Record, groups: Groups, given: Spec | None, zoo: Zoo) -> Post
             "code or an object in it differs. Pass it exactly as it was fitted, or fit again."
         )
     return replace(fit, simpler=simpler)
+
+
+def _record_schema(schema: Schema) -> Record:
+    return {
+        **{item.name: getattr(schema, item.name) for item in fields(schema)},
+        **{
+            name: [asdict(each) for each in getattr(schema, name)]
+            for name in ("columns", "effects")
+        },
+        "recording": asdict(schema.recording),
+        "places": schema.places and asdict(schema.places),
+        "filling": schema.filling and asdict(schema.filling),
+    }
+
+
+def _rebuild_schema(saved: Record) -> Schema:
+    options = saved["recording"]
+    built = {
+        "columns": tuple(Input(**column) for column in saved["columns"]),
+        "effects": tuple(Grouping(**each) for each in saved["effects"]),
+        "recording": Recording(**{**options, "gauge": Gauge(**options["gauge"])}),
+        "places": saved["places"] and Places(**saved["places"]),
+        "filling": saved["filling"] and Filling(**saved["filling"]),
+    }
+    return Schema(**{**saved, **built})
 
 
 def _record_posterior(fit: Posterior, path: str, groups: Groups) -> Record:
@@ -137,6 +157,7 @@ def _record_refit(refit: Refit) -> Record:
     if (fit := refit.fit) is not None:
         saved["fit"] = {
             "state": dict(fit.data.state),
+            "filling": fit.data.schema.filling and asdict(fit.data.schema.filling),
             "settings": asdict(fit.settings),
             "convergence": asdict(fit.convergence),
             "trace": {name: node.to_dataset().to_dict("array") for name, node in fit.trace.items()},
@@ -148,9 +169,10 @@ def _rebuild_refit(saved: Record, whole: Posterior) -> Refit:
     if (inner := saved["fit"]) is None:
         return Refit(**saved)
     trace = {name: xr.Dataset.from_dict(group) for name, group in inner["trace"].items()}
+    filling = Filling(**inner["filling"]) if inner.get("filling") else None
     fit = Posterior(
         model=whole.model,
-        table=replace(without(whole.data, saved["held"]), state=inner["state"]),
+        table=replace(without(whole.data, saved["held"], filling), state=inner["state"]),
         settings=Settings(**inner["settings"]),
         trace=xr.DataTree.from_dict(trace),
         convergence=Convergence(**inner["convergence"]),

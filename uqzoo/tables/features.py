@@ -17,9 +17,10 @@ from uqzoo.tables.table import Table
 _IDENTIFIER = re.compile(r"(.* )?(id|uuid|guid)|id .*|row ?(names?|id)|unnamed: \d+")
 _SERIAL = re.compile(
     r"#|(.* )?(no|nr|num|number|key|code)\.?"
-    r"|row|index|idx|obs|case|record|sample|subject|patient|serial|participant|respondent"
+    r"|row|order|index|idx|obs|case|record|sample|subject|patient|serial|participant|respondent"
 )
 _AXIS = re.compile(r"\b([txn]|(time|year|month|week|day|hour|minute|second|step|period|age)s?)\b")
+_CODE = re.compile(r"[A-Za-z]{1,3}(ID|id)")
 _FEWEST_ROWS = 5
 
 
@@ -105,7 +106,11 @@ def _is_serial(cells: Cells) -> bool:
         return False
     if _SERIAL.fullmatch(name):
         return bool(text.str.fullmatch("[0-9]+[A-Za-z]*").all())
-    return bool(text.str.fullmatch("[0-9]+").all() and text.str.match("0[0-9]").any())
+    if not text.str.fullmatch("[0-9]+").all():
+        return False
+    return bool(text.str.match("0[0-9]").any()) or (
+        bool(_CODE.fullmatch(cells.name)) and text.str.len().min() > 5
+    )
 
 
 def _all_differ(text: pd.Series) -> bool:

@@ -131,7 +131,7 @@ def calibration_of(fit: Scorable, whole: HeldOut, levels: Sequence[float] = _LEV
     chosen = np.unique(np.asarray(levels, dtype=float))
     if not len(whole):
         raise InputError(f"No row has a held-out prediction. {whole.note}")
-    held, notes = whole.take(some_rows(len(whole), MOST_ROWS)), [whole.note]
+    held, notes = whole.take(some_rows(len(whole), MOST_ROWS)), [whole.remarks]
     if len(held) < len(whole):
         notes.append(f"All but the log score uses a random {len(held):,} rows of {len(whole):,}.")
     if held.predictive.classes:

@@ -147,6 +147,8 @@ def _parts(held: HeldOut) -> Iterator[tuple[str, Array]]:
     """Fifths of the rows along each input, or its levels."""
     for name, values in list(held.X.items())[:MOST_INPUTS]:
         ordered, keys = values.dtype.kind in "iufM", values.astype(str)
+        if 10 <= (empty := values.isna()).sum() < len(values):
+            yield f" where {name} is missing", np.flatnonzero(empty)
         if ordered:
             keys = (values.rank() - 0.5) * _BINS // len(values)
         for key, index in values.groupby(keys.to_numpy()).indices.items():

@@ -13,6 +13,7 @@ import numpy as np
 from uqzoo.base.arrays import Array, chunks
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import Executor, serial_blas
+from uqzoo.contract.terms import has_terms
 from uqzoo.data.recording import Recording, backward
 from uqzoo.posterior.committee import Committee
 from uqzoo.posterior.single import Posterior
@@ -112,6 +113,8 @@ def _scale(fit: Committee) -> Recording:
 
 
 def _closed_form(fit: Posterior, X: Any) -> LeftOut | None:
+    if has_terms(fit.data):
+        return None
     rows = fit.data.schema.encode(X)
 
     def left_out(index: Array) -> Any:

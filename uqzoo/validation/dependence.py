@@ -71,6 +71,7 @@ def _axes(held: HeldOut) -> dict[str, Array]:
     return {
         str(name): np.argsort(values.to_numpy(), kind="stable")
         for name, values in list(held.X.items())[:MOST_INPUTS]
+        if not values.hasnans
         if values.dtype.kind == "M" or (values.dtype.kind in "iuf" and _is_steps(values))
     }
 

@@ -17,15 +17,15 @@ from uqzoo.data import columns
 from uqzoo.data.gauge import Gauge, common
 from uqzoo.data.recording import refuse_rows
 from uqzoo.inference.importance import good_k, smooth
+from uqzoo.posterior import answers
 from uqzoo.posterior.committee import Committee
 from uqzoo.posterior.single import MOST_COMPONENTS, Posterior
 from uqzoo.predictive.chunked import Chunked, Recipe, assemble
 from uqzoo.predictive.combined import Interleaved
-from uqzoo.predictive.families import log_terms
 from uqzoo.predictive.mixture import Distribution
 from uqzoo.predictive.public import Predictive, on_gauge, some_of
 from uqzoo.predictive.recorded import as_recorded
-from uqzoo.validation import refits
+from uqzoo.validation import refits, scope
 from uqzoo.validation.folds import DEFAULT_FOLDS, group_codes, split
 from uqzoo.validation.loo import Pointwise, as_arviz, as_arviz_kfold
 
@@ -62,6 +62,8 @@ class HeldOut:
         Each row's independent unit, as a number, if groups were given or some rows are copies.
     slight
         Whether scores that are not `reliable` are so nearly right that no ranking could change.
+    scope
+        For a fit with effects, whether the score is for new rows of known groups or for new groups.
     """
 
     predictive: Predictive
@@ -75,6 +77,7 @@ class HeldOut:
     complete: bool = True
     groups: Array | None = None
     slight: bool = False
+    scope: str = ""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -87,6 +90,11 @@ class HeldOut:
     def in_doubt(self) -> bool:
         """Whether the scores could be wrong by enough to matter."""
         return not (self.reliable or self.slight)
+
+    @property
+    def remarks(self) -> str:
+        """The `note` and the `scope`."""
+        return f"{self.note} {self.scope}".strip()
 
     def take(self, index: Array) -> "HeldOut":
         """Some of the rows."""
@@ -164,14 +172,16 @@ def scored(
     if test is not None:
         if folds is not None:
             raise InputError("Score either on test rows or by K-fold. Leave out one of the two.")
-        return _on_test(fit, test, groups)
-    if groups is None and folds is None:
-        return _combined(fit, [_by_loo(member) for member in fit.members.values()])
-    codes = group_codes(groups, fit.X)
-    held = split(fit.data, DEFAULT_FOLDS if folds is None else folds, codes)
-    return _combined(
-        fit, [_by_folds(member, held, codes, executor) for member in fit.members.values()]
-    )
+        held, new = _on_test(fit, test, groups), scope.in_test(fit, test[0])
+    elif groups is None and folds is None:
+        held = _combined(fit, [_by_loo(member) for member in fit.members.values()])
+        new = scope.in_folds(fit, None)
+    else:
+        codes = group_codes(groups, fit.X)
+        parts = split(fit.data, DEFAULT_FOLDS if folds is None else folds, codes)
+        held = _combined(fit, [_by_folds(m, parts, codes, executor) for m in fit.members.values()])
+        new = scope.in_folds(fit, parts)
+    return replace(held, scope=scope.in_words(new, test is not None))
 
 
 def fold_fits(
@@ -201,7 +211,7 @@ def kfold_result(fit: Committee, folds: int, groups: Any, executor: Executor | N
     elpd[held.rows] = held.elpd
     scores, used = replace(mixed_loo(fit), elpd=elpd), len(split(fit.data, folds, codes))
     return as_arviz_kfold(
-        scores, not held.reliable, used, fit.data.original if codes is None else codes, held.note
+        scores, not held.reliable, used, fit.data.original if codes is None else codes, held.remarks
     )
 
 
@@ -218,8 +228,8 @@ def loo_result(fit: Committee) -> Any:
         scores = replace(scores, elpd=held.elpd, fitted=scores.fitted + held.elpd - scores.elpd)
     if fit.only and held.method.endswith("-fold"):
         folds = len(refits.leaving(fit.only).refits)
-        return as_arviz_kfold(scores, not held.reliable, folds, held.groups, held.note)
-    return as_arviz(scores, not held.reliable, held.groups, held.note)
+        return as_arviz_kfold(scores, not held.reliable, folds, held.groups, held.remarks)
+    return as_arviz(scores, not held.reliable, held.groups, held.remarks)
 
 
 def mixed_loo(fit: Committee) -> Pointwise:
@@ -242,7 +252,9 @@ def _on_test(fit: Committee, test: Any, groups: Any) -> HeldOut:
         raise InputError("test must be a pair: test=(X_test, y_test).")
     X, predictive = fit.frame(test[0]), fit.predict(test[0])
     dates = [column for column in fit.data.schema.columns if column.kind == "date"]
-    X = X.assign(**{c.name: c.decode(c.encode(X[c.name])) for c in dates})  # they may be text
+    if dates:  # they may be text
+        read = fit.data.schema.decode(fit.data.schema.encode(X))
+        X = X.assign(**{column.name: read[column.name].array for column in dates})
     y = columns.as_series(test[1], len(X)).rename(fit.data.schema.target)
     columns.refuse_unusable([y], "Drop those test rows.")
     if len(y) < 2:
@@ -344,8 +356,8 @@ def _reweighted(fit: Posterior, index: Array) -> Distribution:
     size = min(max(fit.plan.predictive_draws, 600 if len(fit.data) <= 500 else 400), _LOO_DRAWS)
 
     def build(rows: Array) -> Distribution:
-        parts = fit.model.loo_components(fit.data, thin(fit.draws, size), rows)
-        shares = np.exp(smooth(-log_terms(parts, fit.data.take(rows)))[0])
+        parts, terms = answers.left_out(fit.model, fit.data, thin(fit.draws, size), rows)
+        shares = np.exp(smooth(-terms)[0])
         return as_recorded(parts, shares, fit.data.schema.recording)
 
     if len(fit.data) > _loo_chunk(fit):

@@ -18,10 +18,12 @@ from uqzoo.base.parallel import Executor, executor_map, serial_blas
 from uqzoo.base.progress import Progress
 from uqzoo.contract.spec import Spec
 from uqzoo.data.rows import Data
+from uqzoo.data.training import without
 from uqzoo.inference.convergence import SEPARATE_RHAT, Convergence
 from uqzoo.inference.evidence import Evidence
 from uqzoo.inference.importance import good_k
 from uqzoo.inference.settings import Settings
+from uqzoo.posterior import answers
 from uqzoo.posterior.compact import compact
 from uqzoo.posterior.single import MOST_COMPONENTS, Posterior
 from uqzoo.predictive.families import log_terms
@@ -79,11 +81,6 @@ class Leaving:
         """Everything there is to say about them."""
         unsound = ("LOO rests on draws that fail fit.health.",) if self.unsound else ()
         return " ".join(self.problems + unsound + self.notes)
-
-
-def without(data: Data, held: Array) -> Data:
-    """The other rows."""
-    return data.take(np.delete(np.arange(len(data)), held))
 
 
 def kfold(fit: Posterior, folds: list[Array], executor: Executor | None) -> list[Refit]:
@@ -268,10 +265,10 @@ class _Job:
         whole, rest = (Density(self.model.program(data)) for data in (self.data, refit.data))
         if whole.size != rest.size:
             return False
-        row, draws = self.data.take(held), thin(refit.draws, 10)
+        draws = thin(refit.draws, 10)
         with serial_blas():
             added = [whole(point)[0] - rest(point)[0] for point in rest.points(draws)]
-            terms = log_terms(self.model.loo_components(self.data, draws, held), row)
+            terms = answers.left_out(self.model, self.data, draws, held)[1]
         return bool(np.allclose(added, terms, rtol=0, atol=0.01))
 
     def _problem(self, verdict: Convergence) -> str:
@@ -292,7 +289,7 @@ def _score(fit: Posterior, rows: Data) -> tuple[Array, Array]:
     for index in chunks(len(rows), MOST_COMPONENTS // (size * max(rows.n_classes, 1))):
         some = rows.take(index)
         with serial_blas():
-            terms = log_terms(fit.model.components(fit.data, fit.draws, some), some)
+            terms = log_terms(answers.components(fit.model, fit.data, fit.draws, some), some)
         total = logsumexp(terms, axis=1)
         elpd.append(total - np.log(size) + some.log_jacobian)
         error.append(np.sqrt(size) * np.exp(terms - total[:, None]).std(axis=1))

@@ -144,6 +144,6 @@ def _halves_agree(fit: Posterior) -> bool:
     for half in np.split(np.arange(size), [cut]):
         draws = select(fit.draws, half[spread_out(len(half), 200)])
         with serial_blas():
-            mixture = mix(fit.model.components(fit.data, draws, rows))
+            mixture = mix(answers.components(fit.model, fit.data, draws, rows))
         answers.append(np.exp(mixture.logpdf(rows.y)) if rows.n_classes else mixture.cdf(rows.y))
     return bool(np.sqrt(np.mean(np.subtract(*answers) ** 2) / 2) < _ALIKE)

@@ -1,9 +1,19 @@
 """How y arises from a model's function. Each likelihood is one file, and every model shares it."""
 
+import numpy as np
+
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
 from uqzoo.base.native import kernel
-from uqzoo.contract.likelihoods import categorical, coarse, counts, gaussian, lumpy, student
+from uqzoo.contract.likelihoods import (
+    categorical,
+    coarse,
+    counts,
+    gaussian,
+    lumpy,
+    shifting,
+    student,
+)
 from uqzoo.contract.likelihoods.base import Likelihood
 from uqzoo.data.rows import Data
 
@@ -51,3 +61,27 @@ def score(code: int, f: Array, marks: Array, values: Array, by_f: Array, by_valu
     if code == student.CODE:
         return student.score(f, y, values, by_f, by_values)
     return gaussian.score(f, y, values, by_f, by_values)
+
+
+@kernel
+def score_with(
+    code: int,
+    f: Array,
+    terms: Array,
+    marks: Array,
+    values: Array,
+    by_f: Array,
+    by_values: Array,
+    by_terms: Array,
+) -> float:
+    """`score` with the rows' effects and gaps, if `terms` has any columns. See `shifting`."""
+    if not terms.shape[1]:
+        return score(code, f, marks, values, by_f, by_values)
+    if code == counts.CODE:
+        return counts.score_with(f, terms, marks, values, by_f, by_values, by_terms)
+    noisy = code != categorical.CODE
+    g = shifting.shift(f, terms, values[0], noisy)
+    by_g = np.empty(g.shape)
+    total = score(code, g, marks, values, by_g, by_values)
+    shifting.pull_back(g, by_g, terms, values[0], noisy, by_f, by_values, by_terms)
+    return total

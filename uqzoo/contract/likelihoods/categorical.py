@@ -36,6 +36,14 @@ class Classes(Likelihood):
         first = [pt.zeros_like(f[:, :1])] * self.against_first
         return pm.Categorical.dist(logit_p=pt.concatenate([*first, f], axis=1))
 
+    def aligned(self, offset: Any, outputs: int) -> Any:
+        """Two classes have one effect, on the second. More have one each."""
+        import pytensor.tensor as pt
+
+        if offset.ndim == 1:
+            return pt.stack([0 * offset, offset][-outputs:], axis=1)
+        return offset[:, 1:] - offset[:, 0, None] if self.against_first else offset
+
     def components(self, f: Array, draws: Draws, rows: Rows, log_scale: Any = 0.0) -> Categorical:
         """Overwrites `f`, which may be large."""
         logits = first_at_zero(f) if self.against_first else f

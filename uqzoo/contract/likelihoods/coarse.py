@@ -7,7 +7,7 @@ import numpy as np
 
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.native import exp, kernel, log
-from uqzoo.contract.likelihoods import gaussian, student
+from uqzoo.contract.likelihoods import gaussian, shifting, student
 from uqzoo.contract.likelihoods.base import Free, Likelihood, Variables, compiled
 from uqzoo.contract.likelihoods.cells import normal_cells, student_cells
 from uqzoo.data.rows import Data, Rows
@@ -70,7 +70,7 @@ class Coarsened(Likelihood):
         return self.inner.components(f, draws, rows, log_scale)
 
     def observe(self, data: Data, f: Any, p: Variables) -> None:
-        self.observe_signal(data, compiled(f, given_f), p)
+        self.observe_signal(data, compiled(f, (given_f, given_terms)), p)
 
 
 @kernel
@@ -134,3 +134,15 @@ def given_f(f: Array, values: Array, code: Array, marks: Array) -> tuple[float, 
     by_f, by_values = np.empty((1, len(f))), np.zeros(len(values))
     total = score(code[0], f.reshape((1, len(f))), marks, values, by_f, by_values)
     return total, by_f[0], by_values
+
+
+@kernel
+def given_terms(
+    f: Array, values: Array, terms: Array, code: Array, marks: Array
+) -> tuple[float, Array, Array, Array]:
+    """The same with the rows' effects and gaps."""
+    g, by_f = shifting.shift(f.reshape((1, len(f))), terms, values[0], True), np.empty((1, len(f)))
+    by_g, by_values, by_terms = np.empty(g.shape), np.zeros(len(values)), np.empty(terms.shape)
+    total = score(code[0], g, marks, values, by_g, by_values)
+    shifting.pull_back(g, by_g, terms, values[0], True, by_f, by_values, by_terms)
+    return total, by_f[0], by_values, by_terms

@@ -41,7 +41,23 @@ class Poisson(Likelihood):
         return Counts(f + np.log(rows.exposure)[:, None], *self.values(draws))
 
     def observe(self, data: Data, f: Any, p: Variables) -> None:
-        self.observe_signal(data, compiled(f, given_f), p)
+        self.observe_signal(data, compiled(f, (given_f, given_terms)), p)
+
+    def blurred(self, f: Any, values: Any, log_scale: Any, variance: Any) -> Any:
+        """Doubt about the log of the mean is more dispersion."""
+        import pymc as pm
+
+        dispersion = pm.math.maximum(values[0] + variance, 1e-7)  # PyMC loses digits beneath it
+        return pm.NegativeBinomial.dist(mu=np.exp(f) * self.exposure, alpha=1 / dispersion)
+
+    def blur_constant(self, values: Any, y: Any, variance: Any) -> Any:
+        return _ways(y, values[0] + variance + _LEAST_DISPERSION).sum()
+
+
+def _ways(y: Any, dispersion: Any) -> Any:
+    import pytensor.tensor as pt
+
+    return pt.gammaln(y + 1 / dispersion) - pt.gammaln(1 / dispersion) + y * pt.log(dispersion)
 
 
 class NegativeBinomial(Poisson):
@@ -68,9 +84,12 @@ class NegativeBinomial(Poisson):
         """The gamma function is costly, so it is evaluated once for each different count."""
         import pytensor.tensor as pt
 
-        (k, times), size = pt.unique(y.astype("float64"), return_counts=True), 1 / values[0]
-        ways = pt.gammaln(k + size) - pt.gammaln(size) - k * pt.log(size)
-        return super().log_constant(values, y) + (times.astype("float64") * ways).sum()
+        k, times = pt.unique(y.astype("float64"), return_counts=True)
+        ways = times.astype("float64") * _ways(k, values[0])
+        return super().log_constant(values, y) + ways.sum()
+
+    def blur_constant(self, values: Any, y: Any, variance: Any) -> Any:
+        return super().blur_constant(values, y, variance) - _ways(y, values[0]).sum()
 
 
 @kernel
@@ -100,3 +119,39 @@ def given_f(f: Array, values: Array, code: Array, marks: Array) -> tuple[float, 
     by_f, by_values = np.empty(len(f)), np.zeros(len(values))
     total, by_values[0] = score(f, marks[:, 0].copy(), marks[:, 3].copy(), values[0], by_f)
     return total, by_f, by_values
+
+
+@kernel
+def score_with(
+    f: Array,
+    terms: Array,
+    marks: Array,
+    values: Array,
+    by_f: Array,
+    by_values: Array,
+    by_terms: Array,
+) -> float:
+    """See `likelihoods.score_with`. Rows that have a variance are scored one by one."""
+    g, y, exposure = f[0] + terms[:, 0], marks[:, 0].copy(), marks[:, 3].copy()
+    plain, slopes = np.flatnonzero(terms[:, 1] == 0), np.empty(len(y))
+    total, by_phi = score(g[plain], y[plain], exposure[plain], values[0], slopes)
+    for place, i in enumerate(plain):
+        by_f[0, i], by_terms[i, 1] = slopes[place], 0.0
+    for i in np.flatnonzero(terms[:, 1]):
+        phi, row = values[0] + terms[i, 1] + _LEAST_DISPERSION, slice(i, i + 1)
+        own, by_terms[i, 1] = score(g[row], y[row], exposure[row], phi, slopes)
+        total, by_phi, by_f[0, i] = total + own, by_phi + by_terms[i, 1], slopes[0]
+    for i in range(len(y)):
+        by_terms[i, 0] = by_f[0, i]
+    by_values[0] += by_phi
+    return total
+
+
+@kernel
+def given_terms(
+    f: Array, values: Array, terms: Array, code: Array, marks: Array
+) -> tuple[float, Array, Array, Array]:
+    """`score_with` as an Op takes it."""
+    by_f, by_values, by_terms = np.empty((1, len(f))), np.zeros(len(values)), np.empty(terms.shape)
+    total = score_with(f.reshape((1, len(f))), terms, marks, values, by_f, by_values, by_terms)
+    return total, by_f[0], by_values, by_terms

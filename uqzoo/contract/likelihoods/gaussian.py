@@ -28,7 +28,8 @@ def variance(data: Data, p: Variables) -> Any:
     """The variance of each row's noise, in a program."""
     import pymc as pm
 
-    return p["noise_sd"] ** 2 + pm.Data("error", data.error) ** 2
+    own = p["noise_sd"] ** 2 + pm.Data("error", data.error) ** 2
+    return own + p["gap_variance"] if "gap_variance" in p else own
 
 
 class Gaussian(Likelihood):
@@ -69,9 +70,12 @@ class Gaussian(Likelihood):
         from uqzoo.contract.ops import observe
 
         if data.error.any():
-            return self.observe(
-                data, pt.dot(design, weights), {"noise_sd": pt.sqrt(variance(data, p))}
+            mean = (
+                pt.dot(design, weights) + p["offset"] if "offset" in p else pt.dot(design, weights)
             )
+            return self.observe(data, mean, {"noise_sd": pt.sqrt(variance(data, p))})
+        if {"offset", "gap_variance"} & p.keys():
+            return _observe_cells(data, design, weights, p)
 
         def dist(design: Any, weights: Any, sd: Any) -> Any:
             return self.distribution(pt.dot(design, weights), [sd])
@@ -83,6 +87,44 @@ class Gaussian(Likelihood):
             return -0.5 * (pt.sum(residuals**2) / sd**2 + rows * pt.log(2 * pt.pi * sd**2))
 
         observe(data.y, design, weights, p["noise_sd"], logp=logp, dist=dist)
+
+
+def _observe_cells(data: Data, design: Any, weights: Any, p: Variables) -> None:
+    """The same with effects or gaps, where a gradient's cost grows with the cells.
+
+    A cell is the complete rows that share all their levels, or one row with a gap. Only its mean
+    meets the effects, and what varies within the cells goes into the triangle.
+    """
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    from uqzoo.contract import terms
+    from uqzoo.contract.ops import observe
+
+    apart = np.where(data.gaps.any(axis=1), np.arange(len(data)), -1)
+    _, firsts, cell, sizes = np.unique(np.c_[data.levels, apart], True, True, True, axis=0)
+    own = terms.at_rows(data, data.take(firsts), p, "cell_")
+
+    def dist(design: Any, weights: Any, sd: Any, offset: Any, more: Any, cell: Any, _: Any) -> Any:
+        spread = pt.sqrt(sd**2 + (more[cell] if more.ndim else more))
+        return pm.Normal.dist(
+            pt.dot(design, weights) + (offset[cell] if offset.ndim else offset), spread
+        )
+
+    def logp(
+        y: Any, design: Any, weights: Any, sd: Any, offset: Any, more: Any, cell: Any, sizes: Any
+    ) -> Any:
+        table = pt.concatenate([design, y[:, None]], axis=1)
+        means = pt.zeros((sizes.shape[0], table.shape[1]))[cell].inc(table) / sizes[:, None]
+        triangle = pt.linalg.qr(table - means[cell], mode="economic")[1]
+        within, between = (pt.dot(t[:, :-1], weights) - t[:, -1] for t in (triangle, means))
+        total = pt.sum(within**2) / sd**2 + pt.sum(sizes * (between + offset) ** 2 / (sd**2 + more))
+        total += sizes.sum() * pt.log(2 * pt.pi * sd**2) + pt.sum(pt.log1p(more / sd**2))
+        return -total / 2
+
+    added = (own.get(name, np.float64(0)) for name in ("offset", "gap_variance"))
+    cells = pm.Data("cell", cell), pm.Data("cell_size", sizes.astype(float))
+    observe(data.y, design, weights, p["noise_sd"], *added, *cells, logp=logp, dist=dist)
 
 
 @kernel

@@ -1,0 +1,141 @@
+"""What every model's program adds to its function: pooled effects, and the doubt of gaps.
+
+    f  ← f + Σ effect[level],     effect ~ N(0, effect_sd²),  effect_sd ~ HalfNormal(sd y)
+    σ² ← σ² + Σ gap_sd²,          over a row's filled cells,  gap_sd ~ HalfNormal(sd y)
+
+For counts the second sum adds to the dispersion. Classes have no noise, and so no `gap_sd`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from uqzoo.base.arrays import Array
+from uqzoo.contract import priors
+from uqzoo.contract.priors import Prior
+from uqzoo.contract.spec import Plan, Spec
+from uqzoo.data.rows import Data, Rows
+
+_LOGIT_SCALE = 1.5
+
+
+def has_gaps(data: Data) -> bool:
+    """Whether there is a `gap_sd` to learn."""
+    return bool(data.schema.gapped and not data.n_classes)
+
+
+def has_terms(data: Data) -> bool:
+    """Whether there is anything to add."""
+    return bool(data.schema.effects) or has_gaps(data)
+
+
+def firsts(data: Data) -> Array:
+    """Where each effect's levels begin among those of all, and then where the last one's end."""
+    return np.cumsum([0, *(len(each.levels) for each in data.schema.effects)])
+
+
+def variables(data: Data, given: Mapping[str, Any], sampled: bool = True) -> dict[str, Any]:
+    """Add the terms to the current program, under a user's `given` priors.
+
+    The result has their parameters, and what `at_rows` gives. The levels' own effects are left out
+    unless they are `sampled`.
+    """
+    import pymc as pm
+
+    schema, program = data.schema, pm.modelcontext(None)
+    labels = {
+        "effect_sd": ("grouping", [each.name for each in schema.effects]),
+        "gap_sd": ("gapped", [schema.columns[i].name for i in schema.gapped if has_gaps(data)]),
+    }
+    default, p = Prior("HalfNormal", sigma=_LOGIT_SCALE if data.n_classes else schema.y_scale), {}
+    for name, (dim, names) in labels.items():
+        if names:
+            prior = priors.override({name: default}, {name: given.get(name, default)})[name]
+            program.add_coord(dim, names)
+            p[name] = priors.variable(name, prior, dim)
+    if schema.effects and sampled:
+        program.add_coord(
+            "effect_level", [f"{e.name}[{v}]" for e in schema.effects for v in e.levels]
+        )
+        owner = np.repeat(np.arange(len(schema.effects)), np.diff(firsts(data)))
+        sd, dims = p["effect_sd"][pm.Data("owner", owner)], ["effect_level"]
+        if data.n_classes > 2:
+            program.add_coord("logit", [str(label) for label in schema.classes])
+            sd, dims = sd[:, None], ["effect_level", "logit"]
+        p["effect"] = pm.Deterministic("effect", sd * pm.Normal("effect_raw", dims=dims), dims=dims)
+    return p | at_rows(data, data, p)
+
+
+def at_rows(data: Data, rows: Rows, p: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """In a program, the `offset` and the `gap_variance` of training rows, if they have any."""
+    import pymc as pm
+
+    found = {}
+    if "effect" in p:
+        codes = (rows.levels + firsts(data)[:-1]).T
+        each = [p["effect"][pm.Data(f"{prefix}levels_{k}", c.copy())] for k, c in enumerate(codes)]
+        found["offset"] = sum(each[1:], each[0])
+    if "gap_sd" in p:
+        gaps = pm.Data(f"{prefix}gaps", rows.gaps[:, list(data.schema.gapped)].astype(float))
+        found["gap_variance"] = pm.math.dot(gaps, p["gap_sd"] ** 2)
+    return found
+
+
+def line_residuals(data: Data) -> Array:
+    """What a ridge regression leaves of the model's rough function."""
+    design = np.column_stack([np.ones(len(data)), data.z])
+    gram = design.T @ design + np.diag(np.r_[0, np.ones(data.z.shape[1])])
+    return np.asarray(data.working - design @ np.linalg.solve(gram, data.working @ design))
+
+
+def rough_effects(data: Data, residuals: Array) -> tuple[Array, Array]:
+    """The effects' sds, and rows x effects of their values, by moments and backfitting."""
+    values, sds = np.zeros(data.levels.shape), np.zeros(len(data.sizes))
+    for _ in range(5):
+        for k, (codes, sizes) in enumerate(zip(data.levels.T, data.sizes, strict=True)):
+            left = residuals - residuals.mean() - values.sum(axis=1) + values[:, k]
+            means = np.bincount(codes, left, len(sizes)) / np.maximum(sizes, 1)
+            spare, total = len(data) - np.count_nonzero(sizes), left.var() + 1e-200
+            noise = np.sum((left - means[codes]) ** 2) / spare if spare else total / 2
+            variance = max(total - noise, 0.02 * total)
+            values[:, k] = (means * variance / (variance + noise / np.maximum(sizes, 1)))[codes]
+            sds[k] = np.sqrt(variance)
+    return sds, values
+
+
+def start_at(data: Data, sds: Array, values: Array) -> dict[str, Array]:
+    """The program's variables at such rough effects."""
+    raw = np.zeros(firsts(data)[-1])
+    raw[data.levels + firsts(data)[:-1]] = values / sds
+    return {"effect_sd": sds, "effect_raw": raw}
+
+
+def _start(data: Data) -> dict[str, Any]:
+    if data.n_classes:
+        return {"effect_sd": np.full(len(data.sizes), _LOGIT_SCALE / 3)}
+    residuals = line_residuals(data)
+    start = start_at(data, *rough_effects(data, residuals)) if data.schema.effects else {}
+    if has_gaps(data):
+        start["gap_sd"] = np.full(len(data.schema.gapped), residuals.std() / 2 + 1e-100)
+    return start
+
+
+def planned(model: Spec, data: Data) -> Plan:
+    """The model's plan, with its terms in it."""
+    plan = model.plan(data)
+    if not has_terms(data):
+        return plan
+    plan = replace(
+        plan, starts=[{**start, **own} for start in [_start(data)] for own in plan.starts]
+    )
+    if not data.schema.effects or model.integrates_effects(data):
+        return plan
+    return replace(
+        plan,
+        geometry="separate" if plan.geometry == "separate" else "blocks",
+        pools=(np.diff(firsts(data)) * (data.n_classes if data.n_classes > 2 else 1)).tolist(),
+        nuisance=(*plan.nuisance, "effect_raw", "effect"),
+        unused=(*plan.unused, "effect_raw"),
+    )

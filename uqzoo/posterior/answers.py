@@ -1,0 +1,91 @@
+"""A model's components with its effects and gaps in them. Everything that predicts asks here."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from uqzoo.base.arrays import Array, Draws, thin
+from uqzoo.contract.spec import ClosedForm, Spec
+from uqzoo.data.groups import AVERAGE
+from uqzoo.data.rows import Data, Rows
+from uqzoo.posterior import effects, gaps
+from uqzoo.predictive.families import Components, Normal, log_terms, take_rows
+
+#: The draws over which the spread of a gap is averaged.
+_FEW_DRAWS = 16
+
+
+def is_plain(data: Data, rows: Rows) -> bool:
+    """Whether a model's own answers are the whole of them."""
+    return not (data.schema.effects or rows.gaps.any())
+
+
+def _known(data: Data, rows: Rows) -> Rows:
+    """The rows as this fit fills them, with every new level at the population's average."""
+    levels = np.where(effects.is_new(data, rows.levels), AVERAGE, rows.levels)
+    return replace(data.schema.refilled(rows), levels=levels)
+
+
+def _completed(parts: Components, model: Spec, data: Data, draws: Draws, rows: Rows) -> Components:
+    some = draws if data.n_classes else thin(draws, _FEW_DRAWS)
+    parts = gaps.with_gaps(parts, data, draws, rows, lambda at: model.components(data, some, at))
+    return effects.with_known(parts, data, draws, rows.levels) if data.schema.effects else parts
+
+
+def components(model: Spec, data: Data, draws: Draws, rows: Rows) -> Components:
+    """The distribution of y at `rows`, for each of the `draws`."""
+    if is_plain(data, rows):
+        return model.components(data, draws, rows)
+    known = _known(data, rows)
+    parts = _completed(model.components(data, draws, known), model, data, draws, known)
+    return effects.with_new(parts, data, draws, effects.is_new(data, rows.levels))
+
+
+def in_closed_form(closed: ClosedForm, data: Data, rows: Rows) -> tuple[Components, Array]:
+    """The same, with the components' shares."""
+    rows = data.schema.refilled(rows)
+    parts, shares = closed.predictive(rows)
+    return gaps.with_gaps(parts, data, {}, rows, lambda at: closed.predictive(at)[0]), shares
+
+
+def jointly(
+    model: Spec, data: Data, draws: Draws, rows: Rows, size: int, rng: np.random.Generator
+) -> Components:
+    """The distribution of y given `size` joint draws of all that the rows share.
+
+    Unless the model `has_latent`, generators in the same state give the same draws at any rows.
+    """
+    key, known = int(rng.integers(2**63)) if data.schema.effects else 0, _known(data, rows)
+    parts, chosen = model.joint_parts(data, draws, known, size, rng)
+    if isinstance(parts, Normal) and parts.latent_variance.any():  # a model of the user's own
+        parts = Normal(model.joint_draws(data, draws, known, size, rng), parts.noise_sd)
+    parts = _completed(parts, model, data, chosen, known)
+    return effects.with_drawn(parts, data, chosen, rows.levels, key)
+
+
+def left_out(model: Spec, data: Data, draws: Draws, index: Array) -> tuple[Components, Array]:
+    """For each draw, the training rows `index` given the others, and their log likelihoods.
+
+    A level's only row is a row of a new level. Its own effect would have seen it.
+    """
+    rows = data.take(index)
+    parts = gaps.with_learnt(model.loo_components(data, draws, index), data, draws, rows.gaps)
+    if not data.schema.effects or model.integrates_effects(data):
+        return parts, log_terms(parts, rows)
+    alone = effects.rows_behind(data, rows.levels) == 1
+    parts = effects.with_known(parts, data, draws, np.where(alone, AVERAGE, rows.levels))
+    whole = effects.with_new(parts, data, draws, alone)
+    terms, some = log_terms(whole, rows), np.flatnonzero(alone.any(axis=1))
+    if len(some) and not isinstance(parts, Normal):
+        terms[some] = effects.integrated(
+            take_rows(parts, some), data, draws, rows.take(some), alone[some]
+        )
+    return whole, terms
+
+
+def in_training(model: Spec, data: Data, draws: Draws, index: Array) -> Components:
+    """The training rows `index` as the sampler moves them, for judging its convergence."""
+    parts = model.loo_components(data, draws, index)
+    return (
+        effects.with_known(parts, data, draws, data.levels[index]) if data.schema.effects else parts
+    )

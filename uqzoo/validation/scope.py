@@ -1,0 +1,53 @@
+"""What a score is for: new rows of known groups, or new groups."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from uqzoo.base.arrays import Array
+from uqzoo.posterior.committee import Committee
+from uqzoo.posterior.effects import is_new, rows_behind
+
+#: A score is for one kind of row if at least this share of its rows are of that kind.
+_NEARLY_ALL = 0.9
+
+
+def in_test(fit: Committee, X: Any) -> dict[str, float]:
+    """By effect, the share of the rows of `X` that are in new groups."""
+    shares = {}
+    for data in (member.data for member in fit.members.values() if member.data.schema.effects):
+        new = is_new(data, data.schema.encode(fit.frame(X)).levels).mean(axis=0)
+        shares |= dict(zip((each.name for each in data.schema.effects), new, strict=True))
+    return shares
+
+
+def in_folds(fit: Committee, folds: Sequence[Array] | None) -> dict[str, float]:
+    """The same for the training rows, as these `folds` hold them out, or else one at a time."""
+    shares = {}
+    for table in (member.table for member in fit.members.values() if member.data.schema.effects):
+        behind = rows_behind(table.distinct(), table.levels) - 1
+        for held in folds or ():
+            rest = table.take(np.delete(np.arange(len(table)), held))
+            behind[held] = rows_behind(rest, table.levels[held])
+        names = (each.name for each in table.schema.effects)
+        shares |= dict(zip(names, (behind == 0).mean(axis=0), strict=True))
+    return shares
+
+
+def in_words(shares: Mapping[str, float], tested: bool) -> str:
+    """A sentence, and how to get the other score."""
+    kinds, known = [], [name for name, share in shares.items() if share <= 1 - _NEARLY_ALL]
+    for name, share in shares.items():
+        if name in known:
+            kinds.append(f"new rows of known {name!r} groups")
+        elif share >= _NEARLY_ALL:
+            kinds.append(f"new {name!r} groups")
+        else:
+            kinds.append(
+                f"a mix of known and new {name!r} groups ({share:.0%} of its rows are in new ones)"
+            )
+    advice = (
+        f" For new groups, hold them out with groups={known[0]!r}." if known and not tested else ""
+    )
+    return f"The score is for {', and '.join(kinds)}.{advice}" if kinds else ""
