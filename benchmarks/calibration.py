@@ -41,6 +41,8 @@ MODELS = {
     "linear-given": Linear(
         prior_cov_scale=4, priors={"noise_variance": Prior("InverseGamma", alpha=3, beta=1)}
     ),
+    "effects": replace(LINE, effects=["site"], priors={"noise_sd": SPREAD, "effect_sd": SMALL}),
+    "count-effects": replace(LINE, noise="poisson", effects=["site"], priors={"effect_sd": SMALL}),
     "poisson": replace(LINE, noise="poisson", exposure_column="days", priors={}),
     "negative-binomial": replace(
         LINE, noise="negative_binomial", exposure_column="days", priors={}
@@ -82,7 +84,8 @@ def ranks(name: str, replicates: int) -> pd.DataFrame:
     X = pd.DataFrame({"x": x, "member": np.sin(2 * x)})
     X = X.iloc[:, : 1 if isinstance(model, GP) else 2]
     extras = {"days": np.linspace(0.5, 3, 15), "side": np.resize([-1, 1, 0], 15)}
-    X = X.assign(**{column: extras[column] for column in model.recording().columns})
+    extras["site"] = np.resize([0, 1, 2, 3, 0, 1, 0], 15)
+    X = X.assign(**{name: extras[name] for name in (*model.recording().columns, *model.effects)})
     y = np.cos(3 * x)  # it fixes any default priors, and the limits of censored rows
     if model.recording() != Recording():
         y = model.recording().gauge.record(1.3 * np.exp(y))
@@ -99,7 +102,7 @@ def ranks(name: str, replicates: int) -> pd.DataFrame:
         settings = Settings("nuts", seed=index, draws=190, tune=80, chains=1, cores=1)
         fit = find_posterior(model, observing(data, y), settings, progress=False, refit=True)
         draws, row = thin(fit.draws, RANKS), {}
-        for variable in fit.parameters:
+        for variable in [*fit.parameters, *["effect"] * bool(model.effects)]:
             below = draws[variable] < simulated["prior"][variable].values[0, index]
             row |= {f"{variable}{i or ''}": n for i, n in enumerate(np.ravel(below.sum(axis=0)))}
         rows.append(row)
