@@ -19,6 +19,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+from scipy import linalg
 
 from uqzoo.base.arrays import Array, spread_out
 from uqzoo.base.native import kernel
@@ -139,16 +140,16 @@ class BlockWhitened:
         values[dense:] = _diagonal(layout, some)
         # Large effects are not coupled to each other, so only one may make up for the intercept.
         table[layout.bounds[min(rest + 2, len(layout.bounds) - 1)] :] = 0.0
-        slope = np.mean([layout.likelihood(omega)[1] for omega in omegas], axis=0)
-        omega = omegas.mean(axis=0)
-        linear = slope[:dense] + hessian @ omega[:dense] + omega @ table
-        offsets[dense:] = (slope + values * omega + table @ omega[:dense])[dense:]
-
         typical, bounds = np.exp(layout.spread(np.median(logs, axis=0))), layout.bounds
         priors = np.repeat(
             np.where(np.arange(len(typical)) == rest, 1e-3, typical**-2), np.diff(bounds)
         )
         self.precision = hessian + np.diag(priors[:dense])
+        table[dense:] = _tamed(table[dense:], (values + priors)[dense:], self.precision)
+        slope = np.mean([layout.likelihood(omega)[1] for omega in omegas], axis=0)
+        omega = omegas.mean(axis=0)
+        linear = slope[:dense] + hessian @ omega[:dense] + omega @ table
+        offsets[dense:] = (slope + values * omega + table @ omega[:dense])[dense:]
         scaled = table[dense:].T / (values + priors)[dense:]
         hessian, linear = hessian - scaled @ table[dense:], linear - scaled @ offsets[dense:]
         for block in reversed(range(rest + 1)):
@@ -225,6 +226,14 @@ def _hessian(
     values, vectors = np.linalg.eigh((whitened + whitened.T) / 2)
     factor = inverse @ vectors * np.sqrt(np.maximum(values, 0))
     return factor @ factor.T, (inverse @ changes[:, len(root) :]).T
+
+
+def _tamed(coupling: Array, diagonal: Array, precision: Array) -> Array:
+    """The coupling, weakened wherever it would make a saddle, as it can far from the posterior."""
+    if not coupling.size:
+        return coupling
+    shares, axes = linalg.eigh(coupling.T / diagonal @ coupling, precision)
+    return np.asarray(coupling @ (axes / np.where(shares < 1, 1, 2 * shares)) @ axes.T @ precision)
 
 
 def _diagonal(layout: Layout, omegas: Array) -> Array:
