@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     )
     from uqzoo.diagnostics.plots.ensemble import plot_bias, plot_bias_map, plot_densities, plot_warp
     from uqzoo.diagnostics.plots.groups import plot_effects
+    from uqzoo.diagnostics.plots.influence import plot_input_effect, plot_sensitivity
     from uqzoo.diagnostics.plots.maps import plot_decision_regions, plot_uncertainty_map
     from uqzoo.diagnostics.plots.predictions import (
         plot_decomposition,
@@ -46,6 +47,7 @@ __all__ = [
     "plot_epistemic_split",
     "plot_fit",
     "plot_held_out",
+    "plot_input_effect",
     "plot_likelihood_peak",
     "plot_occam",
     "plot_pareto_k",
@@ -54,12 +56,23 @@ __all__ = [
     "plot_prior_sensitivity",
     "plot_reliability",
     "plot_rootogram",
+    "plot_sensitivity",
     "plot_uncertainty_map",
     "plot_warp",
     "plot_weights",
 ]
 
-_MODULES = ("predictions", "maps", "checks", "chains", "priors", "ranking", "ensemble", "groups")
+_MODULES = (
+    "predictions",
+    "maps",
+    "checks",
+    "chains",
+    "priors",
+    "ranking",
+    "ensemble",
+    "groups",
+    "influence",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from uqzoo.base.errors import InputError, SamplingError, TrustWarning
 
 if TYPE_CHECKING:
+    from uqzoo.api.advice import answer
     from uqzoo.api.blend import Blend, blend
     from uqzoo.api.comparison import compare
     from uqzoo.api.fit import Fit
@@ -31,6 +32,7 @@ __all__ = [
     "Prior",
     "SamplingError",
     "TrustWarning",
+    "answer",
     "blend",
     "bridge_evidence",
     "calibration",
@@ -42,6 +44,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "answer": "uqzoo.api.advice",
     "Blend": "uqzoo.api.blend",
     "blend": "uqzoo.api.blend",
     "bridge_evidence": "uqzoo.inference.pymc_evidence",

@@ -15,9 +15,11 @@ from uqzoo.base.errors import InputError
 from uqzoo.diagnostics.plots import style, survey
 from uqzoo.diagnostics.plots.predictions import limits, strokes, target_label
 from uqzoo.diagnostics.plots.style import GREY, INK, MARKERS, PALE, SERIES, plain, styled
+from uqzoo.predictive.public import label_codes
 from uqzoo.validation.calibration import Calibration, calibration
 from uqzoo.validation.checks import MOST_ROWS, share_error
-from uqzoo.validation.holding import held_out
+from uqzoo.validation.holding import HeldOut, held_out
+from uqzoo.validation.usefulness import centres
 
 _PIT_STEPS, _SIMULATIONS = 100, 2000
 _CHANCE = "95% of calibrated models"
@@ -53,6 +55,43 @@ def plot_held_out(
     look = {"color": style.ALARM, "marker": "D", "ms": 3.5}
     style.dots(axes, centre[missed], (y - centre)[missed], label="outside", **look)
     axes.set(xlabel=f"predicted {target_label(fit)}", ylabel="observed − predicted")
+    return _finish(figure, held)
+
+
+@styled
+def plot_outcomes(held: HeldOut) -> Figure:
+    """What held-out rows turned out to be, against what was predicted for them."""
+    figure, axes = style.canvas(3.5)
+    name = plain(held.y.name, 22)
+    if classes := held.predictive.classes:
+        shown = np.sort(
+            np.argsort(-np.bincount(label_codes(classes, held.y), minlength=len(classes)))[:10]
+        )
+        counts = np.zeros((len(classes),) * 2, int)
+        np.add.at(counts, (label_codes(classes, held.y), held.predictive.proba().argmax(axis=1)), 1)
+        counts = counts[np.ix_(shown, shown)]
+        axes.pcolormesh(
+            *[np.arange(len(shown))] * 2,
+            counts**0.5,
+            cmap=style.ramp(GREY),
+            vmin=0,
+            vmax=2.5 * counts.max() ** 0.5,
+        )
+        for (row, column), count in np.ndenumerate(counts):
+            colour = style.ALARM if count and row != column else INK
+            axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour)
+        style.label_ticks(axes, [classes[k] for k in shown])
+        style.label_rows(axes, [plain(classes[k], 14) for k in shown])
+    else:
+        some = held.take(survey.some(len(held), 300))
+        x, y, sides = centres(some), some.y.to_numpy(float), some.predictive.sides
+        ends = [min(x.min(), y.min()), max(x.max(), y.max())]
+        axes.plot(ends, ends, color=GREY, lw=1, label="a perfect prediction")
+        style.dots(axes, x[sides == 0], y[sides == 0], color=SERIES[0], label="a held-out row")
+        limits(axes, x, y, sides)
+        if some.predictive.logged and ends[1] > 100 * ends[0] > 0:
+            axes.set(xscale="log", yscale="log")
+    axes.set(xlabel=f"predicted {name}", ylabel=f"true {name}")
     return _finish(figure, held)
 
 

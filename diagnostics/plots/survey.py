@@ -13,7 +13,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array, some_rows
 from uqzoo.base.errors import InputError, check_choice
@@ -88,12 +87,7 @@ def some(total: int, most: int = MOST_ROWS) -> Array:
 
 def members(fit: Predictor) -> tuple[str, ...]:
     """The columns that hold other models' predictions."""
-    if hasattr(fit, "fits"):
-        return tuple(dict.fromkeys(name for part in fit.fits.values() for name in members(part)))
-    if not (isinstance(fit, Fit) and getattr(fit.model, "members", None)):
-        return ()
-    named = [np.asarray(node["member"]) for node in fit.trace.children.values() if "member" in node]
-    return tuple(c.name for c in fit.data.schema.columns if any(c.name in names for names in named))
+    return tuple(name for name in fit.data.schema.names if name in fit.committee.ensemble)
 
 
 def find_column(fit: Predictor, name: str | None) -> Input:

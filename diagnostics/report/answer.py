@@ -12,7 +12,7 @@ import pandas as pd
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import some_rows
-from uqzoo.base.errors import first_sentence, listed
+from uqzoo.base.errors import first_sentence, joined, listed
 from uqzoo.data.gauge import Gauge
 from uqzoo.diagnostics.plots import priors, survey
 from uqzoo.diagnostics.report.page import as_given, cell, percent, reason
@@ -125,7 +125,7 @@ def answer(table: pd.DataFrame, entries: list[Entry], failures: Mapping[str, str
     elif not others:
         headline = f"Only one was scored: {best.name}"
     elif tied := [entry.name for entry in others if not beats(top, entry)]:
-        headline = f"A tie: {_joined([top.name, *tied])}"
+        headline = f"A tie: {joined([top.name, *tied])}"
     else:
         headline = f"{best.name} predicts best"
     if others and "provisional" in table.attrs["verdict"]:
@@ -205,7 +205,7 @@ def misfit(entries: list[Entry], scored: list[Entry]) -> list[str]:
                 found.setdefault(other, []).append(f"{entry.name!r} ({_noise(entry)})")
                 break
     return [
-        f"{_joined(names)} book{'s' * (len(names) == 1)} misfit as noise: the better "
+        f"{joined(names)} book{'s' * (len(names) == 1)} misfit as noise: the better "
         f"{other.name!r} finds only {_noise(other)}."
         for other, names in found.items()
     ]
@@ -222,10 +222,6 @@ def _is_student(entry: Entry) -> bool:
 def _noise(entry: Entry) -> str:
     forms = {"entropy": "{} nats", "log": "sd {} on the log scale", "original": "sd {}"}
     return forms[entry.scale].format(cell(entry.noise))
-
-
-def _joined(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def doubts_about(entry: Entry) -> list[str]:

@@ -159,7 +159,7 @@ def percent(share: float) -> str:
     return "under 1%" if 0 < share <= 0.005 else f"{share:.0%}"
 
 
-def render(**content: Any) -> str:
+def render(template: str, **content: Any) -> str:
     """The page. Everything in `content` is escaped."""
     environment = Environment(
         loader=PackageLoader("uqzoo.diagnostics.report"),
@@ -169,7 +169,7 @@ def render(**content: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters["percent"] = percent
-    return environment.get_template("report.html").render(colours=KINDS, **content)
+    return environment.get_template(template).render(colours=KINDS, **content)
 
 
 @styled

@@ -34,6 +34,21 @@ READINGS = {
     "aleatoric rows": "Rows where classes overlap: only a new input could tell them apart. Each is "
     "predicted without itself. Entropies are in nats, and rows count from 0.",
     "epistemic rows": "Rows on which plausible fits disagree: more like them would help most.",
+    # What matters
+    "outcomes": "Each was predicted without having been seen. The nearer the diagonal, the better.",
+    "worth": "How much worse the predictions for held-out rows get when an input is not known, "
+    "with 90% intervals. Dark bars are clearly above zero.",
+    "shared worth": " * Inputs that move together are left out together, and show the same worth.",
+    "local effect": "How the prediction changes along this input, where the others stay as they "
+    "really occur. The band is 90%.",
+    "twin": " Another input moves with it, so the two can be told apart only loosely.",
+    "coefficients": "The change in {} for one more unit of an input, or for a level against the "
+    "first, with the others held still. The most influential come first.",
+    # New rows
+    "new intervals": "Rows are in the order of their predictions.",
+    "new split": "Rows are in the order of their doubt. Orange is noise, which more training rows "
+    "would not reduce. Blue is what the model has yet to learn.",
+    "new outside": "The model may be sure of these rows, and wrong. Rows count as in the file.",
     # Groups
     "effects": "The sd is how far a typical level lies from the average, in {}. A row of a new "
     "level has that much more doubt.",

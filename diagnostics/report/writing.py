@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -10,22 +11,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from uqzoo.api.advice import answer_from
+from uqzoo.api.answer import Answer
 from uqzoo.api.comparison import compare, is_about_evidence
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.api.rivals import by_name
 from uqzoo.base.errors import counted
 from uqzoo.base.files import replacing
+from uqzoo.base.flags import in_flags
 from uqzoo.base.progress import Progress
 from uqzoo.diagnostics.plots import ranking, survey
+from uqzoo.diagnostics.plots.checks import plot_outcomes
 from uqzoo.diagnostics.report import answer as verdict
 from uqzoo.diagnostics.report import page
 from uqzoo.diagnostics.report.answer import Entry
+from uqzoo.diagnostics.report.matters import matters_section
 from uqzoo.diagnostics.report.page import Block, Group, Section, Text, attempt, cell, fixed, percent
 from uqzoo.diagnostics.report.readings import READINGS
 from uqzoo.diagnostics.report.sections import model_section
 from uqzoo.validation.checks import is_inside, pit_of
-from uqzoo.validation.folds import shared_groups
+from uqzoo.validation.folds import by_time, shared_groups
 from uqzoo.validation.holding import shared_gauge
 
 _MOST_NAMES = 40
@@ -38,6 +44,7 @@ def report(
     groups: Any = None,
     folds: int | None = None,
     test: tuple[Any, Any] | None = None,
+    time: Any = None,
     title: str | None = None,
     failures: Mapping[str, str] | None = None,
     notes: Sequence[str] = (),
@@ -54,8 +61,8 @@ def report(
         Fits and blends by name, or a single one.
     path
         The file to write. An earlier one stays whole unless the new one is complete.
-    groups, folds, test
-        Score by grouped K-fold, by K-fold or on a pair (X, y), in place of LOO, as in `compare`.
+    groups, folds, test, time
+        Score by K-fold, by groups or in time, or on a pair (X, y), as in `compare`.
         Refits that were made earlier are reused, and LOO is never repaired here.
     title
         The heading.
@@ -74,7 +81,7 @@ def report(
         The file.
     """
     named = by_name([fits] if isinstance(fits, Predictor) else fits)
-    groups = shared_groups(groups, [fit.X for fit in named.values()], test)
+    groups = shared_groups(by_time(time, groups, test), [fit.X for fit in named.values()], test)
     scoring = {"groups": groups, "folds": folds, "test": test}
     with replacing(path) as temporary:  # refuses a bad path before any work is done
         table, gauge = compare(named, **scoring), shared_gauge(named.values())
@@ -89,17 +96,38 @@ def report(
                 step()
         data, members = best.fit.data, best.fit.committee.members.values()
         found = {f.text: 0 for member in members for f in member.findings if f.weight != "doubt"}
+        first, picture = _first_screen(table, named, best)
+        matters = [matters_section(best, entries)] if table.attrs["best"] else []
         html = page.render(
+            "report.html",
+            first=first,
+            picture=picture,
             title=title or f"Predicting {data.schema.target}",
             subtitle=f"{counted(len(entries), 'model')} of {data.schema.target}, fitted to "
             f"{counted(len(data), 'row')} and {counted(len(_inputs(entries)), 'input')}",
             answer=verdict.answer(table, entries, failures or {}),
             notes=[*([notes] if isinstance(notes, str) else notes), *found],
             split=any(map(survey.has_split, named.values())),
-            sections=[_comparison(table, entries), *models, _record(entries)],
+            sections=[*matters, _comparison(table, entries), *models, _record(entries)],
         )
         temporary.write_text(html, encoding="utf-8", errors="replace")
     return Path(path)
+
+
+def _first_screen(
+    table: pd.DataFrame, fits: Mapping[str, Predictor], best: Entry
+) -> tuple[Answer | None, list[Block]]:
+    """The answer in plain words, and its picture."""
+    try:
+        first = answer_from(table, fits, best.scoring)
+    except Exception as error:  # the rest of the page is still worth having
+        return None, [page.Failure("The summary", page.reason(error))]
+    title = f"{best.name} on held-out rows"
+    if any("run" in fit.annotations for fit in fits.values()):
+        first = replace(first, next_step=in_flags(first.next_step))
+    return first, [
+        page.plot(title, READINGS["outcomes"], plot_outcomes, best.sample)
+    ] if first.model else []
 
 
 def _comparison(table: pd.DataFrame, entries: list[Entry]) -> Section:

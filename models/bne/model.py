@@ -246,6 +246,9 @@ class BNE(Observed):
             median + delta + doubt * scores[:, 0], scale, np.exp(np.clip(g, -15, 15, g), g)
         )
 
+    def member_columns(self, data: Data) -> list[str]:
+        return [data.schema.features[i] for i in data.state["members"]] if self.members else []
+
     def nested_models(self) -> Mapping[str, Self]:
         nested = {
             "weights": replace(self, delta=False, warp=False),

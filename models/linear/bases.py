@@ -112,9 +112,10 @@ def _polynomial(data: Data, degree: int) -> dict[str, Array]:
                 terms.append(np.bincount(np.array(factors, dtype=int), minlength=inputs))
     _check_size(data, len(terms), remedy)
     powers = np.array(terms)
-    low, high = data.x.min(axis=0), data.x.max(axis=0)
+    x = data.x if len(data) else np.zeros((1, inputs))
+    low, high = x.min(axis=0), x.max(axis=0)
     middle = (low + high) / 2
-    half = np.where(is_constant(data.x), data.schema.scale, (high - low) / 2)
+    half = np.where(is_constant(x), data.schema.scale, (high - low) / 2)
     to_user = np.ones((len(powers), len(powers)))
     for column, used in enumerate(powers.T):
         table = np.zeros((degree + 1, degree + 1))  # plain power x Legendre order

@@ -71,7 +71,12 @@ def plainly(data: Data) -> Data:
         np.zeros(len(data)),
     )
     schema = replace(data.schema, recording=Recording(), effects=(), gapped=(), noise_column=None)
-    rest = {"error": zero, "exposure": zero + 1, "censored": zero, "levels": data.levels[:, :0]}
+    rest: dict[str, Any] = {
+        "error": zero,
+        "exposure": zero + 1,
+        "censored": zero,
+        "levels": data.levels[:, :0],
+    }
     return with_target_scale(replace(data, observed=y, schema=schema, **rest))
 
 

@@ -10,11 +10,12 @@ from uqzoo.base.arrays import Array, Draws, resample
 from uqzoo.contract import terms
 from uqzoo.contract.likelihoods import is_gaussian, likelihood_of
 from uqzoo.contract.likelihoods.gaussian import with_known_error
+from uqzoo.contract.priors import Prior
 from uqzoo.contract.spec import Plan, Task
 from uqzoo.data.rows import Data, Rows
 from uqzoo.models.linear import bases, priors
 from uqzoo.models.linear.conjugate import Conjugate
-from uqzoo.models.linear.options import Options
+from uqzoo.models.linear.options import Options, known_sd
 from uqzoo.predictive.families import Components, Normal
 
 if TYPE_CHECKING:
@@ -118,6 +119,15 @@ class Linear(Options):
     def _given_weights(self, data: Data, draws: Draws, rows: Rows) -> Components:
         mean = np.tensordot(bases.design(data.state, rows), draws["w_basis"], (1, 1))
         return likelihood_of(data, self.noise).components(mean, draws, rows)
+
+    def is_all_prior(self) -> bool:
+        noise = self.priors.get("noise_variance")
+        conjugate = isinstance(noise, Prior) and noise.family == "InverseGamma"
+        weights = self.prior_cov is not None or "w" in self.priors
+        given = self.prior_cov_scale is not None and conjugate
+        given |= known_sd(self) is not None and (weights or self.prior_cov_scale is not None)
+        plain = self.noise == "gaussian" and not (self.recording().gauge or self.censored_column)
+        return given and plain and self.basis != "radial" and not (self.effects or self.places)
 
     def closed_form(self, data: Data) -> Conjugate | None:
         return priors.closed_form(self, data)

@@ -166,7 +166,7 @@ def _start(design: Array, y: Array, mean: Array, root: Array, sigma: float) -> A
     [centre], [variance] = ridge.moments(np.array([sigma]), np.ones(1))
     start = ridge.rotation @ centre
     terms_sum = np.abs(design @ root) @ np.sqrt(start**2 + ridge.rotation**2 @ variance)
-    if np.finfo(float).eps * terms_sum.max() > 1e-4 * sigma:
+    if np.finfo(float).eps * terms_sum.max(initial=0.0) > 1e-4 * sigma:
         raise InputError(
             "Under this prior the terms are so large, and cancel so nearly, that rounding "
             "would swamp the noise. Centre and rescale the inputs, or use the default prior."

@@ -236,3 +236,25 @@ def test_a_fit_says_what_cannot_be_told_apart(site, day, words):
 def test_mistakes_are_named(call, words):
     with pytest.raises(InputError, match=words):
         call()
+
+
+def test_a_new_groups_effect_follows_a_trend_that_the_levels_show(line):
+    """Within a day y has the slope 1, and between days the slope 2."""
+    rng = np.random.default_rng(0)
+
+    def days(first, count):
+        warmth = np.repeat(rng.normal(size=count), 40)
+        x = warmth + rng.normal(0, 0.5, len(warmth))
+        y = x + warmth + np.repeat(rng.normal(0, 0.3, count), 40) + rng.normal(0, 0.2, len(x))
+        return pd.DataFrame({"x": x, "day": first + np.arange(len(x)) // 40}), y
+
+    fit, (new, truth) = Linear(effects="day").fit(*days(0, 60), seed=0), days(60, 100)
+    assert fit.summary()["mean"]["w[x]"] == pytest.approx(1, abs=0.04)
+    # Given x alone, the day's warmth has the mean 0.8x and the variance 0.2.
+    predictive = fit.predict(new)
+    assert np.polyfit(new["x"], predictive.mean(), 1)[0] == pytest.approx(1.8, abs=0.2)
+    assert np.mean((truth - predictive.mean()) ** 2) == pytest.approx(
+        predictive.var().mean(), rel=0.4
+    )
+    assert any("rise with the prediction" in note for note in fit.health.notes)
+    assert not any("with the prediction" in note for note in line.health.notes)

@@ -19,7 +19,7 @@ from uqzoo.base.parallel import Executor
 from uqzoo.inference.evidence import Evidence
 from uqzoo.posterior.committee import Committee
 from uqzoo.storage import records
-from uqzoo.validation.folds import shared_groups
+from uqzoo.validation.folds import by_time, shared_groups
 from uqzoo.validation.health import Health, health_of
 from uqzoo.validation.holding import HeldOut, gauged, held_out, mixed_loo, shared_gauge
 from uqzoo.validation.verdict import Verdict, judge, standing
@@ -68,7 +68,9 @@ class Blend(Predictor):
     def _repr_html_(self) -> str:
         table = self.weights.to_frame().assign(model=[repr(f.model) for f in self.fits.values()])
         how, notes = f"with {self.weighting} weights", self.doubts + self.notes
-        return card("Blend", self.data, how, table, self.sampling_problems, notes)
+        return self._first_screen("this blend") + card(
+            "Blend", self.data, how, table, self.sampling_problems, notes
+        )
 
     @property
     def method(self) -> str:
@@ -116,6 +118,7 @@ def blend(
     *,
     groups: Any = None,
     folds: int | None = None,
+    time: Any = None,
     executor: Executor | None = None,
 ) -> Blend:
     """Mix fits of the same rows into one predictive distribution.
@@ -128,15 +131,15 @@ def blend(
         `"stacking"` maximises the mixture's held-out log score. `"probability"` takes the posterior
         model probabilities. Numbers, by name or in order, are scaled to sum to 1. Unless you
         give it some, a fit that is graded unusable gets no weight.
-    groups, folds, executor
-        Stack on grouped or plain K-fold scores in place of LOO, as in `compare`.
+    groups, folds, time, executor
+        Stack on K-fold scores in place of LOO, as in `compare`.
 
     Warns
     -----
     TrustWarning
         If stacking rests on unreliable scores.
     """
-    named = by_name(fits)
+    named, groups = by_name(fits), by_time(time, groups)
     members = {name: fit for name, fit in named.items() if isinstance(fit, Fit)}
     if len(members) < len(named):
         raise InputError("A blend cannot be a member of another. Pass its members, from .fits.")

@@ -13,7 +13,7 @@ from uqzoo.api.rivals import by_name, comparable_evidences, has_prior, on_cells,
 from uqzoo.base.errors import InputError, listed
 from uqzoo.base.parallel import Executor
 from uqzoo.validation import holding
-from uqzoo.validation.folds import shared_groups
+from uqzoo.validation.folds import by_time, shared_groups
 from uqzoo.validation.holding import HeldOut, held_out
 from uqzoo.validation.loo import standard_error
 from uqzoo.validation.verdict import Verdict, judge
@@ -30,6 +30,7 @@ def compare(
     groups: Any = None,
     folds: int | None = None,
     test: tuple[Any, Any] | None = None,
+    time: Any = None,
     executor: Executor | None = None,
 ) -> pd.DataFrame:
     """Rank fits of the same rows by how well they predict rows that they have not seen.
@@ -43,6 +44,8 @@ def compare(
     groups, folds, test
         Score by grouped K-fold, by K-fold or on a pair (X, y), in place of LOO. `groups` is one
         label per training row, or the name of an input; with `test`, those of the test rows.
+    time
+        Score each of `folds` stretches from its past, as in `Fit.kfold`.
     executor
         Where to run the refits, such as a Dask client.
 
@@ -65,7 +68,7 @@ def compare(
         - `method`, `sampling_ok`, `notes`: how the fit was made, and what to know about it.
     """
     named = by_name(fits)
-    groups = shared_groups(groups, [fit.X for fit in named.values()], test)
+    groups = shared_groups(by_time(time, groups, test), [fit.X for fit in named.values()], test)
     if repair and groups is None and folds is None and test is None:
         for fit in named.values():
             holding.repair(fit.committee, budget, executor)
@@ -182,14 +185,11 @@ def _caveats(
     held = max(scored.values(), key=len)
     if grouped and held.groups is not None:
         count = len(np.unique(held.groups))
+        units = "stretches of time" if held.method.startswith("forward") else "groups"
+        opening = "Whole groups were held out, and standard" * held.method.startswith("grouped")
         notes.append(
-            (
-                "Standard"
-                if held.method == "test rows"
-                else "Whole groups were held out, and standard"
-            )
-            + f" errors treat the {count:,} groups as the "
-            "independent units" + (", which makes them rough." if count < _FEW_GROUPS else ".")
+            f"{opening or 'Standard'} errors treat the {count:,} {units} as the independent units"
+            + (", which makes them rough." if count < _FEW_GROUPS else ".")
         )
     elif len(held) < _FEW_ROWS and len(fits) > 1:
         notes.append(

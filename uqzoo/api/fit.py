@@ -63,7 +63,9 @@ class Fit(Predictor):
     def _repr_html_(self) -> str:
         how = f"by method {self.method!r} with seed {self.settings.seed}"
         problems, notes = self.sampling_problems, self.posterior.plan.notes
-        return card(repr(self.model), self.data, how, self.summary(), problems, notes)
+        return self._first_screen(type(self.model).__name__) + card(
+            repr(self.model), self.data, how, self.summary(), problems, notes
+        )
 
     @cached_property
     def committee(self) -> Committee:

@@ -8,6 +8,7 @@ from uqzoo.api.fit import Fit
 from uqzoo.base.errors import TrustWarning, check_choice
 from uqzoo.base.parallel import Executor, executor_map
 from uqzoo.contract.spec import Method, Spec, checked, prepared, seen
+from uqzoo.data.training import MIN_ROWS
 from uqzoo.inference.settings import Settings
 from uqzoo.posterior.single import findings_of
 
@@ -95,11 +96,12 @@ class Model(Spec):
         """
         from uqzoo.posterior.finding import find_posterior
 
-        method = method or self.methods[0]
-        check_choice("method", method, self.methods)
-        settings = Settings.chosen(method, seed, draws, tune, chains, cores)
+        check_choice("method", method or self.methods[0], self.methods)
+        settings = Settings.chosen(method or self.methods[0], seed, draws, tune, chains, cores)
         settings = replace(settings, extend=bool(extend))
         data = checked(self, X, y, drop_missing, count_copies, fill_missing)
+        if method is None and len(data) < MIN_ROWS:  # only a closed form takes so few
+            settings = replace(settings, method="exact")
         for finding in findings_of(self, data):
             if finding.weight != "note":
                 warnings.warn(finding.text, TrustWarning, stacklevel=2)

@@ -8,19 +8,26 @@ from typing import Any, Literal
 import pandas as pd
 import xarray as xr
 
+from uqzoo.api.answer import answer_for, as_html
 from uqzoo.base.arrays import Array
-from uqzoo.base.errors import InputError, check_choice
+from uqzoo.base.errors import InputError, check_choice, check_seed
 from uqzoo.base.parallel import Executor
 from uqzoo.data.rows import Data
 from uqzoo.inference.evidence import Evidence
 from uqzoo.posterior.committee import Committee, Measure
+from uqzoo.posterior.goals import Goal
+from uqzoo.posterior.sobol import sobol
 from uqzoo.posterior.suggest import suggest
 from uqzoo.predictive.decomposition import as_dataset
-from uqzoo.predictive.public import Predictive
+from uqzoo.predictive.public import Predictive, check_level
 from uqzoo.storage import netcdf, records
 from uqzoo.validation import holding
 from uqzoo.validation.conformal import Conformal, conformal
+from uqzoo.validation.folds import by_time
 from uqzoo.validation.health import Health
+from uqzoo.validation.worth import worth
+
+_FEWEST_SHOWN, _MOST_SHOWN = 10, 2000
 
 
 class Predictor(ABC):
@@ -175,7 +182,12 @@ class Predictor(ABC):
         return holding.loo_result(self.committee)
 
     def kfold(
-        self, folds: int = 10, *, groups: Any = None, executor: Executor | None = None
+        self,
+        folds: int = 10,
+        *,
+        groups: Any = None,
+        time: Any = None,
+        executor: Executor | None = None,
     ) -> Any:
         """K-fold cross-validation, as ArviZ's result. The refits are remembered and saved.
 
@@ -184,6 +196,10 @@ class Predictor(ABC):
         groups
             One label per training row, or the name of an input. Whole groups are then held out,
             and the standard error counts groups, not rows.
+        time
+            One date or number per training row, or the name of an input. The rows are cut into
+            `folds` + 1 stretches, and each but the first is predicted from those before it. Only
+            those are scored, and the standard error counts stretches.
         executor
             Where to run the refits, such as a Dask client.
 
@@ -192,7 +208,7 @@ class Predictor(ABC):
         TrustWarning
             If a refit does not converge, or fails. A failure makes its rows and the total NaN.
         """
-        return holding.kfold_result(self.committee, folds, groups, executor)
+        return holding.kfold_result(self.committee, folds, by_time(time, groups), executor)
 
     def conformal(
         self, X: Any, level: float = 0.9, *, folds: int = 10, executor: Executor | None = None
@@ -203,9 +219,81 @@ class Predictor(ABC):
         """
         return conformal(self.committee, X, level, folds, executor)
 
-    def suggest(self, candidates: Any, n: int = 1, *, seed: int = 0) -> pd.DataFrame:
-        """The `n` rows of `candidates` that would teach the most if observed together."""
-        return suggest(self.committee, candidates, n, seed)
+    def suggest(
+        self, candidates: Any, n: int = 1, *, goal: Goal | None = None, seed: int = 0
+    ) -> pd.DataFrame:
+        """The `n` rows of `candidates` that are best observed together.
+
+        Parameters
+        ----------
+        goal
+            By default, to learn the most about all the candidates. `"maximize"` and `"minimize"`
+            look for the best mean of y, and a number for where that mean crosses it. For two
+            classes, these are about the probability of the second.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The chosen rows, best first, indexed by their `position` among the candidates. The last
+            column, `gain`, is what each adds to the picks before it: the fall in the candidates'
+            mean epistemic variance, weighted to those near any threshold; or the expected
+            improvement on the best row so far. (If the candidates have a `gain`, this is `gain_`.)
+            `attrs["epistemic"]` is that variance before any pick, `attrs["scale"]` is `"log"` where
+            these are of ln y, `attrs["considered"]` counts the candidates that were weighed
+            jointly, and `attrs["problems"]` repeats any problems with the fit's sampling.
+        """
+        return suggest(self.committee, candidates, n, seed, goal)
+
+    def sensitivity(
+        self,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        level: float = 0.9,
+        seed: int = 0,
+        groups: Any = None,
+        folds: int | None = None,
+        test: tuple[Any, Any] | None = None,
+        time: Any = None,
+    ) -> pd.DataFrame:
+        """Which inputs matter to the model. That is not to say that they cause anything.
+
+        Parameters
+        ----------
+        inputs
+            For every input: a frozen `scipy.stats` distribution, a list of equally likely values,
+            or one value. They are taken as independent. Leave it out for the table's own inputs.
+        level
+            The probability of the intervals.
+        groups, folds, test, time
+            Without `inputs`, how rows are held out, as in `compare`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By input. With `inputs`, the Sobol indices of the function: `first`, the share of its
+            variance that the input explains alone, and `total`, with all its interactions. Without,
+            `worth`, by which the held-out score worsens if the input is not known; `share`, that
+            over the score; `important`; and `shared_with`, the inputs that follow it so closely
+            that they have one worth together. `attrs["score"]` names the score. Indices and worth
+            have `_lower` and `_upper` ends.
+        """
+        check_level(level)
+        check_seed(seed)
+        if inputs is None:
+            how = {"groups": by_time(time, groups, test), "folds": folds, "test": test}
+            return worth(self.committee, holding.scored(self.committee, **how), how, level, seed)
+        if any(option is not None for option in (groups, folds, test, time)):
+            raise InputError(
+                "Sobol indices hold out no rows. Give either inputs or a way to score."
+            )
+        return sobol(self.committee, inputs, level, seed)
+
+    def _first_screen(self, name: str) -> str:
+        """The answer for a notebook, where it is quick to find and there are rows to judge by."""
+        if not _FEWEST_SHOWN <= len(self.data) <= _MOST_SHOWN:
+            return ""
+        held = holding.scored(self.committee)
+        return as_html(answer_for(name, self.committee, held, self.health.verdict, {}))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one netCDF file, which `uqzoo.load` reads. It contains the training rows."""

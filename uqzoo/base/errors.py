@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Integral
 
 
 class InputError(ValueError):
@@ -40,6 +41,12 @@ def check_choice(option: str, value: object, choices: Iterable[object]) -> None:
         raise InputError(f"{option}={value!r} is not known. {did_you_mean(value, allowed)}")
 
 
+def check_seed(seed: object) -> None:
+    """Refuse what cannot seed a generator."""
+    if not isinstance(seed, Integral) or int(seed) < 0:
+        raise InputError(f"seed must be a whole number of 0 or more, not {seed!r}.")
+
+
 def counted(number: int, noun: str) -> str:
     """A number and its noun."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
@@ -48,3 +55,9 @@ def counted(number: int, noun: str) -> str:
 def first_sentence(message: str) -> str:
     """A message's fault, without its remedy."""
     return re.split(r"(?<=\.) (?=[A-Z])", message)[0]
+
+
+def joined(words: Iterable[str]) -> str:
+    """Words as a sentence lists them."""
+    *first, last = words
+    return " and ".join(filter(None, [", ".join(first), last]))

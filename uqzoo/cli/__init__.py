@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from uqzoo import __version__
-from uqzoo.cli import compare, demo, predict, report, run, suggest
+from uqzoo.cli import compare, demo, predict, report, run, sensitivity, suggest
 from uqzoo.cli.exits import Exit, guarded
 from uqzoo.cli.flags import expanded
 from uqzoo.cli.output import Output
@@ -48,6 +48,7 @@ def application() -> typer.Typer:
         predict.predict,
         compare.compare,
         report.report,
+        sensitivity.sensitivity,
         suggest.suggest,
     )
     for command in commands:
@@ -58,6 +59,7 @@ def application() -> typer.Typer:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line on `arguments`, or on the process's own, and return the exit code."""
     words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    words = predict.with_page_named(words) if words[0] == "predict" else words
     command = typer.main.get_command(application())
     try:
         return int(command.main(words, prog_name="uqzoo", standalone_mode=False) or 0)

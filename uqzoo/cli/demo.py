@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from uqzoo.base.errors import InputError
+from uqzoo.base.errors import InputError, joined
 from uqzoo.cli.exits import Exit
 from uqzoo.cli.flags import Modelling, Roles, Sampling, Validation, flag
 from uqzoo.cli.output import Output
@@ -21,13 +21,16 @@ def demo(
     seed: Annotated[int, flag("N", "The seed of the data and the fits.", min=0)] = 0,
     output: Output,
 ) -> Exit:
-    """See it work, in a few minutes: on data with a known truth, then on real data."""
+    """See it work, in a few minutes: on an ensemble, a quantity, classes and counts."""
     from uqzoo.cli.pipeline import carry_out
 
     if any(path.is_file() for path in (out, *out.parents)):
         raise InputError(f"{out} is a file, or lies in one. Give --out the name of a folder.")
     out.mkdir(parents=True, exist_ok=True)
-    jobs, codes = [ensemble_job(out, seed), diabetes_job(out, seed)], []
+    jobs, codes = (
+        [make(out, seed) for make in (ensemble_job, diabetes_job, iris_job, faults_job)],
+        [],
+    )
     results: dict[str, Any] = {}
     for number, job in enumerate(jobs, start=1):
         output.say(f"Part {number} of {len(jobs)}: {job.title}", "bold underline")
@@ -38,7 +41,7 @@ def demo(
         codes.append(carry_out(job, None, output))
         output.say()
     output.results = results
-    output.say("The reports are " + " and ".join(str(j.out / "report.html") for j in jobs) + ".")
+    output.say(f"The reports are {joined(str(job.out / 'report.html') for job in jobs)}.")
     return max(codes)
 
 
@@ -97,11 +100,64 @@ def diabetes_job(folder: Path, seed: int) -> "Job":
         out=folder / "diabetes",
         roles=Roles("progression"),
         modelling=Modelling(["linear,polynomial,mle"]),
-        sampling=Sampling(seed),
+        sampling=Sampling(seed, "exact"),
         title="A year's progression of diabetes, from ten measurements",
         notes=[
             "The 442 patients are those of Efron, Hastie, Johnstone and Tibshirani (2004), as "
             "scikit-learn ships them."
+        ],
+    )
+
+
+def iris_job(folder: Path, seed: int) -> "Job":
+    """Write the irises that scikit-learn ships, and describe their run."""
+    from sklearn.datasets import load_iris
+
+    from uqzoo.cli.pipeline import Job
+    from uqzoo.tables import write_table
+
+    irises = load_iris(as_frame=True)
+    sepals = irises.data.iloc[:, :2].set_axis(["sepal_length", "sepal_width"], axis=1)
+    write_table(folder / "iris.csv", sepals.assign(species=irises.target_names[irises.target]))
+    return Job(
+        data=folder / "iris.csv",
+        out=folder / "iris",
+        roles=Roles("species"),
+        modelling=Modelling(["linear"]),
+        sampling=Sampling(seed),
+        title="Three species of iris, from their sepals",
+        notes=[
+            "The 150 flowers are those of Anderson (1935) and Fisher (1936). Two species overlap."
+        ],
+    )
+
+
+def faults_job(folder: Path, seed: int) -> "Job":
+    """Write generated counts, and describe their run."""
+    import numpy as np
+    import pandas as pd
+
+    from uqzoo.cli.pipeline import Job
+    from uqzoo.tables import write_table
+
+    rng = np.random.default_rng(seed)
+    pumps = pd.DataFrame(
+        rng.uniform([1, 0, 0], [12, 20, 1], (200, 3)), columns=["months", "age", "paint"]
+    )
+    rate = rng.gamma(4, 1 / 4, len(pumps)) * np.exp(0.1 * pumps["age"] - 1.5)
+    write_table(
+        folder / "faults.csv", pumps.round(2).assign(faults=rng.poisson(rate * pumps["months"]))
+    )
+    return Job(
+        data=folder / "faults.csv",
+        out=folder / "faults",
+        roles=Roles("faults", exposure_column="months"),
+        modelling=Modelling(["mle"]),
+        sampling=Sampling(seed),
+        title="Counts of faults in pumps that were watched for different times",
+        notes=[
+            "The data are generated. The log of the rate rises by 0.1 a year of age, and "
+            "paint is idle."
         ],
     )
 
@@ -112,10 +168,12 @@ def _command(job: "Job") -> str:
     flags = {
         "--target": job.roles.target,
         "--members": ",".join(job.roles.members or ()),
+        "--exposure-column": job.roles.exposure_column,
+        "--method": job.sampling.method,
         "--models": ",".join(job.modelling.models or ()),
         "--test": str(job.validation.test or ""),
         "--seed": str(job.sampling.seed),
         "--out": str(job.out),
     }
-    words = [word for pair in flags.items() if pair[1] for word in pair]
+    words = [word for name, value in flags.items() if value for word in (name, value)]
     return shlex.join(["uqzoo", "run", str(job.data), *words])

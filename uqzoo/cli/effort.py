@@ -79,7 +79,7 @@ def blend(fits: Mapping[str, Fit], unfinished: Sequence[str], scoring: Scoring) 
     """The stack, in which a score that was left too kind earns no weight."""
     barred = [name for name in fits if name in unfinished and held_out(fits[name]).in_doubt]
     rest = {name: fit for name, fit in fits.items() if name not in barred}
-    found = stack(rest, groups=scoring.groups, folds=scoring.folds)
+    found = stack(rest, groups=scoring.units, folds=scoring.folds)
     note = f"The blend gives no weight to {listed(barred)}, for want of a reliable score."
     return replace(
         found,

@@ -78,6 +78,9 @@ class Roles:
     group: Annotated[
         str | None, flag("COLUMN", "Score by holding out whole groups, such as sites.", _SCORING)
     ] = None
+    time: Annotated[
+        str | None, flag("COLUMN", "Score each stretch of time from its past alone.", _SCORING)
+    ] = None
     effects: Annotated[
         list[str] | None, flag("COLUMNS", "Groups, such as sites, that each get a pooled effect.")
     ] = None
@@ -154,7 +157,8 @@ class Validation:
 
     test: Test = None
     folds: Annotated[
-        int | None, flag("K", "Score by K-fold. With --group, K is 5 by default.", _SCORING, min=2)
+        int | None,
+        flag("K", "Score by K-fold. With --group or --time, K is 5 by default.", _SCORING, min=2),
     ] = None
     refits: Annotated[
         int | None,

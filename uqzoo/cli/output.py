@@ -15,34 +15,14 @@ from rich.table import Table
 from rich.text import Text
 from typer import Option
 
+from uqzoo.base.flags import in_flags
+
 if TYPE_CHECKING:
+    from uqzoo.api.answer import Answer
     from uqzoo.api.predictor import Predictor
     from uqzoo.data.findings import Finding
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-# The library's messages give their remedies in Python.
-_FLAGS = {
-    r"\b(?:fit\.)?loo\(repair=True\)|\brepair=True": "--refits",
-    r"\bmethod='(\w+)'": r"--method \1",
-    r"\btask='(\w+)'": r"--task \1",
-    r"\bfolds=([0-9]+)": r"--folds \1",
-    r"\ba budget of 2 or more": "--refits 2 or more",
-    r"\bnoise='(\w+)'": r"--noise \1",
-    r"\b(exposure|censored|noise)_column\b": r"--\1-column",
-    r"(?<=-column and )censoring\b": "--censoring",
-    r"\bresolution=1\b": "--resolution 1",
-    r"\btransform='sqrt'|(?<=use )'sqrt'": "--transform sqrt",
-    r"\bcount_copies=True": "--count-copies",
-    r"\bgroups=(?=,)": "--group",
-    r"\bgroups=('[^']*')": r"--group \1",
-    r"\bwith fill_missing=True": "without --drop-missing",
-    r"\bamong the effects\b": "in --effects",
-    r"\btest=(?=\.)": "--test",
-    r"replace it with NaN, or pass (\S+) on the command line": r"pass \1",
-    r"\btransform='log'": "--log",
-    r"\b([Rr]aise) tune and draws": r"\1 --tune and --draws",
-    r"\b([Rr]aise) (tune|draws)\b": r"\1 --\2",
-}
 
 
 @dataclass
@@ -72,13 +52,13 @@ class Output:
 
     def note(self, *sentences: str) -> None:
         """Something that was assumed, chosen or left out."""
-        for sentence in map(_in_flags, sentences):
+        for sentence in map(in_flags, sentences):
             self.notes.append(sentence)
             self.say(sentence)
 
     def warn(self, sentence: str) -> None:
         """A reason for doubt. Nothing silences it, and it is given once."""
-        if (sentence := _in_flags(sentence)) not in self.warnings:
+        if (sentence := in_flags(sentence)) not in self.warnings:
             self.warnings.append(sentence)
             _print(sys.stderr, Text.assemble(("Warning: ", "yellow"), _line(sentence)))
 
@@ -87,7 +67,7 @@ class Output:
         for finding in found:
             if finding.weight != "note":
                 self.warn(finding.text)
-            elif _in_flags(finding.text) not in self.notes:
+            elif in_flags(finding.text) not in self.notes:
                 self.note(finding.text)
 
     def doubt(self, path: object, fit: "Predictor") -> None:
@@ -100,6 +80,21 @@ class Output:
         for doubt in getattr(fit, "doubts", ()):
             self.warn(f"{path}: {doubt}")
         self.note(*getattr(fit, "notes", ()))
+
+    def answer(self, answer: "Answer") -> None:
+        """The first screen: its sentences, a bar for each error, and the next step."""
+        first, *rest = sentences = [in_flags(line) for line in answer.sentences]
+        step = in_flags(answer.next_step)
+        facts = {name: value for name, value in vars(answer).items() if name != "bars"}
+        self.results["answer"] = facts | {"sentences": sentences, "next_step": step}
+        self.say()
+        self.say(first, "bold")
+        for line in rest:
+            self.say(line)
+        width, block = max((len(bar[0]) for bar in answer.bars), default=0), _block(sys.stdout)
+        for name, text, share in answer.bars:
+            self.say(f"  {name:>{width}}  {block * max(round(30 * share), 1)} {text}")
+        self.say(f"Next: {step}", "bold")
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         """A table for people. No cell is ever cut short."""
@@ -114,7 +109,7 @@ class Output:
 
     def fail(self, message: str, code: int) -> None:
         """End with an error."""
-        self.results["error"] = message = " ".join(_in_flags(message).splitlines())
+        self.results["error"] = message = " ".join(in_flags(message).splitlines())
         _print(sys.stderr, Text.assemble(("Error: ", "bold red"), _line(message)))
         self.finish(code)
 
@@ -123,6 +118,16 @@ class Output:
         if self.json:
             said = {"notes": self.notes, "warnings": self.warnings, "exit_code": int(code)}
             _write(sys.stdout, json.dumps(plain({**self.results, **said}), indent=2) + "\n")
+
+
+class Silent(Output):
+    """For a second reading of a file, about which everything has been said."""
+
+    def note(self, *sentences: str) -> None:
+        """Nothing."""
+
+    def warn(self, sentence: str) -> None:
+        """Nothing."""
 
 
 def plain(value: Any) -> Any:
@@ -138,10 +143,8 @@ def plain(value: Any) -> Any:
     return value if value is None or isinstance(value, str | int) else str(value)
 
 
-def _in_flags(message: str) -> str:
-    for python, flag in _FLAGS.items():
-        message = re.sub(python, flag, message)
-    return message
+def _block(stream: TextIO) -> str:
+    return "█" if (stream.encoding or "utf-8").lower().startswith("utf") else "#"
 
 
 def _line(text: str) -> str:

@@ -27,6 +27,7 @@ from uqzoo.cli.scoring import Scoring, as_rows, show_comparison
 from uqzoo.data.rows import Data
 from uqzoo.posterior.single import findings_of
 from uqzoo.tables import rules_to_record, write_table
+from uqzoo.validation.folds import Timeline
 from uqzoo.validation.holding import held_out
 from uqzoo.validation.refits import leaving, lightened, repair
 from uqzoo.validation.verdict import judge, settle
@@ -123,7 +124,10 @@ def _work(
 
 def _scoring(job: Job, training: Training, data: Data, output: Output) -> Scoring:
     folds, groups, test, units = job.validation.folds, training.groups, None, None
-    if groups is not None:
+    if job.roles.time:
+        folds = folds or _GROUP_FOLDS
+        Timeline(groups).stretches(training.X, folds)
+    elif groups is not None:
         if (count := groups.nunique()) < 2:
             raise InputError(f"--group needs at least 2 groups, and {groups.name!r} has {count}.")
         folds = min(folds or _GROUP_FOLDS, count)
@@ -132,7 +136,7 @@ def _scoring(job: Job, training: Training, data: Data, output: Output) -> Scorin
     if (path := job.validation.test) is not None:
         # The numbers in --skip-rows are those of the training file.
         reading = replace(job.reading, skip_rows=None)
-        group = None if groups is None else str(groups.name)
+        group = None if groups is None or job.roles.time else str(groups.name)
         X, y, units = read_test(
             path, training.rules, training.y, group, fillable(data), reading, output
         )
@@ -140,7 +144,7 @@ def _scoring(job: Job, training: Training, data: Data, output: Output) -> Scorin
         if path.samefile(job.data):
             raise InputError(f"{path.name} holds the training rows. Give --test other rows.")
         check_test(path, X, y, data)
-    return Scoring(groups, folds, test, units)
+    return Scoring(groups, folds, test, units, timed=bool(job.roles.time))
 
 
 def _seed(
@@ -227,7 +231,7 @@ class _Run:
         with self._alone(name):
             if scoring.folds:
                 self.output.say(f"Scoring {name} by {scoring.folds} folds.")
-                self.fits[name].kfold(scoring.folds, groups=scoring.groups, executor=self.cluster)
+                self.fits[name].kfold(scoring.folds, groups=scoring.units, executor=self.cluster)
             if len(self.fits) + len(self.failures) < len(self.entries):
                 self.output.say(effort.so_far(self.fits, scoring))
         if name in self.failures:
@@ -242,7 +246,7 @@ class _Run:
                     self._continue(name, scoring)
                 fit = self.fits[name]
                 if scoring.folds:
-                    fit.kfold(scoring.folds, groups=scoring.groups, executor=self.cluster)
+                    fit.kfold(scoring.folds, groups=scoring.units, executor=self.cluster)
                 elif leaving(fit.posterior).problems:
                     self._repair(name, fit)
                 if "drawn" in fit.memory:  # a fit that is reused whole stays whole

@@ -13,6 +13,8 @@ from uqzoo.cli.cluster import connect
 from uqzoo.cli.flags import FitFile, Keep, Reading, Scheduler, check_out, flag
 from uqzoo.cli.output import Output
 
+UNNAMED = "*"
+
 
 def predict(
     *,
@@ -30,6 +32,9 @@ def predict(
     ] = False,
     total_by: Annotated[
         str | None, flag("COLUMN", "Write each group's total and mean, in place of its rows.")
+    ] = None,
+    report: Annotated[
+        Path | None, flag("[FILE.html]", "Also write a page on them. By default, beside --out.")
     ] = None,
     keep: Keep = None,
     scheduler: Scheduler = None,
@@ -50,12 +55,32 @@ def predict(
             "--total-by writes no single rows. Leave out --conformal, --keep and --scheduler."
         )
     check_out(out, fit, data)
+    page = out.with_suffix(".html") if report == Path(UNNAMED) else report
+    if page == out:
+        raise InputError(f"--out and --report are both {out}. Give them different names.")
+    if page is not None:
+        check_out(page, fit, data)
     loaded = uqzoo.load(fit)
     if loaded.classes and ((level and not total_by) or above or conformal):
         raise InputError(f"{fit} predicts classes. Leave out --level, --above and --conformal.")
     output.doubt(fit, loaded)
     request = replace(request, grade=output.results["grade"])
     if total_by:
-        return write_totals(loaded, request, data, total_by, reading, out, output)
-    with connect(scheduler, output) as cluster:
-        write_predictions(loaded, request, data, keep, reading, out, cluster, output)
+        write_totals(loaded, request, data, total_by, reading, out, output)
+    else:
+        with connect(scheduler, output) as cluster:
+            write_predictions(loaded, request, data, keep, reading, out, cluster, output)
+    if page is not None:
+        from uqzoo.cli.page import report_rows
+
+        report_rows(loaded, data, request.level, reading, page, output)
+
+
+def with_page_named(words: list[str]) -> list[str]:
+    """The command's words, where a `--report` that names no HTML file has a name to parse."""
+    following = [word.lower().endswith((".html", ".htm")) for word in [*words[1:], ""]]
+    bare = f"--report={UNNAMED}"
+    return [
+        bare if w == "--report" and not named else w
+        for w, named in zip(words, following, strict=True)
+    ]

@@ -93,7 +93,7 @@ def read_training(
     table = open_file(path, reading)
     role_of, notes = assign(table, roles)
     target, *_ = role_of
-    group = roles.group and table.column(roles.group)
+    group = (typed := roles.group or roles.time) and table.column(typed)
     flags = [name for name, role in role_of.items() if role == "censored"]
     limited = None if task == "classification" else target
     columns, dropped = table.read(role_of, limits=limited, flags=flags), None
@@ -128,8 +128,8 @@ def read_training(
         )
         if numeric and (kind := columns.rules[name].kind) in ("text", "date"):
             held = "labels" if kind == "text" else "dates"
-            typed = {"member": "--members", "target": "--task regression"}
-            flag = "--places" if role in _PLACES else typed.get(role, f"--{role}-column")
+            flags_of = {"member": "--members", "target": "--task regression"}
+            flag = "--places" if role in _PLACES else flags_of.get(role, f"--{role}-column")
             raise InputError(f"{flag} needs numbers, but the column {name!r} holds {held}.")
     y = columns.frame[target]
     if task == "classification":
@@ -139,7 +139,7 @@ def read_training(
             f"The target {target!r} has only {y.nunique()} different values, and is modelled as a "
             "quantity. If they are classes, pass --task classification."
         )
-    inputs = [name for name, role in role_of.items() if role not in ("target", "group")]
+    inputs = [name for name, role in role_of.items() if role not in ("target", "group", "time")]
     describing = {f"{role}_column": name for name, role in role_of.items() if role in DESCRIBING}
     limits = [sides_name(target)] * columns.rules[target].limits
     for name in limits:

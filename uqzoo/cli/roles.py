@@ -24,6 +24,8 @@ _MANY_LEVELS, _FEW_LEVELS = 20, 5
 def assign(table: Table, roles: Roles) -> tuple[dict[str, str], list[str]]:
     """Each column's role, the target first, and notes on the choice of inputs."""
     role_of = {table.column(roles.target): "target"}
+    if roles.time and roles.group:
+        raise InputError("--time and --group are two ways to hold rows out. Leave one out.")
     members = [("member", name) for name in table.select(roles.members or ())]
     effects, places = table.select(roles.effects or ()), table.select(roles.places or ())
     if roles.places and len(places) != 2:
@@ -46,7 +48,10 @@ def assign(table: Table, roles: Roles) -> tuple[dict[str, str], list[str]]:
     free = ("group", "longitude", "latitude") if roles.features else ()
     taken = [name for name, role in role_of.items() if role not in free]
     names, notes = choose_features(table, features=roles.features, exclude=taken)
-    if not (names or members or effects or places):
+    if roles.time and (time := table.column(roles.time)) not in (*role_of, *names):
+        role_of[time] = "time" if roles.features else "input"
+        notes = [note for note in notes if not note.startswith(f"Left out {time!r}")]
+    if not (names or members or "input" in role_of.values() or effects or places):
         remedy = " ".join(notes) or "Add a column that could predict it, or check --delimiter."
         raise InputError(f"{table.path.name} has no inputs for {roles.target!r}. {remedy}")
     for cells in table.cells(effects) if effects else ():  # numbers here are only names

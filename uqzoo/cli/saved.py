@@ -89,6 +89,7 @@ def gather(paths: Sequence[Path], test: Path | None, reading: Reading, output: O
     if test is not None:
         rules = {name: rule for fit in fits.values() for name, rule in rules_of(fit).items()}
         group = next(iter(latest.get("scoring", {}).get("groups") or ()), None)
+        group = None if latest.get("scoring", {}).get("timed") else group
         filled = fillable(*(data for fit in fits.values() for data in fit.committee.tables))
         *rows, units = read_test(
             test, rules, next(iter(fits.values())).y, group, filled, reading, output
@@ -98,7 +99,7 @@ def gather(paths: Sequence[Path], test: Path | None, reading: Reading, output: O
         return Gathered(fits, Scoring(test=(rows[0], rows[1]), test_groups=units), {})
     _refuse_differences(
         {path: json.dumps(run["scoring"], sort_keys=True) for path, run in runs.items()},
-        "came from runs with different --group, --folds or --test",
+        "came from runs with different --group, --time, --folds or --test",
         "Run them again with the same flags, or score them all on one --test table.",
     )
     return Gathered(fits, Scoring.from_record(latest.get("scoring", {})), latest)

@@ -7,10 +7,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from uqzoo.api.advice import answer_from
 from uqzoo.api.comparison import is_about_evidence
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.errors import first_sentence
+from uqzoo.cli.exits import explain, stop_if_interrupted
 from uqzoo.cli.output import Output, plain
+from uqzoo.validation.folds import Timeline
 from uqzoo.validation.holding import HeldOut, held_out
 
 
@@ -22,6 +25,13 @@ class Scoring:
     folds: int | None = None
     test: tuple[pd.DataFrame, pd.Series] | None = None
     test_groups: pd.Series | None = None
+    #: Whether the `groups` are times.
+    timed: bool = False
+
+    @property
+    def units(self) -> Any:
+        """What cross-validation holds out together."""
+        return Timeline(self.groups) if self.timed else self.groups
 
     @property
     def is_given(self) -> bool:
@@ -33,11 +43,11 @@ class Scoring:
         """For `compare` and `report`. A test table takes the place of cross-validation."""
         if self.test:
             return {"test": self.test, "groups": self.test_groups}
-        return {"groups": self.groups, "folds": self.folds}
+        return {"groups": self.units, "folds": self.folds}
 
     def record(self) -> dict[str, Any]:
         """Plain values that JSON can hold."""
-        record: dict[str, Any] = {"folds": self.folds}
+        record: dict[str, Any] = {"folds": self.folds} | ({"timed": True} if self.timed else {})
         for name in ("groups", "test_groups"):
             if (labels := getattr(self, name)) is not None:
                 record[name] = _columns(labels.to_frame())
@@ -54,6 +64,7 @@ class Scoring:
             folds=record.get("folds"),
             test=test and (pd.DataFrame(test["X"]), pd.DataFrame(test["y"]).iloc[:, 0]),
             test_groups=units and pd.DataFrame(units).iloc[:, 0],
+            timed=record.get("timed", False),
         )
 
 
@@ -92,7 +103,12 @@ def show_comparison(
     output: Output,
     weights: Mapping[str, float] | None = None,
 ) -> None:
-    """Print the table and the verdict. `weights` are those of a blend that was saved."""
+    """Print the answer, the table and the verdict. `weights` are those of a saved blend."""
+    try:
+        output.answer(answer_from(table, fits, scoring.arguments))
+    except Exception as error:  # the table is still worth having
+        stop_if_interrupted()
+        output.warn(f"The summary could not be made. {explain(error)[0]}")
     lines, best = [], table.attrs["best"]
     for name, row in table.iterrows():
         numbers = [f"{row[column]:.1f}" for column in ("elpd", "se", "elpd_diff", "dse")]

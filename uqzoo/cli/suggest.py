@@ -1,7 +1,7 @@
 """`uqzoo suggest`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -15,13 +15,17 @@ def suggest(
     fit: FitFile,
     candidates: Annotated[Path, Argument(help="A table of the rows that could be measured.")],
     n: Annotated[int, Option("-n", metavar="N", min=1, help="How many to choose.")] = 5,
+    goal: Annotated[
+        str | None,
+        flag("GOAL", "maximize, minimize, or a threshold to locate. By default, to learn."),
+    ] = None,
     out: Annotated[Path | None, flag("FILE", "Also write them, as CSV or Parquet.")] = None,
     keep: Keep = None,
     seed: Annotated[int, flag("N", "The random seed.", min=0)] = 0,
     reading: Reading,
     output: Output,
 ) -> None:
-    """Choose the rows whose measurement would teach a saved fit the most."""
+    """Choose the rows whose measurement would teach a saved fit the most, or serve a goal."""
     import pandas as pd
 
     from uqzoo.cli.reading import fillable, input_rules, joined, new_rows, open_file
@@ -33,7 +37,7 @@ def suggest(
     output.doubt(fit, loaded)
     rules, filled = input_rules(loaded, table, output), fillable(*loaded.committee.tables)
     rows = joined(new_rows(table, rules, keep, reading, output, filled=filled))
-    chosen = loaded.suggest(rows.frame, n, seed=seed)
+    chosen = loaded.suggest(rows.frame, n, goal=_goal(goal), seed=seed)
     if (considered := chosen.attrs["considered"]) < len(rows.frame):
         output.note(f"Weighed a sample of {considered} of the {len(rows.frame):,} candidates.")
 
@@ -50,10 +54,27 @@ def suggest(
     output.results["suggestions"] = records = result.to_dict("records")
     output.table(list(result), ([_shown(cell) for cell in row.values()] for row in records))
     scale = " of the target's log" if chosen.attrs["scale"] == "log" else ""
-    output.note(
-        f"The candidates' mean epistemic variance{scale} is {chosen.attrs['epistemic']:.3g}. "
-        "Each gain is how far that row would lower it, after the rows above."
-    )
+    if goal is None:
+        output.note(
+            f"The candidates' mean epistemic variance{scale} is {chosen.attrs['epistemic']:.3g}. "
+            "Each gain is how far that row would lower it, after the rows above."
+        )
+    elif isinstance(_goal(goal), str):
+        output.note(
+            f"Each gain is the improvement{scale} to expect on the best row so far, those "
+            "above included."
+        )
+    else:
+        output.note(
+            f"Each gain is how far that row would lower the epistemic variance{scale} near {goal}."
+        )
+
+
+def _goal(typed: str | None) -> Any:
+    try:
+        return None if typed is None else float(typed)
+    except ValueError:
+        return str(typed).lower().replace("ise", "ize")
 
 
 def _shown(cell: object) -> str:

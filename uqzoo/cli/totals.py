@@ -13,7 +13,7 @@ from uqzoo.base.arrays import Array, chunks
 from uqzoo.base.errors import InputError, counted
 from uqzoo.base.progress import Progress
 from uqzoo.cli.flags import Reading
-from uqzoo.cli.output import Output
+from uqzoo.cli.output import Output, Silent
 from uqzoo.cli.predictions import Request, lacks, warn_of_flags
 from uqzoo.cli.reading import fillable, input_rules, new_rows, open_file
 from uqzoo.models.gp.prediction import MAX_JOINT_ROWS
@@ -24,16 +24,6 @@ _DRAWS = 2000
 _BATCH, _WAITING = 500, 200_000
 #: Reads the file, and gives each block's inputs and its rows' groups.
 type Reader = Callable[[], Iterator[tuple[pd.DataFrame, pd.Series]]]
-
-
-class _Silent(Output):
-    """For a second reading of a file, about which everything has been said."""
-
-    def note(self, *sentences: str) -> None:
-        """Nothing."""
-
-    def warn(self, sentence: str) -> None:
-        """Nothing."""
 
 
 def write_totals(
@@ -50,7 +40,7 @@ def write_totals(
     rules, by = input_rules(fit, table, output), table.column(by)
 
     def read(said: Output | None = None) -> Iterator[tuple[pd.DataFrame, pd.Series]]:
-        filled, said = fillable(*fit.committee.tables), said or _Silent()
+        filled, said = fillable(*fit.committee.tables), said or Silent()
         for block in new_rows(table, rules, [by], reading, said, filled=filled):
             labels = block.frame[by] if by in rules and rules[by].kind == "text" else block.kept[by]
             yield block.frame, labels.astype(object).fillna("").astype(str).str.strip()

@@ -229,6 +229,14 @@ class Spec:
         """
         return None
 
+    def member_columns(self, data: Data) -> list[str]:
+        """The inputs that the model takes for other models' predictions of y."""
+        return []
+
+    def is_all_prior(self) -> bool:
+        """Whether the user has given every prior of a closed form, so that no rows are needed."""
+        return False
+
     def nested_models(self) -> Mapping[str, Self]:
         """Simpler models to fit beside this one, simplest first."""
         return {}
@@ -255,6 +263,7 @@ def checked(
         noise_column=getattr(model, "noise_column", None),
         drop_missing=drop_missing,
         fill_missing=fill_missing,
+        any_rows=model.is_all_prior() and not fill_missing,
         **model.roles(),
     )
     if data.n_classes and "classification" not in model.tasks:

@@ -189,11 +189,11 @@ def kind_of(values: pd.Series) -> Kind:
 def learn_column(values: pd.Series) -> Input:
     """Freeze how a training column is encoded."""
     name, empty, values = str(values.name), [MISSING] * values.hasnans, values.dropna()
-    if values.empty:
+    if values.empty and empty:
         raise InputError(f"Column {name!r} is empty, so it cannot be filled. Leave it out.")
     kind = kind_of(values)
     if kind != "text":
-        return Input(name, kind, zone=_zone(values) if kind == "date" else None)
+        return Input(name, kind, zone=_zone(values) if kind == "date" and len(values) else None)
     refuse_stray_words(values)
     levels = list(dict.fromkeys([*sorted(_labels(values).unique()), *empty]))
     if len(levels) > MAX_LEVELS:

@@ -13,6 +13,7 @@ from uqzoo.base.errors import counted, listed
 from uqzoo.data.collinear import nearly_collinear
 from uqzoo.data.columns import MISSING
 from uqzoo.data.rows import Data
+from uqzoo.data.training import MIN_ROWS
 
 _CODE = re.compile(r"-?9{2,}(\.9+)?|-?9{3,}[0-8]|-(9|100|200|1000|8{3,}|7{3,})|-?3276[78]|65535")
 _NAMED_ID = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid))|.*[a-z]I[Dd]")
@@ -29,6 +30,8 @@ class Finding:
 
 def findings(data: Data) -> list[Finding]:
     """Everything that is found in the rows, whatever the model."""
+    if len(data) < MIN_ROWS:
+        return []
     schema, once = data.schema, data.distinct()
     X = schema.decode(data)
     numbers = {c.name: X[c.name].dropna().to_numpy() for c in schema.columns if c.kind == "number"}

@@ -36,8 +36,9 @@ def check_data(
     places: Sequence[str] | None = None,
     drop_missing: bool = False,
     fill_missing: bool = False,
+    any_rows: bool = False,
 ) -> Data:
-    """Check a training table, freeze its encoding and encode it."""
+    """Check a training table, freeze its encoding and encode it. `any_rows` may even be none."""
     (frame, named), recording = columns.as_frame(table), recording or Recording()
     y = columns.as_series(target, len(frame))
     frame = columns.pick(frame, list(frame.columns))
@@ -53,11 +54,14 @@ def check_data(
             f"target, with {own[1]} as the noise column."
         )
     columns.refuse_shuffled({"X": table, "y": target})
-    if named and y.name in frame.columns and frame[y.name].equals(y):
+    if named and y.name in frame.columns and len(y) and frame[y.name].equals(y):
         raise InputError(f"The target {y.name!r} is also a column of X. Drop it from X.")
     frame, y = _usable(frame, y, extras, drop_missing, fill_missing)
-    if len(frame) < MIN_ROWS:
-        raise InputError(f"A fit needs at least {MIN_ROWS} rows, and X has {len(frame)}. Add rows.")
+    if len(frame) < MIN_ROWS and not any_rows:
+        raise InputError(
+            f"A fit needs at least {MIN_ROWS} rows, and X has {len(frame)}. Add rows, or give a "
+            "Linear model its prior_cov and noise_sd."
+        )
     inputs = tuple(columns.learn_column(frame[n]) for n in frame if n not in (*extras, *effects))
     if not (inputs or effects):
         raise InputError("X has no input columns. Give at least one.")
@@ -77,9 +81,9 @@ def check_data(
         effects=tuple(Grouping.learnt(frame[name]) for name in effects),
         places=Places.learnt(frame, *places) if places else None,
     )
-    observed, classes = _target(y, task, recording)
+    observed, classes = _target(y, task, recording, any_rows)
     x, beside = schema.read(frame, fill_missing)
-    if not classes:
+    if len(y) and not classes:
         recording = recording.learnt(str(y.name), observed, beside["censored"])
     schema = scaled(replace(schema, classes=classes, recording=recording), x, beside, fill_missing)
     if len(set(schema.features)) < len(schema.features):
@@ -112,7 +116,7 @@ def _usable(
 def scaled(schema: Schema, x: Array, beside: Mapping[str, Array], fill: bool) -> Schema:
     """The schema with the marks, the scales and any filling that its training features call for."""
     gaps = beside["gaps"]
-    counts, firsts = gaps.sum(axis=0), {}
+    counts, firsts = gaps.sum(axis=0), dict[bytes, int]()
     for place in np.flatnonzero(counts >= MANY_GAPS):  # columns that go missing together share one
         firsts.setdefault(gaps[:, place].tobytes(), int(place))
     gapped = tuple(np.flatnonzero(counts).tolist())
@@ -133,8 +137,18 @@ def without(data: Data, held: Array, filling: Filling | None = None) -> Data:
     return replace(schema.refilled(rest), schema=schema)
 
 
+def before(data: Data, later: Array, filling: Filling | None = None) -> Data:
+    """`without`, where not even the centre and the spread of the target know the `later` rows."""
+    past = without(data, later, filling)
+    if len(past) < MIN_ROWS or np.ptp(past.observed) == 0:
+        raise InputError("The first stretch has too few different targets. Use fewer folds.")
+    return past if data.n_classes else with_target_scale(past)
+
+
 def with_target_scale(data: Data) -> Data:
     """The rows with the centre and the spread that default priors follow."""
+    if not len(data) or np.ptp(data.working) == 0:  # no default prior is then in use
+        return data
     centre, spread = data.working.mean(), data.working.std()
     if data.schema.gauge.counted:  # counts near zero hide how far their log rate varies
         centre = np.log(data.observed.sum() / data.exposure.sum())
@@ -149,6 +163,8 @@ def with_target_scale(data: Data) -> Data:
 
 def _scaling(schema: Schema, x: Array) -> tuple[Array, Array]:
     indicator = np.array([owner.kind in ("text", "boolean") for owner in schema.owners])
+    if not len(x):
+        return np.zeros(x.shape[1]), np.ones(x.shape[1])
     known = np.isfinite(x).mean(axis=0)
     if not known.all():
         raise InputError("No row has both a longitude and a latitude. Leave the places out.")
@@ -164,9 +180,11 @@ def _scaling(schema: Schema, x: Array) -> tuple[Array, Array]:
     return np.where(constant, x[0], x.mean(axis=0)), np.where(indicator, 0.5, scale)
 
 
-def _target(y: pd.Series, task: str | None, recording: Recording) -> tuple[Array, tuple[Any, ...]]:
+def _target(
+    y: pd.Series, task: str | None, recording: Recording, any_rows: bool
+) -> tuple[Array, tuple[Any, ...]]:
     kind = columns.kind_of(y)
-    if y.nunique() < 2:
+    if y.nunique() < 2 and not (any_rows and kind == "number"):
         raise InputError(
             f"The target {y.name!r} is constant, so there is nothing to learn. "
             "Check that it is the right column."
@@ -176,7 +194,7 @@ def _target(y: pd.Series, task: str | None, recording: Recording) -> tuple[Array
     if task == "classification" or (task is None and kind != "number"):
         return _classes(y, recording)
     values = columns.as_numbers(str(y.name), y)
-    if not 1e-100 < np.abs(values).max() < 1e100:
+    if values.any() and not 1e-100 < np.abs(values).max() < 1e100:
         raise InputError(f"The target {y.name!r} is outside 1e-100 to 1e100. Use other units.")
     return values, ()
 

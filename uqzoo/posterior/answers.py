@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from uqzoo.base.arrays import Array, Draws, thin
+from uqzoo.base.arrays import Array, Draws, chunks, some_rows, thin
 from uqzoo.contract.spec import ClosedForm, Spec
+from uqzoo.contract.terms import firsts, rough_effects
 from uqzoo.data.groups import AVERAGE
 from uqzoo.data.rows import Data, Rows
-from uqzoo.posterior import effects, gaps
+from uqzoo.posterior import effects, gaps, leaning
 from uqzoo.predictive.families import Components, Normal, log_terms, take_rows
 
 #: The draws over which the spread of a gap is averaged.
@@ -38,6 +39,7 @@ def components(model: Spec, data: Data, draws: Draws, rows: Rows) -> Components:
         return model.components(data, draws, rows)
     known = _known(data, rows)
     parts = _completed(model.components(data, draws, known), model, data, draws, known)
+    parts, draws = leaning.applied(parts, data, draws, rows.levels)
     return effects.with_new(parts, data, draws, effects.is_new(data, rows.levels))
 
 
@@ -60,6 +62,7 @@ def jointly(
     if isinstance(parts, Normal) and parts.latent_variance.any():  # a model of the user's own
         parts = Normal(model.joint_draws(data, draws, known, size, rng), parts.noise_sd)
     parts = _completed(parts, model, data, chosen, known)
+    parts, chosen = leaning.applied(parts, data, chosen, rows.levels)
     return effects.with_drawn(parts, data, chosen, rows.levels, key)
 
 
@@ -89,3 +92,24 @@ def in_training(model: Spec, data: Data, draws: Draws, index: Array) -> Componen
     return (
         effects.with_known(parts, data, draws, data.levels[index]) if data.schema.effects else parts
     )
+
+
+def leanings(model: Spec, data: Data, draws: Draws) -> Draws:
+    """The constant that `leaning` describes, if any effect leans."""
+    if not data.schema.effects or data.n_classes > 2:
+        return {}
+    rows, few = data.take(some_rows(len(data), 25_000)), thin(draws, _FEW_DRAWS)
+    levels = np.split(model.effect_draws(data, thin(draws, 40)).mean(axis=0), firsts(data)[1:-1])
+    found, usual = [], np.zeros((len(levels), firsts(data)[-1]))
+    for k, values in enumerate(levels):
+        own = np.arange(len(levels)) == k
+        others = replace(rows, levels=np.where(own, AVERAGE, rows.levels))
+        pieces = (others.take(index) for index in chunks(len(others), 4096))
+        f = np.concatenate(
+            [leaning.function(components(model, data, few, p)).mean(axis=1) for p in pieces]
+        )
+        usual[k, rows.levels + firsts(data)[:-1]] = by_level = rough_effects(rows, f)[1] * ~own
+        variance = np.mean(draws["effect_sd"][:, k] ** 2)
+        found.append(leaning.learnt(f - by_level.sum(axis=1), rows.levels[:, k], values, variance))
+    leans = any(row[0] for row in found)
+    return {leaning.NAME: np.array(found), leaning.USUAL: usual} if leans else {}

@@ -17,6 +17,7 @@ from uqzoo.data.gauge import Gauge, common
 from uqzoo.data.groups import AVERAGE
 from uqzoo.data.rows import Data, Rows
 from uqzoo.posterior import effects
+from uqzoo.posterior.compact import sketch
 from uqzoo.posterior.merging import merged
 from uqzoo.posterior.single import Posterior
 from uqzoo.predictive.chunked import Chunked, assemble
@@ -111,6 +112,16 @@ class Committee:
         """The like of this, made of other posteriors."""
         named = dict(zip(self.members, members, strict=True))
         return Committee(named, self.shares.tolist(), self.weighting)
+
+    def sketch(self) -> "Committee":
+        """The same with fewer draws, wherever each is costly and adds little."""
+        return self.with_members([sketch(member) for member in self.members.values()])
+
+    @property
+    def ensemble(self) -> list[str]:
+        """The columns that hold other models' predictions."""
+        each = (member.model.member_columns(member.data) for member in self.members.values())
+        return list(dict.fromkeys(name for names in each for name in names))
 
     def frame(self, X: Any) -> pd.DataFrame:
         """New inputs as a table with the training columns' names."""

@@ -8,7 +8,7 @@ import xarray as xr
 from uqzoo.base.arrays import Array, count, spread_out
 from uqzoo.posterior.single import Posterior
 
-_LEAST_DRAWS = 200
+_LEAST_DRAWS, _SKETCH_DRAWS = 200, 16
 #: A variable with more values than this in all is rounded, to this share of its posterior sd.
 _LARGE, _PRECISION = 20_000, 2.0**-19
 
@@ -32,6 +32,21 @@ def compact(fit: Posterior, values: int) -> Posterior:
     memory = {"drawn": count(fit.draws), **fit.memory}
     memory.pop("loo_distribution", None)
     return replace(fit, trace=xr.DataTree.from_dict(groups), memory=memory)
+
+
+def sketch(fit: Posterior) -> Posterior:
+    """The fit with few draws, if each costs a factorisation. Its parameters then matter little."""
+    return thinned(fit, _SKETCH_DRAWS) if fit.plan.bend else fit
+
+
+def thinned(fit: Posterior, draws: int) -> Posterior:
+    """The fit with only what it needs in order to predict, from about so many draws."""
+    posterior = fit.trace["posterior"].to_dataset().drop_vars(fit.plan.unused, errors="ignore")
+    kept = spread_out(posterior.sizes["draw"], max(draws // posterior.sizes["chain"], 2))
+    groups = {"posterior": posterior.isel(draw=kept)}
+    if "constant_data" in fit.trace:
+        groups["constant_data"] = fit.trace["constant_data"].to_dataset()
+    return replace(fit, trace=xr.DataTree.from_dict(groups), evidences={}, memory={})
 
 
 def _rounded(draws: Array) -> Array:

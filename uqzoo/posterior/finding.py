@@ -91,7 +91,7 @@ def _fit(
                 evidence = replace(evidence, reliable=False, note=note)
             evidences[evidence.method] = evidence
     shift = float(data.log_jacobian.sum())
-    return Posterior(
+    fit = Posterior(
         model=model,
         table=table,
         settings=settings,
@@ -102,6 +102,8 @@ def _fit(
         },
         versions={name: version(name) for name in _LIBRARIES},
     )
+    leaning = answers.leanings(model, data, fit.draws)
+    return replace(fit, trace=_tree(program, groups, {**fixed, **leaning})) if leaning else fit
 
 
 def _explore(

@@ -53,7 +53,8 @@ def _columns(fits: Mapping[str, Posterior]) -> tuple[pd.DataFrame, dict[str, Any
     for name in sorted(fits, key=lambda name: -len(fits[name].data.schema.columns)):
         schema = fits[name].data.schema
         frame = schema.decode(fits[name].table)
-        for role, items in enumerate((schema.columns, schema.effects)):
+        both: tuple[Any, ...] = schema.columns, schema.effects
+        for role, items in enumerate(both):
             for item in items:
                 owner, first = owners.setdefault((role, item.name), (name, frame[item.name]))
                 if roles[role].setdefault(item.name, item) != item or not _same(

@@ -117,7 +117,7 @@ class Posterior:
 
     @property
     def keeps_log_likelihood(self) -> bool:
-        return len(self.data) * count(self.draws) <= MOST_LOG_LIKELIHOODS
+        return 0 < len(self.data) * count(self.draws) <= MOST_LOG_LIKELIHOODS
 
     def log_likelihood(self, index: Array) -> Array:
         """Rows x draws, in the user's units."""

@@ -14,29 +14,20 @@ import numpy as np
 import pandas as pd
 
 from uqzoo.base.arrays import Array
-from uqzoo.base.errors import InputError
+from uqzoo.base.errors import InputError, check_seed
 from uqzoo.base.parallel import serial_blas
 from uqzoo.data import columns
+from uqzoo.posterior import goals
 from uqzoo.posterior.committee import Committee
+from uqzoo.posterior.goals import Goal
 
 #: The most candidates that are weighed, the most rows x classes in C, and the draws behind it.
 _POOL, _MOST_OUTPUTS, _DRAWS = 600, 3000, 2000
 MAX_PICKS = 300
 
 
-def suggest(fit: Committee, candidates: Any, n: int = 1, seed: int = 0) -> pd.DataFrame:
-    """Choose `n` different rows of `candidates` to observe together.
-
-    Returns
-    -------
-    pandas.DataFrame
-        The chosen rows, best first, indexed by their `position` among the candidates. The last
-        column, `gain`, is how far each lowers the mean epistemic variance of the candidates, given
-        the picks before it. (If the candidates have a `gain` of their own, this one is `gain_`.)
-        `attrs["epistemic"]` is that mean before any pick, `attrs["scale"]` is `"log"` where these
-        are variances of ln y, `attrs["considered"]` counts the candidates that were weighed, and
-        `attrs["problems"]` repeats any problems with the fit's sampling.
-    """
+def suggest(fit: Committee, candidates: Any, n: int, seed: int, goal: Goal | None) -> pd.DataFrame:
+    """See `Predictor.suggest`."""
     frame, named = columns.as_frame(candidates)
     z = fit.data.schema.encode(candidates).z
     size = min(_POOL, _MOST_OUTPUTS // max(fit.data.n_classes, 1))
@@ -46,27 +37,23 @@ def suggest(fit: Committee, candidates: Any, n: int = 1, seed: int = 0) -> pd.Da
             f"n must be a whole number from 1 to {most}, not {n!r}: there are {len(z)} candidates. "
             "For more, add candidates, or fit again after each batch."
         )
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"seed must be a whole number of 0 or more, not {seed!r}.")
-    pool, typical = _shortlist(z, size, np.random.default_rng(seed))
-    rows = frame.iloc[pool] if named else frame.iloc[pool].to_numpy()
-    draws, scale = fit.function_draws(rows, max(_DRAWS, 20 * n), seed), "original"
-    if fit.data.n_classes:
-        noise = _label_noise(draws)
+    check_seed(seed)
+    rng, logged = np.random.default_rng(seed), fit.data.schema.logged and fit.measure == "variance"
+    if goal is None:
+        pool, typical = _shortlist(z, size, rng)
     else:
-        predictive = fit.predict(rows)
-        predictive, scale = (
-            (predictive.log_scale(), "log") if predictive.logged else (predictive, scale)
-        )
-        noise = predictive.chunked.parts("variance")["aleatoric"][:, None, None]
-        if not np.isfinite(noise).all():
-            raise InputError(
-                "This fit's tails give its noise no finite variance, so no row's gain can be "
-                "found. Use Gaussian noise, or give y an upper bound."
-            )
-        draws = (np.log(draws) if scale == "log" else draws)[..., None]
-    with serial_blas():
-        picks, gains = _greedy(draws, noise, typical, n)
+        pool = goals.promising(fit, fit.frame(candidates), goals.checked(fit, goal), size, rng)
+        typical = len(pool)
+    rows = frame.iloc[pool] if named else frame.iloc[pool].to_numpy()
+    if isinstance(goal, str):
+        draws, picks, gains = goals.improve(fit, fit.frame(rows), goal, n, seed)
+    else:
+        draws = fit.function_draws(rows, max(_DRAWS, 20 * n), seed)
+        weights = np.ones(typical) if goal is None else goals.nearness(fit, draws, goal)
+        noise = _label_noise(draws) if fit.data.n_classes else _noise(fit, rows)
+        draws = draws if fit.data.n_classes else (np.log(draws) if logged else draws)[..., None]
+        with serial_blas():
+            picks, gains = _greedy(draws, noise, weights, n)
 
     chosen = frame.iloc[pool[picks]].set_axis(pd.Index(pool[picks], name="position"))
     name = "gain"
@@ -75,7 +62,7 @@ def suggest(fit: Committee, candidates: Any, n: int = 1, seed: int = 0) -> pd.Da
     chosen = chosen.assign(**{name: gains})
     chosen.attrs = {
         "epistemic": float(draws[:, :typical].var(axis=0, ddof=1).sum() / typical),
-        "scale": scale,
+        "scale": "log" if logged else "original",
         "considered": len(pool),
         "problems": " ".join(fit.sampling_problems),
     }
@@ -101,6 +88,18 @@ def _shortlist(z: Array, size: int, rng: np.random.Generator) -> tuple[Array, in
     return np.array(pool), typical
 
 
+def _noise(fit: Committee, rows: Any) -> Array:
+    predictive = fit.predict(rows)
+    predictive = predictive.log_scale() if predictive.logged else predictive
+    noise = predictive.chunked.parts("variance")["aleatoric"][:, None, None]
+    if not np.isfinite(noise).all():
+        raise InputError(
+            "This fit's tails give its noise no finite variance, so no row's gain can be "
+            "found. Use Gaussian noise, or give y an upper bound."
+        )
+    return noise
+
+
 def _label_noise(p: Array) -> Array:
     """E(diag p - ppᵀ) for each row.
 
@@ -111,9 +110,12 @@ def _label_noise(p: Array) -> Array:
     return np.asarray(p.mean(axis=0)[:, None] * np.eye(p.shape[2]) - second + 1)
 
 
-def _greedy(draws: Array, noise: Array, typical: int, n: int) -> tuple[list[int], list[float]]:
-    """Pick rows, from draws x rows x outputs and the noise covariance of each row's outputs."""
-    size, rows, outputs = draws.shape
+def _greedy(draws: Array, noise: Array, weights: Array, n: int) -> tuple[list[int], list[float]]:
+    """Pick rows, from draws x rows x outputs and the noise covariance of each row's outputs.
+
+    The doubt that counts is that of the first rows, by their `weights`.
+    """
+    (size, rows, outputs), typical = draws.shape, len(weights)
     centred = (draws - draws.mean(axis=0)).reshape(size, -1)
     covariance, every = centred.T @ centred / (size - 1), np.arange(rows)
     floor = 1e-12 * covariance.diagonal().max() + 1e-300  # for rows that are observed exactly
@@ -123,7 +125,7 @@ def _greedy(draws: Array, noise: Array, typical: int, n: int) -> tuple[list[int]
         blocks = covariance.reshape(rows, outputs, rows, outputs)
         totals = blocks[every, :, every] + noise + floor * np.eye(outputs)
         reach = covariance.reshape(rows, outputs, -1)
-        near = reach[..., : typical * outputs]
+        near = reach[..., : typical * outputs] * np.sqrt(np.repeat(weights, outputs))
         falls = np.linalg.solve(totals, near @ near.swapaxes(1, 2)).trace(axis1=1, axis2=2)
         falls[picks] = -np.inf
         picks.append(best := int(falls.argmax()))

@@ -16,7 +16,12 @@ class Support:
     """
 
     def __init__(self, z: Array) -> None:
-        self._low, self._high = z.min(axis=0) - 1e-9, z.max(axis=0) + 1e-9
+        self._low, self._high = (
+            z.min(axis=0, initial=np.inf) - 1e-9,
+            z.max(axis=0, initial=-np.inf) + 1e-9,
+        )
+        if not len(z):
+            return
         distinct = np.unique(z, axis=0)
         reference = distinct[some_rows(len(distinct), _MOST_REFERENCE_ROWS)]
         self._neighbours = NearestNeighbors(n_neighbors=1).fit(reference)

@@ -19,7 +19,7 @@ from uqzoo.data.groups import Grouping
 from uqzoo.data.places import Places
 from uqzoo.data.recording import Recording
 from uqzoo.data.rows import BESIDE, Data, Schema
-from uqzoo.data.training import without
+from uqzoo.data.training import before, without
 from uqzoo.inference.convergence import Convergence
 from uqzoo.inference.evidence import Evidence
 from uqzoo.inference.settings import Settings
@@ -170,9 +170,13 @@ def _rebuild_refit(saved: Record, whole: Posterior) -> Refit:
         return Refit(**saved)
     trace = {name: xr.Dataset.from_dict(group) for name, group in inner["trace"].items()}
     filling = Filling(**inner["filling"]) if inner.get("filling") else None
+    if (later := saved.get("later")) is None:
+        rows = without(whole.data, saved["held"], filling)
+    else:
+        rows = before(whole.data, later, filling)
     fit = Posterior(
         model=whole.model,
-        table=replace(without(whole.data, saved["held"], filling), state=inner["state"]),
+        table=replace(rows, state=inner["state"]),
         settings=Settings(**inner["settings"]),
         trace=xr.DataTree.from_dict(trace),
         convergence=Convergence(**inner["convergence"]),

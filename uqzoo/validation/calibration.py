@@ -106,6 +106,7 @@ def calibration(
     groups: Any = None,
     folds: int | None = None,
     test: tuple[Any, Any] | None = None,
+    time: Any = None,
     levels: Sequence[float] = _LEVELS,
     executor: Executor | None = None,
 ) -> Calibration:
@@ -115,14 +116,14 @@ def calibration(
 
     Parameters
     ----------
-    groups, folds, test, executor
-        Use grouped K-fold, K-fold or a pair (X, y) in place of LOO, as in `compare`.
+    groups, folds, test, time, executor
+        Use K-fold, by groups or in time, or a pair (X, y) in place of LOO, as in `compare`.
     levels
         The probabilities of the central intervals to check.
     """
     for level in levels:
         check_level(level)
-    whole = held_out(fit, groups=groups, folds=folds, test=test, executor=executor)
+    whole = held_out(fit, groups=groups, folds=folds, test=test, time=time, executor=executor)
     return calibration_of(fit, whole, levels)
 
 

@@ -11,8 +11,8 @@ from uqzoo.validation.holding import HeldOut
 FALSE_ALARMS, MOST_INPUTS = 0.01, 30
 _LEAST_CORRELATION, _FEWEST_STEPS = 0.3, 40
 _REMEDY = (
-    "its score and intervals are too good for a later time or a new site. Hold out whole stretches "
-    "or sites with groups=, or score on later rows with test=."
+    "its score and intervals are too good for a later time or a new site. Score each stretch from "
+    "its past with time=, hold out whole sites with groups=, or score on later rows with test=."
 )
 
 
@@ -47,7 +47,7 @@ def wandering(held: HeldOut) -> list[str]:
     Its second differences over h steps have a mean square that grows as h. That of independent
     noise is level, and that of a smooth curve grows as h⁴.
     """
-    interpolates = held.method != "test rows" and not held.method.startswith("grouped")
+    interpolates = held.method != "test rows" and not held.method.startswith(("grouped", "forward"))
     for name, order in _axes(held).items() if interpolates else ():
         if len(held) < _FEWEST_STEPS or not held.X[name].is_unique:
             continue

@@ -3,7 +3,10 @@
 from dataclasses import asdict, dataclass, field
 
 from uqzoo.base.arrays import count
+from uqzoo.base.errors import counted
+from uqzoo.data.training import MIN_ROWS
 from uqzoo.inference.convergence import Convergence
+from uqzoo.posterior import leaning
 from uqzoo.posterior.committee import Committee
 from uqzoo.posterior.single import Posterior
 from uqzoo.validation.refits import leaving
@@ -52,8 +55,15 @@ class Health(Convergence):
 
 def health_of(posterior: Posterior) -> Health:
     """The health of a single fit."""
+    if len(posterior.data) < MIN_ROWS:
+        few = (
+            f"With {counted(len(posterior.data), 'row')}, nothing checks it: it rests on your "
+            "priors."
+        )
+        return Health(**asdict(posterior.convergence), verdict=Verdict(caution=(few,)))
     state = leaving(posterior)
     found = [finding.text for finding in posterior.findings if finding.weight != "doubt"]
+    found += leaning.notes(posterior.data, posterior.draws)
     if (drawn := posterior.memory.get("drawn", 0)) > (kept := count(posterior.draws)):
         found.append(
             f"It keeps {kept:,} of its {drawn:,} draws. Its sampling checks, LOO and evidence "

@@ -16,6 +16,7 @@ from uqzoo.base.parallel import Executor
 from uqzoo.data import columns
 from uqzoo.data.gauge import Gauge, common
 from uqzoo.data.recording import refuse_rows
+from uqzoo.data.training import MIN_ROWS
 from uqzoo.inference.importance import good_k, smooth
 from uqzoo.posterior import answers
 from uqzoo.posterior.committee import Committee
@@ -26,7 +27,7 @@ from uqzoo.predictive.mixture import Distribution
 from uqzoo.predictive.public import Predictive, on_gauge, some_of
 from uqzoo.predictive.recorded import as_recorded
 from uqzoo.validation import refits, scope
-from uqzoo.validation.folds import DEFAULT_FOLDS, group_codes, split
+from uqzoo.validation.folds import DEFAULT_FOLDS, Timeline, by_time, group_codes, split
 from uqzoo.validation.loo import Pointwise, as_arviz, as_arviz_kfold
 
 _LOO_DRAWS = 1000
@@ -52,7 +53,8 @@ class HeldOut:
         Each row's log density, in the user's units. It uses every draw and `predictive` at most
         1,000, so the two differ by Monte Carlo error. Far in the tail, prefer `elpd`.
     method
-        Such as `"LOO"`, `"LOO with 3 refits"`, `"10-fold"`, `"grouped 5-fold"` or `"test rows"`.
+        Such as `"LOO"`, `"LOO with 3 refits"`, `"10-fold"`, `"grouped 5-fold"`,
+        `"forward 5-fold"` or `"test rows"`.
     reliable, note
         Whether the scores can be trusted, and what was done or went wrong.
     rows, complete
@@ -140,6 +142,7 @@ def held_out(
     groups: Any = None,
     folds: int | None = None,
     test: tuple[Any, Any] | None = None,
+    time: Any = None,
     executor: Executor | None = None,
 ) -> HeldOut:
     """Out-of-sample predictions: by LOO with any repair already made, unless told otherwise.
@@ -153,12 +156,14 @@ def held_out(
         The number of folds for K-fold. With `groups` it is 10 by default, or the number of groups.
     test
         A pair (X, y) of other rows to score on.
+    time
+        One time per training row, or the name of an input. See `Fit.kfold`.
     executor
         Where to run the refits, such as a Dask client.
     """
     if not isinstance(fit, Scorable):
         raise InputError(f"{fit!r} is not a fit. Pass the result of model.fit(X, y).")
-    return scored(fit.committee, groups, folds, test, executor)
+    return scored(fit.committee, by_time(time, groups, test), folds, test, executor)
 
 
 def scored(
@@ -169,6 +174,8 @@ def scored(
     executor: Executor | None = None,
 ) -> HeldOut:
     """`held_out`, for the lower layers."""
+    if test is None and len(fit.data) < MIN_ROWS:
+        raise InputError(f"Holding rows out needs at least {MIN_ROWS}. Add rows, or give test=.")
     if test is not None:
         if folds is not None:
             raise InputError("Score either on test rows or by K-fold. Leave out one of the two.")
@@ -176,12 +183,16 @@ def scored(
     elif groups is None and folds is None:
         held = _combined(fit, [_by_loo(member) for member in fit.members.values()])
         new = scope.in_folds(fit, None)
+    elif isinstance(groups, Timeline):
+        times = groups.stretches(fit.X, DEFAULT_FOLDS if folds is None else folds)
+        held = _combined(fit, [_by_time(m, times, executor) for m in fit.members.values()])
+        new = scope.in_time(fit, times)
     else:
         codes = group_codes(groups, fit.X)
         parts = split(fit.data, DEFAULT_FOLDS if folds is None else folds, codes)
         held = _combined(fit, [_by_folds(m, parts, codes, executor) for m in fit.members.values()])
         new = scope.in_folds(fit, parts)
-    return replace(held, scope=scope.in_words(new, test is not None))
+    return replace(held, scope=scope.in_words(new, groups is not None or test is not None))
 
 
 def fold_fits(
@@ -207,6 +218,17 @@ def kfold_result(fit: Committee, folds: int, groups: Any, executor: Executor | N
     held = scored(fit, groups, folds, executor=executor)
     if not held.reliable:
         warnings.warn(held.note, TrustWarning, stacklevel=3)
+    if isinstance(groups, Timeline):  # the first stretch has no past, and so no score
+        stretches = groups.stretches(fit.X, folds)
+        rows, elpd = np.flatnonzero(stretches), np.full(len(stretches), np.nan)
+        elpd[held.rows] = held.elpd
+        rows = held.rows if held.complete else rows
+        scores = replace(mixed_loo(fit), elpd=elpd).take(rows)
+        result = as_arviz_kfold(
+            scores, not held.reliable, int(stretches.max()), stretches[rows], held.remarks
+        )
+        result.elpd_i = result.elpd_i.assign_coords(obs=rows)
+        return result
     elpd, codes = np.full(len(fit.data), np.nan), group_codes(groups, fit.X)
     elpd[held.rows] = held.elpd
     scores, used = replace(mixed_loo(fit), elpd=elpd), len(split(fit.data, folds, codes))
@@ -302,9 +324,27 @@ def _by_loo(fit: Posterior) -> HeldOut:
 def _by_folds(
     fit: Posterior, held: list[Array], groups: Array | None, executor: Executor | None
 ) -> HeldOut:
-    each = refits.kfold(fit, held, executor)
-    problems, notes = refits.judge(each)
-    elpd = np.empty(len(fit.data))
+    method = f"{'' if groups is None else 'grouped '}{len(held)}-fold"
+    units = fit.table.original if groups is None else groups
+    return _by_refits(fit, refits.kfold(fit, held, executor), method, units)
+
+
+def _by_time(fit: Posterior, stretches: Array, executor: Executor | None) -> HeldOut:
+    """Errors within a stretch go together, so the stretches are the independent units."""
+    each = refits.forward(fit, stretches, executor)
+    held = _by_refits(fit, each, f"forward {len(each)}-fold", stretches)
+    note = (
+        f"Each of {len(each)} stretches of time was predicted from the rows before it, so the "
+        f"first {int((stretches == 0).sum()):,} rows have no score."
+    )
+    complete = all(refit.fit is not None for refit in each)
+    return replace(held, complete=complete, note=f"{held.note} {note}".strip())
+
+
+def _by_refits(
+    fit: Posterior, each: list[refits.Refit], method: str, groups: Array | None
+) -> HeldOut:
+    (problems, notes), elpd = refits.judge(each), np.full(len(fit.data), np.nan)
     for refit in each:
         elpd[refit.held] = refit.elpd
     elpd = elpd[fit.source]
@@ -312,11 +352,11 @@ def _by_folds(
         predictive=_patchwork(fit, [refit for refit in each if refit.fit is not None]),
         **_table(fit),
         elpd=elpd,
-        method=f"{'' if groups is None else 'grouped '}{len(held)}-fold",
+        method=method,
         reliable=not problems,
         note=" ".join(problems + notes),
         rows=np.arange(len(elpd)),
-        groups=fit.table.original if groups is None else groups,
+        groups=groups,
     )
     return whole.take(np.flatnonzero(~np.isnan(elpd)))
 
@@ -374,6 +414,7 @@ def _combined(fit: Committee, parts: list[HeldOut]) -> HeldOut:
     if fit.only:
         return parts[0]
     shared = np.flatnonzero(np.bincount(np.concatenate([p.rows for p in parts])) == len(parts))
+    complete = all(part.complete for part in parts)
     parts = [gauged(p.take(np.searchsorted(p.rows, shared)), fit.gauge) for p in parts]
     shares, methods = fit.shares, {p.method for p in parts}
     notes = [f"{name}: {p.note}" for name, p in zip(fit.members, parts, strict=True) if p.note]
@@ -387,5 +428,5 @@ def _combined(fit: Committee, parts: list[HeldOut]) -> HeldOut:
         reliable=all(part.reliable for part in parts),
         slight=not any(part.in_doubt for part in parts),
         note=" ".join([*fit.optimism, *notes]),
-        complete=len(shared) == len(fit.data),
+        complete=complete,
     )

@@ -9,22 +9,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import xarray as xr
 from scipy.special import logsumexp
 
-from uqzoo.base.arrays import Array, chunks, count, spread_out, thin
+from uqzoo.base.arrays import Array, chunks, count, thin
 from uqzoo.base.errors import InputError, SamplingError, counted
 from uqzoo.base.parallel import Executor, executor_map, serial_blas
 from uqzoo.base.progress import Progress
 from uqzoo.contract.spec import Spec
 from uqzoo.data.rows import Data
-from uqzoo.data.training import without
+from uqzoo.data.training import before, without
 from uqzoo.inference.convergence import SEPARATE_RHAT, Convergence
 from uqzoo.inference.evidence import Evidence
 from uqzoo.inference.importance import good_k
 from uqzoo.inference.settings import Settings
 from uqzoo.posterior import answers
-from uqzoo.posterior.compact import compact
+from uqzoo.posterior.compact import compact, thinned
 from uqzoo.posterior.single import MOST_COMPONENTS, Posterior
 from uqzoo.predictive.families import log_terms
 from uqzoo.validation.folds import check_count, deal, split
@@ -47,7 +46,7 @@ class Refit:
     """A fit without the rows `held`, thinned, and those rows' log densities under it.
 
     `error` is their Monte Carlo standard error. `problem` says why the refit cannot be trusted or,
-    if `fit` is None, why it failed.
+    if `fit` is None, why it failed. A fit to the past alone lacks all the `later` rows.
     """
 
     held: Array
@@ -55,6 +54,7 @@ class Refit:
     elpd: Array
     error: Array
     problem: str = ""
+    later: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +86,16 @@ class Leaving:
 def kfold(fit: Posterior, folds: list[Array], executor: Executor | None) -> list[Refit]:
     """One refit for each fold. Each learns the model's state afresh from its own rows."""
     key = _run(fit, [np.unique(fit.source[held]) for held in folds], False, executor)
+    refits: list[Refit] = fit.memory["refits"][key]
+    return refits
+
+
+def forward(fit: Posterior, stretches: Array, executor: Executor | None) -> list[Refit]:
+    """One refit for each stretch of the table's rows but the first, on those before it."""
+    own = np.full(len(fit.data), stretches.max())
+    np.minimum.at(own, fit.source, stretches)  # a copy is known from its first time on
+    folds = [np.flatnonzero(own == number) for number in np.unique(own)[1:]]
+    key = _run(fit, folds, False, executor, own)
     refits: list[Refit] = fit.memory["refits"][key]
     return refits
 
@@ -181,13 +191,19 @@ def _repairs(fit: Posterior) -> list[Refit]:
     return fit.memory["refits"][fit.memory["repair"]] if "repair" in fit.memory else []
 
 
-def _run(fit: Posterior, folds: list[Array], frozen: bool, executor: Executor | None) -> str:
+def _run(
+    fit: Posterior,
+    folds: list[Array],
+    frozen: bool,
+    executor: Executor | None,
+    times: Array | None = None,
+) -> str:
     """See that the refits for these folds are in the fit's memory, and return their key."""
     digest = hashlib.sha256(repr([held.tolist() for held in folds]).encode()).hexdigest()[:16]
-    key = f"{'loo' if frozen else 'kfold'}-{digest}"
+    key = f"{'loo' if frozen else 'kfold' if times is None else 'time'}-{digest}"
     if key not in fit.memory.get("refits", {}):
         evidence = next((e for e in fit.evidences.values() if e.reliable), None)
-        job = _Job(fit.model, fit.data, frozen, _attempts(fit), _is_ensemble(fit), evidence)
+        job = _Job(fit.model, fit.data, frozen, _attempts(fit), _is_ensemble(fit), evidence, times)
         action, refits = counted(len(folds), "refit"), []
         with Progress(type(fit.model).__name__).stage(action, len(folds)) as step:
             for refit in executor_map(job, folds, executor):
@@ -227,6 +243,7 @@ class _Job:
     attempts: list[Settings]
     ensemble: bool
     evidence: Evidence | None
+    times: Array | None
 
     def __call__(self, held: Array) -> Refit:
         try:
@@ -238,7 +255,8 @@ class _Job:
     def _refit(self, held: Array) -> Refit:
         from uqzoo.posterior.finding import find_posterior
 
-        rows = without(self.data, held)
+        later = None if self.times is None else np.flatnonzero(self.times >= self.times[held[0]])
+        rows = without(self.data, held) if later is None else before(self.data, later)
         if not self.frozen:
             with serial_blas():
                 rows = replace(rows, state=self.model.prepare_again(rows))
@@ -256,7 +274,7 @@ class _Job:
             se = np.hypot(whole.se, rest.se)
             if se < min(error[0], 0.25) and self._differs_only_by(held, fit):
                 elpd, error = np.array([whole.log_evidence - rest.log_evidence]), np.array([se])
-        return Refit(held, _thinned(fit), elpd, error, problem)
+        return Refit(held, thinned(fit, _KEPT_DRAWS), elpd, error, problem, later)
 
     def _differs_only_by(self, held: Array, refit: Posterior) -> bool:
         """Whether the two programs differ by one row's likelihood, and not in their priors too."""
@@ -294,16 +312,6 @@ def _score(fit: Posterior, rows: Data) -> tuple[Array, Array]:
         elpd.append(total - np.log(size) + some.log_jacobian)
         error.append(np.sqrt(size) * np.exp(terms - total[:, None]).std(axis=1))
     return np.concatenate(elpd), np.concatenate(error)
-
-
-def _thinned(fit: Posterior) -> Posterior:
-    """The fit with only what it needs in order to predict."""
-    posterior = fit.trace["posterior"].to_dataset().drop_vars(fit.plan.unused, errors="ignore")
-    kept = spread_out(posterior.sizes["draw"], max(_KEPT_DRAWS // posterior.sizes["chain"], 2))
-    groups = {"posterior": posterior.isel(draw=kept)}
-    if "constant_data" in fit.trace:
-        groups["constant_data"] = fit.trace["constant_data"].to_dataset()
-    return replace(fit, trace=xr.DataTree.from_dict(groups), evidences={})
 
 
 def lightened(fit: Posterior, values: int) -> Posterior:

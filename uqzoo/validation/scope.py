@@ -15,7 +15,7 @@ _NEARLY_ALL = 0.9
 
 def in_test(fit: Committee, X: Any) -> dict[str, float]:
     """By effect, the share of the rows of `X` that are in new groups."""
-    shares = {}
+    shares: dict[str, float] = {}
     for data in (member.data for member in fit.members.values() if member.data.schema.effects):
         new = is_new(data, data.schema.encode(fit.frame(X)).levels).mean(axis=0)
         shares |= dict(zip((each.name for each in data.schema.effects), new, strict=True))
@@ -24,7 +24,7 @@ def in_test(fit: Committee, X: Any) -> dict[str, float]:
 
 def in_folds(fit: Committee, folds: Sequence[Array] | None) -> dict[str, float]:
     """The same for the training rows, as these `folds` hold them out, or else one at a time."""
-    shares = {}
+    shares: dict[str, float] = {}
     for table in (member.table for member in fit.members.values() if member.data.schema.effects):
         behind = rows_behind(table.distinct(), table.levels) - 1
         for held in folds or ():
@@ -35,8 +35,19 @@ def in_folds(fit: Committee, folds: Sequence[Array] | None) -> dict[str, float]:
     return shares
 
 
-def in_words(shares: Mapping[str, float], tested: bool) -> str:
-    """A sentence, and how to get the other score."""
+def in_time(fit: Committee, stretches: Array) -> dict[str, float]:
+    """The same where each stretch but the first is predicted from those before it."""
+    shares = {}
+    for table in fit.tables:
+        for each, codes in zip(table.schema.effects, table.levels.T, strict=True):
+            first = np.full(len(each.levels), stretches.max())
+            np.minimum.at(first, codes, stretches)
+            shares[each.name] = float(np.mean((first[codes] == stretches)[stretches > 0]))
+    return shares
+
+
+def in_words(shares: Mapping[str, float], chosen: bool) -> str:
+    """A sentence, and how to get the other score unless the user has `chosen` this one."""
     kinds, known = [], [name for name, share in shares.items() if share <= 1 - _NEARLY_ALL]
     for name, share in shares.items():
         if name in known:
@@ -48,6 +59,6 @@ def in_words(shares: Mapping[str, float], tested: bool) -> str:
                 f"a mix of known and new {name!r} groups ({share:.0%} of its rows are in new ones)"
             )
     advice = (
-        f" For new groups, hold them out with groups={known[0]!r}." if known and not tested else ""
+        f" For new groups, hold them out with groups={known[0]!r}." if known and not chosen else ""
     )
     return f"The score is for {', and '.join(kinds)}.{advice}" if kinds else ""

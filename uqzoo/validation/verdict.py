@@ -7,6 +7,7 @@ import numpy as np
 
 from uqzoo.base.arrays import count, select, some_rows, spread_out
 from uqzoo.base.parallel import serial_blas
+from uqzoo.posterior import answers
 from uqzoo.posterior.committee import Committee
 from uqzoo.posterior.single import Posterior
 from uqzoo.predictive.mixture import mix
@@ -136,7 +137,7 @@ def _halves_agree(fit: Posterior) -> bool:
     chains, size = fit.trace["posterior"].sizes["chain"], count(fit.draws)
     if chains < 2:
         return False
-    rows, cut, answers = (
+    rows, cut, halves = (
         fit.data.take(some_rows(len(fit.data), 200)),
         chains // 2 * size // chains,
         [],
@@ -145,5 +146,5 @@ def _halves_agree(fit: Posterior) -> bool:
         draws = select(fit.draws, half[spread_out(len(half), 200)])
         with serial_blas():
             mixture = mix(answers.components(fit.model, fit.data, draws, rows))
-        answers.append(np.exp(mixture.logpdf(rows.y)) if rows.n_classes else mixture.cdf(rows.y))
-    return bool(np.sqrt(np.mean(np.subtract(*answers) ** 2) / 2) < _ALIKE)
+        halves.append(np.exp(mixture.logpdf(rows.y)) if rows.n_classes else mixture.cdf(rows.y))
+    return bool(np.sqrt(np.mean(np.subtract(*halves) ** 2) / 2) < _ALIKE)

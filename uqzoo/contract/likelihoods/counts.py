@@ -141,8 +141,8 @@ def score_with(
         phi, row = values[0] + terms[i, 1] + _LEAST_DISPERSION, slice(i, i + 1)
         own, by_terms[i, 1] = score(g[row], y[row], exposure[row], phi, slopes)
         total, by_phi, by_f[0, i] = total + own, by_phi + by_terms[i, 1], slopes[0]
-    for i in range(len(y)):
-        by_terms[i, 0] = by_f[0, i]
+    for k in range(len(y)):
+        by_terms[k, 0] = by_f[0, k]
     by_values[0] += by_phi
     return total
 

@@ -1,0 +1,49 @@
+"""The first screen, for several fits."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from uqzoo.api.answer import Answer, answer_for
+from uqzoo.api.blend import Blend
+from uqzoo.api.comparison import compare
+from uqzoo.api.predictor import Predictor
+from uqzoo.api.rivals import by_name
+from uqzoo.validation.folds import by_time, shared_groups
+from uqzoo.validation.holding import gauged, held_out, shared_gauge
+from uqzoo.validation.verdict import Verdict
+
+
+def answer(
+    fits: Mapping[str, Predictor] | Sequence[Predictor] | Predictor,
+    *,
+    groups: Any = None,
+    folds: int | None = None,
+    test: tuple[Any, Any] | None = None,
+    time: Any = None,
+) -> Answer:
+    """Which fit to use, how wrong it will be, what drives it, and what to do next.
+
+    It prints as a few sentences, and has the figures behind them. The arguments are `compare`'s.
+    """
+    named = by_name(fits)
+    groups = shared_groups(by_time(time, groups, test), [fit.X for fit in named.values()], test)
+    how = {"groups": groups, "folds": folds, "test": test}
+    return answer_from(compare(named, **how), named, how)
+
+
+def answer_from(
+    table: pd.DataFrame, fits: Mapping[str, Predictor], how: Mapping[str, Any]
+) -> Answer:
+    """The same, from the fits' comparison."""
+    if (best := table.attrs["best"]) is None:
+        reasons = [line for lines in table.attrs["reasons"].values() for line in lines]
+        step = reasons[0] if reasons else table["notes"].iloc[0]
+        return Answer(sentences=["No model can be used: each failed its checks."], next_step=step)
+    held = gauged(held_out(fits[best], **how), shared_gauge(fits.values()))
+    level = table.index[table["tied"]] if table["tied"][best] else ()
+    tied = [name for name in level if name != best and not isinstance(fits[name], Blend)]
+    members = next((fit.committee.ensemble for fit in fits.values() if fit.committee.ensemble), [])
+    verdict = Verdict(caution=tuple(table.attrs["reasons"][best]))
+    return answer_for(best, fits[best].committee, held, verdict, how, tied, members)

@@ -1,0 +1,121 @@
+"""Sobol indices of a fit's function, for independent inputs with given distributions.
+
+Two Sobol' designs A and B, and A with each input taken from B, give the first-order indices
+(Saltelli and others, 2010) and the total ones (Jansen, 1999). Joint draws of the function are
+costly, so they are made on a small design, and say how far a draw's indices lie from the mean
+function's. Those come from several large designs, whose scatter joins the intervals.
+"""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import qmc
+
+from uqzoo.base.arrays import Array
+from uqzoo.base.errors import InputError, TrustWarning, did_you_mean, listed
+from uqzoo.posterior.committee import Committee
+from uqzoo.posterior.compact import thinned
+
+_JOINT_ROWS, _MEAN_ROWS, _DESIGNS, _DRAWS = 1500, 12_000, 6, 400
+_MOSTLY_INSIDE = 0.2
+
+
+def sobol(fit: Committee, inputs: Mapping[str, Any], level: float, seed: int) -> pd.DataFrame:
+    """See `Predictor.sensitivity`."""
+    varied, fixed = _checked(fit, inputs)
+    rng, few = np.random.default_rng(seed), fit.sketch()
+    few = few.with_members([thinned(member, 200) for member in few.members.values()])
+    small = _design(varied, fixed, _JOINT_ROWS, rng)
+    draws = fit.function_draws(small, _DRAWS, seed)
+    draws = np.log(draws) if _is_logged(fit) else draws
+    moves = [_indices(draw, len(varied)) for draw in draws] - _indices(draws.mean(0), len(varied))
+    large = [
+        _indices(_mean(few, _design(varied, fixed, _MEAN_ROWS, rng)), len(varied))
+        for _ in range(_DESIGNS)
+    ]
+    error = np.std(large, axis=0, ddof=1) / np.sqrt(_DESIGNS)
+    each = np.mean(large, axis=0) + moves + error * rng.standard_t(_DESIGNS - 1, moves.shape)
+    ends = np.clip(np.quantile(each, [0.5, (1 - level) / 2, (1 + level) / 2], axis=0), 0, 1)
+    table = pd.DataFrame(
+        {
+            f"{kind}{end}": ends[place, row]
+            for row, kind in enumerate(("first", "total"))
+            for place, end in enumerate(("", "_lower", "_upper"))
+        },
+        index=pd.Index(list(varied), name="input"),
+    )
+    if (outside := float(fit.outside(small).mean())) > _MOSTLY_INSIDE:
+        warnings.warn(
+            f"{outside:.0%} of these inputs lie outside the training data, so the indices rest on "
+            "extrapolation. Narrow the distributions, or add rows there.",
+            TrustWarning,
+            stacklevel=3,
+        )
+    scale, problems = "log" if _is_logged(fit) else "original", " ".join(fit.sampling_problems)
+    table.attrs = {"level": level, "scale": scale, "outside": outside, "problems": problems}
+    return table
+
+
+def _is_logged(fit: Committee) -> bool:
+    return fit.data.schema.logged and fit.measure == "variance"
+
+
+def _checked(fit: Committee, inputs: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The inputs that vary, and the values of all other columns."""
+    if not isinstance(inputs, Mapping):
+        raise InputError("inputs must be a dict, such as {'a': scipy.stats.uniform(0, 1)}.")
+    schema, given = fit.data.schema, {str(name): value for name, value in inputs.items()}
+    for name in given.keys() - {*schema.names, *schema.extras}:
+        raise InputError(f"The fit has no input {name!r}. {did_you_mean(name, schema.names)}")
+    if lacking := [column.name for column in schema.columns if column.name not in given]:
+        raise InputError(f"Give {listed(lacking)} a distribution too, or one value to hold it at.")
+    varied = {
+        k: v for k, v in given.items() if hasattr(v, "ppf") or hasattr(v, "icdf") or np.ndim(v)
+    }
+    if not varied or any(np.ndim(value) and not len(value) for value in varied.values()):
+        raise InputError("An input needs a distribution, or a list with values in it. Give one.")
+    usual: dict[Any, Any] = {each.name: "(any)" for each in schema.effects} | {
+        schema.recording.exposure_column: 1.0
+    }
+    return varied, {k: v for k, v in {**usual, **given}.items() if k and k not in varied}
+
+
+def _design(
+    varied: Mapping[str, Any], fixed: Mapping[str, Any], rows: int, rng: np.random.Generator
+) -> pd.DataFrame:
+    """A, B, and then A with each input from B, in at most about so many `rows`."""
+    size = len(varied)
+    points = qmc.Sobol(2 * size, rng=rng).random_base2(max(int(np.log2(rows / (size + 2))), 4))
+    a, b = np.split(np.clip(points, 1e-9, 1 - 1e-9), 2, axis=1)
+    units, columns = (
+        np.vstack([a, b, *(np.where(own, b, a) for own in np.eye(size, dtype=bool))]),
+        {},
+    )
+    for (name, given), u in zip(varied.items(), units.T, strict=True):
+        quantile = getattr(given, "ppf", getattr(given, "icdf", None))
+        columns[name] = (
+            quantile(u) if quantile else pd.Series(given).array[(u * len(given)).astype(int)]
+        )
+    return pd.DataFrame(columns).assign(**fixed)
+
+
+def _mean(fit: Committee, X: pd.DataFrame) -> Array:
+    """The posterior mean of the function, with a last axis for any classes."""
+    if fit.data.n_classes:
+        return fit.predict(X).proba()
+    predictive = fit.predict(X, noise=False)
+    if predictive.partly_logged:
+        return predictive.median()
+    return (predictive.log_scale() if predictive.logged else predictive).mean()
+
+
+def _indices(values: Array, size: int) -> Array:
+    """2 x inputs. The variances of several outputs are summed."""
+    blocks = values.reshape(size + 2, len(values) // (size + 2), -1)
+    blocks = blocks - blocks[:2].mean(axis=(0, 1))
+    (a, b), changes = blocks[:2], blocks[2:] - blocks[0]
+    variance = max((a**2 + b**2).sum() / 2, 1e-300)
+    return np.array([(b * changes).sum(axis=(1, 2)), (changes**2).sum(axis=(1, 2)) / 2]) / variance
