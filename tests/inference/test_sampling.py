@@ -168,6 +168,7 @@ def test_single_precision_is_refused(sine):
 def test_two_runs_at_once_on_an_empty_cache_with_no_compiler_and_no_main_guard(tmp_path):
     environment = os.environ | {
         "PYTENSOR_FLAGS": f"base_compiledir={tmp_path}",
+        "NUMBA_CACHE_DIR": str(tmp_path),
         "PATH": str(tmp_path),
     }
 

@@ -6,46 +6,26 @@ to a few units in the last place. LAPACK is reached by symbol name, not by addre
 compiled code can be cached on disk.
 """
 
-import hashlib
-import sys
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
-from types import ModuleType
 from typing import Any, cast
 
 import llvmlite.binding
 import numba
 import numpy as np
-from numba.extending import get_cython_function_address, intrinsic, is_jitted
+import scipy
+from numba.extending import get_cython_function_address, intrinsic
 
 from uqzoo.base.arrays import Array
+from uqzoo.base.jit import cached
 
 LN2 = 0.6931471805599453
 LOG_ROOT_TWO_PI = 0.9189385332046728
 
 
-@cache
-def _digest(module: str) -> str:
-    """A hash of a module's source, and of every module of ours whose kernels it can call."""
-    names, digest = vars(sys.modules[module]), hashlib.sha256()
-    used = {v.__name__ for v in names.values() if isinstance(v, ModuleType)}
-    used |= {v.py_func.__module__ for v in names.values() if is_jitted(v)}
-    for other in sorted(name for name in used - {module} if name.startswith("uqzoo.")):
-        digest.update(_digest(other).encode())
-    digest.update(Path(names["__file__"]).read_bytes())
-    return digest.hexdigest()[:16]
-
-
 def kernel[F: Callable[..., Any]](function: F) -> F:
-    """Compile a function to cached code that releases the GIL. Its sums may be reordered.
-
-    Numba checks only a function's own file, so the name that it is cached by covers the others.
-    """
-    function.__qualname__ += f"_{_digest(function.__module__)}"
+    """Compile a function to cached code that releases the GIL. Its sums may be reordered."""
     flags = {"contract", "reassoc", "nsz", "arcp"}
-    options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": flags}
-    return cast(F, numba.njit(**options)(function))
+    return cast(F, cached(numba.njit(nogil=True, error_model="numpy", fastmath=flags)(function)))
 
 
 def _inlined[F: Callable[..., Any]](function: F) -> F:
@@ -101,7 +81,17 @@ def tanh(x: float) -> float:
     return 1.0 - 2.0 / (exp(2.0 * x) + 1.0)
 
 
+@intrinsic
+def _refused(typing_context: Any, *arguments: Any) -> Any:
+    raise OSError(
+        "This SciPy was built with 64-bit LAPACK integers, and the GP's compiled code passes "
+        "32-bit ones. Install SciPy from PyPI or conda-forge, or choose another model."
+    )
+
+
 def _routine(library: str, name: str, arguments: int) -> Any:
+    if scipy.show_config(mode="dicts")["Build Dependencies"]["blas"].get("cython blas ilp64"):
+        return _refused
     address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
     llvmlite.binding.add_symbol(f"uqzoo_{name}", address)
     return numba.types.ExternalFunction(f"uqzoo_{name}", numba.void(*[numba.uintp] * arguments))

@@ -14,6 +14,10 @@ from pytensor.graph.op import Op
 from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
+from uqzoo.base.digests import digest
+
+_SOURCE = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
+
 
 class Fused(Op):
     """A log density whose value and gradient come from one pass of a compiled kernel.
@@ -22,11 +26,15 @@ class Fused(Op):
     gradient for each of its first `differentiable` arguments.
     """
 
-    __props__ = ("name", "source")
+    __props__ = ("name", "differentiable", "source")
 
     def __init__(self, kernel: Any, differentiable: int) -> None:
         self.kernel, self.differentiable, self.name = kernel, differentiable, kernel.__qualname__
-        self.source = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
+
+    @property
+    def source(self) -> str:
+        """What the machine code is made from. Every cache's key includes it."""
+        return digest(self.kernel) + _SOURCE
 
     def make_node(self, *arguments: Any) -> Any:
         inputs = [pt.as_tensor_variable(argument) for argument in arguments]

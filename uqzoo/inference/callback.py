@@ -6,13 +6,13 @@ array's address and then its shape, or the table of another callback. No address
 the code can be cached.
 """
 
-from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
 from numba.extending import intrinsic
 
+from uqzoo.base import jit
 from uqzoo.base.arrays import Array
 
 SIGNATURE = (numba.intp,) * 3
@@ -26,7 +26,7 @@ class Callback:
         self.function = function
         self._held = [a if isinstance(a, Callback) else np.asarray(a, order="C") for a in arguments]
         self._table = np.zeros((len(arguments) + 1, _ROW), np.intp)
-        self._table[0, 0] = _address(function)
+        self._table[0, 0] = jit.address(function, SIGNATURE)
         for row, held in zip(self._table[1:], self._held, strict=True):
             words = [held.table] if isinstance(held, Callback) else [held.ctypes.data, *held.shape]
             row[: len(words)] = words
@@ -37,15 +37,6 @@ class Callback:
         work = np.empty(2 * size)
         work[:size], at = point, work.ctypes.data
         return self.function(at, at + 8 * size, self.table), work[size:]
-
-
-@cache
-def _address(function: Any) -> int:
-    """Where a function's entry for other Numba code is."""
-    if SIGNATURE not in function.overloads:
-        function.compile(SIGNATURE)
-    compiled = function.overloads[SIGNATURE]
-    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
 
 @intrinsic
@@ -73,15 +64,8 @@ def word(typing_context: Any, table: Any, argument: Any, index: Any) -> Any:
 
 @intrinsic
 def _call(typing_context: Any, code: Any, point: Any, gradient: Any, table: Any) -> Any:
-    """Reads the call's status itself: Numba's `try` misses an error that Python code raises."""
-
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = context.call_conv.get_function_type(numba.float64, SIGNATURE)
-        function = builder.inttoptr(arguments[0], kind.as_pointer())
-        status, value = context.call_conv.call_function(
-            builder, function, numba.float64, SIGNATURE, arguments[1:]
-        )
-        return builder.select(status.is_error, value.type(np.nan), value)
+        return jit.call_address(context, builder, arguments[0], arguments[1:])
 
     return numba.float64(numba.intp, *SIGNATURE), generate
 

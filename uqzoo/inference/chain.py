@@ -1,20 +1,19 @@
-"""One chain of nutpie's NUTS, on a callback."""
+"""One chain of nutpie's NUTS, on a callback. No other file uses nutpie's private interface."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
 import nutpie
 import pyarrow
-from numba.core.types import CompileResultWAP
 from nutpie import _lib
 from nutpie.sample import CompiledModel
 
 from uqzoo.base.arrays import Array
+from uqzoo.base.jit import c_address
 from uqzoo.base.native import kernel
 from uqzoo.inference.callback import Callback, floats, inner, integers, vector
 
@@ -96,7 +95,7 @@ class _Target(CompiledModel):
 
     def _make_sampler(self, settings: Any, _: Any, cores: int, *rest: Any) -> Any:
         size, table, sizes = self.n_dim, self.density.table, dict[str, int]()
-        logp, record = _for_c(_logp), _for_c(_record)
+        logp, record = (c_address(each, (numba.intp,) * 5) for each in (_logp, _record))
         model = _lib.PyMcModel(
             _lib.LogpFunc(logp, table, self),
             _lib.ExpandFunc(size, size, record, table, self),
@@ -108,14 +107,6 @@ class _Target(CompiledModel):
             None,
         )
         return _lib.PySampler.from_pymc(settings, cores, model, *rest)
-
-
-@cache
-def _for_c(function: Any) -> int:
-    """The address at which nutpie can call one of the kernels below."""
-    signature = (numba.intp,) * 5
-    function.compile(signature)
-    return int(CompileResultWAP(function.overloads[signature]).__wrapper_address__())
 
 
 @kernel

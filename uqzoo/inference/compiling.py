@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+import uuid
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -11,12 +12,13 @@ import numba
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from numba.core.errors import TypingError
 from pymc.pytensorf import compile as compile_pymc
 from pytensor.graph import rewrite_graph
-from pytensor.link.numba.cache import compile_numba_function_src
+from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
 
 from uqzoo.base.arrays import Array
+from uqzoo.base.digests import digest
+from uqzoo.base.jit import adopting, cached
 from uqzoo.base.progress import Progress
 from uqzoo.inference import callback
 from uqzoo.inference.callback import Callback
@@ -24,14 +26,9 @@ from uqzoo.inference.graphs import fingerprint
 
 _compiled: dict[str, Any] = {}
 _lock = threading.Lock()
-_TOOLCHAIN = repr(
-    [version(name) for name in ("pymc", "pytensor", "numba")]
-    + [
-        hashlib.sha256(Path(file).read_bytes()).hexdigest()
-        for file in (__file__, callback.__file__)
-    ]
-    + [pytensor.config.numba__fastmath]
-)
+_HELPERS = {name: getattr(callback, name) for name in ("pointer", "word", "integers")}
+_RELEASES = repr([version(name) for name in ("pymc", "pytensor")])
+_OWN = hashlib.sha256(Path(__file__).read_bytes()).hexdigest(), *map(digest, _HELPERS.values())
 _SOURCE = """
 def NAME(point, gradient, table):
     results = inner({arguments})
@@ -55,17 +52,20 @@ def value_and_gradient(
 ) -> Callback:
     """`logp` and its gradient, as a function of the parameters laid end to end.
 
-    `example` has a value of each parameter, and then the data. The machine code is kept in
-    PyTensor's cache under the graph's hash, so a later process skips differentiation and rewriting
-    as well as compiling.
+    `example` has a value of each parameter, and then the data. The machine code is kept under
+    the graph's hash, so a later process skips differentiation and rewriting as well as compiling.
     """
     inputs, source = [*parameters, *data], _source(example, len(parameters))
     form = fingerprint([logp], inputs)
-    key = form and hashlib.sha256(f"{form}{source}{_TOOLCHAIN}".encode()).hexdigest()
+    tools = _RELEASES, _OWN, pytensor.config.numba__fastmath
+    key = form and hashlib.sha256(f"{form}{source}{tools}".encode()).hexdigest()
     with _lock:
         function = (_compiled.get(key) or _load(key, source)) if key else None
         if function is None:
-            with progress.stage("compiling (once for each form of model)"):
+            with (
+                progress.stage("compiling (once for each form of model)"),
+                adopting(CACHED_SRC_FUNCTIONS, _RELEASES),  # the code of each Op
+            ):
                 stable = rewrite_graph(logp, include=["canonicalize", "stabilize"], clone=False)
                 gradients = pt.grad(stable, list(parameters), disconnected_inputs="ignore")
                 outputs = [stable, *gradients]
@@ -95,15 +95,16 @@ def _load(key: str, source: str) -> Any:
     """The cached function, or None. Without `inner`, it can be loaded but not compiled."""
     try:
         return _wrap(key, source, {})
-    except TypingError:
+    except numba.TypingError:
         return None
 
 
 def _wrap(key: str | None, source: str, names: dict[str, Any]) -> Any:
-    known = {name: getattr(callback, name) for name in ("pointer", "word", "integers")}
-    known |= {"__name__": __name__, "np": np, "carray": numba.carray}
-    name = f"density_{key}"  # machine code is found by name, so no two forms may share one
-    source = source.replace("NAME", name)
-    python = compile_numba_function_src(source, name, known | names, cache_key=key)
-    cache = bool(key) and pytensor.config.numba__cache
-    return numba.njit(callback.SIGNATURE, nogil=True, cache=cache)(python)
+    known = {**_HELPERS, **names, "__name__": __name__, "np": np, "carray": numba.carray}
+    name = f"density_{key or uuid.uuid4().hex}"  # machine code is found by its name
+    exec(source.replace("NAME", name), known)
+    function = numba.njit(nogil=True)(known[name])
+    if key and pytensor.config.numba__cache:
+        cached(function, key)
+    function.compile(callback.SIGNATURE)
+    return function

@@ -8,13 +8,14 @@ import numpy as np
 import pytensor
 from pytensor.compile.mode import Mode
 from pytensor.graph.basic import Constant
-from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.op import HasInnerGraph, Op
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import toposort
+from pytensor.graph.type import Type
 from pytensor.tensor.type import DenseTensorType
-from scipy.sparse import issparse
 
 from uqzoo.base.arrays import Array
+from uqzoo.contract.ops import Fused
 
 _INTERPRETED = Mode(linker="py", optimizer="None")
 
@@ -56,7 +57,7 @@ def hoist(output: Any, parameters: Sequence[Any]) -> tuple[Any, list[Any], list[
     inputs = {v: v.type() for v in frontier if isinstance(v.type, DenseTensorType)}
     # A sparse matrix cannot be passed by its address, so it is compiled in.
     shared = [v for v in frontier if v not in inputs and not isinstance(v, Constant)]
-    rest = clone_replace(output, inputs | {v: v.type.make_constant(v.eval()) for v in shared})
+    rest = clone_replace(output, inputs | {v: v.type.make_constant(v.get_value()) for v in shared})
     return rest, list(inputs.values()), evaluate(list(inputs))
 
 
@@ -67,35 +68,53 @@ def fingerprint(outputs: Sequence[Any], inputs: Sequence[Any]) -> str | None:
 
     def label(variable: Any) -> str:
         if isinstance(variable, Constant):
-            return f"{variable.type!r}={np.asarray(variable.data).tolist()!r}"
+            return f"{variable.type!r}={_content(variable.data)}"
         return numbers[variable]
 
-    for node in toposort(outputs, blockers=inputs):
-        sparse = any(issparse(getattr(variable, "data", None)) for variable in node.inputs)
-        if sparse or (description := _describe(node.op)) is None:
-            return None
-        digest.update(repr((description, [label(v) for v in node.inputs])).encode())
-        for variable in node.outputs:
-            numbers[variable] = str(len(numbers))
-            digest.update(repr(variable.type).encode())
-    digest.update(repr([label(variable) for variable in outputs]).encode())
+    try:
+        for node in toposort(outputs, blockers=inputs):
+            digest.update(repr((_describe(node.op), [label(v) for v in node.inputs])).encode())
+            for variable in node.outputs:
+                numbers[variable] = str(len(numbers))
+                digest.update(repr(variable.type).encode())
+        digest.update(repr([label(variable) for variable in outputs]).encode())
+    except _Opaque:
+        return None
     return digest.hexdigest()
 
 
-def _describe(op: Any) -> str | None:
+class _Opaque(Exception):
+    """A part of a graph has no description that is sure to tell it from every other."""
+
+
+def _describe(op: Any) -> str:
     kind = type(op)
-    if kind.__module__.partition(".")[0] not in ("pytensor", "pymc", "uqzoo"):
-        return None
+    if kind is not Fused and kind.__module__.partition(".")[0] not in ("pytensor", "pymc"):
+        raise _Opaque
     if isinstance(op, HasInnerGraph):
         stated = hasattr(op, "inline") and not getattr(op, "pullback_overrides", None)
-        inner = fingerprint(op.inner_outputs, op.inner_inputs) if stated else None
-        return inner and f"{kind.__qualname__}({inner})"
+        if not (inner := stated and fingerprint(op.inner_outputs, op.inner_inputs)):
+            raise _Opaque
+        return f"{kind.__qualname__}({inner})"
     for wrapped in ("scalar_op", "core_op"):
         if hasattr(op, wrapped):
-            inner = _describe(getattr(op, wrapped))
-            return inner and f"{kind.__qualname__}({inner}, {op})"
+            return f"{kind.__qualname__}({_describe(getattr(op, wrapped))}, {op})"
     if kind.__name__ == "FromFunctionOp":
-        return None
-    properties = [getattr(op, name) for name in getattr(op, "__props__", ())]
-    shown = [p.__qualname__ if isinstance(p, type) else str(p) for p in properties]
-    return f"{kind.__module__}.{kind.__qualname__}({op}, {shown})"
+        raise _Opaque
+    properties = [_content(getattr(op, name)) for name in getattr(op, "__props__", ())]
+    return f"{kind.__module__}.{kind.__qualname__}({op}, {properties})"
+
+
+def _content(value: Any) -> str:
+    """A value in full. The text of any other object may be cut short, or be only its address."""
+    if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
+        return f"{value.dtype}{value.shape}{hashlib.sha256(value.tobytes()).hexdigest()}"
+    if isinstance(value, slice):
+        return f"slice{_content((value.start, value.stop, value.step))}"
+    if isinstance(value, tuple | list):
+        return repr([_content(item) for item in value])
+    if isinstance(value, Op):
+        return _describe(value)
+    if isinstance(value, str | int | float | type | np.dtype | Type | None):
+        return repr(value)
+    raise _Opaque

@@ -1,0 +1,68 @@
+"""A store on disk for machine code. Nothing depends on it: a failure only costs a compilation."""
+
+import hashlib
+import logging
+import os
+import time
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+_UNUSED_SECONDS = 90 * 86_400
+
+
+def folder() -> Path:
+    """Where the entries are."""
+    chosen = os.environ.get("NUMBA_CACHE_DIR")
+    return Path(chosen, "uqzoo") if chosen else user_cache_path("uqzoo", appauthor=False)
+
+
+def fetch(key: str) -> bytes | None:
+    """What was stored under `key`, unless it is absent or damaged."""
+    path = _path(key)
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    with suppress(OSError):
+        os.utime(path)
+    return stored[32:] if stored[:32] == _seal(key, stored[32:]) else None
+
+
+def store(key: str, content: bytes) -> None:
+    """Keep `content` under `key`. A reader that meets it half written finds no entry."""
+    path = _path(key)
+    try:
+        _prepare(path.parent)
+        path.write_bytes(_seal(key, content) + content)
+    except OSError:
+        _say_unwritable(path.parent)
+
+
+def _path(key: str) -> Path:
+    return folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.code"
+
+
+def _seal(key: str, content: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + content).digest()
+
+
+@cache
+def _prepare(place: Path) -> None:
+    """Make the folder, and clear it of what earlier releases left."""
+    place.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for path in place.glob("*.code"):
+        with suppress(OSError):
+            if path.stat().st_mtime < time.time() - _UNUSED_SECONDS:
+                path.unlink()
+
+
+@cache
+def _say_unwritable(place: Path) -> None:
+    logging.getLogger("uqzoo").warning(
+        "Note: compiled code cannot be kept in %s, so each run compiles it again. "
+        "To save that time, set NUMBA_CACHE_DIR to a folder that can be written.",
+        place,
+    )
