@@ -1,15 +1,18 @@
 """Spreading work over threads, or over a user's executor."""
 
 import os
+import pickle
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, Protocol
+from itertools import repeat
+from typing import Any, Protocol, SupportsIndex
 
-from threadpoolctl import ThreadpoolController
+import cloudpickle
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 
 class Executor(Protocol):
@@ -26,14 +29,30 @@ def available_cores() -> int:
 
 
 @cache
-def _controller() -> ThreadpoolController:
+def _libraries(per_thread: bool) -> list[Any]:
+    """The loaded BLAS libraries whose limit is each thread's own, or else the others."""
     import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller finds it)
 
-    return ThreadpoolController()
+    found: list[Any] = ThreadpoolController().select(user_api="blas").lib_controllers
+    own = [
+        library
+        for library in found
+        if library.internal_api == "mkl"
+        or (library.internal_api == "openblas" and library.threading_layer == "openmp")
+    ]
+    return own if per_thread else [library for library in found if library not in own]
+
+
+def _set_threads(per_thread: bool, counts: Iterable[int]) -> list[int]:
+    """Set each library's number of threads, and return what they were."""
+    before = [library.num_threads for library in _libraries(per_thread)]
+    for library, count in zip(_libraries(per_thread), counts, strict=False):
+        library.set_num_threads(count)
+    return before
 
 
 _lock = threading.Lock()
-_limits: list[Any] = []
+_limits: list[list[int] | None] = []
 
 
 @contextmanager
@@ -42,15 +61,23 @@ def serial_blas() -> Iterator[None]:
 
     Chains and draws already fill the cores, and a threaded BLAS would make results depend on the
     number of cores. Blocks may overlap in any order: the last to end lifts the limit.
+    threadpoolctl heeds only the thread that last took control of OpenBLAS, so control is taken
+    from it, and given up at the end.
     """
     with _lock:
-        _limits.append(None if _limits else _controller().limit(limits=1, user_api="blas"))
+        if not _limits:
+            OpenBLASController.clear_controlling_thread(force=True)
+        _limits.append(None if _limits else _set_threads(False, repeat(1)))
+        own = _set_threads(True, repeat(1))
     try:
         yield
     finally:
         with _lock:
-            if (limit := _limits.pop()) is not None:
-                limit.restore_original_limits()
+            _set_threads(True, own)
+            if (shared := _limits.pop()) is not None:
+                OpenBLASController.clear_controlling_thread(force=True)
+                _set_threads(False, shared)
+                OpenBLASController.clear_controlling_thread()
 
 
 def thread_map[T, R](
@@ -60,7 +87,7 @@ def thread_map[T, R](
     with serial_blas():
         pool = ThreadPoolExecutor(cores or available_cores())
         try:
-            return list(pool.map(function, items))
+            return list(pool.map(serial_blas()(function), items))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
@@ -74,18 +101,36 @@ def executor_map[T, R](
         return
     pending: deque[Any] = deque()
     for item in items:
-        pending.append(executor.submit(_Task(function, item)))
+        pending.append(executor.submit(_Task(Parcel((function, item)))))
         if len(pending) >= ahead:
-            yield pending.popleft().result()
+            yield pending.popleft().result().content
     while pending:
-        yield pending.popleft().result()
+        yield pending.popleft().result().content
+
+
+class Parcel:
+    """Lets any pickler carry a value that holds closures, or classes defined in a script."""
+
+    def __init__(self, content: Any) -> None:
+        self.content = content
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        arrays: list[pickle.PickleBuffer] = []  # left to the outer pickler, which may share them
+        apart = arrays.append if int(protocol) >= 5 else None
+        packed = cloudpickle.dumps(self.content, protocol=5, buffer_callback=apart)
+        return _unpack, (packed, *arrays)
+
+
+def _unpack(packed: bytes, *arrays: Any) -> Parcel:
+    return Parcel(pickle.loads(packed, buffers=arrays))
 
 
 class _Task:
     """A call as one opaque object, so that Dask does not look inside its argument."""
 
-    def __init__(self, function: Callable[[Any], Any], item: Any) -> None:
-        self.function, self.item = function, item
+    def __init__(self, call: Parcel) -> None:
+        self.call = call
 
-    def __call__(self) -> Any:
-        return self.function(self.item)
+    def __call__(self) -> Parcel:
+        function, item = self.call.content
+        return Parcel(function(item))
