@@ -83,3 +83,11 @@ def test_the_bne_is_the_final_estimator_of_a_stack(sine):
     mean, sd = stack.predict(X_new, return_std=True)
     assert np.sqrt(np.mean((mean - y_new) ** 2)) < 1.5 * 0.2  # the noise's own sd is 0.2
     assert 0.5 < np.mean(((mean - y_new) / sd) ** 2) < 2
+
+
+def test_with_no_random_state_the_seed_comes_from_numpys_global_one(sine):
+    def seed(start):
+        np.random.seed(start)  # noqa: NPY002
+        return Regressor(method="exact", draws=10).fit(*sine()).fit_.settings.seed
+
+    assert seed(0) == seed(0) != seed(1)

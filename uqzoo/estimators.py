@@ -83,7 +83,7 @@ class _Estimator(BaseEstimator):
 
     def _fit(self, X: Any, y: Any, task: Task) -> Self:
         seed = self.random_state
-        if not isinstance(seed, Integral | None):
+        if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
         self.fit_ = replace(self._model(), task=task).fit(
             X,
@@ -116,7 +116,7 @@ class Regressor(RegressorMixin, _Estimator):
     method, draws, tune, chains, cores
         As for `Model.fit`.
     random_state
-        The seed, or a `RandomState` to draw one from.
+        The seed, or a `RandomState` to draw one from. By default, NumPy's global one is used.
 
     Attributes
     ----------
