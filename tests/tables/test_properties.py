@@ -5,10 +5,12 @@ import csv
 import datetime as dt
 import io
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pandas.io.common import get_handle
 
 from uqzoo.base.errors import InputError
 from uqzoo.tables import ReadOptions, choose_features, open_table, rules_from_record, write_table
@@ -70,6 +72,37 @@ def test_a_table_is_read_rightly_or_the_flag_is_named(
     pd.testing.assert_frame_equal(pd.concat(chunks, ignore_index=True), whole.frame)
 
 
+@settings(quick, max_examples=60)
+@given(
+    rows=st.lists(
+        st.tuples(st.integers(-9999, 9999), st.integers(0, 99) | st.none(), st.integers(0, 1439)),
+        min_size=3,
+        max_size=9,
+    ).filter(lambda rows: rows[-1][1] is not None),
+    delimiter=st.sampled_from([",", ";", "\t", " ", "    "]),
+    above=st.sampled_from(["", "# one, two\n" * 3, '% a; 5" pipe\n\n', "Made here, in May\n" * 2]),
+    mark=st.sampled_from(["", "# ", "#"]),
+    units=st.booleans(),
+    row_names=st.booleans(),
+    gap=st.sampled_from(["NA", "***", "NaN"]),
+    end=st.sampled_from(["", ".gz", ".zip"]),
+)
+def test_a_table_in_any_layout_comes_back_equal(
+    path, rows, delimiter, above, mark, units, row_names, gap, end
+):
+    row_names, units = row_names and not mark, units and not row_names
+    lines = [[mark + "x", "count", "at"], *[["m/s", "mol", "h"]] * units]
+    for i, (x, count, minute) in enumerate(rows):
+        cells = [x / 4, gap if count is None else count, f"{minute // 60:02}:{minute % 60:02}:00"]
+        lines.append([f'"{i + 1}"'] * row_names + cells)
+    text = above + "".join(delimiter.join(map(str, cells)) + "\n" for cells in lines)
+    with get_handle(file := f"{path}{end}", "w", compression="infer") as opened:
+        opened.handle.write(text)
+    expected = [[x / 4, np.nan if count is None else count, at / 60] for x, count, at in rows]
+    found = open_table(file, expected=["count"]).read(["x", "count", "at"]).frame
+    np.testing.assert_allclose(found, expected, rtol=1e-15)
+
+
 @quick
 @given(st.lists(st.floats(allow_nan=False), min_size=1, max_size=20))
 def test_written_numbers_come_back_exactly(path, values):
@@ -78,7 +111,7 @@ def test_written_numbers_come_back_exactly(path, values):
     assert chunk.frame["x"].tolist() == values
 
 
-PIECES = [*',,;\t\n\n\r" .-/(#é\0', "x", "NA", "1", "23", "1,234", "01/02/03", "Total", "True"]
+PIECES = [*',,;\t\n\n\r" .-/(#%*:é\0', "x", "NA", "1", "23", "1,234", "01/02/03", "Total", "True"]
 
 
 @settings(quick, max_examples=120)

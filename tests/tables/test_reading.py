@@ -1,5 +1,7 @@
 """Text files as people save them give the clean file's values, or a message with the remedy."""
 
+import gzip
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,10 +94,11 @@ def test_resaved_files_give_the_clean_values(table, form):
         ("cp1252", ["São João", "Málaga", "Besançon"]),
     ],
 )
-def test_a_guessed_encoding_is_reported(table, codec, labels):
-    opened = table(("city,y\n" + "".join(f"{label},1\n" for label in labels)).encode(codec))
+def test_a_guessed_encoding_is_reported_and_can_be_corrected(table, codec, labels):
+    content = ("city,y\n" + "".join(f"{label},1\n" for label in labels)).encode(codec)
+    assert "cp1252. If names look wrong, pass --encoding" in table(content).notes[0]
+    opened = table(content, encoding=None if codec == "cp1252" else codec)
     assert opened.read(["city"]).frame["city"].tolist() == labels
-    assert codec in opened.notes[0]
 
 
 def test_rows_are_numbered_as_in_the_file(table):
@@ -124,7 +127,7 @@ def test_a_label_that_sounds_like_a_summary_is_data(table):
         ("x,y,z\n1,2,3\n4,6\n", r"Row 3 .*2 cells.*--skip-rows 3", {"skip_rows": 3}, [1]),
         ("1,2\nx,y\n3,4\n", r"Row 1 holds data.*--header-row", {"header_row": 2}, [3]),
         ("a,b\nx,y\n3,4\n", r"no column 'x'.*--header-row", {"header_row": 2}, [3]),
-        ("x   y\n 1  2\n", r"--delimiter", {"delimiter": "space"}, [1]),
+        ("x:y\n1:2\n", r"--delimiter", {"delimiter": ":"}, [1]),
         ("x,y\n1,1\n2,1\n3+,1\n", r"Row 4 .*--text 'x'", {"text": "X"}, ["1", "2", "3+"]),
         (
             "x,y\n01/02/2024,1\n",
@@ -155,8 +158,8 @@ def test_doubt_names_the_flag_that_settles_it(table, content, message, options, 
         ("x,y\n2024-02-28,1\n2024-02-30,1\n", "Row 3 .*not a date"),
         ("x,y\n13/01/2024,1\n14/01/2024,1\n01/15/2024,1\n", "Row 4 .*day first"),
         ("x,y\n" + "True,1\n" * 20 + "maybe,1\n", "Row 22 .*not true or false"),
-        (b"\xef\xbb\xbfx,y\nZ\xfcrich,1\n", "Row 2 .*--encoding"),
-        (b"\x1f\x8b\x08\x00", "compressed"),
+        (b"x,y\nZ\x81rich,1\n", "Row 2 .*--encoding"),
+        (gzip.compress(b"x\n1\n", mtime=0), "compressed"),
         (bytes(range(256)), "not a table"),
         ("<html><table>", "Save it as CSV"),
     ],

@@ -20,6 +20,7 @@ MISSING_LABELS = frozenset(
 MISSING_VALUES = frozenset(
     {"none", "nil", "nat", "-nan", "missing", "(blank)", "..", "-", "--", "---", "–", "—"}
 ).union(spelling.lower() for spelling in MISSING_LABELS)
+MISSING_VALUES |= {"*" * width for width in range(2, 30)}  # Fortran's for a number too wide
 
 
 class Native(str):

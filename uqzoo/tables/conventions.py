@@ -98,7 +98,7 @@ class Conventions:
             return mark
         delimiter, elsewhere = self._source.delimiter, self._marks_elsewhere
         # Where commas separate the cells, it takes a column's own evidence to make 1.234 large.
-        point_is_usual = delimiter == "," or has_one_column(delimiter)
+        point_is_usual = delimiter in (",", " ") or has_one_column(delimiter)
         if elsewhere == {"."} or (elsewhere == {","} and not point_is_usual):
             return next(iter(elsewhere))
         commas = rule.decimal == "," or elsewhere == {","}

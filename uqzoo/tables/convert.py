@@ -10,7 +10,7 @@ from uqzoo.tables.conventions import Conventions
 from uqzoo.tables.dates import to_dates
 from uqzoo.tables.labels import read_labels, to_booleans
 from uqzoo.tables.names import tidy
-from uqzoo.tables.numbers import has_unit, is_number, read_numbers, to_numbers
+from uqzoo.tables.numbers import has_unit, is_number, read_numbers, to_hours, to_numbers
 from uqzoo.tables.rules import ColumnRule
 
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
@@ -37,6 +37,8 @@ def convert(
     if rule.kind == "number":
         mark = conventions.decimal(position, present, rule)
         values, expected = read_numbers(present, mark), "a number"
+        if rule.hours:
+            values, expected = to_hours(present.text).fillna(values), "a time such as 18:30"
     elif rule.kind == "date":
         order = conventions.date_order(position, present, rule)
         values = to_dates(present.text, order)
@@ -56,6 +58,8 @@ def convert(
             )
         elif rule.kind == "number" and has_unit(stray[:1]).all():
             remedy = "Leave only the number in each cell, and put any unit in the column's name."
+        elif rule.kind == "number":
+            remedy += f" If it stands for a missing value, pass --missing {stray.iloc[0][:20]!r}."
         if training:
             remedy += f" If the column holds labels, pass --text {cells.name!r}."
         raise cells.refusal(stray.index, f"which is not {expected}. {remedy}")
@@ -79,7 +83,8 @@ def describe(cells: Cells, values: pd.Series, rule: ColumnRule) -> str:
         return "empty"
     text = cells.text[values.notna()].str.strip()
     if rule.kind == "number":
-        parts = [f"numbers from {found.min():.10g} to {found.max():.10g}"]
+        held = "times, in hours" if rule.hours else "numbers"
+        parts = [f"{held} from {found.min():.10g} to {found.max():.10g}"]
         if rule.decimal == ",":
             parts.append("decimal comma")
         parts += [say for form, say in _NUMBER_REMARKS.items() if text.str.fullmatch(form).any()]

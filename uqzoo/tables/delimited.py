@@ -2,33 +2,44 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import TextIO
 
+import chardet
+
 from uqzoo.base.errors import InputError
-from uqzoo.tables.charsets import detect_encoding
 from uqzoo.tables.grid import Grid
-from uqzoo.tables.layout import SAMPLE_ROWS, Record, is_figure
+from uqzoo.tables.layout import REMARK, Record, first_rows, is_figure
+from uqzoo.tables.names import fold
 from uqzoo.tables.options import ReadOptions
+from uqzoo.tables.sizes import MAX_LINE, check_size
 
 _DELIMITERS = "\t;|,"  # a tie goes to the one that is rarer inside cells
-_ONE_COLUMN = "\x1f"
-_LONGEST_CELL = 1 << 24
+_ONE_COLUMN, _GAP = "\x1f", "\x1e"  # the second stands for two spaces or more
+# A table has too few letters to tell one Windows code page from another.
+_CODECS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_PEEK = 1 << 24
 
 
-def open_delimited(path: Path, options: ReadOptions) -> Grid:
+def open_delimited(path: Path, options: ReadOptions, expected: Sequence[str]) -> Grid:
     """Open a text file, finding its encoding, its delimiter and its header."""
-    encoding, guessed = (options.encoding, False) if options.encoding else detect_encoding(path)
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    try:
-        with path.open(encoding=encoding, errors="replace") as file:
-            head = list(islice(file, (options.header_row or 1) + SAMPLE_ROWS))
-    except UnicodeError:
-        raise InputError(f"{path.name} is not {encoding} text. Pass another --encoding.") from None
-    first = head[0].lstrip("\ufeff") if head else ""
+    with path.open("rb") as file:
+        found = chardet.detect(file.read(_PEEK), max_bytes=_PEEK, include_encodings=_CODECS)
+    encoding = options.encoding or (found["encoding"] or "ascii").replace("ascii", "utf-8")
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+    with path.open(encoding=encoding, errors="replace") as text:
+        first = next(_lines(text), "")
+        text.seek(0)
+        filled = filter(str.strip, islice(_lines(text), (options.header_row or 1) - 1, None))
+        lines = first_rows(dropwhile(REMARK.match, filled), len) or [first]
+    if len(re.findall(r"[\x00-\x08\x0e-\x19]", top := "".join(lines)[:4096])) > 2 + len(top) / 50:
+        raise InputError(
+            f"{path.name} is not a table in {encoding} text. Give a CSV, TSV, Excel or Parquet "
+            "file, or pass --encoding. If it is compressed, end its name in .gz, .bz2, .xz or .zip."
+        )
     if re.match(r"\s*(<(!doctype|html|table|\?xml)|\[?\s*\{\s*\"|\{\\rtf|%PDF)", first, re.I):
         raise InputError(f"{path.name} holds a document, not a plain table. Save it as CSV.")
 
@@ -36,27 +47,36 @@ def open_delimited(path: Path, options: ReadOptions) -> Grid:
 
     def split_at(delimiter: str) -> Grid:
         records = partial(_records, path, encoding, delimiter, hinted=hint is not None)
-        return Grid(records, options, delimiter)
+        # In 1,5,2 beneath x,y the first cell is no row name, but half a number.
+        row_names = delimiter != "," or not re.match(r"\s*[-+]?\d", lines[-1])
+        return Grid(records, options, delimiter.replace(_GAP, " "), expected, row_names)
 
-    if stated := options.delimiter or (hint and hint[1]):
-        grid = split_at(stated)
-    else:
-        lines = [line for line in head[(options.header_row or 1) - 1 :] if line.strip()]
-        grids, refusals = [], []
-        for delimiter in _DELIMITERS:
-            if sum(delimiter in line for line in lines) >= max(len(lines) / 3, 1):
-                try:
-                    grids.append(split_at(delimiter))
-                except InputError as refusal:
-                    refusals.append(refusal)
-        grids = [grid for grid in grids if len(grid.names) > 1]
-        if refusals and not grids and not _is_one_column(lines):
-            raise refusals[0]
-        grid = max(grids, key=lambda grid: grid.regularity) if grids else split_at(_ONE_COLUMN)
-
-    if guessed:
-        grid.notes.append(f"Read the text as {encoding}. If names look wrong, pass --encoding.")
+    stated = options.delimiter or (hint and hint[1])
+    if not stated and len(expected) == 1 and fold(lines[0]).strip('"') == fold(expected[0]):
+        stated = _ONE_COLUMN  # "start time" over "2024-02-01 18:00" is not two columns
+    grid = split_at(stated) if stated else _best_split(split_at, lines)
+    if not (options.encoding or encoding.lower().startswith("utf")):
+        grid.notes.append("Read the text as cp1252. If names look wrong, pass --encoding.")
     return grid
+
+
+def _best_split(split_at: Callable[[str], Grid], lines: list[str]) -> Grid:
+    lines = [line for line in lines if not REMARK.match(line)] or lines
+    grids, spaced, refusals = [], [], []
+    for delimiter in [*_DELIMITERS, " ", _GAP]:
+        if sum(delimiter in _spaced(line, delimiter) for line in lines) >= max(len(lines) / 3, 1):
+            try:
+                (grids if delimiter in _DELIMITERS else spaced).append(split_at(delimiter))
+            except InputError as refusal:
+                refusals.append(refusal)
+    best = max((g for g in grids if len(g.names) > 1), key=lambda g: g.regularity, default=None)
+    # Spaces also occur within cells, so they must do better than any other delimiter.
+    for grid in spaced:
+        if grid.is_aligned() and (best is None or grid.fitting > best.fitting):
+            best = grid
+    if best is None and refusals and not _is_one_column(lines):
+        raise refusals[0]
+    return best or split_at(_ONE_COLUMN)
 
 
 def has_one_column(delimiter: str | None) -> bool:
@@ -70,22 +90,39 @@ def _is_one_column(lines: list[str]) -> bool:
     return one_name and sum(map(is_figure, lines)) >= len(lines) / 2
 
 
+def _lines(file: TextIO) -> Iterator[str]:
+    try:
+        for row, line in enumerate(iter(partial(file.readline, MAX_LINE + 1), ""), start=1):
+            if len(line) > MAX_LINE:
+                check_size(f"Row {row}", len(line), MAX_LINE, "characters", "Save it as CSV.")
+            yield line.lstrip("\ufeff").removeprefix("ï»¿") if row == 1 else line
+    except UnicodeError:
+        raise InputError(f"The file is not {file.encoding} text. Pass --encoding.") from None
+
+
+def _spaced(line: str, delimiter: str) -> str:
+    """The line as `csv` can split it, if spaces part its cells."""
+    if delimiter == _GAP:
+        return re.sub(r"\s{2,}|\t", _GAP, line.strip()) + "\n"
+    return line.replace("\t", " ").strip() + "\n" if delimiter == " " else line
+
+
 def _records(path: Path, encoding: str, delimiter: str, *, hinted: bool) -> Iterator[Record]:
     """Every row of the file, with the line on which it starts."""
-    latest = ""
+    latest, row, spaces = "", 1, delimiter in (" ", _GAP)
 
     def lines(file: TextIO) -> Iterator[str]:
         nonlocal latest
-        first = file.readline().lstrip("\ufeff")
-        for line in chain(["" if hinted else first], file):
-            latest = line.replace("\t", " ").strip() + "\n" if delimiter == " " else line
+        for number, line in enumerate(_lines(file), start=1):
+            if line.startswith(("#", "%")) and number == row and line.count('"') % 2:
+                line = line.replace('"', "'")  # a remark's stray quote must not swallow rows
+            latest = _spaced(line, delimiter) if spaces else line
             # Code fences come with a table copied from a page; Ctrl-Z ends old Windows files.
-            yield "" if line.startswith(("```", "\x1a")) else latest
+            yield "" if line.startswith(("```", "\x1a")) or (hinted and number == 1) else latest
 
     with path.open(encoding=encoding, errors="replace") as file:
         split = partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
         reader = split(lines(file), strict=True)
-        row = 1
         while True:
             try:
                 for cells in reader:
@@ -96,7 +133,7 @@ def _records(path: Path, encoding: str, delimiter: str, *, hinted: bool) -> Iter
                 return
             except csv.Error:
                 # Text after a closing quote is harmless, unless the quote was opened lines ago.
-                if reader.line_num > row or latest.count('"') % 2 or len(latest) > _LONGEST_CELL:
+                if reader.line_num > row or latest.count('"') % 2:
                     raise _open_quote(row) from None
                 yield row, next(split([latest]))
                 row += 1

@@ -3,16 +3,20 @@
 import datetime as dt
 import io
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from uqzoo.base.errors import InputError, did_you_mean, listed
+from uqzoo.tables import sizes
 from uqzoo.tables.cells import Native
 from uqzoo.tables.grid import Grid
 from uqzoo.tables.names import find
 from uqzoo.tables.options import ReadOptions
+
+_AS_CSV = "Save the table as CSV or Parquet."
 
 
 class _Sheet(NamedTuple):
@@ -20,14 +24,16 @@ class _Sheet(NamedTuple):
     rows: Callable[[], Iterable[Iterable[object]]]
 
 
-def open_excel(path: Path, options: ReadOptions, *, legacy: bool) -> Grid:
+def open_excel(path: Path, options: ReadOptions, expected: Sequence[str], *, legacy: bool) -> Grid:
     """Open one sheet of a workbook. Formulas give the values that were last saved."""
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions
+            size = path.stat().st_size if legacy else _unpacked_size(path)
+            sizes.check_size(path.name, size, sizes.MAX_WORKBOOK_BYTES, "bytes, unpacked", _AS_CSV)
             sheets = _xls_sheets(path) if legacy else _xlsx_sheets(path)
             name = _choose(sheets, options.sheet)
-            rows = [[_spell(value) for value in row] for row in sheets[name].rows()]
+            rows = [[_spell(value) for value in row] for row in _bounded(sheets[name])]
     except (InputError, MemoryError):
         raise
     except Exception as error:  # a damaged workbook fails anywhere in the zip and XML layers
@@ -35,10 +41,24 @@ def open_excel(path: Path, options: ReadOptions, *, legacy: bool) -> Grid:
             f"{path.name} cannot be read as an Excel workbook ({error}). It may be damaged, "
             "protected by a password or of another format. Save it again as xlsx or CSV."
         ) from error
-    grid = Grid(lambda: enumerate(rows, start=1), options)
+    grid = Grid(lambda: enumerate(rows, start=1), options, expected=expected)
     if len(sheets) > 1:
         grid.notes.insert(0, f"Read the sheet {name!r}.")
     return grid
+
+
+def _unpacked_size(path: Path) -> int:
+    with zipfile.ZipFile(path) as archive:
+        return sum(item.file_size for item in archive.infolist())
+
+
+def _bounded(sheet: _Sheet) -> Iterator[list[object]]:
+    """A sheet's rows. One stray cell far to the right makes a long row of a few bytes."""
+    count = 0
+    for row in map(list, sheet.rows()):
+        count += len(row) or 1
+        sizes.check_size("The sheet", count, sizes.MAX_SHEET_CELLS, "cells", _AS_CSV)
+        yield row
 
 
 def _choose(sheets: dict[str, _Sheet], wanted: str | int | None) -> str:
@@ -47,7 +67,7 @@ def _choose(sheets: dict[str, _Sheet], wanted: str | int | None) -> str:
         filled = [
             name
             for name, sheet in sheets.items()
-            if sheet.visible and any(_spell(value) for row in sheet.rows() for value in row)
+            if sheet.visible and any(_spell(value) for row in _bounded(sheet) for value in row)
         ]
         if len(filled) > 1:
             raise InputError(f"The sheets {listed(filled)} all hold data. Choose one with --sheet.")
@@ -70,6 +90,9 @@ def _spell(value: object) -> str:
             return Native(repr(value).removesuffix(".0"))
         case dt.date():
             return Native(str(value).removesuffix(" 00:00:00"))
+        case dt.timedelta():
+            minutes, seconds = divmod(value.total_seconds(), 60)
+            return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"
     return str(value)
 
 

@@ -1,8 +1,9 @@
 """Text files and spreadsheets: rows of cells, with a header somewhere near the top."""
 
+import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,12 @@ import pyarrow as pa
 
 from uqzoo.base.errors import InputError, counted
 from uqzoo.tables.cells import TEXT, Block, Cells, Native, rows_phrase
-from uqzoo.tables.layout import SAMPLE_ROWS, Record, count_summaries, find_layout
-from uqzoo.tables.names import tidy
+from uqzoo.tables.layout import REMARK, Record, count_summaries, find_layout, first_rows, is_figure
+from uqzoo.tables.names import find, tidy, unmarked
 from uqzoo.tables.options import ReadOptions
+from uqzoo.tables.sizes import check_columns, rows_per_block
 
-_MOST_SUMMARIES = 6
+_MOST_SUMMARIES, _LAST_REMARKS = 6, 300
 
 
 class Grid:
@@ -28,6 +30,10 @@ class Grid:
     delimiter : str, optional
         What separates the cells of a text file. Unset for a spreadsheet, whose cells cannot
         slip into the wrong column.
+    expected : sequence of str
+        Names that the header is likely to hold.
+    row_names : bool
+        Whether a header that is one name short may stand above rows that have names.
     """
 
     def __init__(
@@ -35,34 +41,86 @@ class Grid:
         records: Callable[[], Iterable[Record]],
         options: ReadOptions,
         delimiter: str | None = None,
+        expected: Sequence[str] = (),
+        row_names: bool = False,
     ) -> None:
         self.delimiter = delimiter
         self.notes: list[str] = []
         self._records = records
         self._skipped = set(options.skip_rows)
 
-        sample = list(islice(self._filled(options.header_row or 1), SAMPLE_ROWS))
-        layout = find_layout(sample, options.header_row)
+        remarks, sample = self._top(options.header_row)
+        headings = {
+            row: self._without_mark(cells, len(remarks) > 1)
+            for row, cells in remarks + sample
+            if REMARK.match(cells[0])
+        }
+        layout = find_layout(remarks, sample, headings, options.header_row, expected, row_names)
         self._header_row, header = layout.header
-        self._body = layout.body
-        if self._header_row != sample[0][0]:
+        self._body, self._numeric = layout.body, layout.numeric
+        if self._header_row != (remarks or sample)[0][0]:
             self.notes.append(f"Took the column names from row {self._header_row}.")
-        if layout.units_row is not None:
-            self._skipped.add(layout.units_row)
-            self.notes.append(f"Left out row {layout.units_row}, which holds units.")
+        if below := [row for row, _ in remarks if row > self._header_row] + layout.subheads:
+            self._skipped.update(below)
+            self.notes.append(f"Left out {rows_phrase(below)}: units or notes beneath the names.")
+        if layout.row_names:
+            self.notes.append("The header is one name short, so the first cells name the rows.")
 
         self.names = [tidy(cell) for cell in header]
+        self._body = [record for record in self._body if not self._is_remark(record[1])]
         if delimiter is None:
             self.names += [""] * (max(len(cells) for _, cells in sample) - len(header))
         self._named = max((i + 1 for i, name in enumerate(self.names) if name), default=0)
         lengths = Counter(len(cells) >= self._named for _, cells in self._body)
         # Some programs drop a row's trailing empty cells. Otherwise a short row has lost one.
-        self._ragged = lengths[False] > max(1, lengths[True] / 10)
-        self.regularity = sum(len(cells) == len(header) for _, cells in self._body)
+        self._ragged = delimiter != " " and lengths[False] > max(1, lengths[True] / 10)
+        known = sum(any(find(name, [own]) for own in self.names) for name in expected)
+        #: How many of the expected names it has, and then of rows as long as the header.
+        self.regularity = known, sum(len(cells) == len(header) for _, cells in self._body)
+        #: Likewise, of rows that can be read.
+        self.fitting = known, sum(not self._misfit(cells) for _, cells in self._body)
+
+    def is_aligned(self) -> bool:
+        """Whether spaces may be what parts the cells: names stand over even rows with numbers."""
+        parted = any(re.search(r"[,;|]$|[;|]", name) for name in self.names)
+        even = self.regularity[1] > len(self._body) / 2
+        return len(self.names) > 1 and even and bool(self._numeric) and not parted
+
+    def _top(self, header_row: int | None) -> tuple[list[Record], list[Record]]:
+        """The last of the remarks that open the file, and the first rows after them."""
+        remarks: deque[Record] = deque(maxlen=_LAST_REMARKS)
+        records, rest = self._filled(header_row or 1), list[Record]()
+        for record in records:
+            check_columns(f"Row {record[0]}", len(record[1]))
+            if header_row or not REMARK.match(record[1][0]):
+                rest = [record]
+                break
+            remarks.append(record)
+        rows = chain(rest, records) if rest else self._filled(header_row or 1)
+        sample = first_rows(rows, lambda record: 8 * len(record[1]) + sum(map(len, record[1])))
+        check_columns("The table", max((len(cells) for _, cells in sample), default=0))
+        return list(remarks) if rest else [], sample
+
+    def _without_mark(self, cells: Sequence[str], among_others: bool) -> Sequence[str]:
+        """A remark as the names that it may be. The first of "% fat,y" and "# of legs,y" stays."""
+        first, *rest = cells
+        if self.delimiter == " ":
+            return [unmarked(first), *rest] if unmarked(first) else rest
+        own = first.startswith("# of ") or (first.startswith("%") and not among_others)
+        return [first if own else unmarked(first) or first, *rest]
+
+    def _is_remark(self, cells: Sequence[str]) -> bool:
+        """Whether a row among the data starts as a remark does, and is no row of the table."""
+        if not (cells[0].startswith(("#", "%")) and REMARK.match(cells[0])):
+            return False
+        figures = (is_figure(cells[i]) for i in self._numeric if i < len(cells))
+        if self.delimiter == " " or not self._numeric:
+            return len(cells) != len(self.names) or (bool(self._numeric) and cells[0] in "#%")
+        return not any(figures) and (len(cells) != len(self.names) or 0 in self._numeric)
 
     def blocks(self, positions: Sequence[int], size: int) -> Iterator[Block]:
-        """Read from the top, `size` rows at a time."""
-        records = self._data()
+        """Read from the top, at most `size` rows at a time."""
+        records, size = self._data(), rows_per_block(size, len(positions))
         first = True
         while True:
             numbers: list[int] = []
@@ -96,9 +154,10 @@ class Grid:
         """The data rows, each as long as the header. The last few wait, as they may be totals."""
         width = len(self.names)
         waiting: deque[Record] = deque()
+        remarks: list[int] = []
         for record in self._filled(self._header_row + 1):
-            cells = record[1]
-            if len(cells) == 1 < self._named and cells[0].startswith("# "):
+            if record[1][0][:1] in "#%" and self._is_remark(record[1]):
+                remarks = [*remarks, record[0]][:6]
                 continue
             waiting.append(record)
             if len(waiting) > _MOST_SUMMARIES:
@@ -107,21 +166,25 @@ class Grid:
 
         tail = list(waiting)
         end = len(tail) - count_summaries(tail, self._body)
-        if summaries := [row for row, _ in tail[end:]]:
-            note = f"Left out {rows_phrase(summaries)}: totals or averages below the data."
-            if note not in self.notes:
+        left_out = {"totals or averages below the data": [row for row, _ in tail[end:]]}
+        for what, rows in {"remarks": remarks, **left_out}.items():
+            note = f"Left out {rows_phrase(rows, count=False)}: {what}."
+            if rows and note not in self.notes:
                 self.notes.append(note)
         for record in tail[:end]:
             yield self._fitted(*record)
 
+    def _misfit(self, cells: Sequence[str]) -> bool:
+        if len(cells) > len(self.names):
+            return bool("".join(cells[self._named :]).strip())
+        return len(cells) < self._named and not self._ragged
+
     def _fitted(self, row: int, cells: Sequence[str]) -> Record:
         width = len(self.names)
-        too_long = len(cells) > width and "".join(cells[self._named :]).strip()
-        too_short = len(cells) < self._named and not self._ragged
-        if self.delimiter is not None and (too_long or too_short):
+        if self.delimiter is not None and self._misfit(cells):
             cause = (
                 f"Put quotes round any cell that holds {self.delimiter!r}, name every column"
-                if too_long
+                if len(cells) > width
                 else "Complete the row"
             )
             raise InputError(

@@ -8,7 +8,7 @@ from uqzoo.tables.cells import MISSING_LABELS, Cells
 from uqzoo.tables.dates import is_date, to_dates
 from uqzoo.tables.labels import BOOLEANS, find_levels
 from uqzoo.tables.names import fold
-from uqzoo.tables.numbers import has_unit, is_number
+from uqzoo.tables.numbers import UNIT, has_unit, is_number, to_hours, units_of
 from uqzoo.tables.rules import ColumnRule
 
 _FEW_LEVELS = 12
@@ -18,7 +18,7 @@ def infer_rule(cells: Cells, missing: tuple[str, ...], *, as_text: bool) -> Colu
     """The rule for a whole column. `as_text` is the user's word that it holds labels."""
     kind = _kind(cells.present(missing))
     if kind != "text" and not as_text:
-        return ColumnRule(kind, missing=missing)
+        return ColumnRule(kind.replace("hours", "number"), missing=missing, hours=kind == "hours")
     # Said of what is plainly text, `as_text` can only mean that "NA", "aa" and "Aa" are labels.
     absent = {""} if as_text and kind == "text" else MISSING_LABELS
     levels = find_levels(cells.text, absent.union(missing), merge=not as_text)
@@ -37,13 +37,18 @@ def _kind(cells: Cells) -> str:
         return "boolean"
     if _mostly(text, is_date(text)):
         return "date"
+    timed = text.str.contains(":", regex=False).mean() > 0.9
+    if timed and to_hours(text).notna().mean() > 0.9 and not text.str.fullmatch("1:..").all():
+        return "hours"  # unlike the ratios 1:10 and 1:20
     quantities = numbers | has_unit(text)
-    if quantities.mean() >= 0.5 and (
-        text[quantities].nunique() > _FEW_LEVELS
-        or text[quantities].str.contains("[0-9][.,][0-9]").any()
-    ):
-        return "number"
-    return "text"
+    if quantities.mean() < 0.5:
+        return "text"
+    # 39.1 mm is a number in the wrong form, but 1.5Fin beside 2Story is a label.
+    units = units_of(amounts := text[quantities])
+    known, many = all(map(UNIT.fullmatch, units)), amounts.nunique() > _FEW_LEVELS
+    fractions = amounts.str.contains("[0-9][.,][0-9]").any()
+    measured = (known or fractions or len(units) == 1) if many else (known and fractions)
+    return "number" if measured else "text"
 
 
 def _mostly(text: pd.Series, chosen: pd.Series) -> bool:

@@ -72,5 +72,5 @@ def _loosely(label: str) -> str:
 
 def _whole_number(label: str) -> str | None:
     """A code in the form that 7, 007 and 7.0 share: spreadsheets turn one into another."""
-    match = re.fullmatch(r"0*([0-9]+)(?:[.,]0)?", label)
-    return f"\0{match[1]}" if match else None
+    match = re.fullmatch(r"(-?)0*([0-9]+)(?:[.,]00?)?", label)
+    return f"\0{match[1]}{match[2]}" if match else None

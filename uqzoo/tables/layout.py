@@ -2,23 +2,26 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from uqzoo.base.errors import InputError
 from uqzoo.tables.cells import MISSING_VALUES
-from uqzoo.tables.names import fold, tidy
+from uqzoo.tables.names import fold, tidy, unmarked
+from uqzoo.tables.numbers import UNIT
 
 type Record = tuple[int, Sequence[str]]
 """A row's number in the file, and its cells."""
 
-SAMPLE_ROWS = 300
+#: The start of a remark. #12 and #N/A are cells.
+REMARK = re.compile(r"\s*[#%](?![0-9]|(?:N/A|NV|DIV/0!|[A-Z]+[!?])(?!\w))")
+_SAMPLE_ROWS, _SAMPLE_SIZE, _MOST_SUBHEADS = 300, 4_000_000, 4
 
-_FIGURE = re.compile(r"[-+−(]?[.,]?\d[\d\s.,'’/:TZ+-]*([eE][-+]?\d+)?\)?")
-_UNIT = re.compile(
-    r"\(\D.*\)|\[\D.*\]|%|°[CF]?|deg|ppm|ppb|min|sec|years?|days?|USD|EUR|[$€£]"
-    r"|[kcmµμnMGh]?(m|g|s|l|L|Pa|N|J|W|V|A|K|Hz|eV|mol|bar|h)[23²³]?(/\w+)?"
+_FIGURE = re.compile(
+    r"(?:[<>]=? ?|[≤≥] ?)?[-+−(]?[.,]?\d[\d\s.,'’/:TZ+-]*([eEdD][-+]?\d+| ?[AP]M)?\)?|[-+]?[Ii]nf"
 )
+_PROSE = re.compile(r"[^(\[]*\w \w+ \w|.*[a-z]{3} [a-z]+[.:!]$")
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"}
 _AVERAGES = {"mean", "average", "avg", "median", "sd", "std", "stdev", "min", "max", "count"}
 
@@ -33,17 +36,44 @@ class Layout:
         The row of column names.
     body : list of Record
         The first data rows.
-    units_row : int or None
-        A row of units beneath the names.
+    subheads : list of int
+        Rows of units and the like, beneath the names.
+    row_names : bool
+        Whether the header lacked a cell above the rows' names, as R writes it.
+    numeric : set of int
+        The positions of the columns that hold numbers or dates.
     """
 
     header: Record
     body: list[Record]
-    units_row: int | None
+    subheads: list[int]
+    row_names: bool
+    numeric: set[int]
 
 
-def find_layout(sample: list[Record], header_row: int | None) -> Layout:
-    """Find the column names among a file's first rows, none of which is empty."""
+def first_rows[T](rows: Iterable[T], size: Callable[[T], int]) -> list[T]:
+    """Enough rows to show the layout, and fewer if they are very long."""
+    sample, total = [], 0
+    for row in islice(rows, _SAMPLE_ROWS):
+        sample.append(row)
+        if (total := total + size(row)) > _SAMPLE_SIZE and len(sample) > 4:
+            break
+    return sample
+
+
+def find_layout(
+    remarks: list[Record],
+    sample: list[Record],
+    headings: Mapping[int, Sequence[str]],
+    header_row: int | None,
+    expected: Sequence[str],
+    row_names: bool,
+) -> Layout:
+    """Find the column names among a file's first rows, or among the last remarks above them.
+
+    No row is empty. `headings` has each remark's cells as names, by its row. A row that holds
+    `expected` names is preferred.
+    """
     if header_row is not None and (not sample or sample[0][0] != header_row):
         raise InputError(f"--header-row {header_row} names a row that is empty or past the end.")
     if not sample:
@@ -52,14 +82,22 @@ def find_layout(sample: list[Record], header_row: int | None) -> Layout:
     lower = [cells for _, cells in sample[len(sample) // 2 :]]
     filled = Counter(i for cells in lower for i, cell in enumerate(cells) if cell.strip())
     figures = Counter(i for cells in lower for i, cell in enumerate(cells) if is_figure(cell))
+    absent = Counter(i for cells in lower for i, cell in enumerate(cells) if _is_absent(cell))
     used = {i for i, count in filled.items() if count >= len(lower) / 2}
-    numeric = {i for i, count in figures.items() if count >= 0.3 * filled[i]}
+    numeric = {i for i, count in figures.items() if count >= 0.3 * (filled[i] - absent[i])}
+    [(width, _)] = Counter(map(len, lower)).most_common(1)
 
-    at = 0 if header_row is not None else _header_position(sample, used, numeric)
-    body = sample[at + 1 :]
-    if len(body) > 1 and _is_units(body[0][1], numeric):
-        return Layout(sample[at], body[1:], body[0][0])
-    return Layout(sample[at], body, None)
+    rows, short = [(row, headings.get(row, cells)) for row, cells in remarks + sample], set()
+    if row_names and numeric and width - 1 in used and _name_rows([cells[0] for cells in lower]):
+        short = {row for row, cells in sample if len(cells) == width - 1} - set(headings)
+        rows = [(row, ["", *cells] if row in short else cells) for row, cells in rows]
+    wanted = {fold(unmarked(name)) for name in expected}
+    at = 0 if header_row else _header_position(rows, headings, used, numeric, width, wanted)
+    at = len(remarks) if at is None else at
+    header, body, subheads = rows[at], sample[max(at + 1 - len(remarks), 0) :], list[int]()
+    while len(body) > 1 and len(subheads) < _MOST_SUBHEADS and _is_subhead(body, numeric):
+        subheads.append(body.pop(0)[0])
+    return Layout(header, body, subheads, header[0] in short, numeric)
 
 
 def is_figure(cell: str) -> bool:
@@ -79,21 +117,42 @@ def count_summaries(tail: list[Record], body: list[Record]) -> int:
     return count
 
 
+def _is_absent(cell: str) -> bool:
+    return bool(cell.strip()) and cell.strip().lower() in MISSING_VALUES
+
+
 def _is_word(cell: str) -> bool:
     return cell.strip().lower() not in MISSING_VALUES and not is_figure(cell)
 
 
-def _header_position(sample: list[Record], used: set[int], numeric: set[int]) -> int:
-    """The row above the first data row that has the most words over the table's columns."""
-    candidates: list[tuple[int, bool, int, int]] = []
+def _name_rows(cells: list[str]) -> bool:
+    """Whether each cell is a different word or whole number."""
+    return len(set(cells)) == len(cells) and all(c.isdecimal() or _is_word(c) for c in cells)
+
+
+def _header_position(
+    rows: list[Record],
+    remarks: Container[int],
+    used: set[int],
+    numeric: set[int],
+    width: int,
+    wanted: set[str],
+) -> int | None:
+    """Of the rows above the data, the one with the `wanted` names, or else the most like names."""
+    candidates: list[tuple[int, ...]] = []
     paragraph = 0
-    for at, (row, cells) in enumerate(sample):
-        paragraph += at > 0 and row > sample[at - 1][0] + 1
-        filled = {i for i, cell in enumerate(cells) if cell.strip()}
+    for at, (row, cells) in enumerate(rows):
+        paragraph += at > 0 and row > rows[at - 1][0] + 1
+        filled, remark = {i for i, cell in enumerate(cells) if cell.strip()}, row in remarks
         if used and len(filled & used) <= len(used) / 2 and not (filled == used - {0} != set()):
             continue
+        known = len(wanted & {fold(unmarked(cell)) for cell in cells}) if wanted else 0
         words = {i for i in filled if not is_figure(cells[i])}
-        if (filled - words) & numeric and not any(_is_word(cells[i]) for i in words & numeric):
+        data = (filled - words) & numeric and not any(_is_word(cells[i]) for i in words & numeric)
+        fits = max(filled, default=0) < width
+        if remark and (not fits or len(cells) < width or data):
+            continue
+        if data and (candidates or not known):
             if candidates:
                 break
             raise InputError(
@@ -101,20 +160,44 @@ def _header_position(sample: list[Record], used: set[int], numeric: set[int]) ->
                 f"names its {len(cells)} columns. Add the names, or pass --header-row {row} if "
                 "this row holds them. If the cells are split wrongly, pass --delimiter."
             )
-        remark = cells[0].lstrip().startswith("#")
-        if not numeric and not remark:
-            return at
+        gaps = sum(_is_absent(cells[i]) for i in words & numeric)
+        if candidates and gaps and gaps == len(filled & numeric) and "".join(cells).strip("- "):
+            break  # the first row of data, with all its numbers missing
         named = sum(_is_word(cells[i]) or not candidates for i in words & used)
-        candidates.append((named, not remark, paragraph, -at))
-    return -max(candidates)[-1] if candidates else 0
+        over = [unmarked(cells[i]) for i in filled & numeric]
+        units = all(map(UNIT.fullmatch, over)) and any(len(cell) > 1 for cell in over)
+        plain = not any(_PROSE.match(cell) for cell in cells)
+        form = not units and (plain or not remark), fits, not remark
+        distinct = len({cells[i] for i in filled}) == len(filled)
+        order = (0, distinct, plain, at) if remark else (paragraph, distinct, plain, -at)
+        candidates.append((known, named, *form, *order, not remark, at))
+        if not numeric and not remark and (known or not wanted):
+            break
+    if not numeric and candidates:  # rows of labels look like names
+        candidates = [(known, real, -at, at) for known, *_, real, at in candidates]
+    return max(candidates)[-1] if candidates else None
 
 
-def _is_units(cells: Sequence[str], numeric: set[int]) -> bool:
-    """Whether a row has units where the numbers belong, and nothing but units elsewhere."""
-    filled = {i: tidy(cell) for i, cell in enumerate(cells) if tidy(cell).strip("-")}
+def _is_subhead(body: list[Record], numeric: set[int]) -> bool:
+    """Whether the first row has units or other words where the numbers belong, and no data."""
+    (_, cells), *below = body
+    filled = {i: tidy(cell) for i, cell in enumerate(cells) if tidy(cell).strip("-=:")}
+    if REMARK.match(cells[0]) and cells[0].strip() != "%":
+        return False
     if not filled:  # a dash stands for no unit
-        return len(numeric) > 1
-    return bool(numeric & set(filled)) and all(_UNIT.fullmatch(cell) for cell in filled.values())
+        return len(numeric) > 1 or "---" in cells[0]
+    over = [cell for i, cell in filled.items() if i in numeric]
+    words = [cell for cell in over if _is_word(cell) and not re.search(r"\d[.,]\d", cell)]
+    units = [cell for cell in over if UNIT.fullmatch(cell)]
+    ones = over.count("1") if len(units) > 1 else 0  # the unit of a pure number
+    if not words or len(words) + ones < len(over) or not (units or len(words) > 1):
+        return False
+    lower = [other for _, other in below[_MOST_SUBHEADS:] or below[-1:]]
+    return not any(
+        i < len(other) and tidy(other[i]) == cell != "1"
+        for other in lower
+        for i, cell in filled.items()
+    )
 
 
 def _is_summary(cells: Sequence[str], above: list[Sequence[str]]) -> bool:

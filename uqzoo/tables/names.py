@@ -20,6 +20,11 @@ def fold(text: str) -> str:
     return tidy(unicodedata.normalize("NFKC", text).replace("_", " ")).casefold()
 
 
+def unmarked(text: str) -> str:
+    """The text without the # or % that makes a remark of a line."""
+    return text.strip().lstrip("#%").strip()
+
+
 def find(name: str, known: Sequence[str]) -> str | None:
     """The one of the `known` names that `name` stands for. An exact match comes first."""
     if name in known:

@@ -1,5 +1,7 @@
 """Numbers, with either decimal mark and with or without thousands separators."""
 
+import re
+
 import pandas as pd
 import pyarrow as pa
 
@@ -12,7 +14,15 @@ _TO_ASCII = str.maketrans(
     | {"−": "-", "–": "-", "’": "'", "\xa0": " ", "\u2009": " ", "\u202f": " ", "∞": "inf"}
     | dict.fromkeys("\0\u200b\u200e\u200f\ufeff", "")
 )
-_WITH_UNIT = r"[$€£¥<>~]? ?[-+]?[0-9][0-9.,: ]*(?:[^0-9]{1,8}[23]?)?"
+_AMOUNT = r"[$€£¥<>~]? ?[-+]?[0-9][0-9.,: ]*"
+_SYMBOL = (
+    r"(?:[kcdmµμunpMGh]?(?:m|g|s|l|L|Pa|N|J|W|V|A|K|Hz|eV|mol|bar|h|t|S)|%|[°º][CF]?|deg ?[CFK]?"
+    r"|degrees?|pp[mbt]v?|psu|min|sec|hours?|hr|years?|yr|days?|d|ft|in|lbs?|oz|mph|USD|EUR|[$€£])"
+    r"(?:\^?[-+]?[1-4]|⁻?[¹²³])?"
+)
+#: A unit, such as mg/L or umol m-2 s-1, or anything in brackets.
+UNIT = re.compile(rf"\(\D.*\)|\[\D.*\]|{_SYMBOL}(?:[ .·*]{_SYMBOL}){{0,5}}(?:/[\w^./ -]+)?")
+_CLOCK = r"(?i)^([0-9]{1,4}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))? ?(?:([ap])\.?m\.?)?$"
 
 
 def to_numbers(text: pd.Series, mark: str) -> pd.Series:
@@ -33,7 +43,21 @@ def is_number(text: pd.Series) -> pd.Series:
 
 def has_unit(text: pd.Series) -> pd.Series:
     """Which cells are like 39.1 mm, $5, 12% or 10:30: a quantity, but not a bare number."""
-    return text.str.fullmatch(_WITH_UNIT)
+    return text.str.fullmatch(_AMOUNT + r"(?:[^0-9]{1,8}[23]?)?")
+
+
+def units_of(text: pd.Series) -> list[str]:
+    """The different things that follow the number in such cells."""
+    return [unit for unit in text.str.replace(f"^{_AMOUNT}", "", regex=True).unique() if unit]
+
+
+def to_hours(text: pd.Series) -> pd.Series:
+    """Read 18:30, 6:30 PM and 18:30:00 as 18.5. Anything else, such as 45:10, gives NaN."""
+    parts = text.str.extract(_CLOCK)
+    hour, minute, second = (parts[i].astype(float) for i in range(3))
+    valid = (hour <= 12) | (parts[3].isna() & ((hour <= 24) | second.notna()))
+    hour = hour.where(parts[3].isna(), hour % 12 + 12 * parts[3].isin(["p", "P"]))
+    return (hour + minute / 60 + second.fillna(0) / 3600).where(valid)
 
 
 def marked(cells: Cells) -> pd.Series:
@@ -60,6 +84,7 @@ def _respell(text: pd.Series, mark: str) -> pd.Series:
         text = text.str.translate(_TO_ASCII).str.strip()
     text = text.str.replace(r"^\(([0-9.,' ]+)\)$", r"-\1", regex=True)
     text = text.str.replace(r"^([0-9.,' ]+)-$", r"-\1", regex=True)
+    text = text.str.replace(r"^([-+]?[0-9]*\.[0-9]+)[dD]([-+][0-9]+)$", r"\1e\2", regex=True)
     group = "[, ']" if mark == "." else "[. ']"
     thousands = rf"[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+"
     lakhs = r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if mark == "." else ""

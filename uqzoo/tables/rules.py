@@ -30,6 +30,8 @@ class ColumnRule:
         Whether labels that differ only in case and the like are kept apart.
     limits : bool
         Whether a number may be a limit, such as <0.5. A second column then says which are.
+    hours : bool
+        Whether a number may be a time of day, such as 18:30, which is read in hours.
     """
 
     kind: str
@@ -39,6 +41,7 @@ class ColumnRule:
     missing: tuple[str, ...] = ()
     verbatim: bool = False
     limits: bool = False
+    hours: bool = False
 
     def __post_init__(self) -> None:
         check_choice("kind", self.kind, KINDS)

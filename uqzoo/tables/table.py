@@ -1,14 +1,19 @@
 """Opening a file of any format, and reading its columns whole or in chunks."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+import shutil
+import tempfile
+import weakref
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from uqzoo.base.errors import InputError, did_you_mean
+from uqzoo.tables import sizes
 from uqzoo.tables.cells import BLOCK_ROWS, Cells, Source
 from uqzoo.tables.columns import Columns
 from uqzoo.tables.conventions import Conventions
@@ -17,12 +22,11 @@ from uqzoo.tables.delimited import open_delimited
 from uqzoo.tables.excel import open_excel
 from uqzoo.tables.kinds import infer_rule
 from uqzoo.tables.limits import has_limits, sides_name, split_limits
-from uqzoo.tables.names import expand, find
+from uqzoo.tables.names import expand, find, fold, unmarked
 from uqzoo.tables.options import ReadOptions
+from uqzoo.tables.packed import OPENERS, unpack
 from uqzoo.tables.parquet import Parquet
 from uqzoo.tables.rules import ColumnRule
-
-_COMPRESSED = (b"\x1f\x8b", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 
 
 class Table:
@@ -40,9 +44,15 @@ class Table:
         Those that the file gives no name. They are called "column 1" and so on.
     """
 
-    def __init__(self, path: Path, source: Source, options: ReadOptions) -> None:
-        self.path = path
+    def __init__(self, path: Path, options: ReadOptions, expected: Sequence[str]) -> None:
+        self.path = self._plain = path
         self.options = options
+        if path.suffix.lower() in OPENERS:
+            folder = tempfile.mkdtemp(prefix="uqzoo-")
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+            self._plain = Path(folder, path.name)
+            unpack(path, self._plain)
+        source = _source(self._plain, options, expected)
         self.names = [name or f"column {i}" for i, name in enumerate(source.names, start=1)]
         self.unnamed = set(self.names) - set(source.names)
         self._source = source
@@ -55,22 +65,27 @@ class Table:
 
     def estimated_rows(self) -> int | None:
         """About how many rows there are, for a progress bar. A spreadsheet's are not known."""
-        if isinstance(self._source, Parquet):
-            return self._source.rows
+        return self._source.rows if isinstance(self._source, Parquet) else self._lines or None
+
+    @cached_property
+    def _lines(self) -> int:
         if self._source.delimiter is None:
-            return None
-        with self.path.open("rb") as file:
-            lines = sum(part.count(b"\n") for part in iter(lambda: file.read(1 << 20), b""))
-        return lines - 1 if lines > 1 else None
+            return 0
+        with self._plain.open("rb") as file:
+            parts = iter(lambda: file.read(1 << 20), b"")
+            return max(sum(part.count(b"\n") or part.count(b"\r") for part in parts) - 1, 0)
 
     def column(self, name: str) -> str:
         """The column that a user means by `name`, whatever its case and spaces."""
         found = find(name, self.names)
+        if found is None and fold(unmarked(name)) == fold(unmarked(self.names[0])) != "":
+            return self.names[0]  # its # or % may have marked the header as a remark
         if found is None:
             named = [option for option in self.names if option not in self.unnamed]
             advice = did_you_mean(name, named)
             if not advice.endswith("?"):
                 advice += " If those are not its column names, pass --header-row or --delimiter."
+            advice += "".join(f" {note}" for note in self.notes if "--encoding" in note)
             raise InputError(f"{self.path.name} has no column {name!r}. {advice}")
         return found
 
@@ -83,6 +98,10 @@ class Table:
     def cells(self, names: Iterable[str]) -> list[Cells]:
         """Whole columns, as the file holds them."""
         positions = [self._position(name) for name in names]
+        rows, remedy = self.estimated_rows() or 0, "Train on a sample of the rows"
+        sizes.check_size(self.path.name, rows, sizes.MAX_ROWS, "rows", f"{remedy}.")
+        remedy += ", or name fewer columns in --features."
+        sizes.check_size(self.path.name, rows * len(positions), sizes.MAX_CELLS, "cells", remedy)
         blocks = [block.columns for block in self._source.blocks(positions, BLOCK_ROWS)]
         return [
             Cells(
@@ -193,35 +212,38 @@ class Table:
         return self.names.index(name)
 
 
-def open_table(path: str | os.PathLike[str], options: ReadOptions | None = None) -> Table:
+def open_table(
+    path: str | os.PathLike[str], options: ReadOptions | None = None, expected: Iterable[str] = ()
+) -> Table:
     """Open a CSV, TSV, Excel or Parquet file. Its contents tell the format, not its name.
+
+    A file whose name ends in .gz, .bz2, .xz or .zip is unpacked first. Where several rows could be
+    the header, it is the one with the `expected` names, such as the target's.
 
     Raises
     ------
     InputError
         If the file cannot be read, or holds no table.
     """
-    path, options = Path(path), options or ReadOptions()
+    path = Path(path)
     try:
-        return Table(path, _source(path, options), options)
+        if not path.exists():
+            raise InputError(f"The file {path} does not exist.")
+        if not path.is_file():
+            raise InputError(f"{path} is a folder or a pipe. Give the name of one file.")
+        return Table(path, options or ReadOptions(), list(expected))
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
 
 
-def _source(path: Path, options: ReadOptions) -> Source:
-    if not path.exists():
-        raise InputError(f"The file {path} does not exist.")
-    if not path.is_file():
-        raise InputError(f"{path} is a folder or a pipe. Give the name of one file.")
+def _source(path: Path, options: ReadOptions, expected: Sequence[str]) -> Source:
     with path.open("rb") as file:
         magic = file.read(8)
     if magic.startswith(b"PAR1") and (b"\x15" in magic or path.suffix.lower() == ".parquet"):
         return Parquet(path, options)
-    if magic.startswith(_COMPRESSED) or path.suffix.lower() == ".zip":
-        raise InputError(f"{path.name} is compressed. Unpack it first.")
     if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return open_excel(path, options, legacy=not magic.startswith(b"PK"))
-    return open_delimited(path, options)
+        return open_excel(path, options, expected, legacy=not magic.startswith(b"PK"))
+    return open_delimited(path, options, expected)
 
 
 def _frame(values: Mapping[str, pd.Series], rows: pd.Index) -> pd.DataFrame:
