@@ -57,6 +57,9 @@ LAYOUTS = {
     "header and units as remarks": ("% Run 3, May\n% x,y\n% (m),(s)\n" + CSV, "row 3: units"),
     "header as a remark, over units": ("# x,y\nm/s,kg\n" + CSV, "row 2: units"),
     "header as a remark, under a title": ("Run of 3 May\n# x y\n" + SPACED, "row 2"),
+    "two remarks that could be the header": ("#x y\n#degT m/s\n" + SPACED, "row 2: units"),
+    "row made a remark, with commas": ("x,y\n# 1.5,2\n" + CSV, "row 2: remarks"),
+    "units of a substance": ("x,y\nµmol CO2 m-2 s-1,\n" + CSV, "row 2: units"),
     "prose": ("Made at the station, in May\nCite the authors, if you can\nx,y\n" + CSV, "row 3"),
     "units": ("x,y\numol m-2 s-1,W/m^2\n" + CSV, "row 2: units"),
     "units of a pure number": ("x,y,z\nm s-1,1,K\n" + rows("{x},{y},{x}"), "row 2: units"),
@@ -139,6 +142,7 @@ def test_a_first_row_of_limits_is_data(table):
         (["1.5Fin", "2.5Fin"], None),
         ([f"{floor}{door}" for floor in range(1, 6) for door in "ABC"], None),
         (["18:00:00", "0:30", "6:45 PM", "12:15 am", "30:00:36"], [18, 0.5, 18.75, 0.25, 30.01]),
+        (["18.00.00", "06.30.00"], [18, 6.5]),
         (["1:10", "1:20"], None),
     ],
 )

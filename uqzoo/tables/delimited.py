@@ -62,7 +62,7 @@ def open_delimited(path: Path, options: ReadOptions, expected: Sequence[str]) ->
 
 def _best_split(split_at: Callable[[str], Grid], lines: list[str]) -> Grid:
     lines = [line for line in lines if not REMARK.match(line)] or lines
-    grids, spaced, refusals = [], [], []
+    grids, spaced, refusals = list[Grid](), list[Grid](), []
     for delimiter in [*_DELIMITERS, " ", _GAP]:
         if sum(delimiter in _spaced(line, delimiter) for line in lines) >= max(len(lines) / 3, 1):
             try:

@@ -84,7 +84,9 @@ class Grid:
         """Whether spaces may be what parts the cells: names stand over even rows with numbers."""
         parted = any(re.search(r"[,;|]$|[;|]", name) for name in self.names)
         even = self.regularity[1] > len(self._body) / 2
-        return len(self.names) > 1 and even and bool(self._numeric) and not parted
+        return (
+            len(self.names) > 1 and even and bool(self._numeric or self.fitting[0]) and not parted
+        )
 
     def _top(self, header_row: int | None) -> tuple[list[Record], list[Record]]:
         """The last of the remarks that open the file, and the first rows after them."""
@@ -113,10 +115,10 @@ class Grid:
         """Whether a row among the data starts as a remark does, and is no row of the table."""
         if not (cells[0].startswith(("#", "%")) and REMARK.match(cells[0])):
             return False
+        if 0 in self._numeric or (self.delimiter == " " and cells[0] in "#%"):
+            return True
         figures = (is_figure(cells[i]) for i in self._numeric if i < len(cells))
-        if self.delimiter == " " or not self._numeric:
-            return len(cells) != len(self.names) or (bool(self._numeric) and cells[0] in "#%")
-        return not any(figures) and (len(cells) != len(self.names) or 0 in self._numeric)
+        return len(cells) != len(self.names) and not any(figures)
 
     def blocks(self, positions: Sequence[int], size: int) -> Iterator[Block]:
         """Read from the top, at most `size` rows at a time."""

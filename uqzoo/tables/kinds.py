@@ -35,6 +35,8 @@ def _kind(cells: Cells) -> str:
         return "date" if _is_compact_date(cells) else "number"
     if text.str.lower().isin(BOOLEANS).mean() > 0.9:
         return "boolean"
+    if text.str.fullmatch(r"[0-2][0-9]\.00\.00").mean() > 0.05:
+        return "hours"  # no date has a month 00
     if _mostly(text, is_date(text)):
         return "date"
     timed = text.str.contains(":", regex=False).mean() > 0.9

@@ -165,11 +165,14 @@ def _header_position(
             break  # the first row of data, with all its numbers missing
         named = sum(_is_word(cells[i]) or not candidates for i in words & used)
         over = [unmarked(cells[i]) for i in filled & numeric]
-        units = all(map(UNIT.fullmatch, over)) and any(len(cell) > 1 for cell in over)
+        symbols = [cell for cell in over if UNIT.fullmatch(cell)]
+        units = symbols == over and any(len(cell) > 1 for cell in over)
         plain = not any(_PROSE.match(cell) for cell in cells)
         form = not units and (plain or not remark), fits, not remark
         distinct = len({cells[i] for i in filled}) == len(filled)
-        order = (0, distinct, plain, at) if remark else (paragraph, distinct, plain, -at)
+        order = (
+            (plain, distinct, -len(symbols), at) if remark else (paragraph, distinct, plain, -at)
+        )
         candidates.append((known, named, *form, *order, not remark, at))
         if not numeric and not remark and (known or not wanted):
             break

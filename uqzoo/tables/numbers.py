@@ -21,7 +21,10 @@ _SYMBOL = (
     r"(?:\^?[-+]?[1-4]|⁻?[¹²³])?"
 )
 #: A unit, such as mg/L or umol m-2 s-1, or anything in brackets.
-UNIT = re.compile(rf"\(\D.*\)|\[\D.*\]|{_SYMBOL}(?:[ .·*]{_SYMBOL}){{0,5}}(?:/[\w^./ -]+)?")
+UNIT = re.compile(
+    rf"\(\D.*\)|\[\D.*\]|{_SYMBOL}(?:[ .·*]{_SYMBOL}){{0,5}}(?:/[\w^./ -]+)?"
+    rf"|\D.{{0,30}} [a-z]{{1,3}}\^?-[1-3]|[a-z]{{3,20}}/[a-z]+"
+)
 _CLOCK = r"(?i)^([0-9]{1,4}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))? ?(?:([ap])\.?m\.?)?$"
 
 
@@ -52,8 +55,8 @@ def units_of(text: pd.Series) -> list[str]:
 
 
 def to_hours(text: pd.Series) -> pd.Series:
-    """Read 18:30, 6:30 PM and 18:30:00 as 18.5. Anything else, such as 45:10, gives NaN."""
-    parts = text.str.extract(_CLOCK)
+    """Read 18:30, 6:30 PM, 18:30:00 and 18.30.00 as 18.5. Anything else, such as 45:10, gives NaN."""
+    parts = text.str.replace(r"^(..)\.(..)\.(..)$", r"\1:\2:\3", regex=True).str.extract(_CLOCK)
     hour, minute, second = (parts[i].astype(float) for i in range(3))
     valid = (hour <= 12) | (parts[3].isna() & ((hour <= 24) | second.notna()))
     hour = hour.where(parts[3].isna(), hour % 12 + 12 * parts[3].isin(["p", "P"]))
