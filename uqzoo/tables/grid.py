@@ -12,7 +12,7 @@ import pyarrow as pa
 from uqzoo.base.errors import InputError, counted
 from uqzoo.tables.cells import TEXT, Block, Cells, Native, rows_phrase
 from uqzoo.tables.layout import REMARK, Record, count_summaries, find_layout, first_rows, is_figure
-from uqzoo.tables.names import find, tidy, unmarked
+from uqzoo.tables.names import fold, tidy, unmarked
 from uqzoo.tables.options import ReadOptions
 from uqzoo.tables.sizes import check_columns, rows_per_block
 
@@ -74,7 +74,7 @@ class Grid:
         lengths = Counter(len(cells) >= self._named for _, cells in self._body)
         # Some programs drop a row's trailing empty cells. Otherwise a short row has lost one.
         self._ragged = delimiter != " " and lengths[False] > max(1, lengths[True] / 10)
-        known = sum(any(find(name, [own]) for own in self.names) for name in expected)
+        known = len(set(map(fold, expected)) & set(map(fold, self.names))) if expected else 0
         #: How many of the expected names it has, and then of rows as long as the header.
         self.regularity = known, sum(len(cells) == len(header) for _, cells in self._body)
         #: Likewise, of rows that can be read.

@@ -55,7 +55,7 @@ def units_of(text: pd.Series) -> list[str]:
 
 
 def to_hours(text: pd.Series) -> pd.Series:
-    """Read 18:30, 6:30 PM, 18:30:00 and 18.30.00 as 18.5. Anything else, such as 45:10, gives NaN."""
+    """Read 18:30, 6:30 PM, 18:30:00 and 18.30.00 as 18.5. Others, such as 45:10, give NaN."""
     parts = text.str.replace(r"^(..)\.(..)\.(..)$", r"\1:\2:\3", regex=True).str.extract(_CLOCK)
     hour, minute, second = (parts[i].astype(float) for i in range(3))
     valid = (hour <= 12) | (parts[3].isna() & ((hour <= 24) | second.notna()))
