@@ -150,7 +150,8 @@ def variable(name: str, prior: Any, dims: str | tuple[str, ...] = ()) -> Any:
     from uqzoo.contract.transforms import Standardised
 
     dims = (dims,) if isinstance(dims, str) else dims
-    shape = tuple(int(pm.modelcontext(None).dim_lengths[dim].eval()) for dim in dims)
+    lengths = pm.modelcontext(None).dim_lengths  # not compiled: PyTensor's cache may be damaged
+    shape = tuple(int(lengths[dim].eval(mode="FAST_COMPILE")) for dim in dims)
     if not isinstance(prior, Prior):
         return pm.Deterministic(name, pytensor.shared(sized(name, prior, shape)), dims=dims or None)
     numbers = {key: pytensor.shared(sized(name, value, shape)) for key, value in prior.parameters}
