@@ -72,3 +72,11 @@ def test_a_process_pool_gives_the_same_fit_folds_and_predictions(sine):
         found = there.predict(X, executor=pool)
         np.testing.assert_allclose(found.mean(), here.predict(X).mean())
         np.testing.assert_allclose(found.rvs(3, seed=0), here.predict(X).rvs(3, seed=0))
+
+
+def test_a_prediction_can_be_pickled(sine):
+    X, y = sine()
+    fit = Linear(transform="log").fit(X, np.exp(y), method="exact", draws=50, seed=0)
+    with ThreadPoolExecutor(1) as pool:
+        found = fit.predict(X, executor=pool).log_scale()
+        np.testing.assert_array_equal(pickle.loads(pickle.dumps(found)).std(), found.std())

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from uqzoo.base.arrays import Array, chunks
-from uqzoo.base.parallel import Executor, executor_map, serial_blas
+from uqzoo.base.parallel import Executor, Parcel, executor_map, serial_blas
 from uqzoo.base.progress import SILENT, Progress
 from uqzoo.predictive.mixture import Distribution, Parts
 
@@ -25,6 +25,13 @@ class Chunked:
     size: int
     executor: Executor | None = None
     progress: Progress = SILENT
+
+    def __getstate__(self) -> Parcel:
+        """The recipe may be a closure. An executor stays behind."""
+        return Parcel(vars(replace(self, executor=None)))
+
+    def __setstate__(self, state: Parcel) -> None:
+        vars(self).update(state.content)
 
     def take(self, index: Array) -> Self:
         """Some of the rows."""
