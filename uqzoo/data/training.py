@@ -1,6 +1,7 @@
 """Checking a training table, and freezing how it becomes numbers."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from uqzoo.data.columns import MAX_LEVELS, Input
 from uqzoo.data.recording import Recording
 from uqzoo.data.rows import Data, Schema, as_features, known_errors
 
-MIN_ROWS = 3
+MIN_ROWS, MAX_CELLS = 3, 100_000_000
 _FOR_NUMBERS = "counts, censoring, bounds and resolution"
 
 
@@ -56,6 +57,7 @@ def check_data(
     inputs = tuple(columns.learn_column(frame[name]) for name in frame if name not in extras)
     if not inputs:
         raise InputError("X has no input columns. Give at least one.")
+    _check_size(inputs, len(frame))
 
     x = as_features(inputs, frame)
     observed, classes = _target(y, task, recording)
@@ -75,6 +77,17 @@ def check_data(
         raise InputError("A column is named like another's level, as in 'a[b]'. Rename it.")
     rows = schema.rows(x, known_errors(frame, noise_column), exposure, censored)
     return with_target_scale(Data(**vars(rows), observed=observed, schema=schema))
+
+
+def _check_size(inputs: Sequence[columns.Input], rows: int) -> None:
+    """Refuse a table that would fill the memory as numbers."""
+    width = sum(len(column.features) for column in inputs)
+    if rows * width > (most := MAX_CELLS if width <= 500 else MAX_CELLS // 4):
+        raise InputError(
+            f"The {rows:,} rows of {width:,} inputs make {rows * width:,} numbers, and the limit "
+            f"is {most:,}. Each level of a text column counts as an input. Leave columns out, "
+            "merge rare labels, or fit a sample of the rows."
+        )
 
 
 def with_target_scale(data: Data) -> Data:
