@@ -1,5 +1,6 @@
 """Checking a user's table, and turning its columns into numbers and back."""
 
+import re
 import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -44,7 +45,7 @@ class Input:
     def encode(self, values: pd.Series) -> Array:
         """Rows x features."""
         if self.kind == "text":
-            codes = pd.Index(self.levels).get_indexer(_labels(values))
+            codes = self._codes(values)
             if (codes < 0).any():
                 unseen = listed(_labels(values)[codes < 0].unique())
                 raise InputError(
@@ -72,6 +73,13 @@ class Input:
             return moments.tz_localize("UTC").tz_convert(self.zone) if self.zone else moments
         return block[:, 0] != 0 if self.kind == "boolean" else block[:, 0]
 
+    def _codes(self, values: pd.Series) -> Array:
+        """Each cell's position among the levels, or -1. The numbers 1 and 1.0 are one level."""
+        whole = [level for level in self.levels if re.fullmatch(r"-?[0-9]+(\.0)?", level)]
+        twins = {n[:-2] if "." in n else f"{n}.0": self.levels.index(n) for n in whole}
+        places = twins | {level: place for place, level in enumerate(self.levels)}
+        return np.asarray(_labels(values).map(places).fillna(-1), dtype=int)
+
     def _days(self, values: pd.Series) -> Array:
         try:
             stamps = pd.to_datetime(values, utc=True, format="ISO8601").dt.tz_localize(None)
@@ -94,8 +102,7 @@ class Input:
 
 def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     """A DataFrame with text column names, and whether the user named the columns."""
-    if hasattr(table, "to_pandas") and not isinstance(table, pd.DataFrame | pd.Series):
-        table = table.to_pandas()  # Polars, Arrow, xarray
+    table = _to_pandas(table)
     if isinstance(table, pd.Series):
         table = table.to_numpy() if table.name is None else table.to_frame()
     if isinstance(table, dict):
@@ -107,7 +114,7 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     if isinstance(table, np.ndarray) and table.dtype.names:
         table = pd.DataFrame(table)
     if isinstance(table, pd.DataFrame):
-        return table.set_axis([str(name) for name in table.columns], axis=1), True
+        return _plain(table.set_axis([str(name) for name in table.columns], axis=1)), True
     if hasattr(table, "toarray"):
         raise InputError("X is a sparse matrix. Pass X.toarray().")
     if np.ma.isMaskedArray(table):
@@ -120,9 +127,28 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     return pd.DataFrame(array, columns=names).infer_objects(), False
 
 
+def _to_pandas(table: Any) -> Any:
+    """A table or a column of Polars, Arrow or xarray. pandas has no integers of 128 bits."""
+    if not hasattr(table, "to_pandas") or isinstance(table, pd.DataFrame | pd.Series):
+        return table
+    if str(getattr(table, "dtype", "")).endswith("Int128"):
+        table = table.cast(float)
+    elif hasattr(table, "collect_schema"):
+        table = table.cast({kind: float for kind in table.dtypes if str(kind).endswith("Int128")})
+    return table.to_pandas()
+
+
+def _plain(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with each of Arrow's dictionary columns as a categorical one."""
+    for at, kind in enumerate(frame.dtypes):
+        if isinstance(kind, pd.ArrowDtype) and hasattr(kind.pyarrow_dtype, "index_type"):
+            frame.isetitem(at, pd.Categorical(frame.iloc[:, at].to_numpy(object, na_value=None)))
+    return frame
+
+
 def _cells(column: Any) -> Any:
     """A column's values, of their own type and without an index."""
-    column = column.to_pandas() if hasattr(column, "to_pandas") else column
+    column = _to_pandas(column)
     return pd.Series(column if np.ndim(column) else np.atleast_1d(column)).array
 
 
