@@ -220,3 +220,11 @@ def test_the_demo_truth_is_the_one_it_states():
     gamma = 3 + np.sqrt(3) * (frame["y"] - np.sin(1.5 * x) - x / 2) / sd
     assert stats.kstest(gamma, stats.gamma(3).cdf).pvalue > 1e-4
     assert truth == pytest.approx((2 * np.log(gamma) - gamma - np.log(2 * sd / np.sqrt(3))).sum())
+
+
+def test_the_header_is_the_row_with_the_targets_name_or_the_inputs(call):
+    rows = "".join(f"{i * 7 % 10}.5,{i * 7 % 10 + i % 3}\n" for i in range(20))
+    Path("data.csv").write_text("Smith, Jones\nOslo, Norway\nx,y\n" + rows)
+    assert call("run data.csv --target y --models mle --refits 0 --out out")["rows"] == 20
+    call("predict out/mle.nc data.csv --out new.csv")
+    assert len(pd.read_csv("new.csv")) == 20

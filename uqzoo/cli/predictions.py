@@ -51,7 +51,7 @@ def write_predictions(
     output: Output,
 ) -> None:
     """Write one row for each row of `data`, in bounded memory, and say what the columns mean."""
-    table = open_file(data, reading)
+    table = open_file(data, reading, [column.name for column in fit.data.schema.columns])
     sample = fit.X[:1]
     size = min(max(fit.predict(sample).chunked.size, 1), BLOCK_ROWS)
     rules = input_rules(fit, table, output)

@@ -67,11 +67,11 @@ class Training:
         return digest.hexdigest()
 
 
-def open_file(path: Path, reading: Reading) -> Table:
-    """Open a table as the flags say."""
+def open_file(path: Path, reading: Reading, expected: Iterable[str] = ()) -> Table:
+    """Open a table as the flags say. Its header is likely to hold the `expected` names."""
     given = {name: value for name, value in vars(reading).items() if name != "drop_missing"}
     given["skip_rows"] = tuple(_row_numbers(reading.skip_rows or ()))
-    return open_table(path, ReadOptions(**given))
+    return open_table(path, ReadOptions(**given), expected)
 
 
 def _row_numbers(typed: Iterable[str]) -> Iterator[int]:
@@ -86,7 +86,7 @@ def read_training(
     path: Path, roles: Roles, task: str | None, reading: Reading, output: Output
 ) -> Training:
     """Read the columns that have a role, and say how each was read."""
-    table = open_file(path, reading)
+    table = open_file(path, reading, [roles.target])
     role_of, notes = _assign(table, roles)
     target, *_ = role_of
     group = roles.group and table.column(roles.group)
@@ -251,7 +251,7 @@ def read_test(
     output: Output,
 ) -> tuple[pd.DataFrame, pd.Series, pd.Series | None]:
     """Held-out inputs and targets, read by the training rules, and their groups."""
-    table = open_file(path, reading)
+    table = open_file(path, reading, rules)
     keep = [found] if group and (found := find(group, table.names)) else []
     rows = joined(new_rows(table, rules, keep, reading, output))
     frame, groups = rows.frame, rows.kept.iloc[:, 0].astype(str).str.strip() if keep else None

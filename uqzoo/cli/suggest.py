@@ -29,7 +29,8 @@ def suggest(
 
     if out is not None:
         check_out(out, fit, candidates)
-    loaded, table = uqzoo.load(fit), open_file(candidates, reading)
+    loaded = uqzoo.load(fit)
+    table = open_file(candidates, reading, [column.name for column in loaded.data.schema.columns])
     output.doubt(fit, loaded)
     rows = joined(new_rows(table, input_rules(loaded, table, output), keep, reading, output))
     chosen = loaded.suggest(rows.frame, n, seed=seed)
