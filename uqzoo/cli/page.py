@@ -22,7 +22,7 @@ def report_rows(
     fit: Predictor, data: Path, level: float, reading: Reading, path: Path, output: Output
 ) -> None:
     """Read the file again, in bounded memory, and write the page."""
-    table, rng = open_file(data, reading), np.random.default_rng(0)
+    table, rng = open_file(data, reading, fit.data.schema.names), np.random.default_rng(0)
     rules, filled = input_rules(fit, table, Silent()), fillable(*fit.committee.tables)
     samples: list[pd.DataFrame] = []
     outside, keys, total, beyond = [], np.empty(0), 0, 0

@@ -53,7 +53,7 @@ def write_predictions(
     output: Output,
 ) -> None:
     """Write one row for each row of `data`, in bounded memory, and say what the columns mean."""
-    table = open_file(data, reading)
+    table = open_file(data, reading, fit.data.schema.names)
     sample = fit.X[:1]
     size = min(max(fit.predict(sample).chunked.size, 1), BLOCK_ROWS)
     rules, filled = input_rules(fit, table, output), fillable(*fit.committee.tables)

@@ -33,7 +33,8 @@ def suggest(
 
     if out is not None:
         check_out(out, fit, candidates)
-    loaded, table = uqzoo.load(fit), open_file(candidates, reading)
+    loaded = uqzoo.load(fit)
+    table = open_file(candidates, reading, loaded.data.schema.names)
     output.doubt(fit, loaded)
     rules, filled = input_rules(loaded, table, output), fillable(*loaded.committee.tables)
     rows = joined(new_rows(table, rules, keep, reading, output, filled=filled))

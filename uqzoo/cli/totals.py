@@ -36,7 +36,7 @@ def write_totals(
     output: Output,
 ) -> None:
     """Write one row for each group, or for each group and class."""
-    table = open_file(data, reading)
+    table = open_file(data, reading, fit.data.schema.names)
     rules, by = input_rules(fit, table, output), table.column(by)
 
     def read(said: Output | None = None) -> Iterator[tuple[pd.DataFrame, pd.Series]]:

@@ -19,7 +19,7 @@ from uqzoo.data.places import Places
 from uqzoo.data.recording import Recording
 from uqzoo.data.rows import Data, Schema
 
-MIN_ROWS = 3
+MIN_ROWS, MAX_CELLS = 3, 100_000_000
 #: From this many gaps in a column, a model can learn what they mean.
 MANY_GAPS = 10
 _FOR_NUMBERS = "counts, censoring, bounds and resolution"
@@ -67,6 +67,7 @@ def check_data(
         raise InputError("X has no input columns. Give at least one.")
     for column in (c for c in inputs if c.name in (places or ()) and c.kind != "number"):
         raise InputError(f"The place {column.name!r} holds {column.kind} values. Give degrees.")
+    _check_size(inputs, len(frame))
 
     schema = Schema(
         inputs,
@@ -143,6 +144,17 @@ def before(data: Data, later: Array, filling: Filling | None = None) -> Data:
     if len(past) < MIN_ROWS or np.ptp(past.observed) == 0:
         raise InputError("The first stretch has too few different targets. Use fewer folds.")
     return past if data.n_classes else with_target_scale(past)
+
+
+def _check_size(inputs: Sequence[columns.Input], rows: int) -> None:
+    """Refuse a table that would fill the memory as numbers."""
+    width = sum(len(column.features) for column in inputs)
+    if rows * width > (most := MAX_CELLS if width <= 500 else MAX_CELLS // 4):
+        raise InputError(
+            f"The {rows:,} rows of {width:,} inputs make {rows * width:,} numbers, and the limit "
+            f"is {most:,}. Each level of a text column counts as an input. Leave columns out, "
+            "merge rare labels, or fit a sample of the rows."
+        )
 
 
 def with_target_scale(data: Data) -> Data:
