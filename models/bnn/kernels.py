@@ -85,6 +85,19 @@ def outputs(weights: Array, z: Array, sizes: Array, activation: int) -> Array:
 
 
 @kernel
+def pulled_back(weights: Array, z: Array, sizes: Array, activation: int, by_top: Array) -> Array:
+    """The gradient by the weights, from that by one network's outputs, as rows x outputs."""
+    work, gradient = np.zeros((2, sizes.sum(), BLOCK)), np.zeros(len(weights))
+    for start in range(0, len(z), BLOCK):
+        rows, some = _enter(z[start : start + BLOCK], work[0]), by_top[start : start + BLOCK]
+        _forward(weights, sizes, activation, work[0], rows)
+        work[1, -sizes[-1] :] = 0.0
+        _enter(some, work[1, -sizes[-1] :])
+        _backward(weights, sizes, activation, work, rows, gradient)
+    return gradient
+
+
+@kernel
 def _score_block(
     code: int,
     top: Array,

@@ -167,10 +167,16 @@ class BNN(Observed):
         intercept = priors.pop("intercept")
         with pm.Model(coords=network.coords(data)) as program:
             p = variables(priors, _DIMS) | terms.variables(data, self.priors)
-            weights = network.scaled(data, pm.Normal("weights_raw", dims="weight"), p, intercept)
+            weights = network.scaled(data, self._standard_weights(data), p, intercept)
             f = network.signal(data, weights, self.activation, self._varies(data))
             self._likelihood(data).observe_signal(data, f, p)
         return program
+
+    def _standard_weights(self, data: Data) -> Any:
+        """The weights before their scales, in the current program."""
+        import pymc as pm
+
+        return pm.Normal("weights_raw", dims="weight")
 
     def unmixes(self) -> bool:
         return "lengthscale" not in self.priors
