@@ -5,6 +5,7 @@ drawn many times, and the spread of the function over those draws takes that var
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,7 @@ def with_gaps(
         for index, each in drawn:
             by_cell = each.log_p.reshape(len(index), size + 1, *log_p.shape[1:])
             log_p[index] = logsumexp(by_cell[:, 1:], axis=1) - np.log(size)
-        return Categorical(log_p)
+        return replace(parts, log_p=log_p)
     shift, variance = np.zeros((2, len(rows), 1))
     for index, each in drawn:
         f = each.loc.reshape(len(index), size + 1, -1)

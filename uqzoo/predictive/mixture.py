@@ -12,6 +12,7 @@ from uqzoo.base.errors import InputError
 from uqzoo.data.gauge import COUNTS
 from uqzoo.predictive import quadrature
 from uqzoo.predictive.counts import Counts, cumulative
+from uqzoo.predictive.dirichlet import Dirichlet
 from uqzoo.predictive.families import (
     Categorical,
     Components,
@@ -59,6 +60,8 @@ def mix(components: Components, shares: Array | None = None) -> Distribution:
     if shares is None:
         shares = np.full(lead.shape[1], 1 / lead.shape[1])
     shares = np.broadcast_to(shares, lead.shape[:2])
+    if isinstance(components, Dirichlet):
+        return DirichletMixture(components, shares)
     if isinstance(components, Categorical):
         return ClassMixture(components, shares)
     if isinstance(components, Lumps):
@@ -379,3 +382,26 @@ class ClassMixture:
 
     def edges(self) -> Array:
         raise InputError("Classes have no density to integrate. Use proba().")
+
+
+@dataclass(frozen=True)
+class DirichletMixture(ClassMixture):
+    """What a Dirichlet leaves open about the probabilities counts as epistemic."""
+
+    components: Dirichlet
+
+    def take(self, index: Array) -> "DirichletMixture":
+        return DirichletMixture(take_rows(self.components, index), self.shares[index])
+
+    def _moved(self, parts: Parts, spread: Array) -> Parts:
+        part = self._total(spread)
+        return parts | {
+            "aleatoric": parts["aleatoric"] - part,
+            "epistemic": parts["epistemic"] + part,
+        }
+
+    def variance(self) -> Parts:
+        return self._moved(super().variance(), self.components.variances())
+
+    def entropy(self) -> Parts:
+        return self._moved(super().entropy(), self.components.information())
