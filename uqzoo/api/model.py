@@ -75,6 +75,7 @@ class Model(Spec):
             Whether a run of default length that falls short of `health.ok` may be continued.
         method
             `"nuts"`, `"exact"` for a closed form, or the approximations `"laplace"` and `"advi"`.
+            A model that is no posterior takes only `"optimise"`.
         progress
             Whether to show progress on a terminal or in a notebook.
         drop_missing

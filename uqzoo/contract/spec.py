@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 type Task = Literal["regression", "classification"]
-type Method = Literal["nuts", "exact", "laplace", "advi"]
+type Method = Literal["nuts", "exact", "laplace", "advi", "optimise"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +60,9 @@ class Plan:
         Whether a default run that falls short of `health.ok` is worth continuing.
     predictive_draws
         Predictions use at most this many evenly spaced draws.
+    redrawn, block
+        Standard normal variables that `"optimise"` draws afresh at each step and for each draw, and
+        the number of draws that cover them evenly.
     needs_folds
         A clause that says why LOO would flatter this fit, if it would. A repair then uses K-fold.
     notes
@@ -83,6 +86,8 @@ class Plan:
     unused: Sequence[str] = ()
     extend: bool = True
     predictive_draws: int = 1000
+    redrawn: Sequence[str] = ()
+    block: int = 1
     needs_folds: str = ""
     notes: Sequence[str] = ()
 

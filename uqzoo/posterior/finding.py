@@ -26,6 +26,7 @@ from uqzoo.inference.graphs import evaluate
 from uqzoo.inference.sampling import Sample, sample_nuts
 from uqzoo.inference.settings import Settings
 from uqzoo.posterior import answers
+from uqzoo.posterior.optima import NO_EVIDENCE, find_optima
 from uqzoo.posterior.single import Posterior
 from uqzoo.predictive.counts import Counts
 from uqzoo.predictive.families import Categorical
@@ -81,6 +82,9 @@ def _fit(
         shape = (settings.chains or plan.chains, settings.draws or plan.draws)
         draws = closed.sample(shape[0] * shape[1], settings.rng("exact"))
         groups["posterior"] = _by_chain({k: v for k, v in draws.items() if k not in fixed}, shape)
+    elif settings.method == "optimise":
+        groups, convergence = find_optima(model, data, density, plan, settings, progress)
+        evidences["exact"] = NO_EVIDENCE
     else:
         sample, convergence = _explore(model, data, density, plan, settings, progress)
         groups = _groups(density, sample)
