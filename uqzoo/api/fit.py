@@ -92,6 +92,9 @@ class Fit(Predictor):
         if count(self.posterior.draws) == 1:
             values = self.trace["posterior"].to_dataset().isel(chain=[0, 0], draw=[0, 0])
             return summary(values, kind="stats", round_to="none")[["mean"]]
+        if self.method == "optimise":  # the spread of optima is no interval
+            values = self.trace["posterior"].to_dataset()[self.posterior.parameters]
+            return summary(values, kind="stats", round_to="none")[["mean"]]
         kind = "all" if self.method == "nuts" else "stats"
         names = self.posterior.parameters
         with rc_context({"stats.ci_prob": 0.95}):  # the tail ESS reads this, and is `health`'s
@@ -118,6 +121,8 @@ class Fit(Predictor):
         By default it is exact where there is a closed form, and otherwise bridge sampling's. Ask
         for `"exact"` or `"bridge"` by name, or for `"smc"`, which samples afresh, as a cross-check.
         """
+        if self.method == "optimise":
+            return self.evidences["exact"]
         if method == "smc":
             from uqzoo.inference.smc import smc_evidence
 

@@ -10,7 +10,7 @@ _MIN_DRAWS = 30
 
 def good_k(draws: int) -> float:
     """The largest Pareto k at which `draws` draws give a reliable estimate."""
-    return 0.7 if draws == 1 else float(min(1 - 1 / np.log10(draws), 0.7))
+    return 0.7 if draws == 1 else float(np.clip(1 - 1 / np.log10(draws), 0, 0.7))
 
 
 def smooth(log_ratios: Array, efficiency: float = 1.0) -> tuple[Array, Array]:

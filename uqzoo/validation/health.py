@@ -52,6 +52,7 @@ class Health(Convergence):
 
 def health_of(posterior: Posterior) -> Health:
     """The health of a single fit."""
+    verdict = standing(Committee({"": posterior}))  # first, since it may refit
     state = leaving(posterior)
     found = [finding.text for finding in posterior.findings if finding.weight != "doubt"]
     if (drawn := posterior.memory.get("drawn", 0)) > (kept := count(posterior.draws)):
@@ -64,5 +65,5 @@ def health_of(posterior: Posterior) -> Health:
         high_k=int(state.scores.doubtful.sum()),
         loo_problems=state.problems,
         notes=(*posterior.plan.notes, *state.notes, *found),
-        verdict=standing(Committee({"": posterior})),
+        verdict=verdict,
     )

@@ -174,6 +174,8 @@ def scored(
             raise InputError("Score either on test rows or by K-fold. Leave out one of the two.")
         held, new = _on_test(fit, test, groups), scope.in_test(fit, test[0])
     elif groups is None and folds is None:
+        for member in fit.members.values():
+            refits.stand_in(member, executor)
         held = _combined(fit, [_by_loo(member) for member in fit.members.values()])
         new = scope.in_folds(fit, None)
     else:

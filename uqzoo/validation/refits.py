@@ -110,6 +110,12 @@ def repair(fit: Posterior, budget: int, executor: Executor | None, by_folds: boo
     fit.memory["repair"] = _run(fit, folds, not everything, executor)
 
 
+def stand_in(fit: Posterior, executor: Executor | None = None) -> None:
+    """Score optima by K-fold, unless that has been done. They have no LOO to begin from."""
+    if fit.settings.method == "optimise" and "repair" not in fit.memory:
+        repair(fit, 5, executor)
+
+
 def leaving(fit: Posterior) -> Leaving:
     """Importance-sampled LOO, with the refitted rows' scores in their place and a Pareto k of 0."""
     scores, refits, rows = importance_loo(fit), _repairs(fit), len(fit.data)
@@ -283,7 +289,7 @@ class _Job:
 
 def _score(fit: Posterior, rows: Data) -> tuple[Array, Array]:
     """The log density of each row, from every draw, and its Monte Carlo standard error."""
-    if fit.settings.method == "exact":
+    if fit.settings.method in ("exact", "optimise"):
         return replace(fit.predictive(rows), classes=()).logpdf(rows.observed), np.zeros(len(rows))
     size, elpd, error = count(fit.draws), [], []
     for index in chunks(len(rows), MOST_COMPONENTS // (size * max(rows.n_classes, 1))):
