@@ -1,0 +1,1 @@
+"""Deep models beside the BNN: GPs on learnt features, and networks that are optimised."""

@@ -1,0 +1,86 @@
+"""BatchEnsemble (Wen, Tran and Ba, 2020)."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from uqzoo.contract.spec import Plan
+from uqzoo.data.rows import Data
+from uqzoo.models.deep.optimised import Optimised, check_count, ends
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class BatchEnsemble(Optimised):
+    """An ensemble whose members share their matrices, each but for a factor of rank one.
+
+        Wₘ = W ∘ sₘ rₘᵀ       for each layer, and for member m, which has its own biases
+        m  ~ uniform
+
+    and the rest is the `BNN`. The entries of r and s start as random signs, and their prior is
+    Normal(that sign, ½). All climb the log density's mean over the members, which take their steps
+    in turn. Each draw is one member, and their disagreement is the epistemic part.
+
+    It has far fewer parameters than a `DeepEnsemble`, but here it is no quicker: the paper's gain
+    in speed is a GPU's. It is no posterior: it has no evidence, and is scored by K-fold.
+
+    Parameters
+    ----------
+    n_members
+        The number of members.
+    hidden, activation, varying_noise, lumps, priors
+        As for `BNN`, but by default with two layers of 32 and one lump.
+    noise, exposure_column, censored_column, censoring, bounds, resolution
+        For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
+    """
+
+    n_members: int = 8
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("n_members", self.n_members, 2, 64)
+
+    def _standard_weights(self, data: Data) -> Any:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        sizes, (reads, feeds) = data.state["sizes"], ends(data.state["sizes"])
+        bias, below, above = reads < 0, sizes[:-1].sum(), sizes[1:].sum()
+        lengths = {"member": self.n_members, "factor": below + above, "own_bias": above}
+        lengths["shared"] = np.count_nonzero(~bias)
+        pm.modelcontext(None).add_coords({dim: range(size) for dim, size in lengths.items()})
+        signs = np.random.RandomState(0).choice([-1.0, 1.0], (self.n_members, below + above))
+
+        shared = pm.Normal("shared_raw", dims="shared")
+        factors = pm.Data("signs", signs) + pm.Normal("factors_raw", dims=("member", "factor")) / 2
+        biases = pm.Normal("biases_raw", dims=("member", "own_bias"))
+        cuts = pm.Data("cuts", ndtri(np.arange(1, self.n_members) / self.n_members))
+        member = (pm.Normal("member_raw") > cuts).sum()
+        own = factors[member]
+        r, s = pm.Data("r", reads[~bias]), pm.Data("s", below + feeds[~bias] - sizes[0])
+        order = pm.Data("order", np.argsort(np.argsort(bias, kind="stable")))
+        return pt.concatenate([shared * own[r] * own[s], biases[member]])[order]
+
+    def plan(self, data: Data) -> Plan:
+        plan, bias = super().plan(data), ends(data.state["sizes"])[0] < 0
+        raws = np.array([start["weights_raw"] for start in plan.starts])
+        starts = [
+            {
+                **start,
+                "shared_raw": raws[number, ~bias],
+                "biases_raw": np.roll(raws[:, bias], -number, axis=0)[: self.n_members],
+            }
+            for number, start in enumerate(plan.starts)
+        ]
+        inner = ("shared_raw", "factors_raw", "biases_raw", "member_raw")
+        return replace(
+            plan,
+            draws=self.n_members,
+            tune=plan.tune * self.n_members // 2,
+            starts=starts,
+            redrawn=("member_raw",),
+            block=self.n_members,
+            unused=inner,
+            nuisance=(*plan.nuisance, *inner),
+        )

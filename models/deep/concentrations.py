@@ -1,0 +1,85 @@
+"""A network whose outputs are a Dirichlet's concentrations: its likelihood and its loss, compiled.
+
+α = 1 + exp(REACH tanh(output / REACH)), so that a low output is the flat Dirichlet.
+"""
+
+from math import lgamma
+from typing import Any
+
+import numpy as np
+
+from uqzoo.base.arrays import Array
+from uqzoo.base.native import exp, kernel, log, tanh
+from uqzoo.models.bnn.kernels import outputs, pulled_back
+
+REACH = 15.0
+
+
+def concentrations(top: Any) -> Any:
+    """α, from an array or a tensor of outputs."""
+    return 1 + np.exp(REACH * np.tanh(top / REACH))
+
+
+@kernel
+def _concentrations(weights: Array, z: Array, sizes: Array, activation: int) -> tuple[Array, Array]:
+    """α as rows x classes, and its derivative by each output."""
+    alpha = outputs(weights.reshape(1, -1), z, sizes, activation).reshape(-1)
+    slope = np.empty(len(alpha))
+    for i in range(len(alpha)):
+        squeezed = tanh(alpha[i] / REACH)
+        excess = exp(REACH * squeezed)
+        alpha[i], slope[i] = 1 + excess, excess * (1 - squeezed**2)
+    return alpha.reshape(len(z), -1), slope.reshape(len(z), -1)
+
+
+@kernel
+def _gammas(x: float) -> tuple[float, float]:
+    """ψ(x) and ψ'(x) for x ≥ 1, by recurrence up to x + 8 and the asymptotic series there."""
+    first, second = 0.0, 0.0
+    for k in range(8):
+        first, second = first - 1 / (x + k), second + 1 / (x + k) ** 2
+    t = 1 / (x + 8)
+    s = t * t
+    first += log(x + 8) - t / 2 - s * (1 / 12 - s * (1 / 120 - s * (1 / 252 - s / 240)))
+    second += t + s / 2 + t * s * (1 / 6 - s * (1 / 30 - s * (1 / 42 - s / 30)))
+    return first, second
+
+
+@kernel
+def log_likelihood(
+    weights: Array, y: Array, z: Array, sizes: Array, options: Array
+) -> tuple[float, Array]:
+    """Σ ln(α_y / α₀) and its gradient. `options` has the activation."""
+    (alpha, slope), total = _concentrations(weights, z, sizes, options[0]), 0.0
+    for i in range(len(z)):
+        label, whole = int(y[i]), alpha[i].sum()
+        total += log(alpha[i, label] / whole)
+        for k in range(alpha.shape[1]):
+            slope[i, k] *= (k == label) / alpha[i, k] - 1 / whole
+    return total, pulled_back(weights, z, sizes, options[0], slope)
+
+
+@kernel
+def remainder(
+    weights: Array, y: Array, flatness: Array, z: Array, sizes: Array, options: Array
+) -> tuple[float, Array]:
+    """Σ E ln π_y - ln E π_y over the first rows, less Σ flatness KL(α ‖ flat) over them all."""
+    (alpha, slope), total = _concentrations(weights, z, sizes, options[0]), 0.0
+    classes = alpha.shape[1]
+    for i in range(len(z)):
+        label, whole = int(y[i]) if i < len(y) else -1, alpha[i].sum()
+        psi_whole, curve_whole = _gammas(whole)
+        divergence = lgamma(whole) - lgamma(classes) - (whole - classes) * psi_whole
+        for k in range(classes):
+            own = alpha[i, k]
+            psi, curve = _gammas(own)
+            divergence += (own - 1) * psi - lgamma(own)
+            by_own = flatness[i] * ((whole - classes) * curve_whole - (own - 1) * curve)
+            if label >= 0:
+                by_own += 1 / whole - curve_whole
+            if k == label:
+                total += psi - psi_whole - log(own / whole)
+                by_own += curve - 1 / own
+            slope[i, k] *= by_own
+        total -= flatness[i] * divergence
+    return total, pulled_back(weights, z, sizes, options[0], slope)

@@ -1,0 +1,38 @@
+"""A deep ensemble (Lakshminarayanan, Pritzel and Blundell, 2017)."""
+
+from dataclasses import dataclass, replace
+
+from uqzoo.contract.spec import Plan
+from uqzoo.data.rows import Data
+from uqzoo.models.deep.optimised import Optimised, check_count
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class DeepEnsemble(Optimised):
+    """An equal mixture of networks, each optimised on all the rows from a random start of its own.
+
+    Each member is the `BNN`'s network, with an output for the mean and one for the noise, and
+    climbs the `BNN`'s density. The members' disagreement is the epistemic part. It comes from their
+    starts alone, so it can be far below the true error: they all saw the same noise.
+
+    The paper's optional adversarial rows are left out, and the mixture is kept whole where the
+    paper matches a Gaussian to it. It is no posterior: it has no evidence, and is scored by K-fold.
+
+    Parameters
+    ----------
+    n_members
+        The number of networks. `chains`, if given to `fit`, takes its place.
+    hidden, activation, varying_noise, lumps, priors
+        As for `BNN`, but by default with two layers of 32 and one lump.
+    noise, exposure_column, censored_column, censoring, bounds, resolution
+        For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
+    """
+
+    n_members: int = 8
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("n_members", self.n_members, 2, 64)
+
+    def plan(self, data: Data) -> Plan:
+        return replace(super().plan(data), chains=self.n_members)

@@ -1,0 +1,68 @@
+"""Monte Carlo dropout (Gal and Ghahramani, 2016)."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from uqzoo.base.errors import InputError
+from uqzoo.contract.spec import Plan
+from uqzoo.data.rows import Data
+from uqzoo.models.deep.optimised import Optimised, ends
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Dropout(Optimised):
+    """One network whose hidden units are dropped at random, in training and in prediction alike.
+
+        kept ~ Bernoulli(1 - rate)          for each hidden unit
+        W    = M diag(kept) / (1 - rate)    for each layer above a hidden one
+
+    and the rest is the `BNN`. M climbs the log density's mean over the masks, which is the paper's
+    variational objective. Each draw is one mask, and their disagreement is the epistemic part. Its
+    size follows `rate` more than the data: it need not fall with more rows, nor rise in a gap.
+
+    The paper also drops inputs, which is ruinous for a table that has few, and searches a grid for
+    a noise that is learnt here. It is no posterior: it has no evidence, and is scored by K-fold.
+
+    Parameters
+    ----------
+    rate
+        The probability that a unit is dropped.
+    hidden, activation, varying_noise, lumps, priors
+        As for `BNN`, but by default with two layers of 32 and one lump.
+    noise, exposure_column, censored_column, censoring, bounds, resolution
+        For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
+    """
+
+    rate: float = 0.05
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (isinstance(self.rate, Real) and 0.005 <= self.rate <= 0.9):
+            raise InputError(f"rate must be a probability from 0.005 to 0.9, not {self.rate!r}.")
+
+    def _standard_weights(self, data: Data) -> Any:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        sizes = data.state["sizes"]
+        pm.modelcontext(None).add_coord("hidden_unit", range(sizes[1:-1].sum()))
+        kept = pm.Normal("mask_raw", dims="hidden_unit") > pm.Data("cut", ndtri(self.rate))
+        factors = pt.concatenate([np.ones(1), kept / pm.Data("kept_share", 1.0 - self.rate)])
+        reads = np.maximum(ends(sizes)[0] - sizes[0] + 1, 0)
+        return super()._standard_weights(data) * factors[pm.Data("reads", reads)]
+
+    def plan(self, data: Data) -> Plan:
+        plan = super().plan(data)
+        return replace(
+            plan,
+            draws=200,
+            tune=2 * plan.tune,
+            redrawn=("mask_raw",),
+            block=50,
+            unused=(*plan.unused, "mask_raw"),
+            nuisance=(*plan.nuisance, "mask_raw"),
+        )

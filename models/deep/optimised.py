@@ -1,0 +1,86 @@
+"""What the networks that are optimised, and not sampled, have in common."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+
+from uqzoo.base.arrays import Array
+from uqzoo.base.errors import InputError
+from uqzoo.contract.priors import Prior
+from uqzoo.contract.spec import Method, Plan
+from uqzoo.data.rows import Data
+from uqzoo.models.bnn.model import BNN
+from uqzoo.models.bnn.sizes import MAX_WEIGHTS, MAX_WORK, count_weights
+
+_WIDTH, _STARTS = 32, 64
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Optimised(BNN):
+    """The `BNN`'s program, climbed by Adam until held-out rows stop gaining."""
+
+    lumps: int | None = 1
+
+    methods: ClassVar[tuple[Method, ...]] = ("optimise",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.effects:
+            raise InputError(
+                f"{type(self).__name__} takes no effects, since an optimum misjudges how much "
+                "groups differ. Leave the column among the inputs, or use BNN."
+            )
+
+    def prepare(self, data: Data) -> Mapping[str, Array]:
+        room = min(MAX_WEIGHTS, MAX_WORK // len(data)) // 2 // (data.z.shape[1] + 1)
+        hidden = self.hidden or (max(min(_WIDTH, room), 4), _WIDTH)
+        return BNN.prepare(replace(self, hidden=hidden), data)
+
+    def _priors(self, data: Data, layers: int) -> dict[str, Any]:
+        """A noise that may vary freely explains away the hard rows before the mean has met them."""
+        priors = super()._priors(data, layers)
+        if "noise_variation" in priors.keys() - self.priors.keys():
+            priors["noise_variation"] = Prior("HalfNormal", sigma=0.1)
+        return priors
+
+    def plan(self, data: Data) -> Plan:
+        sampled, size = super().plan(data), count_weights(data.state["sizes"].tolist())
+        starts = np.random.default_rng(0).normal(size=(_STARTS, size))
+        return Plan(
+            chains=1,
+            draws=1,
+            tune=256,
+            sketch=sampled.sketch,
+            starts=[{**sampled.starts[0], "weights_raw": raw} for raw in starts],
+            unused=sampled.unused,
+            nuisance=sampled.nuisance,
+            needs_folds="It is optimised, and is no posterior",
+            notes=[
+                f"{type(self).__name__} is optimised, not sampled. Its spread is no posterior's, "
+                "it has no evidence, and it is scored by K-fold."
+            ],
+        )
+
+
+def check_count(name: str, value: Any, least: int, most: int) -> None:
+    """Refuse an option that is not a whole number within these limits."""
+    if isinstance(value, bool) or not (isinstance(value, Integral) and least <= int(value) <= most):
+        raise InputError(f"{name} must be a whole number from {least} to {most}, not {value!r}.")
+
+
+def ends(sizes: Array) -> tuple[Array, Array]:
+    """The unit that each weight reads and the one that it feeds, counted from the first input.
+
+    A bias reads -1.
+    """
+    reads, feeds, first = [], [], 0
+    for inputs, units in pairwise(sizes.tolist()):
+        below, above = first + np.arange(inputs), first + inputs + np.arange(units)
+        reads += [np.tile(below, units), np.full(units, -1)]
+        feeds += [np.repeat(above, inputs), above]
+        first += inputs
+    return np.concatenate(reads), np.concatenate(feeds)

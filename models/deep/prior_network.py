@@ -1,0 +1,142 @@
+"""A Dirichlet prior network (Malinin and Gales, 2018), trained by the reverse KL (2019)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from uqzoo.base.arrays import Array, Draws, resample, some_rows
+from uqzoo.base.errors import InputError
+from uqzoo.contract.priors import variables
+from uqzoo.contract.spec import Plan, Task
+from uqzoo.data.rows import Data, Rows
+from uqzoo.models.bnn.kernels import outputs
+from uqzoo.models.bnn.layers import ACTIVATIONS
+from uqzoo.models.deep.concentrations import concentrations, log_likelihood, remainder
+from uqzoo.models.deep.optimised import Optimised
+from uqzoo.predictive.dirichlet import Dirichlet
+from uqzoo.predictive.families import Components
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+#: The generated rows, and the furthest that they stray, in the inputs' standard deviations.
+_GENERATED, _FURTHEST = 1000, 30.0
+#: Together they count as this share of the training rows, or of so many if those are fewer.
+_WEIGHT, _LEAST_ROWS = 0.3, 300
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class PriorNetwork(Optimised):
+    """One network that gives a Dirichlet over the class probabilities, and is flat far from data.
+
+        α = 1 + exp(f(x))       for the outputs f of the `BNN`'s network
+        π ~ Dirichlet(α),  y ~ Categorical(π)
+
+    It minimises KL(Dirichlet(α) ‖ target). At a training row the target is 1 + `precision` for its
+    class, and 1 for the others. At rows generated away from the data it is flat. This is the
+    reverse KL of the later paper: the first one's takes overlapping classes for unseen ones.
+
+    `decompose` is in closed form. `aleatoric` is the data's part, E H(π), and `epistemic` the
+    distributional one, the mutual information of y and π. That says how unlike the training rows a
+    row is, and not how wrong the network may be. A flat Dirichlet has much of both. It is no
+    posterior: it has no evidence, and is scored by K-fold.
+
+    Parameters
+    ----------
+    precision
+        How many rows' worth of certainty it is taught to have among the data. By default, as many
+        as there are rows.
+    hidden, activation, priors
+        As for `BNN`, but by default with two layers of 32.
+    """
+
+    precision: float | None = None
+
+    tasks: ClassVar[tuple[Task, ...]] = ("classification",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = 1 if self.precision is None else self.precision
+        if not (isinstance(given, Real) and 1 <= given <= 1e6):
+            raise InputError(f"precision must be a number from 1 to a million, not {given!r}.")
+
+    def prepare(self, data: Data) -> Mapping[str, Array]:
+        if not data.n_classes:
+            raise InputError(
+                f"PriorNetwork is for classes, and the target {data.schema.target!r} holds "
+                "numbers. If they are labels, pass task='classification'. Or use DeepEnsemble."
+            )
+        return {**super().prepare(data), "generated": _away_from(data.z)}
+
+    def prepare_again(self, data: Data) -> Mapping[str, Array]:
+        return {**data.state, "generated": _away_from(data.z)}
+
+    def program(self, data: Data) -> "pm.Model":
+        """Up to a constant, y and the potential add up to minus the KL, over `precision`."""
+        import pymc as pm
+        import pytensor
+
+        from uqzoo.contract.ops import Fused, observe
+        from uqzoo.models.bnn import network
+
+        sizes, generated = data.state["sizes"].tolist(), data.state["generated"]
+        options = (sizes, [ACTIVATIONS.index(self.activation)])
+        form = [pytensor.shared(np.array(v, dtype=np.int64)) for v in options]
+
+        def dist(weights: Any, z: Any, *form: Any) -> Any:
+            alpha = concentrations(network.network(weights, z, sizes, self.activation))
+            return pm.Categorical.dist(alpha / alpha.sum(axis=1, keepdims=True))
+
+        def logp(y: Any, weights: Any, *rest: Any) -> Any:
+            return Fused(log_likelihood, 1).logp(weights, y, *rest)
+
+        away = _WEIGHT * max(len(data), _LEAST_ROWS) / len(generated)
+        flatness = np.repeat([1 / (self.precision or len(data)), away], [len(data), len(generated)])
+        priors = self._priors(data, len(sizes) - 2)
+        intercept = priors.pop("intercept")
+        with pm.Model(coords=network.coords(data)) as program:
+            p = variables(priors, {"lengthscale": "input", "gain": "layer"})
+            weights = network.scaled(data, self._standard_weights(data), p, intercept)
+            observe(data.y, weights, pm.Data("inputs", data.z), *form, dist=dist, logp=logp)
+            rows = pm.Data("all_inputs", np.vstack([data.z, generated]))
+            given = pm.Data("labels", data.y), pm.Data("flatness", flatness), rows
+            pm.Potential("reverse_kl", Fused(remainder, 1).logp(weights, *given, *form))
+        return program
+
+    def plan(self, data: Data) -> Plan:
+        return replace(super().plan(data), tune=64, sketch={})
+
+    def components(self, data: Data, draws: Draws, rows: Rows) -> Dirichlet:
+        weights, z = (np.array(a, dtype=float, order="C") for a in (draws["weights"], rows.z))
+        sizes = np.array(data.state["sizes"], dtype=np.int64)
+        top = outputs(weights, z, sizes, ACTIVATIONS.index(self.activation))
+        return Dirichlet.from_concentrations(concentrations(top))
+
+    def joint_parts(
+        self, data: Data, draws: Draws, rows: Rows, size: int, rng: np.random.Generator
+    ) -> tuple[Components, Draws]:
+        chosen = resample(draws, size, rng)
+        return self.components(data, chosen, rows).drawn(rng), chosen
+
+
+def _away_from(z: Array) -> Array:
+    """Training rows moved by noise of many sizes, that end far from every training row.
+
+    Far means twice the distance within which 95% of the distinct training rows have a neighbour.
+    """
+    from sklearn.neighbors import NearestNeighbors
+
+    rng, distinct = np.random.default_rng(0), np.unique(z, axis=0)
+    search = NearestNeighbors(n_neighbors=1).fit(distinct)
+    probes = distinct[some_rows(len(distinct), 2000)]
+    gaps = search.kneighbors(probes, min(len(distinct), 2))[0][:, -1]
+    reach, shape = max(2 * np.quantile(gaps, 0.95), 0.1), (8 * _GENERATED, z.shape[1])
+    least = reach / np.sqrt(z.shape[1])
+    sizes = least * max(_FURTHEST / least, 4) ** (rng.random((shape[0], 1)) ** 2)
+    # Each input moves or stays by chance, so that a row that is odd in a few is among them.
+    moves = rng.random(shape) < rng.uniform(0.1, 1.5, sizes.shape)
+    moved = rng.choice(distinct, shape[0]) + sizes * moves * rng.standard_normal(shape)
+    return np.asarray(moved[search.kneighbors(moved)[0][:, 0] > reach][:_GENERATED])

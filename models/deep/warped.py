@@ -1,0 +1,211 @@
+"""What `DeepKernel` and `DeepGP` share: a GP whose inputs pass through a learnt warp."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from uqzoo.base.arrays import Array, Draws, count, select
+from uqzoo.base.errors import InputError
+from uqzoo.contract import terms
+from uqzoo.contract.likelihoods import likelihood_of
+from uqzoo.contract.likelihoods.base import Likelihood, Signal, Variables, or_none
+from uqzoo.contract.priors import Prior, override, variables
+from uqzoo.contract.spec import Method, Plan, Task
+from uqzoo.data.rows import Data, Rows
+from uqzoo.models.deep.optimised import check_count
+from uqzoo.models.deep.processes import DIAGONAL, NUGGET
+from uqzoo.models.gp.covariance import MATERN52, between
+from uqzoo.models.gp.kernels import Covariance, NamedKernel
+from uqzoo.models.gp.prediction import Latent, joint_parts
+from uqzoo.models.observed import Observed
+from uqzoo.models.points import coarse_to_fine, spread_points
+from uqzoo.predictive.families import Components
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+MAX_ROWS, MAX_INPUTS, MAX_INDUCING = 10_000, 50, 256
+_STARTS = 16
+_DIVISORS = ("lengthscale", "noise_sd", "noise_scale")
+
+#: From standardised inputs to features, in units of the outer lengthscale.
+type Warp = Callable[[Array], Array]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Warped(Observed):
+    """f = intercept + a GP on warp(x), which is sampled at inducing points that are warped too."""
+
+    n_inducing: int = 64
+
+    tasks: ClassVar[tuple[Task, ...]] = ("regression", "classification")
+    methods: ClassVar[tuple[Method, ...]] = ("nuts",)
+    has_latent: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("n_inducing", self.n_inducing, 2, MAX_INDUCING)
+
+    def _warp_priors(self, data: Data) -> dict[str, Any]:
+        """The default prior of each of the warp's scales."""
+        raise NotImplementedError
+
+    def _signal(self, data: Data, p: Variables, last: list[Any], z: Any) -> Signal:
+        """The `signal` of this warp. `z` has the inducing points, and then the rows."""
+        raise NotImplementedError
+
+    def _warp(self, data: Data, draw: Draws) -> Warp:
+        """The warp, for one draw."""
+        raise NotImplementedError
+
+    def _start(self, data: Data, rng: np.random.Generator) -> dict[str, Array]:
+        """Where a chain's warp starts."""
+        raise NotImplementedError
+
+    def _likelihood(self, data: Data) -> Likelihood:
+        return likelihood_of(data, self.noise, symmetric=data.n_classes > 2)
+
+    def _priors(self, data: Data) -> dict[str, Any]:
+        schema = data.schema
+        centre, spread = (0.0, 3.0) if data.n_classes else (schema.y_centre, schema.y_scale)
+        defaults = {
+            **self._warp_priors(data),
+            "amplitude": Prior("LogNormal", mu=np.log(spread), sigma=0.6),
+            "intercept": Prior("Normal", mu=centre, sigma=spread),
+            **self._likelihood(data).priors(data),
+        }
+        return override(defaults, self.priors)
+
+    def prepare(self, data: Data) -> Mapping[str, Array]:
+        rows, inputs = data.z.shape
+        if rows > MAX_ROWS or inputs > MAX_INPUTS:
+            raise InputError(
+                f"{type(self).__name__} takes at most {MAX_ROWS:,} rows and {MAX_INPUTS} inputs, "
+                f"not {rows:,} and {inputs}. Use GP or BNN, or fewer rows or columns."
+            )
+        for name, prior in self._priors(data).items():
+            if name.endswith(_DIVISORS) and not isinstance(prior, Prior) and np.min(prior) == 0:
+                raise InputError(f"A fixed {name} cannot be zero. Give it a positive value.")
+        return {"inducing": coarse_to_fine(spread_points(data.z, self.n_inducing))}
+
+    def unmixes(self) -> bool:
+        return not any(name.endswith("lengthscale") for name in self.priors)
+
+    def program(self, data: Data) -> "pm.Model":
+        import pymc as pm
+
+        priors, inducing = self._priors(data), data.state["inducing"]
+        latents = [str(c) for c in data.schema.classes[data.n_classes == 2 :]] or ["f"]
+        coords = {"obs": range(len(data)), "input": data.schema.features, "latent": latents}
+        dims = {name: "input" for name in priors if name.endswith("lengthscale")}
+        with pm.Model(coords=coords | {"inducing": range(len(inducing))}) as program:
+            p = variables(priors, {**dims, "intercept": "latent"})
+            p |= terms.variables(data, self.priors)
+            raw = p["amplitude"] * pm.Normal("f_raw", dims=("inducing", "latent"))
+            mean = pm.Data("zero", np.zeros((len(data), len(latents)))) + p["intercept"]
+            z = pm.Data("inputs", np.vstack([inducing, data.z]))
+            self._likelihood(data).observe_signal(data, self._signal(data, p, [raw, mean], z), p)
+        return program
+
+    def plan(self, data: Data) -> Plan:
+        rng, scales = np.random.default_rng(0), (*self._warp_priors(data), "amplitude")
+        starts, inducing = [self._start(data, rng) for _ in range(_STARTS)], data.state["inducing"]
+        sparse = (
+            f"This GP sees the data through {len(inducing)} inducing points, and loses detail that "
+            "its warp cannot bring within their reach. A larger n_inducing checks this."
+        )
+        return Plan(
+            chains=6,
+            draws=35,
+            tune=56,
+            max_depth=6,
+            target_accept=0.9,
+            geometry="separate",
+            starts=starts,
+            nuisance=(*scales, *starts[0], "weights", "f_raw", "intercept"),
+            notes=[sparse] * (len(inducing) < len(np.unique(data.z, axis=0))),
+        )
+
+    def _posterior(self, data: Data, draws: Draws) -> Latent:
+        kernel = _Kernel(partial(self._warp, data))
+        return Latent(kernel, self._likelihood(data), data, draws)
+
+    def components(self, data: Data, draws: Draws, rows: Rows) -> Components:
+        return self._posterior(data, draws).components(rows)
+
+    def loo_components(self, data: Data, draws: Draws, index: Array) -> Components:
+        return self._posterior(data, draws).left_out(index)
+
+    def joint_parts(
+        self, data: Data, draws: Draws, rows: Rows, size: int, rng: np.random.Generator
+    ) -> tuple[Components, Draws]:
+        return joint_parts(partial(self._posterior, data), draws, rows, size, rng)
+
+
+def matern(warp: Warp, amplitude: float) -> Covariance:
+    """The kernel of `processes` on warped inputs. Its nugget counts within one set of points."""
+
+    def matrix(a: Array, b: Array) -> Array:
+        left = warp(a)
+        theta = np.r_[amplitude, np.ones(2 * left.shape[1])][None]
+        found = between(np.array([MATERN52]), theta, left, left if a is b else warp(b))
+        return found + NUGGET * amplitude**2 * np.eye(len(a)) if a is b else found
+
+    return Covariance(matrix, lambda a: np.full(len(a), (1 + NUGGET) * amplitude**2))
+
+
+def plain_layer(points: Any, raw: Any, size: int) -> Any:
+    """A layer of `processes`, whose first `size` points induce it, in plain PyTensor operations."""
+    import pytensor.tensor as pt
+
+    squares = ((points[:, None] - points[None, :size]) ** 2).sum(axis=2)
+    r = pt.sqrt(5 * squares + 1e-30)
+    cross = (1 + r + r**2 / 3) * pt.exp(-r)
+    lower = pt.linalg.cholesky(cross[:size] + (DIAGONAL - 1) * pt.eye(size))
+    return cross @ pt.linalg.solve_triangular(lower.T, raw, lower=False)
+
+
+def signal(
+    data: Data,
+    last: list[Any],
+    warp: Callable[..., Any],
+    density: Callable[..., Any],
+    learnt: list[Any],
+    given: list[Any],
+) -> Signal:
+    """The last layer, whose coefficients and mean are `last`, on `warp(*learnt, *given)`.
+
+    `density` is the kernel of `processes` that has the same warp.
+    """
+    from uqzoo.contract.ops import Fused
+
+    size, op = len(data.state["inducing"]), Fused(density, differentiable=4 + len(learnt))
+
+    def plain(raw: Any, mean: Any, *rest: Any) -> tuple[Any, Any]:
+        f = mean + plain_layer(warp(*rest), raw, size)[size:]
+        return f if data.n_classes > 2 else f[:, 0], 0.0
+
+    def fused(values: Any, code: Any, y: Any, *arguments: Any, terms: Any = None) -> Any:
+        (raw, mean, *moving), fixed = arguments[: -len(given)], arguments[-len(given) :]
+        return op.logp(raw, mean, values, or_none(terms), *moving, code, y, *fixed)
+
+    outputs = data.n_classes if data.n_classes > 2 else 1
+    return Signal([*last, *learnt, *given], plain, fused, outputs)
+
+
+class _Kernel(NamedKernel):
+    """`matern` on standardised inputs, with each draw's warp."""
+
+    def __init__(self, warp: Callable[[Draws], Warp]) -> None:
+        super().__init__("matern52")
+        self._warp = warp
+
+    def inputs(self, data: Data, x: Array) -> Array:
+        return super().inputs(data, x) / data.schema.scale
+
+    def for_draws(self, data: Data, draws: Draws) -> list[Covariance]:
+        each = (select(draws, slice(draw, draw + 1)) for draw in range(count(draws)))
+        return [matern(self._warp(draw), float(draw["amplitude"][0])) for draw in each]
