@@ -29,6 +29,7 @@ METHODS = {
     "exact": "closed form",
     "laplace": "Laplace approximation",
     "advi": "ADVI approximation",
+    "optimise": "optimisation",
     "blend": "blending other fits",
 }
 #: A model books misfit as noise if it finds this many times the noise that a better one finds.

@@ -293,6 +293,10 @@ def _first_of(total: int) -> str:
 def _sampling(entry: Entry) -> Iterator[Block]:
     fit = entry.fit
     assert isinstance(fit, Fit)
+    if fit.method == "optimise":
+        steps = int(fit.trace["sample_stats"]["steps"].max())
+        yield Text(f"It took {steps:,} steps of Adam. An optimum's parameters have no intervals.")
+        return
     if chains.has_chains(fit):
         judged = fit.convergence
         yield Text(

@@ -92,7 +92,12 @@ class Modelling:
 
     models: Annotated[
         list[str] | None,
-        flag("NAMES", "Of linear, polynomial, gp, bne, bnn, mle. By default all but mle.", _MODELS),
+        flag(
+            "NAMES",
+            "By default linear, polynomial, gp, bne and bnn. There are also mle, deepkernel, "
+            "deepgp, deepensemble, batchensemble, dropout and priornetwork.",
+            _MODELS,
+        ),
     ] = None
     task: Annotated[
         Literal["regression", "classification"] | None,
@@ -133,8 +138,8 @@ class Sampling:
         int | None, flag("N", "By default, the saved fits' seed, or a new one.", _SAMPLING, min=0)
     ] = None
     method: Annotated[
-        Literal["nuts", "exact", "laplace", "advi"] | None,
-        flag("NAME", "nuts (the default), exact, laplace or advi.", _SAMPLING),
+        Literal["nuts", "exact", "laplace", "advi", "optimise"] | None,
+        flag("NAME", "nuts, exact, laplace, advi or optimise. By default, the model's.", _SAMPLING),
     ] = None
     draws: Annotated[int | None, flag("N", "Draws per chain.", _SAMPLING, min=4)] = None
     tune: Annotated[int | None, flag("N", "Tuning steps per chain.", _SAMPLING, min=1)] = None

@@ -228,6 +228,10 @@ class _Run:
             if scoring.folds:
                 self.output.say(f"Scoring {name} by {scoring.folds} folds.")
                 self.fits[name].kfold(scoring.folds, groups=scoring.groups, executor=self.cluster)
+            elif self.fits[name].method == "optimise":  # it has no other score
+                folds = max(self.validation.refits or 0, 5)
+                self.output.say(f"Scoring {name} by {folds} folds.")
+                repair(self.fits[name].posterior, folds, self.cluster)
             if len(self.fits) + len(self.failures) < len(self.entries):
                 self.output.say(effort.so_far(self.fits, scoring))
         if name in self.failures:

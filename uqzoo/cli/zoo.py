@@ -25,6 +25,12 @@ CLASSES = {
     "gp": "GP",
     "bne": "BNE",
     "bnn": "BNN",
+    "priornetwork": "PriorNetwork",
+    "deepensemble": "DeepEnsemble",
+    "dropout": "Dropout",
+    "batchensemble": "BatchEnsemble",
+    "deepkernel": "DeepKernel",
+    "deepgp": "DeepGP",
 }
 _FOR_NUMBERS = ("linear", "polynomial", "gp", "bne", "bnn")
 _FOR_CLASSES = ("linear", "gp", "bnn")
@@ -92,6 +98,8 @@ def _entry(
         raise InputError(f"It does not take {option}.")
     if modelling.task == "classification" and "classification" not in kind.tasks:
         raise InputError("It is for regression only.")
+    if modelling.task == "regression" and "regression" not in kind.tasks:
+        raise InputError("It is for classes only.")
     if sampling.method not in (None, *kind.methods):
         raise InputError(f"It does not take --method {sampling.method}.")
     model = kind(**given)
