@@ -60,9 +60,9 @@ class Plan:
         Whether a default run that falls short of `health.ok` is worth continuing.
     predictive_draws
         Predictions use at most this many evenly spaced draws.
-    redrawn, block
-        Standard normal variables that `"optimise"` draws afresh at each step and for each draw, and
-        the number of draws that cover them evenly.
+    redrawn, block, batch
+        Standard normal variables that `"optimise"` does not climb but keeps drawing; the number of
+        draws that cover them evenly; and the number whose gradients make up one step.
     needs_folds
         A clause that says why LOO would flatter this fit, if it would. A repair then uses K-fold.
     notes
@@ -88,6 +88,7 @@ class Plan:
     predictive_draws: int = 1000
     redrawn: Sequence[str] = ()
     block: int = 1
+    batch: int = 1
     needs_folds: str = ""
     notes: Sequence[str] = ()
 
