@@ -18,9 +18,9 @@ class BatchEnsemble(Optimised):
         Wₘ = W ∘ sₘ rₘᵀ       for each layer, and for member m, which has its own biases
         m  ~ uniform
 
-    and the rest is the `BNN`. The entries of r and s start as random signs, and their prior is
-    Normal(that sign, ½). All climb the log density's mean over the members, which take their steps
-    in turn. Each draw is one member, and their disagreement is the epistemic part.
+    and the rest is the `BNN`. The entries of r and s start as random signs, and their prior stays
+    centred there. Every step climbs the log density's mean over the members. Each draw is one
+    member, and their disagreement is the epistemic part.
 
     It has far fewer parameters than a `DeepEnsemble`, but here it is no quicker: the paper's gain
     in speed is a GPU's. It is no posterior: it has no evidence, and is scored by K-fold.
@@ -51,16 +51,19 @@ class BatchEnsemble(Optimised):
         lengths["shared"] = np.count_nonzero(~bias)
         pm.modelcontext(None).add_coords({dim: range(size) for dim, size in lengths.items()})
         signs = np.random.RandomState(0).choice([-1.0, 1.0], (self.n_members, below + above))
-
+        # A member has only its share of the likelihood, so its own priors are that much weaker.
+        wide = pm.Data("wide", float(self.n_members**0.5))
         shared = pm.Normal("shared_raw", dims="shared")
-        factors = pm.Data("signs", signs) + pm.Normal("factors_raw", dims=("member", "factor")) / 2
+        factors = (
+            pm.Data("signs", signs) + pm.Normal("factors_raw", dims=("member", "factor")) * wide / 2
+        )
         biases = pm.Normal("biases_raw", dims=("member", "own_bias"))
         cuts = pm.Data("cuts", ndtri(np.arange(1, self.n_members) / self.n_members))
         member = (pm.Normal("member_raw") > cuts).sum()
         own = factors[member]
         r, s = pm.Data("r", reads[~bias]), pm.Data("s", below + feeds[~bias] - sizes[0])
         order = pm.Data("order", np.argsort(np.argsort(bias, kind="stable")))
-        return pt.concatenate([shared * own[r] * own[s], biases[member]])[order]
+        return pt.concatenate([shared * own[r] * own[s], wide * biases[member]])[order]
 
     def plan(self, data: Data) -> Plan:
         plan, bias = super().plan(data), ends(data.state["sizes"])[0] < 0
@@ -69,7 +72,8 @@ class BatchEnsemble(Optimised):
             {
                 **start,
                 "shared_raw": raws[number, ~bias],
-                "biases_raw": np.roll(raws[:, bias], -number, axis=0)[: self.n_members],
+                "biases_raw": np.roll(raws[:, bias], -number, axis=0)[: self.n_members]
+                / self.n_members**0.5,
             }
             for number, start in enumerate(plan.starts)
         ]
@@ -77,10 +81,11 @@ class BatchEnsemble(Optimised):
         return replace(
             plan,
             draws=self.n_members,
-            tune=plan.tune * self.n_members // 2,
+            tune=plan.tune // 2,
             starts=starts,
             redrawn=("member_raw",),
             block=self.n_members,
+            batch=self.n_members,
             unused=inner,
             nuisance=(*plan.nuisance, *inner),
         )

@@ -58,10 +58,10 @@ class Optimised(BNN):
             starts=[{**sampled.starts[0], "weights_raw": raw} for raw in starts],
             unused=sampled.unused,
             nuisance=sampled.nuisance,
-            needs_folds="It is optimised, and is no posterior",
+            needs_folds="It is no posterior",
             notes=[
-                f"{type(self).__name__} is optimised, not sampled. Its spread is no posterior's, "
-                "it has no evidence, and it is scored by K-fold."
+                f"{type(self).__name__} is optimised, not sampled. It has no evidence, and its "
+                "epistemic part is a rough guide, which can be far from its true error."
             ],
         )
 

@@ -21,10 +21,11 @@ _RATE = 0.02
 
 @dataclass(frozen=True)
 class Redrawn:
-    """The coordinates that are drawn and not climbed, and the draws in a block."""
+    """The coordinates that are drawn and not climbed, and the draws in a block and in a step."""
 
     places: Array
     block: int
+    batch: int = 1
 
     def values(self, size: int, rng: np.random.Generator) -> Array:
         """Draws x places, in as few whole blocks as hold `size` draws."""
@@ -46,11 +47,12 @@ class Ascent:
 
     def advance(self, rounds: int) -> None:
         """Go on until so many rounds have been made in all."""
+        places, size = self._redrawn.places, ROUND * self._redrawn.batch
         while self.rounds < rounds:
-            if len(self._waiting) < ROUND:
-                self._waiting = np.vstack([self._waiting, self._redrawn.values(ROUND, self._rng)])
-            values, self._waiting = np.split(self._waiting, [ROUND])
-            places, done = self._redrawn.places, self.rounds * ROUND
+            if len(self._waiting) < size:
+                self._waiting = np.vstack([self._waiting, self._redrawn.values(size, self._rng)])
+            values, self._waiting = np.split(self._waiting, [size])
+            values, done = values.reshape(ROUND, size // ROUND, len(places)), self.rounds * ROUND
             self._rate = _adam(self._density.table, self._state, places, values, done, self._rate)
             self.rounds += 1
 
@@ -64,14 +66,18 @@ class Ascent:
 
 @kernel
 def _adam(table: int, state: Array, places: Array, values: Array, done: int, rate: float) -> float:
-    """A step for each row of `values`. One that leaves the density's support halves the rate."""
+    """`values` is steps x draws x places. A step to where there is no density halves the rate."""
     point, kept, average, mean, square = state[0], state[1], state[2], state[3], state[4]
-    gradient = np.empty(len(point))
+    gradient, slope = np.empty(len(point)), np.empty(len(point))
     for row in range(len(values)):
-        step = done + row + 1
-        for i in range(len(places)):
-            point[places[i]] = values[row, i]
-        if not np.isfinite(call(table, point, gradient) + gradient.sum()):
+        step, total, gradient[:] = done + row + 1, 0.0, 0.0
+        for drawn in values[row]:
+            for i in range(len(places)):
+                point[places[i]] = drawn[i]
+            total += call(table, point, slope)
+            for i in range(len(point)):
+                gradient[i] += slope[i]
+        if not np.isfinite(total + gradient.sum()):
             for i in range(len(point)):
                 point[i] = kept[i]
             rate /= 2

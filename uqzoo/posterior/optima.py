@@ -66,7 +66,7 @@ def _ascents(densities: Sequence[Density], plan: Plan, rng: np.random.Generator)
     """A climb of each density, from different ones of the plan's starts."""
     first = densities[0]
     places = [i for name in plan.redrawn for i in range(first.size)[first.where[name]]]
-    redrawn = Redrawn(np.array(places, dtype=np.int64), plan.block)
+    redrawn = Redrawn(np.array(places, dtype=np.int64), plan.block, plan.batch)
     callbacks = {density: density.given(plan.sketch) for density in dict.fromkeys(densities)}
     order = np.resize(rng.permutation(len(plan.starts)), len(densities))
     return [
