@@ -23,6 +23,7 @@ from pytensor.scan.op import Scan
 from pytensor.tensor.random.op import RandomVariable
 from scipy import stats
 
+from uqzoo import models
 from uqzoo.contract.spec import checked, prepared
 from uqzoo.inference.density import Density
 from uqzoo.models import BNE, BNN, GP, MLE, Linear, Polynomial
@@ -234,6 +235,25 @@ def test_and_where_those_rows_are_inexact():
     y, model = np.round(Y.to_numpy() * 4) / 4, Linear(resolution=0.25, effects=["site", "day"])
     program = model.build(with_terms(X), y, fill_missing=True)
     assert_samples(program, plain_cells(program, y - 0.125, y + 0.125), Uncompiled)
+
+
+@pytest.mark.parametrize(
+    ("model", "table"),
+    [
+        (models.DeepKernel(hidden=(3, 4), n_inducing=5), "numbers"),
+        (models.DeepKernel(hidden=3, n_inducing=5, effects=["site", "day"]), "three classes"),
+        (models.DeepGP(n_inducing=5, effects=["site", "day"]), "numbers"),
+        (models.DeepGP(n_inducing=5), "two classes"),
+        (models.DeepGP(n_inducing=5, noise="poisson", exposure_column="days"), "counts"),
+        (models.Dropout(hidden=(3, 4), rate=0.45, noise="student"), "numbers"),
+        (models.BatchEnsemble(hidden=3, n_members=3), "three classes"),
+    ],
+    ids=repr,
+)
+def test_so_it_is_for_the_deep_models(model, table):
+    X, y = TABLES[table]
+    program = model.build(with_terms(X) if model.effects else X, y, fill_missing=True)
+    assert_samples(program, plain_density(program), Uncompiled)
 
 
 class Uncompiled(Density):

@@ -67,6 +67,12 @@ MAKERS = {
     "bnn-layers": lambda: models.BNN(hidden=(3, 2), lumps=2).fit(X, y, **SHORT),
     "gp-neighbours": lambda: models.GP(solver="neighbours").fit(X, y, **SHORT),
     "bne-local-doubt": lambda: models.BNE().fit(X[["x"]], y, **SHORT | {"draws": 8}),
+    "deep-kernel": lambda: models.DeepKernel(hidden=3, n_inducing=6).fit(X, y, **SHORT),
+    "deep-gp": lambda: models.DeepGP(n_inducing=6).fit(X, y, **SHORT),
+    "deep-ensemble": lambda: models.DeepEnsemble(hidden=3).fit(X, y, **SHORT),
+    "batch-ensemble": lambda: models.BatchEnsemble(hidden=3, n_members=2).fit(X, y, **SHORT),
+    "dropout": lambda: models.Dropout(hidden=3).fit(X, y, **SHORT | {"chains": 1}),
+    "prior-network": lambda: models.PriorNetwork(hidden=3).fit(X, kind, **SHORT | {"chains": 1}),
     "blend": lambda: uqzoo.blend(
         {
             "line": models.Linear().fit(X, y, method="exact", **SHORT),
