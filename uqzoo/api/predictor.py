@@ -290,7 +290,8 @@ class Predictor(ABC):
 
     def _first_screen(self, name: str) -> str:
         """The answer for a notebook, where it is quick to find and there are rows to judge by."""
-        if not _FEWEST_SHOWN <= len(self.data) <= _MOST_SHOWN:
+        optimised = any(m.settings.method == "optimise" for m in self.committee.members.values())
+        if optimised or not _FEWEST_SHOWN <= len(self.data) <= _MOST_SHOWN:
             return ""
         held = holding.scored(self.committee)
         return as_html(answer_for(name, self.committee, held, self.health.verdict, {}))

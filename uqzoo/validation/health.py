@@ -61,6 +61,7 @@ def health_of(posterior: Posterior) -> Health:
             "priors."
         )
         return Health(**asdict(posterior.convergence), verdict=Verdict(caution=(few,)))
+    verdict = standing(Committee({"": posterior}))  # first, since it may refit
     state = leaving(posterior)
     found = [finding.text for finding in posterior.findings if finding.weight != "doubt"]
     found += leaning.notes(posterior.data, posterior.draws)
@@ -74,5 +75,5 @@ def health_of(posterior: Posterior) -> Health:
         high_k=int(state.scores.doubtful.sum()),
         loo_problems=state.problems,
         notes=(*posterior.plan.notes, *state.notes, *found),
-        verdict=standing(Committee({"": posterior})),
+        verdict=verdict,
     )
