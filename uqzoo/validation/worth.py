@@ -150,7 +150,7 @@ def _predictions(
             parts = answers.components(fit.model, data, draws, Rows(**stacked))
             values = _values(parts, np.tile(shares, (len(batch), 1)), data)
             for (number, donor, _), block in zip(batch, np.split(values, len(batch)), strict=True):
-                result[number, donor, index] = block
+                result[number][donor, index] = block
     return result
 
 
