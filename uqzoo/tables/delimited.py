@@ -1,5 +1,6 @@
 """CSV, TSV and their kin."""
 
+import codecs
 import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -19,8 +20,9 @@ from uqzoo.tables.sizes import MAX_LINE, check_size
 
 _DELIMITERS = "\t;|,"  # a tie goes to the one that is rarer inside cells
 _ONE_COLUMN, _GAP = "\x1f", "\x1e"  # the second stands for two spaces or more
-# A table has too few letters to tell one Windows code page from another.
-_CODECS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+# A table has too few letters to tell one code page of single bytes from another.
+_CODECS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_CODECS += ["cp932", "gb18030", "cp949", "big5"]
 _PEEK = 1 << 24
 
 
@@ -56,7 +58,8 @@ def open_delimited(path: Path, options: ReadOptions, expected: Sequence[str]) ->
         stated = _ONE_COLUMN  # "start time" over "2024-02-01 18:00" is not two columns
     grid = split_at(stated) if stated else _best_split(split_at, lines)
     if not (options.encoding or encoding.lower().startswith("utf")):
-        grid.notes.append("Read the text as cp1252. If names look wrong, pass --encoding.")
+        codec = codecs.lookup(encoding).name
+        grid.notes.append(f"Read the text as {codec}. If names look wrong, pass --encoding.")
     return grid
 
 

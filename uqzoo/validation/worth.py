@@ -119,8 +119,9 @@ def _sources(
         if refit.fit is not None and (some := np.isin(own, refit.held)).any():
             left &= ~some
             yield np.flatnonzero(some), sketch(refit.fit), refit.fit.data, None
-    # Weights take a row out of what was sampled. What is integrated out needs other rows.
-    for index in deal(np.flatnonzero(left), 5):
+    # Weights take a row out of what was sampled. What is integrated out needs other rows,
+    # which are shuffled lest a periodic design put all of a group in one hand.
+    for index in deal(np.random.default_rng(0).permutation(np.flatnonzero(left)), 5):
         rest = fit.data.take(np.delete(np.arange(len(fit.data)), own[index]))
         yield index, sketch(fit), rest if len(rest) > 2 else fit.data, own[index]
 
