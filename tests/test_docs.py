@@ -1,6 +1,7 @@
 """The Python in the README and the manual runs, and their links lead somewhere."""
 
 import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 
 import uqzoo
+from uqzoo.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -35,3 +37,31 @@ def test_links_lead_to_files():
             r"\]\((?!https?:|#)([^)#\s]+\.\w+)", page.read_text(encoding="utf-8")
         ):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def recipes():
+    sections = (ROOT / "docs/recipes.md").read_text(encoding="utf-8").split("\n## ")[1:]
+    return {text.split("\n")[0]: re.findall(r"^uqzoo (.*)", text, re.M) for text in sections}
+
+
+@pytest.mark.parametrize("kind", recipes())
+def test_a_recipe_runs(kind, sine, tmp_path, monkeypatch):
+    X, y = sine()
+    x, rows = X["x"], np.arange(60)
+    tables = {
+        "traps": {"x": x, "days": 1 + rows % 3, "catch": np.round(np.exp(y) * (1 + rows % 3))},
+        "pupils": {"x": x, "school": rows % 6, "mark": y + rows % 6},
+        "houses": {"x": x, "area": np.where(rows % 5, np.cos(rows), -999), "price": np.exp(y)},
+        "sales": {"date": pd.date_range("2024-01-01", periods=60), "sales": y},
+        "forecasts": {"x": x, "pred_a": np.sin(x) + 0.2, "pred_b": np.cos(x), "observed": y},
+        "runs": {"angle": x, "speed": 3 + np.cos(rows), "drag": y},
+    }
+    monkeypatch.chdir(tmp_path)
+    for name, columns in {**tables, "candidates": tables["runs"]}.items():
+        pd.DataFrame(columns).to_csv(f"{name}.csv", index=False)
+    # Only the model that the recipe goes on to use is fitted.
+    [model] = set(re.findall(r"/(\w+)\.nc", " ".join(recipes()[kind]))) or ["linear"]
+    for command in map(shlex.split, recipes()[kind]):
+        brief = ["--models", model, "--seed", "0", "--draws", "300"] * (command[0] == "run")
+        assert main([*command, *brief]) == 0
+        assert "--out" not in command or Path(command[command.index("--out") + 1]).exists()

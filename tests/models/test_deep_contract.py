@@ -40,6 +40,7 @@ def _briefly(monkeypatch):
         zoo.test_components_have_the_programs_likelihood,
         zoo.test_density_cdf_quantiles_moments_and_draws_agree,
         zoo.test_joint_draws_have_the_means_spread,
+        zoo.test_suggestions_go_where_the_fit_is_unsure_or_hopeful,
         zoo.test_doubt_grows_away_from_the_data_and_such_rows_are_flagged,
     ],
 )
@@ -50,6 +51,7 @@ def test_a_fit(fitted, model, check):
 @every
 def test_rows_and_tables(fitted, sine, model):
     zoo.test_one_output_per_row_whatever_its_companions(fitted, sine, model)
+    zoo.test_conformal_intervals_cover_new_rows(fitted, sine, model)
     zoo.test_the_program_generates_data_on_the_targets_scale(sine, model)
     zoo.test_unusable_tables_are_refused_with_their_cause(sine, model)
     zoo.test_specifications_are_immutable_values(model)

@@ -117,6 +117,30 @@ def test_joint_draws_have_the_means_spread(fitted, model):
 
 
 @every(ZOO)
+def test_suggestions_go_where_the_fit_is_unsure_or_hopeful(fitted, model):
+    fit, rows = fitted(model), pd.DataFrame({"x": np.linspace(0, 10, 41)})
+    draws = fit.function_draws(rows, 4000, seed=1)
+    covariance, noise = np.cov(draws.T), fit.decompose(rows)["aleatoric"].values
+    falls = (covariance**2).mean(axis=0) / (np.diag(covariance) + noise)
+    picks = fit.suggest(rows, 3)
+    assert picks.index.is_unique
+    assert falls[picks.index[0]] > falls.max() / 2  # both sides are estimates from draws
+    for goal, sign in (("maximize", 1), ("minimize", -1)):
+        values = sign * draws.mean(axis=0)
+        assert values[fit.suggest(rows, 1, goal=goal).index[0]] > np.median(values)
+
+
+@every(ZOO)
+def test_conformal_intervals_cover_new_rows(fitted, sine, model):
+    X, y = sine(1000, seed=5)
+    found = fitted(model).conformal(X, 0.8, folds=3)
+    # Given 60 training rows, the coverage has the sd of a beta distribution.
+    assert np.mean((found.lower <= y) & (y <= found.upper)) == pytest.approx(
+        0.8, abs=3 * np.sqrt(0.16 / 60 + 0.16 / 1000)
+    )
+
+
+@every(ZOO)
 def test_one_output_per_row_whatever_its_companions(fitted, sine, model):
     fit, X = fitted(model), sine(61, seed=1)[0]
     whole = fit.predict(X)

@@ -20,6 +20,8 @@ from uqzoo.storage.netcdf import FORMAT
 
 NEW = {"x": [-1.0, 2.5, 7.0], "site": ["a", "b", "a"], "p": [0.0, 0.5, 0.6], "q": [0.1, 0.7, 0.4]}
 NEW |= {"r": [-0.2, 0.4, 0.9], "days": [1.0, 2.0, 9.0]}
+NEW |= {"ward": [0, 3, 99], "depth": [0.5, np.nan, 0.1], "lon": [179.0, -179.0, 170.0]}
+NEW |= {"lat": [10.0, 12.0, 11.0]}
 COUNTS = {"noise": "negative_binomial", "exposure_column": "days"}
 LIMITS = {"transform": "log", "censored_column": "low", "censoring": "left"}
 SHORT = {"seed": 0, "draws": 20, "tune": 50, "chains": 2, "progress": False}
@@ -31,11 +33,20 @@ y = pd.Series(3 + np.sin(x) + rng.normal(0, 0.2, 24), name="y")
 kind = pd.Series(np.where(x + rng.normal(0, 2, 24) > 3, "high", "low"), name="kind")
 members = X[["x"]].assign(p=np.sin(x) + 0.1 * x, q=0.8 * np.sin(x + 0.2))
 counts = pd.Series(rng.poisson(y - 1.5), name="count")
+wards = X.assign(ward=np.arange(24) % 5, depth=np.where(np.arange(24) % 2, np.cos(x), np.nan))
+places = pd.DataFrame({"lon": (177 + x + 180) % 360 - 180, "lat": 10 + np.cos(3 * x)})
+POOLED = SHORT | {"fill_missing": True}
 
 
 def linear():
     fit = models.Linear().fit(X, y, **SHORT)
     fit.loo(repair=True, budget=2)
+    return fit
+
+
+def forward():
+    fit = models.Linear().fit(X, y, method="exact", **SHORT)
+    fit.kfold(2, time="x")
     return fit
 
 
@@ -67,6 +78,11 @@ MAKERS = {
     "bnn-layers": lambda: models.BNN(hidden=(3, 2), lumps=2).fit(X, y, **SHORT),
     "gp-neighbours": lambda: models.GP(solver="neighbours").fit(X, y, **SHORT),
     "bne-local-doubt": lambda: models.BNE().fit(X[["x"]], y, **SHORT | {"draws": 8}),
+    "linear-groups": lambda: models.Linear(effects="ward").fit(wards, y, **POOLED),
+    "gp-groups": lambda: models.GP(effects="ward").fit(wards, y, **POOLED),
+    "bnn-groups": lambda: models.BNN(hidden=3, effects="ward").fit(wards, kind, **POOLED),
+    "gp-places": lambda: models.GP(places=("lon", "lat")).fit(places, y, **SHORT),
+    "linear-forward": forward,
     "deep-kernel": lambda: models.DeepKernel(hidden=3, n_inducing=6).fit(X, y, **SHORT),
     "deep-gp": lambda: models.DeepGP(n_inducing=6).fit(X, y, **SHORT),
     "deep-ensemble": lambda: models.DeepEnsemble(hidden=3).fit(X, y, **SHORT),

@@ -8,17 +8,20 @@ from uqzoo.api.blend import blend as stack
 from uqzoo.api.fit import Fit
 from uqzoo.base.errors import listed
 from uqzoo.cli.scoring import Scoring
+from uqzoo.contract.terms import has_terms
+from uqzoo.data.rows import Data
 from uqzoo.validation.holding import HeldOut, gauged, held_out, shared_gauge
 from uqzoo.validation.loo import standard_error
 from uqzoo.validation.verdict import standing
 from uqzoo.validation.weighing import is_tie
 
 
-def default_refits(name: str, rows: int) -> int:
+def default_refits(name: str, data: Data) -> int:
     """The budget for repairing a model's LOO. It does not depend on the machine's speed."""
-    if name in ("linear", "mle", "polynomial"):
+    is_heavy = has_terms(data) and data.x.size > 200_000  # effects and gaps have no closed form
+    if name in ("linear", "mle", "polynomial") and not is_heavy:
         return 10
-    return 5 if rows <= 2000 else 0
+    return 5 if len(data) <= 2000 else 0
 
 
 def ranking(fits: Mapping[str, Fit], scoring: Scoring) -> dict[str, HeldOut]:

@@ -281,7 +281,7 @@ class _Run:
         if sparing and (state.slight or effort.is_outdone(name, self.fits)):
             self.unrepaired.append(name)
             return
-        budget = effort.default_refits(name, len(fit.data)) if refits is None else refits
+        budget = effort.default_refits(name, fit.data) if refits is None else refits
         budget = budget or 5 * (refits is None and self.validation.thorough)
         if budget:
             self.output.say(f"Repairing the LOO of {name}, with at most {budget} refits.")
@@ -290,7 +290,7 @@ class _Run:
                 repair(fit.posterior, budget, self.cluster, by_folds)
             except InputError as error:
                 self.output.warn(f"The LOO of {name} was not repaired. {error}")
-        elif refits is None:
+        elif refits is None and self.validation.test is None:
             self.output.warn(
                 f"The LOO of {name} needs repair, but refits are slow on {len(fit.data):,} rows. "
                 "Pass --refits 5 to spend them, or score on a --test table."
