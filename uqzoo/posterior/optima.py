@@ -68,7 +68,7 @@ def _ascents(densities: Sequence[Density], plan: Plan, rng: np.random.Generator)
     places = [i for name in plan.redrawn for i in range(first.size)[first.where[name]]]
     redrawn = Redrawn(np.array(places, dtype=np.int64), plan.block, plan.batch)
     callbacks = {density: density.given(plan.sketch) for density in dict.fromkeys(densities)}
-    order = np.resize(rng.permutation(len(plan.starts)), len(densities))
+    order = np.resize(rng.permutation(len(plan.starts)), len(densities)).tolist()
     return [
         Ascent(
             callbacks[density],
