@@ -69,7 +69,7 @@ def _probes(fit: Predictor, column: Input) -> tuple[pd.DataFrame, list[object]]:
     pieces = []
     for low, high in pairwise(edges):
         rows = X.iloc[rng.choice(np.flatnonzero(values.between(low, high)), _EACH)]
-        pieces += [rows.assign(**{column.name: low}), rows.assign(**{column.name: high})]
+        pieces += [survey.moved(fit, rows, {column.name: edge}) for edge in (low, high)]
     return pd.concat(pieces), edges
 
 

@@ -16,6 +16,7 @@ import pandas as pd
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array, some_rows
 from uqzoo.base.errors import InputError, check_choice
+from uqzoo.data.collinear import ties
 from uqzoo.data.columns import Input
 
 MOST_INPUTS, MOST_ROWS, MOST_LEVELS = 4, 400, 12
@@ -102,8 +103,35 @@ def find_column(fit: Predictor, name: str | None) -> Input:
 
 
 @per_fit
+def tied(fit: Predictor) -> list[list[str]]:
+    """The sets of inputs that no plot may part. A member's relation to others is its own."""
+    return [tie for tie in ties(fit.data) if not {*tie} & {*members(fit)}]
+
+
+def moved(fit: Predictor, rows: pd.DataFrame, changes: dict[str, Any]) -> pd.DataFrame:
+    """The rows with new values in some columns. Those tied to them follow, as in the data."""
+    after = rows.assign(**changes)
+    columns = {column.name: column for column in fit.data.schema.columns}
+
+    def numbers(table: pd.DataFrame, names: list[str]) -> Array:
+        return np.hstack([columns[name].encode_with_gaps(table[name]) for name in names])
+
+    for tie in tied(fit):
+        led, others = [n for n in tie if n in changes], [n for n in tie if n not in changes]
+        if led and others:
+            x = fit.data.x[:, [fit.data.schema.features.index(name) for name in led + others]]
+            slopes = np.linalg.lstsq(*np.hsplit(x - x.mean(axis=0), [len(led)]))[0]
+            steps = np.nan_to_num(numbers(after, led) - numbers(rows, led))
+            for name, values in zip(
+                others, (numbers(rows, others) + steps @ slopes).T, strict=True
+            ):
+                after[name] = columns[name].decode(values[:, None])
+    return after
+
+
+@per_fit
 def ranked(fit: Predictor) -> list[tuple[Input, float]]:
-    """The inputs, by how far the prediction and its spread move when each alone is shuffled."""
+    """The inputs, by how far the prediction and its spread move when each is shuffled."""
     X, columns = fit.X, fit.data.schema.columns
     varying = [column for column in columns if X[column.name].nunique() > 1] or list(columns)
     inputs = [column for column in varying if column.name not in members(fit)] or varying
@@ -112,7 +140,7 @@ def ranked(fit: Predictor) -> list[tuple[Input, float]]:
     rng = np.random.default_rng(0)
     size = int(np.clip(800 // len(inputs), 10, _SHUFFLED_ROWS))
     base, other = (X.iloc[rng.integers(len(X), size=size)] for _ in range(2))
-    changed = [base.assign(**{c.name: other[c.name].to_numpy()}) for c in inputs]
+    changed = [moved(fit, base, {c.name: other[c.name].to_numpy()}) for c in inputs]
     p = fit.predict(pd.concat([base, *changed]), progress=False)
     if fit.classes:
         summary = p.proba()
@@ -216,8 +244,7 @@ def _made_up(fit: Predictor, columns: tuple[Input, ...]) -> pd.DataFrame:
         [_steps(c, X[c.name].dropna(), points, margin) for c in columns]
     )
     rows = typical_row(fit).iloc[np.zeros(len(product), int)].reset_index(drop=True)
-    for axis, column in enumerate(columns):
-        rows[column.name] = product.get_level_values(axis)
+    rows = moved(fit, rows, {c.name: product.get_level_values(i) for i, c in enumerate(columns)})
     for name in set(members(fit)) - {columns[0].name}:
         known, new = (columns[0].encode_with_gaps(t[columns[0].name])[:, 0] for t in (X, rows))
         means = X[name].groupby(known).mean().dropna()

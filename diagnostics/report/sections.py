@@ -7,7 +7,7 @@ import pandas as pd
 
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
-from uqzoo.base.errors import listed
+from uqzoo.base.errors import joined, listed
 from uqzoo.data.columns import Input
 from uqzoo.diagnostics.plots import (
     chains,
@@ -121,6 +121,8 @@ def _held_still(fit: Predictor, shown: int) -> Iterator[Block]:
             "The plots follow the inputs that move the prediction most. The others stay as in one "
             f"central training row: {values}{', …' if len(inputs) > 12 else '.'}"
         )
+        for tie in survey.tied(fit):
+            yield Text(f"{joined(tie)} follow from one another, so the plots move them together.")
 
 
 def _predictions(entry: Entry) -> Iterator[Block]:

@@ -6,6 +6,8 @@ import pytest
 from scipy import stats
 
 from uqzoo import InputError, TrustWarning
+from uqzoo.diagnostics.plots import survey
+from uqzoo.diagnostics.plots.influence import local_effects
 from uqzoo.models import GP, Linear, Polynomial
 
 UNIT = stats.uniform(-1, 2)
@@ -98,3 +100,22 @@ def test_classes_counts_and_effects_have_worth():
     for fit, names in ((pooled, {"a", "site"}), (Linear().fit(X, y > 0, seed=0), {"a"})):
         table = fit.sensitivity()
         assert set(table.index[table["important"]]) == names
+
+
+@pytest.mark.parametrize("rounding", [0, 0.003])
+def test_parts_and_their_sum_are_never_parted(rounding):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(300, 4)), columns=[*"abcd"])
+    X["total"] = X[[*"abc"]].sum(axis=1) + rng.normal(0, rounding, 300)
+    y = X["a"] + 3 * X["d"] + rng.normal(0, 0.3, 300)
+    fit = Polynomial(2).fit(X, y, seed=0, method="exact")
+    table = fit.sensitivity()
+    assert table.index[0] == "d"
+    assert table["shared_with"]["total"] == ("a", "b", "c")
+    error = (table["worth_upper"]["a"] - table["worth"]["a"]) / 1.645
+    exact = (np.hypot(1, 0.3) - 0.3) / np.sqrt(np.pi)
+    assert table["worth"]["a"] == pytest.approx(exact, abs=4 * error)
+    assert [column.name for column, _ in survey.ranked(fit)][:2] == ["d", "a"]
+    edges, draws = local_effects(fit, ("total",))["total"]
+    slope = np.polyfit(edges, draws.mean(axis=0)[:, 0], 1)[0]
+    assert slope == pytest.approx(np.polyfit(X["total"], X["a"], 1)[0], abs=0.04)  # 4 errors

@@ -273,7 +273,7 @@ class Predictor(ABC):
             By input. With `inputs`, the Sobol indices of the function: `first`, the share of its
             variance that the input explains alone, and `total`, with all its interactions. Without,
             `worth`, by which the held-out score worsens if the input is not known; `share`, that
-            over the score; `important`; and `shared_with`, the inputs that follow it so closely
+            over the score; `important`; and `shared_with`, the inputs so closely bound to it
             that they have one worth together. `attrs["score"]` names the score. Indices and worth
             have `_lower` and `_upper` ends.
         """

@@ -14,6 +14,25 @@ _MOST_INPUTS = 500
 
 def nearly_collinear(data: Data) -> Iterator[tuple[int, Array, float]]:
     """Each such feature, the weights by which earlier ones give it, and the sd that they leave."""
+    return (each for each in _determined(data) if each[2] > _EXACTLY)
+
+
+def ties(data: Data) -> list[list[str]]:
+    """The sets of columns that a linear rule binds, exactly or nearly, such as parts and their sum.
+
+    A row in which one of them has changed alone lies far from all the data.
+    """
+    found: list[set[str]] = []
+    owners = data.schema.owners
+    for feature, weights, left in _determined(data):
+        own = {owners[i].name for i in (feature, *np.flatnonzero(np.abs(weights) > left + 1e-6))}
+        if len(own) > 1:
+            own = own.union(*(tie for tie in found if tie & own))
+            found = [tie for tie in found if not tie & own] + [own]
+    return [[name for name in data.schema.names if name in tie] for tie in found]
+
+
+def _determined(data: Data) -> Iterator[tuple[int, Array, float]]:
     x, schema = data.x[some_rows(len(data), 5000)], data.schema
     numbers = [i for i, owner in enumerate(schema.owners) if owner.kind in ("number", "date")]
     numbers = [feature for feature in numbers if feature not in schema.axes]
@@ -22,9 +41,9 @@ def nearly_collinear(data: Data) -> Iterator[tuple[int, Array, float]]:
     z = (x - x.mean(axis=0)) / schema.scale
     triangle, kept = np.linalg.qr(z[:, numbers], "r") / np.sqrt(len(x)), list[int]()
     for place, feature in enumerate(numbers):
-        if (left := abs(triangle[place, place])) > _NEARLY:
+        if abs(triangle[place, place]) > _NEARLY:
             kept.append(place)
-        elif left > _EXACTLY:
+        elif kept:
             found = np.linalg.lstsq(triangle[:, kept], triangle[:, place])
             weights = np.zeros(len(z.T))
             weights[np.take(numbers, kept)] = found[0]

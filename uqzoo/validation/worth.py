@@ -1,8 +1,8 @@
 """What each input is worth: how far the held-out score worsens when it is not known.
 
 An input is unknown when the prediction is mixed over other rows' values of it. Inputs that follow
-each other closely are replaced together, since each could stand in for the other, and since rows
-that part them would be unlike any that the model has seen.
+each other closely, or add up to another, are replaced together, since some could stand in for the
+rest, and since rows that part them would be unlike any that the model has seen.
 """
 
 from collections.abc import Iterator, Mapping
@@ -16,6 +16,7 @@ from scipy.cluster import hierarchy
 from uqzoo.base.arrays import Array, even_scores, some_rows, thin
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import serial_blas
+from uqzoo.data.collinear import ties
 from uqzoo.data.recording import backward
 from uqzoo.data.rows import Data, Rows
 from uqzoo.inference.importance import smooth
@@ -36,6 +37,7 @@ from uqzoo.validation.loo import standard_error
 _DONORS, _DRAWS, _VALUES = 2, 100, 32
 #: The rank correlation from which inputs share their worth, and the least share that is important.
 _TWINS, _LEAST_SHARE = 0.9, 0.01
+_MOST_LOG = 700.0
 
 
 def worth(
@@ -84,7 +86,7 @@ def _is_logged(fit: Committee) -> bool:
 
 
 def _sets(fit: Committee) -> list[list[str]]:
-    """The columns that are replaced together: twins, a pair of places, an ensemble's members."""
+    """The columns that are replaced together: twins, ties, places, an ensemble's members."""
     schema, X = fit.data.schema, fit.X.iloc[some_rows(len(fit.data), 2000)]
     sets = [list(names) for names in (fit.ensemble, schema.places and schema.places.names) if names]
     rest = [name for name in schema.names if not any(name in names for names in sets)]
@@ -94,6 +96,9 @@ def _sets(fit: Committee) -> list[list[str]]:
     apart = 1 - X[numbers].rank().corr(min_periods=10).abs().fillna(0).to_numpy()
     tree = hierarchy.linkage(np.maximum(apart[np.triu_indices(len(numbers), 1)], 0), "average")
     labels = dict(zip(numbers, hierarchy.fcluster(tree, 1 - _TWINS, "distance"), strict=True))
+    for tie in ties(fit.data):
+        joined = {labels[name] for name in tie if name in labels}
+        labels = {name: min(joined) if own in joined else own for name, own in labels.items()}
     twins: dict[Any, list[str]] = {}
     for name in rest:
         twins.setdefault(labels.get(name, name), []).append(name)
@@ -189,6 +194,8 @@ def _values(parts: Any, shares: Array, data: Data) -> Array:
         values = np.take_along_axis(each, lump[..., None], axis=2)[..., 0]
     else:
         values = chosen.ppf(special.ndtr(scores[0]))
+    if data.schema.logged:  # a row far from the data can pass the largest float
+        values = np.clip(values, -_MOST_LOG, _MOST_LOG)
     return data.schema.gauge.record(backward(data.schema.recording.transform, values))
 
 
