@@ -120,7 +120,8 @@ def moved(fit: Predictor, rows: pd.DataFrame, changes: dict[str, Any]) -> pd.Dat
         led, others = [n for n in tie if n in changes], [n for n in tie if n not in changes]
         if led and others:
             x = fit.data.x[:, [fit.data.schema.features.index(name) for name in led + others]]
-            slopes = np.linalg.lstsq(*np.hsplit(x - x.mean(axis=0), [len(led)]))[0]
+            x = x - x.mean(axis=0)
+            slopes = np.linalg.lstsq(x[:, : len(led)], x[:, len(led) :])[0]
             steps = np.nan_to_num(numbers(after, led) - numbers(rows, led))
             for name, values in zip(
                 others, (numbers(rows, others) + steps @ slopes).T, strict=True
