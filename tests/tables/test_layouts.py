@@ -60,6 +60,8 @@ LAYOUTS = {
     "two remarks that could be the header": ("#x y\n#degT m/s\n" + SPACED, "row 2: units"),
     "row made a remark, with commas": ("x,y\n# 1.5,2\n" + CSV, "row 2: remarks"),
     "units of a substance": ("x,y\nµmol CO2 m-2 s-1,\n" + CSV, "row 2: units"),
+    "title cut by spaces": ("Yield vs dose\nx y z\n" + rows("{x} {y} {i}"), "row 2"),
+    "remark among labels": ("s,x,y\n# moved, 2, 3\n" + rows("A,{x},{y}"), "row 2: remarks"),
     "prose": ("Made at the station, in May\nCite the authors, if you can\nx,y\n" + CSV, "row 3"),
     "units": ("x,y\numol m-2 s-1,W/m^2\n" + CSV, "row 2: units"),
     "units of a pure number": ("x,y,z\nm s-1,1,K\n" + rows("{x},{y},{x}"), "row 2: units"),
@@ -89,6 +91,23 @@ def test_the_header_is_the_row_with_the_expected_name(table):
     assert table("start time\n2024-02-01 18:00\n", ["start time"]).names == ["start time"]
 
 
+@pytest.mark.parametrize(
+    ("codec", "names"),
+    [
+        ("cp1252", ["Größe", "y"]),
+        ("cp1252", ["T °C", "µg"]),
+        ("cp1252", ["x", "Débit m³/s"]),
+        ("cp1251", ["площадь", "цена"]),
+        ("cp1253", ["ύψος", "βάρος"]),
+        ("cp932", ["面積", "ねだん"]),
+        ("gbk", ["面积", "价格"]),
+        ("cp949", ["면적", "가격"]),
+    ],
+)
+def test_windows_text_is_read_so_that_it_spells_the_target(table, codec, names):
+    assert table((",".join(names) + "\n" + CSV).encode(codec), names[1:]).names == names
+
+
 def test_row_names_are_no_input(table):
     assert choose_features(table(LAYOUTS["write.table"][0]), exclude=["y"]).names == ["x"]
 
@@ -102,6 +121,7 @@ def test_row_names_are_no_input(table):
         ("colour,y\n#ff0000,2\n#aa0000,\n", "colour", ["#ff0000", "#aa0000"]),
         ("# x,y\n#N/A,2\n3,4\n", "x", [np.nan, 3]),
         ("x,y\nNA,NA\n3,4\n", "x", [np.nan, 3]),
+        ("x,y\n1,2\n#WERT!,3\n#####,4\n5,6\n", "y", [2, 3, 4, 6]),
         ("site name\nNorth Cape\nSouth Bay\n", "site name", ["North Cape", "South Bay"]),
         ("air temp\n1.5\n2.5\n", "air temp", [1.5, 2.5]),
         ("x, y\n1, 2,\n3, 4,\n", "x", [1, 3]),
@@ -119,6 +139,9 @@ def test_what_only_resembles_such_a_layout_is_data(table, content, name, expecte
         ("x,y\n1,5,2\n2,5,3\n3,5,4\n", "--delimiter"),
         ("x,y,site\nND,ND,A\n1,2,A\n3,4,A\n", "Row 2 .*--missing 'ND'"),
         ("x,site\noops,A\n1,B\n2,C\n", "Row 2 .*'oops'"),
+        ("id\tx\n1\t5\t7\n2\t6\t8\n3\t4\t9\n", "name every column"),
+        ("s,x\nA,1,7\nB,2,8\nC,4,9\n", "name every column"),
+        ("x,y\n1.5 foo,1\n2.5 foo,2\n", "Row 2 .*'1.5 foo'"),
         ("1.5 2\n2.5 3\n", "no row above it names"),
         ("x,y\n" + "18:00,1\n" * 20 + "45:10,2\n", "Row 22 .*not a time"),
     ],
@@ -144,6 +167,9 @@ def test_a_first_row_of_limits_is_data(table):
         (["18:00:00", "0:30", "6:45 PM", "12:15 am", "30:00:36"], [18, 0.5, 18.75, 0.25, 30.01]),
         (["18.00.00", "06.30.00"], [18, 6.5]),
         (["1:10", "1:20"], None),
+        (["10:26:26", "12:32:16", "20:20:20"], None),
+        (["18:00", "1:00:10"], None),
+        (["**", "***", "****"], None),
     ],
 )
 def test_stars_labels_and_times_of_day(table, cells, expected):

@@ -97,7 +97,7 @@ def test_resaved_files_give_the_clean_values(table, form):
 def test_a_guessed_encoding_is_reported_and_can_be_corrected(table, codec, labels):
     content = ("city,y\n" + "".join(f"{label},1\n" for label in labels)).encode(codec)
     assert "If names look wrong, pass --encoding" in table(content).notes[0]
-    opened = table(content, encoding=codec if codec == "cp1251" else None)
+    opened = table(content, encoding=None if codec == "cp1252" else codec)
     assert opened.read(["city"]).frame["city"].tolist() == labels
 
 

@@ -1,5 +1,7 @@
 """Turning cells into a typed column by a rule, and saying what was done."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -9,6 +11,7 @@ from uqzoo.tables.cells import Cells
 from uqzoo.tables.conventions import Conventions
 from uqzoo.tables.dates import to_dates
 from uqzoo.tables.labels import read_labels, to_booleans
+from uqzoo.tables.limits import UNDETECTED
 from uqzoo.tables.names import tidy
 from uqzoo.tables.numbers import has_unit, is_number, read_numbers, to_hours, to_numbers
 from uqzoo.tables.rules import ColumnRule
@@ -51,10 +54,15 @@ def convert(
         remedy = f"Correct or empty the cell, or pass --skip-rows {stray.index[0]}."
         if rule.kind == "number" and is_number(stray[:1]).all():
             expected += f" with {mark!r} as its decimal mark (see --decimal)"
-        elif rule.kind == "number" and stray.iloc[0][0] in "<>≤≥":
+        elif rule.kind == "number" and re.match(r"[<>≤≥]=?\s*[-+.,0-9]", stray.iloc[0]):
             remedy = (
                 "Such a limit is read only in the target, if the training rows have limits too. "
                 "Otherwise give every file the bare numbers, and mark them with --censored-column."
+            )
+        elif rule.kind == "number" and UNDETECTED.fullmatch(stray.iloc[0]):
+            remedy += (
+                " If it lies below a limit, write the limit in the target, as in <0.5. "
+                f"To take it as missing, pass --missing {stray.iloc[0][:20]!r}."
             )
         elif rule.kind == "number" and has_unit(stray[:1]).all():
             remedy = "Leave only the number in each cell, and put any unit in the column's name."

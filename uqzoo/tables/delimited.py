@@ -5,7 +5,7 @@ import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import dropwhile, islice
+from itertools import dropwhile, islice, takewhile
 from pathlib import Path
 from typing import TextIO
 
@@ -14,22 +14,26 @@ import chardet
 from uqzoo.base.errors import InputError
 from uqzoo.tables.grid import Grid
 from uqzoo.tables.layout import REMARK, Record, first_rows, is_figure
-from uqzoo.tables.names import fold
+from uqzoo.tables.names import fold, is_counter
 from uqzoo.tables.options import ReadOptions
 from uqzoo.tables.sizes import MAX_LINE, check_size
 
 _DELIMITERS = "\t;|,"  # a tie goes to the one that is rarer inside cells
 _ONE_COLUMN, _GAP = "\x1f", "\x1e"  # the second stands for two spaces or more
-# A table has too few letters to tell one code page of single bytes from another.
-_CODECS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-_CODECS += ["cp932", "gb18030", "cp949", "big5"]
+_UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+# A table has too few letters to tell one code page from another: Größe passes for Chinese. So
+# the others are candidates only if the user names a column that Western text could not spell.
+_PAGES = [*(f"cp{page}" for page in (*range(1250, 1258), 874, 932, 949)), "gb18030", "big5hkscs"]
 _PEEK = 1 << 24
 
 
 def open_delimited(path: Path, options: ReadOptions, expected: Sequence[str]) -> Grid:
     """Open a text file, finding its encoding, its delimiter and its header."""
+    names = "".join(expected)
+    pages = [page for page in _PAGES if names.encode(page, "ignore").decode(page) == names]
+    candidates = _UNICODE + (["cp1252"] if "cp1252" in pages else pages)
     with path.open("rb") as file:
-        found = chardet.detect(file.read(_PEEK), max_bytes=_PEEK, include_encodings=_CODECS)
+        found = chardet.detect(file.read(_PEEK), max_bytes=_PEEK, include_encodings=candidates)
     encoding = options.encoding or (found["encoding"] or "ascii").replace("ascii", "utf-8")
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     with path.open(encoding=encoding, errors="replace") as text:
@@ -40,7 +44,8 @@ def open_delimited(path: Path, options: ReadOptions, expected: Sequence[str]) ->
     if len(re.findall(r"[\x00-\x08\x0e-\x19]", top := "".join(lines)[:4096])) > 2 + len(top) / 50:
         raise InputError(
             f"{path.name} is not a table in {encoding} text. Give a CSV, TSV, Excel or Parquet "
-            "file, or pass --encoding. If it is compressed, end its name in .gz, .bz2, .xz or .zip."
+            "file, or pass --encoding. If it is compressed, end its name in .gz, .bz2, .xz or "
+            ".zip; unpack any other archive yourself."
         )
     if re.match(r"\s*(<(!doctype|html|table|\?xml)|\[?\s*\{\s*\"|\{\\rtf|%PDF)", first, re.I):
         raise InputError(f"{path.name} holds a document, not a plain table. Save it as CSV.")
@@ -49,8 +54,7 @@ def open_delimited(path: Path, options: ReadOptions, expected: Sequence[str]) ->
 
     def split_at(delimiter: str) -> Grid:
         records = partial(_records, path, encoding, delimiter, hinted=hint is not None)
-        # In 1,5,2 beneath x,y the first cell is no row name, but half a number.
-        row_names = delimiter != "," or not re.match(r"\s*[-+]?\d", lines[-1])
+        row_names = _may_name_rows(lines, delimiter)
         return Grid(records, options, delimiter.replace(_GAP, " "), expected, row_names)
 
     stated = options.delimiter or (hint and hint[1])
@@ -61,6 +65,22 @@ def open_delimited(path: Path, options: ReadOptions, expected: Sequence[str]) ->
         codec = codecs.lookup(encoding).name
         grid.notes.append(f"Read the text as {codec}. If names look wrong, pass --encoding.")
     return grid
+
+
+def _may_name_rows(lines: list[str], delimiter: str) -> bool:
+    """Whether the rows start as R or pandas writes their names: quoted, counted or set apart.
+
+    Otherwise a row with one cell too many may hold a stray comma, or end in an unnamed column.
+    """
+    first = re.split(r"\s", lines[-1].strip())[0]
+    if first.startswith('"') or delimiter not in ("\t", " ", _GAP):
+        return first.startswith('"')
+    starts = [line.split()[0] for line in lines[::-1] if line.strip()]
+    rows = len(list(takewhile(str.isdecimal, starts)))
+    counted = rows and starts[:rows] == [str(row) for row in range(rows, 0, -1)]
+    if counted and not any(is_counter(name.strip('"')) for name in starts[rows:][:1]):
+        return True
+    return any(line.startswith(" " * (len(first) + 1)) for line in lines[: len(lines) // 2 + 1])
 
 
 def _best_split(split_at: Callable[[str], Grid], lines: list[str]) -> Grid:

@@ -10,16 +10,10 @@ import pandas as pd
 from uqzoo.base.errors import InputError
 from uqzoo.tables.cells import Cells
 from uqzoo.tables.kinds import infer_rule
-from uqzoo.tables.names import fold
+from uqzoo.tables.names import AXIS, IDENTIFIER, SERIAL, fold
 from uqzoo.tables.numbers import to_numbers
 from uqzoo.tables.table import Table
 
-_IDENTIFIER = re.compile(r"(.* )?(id|uuid|guid)|id .*|row ?(names?|id)|unnamed: \d+")
-_SERIAL = re.compile(
-    r"#|(.* )?(no|nr|num|number|key|code)\.?"
-    r"|row|order|index|idx|obs|case|record|sample|subject|patient|serial|participant|respondent"
-)
-_AXIS = re.compile(r"\b([txn]|(time|year|month|week|day|hour|minute|second|step|period|age)s?)\b")
 _CODE = re.compile(r"[A-Za-z]{1,3}(ID|id)")
 _FEWEST_ROWS = 5
 
@@ -76,7 +70,7 @@ def choose_features(
             counters.append(name)
         elif (start := _counts_from(present)) is None:
             names.append(name)
-        elif start > 1 or _AXIS.search(fold(name)):
+        elif start > 1 or AXIS.search(fold(name)):
             names.append(name)
             notes.append(_used(name))
         else:
@@ -92,7 +86,7 @@ def _why_identifier(cells: Cells, *, unnamed: bool) -> str | None:
     text, name = cells.text, fold(cells.name)
     if unnamed:
         return "it has no name"
-    if _IDENTIFIER.fullmatch(name) or re.search(r"[a-z]I[Dd]$", cells.name):
+    if IDENTIFIER.fullmatch(name) or re.search(r"[a-z]I[Dd]$", cells.name):
         return "it is named like an identifier"
     if _all_differ(text) and infer_rule(cells, (), as_text=False).kind == "text":
         return "nearly every row has a label of its own"
@@ -102,9 +96,9 @@ def _why_identifier(cells: Cells, *, unnamed: bool) -> str | None:
 def _is_serial(cells: Cells) -> bool:
     """Whether the column holds a whole number for each row, named or padded like a code."""
     text, name = cells.text, fold(cells.name)
-    if _AXIS.search(name) or not _all_differ(text):
+    if AXIS.search(name) or not _all_differ(text):
         return False
-    if _SERIAL.fullmatch(name):
+    if SERIAL.fullmatch(name):
         return bool(text.str.fullmatch("[0-9]+[A-Za-z]*").all())
     if not text.str.fullmatch("[0-9]+").all():
         return False

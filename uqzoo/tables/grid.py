@@ -17,6 +17,8 @@ from uqzoo.tables.options import ReadOptions
 from uqzoo.tables.sizes import check_columns, rows_per_block
 
 _MOST_SUMMARIES, _LAST_REMARKS = 6, 300
+#: What a spreadsheet shows for a number that is too wide, or for an error in any language.
+_BROKEN = re.compile(r"#{3,}|#[¡¿]?[A-ZÀ-Ý][A-ZÀ-Ý/.0]+[!?]?")
 
 
 class Grid:
@@ -51,7 +53,7 @@ class Grid:
 
         remarks, sample = self._top(options.header_row)
         headings = {
-            row: self._without_mark(cells, len(remarks) > 1)
+            row: self._without_mark(cells, sum(c[0][:1] == cells[0][:1] for _, c in remarks) > 1)
             for row, cells in remarks + sample
             if REMARK.match(cells[0])
         }
@@ -67,6 +69,9 @@ class Grid:
             self.notes.append("The header is one name short, so the first cells name the rows.")
 
         self.names = [tidy(cell) for cell in header]
+        self._marked = 2 * sum(cells[0].startswith("# ") for _, cells in self._body) > len(
+            self._body
+        )
         self._body = [record for record in self._body if not self._is_remark(record[1])]
         if delimiter is None:
             self.names += [""] * (max(len(cells) for _, cells in sample) - len(header))
@@ -115,7 +120,15 @@ class Grid:
         """Whether a row among the data starts as a remark does, and is no row of the table."""
         if not (cells[0].startswith(("#", "%")) and REMARK.match(cells[0])):
             return False
+        if (
+            len(cells) == len(self.names)
+            and _BROKEN.fullmatch(cells[0])
+            and any(map(is_figure, cells))
+        ):
+            return False
         if 0 in self._numeric or (self.delimiter == " " and cells[0] in "#%"):
+            return True
+        if cells[0].startswith("# ") and not self._marked:
             return True
         figures = (is_figure(cells[i]) for i in self._numeric if i < len(cells))
         return len(cells) != len(self.names) and not any(figures)
@@ -185,7 +198,8 @@ class Grid:
         width = len(self.names)
         if self.delimiter is not None and self._misfit(cells):
             cause = (
-                f"Put quotes round any cell that holds {self.delimiter!r}, name every column"
+                f"Put quotes round any cell that holds {self.delimiter!r}, name every column, "
+                "also one of row names"
                 if len(cells) > width
                 else "Complete the row"
             )

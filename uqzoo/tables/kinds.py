@@ -16,7 +16,9 @@ _FEW_LEVELS = 12
 
 def infer_rule(cells: Cells, missing: tuple[str, ...], *, as_text: bool) -> ColumnRule:
     """The rule for a whole column. `as_text` is the user's word that it holds labels."""
-    kind = _kind(cells.present(missing))
+    kind = _kind(present := cells.present(missing))
+    if present.text.empty and cells.text[cells.text.str.fullmatch(r"\*+")].nunique() > 1:
+        kind = "text"  # ratings, since there are no numbers for the stars to stand in for
     if kind != "text" and not as_text:
         return ColumnRule(kind.replace("hours", "number"), missing=missing, hours=kind == "hours")
     # Said of what is plainly text, `as_text` can only mean that "NA", "aa" and "Aa" are labels.
@@ -39,9 +41,8 @@ def _kind(cells: Cells) -> str:
         return "hours"  # no date has a month 00
     if _mostly(text, is_date(text)):
         return "date"
-    timed = text.str.contains(":", regex=False).mean() > 0.9
-    if timed and to_hours(text).notna().mean() > 0.9 and not text.str.fullmatch("1:..").all():
-        return "hours"  # unlike the ratios 1:10 and 1:20
+    if text.str.contains(":", regex=False).mean() > 0.9 and _is_timed(cells):
+        return "hours"
     quantities = numbers | has_unit(text)
     if quantities.mean() < 0.5:
         return "text"
@@ -49,8 +50,24 @@ def _kind(cells: Cells) -> str:
     units = units_of(amounts := text[quantities])
     known, many = all(map(UNIT.fullmatch, units)), amounts.nunique() > _FEW_LEVELS
     fractions = amounts.str.contains("[0-9][.,][0-9]").any()
-    measured = (known or fractions or len(units) == 1) if many else (known and fractions)
+    spaced = len(units) == 1 and amounts.str.contains("[0-9] ").all()
+    measured = (known or fractions or len(units) == 1) if many else fractions and (known or spaced)
     return "number" if measured else "text"
+
+
+def _is_timed(cells: Cells) -> bool:
+    """Whether cells with colons are times, unlike the ratios 1:20 and 10:26:26."""
+    text = cells.text
+    if to_hours(text).notna().mean() <= 0.9 or text.str.fullmatch("1:..").all():
+        return False
+    if text.str.contains("[mM]").any():
+        return True
+    if text.str.count(":").nunique() > 1:
+        return False  # 18:00 beside 1:00:10 may be minutes
+    quarters = text.str.fullmatch(r"\d+:(00|15|30|45)(:00)?").mean() > 0.9
+    clock = quarters or text.str.contains(r"^0|\.").any()
+    named = re.search("time|hour|clock|start|end|duration|zeit|heure|hora", fold(cells.name))
+    return bool(clock or named or text.nunique() > _FEW_LEVELS)
 
 
 def _mostly(text: pd.Series, chosen: pd.Series) -> bool:

@@ -8,6 +8,7 @@ from itertools import islice
 
 from uqzoo.base.errors import InputError
 from uqzoo.tables.cells import MISSING_VALUES
+from uqzoo.tables.limits import UNDETECTED
 from uqzoo.tables.names import fold, tidy, unmarked
 from uqzoo.tables.numbers import UNIT
 
@@ -22,6 +23,7 @@ _FIGURE = re.compile(
     r"(?:[<>]=? ?|[≤≥] ?)?[-+−(]?[.,]?\d[\d\s.,'’/:TZ+-]*([eEdD][-+]?\d+| ?[AP]M)?\)?|[-+]?[Ii]nf"
 )
 _PROSE = re.compile(r"[^(\[]*\w \w+ \w|.*[a-z]{3} [a-z]+[.:!]$")
+_TITLE = re.compile(r"(?i)^\S+ vs\.? \S+$| (versus|against|the) ")
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"}
 _AVERAGES = {"mean", "average", "avg", "median", "sd", "std", "stdev", "min", "max", "count"}
 
@@ -152,6 +154,8 @@ def _header_position(
         fits = max(filled, default=0) < width
         if remark and (not fits or len(cells) < width or data):
             continue
+        if not any(" " in cell.strip() for cell in cells) and _TITLE.search(" ".join(cells)):
+            continue  # a title that spaces have cut into as many words as there are columns
         if data and (candidates or not known):
             if candidates:
                 break
@@ -173,7 +177,7 @@ def _header_position(
         order = (
             (plain, distinct, -len(symbols), at) if remark else (paragraph, distinct, plain, -at)
         )
-        candidates.append((known, named, *form, *order, not remark, at))
+        candidates.append((known, named, *form, at * bool(known), *order, not remark, at))
         if not numeric and not remark and (known or not wanted):
             break
     if not numeric and candidates:  # rows of labels look like names
@@ -191,6 +195,8 @@ def _is_subhead(body: list[Record], numeric: set[int]) -> bool:
         return len(numeric) > 1 or "---" in cells[0]
     over = [cell for i, cell in filled.items() if i in numeric]
     words = [cell for cell in over if _is_word(cell) and not re.search(r"\d[.,]\d", cell)]
+    if any(map(UNDETECTED.fullmatch, over)):
+        return False
     units = [cell for cell in over if UNIT.fullmatch(cell)]
     ones = over.count("1") if len(units) > 1 else 0  # the unit of a pure number
     if not words or len(words) + ones < len(over) or not (units or len(words) > 1):

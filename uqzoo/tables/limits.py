@@ -1,5 +1,6 @@
 """Cells such as <0.5 and >100, which give a limit in place of a value."""
 
+import re
 from dataclasses import replace
 
 import pandas as pd
@@ -8,6 +9,8 @@ from uqzoo.tables.cells import Cells
 from uqzoo.tables.numbers import is_number
 
 _SIGN = r"^\s*(?:[<>]=?|[≤≥])\s*"
+#: What laboratories write for a value that was too small to measure.
+UNDETECTED = re.compile(r"(?i)[<>].*(?<!>)|n\.?d\.?|bdl|bql|b?lo[dq]|trace")
 
 
 def sides_name(column: str) -> str:

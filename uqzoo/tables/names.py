@@ -8,6 +8,13 @@ from fnmatch import fnmatchcase
 from uqzoo.base.errors import InputError, listed
 
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\u200e\u200f\ufeff]")
+#: Folded names of columns that identify rows, number them, or place them along an axis.
+IDENTIFIER = re.compile(r"(.* )?(id|uuid|guid)|id .*|row ?(names?|id)|unnamed: \d+")
+SERIAL = re.compile(
+    r"#|(.* )?(no|nr|num|number|key|code)\.?"
+    r"|row|order|index|idx|obs|case|record|sample|subject|patient|serial|participant|respondent"
+)
+AXIS = re.compile(r"\b([txn]|(time|year|month|week|day|hour|minute|second|step|period|age)s?)\b")
 
 
 def tidy(text: str) -> str:
@@ -25,11 +32,16 @@ def unmarked(text: str) -> str:
     return text.strip().lstrip("#%").strip()
 
 
+def is_counter(name: str) -> bool:
+    """Whether a column of this name may well hold 1, 2, 3 and so on."""
+    return any(pattern.fullmatch(fold(name)) for pattern in (IDENTIFIER, SERIAL))
+
+
 def find(name: str, known: Sequence[str]) -> str | None:
     """The one of the `known` names that `name` stands for. An exact match comes first."""
     if name in known:
         return name
-    for spelling in (tidy, fold):
+    for spelling in (tidy, fold, lambda text: fold(text.removeprefix("#") or text)):
         wanted = spelling(name)
         matches = list(dict.fromkeys(option for option in known if spelling(option) == wanted))
         if len(matches) > 1:

@@ -28,7 +28,10 @@ def _table_in_zip(path: Path) -> Any:
     with zipfile.ZipFile(path) as archive:
         files = [PurePosixPath(item.filename) for item in archive.infolist() if not item.is_dir()]
         files = [file for file in files if not file.name.lower().startswith((".", "readme"))]
+        size = {PurePosixPath(item.filename): item.file_size for item in archive.infolist()}
         tables = [file for file in files if file.suffix.lower() in _TABLES] or files
+        # Notes are smaller than their table. A larger data.txt is more likely the table itself.
+        tables += [f for f in files if f.suffix.lower() == ".txt" and size[f] > size[tables[0]]]
         if len(tables) != 1:
             held = listed(tables) or "no table"
             raise InputError(f"{path.name} holds {held}. Unpack it, and give the one table.")
