@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import haversine_distances
 import uqzoo
 from uqzoo import InputError
 from uqzoo.contract.spec import checked
-from uqzoo.data.training import without
+from uqzoo.data.training import before, without
 from uqzoo.models import BNE, GP, MLE, Linear
 from uqzoo.validation import held_out
 from uqzoo.validation.holding import fold_fits
@@ -34,6 +34,19 @@ def table(rows=600, missing=0.3, seed=0):
 @pytest.fixture(scope="module")
 def learnt():
     return Linear().fit(*table(), seed=0, fill_missing=True)
+
+
+def test_a_fit_to_the_past_scales_and_fills_as_if_it_were_all():
+    X, y = table(200)
+    X["a"] += np.arange(200) / 10
+    whole, past = (checked(Linear(), X[:end], y[:end], fill_missing=True) for end in (200, 80))
+    np.testing.assert_allclose(before(whole, np.arange(80, 200)).z, past.z, atol=1e-9)
+
+
+def test_conformal_intervals_say_that_they_ignore_a_gap():
+    fit = Linear().fit(*table(missing=0), seed=0, method="exact", fill_missing=True)
+    with pytest.warns(uqzoo.TrustWarning, match="cover the 1 such row here less often"):
+        fit.conformal(NEW)
 
 
 def test_a_gap_widens_its_row_and_leaves_complete_rows_sharp(learnt):

@@ -196,6 +196,16 @@ def test_a_fit_with_effects_is_saved_whole_and_blends(line, tmp_path):
     )
 
 
+def test_rows_with_no_label_share_no_effect():
+    X, y = table()
+    X["site"] = X["site"].mask(np.arange(len(X)) < 20)
+    data = checked(Linear(effects=["site"]), X, y, fill_missing=True)
+    assert (data.sizes[0][data.levels[:20, 0]] == 1).all()
+    assert (data.schema.encode(X[:20]).levels < 0).all()
+    assert (data.schema.encode(data.schema.decode(data)).levels == data.levels).all()
+    assert any("a group of its own: 20 in all" in found.text for found in findings(data))
+
+
 def test_a_level_is_the_same_however_it_is_written():
     days = pd.to_datetime(["2024-01-01", "2024-01-02"] * 3)
     X = pd.DataFrame({"code": [7, 8, 9] * 2, "day": days})

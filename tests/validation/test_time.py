@@ -7,6 +7,7 @@ import pytest
 import uqzoo
 from uqzoo import InputError
 from uqzoo.models import Linear
+from uqzoo.validation import held_out
 
 EXACT = {"method": "exact", "seed": 0}
 GIVEN = Linear(prior_cov=4.0, noise_sd=0.5)
@@ -42,6 +43,20 @@ def test_not_even_a_default_prior_knows_the_future(tmp_path):
     assert uqzoo.calibration(loaded, folds=3, time="t").scores.equals(
         uqzoo.calibration(fits[1], folds=3, time="t").scores
     )
+
+
+def test_nor_does_the_scale_of_an_input(tmp_path):
+    X, y = walk()
+    X["square"] = X["t"] ** 2
+    y += X["t"] / 10
+    fit, past = (Linear().fit(X[X["t"] < end], y[X["t"] < end], **EXACT) for end in (60, 15))
+    own = X["t"].between(15, 29)
+    held, expected = held_out(fit, folds=3, time="t"), past.predict(X[own])
+    fit.save(tmp_path / "fit.nc")
+    for found in (held, held_out(uqzoo.load(tmp_path / "fit.nc"), folds=3, time="t")):
+        first = found.take(np.flatnonzero(found.groups == 1))
+        np.testing.assert_allclose(first.elpd, expected.logpdf(y[own]), rtol=1e-5)
+        np.testing.assert_allclose(first.predictive.mean(), expected.mean(), rtol=1e-5)
 
 
 def test_rows_of_one_date_stay_together_and_fits_are_compared_and_blended_so():

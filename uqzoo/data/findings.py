@@ -12,6 +12,7 @@ from uqzoo.base.arrays import Array, some_rows
 from uqzoo.base.errors import counted, listed
 from uqzoo.data.collinear import nearly_collinear
 from uqzoo.data.columns import MISSING
+from uqzoo.data.groups import UNLABELLED
 from uqzoo.data.rows import Data
 from uqzoo.data.training import MIN_ROWS
 
@@ -133,6 +134,9 @@ def _filled(data: Data) -> Iterator[str]:
         )
     if labelled := [column.name for column in data.schema.columns if MISSING in column.levels]:
         yield f"An empty cell is a level of its own, {MISSING!r}, in {listed(labelled, 6)}."
+    for each in data.schema.effects:
+        if alone := sum(level.startswith(UNLABELLED) for level in each.levels):
+            yield f"Took each row with no {each.name!r} for a group of its own: {alone:,} in all."
 
 
 def _identifiers(data: Data) -> Iterator[str]:

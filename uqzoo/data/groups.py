@@ -14,6 +14,7 @@ from uqzoo.data.columns import MISSING, kind_of
 MAX_LEVELS = 50_000
 #: The code of a row that has the population's average effect, which is zero.
 AVERAGE = -1
+UNLABELLED = "(no label "
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Grouping:
     def learnt(cls, values: pd.Series) -> "Grouping":
         """From a training column."""
         dated = kind_of(values) == "date"
-        levels = sorted(set(_labels(values, dated)))
+        levels = sorted(set(told_apart(values) if values.hasnans else _labels(values, dated)))
         if len(levels) > MAX_LEVELS:
             raise InputError(
                 f"The effect {values.name!r} has {len(levels):,} levels, and the limit is "
@@ -56,6 +57,13 @@ class Grouping:
         labels = np.array(self.levels, dtype=object)[np.maximum(codes, 0)]
         labels[codes < 0] = [f"(new {-code})" for code in codes[codes < 0]]
         return labels
+
+
+def told_apart(values: pd.Series) -> pd.Series:
+    """A training column's labels, with one of its own for each row that has none."""
+    labels, empty = _labels(values, kind_of(values) == "date"), values.isna().to_numpy()
+    labels[empty] = [f"{UNLABELLED}{number + 1})" for number in range(empty.sum())]
+    return pd.Series(labels, values.index, object, values.name)
 
 
 def _number(label: str) -> int:

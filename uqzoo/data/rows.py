@@ -218,6 +218,10 @@ class Schema:
         again = self.filled(rows.x, vars(rows))
         return replace(rows, x=again.x, z=again.z)
 
+    def adopted[R: Rows](self, rows: R) -> R:
+        """Rows that another fit to the same table has encoded, as this one would."""
+        return self.refilled(replace(rows, z=self.rows(rows.x, vars(rows)).z))
+
     def rows(self, x: Array, beside: Mapping[str, Array]) -> Rows:
         """Rows from inputs that are already numbers."""
         z = (x - self.centre) / self.scale

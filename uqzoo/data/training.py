@@ -12,9 +12,10 @@ from scipy import stats
 from uqzoo.base.arrays import Array, is_constant, some_rows
 from uqzoo.base.errors import InputError, TrustWarning
 from uqzoo.data import columns
+from uqzoo.data.collinear import unmixing
 from uqzoo.data.columns import MAX_LEVELS
 from uqzoo.data.filling import Filling
-from uqzoo.data.groups import Grouping
+from uqzoo.data.groups import Grouping, told_apart
 from uqzoo.data.places import Places
 from uqzoo.data.recording import Recording
 from uqzoo.data.rows import Data, Schema
@@ -22,6 +23,8 @@ from uqzoo.data.rows import Data, Schema
 MIN_ROWS, MAX_CELLS = 3, 100_000_000
 #: From this many gaps in a column, a model can learn what they mean.
 MANY_GAPS = 10
+#: What a schema learns of the sizes of the inputs and the target.
+SCALES = ("centre", "scale", "unmix", "y_centre", "y_scale")
 _FOR_NUMBERS = "counts, censoring, bounds and resolution"
 
 
@@ -83,7 +86,8 @@ def check_data(
         places=Places.learnt(frame, *places) if places else None,
     )
     observed, classes = _target(y, task, recording, any_rows)
-    x, beside = schema.read(frame, fill_missing)
+    apart = {name: told_apart(frame[name]) for name in effects if frame[name].hasnans}
+    x, beside = schema.read(frame.assign(**apart), fill_missing)
     if len(y) and not classes:
         recording = recording.learnt(str(y.name), observed, beside["censored"])
     schema = scaled(replace(schema, classes=classes, recording=recording), x, beside, fill_missing)
@@ -138,12 +142,24 @@ def without(data: Data, held: Array, filling: Filling | None = None) -> Data:
     return replace(schema.refilled(rest), schema=schema)
 
 
-def before(data: Data, later: Array, filling: Filling | None = None) -> Data:
-    """`without`, where not even the centre and the spread of the target know the `later` rows."""
-    past = without(data, later, filling)
+def before(data: Data, later: Array) -> Data:
+    """`without`, where not even the `SCALES` know the `later` rows, since priors follow them."""
+    past, schema = data.take(np.delete(np.arange(len(data)), later)), data.schema
     if len(past) < MIN_ROWS or np.ptp(past.observed) == 0:
         raise InputError("The first stretch has too few different targets. Use fewer folds.")
+    x = past.x.copy()
+    if schema.gapped:
+        x[:, : len(schema.sources)][past.gaps[:, schema.sources]] = np.nan
+    centre, scale = _scaling(schema, np.where(np.isnan(x).all(axis=0), schema.centre, x))
+    past = without(rescaled(data, centre=centre, scale=scale, unmix=None), later)
+    past = past if schema.unmix is None else rescaled(past, unmix=unmixing(past))
     return past if data.n_classes else with_target_scale(past)
+
+
+def rescaled(data: Data, **scales: Any) -> Data:
+    """The same rows under other `SCALES`."""
+    schema = replace(data.schema, **scales)
+    return replace(data, z=schema.rows(data.x, vars(data)).z, schema=schema)
 
 
 def _check_size(inputs: Sequence[columns.Input], rows: int) -> None:

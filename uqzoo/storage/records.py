@@ -19,7 +19,7 @@ from uqzoo.data.groups import Grouping
 from uqzoo.data.places import Places
 from uqzoo.data.recording import Recording
 from uqzoo.data.rows import BESIDE, Data, Schema
-from uqzoo.data.training import before, without
+from uqzoo.data.training import SCALES, rescaled, without
 from uqzoo.inference.convergence import Convergence
 from uqzoo.inference.evidence import Evidence
 from uqzoo.inference.settings import Settings
@@ -162,6 +162,8 @@ def _record_refit(refit: Refit) -> Record:
             "convergence": asdict(fit.convergence),
             "trace": {name: node.to_dataset().to_dict("array") for name, node in fit.trace.items()},
         }
+        if refit.later is not None:
+            saved["fit"]["scales"] = {name: getattr(fit.data.schema, name) for name in SCALES}
     return saved
 
 
@@ -173,7 +175,7 @@ def _rebuild_refit(saved: Record, whole: Posterior) -> Refit:
     if (later := saved.get("later")) is None:
         rows = without(whole.data, saved["held"], filling)
     else:
-        rows = before(whole.data, later, filling)
+        rows = without(rescaled(whole.data, **inner["scales"]), later, filling)
     fit = Posterior(
         model=whole.model,
         table=replace(rows, state=inner["state"]),

@@ -4,6 +4,7 @@ Each training row i, left out, gives a residual Rᵢ and a prediction μᵢ(x). 
 low quantile of μᵢ(x) - |Rᵢ| to a high one of μᵢ(x) + |Rᵢ|.
 """
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from uqzoo.base.arrays import Array, chunks
-from uqzoo.base.errors import InputError
+from uqzoo.base.errors import InputError, TrustWarning, counted
 from uqzoo.base.parallel import Executor, serial_blas
 from uqzoo.contract.terms import has_terms
 from uqzoo.data.recording import Recording, backward
@@ -73,7 +74,15 @@ def conformal(
             f"{np.ceil(sides / alpha - 1 - _ROUNDING):.0f} training rows, and this fit has "
             f"{rows}. Add rows, or lower the level."
         )
-    size = len(fit.data.schema.encode(X))
+    size, gaps = len(new := fit.data.schema.encode(X)), new.gaps.any(axis=1).sum()
+    if gaps:
+        warnings.warn(
+            f"Conformal intervals are no wider for a row with an empty cell, so they cover the "
+            f"{counted(int(gaps), 'such row')} here less often than the rest. For those, use the "
+            "model's own intervals.",
+            TrustWarning,
+            stacklevel=3,
+        )
     scale = _scale(fit)
     if left_out := fit.only and _closed_form(fit.only, X):
         method, slack = "jackknife+", 0.0
@@ -99,8 +108,9 @@ def conformal(
     guarantee = (
         f"Coverage is at least {np.floor(1000 * least + _ROUNDING) / 10:g}%, and usually near "
         f"{100 * level:g}%, even if the model is wrong. That is an average over new rows that are "
-        "exchangeable with the training rows: it does not hold at each input, nor for new sites, "
-        f"later times or extrapolation. {held}, which makes the guarantee approximate."
+        "exchangeable with the training rows: it does not hold at each input, nor for rows with "
+        f"empty cells alone, new sites, later times or extrapolation. {held}, which makes the "
+        "guarantee approximate."
     )
     return Conformal(lower, upper, level, method, least, guarantee)
 

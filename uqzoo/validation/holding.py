@@ -1,8 +1,8 @@
 """Predictions for rows that a fit has not seen: by LOO, by K-fold, or on a test table."""
 
 import warnings
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Protocol, runtime_checkable
 
@@ -66,6 +66,8 @@ class HeldOut:
         Whether scores that are not `reliable` are so nearly right that no ranking could change.
     scope
         For a fit with effects, whether the score is for new rows of known groups or for new groups.
+    new_shares
+        By effect, the share of the rows that were predicted as those of new groups.
     """
 
     predictive: Predictive
@@ -80,6 +82,7 @@ class HeldOut:
     groups: Array | None = None
     slight: bool = False
     scope: str = ""
+    new_shares: Mapping[str, float] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -194,7 +197,8 @@ def scored(
         parts = split(fit.data, DEFAULT_FOLDS if folds is None else folds, codes)
         held = _combined(fit, [_by_folds(m, parts, codes, executor) for m in fit.members.values()])
         new = scope.in_folds(fit, parts)
-    return replace(held, scope=scope.in_words(new, groups is not None or test is not None))
+    words = scope.in_words(new, groups is not None or test is not None)
+    return replace(held, scope=words, new_shares=new)
 
 
 def fold_fits(
@@ -225,6 +229,7 @@ def kfold_result(fit: Committee, folds: int, groups: Any, executor: Executor | N
         rows, elpd = np.flatnonzero(stretches), np.full(len(stretches), np.nan)
         elpd[held.rows] = held.elpd
         rows = held.rows if held.complete else rows
+        stretches[held.rows] = held.groups
         scores = replace(mixed_loo(fit), elpd=elpd).take(rows)
         result = as_arviz_kfold(
             scores, not held.reliable, int(stretches.max()), stretches[rows], held.remarks
@@ -334,7 +339,9 @@ def _by_folds(
 def _by_time(fit: Posterior, stretches: Array, executor: Executor | None) -> HeldOut:
     """Errors within a stretch go together, so the stretches are the independent units."""
     each = refits.forward(fit, stretches, executor)
-    held = _by_refits(fit, each, f"forward {len(each)}-fold", stretches)
+    first = np.full(len(fit.data), stretches.max())
+    np.minimum.at(first, fit.source, stretches)  # a copy has its original's score, and so its unit
+    held = _by_refits(fit, each, f"forward {len(each)}-fold", first[fit.source])
     note = (
         f"Each of {len(each)} stretches of time was predicted from the rows before it, so the "
         f"first {int((stretches == 0).sum()):,} rows have no score."
@@ -371,7 +378,8 @@ def _patchwork(fit: Posterior, done: Sequence[refits.Refit]) -> Predictive:
 
     def piece(number: int, index: Array) -> Recipe:
         if number >= 0 and (refitted := done[number].fit) is not None:
-            return refitted.predictive(fit.data.take(index)).chunked.recipe(np.arange(len(index)))
+            rows = refitted.data.schema.adopted(fit.data.take(index))
+            return refitted.predictive(rows).chunked.recipe(np.arange(len(index)))
         return partial(_reweighted, fit, index)
 
     def recipe(index: Array) -> Recipe:

@@ -273,7 +273,7 @@ class _Job:
             fit = find_posterior(self.model, rows, replace(settings, seed=seed), False, refit=plain)
             if not (problem := self._problem(fit.convergence)):
                 break
-        elpd, error = _score(fit, self.data.take(held))
+        elpd, error = _score(fit, rows.schema.adopted(self.data.take(held)))
         # p(yᵢ | the rest) is also a ratio of two evidences. Far in the tail, where an average over
         # draws fails, that ratio keeps its accuracy.
         if whole is not None and not problem and (rest := fit.evidences.get("bridge")):
