@@ -192,7 +192,9 @@ def _scores(fit: Predictor, rows: NewRows, level: float) -> Iterator[Block]:
         yield Text(
             f"{where}, it was typically off by {amount(found.own)}, against {amount(found.theirs)} "
             f"for {found.baseline}. Its {100 * level:g}% intervals held "
-            f"{checked.coverage['coverage'][level]:.0%} of them."
+            f"{checked.coverage['coverage'][level]:.0%} of them. "
+            + usefulness.LIMITS
+            * bool(held.predictive.sides.any())
         )
     if doubts := faults(held):
         yield Text("\n".join(doubts), warning=True)

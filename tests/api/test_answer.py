@@ -45,6 +45,48 @@ def test_on_pure_noise_no_model_beats_the_average(seed):
     assert "No input clearly matters." in found.sentences
 
 
+def test_a_log_model_of_pure_noise_is_not_praised_for_being_a_median():
+    X, y = table(400, slope=0)
+    found = uqzoo.answer(Linear(transform="log").fit(X, np.exp(y), **EXACT))
+    assert str(found).startswith("No model clearly beats predicting the median.")
+    assert found.baseline_error == pytest.approx(
+        np.abs(np.exp(y) - np.exp(y).median()).mean(), 1e-4
+    )
+
+
+@pytest.mark.parametrize(("slope", "gained"), [(1.5, True), (0, False)])
+def test_censored_rows_count_for_the_model_and_for_the_baseline(slope, gained):
+    X, y = table(slope=slope)
+    X["beyond"] = y > 9.5
+    found = uqzoo.answer(
+        Linear(censored_column="beyond", censoring="right").fit(X, y.clip(upper=9.5), seed=0)
+    )
+    assert found.gained == gained
+    assert "any value beyond it counts as right" in str(found)
+
+
+def test_a_few_groups_show_a_gain_in_each_and_are_said_to_be_few():
+    X, y = table()
+    sites = np.repeat([0, 1, 2], [130, 10, 10])
+    X.loc[sites == 1, "<dose>"] += 30
+    y[sites == 1] += 90
+    found = uqzoo.answer(MLE().fit(X, y, seed=0), groups=sites)
+    assert (found.gained, found.important[0]) == (True, ["<dose>"])
+    assert ["idle"] not in found.important
+    assert "These figures rest on only 3 groups, so they are rough." in found.sentences
+
+
+def test_more_rows_are_not_said_to_tell_the_effect_of_a_new_group():
+    X, y = table(600)
+    X["site"] = np.arange(600) % 40
+    y += np.random.default_rng(1).normal(0, 3, 40)[X["site"]]
+    fit = Linear(effects=["site"]).fit(X[X["site"] < 30], y[X["site"] < 30], seed=0)
+    found = uqzoo.answer(fit, test=(X[X["site"] >= 30], y[X["site"] >= 30]))
+    assert 0 < found.reducible < 0.05  # the mean of 30 sites adds about a thirtieth of the variance
+    grouped = uqzoo.answer(fit, groups="site", folds=3)
+    assert grouped.reducible == pytest.approx(found.reducible, abs=0.01)
+
+
 def test_with_few_rows_the_next_step_is_to_measure_more():
     X, y = table(30)
     assert (

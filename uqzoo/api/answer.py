@@ -19,6 +19,8 @@ from uqzoo.validation.worth import worth
 
 #: More rows are worth advising if they could narrow the intervals by this share.
 _WORTH_MEASURING, _MOST_NAMED = 0.1, 4
+#: A share of rows in new groups that is too small to count.
+_FEW_NEW = 0.02
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -128,8 +130,8 @@ def _facts(
     fit: Committee, whole: HeldOut, how: Mapping[str, Any], members: Sequence[str]
 ) -> Answer:
     held = whole.take(some_rows(len(whole), MOST_ROWS))
-    found, important = usefulness.errors(fit, held, members), {}
-    if found.gained or members:
+    found, important = usefulness.errors(fit, whole, members), {}
+    if found.gained or members or whole.groups is not None:
         table = remembered_worth(fit, whole, how)
         for name, others in table.loc[table["important"], "shared_with"].items():
             important[frozenset([name, *others])] = [n for n in table.index if n in (name, *others)]
@@ -145,15 +147,25 @@ def _facts(
 
 
 def _reducible(fit: Committee, held: HeldOut) -> float | None:
-    if fit.measure == "entropy" and not fit.data.n_classes:
+    """Unknown for optima, whose spread is no measure of what rows could teach."""
+    optimised = any(member.settings.method == "optimise" for member in fit.members.values())
+    if optimised or (fit.measure == "entropy" and not fit.data.n_classes):
         return None
-    predictive = held.predictive.log_scale() if held.predictive.logged else held.predictive
-    parts = predictive.chunked.parts(fit.measure)
-    noise, total = parts["aleatoric"], parts["aleatoric"] + parts["epistemic"]
+    if max(held.new_shares.values(), default=0) > _FEW_NEW:
+        X, places = held.X.copy(), np.linspace(0, 1, len(held), endpoint=False)
+        for name, share in held.new_shares.items() if held.method != "test rows" else ():
+            X[name] = X[name].astype(object).mask(places < share, "(new)")
+        parts = fit.parts(X, fit.predict(X), fit.measure)
+    else:
+        predictive = held.predictive.log_scale() if held.predictive.logged else held.predictive
+        parts = predictive.chunked.parts(fit.measure)
+    # No number of rows tells the effect of a group that is yet to come.
+    noise = parts["aleatoric"] + parts.get("new_groups", 0.0)
+    total = parts["aleatoric"] + parts["epistemic"]
     if not np.isfinite(total).all():
         return None
     power = 1.0 if fit.data.n_classes else 0.5
-    return float(1 - np.mean(noise**power) / max(np.mean(total**power), 1e-300))
+    return max(float(1 - np.mean(noise**power) / max(np.mean(total**power), 1e-300)), 0.0)
 
 
 def _sentences(
@@ -197,7 +209,9 @@ def _sentences(
     return [
         first,
         error,
+        usefulness.LIMITS * bool(held.predictive.sides.any()),
         held_so,
+        first_sentence(usefulness.rough(held)),
         held.scope and first_sentence(held.scope),
         _matters(facts, fit),
         _more_rows(facts, fit),
@@ -240,13 +254,20 @@ def _more_rows(facts: Answer, fit: Committee) -> str:
 
 
 def _doubt(fit: Committee, held: HeldOut, verdict: Verdict) -> tuple[str, str]:
-    """The first reason for caution, without the sampler's terms, and its remedy."""
-    reason = verdict.caution[0]
-    if reason in fit.sampling_problems:
+    """The chief reason for caution, without the sampler's terms, and its remedy."""
+    sampled = fit.gathered(
+        [m.sampling_problems * (m.settings.method != "optimise") for m in fit.members.values()]
+    )
+    # A fault of the table or of the predictions says more than one of the sampler.
+    reason = min(verdict.caution, key=lambda line: line in (*fit.sampling_problems, held.note))
+    if reason in sampled:
         remedy = "Fit it again for longer: raise tune and draws."
         if any(member.plan.geometry == "separate" for member in fit.members.values()):
             remedy = "Check it on rows that it has never seen, with folds=5 or with test=."
         return "another run of its fit may give somewhat different numbers.", remedy
+    if reason == held.note and held.in_doubt and not held.method.startswith("LOO"):
+        remedy = "Fit it again for longer: raise tune."
+        return "some of the refits behind these figures failed or did not settle.", remedy
     if reason == held.note and held.in_doubt:
         remedy = "Check it on rows that it has never seen, with folds=5 or with test=."
         return "these figures rest on a shortcut that failed, and may flatter it.", remedy
@@ -264,6 +285,8 @@ def _next_step(facts: Answer, fit: Committee, held: HeldOut, verdict: Verdict) -
         )
     if verdict.caution:
         return _doubt(fit, held, verdict)[1]
-    if (facts.reducible or 0) >= _WORTH_MEASURING:
+    if facts.reducible is None:
+        return "Predict with it, and check it on new rows as they come."
+    if facts.reducible >= _WORTH_MEASURING:
         return "Predict with it. To make it surer, measure more rows: fit.suggest says which."
     return "Predict with it. To make it surer, find a new input: more rows would add little."

@@ -156,7 +156,9 @@ class Run:
         budget = effort.default_refits(name, fit.data) if refits is None else refits
         budget = budget or 5 * (refits is None and self.validation.thorough)
         if budget:
-            self.output.say(f"Repairing the LOO of {name}, with at most {budget} refits.")
+            optimised = fit.posterior.settings.method == "optimise"
+            task = f"Cross-validating {name}" if optimised else f"Repairing the LOO of {name}"
+            self.output.say(f"{task}, with at most {budget} refits.")
             by_folds = budget > 1 and not state.slight and effort.has_folded_rival(name, self.fits)
             try:
                 repair(fit.posterior, budget, self.cluster, by_folds)

@@ -107,8 +107,9 @@ def _mean(fit: Committee, X: pd.DataFrame) -> Array:
     if fit.data.n_classes:
         return fit.predict(X).proba()
     predictive = fit.predict(X, noise=False)
-    if predictive.partly_logged:
-        return predictive.median()
+    if predictive.partly_logged:  # as the function's draws are mixed
+        each = [(m.data.schema.logged, _mean(Committee({n: m}), X)) for n, m in fit.members.items()]
+        return np.asarray(fit.shares @ [np.exp(f) if logged else f for logged, f in each])
     return (predictive.log_scale() if predictive.logged else predictive).mean()
 
 

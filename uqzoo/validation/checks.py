@@ -132,7 +132,7 @@ def _coverage(held: HeldOut, pit: Array, index: Array, level: float, where: str)
         f"Its {level:.0%} intervals are too {'wide' if wide else 'narrow'}{where}: they hold "
         f"{inside.mean():.0%} of held-out rows. "
         + (
-            "The BNE and the BNN let the noise change."
+            "Try the BNE or the BNN, which let the noise change."
             if where
             else f"Try {_FOR_COUNTS}."
             if held.predictive.gauge.counted

@@ -1,19 +1,24 @@
 """How far off held-out predictions are, beside the plainest ones that need no model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
 
-from uqzoo.base.arrays import Array
+from uqzoo.base.arrays import Array, some_rows
+from uqzoo.data.rows import Data
 from uqzoo.posterior.committee import Committee
 from uqzoo.predictive.public import label_codes
+from uqzoo.validation.checks import MOST_ROWS
 from uqzoo.validation.holding import HeldOut
 from uqzoo.validation.loo import standard_error
 
 #: The least share of a baseline's loss that counts as a gain.
 _LEAST_GAIN = 0.01
+#: With fewer independent units than this, a standard error is itself mostly error.
+_FEW_UNITS = 6
+LIMITS = "Where only a limit is known, any value beyond it counts as right."
 
 
 @dataclass(frozen=True)
@@ -31,63 +36,105 @@ def centres(held: HeldOut) -> Array:
     return held.predictive.median() if held.predictive.logged else held.predictive.mean()
 
 
-def errors(fit: Committee, held: HeldOut, members: Sequence[str]) -> Errors:
+def errors(fit: Committee, whole: HeldOut, members: Sequence[str]) -> Errors:
     """Against the `members`' mean, the training rows' average, or their commonest class."""
-    if classes := fit.data.schema.classes:
+    data, held = fit.data, whole.take(some := some_rows(len(whole), MOST_ROWS))
+    if classes := data.schema.classes:
         codes, rows = label_codes(classes, held.y.to_numpy()), np.arange(len(held))
-        own, counts = (
-            held.predictive.proba(),
-            _totals(fit, held, np.eye(len(classes))[fit.data.observed]),
-        )
-        usual = (counts + 0.5) / (counts + 0.5).sum(axis=1, keepdims=True)
-        commonest = np.bincount(fit.data.observed).argmax()
-        mine, plain_loss = (-np.log(np.maximum(p[rows, codes], 1e-300)) for p in (own, usual))
-        wrong = float(np.mean(own.argmax(axis=1) != codes)), float(np.mean(codes != commonest))
+        own, counts = held.predictive.proba(), _totals(whole, np.eye(len(classes))[data.observed])
+        usual = (counts[some] + 0.5) / (counts[some] + 0.5).sum(axis=1, keepdims=True)
+        commonest = np.bincount(data.observed).argmax()
+        mine, theirs = (-np.log(np.maximum(p[rows, codes], 1e-300)) for p in (own, usual))
         return Errors(
-            wrong[0],
+            float(np.mean(own.argmax(axis=1) != codes)),
             f"always answering {classes[commonest]}",
-            wrong[1],
-            _beats(mine, plain_loss, held.groups),
+            float(np.mean(codes != commonest)),
+            _beats(mine, theirs, held.groups),
         )
-    held = (
-        held.take(measured) if len(measured := np.flatnonzero(held.predictive.sides == 0)) else held
-    )
-    y, data = held.y.to_numpy(float), fit.data
-    own, column = np.abs(y - centres(held)), data.schema.recording.exposure_column
+    y, sides = held.y.to_numpy(float), held.predictive.sides
+    own, column = _misses(centres(held), y, sides), data.schema.recording.exposure_column
     exposure = held.X[column].to_numpy(float) if column else 1.0
-    sums = _totals(fit, held, np.column_stack([data.observed, data.exposure]))
-    name, plain = "predicting the average", [exposure * sums[:, 0] / sums[:, 1]]
+    sums = _totals(whole, np.column_stack([data.observed, data.exposure]))[some]
+    name, plain = "predicting the average", exposure * sums[:, 0] / sums[:, 1]
     if members:
-        name, plain = (
-            "the members' mean",
-            [held.X[list(members)].mean(axis=1).fillna(plain[0].mean()).to_numpy()],
-        )
-    misses = np.abs(y - plain[0])
-    gained = _beats(own, misses, held.groups)
-    if not members:  # where y is lopsided, a mere median would beat the average
-        middle = np.median(data.observed / data.exposure) * exposure
-        gained = gained and own.mean() < np.abs(y - middle).mean()
-        gained = gained or _beats(own**2, misses**2, held.groups)
-    return Errors(float(own.mean()), name, float(misses.mean()), gained)
+        name = "the members' mean"
+        plain = held.X[list(members)].mean(axis=1).fillna(plain.mean()).to_numpy()
+    theirs = _misses(plain, y, sides)
+    gained = _beats(own, theirs, held.groups)
+    if not members:  # where y is lopsided or censored, a better constant would beat the average
+        middle = _misses(exposure * _medians(data, whole)[some], y, sides)
+        squared = not sides.any() and _beats(own**2, theirs**2, held.groups)
+        if gained and not (squared or _beats(own, middle, held.groups)):
+            name, theirs, gained = "predicting the median", middle, False
+        gained = gained or squared
+    return Errors(float(own.mean()), name, float(theirs.mean()), gained)
 
 
-def _totals(fit: Committee, held: HeldOut, values: Array) -> Array:
+def _misses(predicted: Array, y: Array, sides: Array) -> Array:
+    return np.where(sides * (predicted - y) > 0, 0.0, np.abs(predicted - y))
+
+
+def _totals(held: HeldOut, values: Array) -> Array:
     """For each held-out row, the sum of `values` over the training rows that it may know of."""
     if held.method == "test rows":
         return np.tile(values.sum(axis=0), (len(held), 1))
-    units = (
-        np.arange(len(held))
-        if held.groups is None
-        else np.unique(held.groups, return_inverse=True)[1]
-    )
+    units = held.rows if held.groups is None else held.groups
     own = np.zeros((units.max() + 1, values.shape[1]))
     np.add.at(own, units, values[held.rows])
     unknown = own[::-1].cumsum(axis=0)[::-1] if held.method.startswith("forward") else own
     return np.asarray(values.sum(axis=0) - unknown[units])
 
 
+def _medians(data: Data, held: HeldOut) -> Array:
+    """For each held-out row, the constant rate with the least `_misses` on the rows before it."""
+    found = np.empty(len(held))
+    for index, later in _stretches(held):
+        known = np.delete(np.arange(len(data)), later)
+        known = known[np.argsort((data.observed / data.exposure)[known])]
+        sides = data.censored[known]
+        slopes = np.cumsum(sides <= 0) - ((sides >= 0).sum() - np.cumsum(sides >= 0))
+        found[index] = (data.observed / data.exposure)[known[np.argmax(slopes >= 0)]]
+    return found
+
+
+def _stretches(held: HeldOut) -> Iterator[tuple[Array, Array]]:
+    """Positions among the held-out rows, and the training rows that lie in their future."""
+    if held.groups is None or not held.method.startswith("forward"):
+        yield np.arange(len(held)), held.rows[:0]
+        return
+    for number in np.unique(held.groups):
+        yield np.flatnonzero(held.groups == number), held.rows[held.groups >= number]
+
+
 def _beats(own: Array, theirs: Array, groups: Array | None) -> bool:
     """Whether losses are lower by two standard errors, and by enough to matter."""
-    units, gains = len(own) if groups is None else len(np.unique(groups)), theirs - own
-    reach = stats.t.ppf(stats.norm.cdf(2), max(units - 1, 1)) * standard_error(gains, groups)
-    return bool(gains.sum() > np.fmax(reach, _LEAST_GAIN * theirs.sum()))
+    enough = bool(own.sum() < (1 - _LEAST_GAIN) * theirs.sum())
+    return enough and is_clear(theirs - own, groups, stats.norm.sf(2))
+
+
+def is_clear(gains: Array, groups: Array | None, chance: float) -> bool:
+    """Whether the rows' mean gain is above zero, where so much would arise by `chance`.
+
+    A few groups that gain very unequally fail a t test. It is then enough that each one gains, and
+    that the rows pass as if they were independent.
+    """
+    codes = np.arange(len(gains)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    reach = stats.t.isf(chance, max(codes.max(), 1)) * standard_error(gains, groups)
+    if gains.sum() > reach or groups is None:
+        return bool(gains.sum() > reach)
+    return bool(np.bincount(codes, gains).min() > 0) and is_clear(gains, None, chance)
+
+
+def units_of(held: HeldOut) -> int:
+    """How many independent rows, groups or stretches were held out."""
+    return len(held) if held.groups is None else len(np.unique(held.groups))
+
+
+def rough(held: HeldOut) -> str:
+    """A caution and its remedy, if too few groups or stretches were held out to be sure."""
+    if held.groups is None or (units := units_of(held)) >= _FEW_UNITS:
+        return ""
+    timed = held.method.startswith("forward")
+    kind = ("stretch of time", "stretches of time") if timed else ("group", "groups")
+    remedy = "Use more folds, or add later rows." if timed else "Add groups."
+    return f"These figures rest on only {units} {kind[units > 1]}, so they are rough. {remedy}"

@@ -32,6 +32,7 @@ from uqzoo.validation import refits
 from uqzoo.validation.folds import DEFAULT_FOLDS, Timeline, deal, group_codes, split
 from uqzoo.validation.holding import HeldOut
 from uqzoo.validation.loo import standard_error
+from uqzoo.validation.usefulness import is_clear, rough, units_of
 
 #: The rows that stand in for an input, the draws, and the values of y drawn for each prediction.
 _DONORS, _DRAWS, _VALUES = 2, 100, 32
@@ -53,19 +54,18 @@ def worth(
     with serial_blas():
         each = [_predictions(member, held, how, sets, donors) for member in fit.members.values()]
     scores = _brier(fit, held, each) if fit.data.n_classes else _crps(fit, held, each, rng)
-    units = len(held) if held.groups is None else len(np.unique(held.groups))
-    reach, sure = stats.t.ppf([(1 + level) / 2, 1 - 0.025 / len(sets)], max(units - 1, 1))
+    reach = stats.t.ppf((1 + level) / 2, max(units_of(held) - 1, 1))
     rows = {}
     for names, losses in zip(sets, scores[1:] - scores[0], strict=True):
         mean, error = losses.mean(), standard_error(losses, held.groups) / len(held)
-        share = mean / scores[0].mean()
+        share, clear = mean / scores[0].mean(), is_clear(losses, held.groups, 0.025 / len(sets))
         for name in names:
             rows[name] = {
                 "worth": mean,
                 "worth_lower": mean - reach * error,
                 "worth_upper": mean + reach * error,
                 "share": share,
-                "important": bool(mean > sure * error and share > _LEAST_SHARE),
+                "important": clear and bool(share > _LEAST_SHARE),
                 "shared_with": tuple(other for other in names if other != name),
             }
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("input")
@@ -76,7 +76,9 @@ def worth(
         "whole": float(scores[0].mean()),
         "method": held.method,
         "level": level,
-        "problems": " ".join([*fit.sampling_problems, *[held.note] * held.in_doubt]),
+        "problems": " ".join(
+            [*fit.sampling_problems, *[held.note] * held.in_doubt, rough(whole)]
+        ).strip(),
     }
     return table
 
@@ -139,7 +141,7 @@ def _predictions(
     rows = schema.encode(held.X)
     result = np.empty((len(sets) + 1, len(donors), len(held), fit.data.n_classes or _VALUES))
     for index, source, data, unseen in _sources(fit, held, how):
-        draws, own = thin(source.draws, _DRAWS), rows.take(index)
+        draws, own = thin(source.draws, _DRAWS), data.schema.adopted(rows.take(index))
         shares = np.ones((len(index), len(next(iter(draws.values())))))
         if unseen is not None and not source.plan.bend:
             shares = np.exp(smooth(-answers.left_out(fit.model, fit.data, draws, unseen)[1])[0])
