@@ -106,6 +106,14 @@ def test_a_density_follows_its_kernel_and_survives_damage(install):
     assert value(install("2.0 *", "3.0 *")) == 113
 
 
+def test_code_that_calls_an_unknown_kernel_is_compiled_again_and_not_loaded(install, monkeypatch):
+    assert install().caller(1.0) == 112
+    fetch, name = cache.fetch, b"uqzoo_kernel_" + b"0" * 32
+    monkeypatch.setattr(cache, "fetch", lambda key: fetch(key) + name)
+    again = install().caller
+    assert (again(1.0), was_loaded(again)) == (112, False)
+
+
 def test_an_upgrade_of_exp_reaches_the_kernels_that_call_it(tmp_path):
     shutil.copytree(Path(uqzoo.__file__).parent, tmp_path / "uqzoo")
     script = """

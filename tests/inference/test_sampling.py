@@ -29,7 +29,7 @@ multiprocessing.set_start_method("spawn")
 from uqzoo.models import Linear
 x = np.arange({rows}.0)
 fit = Linear().fit(x, x + np.sin(x), seed=0)
-print(fit.health.ok)
+print(fit.health.ok, fit.idata["posterior"]["noise_sd"].sum().item())
 """
 
 
@@ -178,9 +178,11 @@ def test_two_runs_at_once_on_an_empty_cache_with_no_compiler_and_no_main_guard(t
             [sys.executable, script], env=environment, stdout=subprocess.PIPE, text=True
         )
 
-    assert [run.communicate()[0] for run in [start(20), start(30)]] == ["True\n"] * 2
+    first = [run.communicate()[0] for run in [start(20), start(30)]]
     no_compiling = "import uqzoo.inference.compiling as c; c.compile_pymc = None\n"
-    assert start(40, no_compiling).communicate()[0] == "True\n"
+    later = [run.communicate()[0] for run in [start(rows, no_compiling) for rows in (20, 40)]]
+    assert all(said.startswith("True ") for said in first + later)
+    assert later[0] == first[0]  # cached code gives the very same draws
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")

@@ -1,26 +1,34 @@
 """All that uqzoo takes from Numba's private interface: its cache, addresses and calls."""
 
+import hashlib
 import pickle
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import llvmlite
+import llvmlite.binding as llvm
 import numba
 import numpy as np
 import scipy
-from numba.core import serialize, sigutils
+from numba.core import cgutils, serialize, sigutils
 from numba.core.caching import NullCache
+from numba.core.codegen import CPUCodeLibrary
 from numba.core.compiler import CompileResult
 from numba.core.dispatcher import Dispatcher
 from numba.core.types import CompileResultWAP
+from numba.extending import intrinsic
 
 from uqzoo.base import cache as disk
 from uqzoo.base.digests import describe, digest
 
-_TOOLS = sys.version, *(tool.__version__ for tool in (numba, llvmlite, np, scipy))
+_OWN = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
+_TOOLS = _OWN, sys.version, *(tool.__version__ for tool in (numba, llvmlite, np, scipy))
+_SYMBOL = re.compile(rb"uqzoo_kernel_[0-9a-f]{32}")
 
 
 def cached(function: Any, key: str | None = None) -> Any:
@@ -30,7 +38,31 @@ def cached(function: Any, key: str | None = None) -> Any:
     read-only folder, and can mix up the signatures that two processes save at once.
     """
     function._cache = _Cache((lambda: key) if key else partial(digest, function))  # noqa: SLF001
+    compiler = function._compiler  # noqa: SLF001
+    compiler.compile = _self_contained()(compiler.compile)
     return function
+
+
+@contextmanager
+def _self_contained() -> Iterator[None]:
+    """Make whatever is compiled in the block call its own copies of other functions.
+
+    It would otherwise call the copy that the process loaded first. Copies order their sums
+    differently, so a seed would give one set of draws on an empty cache, and another afterwards.
+    """
+    usual = CPUCodeLibrary._finalize_final_module  # noqa: SLF001
+
+    def finalize(library: Any) -> None:
+        for each in library._final_module.functions:  # noqa: SLF001
+            if each.linkage == llvm.Linkage.linkonce_odr and each.name.startswith("_ZN"):
+                each.linkage = "internal"
+        usual(library)
+
+    CPUCodeLibrary._finalize_final_module = finalize  # noqa: SLF001
+    try:
+        yield
+    finally:
+        CPUCodeLibrary._finalize_final_module = usual  # noqa: SLF001
 
 
 @contextmanager
@@ -66,6 +98,8 @@ class _Cache(NullCache):
         target_context.refresh()
         if (stored := disk.fetch(self._key(sig, target_context.codegen()))) is None:
             return None
+        if not all(llvm.address_of_symbol(name.decode()) for name in _SYMBOL.findall(stored)):
+            return None  # LLVM would end the process
         return CompileResult._rebuild(target_context, *pickle.loads(stored))  # noqa: SLF001
 
     def save_overload(self, sig: Any, cres: Any) -> None:
@@ -91,6 +125,34 @@ def address(function: Any, signature: tuple[Any, ...]) -> int:
 def c_address(function: Any, signature: tuple[Any, ...]) -> int:
     """Where a function's entry for C is."""
     return int(CompileResultWAP(_compiled(function, signature)).__wrapper_address__())
+
+
+def by_symbol(function: Any, signature: tuple[Any, ...]) -> Any:
+    """What compiled code can call with a tuple of arguments, to run `function` where it lies.
+
+    A plain call copies the function in, and LLVM then optimises it afresh in the caller and in each
+    of the caller's callers, for seconds each time. Cached callers load only after this has run.
+    """
+    name = hashlib.sha256(f"{digest(function)}{signature}".encode()).hexdigest()[:32]
+    symbol, result = f"uqzoo_kernel_{name}", _compiled(function, signature).signature.return_type
+    llvm.add_symbol(symbol, address(function, signature))
+
+    def call(typing_context: Any, arguments: Any) -> Any:
+        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            convention = context.call_conv
+            kind = convention.get_function_type(result, signature)
+            callee = cgutils.get_or_insert_function(builder.module, kind, symbol)
+            given = cgutils.unpack_tuple(builder, values[0])
+            status, value = convention.call_function(builder, callee, result, signature, given)
+            with cgutils.if_unlikely(builder, status.is_error):
+                convention.return_status_propagate(builder, status)
+            return value
+
+        # A process that received this by pickle has yet to load the function.
+        llvm.add_symbol(symbol, address(function, signature))
+        return result(arguments), generate
+
+    return intrinsic(call)
 
 
 def call_address(context: Any, builder: Any, at: Any, arguments: Sequence[Any]) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numba
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -15,6 +16,7 @@ from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
 from uqzoo.base.digests import digest
+from uqzoo.base.jit import by_symbol
 
 _SOURCE = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
 
@@ -47,6 +49,11 @@ class Fused(Op):
         for output, result in zip(outputs, results, strict=True):
             output[0] = np.asarray(result)
 
+    def linked(self, node: Any) -> Any:
+        """The kernel, as compiled code calls it at this node."""
+        kinds = [(numba.from_dtype(np.dtype(x.dtype)), max(x.ndim, 1)) for x in node.inputs]
+        return by_symbol(self.kernel, tuple(numba.types.Array(*kind, "C") for kind in kinds))
+
     def infer_shape(self, node: Any, shapes: Sequence[Any]) -> list[Any]:
         return [(), *shapes[: self.differentiable]]
 
@@ -66,10 +73,11 @@ def _compile_fused(op: Fused, node: Any, **_: Any) -> Any:
     arguments = ", ".join(f"np.ascontiguousarray({name})" for name in names)
     source = (
         f"def fused({', '.join(names)}):\n"
-        f"    results = kernel({arguments})\n"
+        f"    results = kernel(({arguments},))\n"
         "    return (np.array(results[0]),) + results[1:]\n"
     )
-    return numba_njit(compile_numba_function_src(source, "fused", {"np": np, "kernel": op.kernel}))
+    known = {"np": np, "kernel": op.linked(node)}
+    return numba_njit(compile_numba_function_src(source, "fused", known))
 
 
 def observe(y: Any, *parameters: Any, logp: Callable[..., Any], dist: Callable[..., Any]) -> None:

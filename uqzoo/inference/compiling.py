@@ -14,12 +14,14 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.pytensorf import compile as compile_pymc
 from pytensor.graph import rewrite_graph
+from pytensor.graph.traversal import applys_between
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.digests import digest
 from uqzoo.base.jit import adopting, cached
 from uqzoo.base.progress import Progress
+from uqzoo.contract.ops import Fused
 from uqzoo.inference import callback
 from uqzoo.inference.callback import Callback
 from uqzoo.inference.graphs import fingerprint
@@ -60,6 +62,8 @@ def value_and_gradient(
     tools = _RELEASES, _OWN, pytensor.config.numba__fastmath
     key = form and hashlib.sha256(f"{form}{source}{tools}".encode()).hexdigest()
     with _lock:
+        if key not in _compiled:
+            _link(logp, progress)
         function = (_compiled.get(key) or _load(key, source)) if key else None
         if function is None:
             with (
@@ -75,6 +79,14 @@ def value_and_gradient(
             _compiled[key] = function
     offsets = np.cumsum([0, *(value.size for value in example[: len(parameters)])], dtype=np.int64)
     return Callback(function, *example, offsets)
+
+
+def _link(logp: Any, progress: Progress) -> None:
+    """Load or compile the kernels that the density's machine code calls by name."""
+    with progress.stage("preparing its kernels (slow the first time)"):
+        for node in applys_between([], [logp]):
+            if isinstance(node.op, Fused):
+                node.op.linked(node)
 
 
 def _source(example: Sequence[Array], parameters: int) -> str:
