@@ -192,6 +192,7 @@ def _address(figure: Figure) -> str:
 def _shortened(tag: str) -> str:
     """A tag whose coordinates are rounded to a tenth of a point."""
     tag = re.sub(r"\s+", " ", tag).replace("xlink:href", "href")
+    tag = re.sub(r'(?<=^<g) id="[^"]*"| transform="rotate\(-0 [^"]*"', "", tag)  # these do nothing
     return re.sub(
         r' (?:d|x|y)="[^"]*"',
         lambda pair: re.sub(r"\d+\.\d+", lambda number: f"{float(number[0]):.1f}", pair[0]),

@@ -170,7 +170,7 @@ def test_a_fit_is_reused_only_if_nothing_changed(table, call, monkeypatch):
 def test_files_of_an_earlier_run_are_named(table, call):
     call(BOTH)
     call(f"{RUN} --models linear --folds 2")
-    assert "different --group, --folds or --test" in call("compare out", 2)["error"]
+    assert "different --group, --time, --folds or --test" in call("compare out", 2)["error"]
     table[["x", "y"]].assign(x=-table["x"]).to_csv("data.csv", index=False)
     assert (
         "'blend.nc', 'polynomial.nc' from before" in call(f"{RUN} --models linear")["warnings"][-1]
@@ -261,7 +261,7 @@ def test_missing_cells_are_refused_or_dropped_aloud(table, call, reports):
     table.loc[[3, 4], "x"] = np.nan
     table[["x", "y"]].to_csv("data.csv", index=False)
     error = call(f"{RUN} --models linear", 2)["error"]
-    assert "'x' has 2 missing cells (rows 5, 6)" in error
+    assert "The empty cells of 'x' leave it no closed form" in error
     assert "--drop-missing" in error
     result = call(f"{RUN} --models linear --drop-missing --skip-rows 10-12,20")
     assert result["rows"] == 54

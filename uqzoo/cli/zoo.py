@@ -6,14 +6,14 @@ from typing import Any
 
 from uqzoo import models
 from uqzoo.api.model import Model
-from uqzoo.base.errors import InputError, did_you_mean
+from uqzoo.base.errors import InputError, did_you_mean, listed
 from uqzoo.base.parallel import serial_blas
 from uqzoo.cli.flags import Modelling, Sampling
 from uqzoo.cli.output import Output, plain
 from uqzoo.cli.reading import Training
 from uqzoo.contract.likelihoods import is_gaussian
 from uqzoo.contract.spec import checked, prepared, seen
-from uqzoo.contract.terms import has_terms
+from uqzoo.contract.terms import has_gaps, has_terms
 from uqzoo.data.rows import Data
 from uqzoo.models.linear.degrees import plainly, score_degrees
 
@@ -112,6 +112,12 @@ def _entry(
         return Entry(model)
     data = prepared(trial, data)
     if sampling.method == "exact" and trial.closed_form(data) is None:
+        if has_gaps(data):
+            raise InputError(
+                f"The empty cells of {listed(data.schema.names[i] for i in data.schema.gapped)} "
+                "leave it no closed form, which --method exact needs. Leave that out, or pass "
+                "--drop-missing."
+            )
         raise InputError(
             "It has no closed form here, which --method exact needs. Leave that out, or use "
             "--models mle."
