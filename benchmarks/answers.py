@@ -19,14 +19,19 @@ QUIET = {"progress": False}
 
 
 def ishigami(arguments):
+    for kernel in arguments.kernels:
+        ishigami_with(GP(kernel=kernel), arguments.repeats)
+
+
+def ishigami_with(model, repeats):
     one, two, both = (1 + np.pi**4 / 50) ** 2 / 2, 49 / 8, 0.08 * np.pi**8 / 225
     whole = one + two + both
     truth = {"first": np.array([one, two, 0]), "total": np.array([one + both, two, both])}
     misses, held = [], []
-    for seed in range(arguments.repeats):
+    for seed in range(repeats):
         x = np.pi * (2 * stats.qmc.LatinHypercube(3, rng=seed).random(300) - 1)
         y = np.sin(x[:, 0]) * (1 + 0.1 * x[:, 2] ** 4) + 7 * np.sin(x[:, 1]) ** 2
-        fit = GP().fit(pd.DataFrame(x, columns=[*"abc"]), y, seed=seed, **QUIET)
+        fit = model.fit(pd.DataFrame(x, columns=[*"abc"]), y, seed=seed, **QUIET)
         table = fit.sensitivity(dict.fromkeys("abc", stats.uniform(-np.pi, 2 * np.pi)))
         table = table.loc[[*"abc"]]
         misses.append(max(np.abs(table[kind] - v / whole).max() for kind, v in truth.items()))
@@ -35,7 +40,7 @@ def ishigami(arguments):
             for kind, v in truth.items()
         ]
         show("design", seed=seed, miss=misses[-1], held=int(np.sum(held[-2:])), ok=fit.health.ok)
-    show("ishigami", worst=max(misses), held=int(np.sum(held)), of=np.size(held))
+    show(model.kernel, worst=max(misses), held=int(np.sum(held)), of=np.size(held))
 
 
 def twins(arguments):
@@ -133,6 +138,7 @@ if __name__ == "__main__":
     command = parser(__doc__)
     command.add_argument("parts", nargs="+", choices=parts)
     command.add_argument("--repeats", type=int, default=10)
+    command.add_argument("--kernels", nargs="+", default=["matern52", "rbf"], help="for ishigami")
     command.add_argument("--out", type=Path, help="a folder in which to keep the runs")
     given = command.parse_args()
     warnings.simplefilter("ignore", uqzoo.TrustWarning)  # the truth is the judge here
