@@ -131,7 +131,7 @@ def _facts(
 ) -> Answer:
     held = whole.take(some_rows(len(whole), MOST_ROWS))
     found, important = usefulness.errors(fit, whole, members), {}
-    if found.gained or members or whole.groups is not None:
+    if found.gained or members or found.own < found.theirs:
         table = remembered_worth(fit, whole, how)
         for name, others in table.loc[table["important"], "shared_with"].items():
             important[frozenset([name, *others])] = [n for n in table.index if n in (name, *others)]

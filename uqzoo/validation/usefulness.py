@@ -62,10 +62,12 @@ def errors(fit: Committee, whole: HeldOut, members: Sequence[str]) -> Errors:
     theirs = _misses(plain, y, sides)
     gained = _beats(own, theirs, held.groups)
     if not members:  # where y is lopsided or censored, a better constant would beat the average
-        middle = _misses(exposure * _medians(data, whole)[some], y, sides)
         squared = not sides.any() and _beats(own**2, theirs**2, held.groups)
-        if gained and not (squared or _beats(own, middle, held.groups)):
-            name, theirs, gained = "predicting the median", middle, False
+        if gained and not squared:
+            mine = _misses(held.predictive.median(), y, sides)
+            middle = _misses(exposure * _medians(data, whole)[some], y, sides)
+            if not (gained := _beats(mine, middle, held.groups)):
+                name, own, theirs = "predicting the median", mine, middle
         gained = gained or squared
     return Errors(float(own.mean()), name, float(theirs.mean()), gained)
 
