@@ -281,6 +281,8 @@ def _calibration(checked: Calibration | Predictor) -> Calibration:
 
 def _finish(figure: Figure, checked: Any) -> Figure:
     style.legend(figure)
-    if not checked.reliable:
+    if isinstance(checked, HeldOut) and not (checked.reliable or checked.in_doubt):
+        style.caution(figure, f"{checked.method} is a little too kind to a few of these rows.")
+    elif not checked.reliable:
         style.caution(figure, f"These predictions by {checked.method} are unreliable.")
     return figure

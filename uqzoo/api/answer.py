@@ -197,8 +197,8 @@ def _sentences(
             error += " Its gain is in the probabilities that it gives."
     else:
         error = (
-            f"On {rows}, its {target} was typically off by {own}, against {theirs} for "
-            f"{facts.baseline}."
+            f"On {rows}, its predictions of {target} were typically off by {own}, against "
+            f"{theirs} for {facts.baseline}."
         )
     held_so = (
         ""

@@ -50,7 +50,7 @@ def judge(fit: Committee, held: HeldOut) -> Verdict:
     """Grade a fit on its table, its sampling, and its predictions for the rows `held`."""
     members = list(fit.members.values())
     unusable = fit.gathered([_failures(member) for member in members])
-    caution = fit.gathered([_sampling_doubts(member, held) for member in members])
+    caution = sampling_doubts(fit, held)
     caution += tuple(
         dict.fromkeys(f.text for m in members for f in m.findings if f.weight == "doubt")
     )
@@ -116,6 +116,11 @@ def _crowding(fit: Posterior) -> list[str]:
         "certain than its standard error says. Add rows, use fewer inputs, or score on other rows "
         "with test=."
     ]
+
+
+def sampling_doubts(fit: Committee, held: HeldOut) -> tuple[str, ...]:
+    """The sampling problems that bear on its predictions."""
+    return fit.gathered([_sampling_doubts(member, held) for member in fit.members.values()])
 
 
 def _sampling_doubts(fit: Posterior, held: HeldOut) -> tuple[str, ...]:

@@ -33,9 +33,10 @@ from uqzoo.validation.folds import DEFAULT_FOLDS, Timeline, deal, group_codes, s
 from uqzoo.validation.holding import HeldOut
 from uqzoo.validation.loo import standard_error
 from uqzoo.validation.usefulness import is_clear, rough, units_of
+from uqzoo.validation.verdict import sampling_doubts
 
-#: The rows that stand in for an input, the draws, and the values of y drawn for each prediction.
-_DONORS, _DRAWS, _VALUES = 2, 100, 32
+#: The predictions to spend, their draws, and the values of y drawn for each one.
+_PREDICTIONS, _DRAWS, _VALUES = 32_000, 100, 32
 #: The rank correlation from which inputs share their worth, and the least share that is important.
 _TWINS, _LEAST_SHARE = 0.9, 0.01
 _MOST_LOG = 700.0
@@ -48,9 +49,12 @@ def worth(
     if len(whole) < 3:
         raise InputError(f"Too few rows have a held-out prediction. {whole.note}".strip())
     sets, rng = _sets(fit), np.random.default_rng(seed)
-    held = whole.take(some_rows(len(whole), int(np.clip(4000 // len(sets), 250, 500))))
+    held = whole.take(
+        some_rows(len(whole), int(np.clip(_PREDICTIONS // (4 * len(sets)), 250, 2000)))
+    )
     how = {**how, "X": fit.X, "data": fit.data}
-    donors = np.array([rng.permutation(len(held)) for _ in range(_DONORS)])
+    count = np.clip(_PREDICTIONS // (len(sets) * len(held)), 2, 6)
+    donors = np.array([rng.permutation(len(held)) for _ in range(count)])  # whose values stand in
     with serial_blas():
         each = [_predictions(member, held, how, sets, donors) for member in fit.members.values()]
     scores = _brier(fit, held, each) if fit.data.n_classes else _crps(fit, held, each, rng)
@@ -77,7 +81,7 @@ def worth(
         "method": held.method,
         "level": level,
         "problems": " ".join(
-            [*fit.sampling_problems, *[held.note] * held.in_doubt, rough(whole)]
+            [*sampling_doubts(fit, whole), *[held.note] * held.in_doubt, rough(whole)]
         ).strip(),
     }
     return table
