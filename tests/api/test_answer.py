@@ -42,7 +42,7 @@ def test_on_pure_noise_no_model_beats_the_average(seed):
     found = uqzoo.answer([Linear().fit(X, y, **EXACT), Polynomial(2).fit(X, y, **EXACT)])
     assert str(found).startswith("No model clearly beats predicting the average.")
     assert not found.important
-    assert "No input clearly matters." in found.sentences
+    assert "No input clearly helps." in found.sentences
 
 
 def test_a_log_model_of_pure_noise_is_not_praised_for_being_a_median():

@@ -131,7 +131,7 @@ def _facts(
 ) -> Answer:
     held = whole.take(some_rows(len(whole), MOST_ROWS))
     found, important = usefulness.errors(fit, whole, members), {}
-    if found.gained or members or found.own < found.theirs:
+    if found.gained or members:  # the best of several fits to noise may seem to use an input
         table = remembered_worth(fit, whole, how)
         for name, others in table.loc[table["important"], "shared_with"].items():
             important[frozenset([name, *others])] = [n for n in table.index if n in (name, *others)]
@@ -230,7 +230,7 @@ def _matters(facts: Answer, fit: Committee) -> str:
         for each in facts.important
     ]
     if not names:
-        return "No single input clearly matters." if facts.gained else "No input clearly matters."
+        return "No single input clearly matters." if facts.gained else "No input clearly helps."
     rest = f", then on {_few(names[1:], _MOST_NAMED - 1)}" if names[1:] else ""
     return f"It relies most on {names[0]}{rest}."
 

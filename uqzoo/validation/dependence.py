@@ -14,6 +14,14 @@ _REMEDY = (
     "its score and intervals are too good for a later time or a new site. Score each stretch from "
     "its past with time=, hold out whole sites with groups=, or score on later rows with test=."
 )
+_SHARED = (
+    "their errors will not average out, and its score is less certain than it seems. Predict row "
+    "by row, or add an input or an effect for what they share."
+)
+
+
+def _interpolates(held: HeldOut) -> bool:
+    return held.method != "test rows" and not held.method.startswith(("grouped", "forward"))
 
 
 def correlated(held: HeldOut, scores: Array) -> list[str]:
@@ -34,10 +42,10 @@ def correlated(held: HeldOut, scores: Array) -> list[str]:
             found.append((products.mean(), where))
     if not found:
         return []
-    size, where = max(found)
+    (size, where), remedy = max(found), _REMEDY if _interpolates(held) else _SHARED
     return [
         f"Neighbouring rows' errors are correlated: {size:.2f}, {where}, over {len(held):,} rows. "
-        f"The model misses something that they share, so {_REMEDY}"
+        f"The model misses something that they share, so {remedy}"
     ]
 
 
@@ -47,8 +55,7 @@ def wandering(held: HeldOut) -> list[str]:
     Its second differences over h steps have a mean square that grows as h. That of independent
     noise is level, and that of a smooth curve grows as h⁴.
     """
-    interpolates = held.method != "test rows" and not held.method.startswith(("grouped", "forward"))
-    for name, order in _axes(held).items() if interpolates else ():
+    for name, order in _axes(held).items() if _interpolates(held) else ():
         if len(held) < _FEWEST_STEPS or not held.X[name].is_unique:
             continue
         y = held.y.to_numpy(dtype=float)[order]
