@@ -1,5 +1,6 @@
 """Fixtures shared by all tests. A fit made through `fitted` is made once per process."""
 
+import os
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -7,6 +8,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+
+#: One worker compiles the shared kernels in the first of these, while the other needs none.
+FIRST = ["models/test_zoo", "tables/", "predictive/", "base/", "api/", "data/", "validation/"]
+FIRST += ["contract/", "models/", "test_docs", "test_estimators", "cli/", "inference/"]
+
+
+def pytest_collection_modifyitems(items):
+    def place(item):
+        own = (n for n, start in enumerate(FIRST) if item.nodeid.startswith(f"tests/{start}"))
+        return next(own, len(FIRST))
+
+    items.sort(key=place)
+    for item in items:
+        if item.get_closest_marker("slow") and not os.environ.get("UQZOO_SLOW"):
+            item.add_marker(pytest.mark.skip(reason="needs UQZOO_SLOW=1"))
 
 
 def sine_table(rows=60, seed=0):

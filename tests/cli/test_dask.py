@@ -73,6 +73,7 @@ def test_a_cluster_gives_the_local_numbers_though_a_worker_dies(address, call, s
     pd.testing.assert_frame_equal(pd.read_csv("remote.csv"), pd.read_csv("local.csv"), rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_nuts_fits_and_their_folds_are_the_same_on_a_cluster(address, call, sine):
     X, y = sine(30)
     X.assign(y=y).to_csv("data.csv", index=False)

@@ -29,6 +29,9 @@ from uqzoo.inference.density import Density
 from uqzoo.models import BNE, BNN, GP, MLE, Linear, Polynomial
 from uqzoo.models.bne.likelihood import plain_warp
 
+COMPILED = pytest.mark.parametrize(
+    "compile_all", [False, pytest.param(True, marks=pytest.mark.slow)]
+)
 ROWS = 14
 rng = np.random.default_rng(0)
 X = pd.DataFrame({"x": rng.uniform(0, 5, ROWS), "u": rng.normal(size=ROWS)})
@@ -165,9 +168,10 @@ def plain_density(program):
 
 
 @pytest.mark.parametrize(("model", "table"), CASES, ids=lambda v: re.sub(" at 0x.*", "", repr(v)))
-def test_the_sampled_density_is_the_generative_programs(model, table):
-    program = model.build(*TABLES[table])
-    assert_samples(program, plain_density(program))
+@COMPILED
+def test_the_sampled_density_is_the_generative_programs(model, table, compile_all):
+    program, usual = model.build(*TABLES[table]), model in (Linear(), GP(), BNE(), BNN(hidden=3))
+    assert_samples(program, plain_density(program), Density if usual or compile_all else Uncompiled)
 
 
 @pytest.mark.parametrize(
@@ -180,7 +184,10 @@ def test_the_sampled_density_is_the_generative_programs(model, table):
     ids=repr,
 )
 @pytest.mark.parametrize("step", [0, 0.25])
-def test_an_inexact_row_has_the_probability_that_the_program_generates_it(model, errors, step):
+@COMPILED
+def test_an_inexact_row_has_the_probability_that_the_program_generates_it(
+    model, errors, step, compile_all
+):
     """The plain side is the CDF of the same program without its wrappers, row by row."""
     y = np.clip(np.round(Y / step) * step if step else Y, 1.25, 3.0).to_numpy()
     sides = np.resize([0, 0, -1, 0, 1, 0, 0], ROWS)
@@ -191,7 +198,7 @@ def test_an_inexact_row_has_the_probability_that_the_program_generates_it(model,
     low = np.where((sides < 0) | (y == 1.25), -np.inf, y - half)
     high = np.where((sides > 0) | (y == 3), np.inf, y + half)
     program = model.program(data)
-    assert_samples(program, plain_cells(program, low, high))
+    assert_samples(program, plain_cells(program, low, high), Density if compile_all else Uncompiled)
     [drawn] = compiled(program, [opened(program)[0]])(*program.initial_point().values())
     assert (drawn >= np.where(sides < 0, y, 1.25)).all()
     assert (drawn <= np.where(sides > 0, y, 3)).all()

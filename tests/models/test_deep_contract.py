@@ -4,7 +4,6 @@ Each but `DeepEnsemble` has a form of its own, which takes half a minute to comp
 checks that need further fits, run only where the environment has UQZOO_SLOW=1.
 """
 
-import os
 import warnings
 
 import numpy as np
@@ -13,7 +12,7 @@ import test_zoo as zoo
 
 from uqzoo.models import BatchEnsemble, DeepEnsemble, DeepGP, DeepKernel, Dropout
 
-slow = pytest.mark.skipif(not os.environ.get("UQZOO_SLOW"), reason="needs UQZOO_SLOW=1")
+slow = pytest.mark.slow
 MODELS = [DeepEnsemble(), BatchEnsemble(), Dropout(), DeepKernel(), DeepGP()]
 every = pytest.mark.parametrize(
     "model",
