@@ -67,7 +67,7 @@ def ensemble_job(folder: Path, seed: int) -> "Job":
     from uqzoo.tables import write_table
 
     rng = np.random.default_rng(seed)
-    (train, _), (test, truth) = ensemble_rows(500, rng), ensemble_rows(500, rng)
+    (train, _), (test, truth) = ensemble_rows(400, rng), ensemble_rows(250, rng)
     write_table(folder / "ensemble.csv", train)
     write_table(folder / "ensemble-test.csv", test)
     return Job(
@@ -117,17 +117,17 @@ def iris_job(folder: Path, seed: int) -> "Job":
     from uqzoo.tables import write_table
 
     irises = load_iris(as_frame=True)
-    sepals = irises.data.iloc[:, :2].set_axis(["sepal_length", "sepal_width"], axis=1)
+    sepals = irises.data.iloc[:, :1].set_axis(["sepal_length"], axis=1)
     write_table(folder / "iris.csv", sepals.assign(species=irises.target_names[irises.target]))
     return Job(
         data=folder / "iris.csv",
         out=folder / "iris",
         roles=Roles("species"),
-        modelling=Modelling(["linear"]),
+        modelling=Modelling(["mle"]),
         sampling=Sampling(seed),
-        title="Three species of iris, from their sepals",
+        title="Three species of iris, from the length of their sepals",
         notes=[
-            "The 150 flowers are those of Anderson (1935) and Fisher (1936). Two species overlap."
+            "The 150 flowers are those of Anderson (1935) and Fisher (1936). The species overlap."
         ],
     )
 
