@@ -21,6 +21,7 @@ from uqzoo.validation.worth import worth
 _WORTH_MEASURING, _MOST_NAMED = 0.1, 4
 #: A share of rows in new groups that is too small to count.
 _FEW_NEW = 0.02
+_CHECK_IT = "Check it on rows that it has never seen, with folds=5 or with test=."
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -263,14 +264,13 @@ def _doubt(fit: Committee, held: HeldOut, verdict: Verdict) -> tuple[str, str]:
     if reason in sampled:
         remedy = "Fit it again for longer: raise tune and draws."
         if any(member.plan.geometry == "separate" for member in fit.members.values()):
-            remedy = "Check it on rows that it has never seen, with folds=5 or with test=."
+            remedy = _CHECK_IT
         return "another run of its fit may give somewhat different numbers.", remedy
-    if reason == held.note and held.in_doubt and not held.method.startswith("LOO"):
+    if reason == held.note and held.in_doubt:
+        if held.method.startswith("LOO"):
+            return "these figures rest on a shortcut that failed, and may flatter it.", _CHECK_IT
         remedy = "Fit it again for longer: raise tune."
         return "some of the refits behind these figures failed or did not settle.", remedy
-    if reason == held.note and held.in_doubt:
-        remedy = "Check it on rows that it has never seen, with folds=5 or with test=."
-        return "these figures rest on a shortcut that failed, and may flatter it.", remedy
     fault, _, remedy = reason.rpartition(". ")
     fault = f"{fault}." if fault else reason
     return fault[:1].lower() + fault[1:], remedy

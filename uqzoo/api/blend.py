@@ -21,7 +21,8 @@ from uqzoo.posterior.committee import Committee
 from uqzoo.storage import records
 from uqzoo.validation.folds import by_time, shared_groups
 from uqzoo.validation.health import Health, health_of
-from uqzoo.validation.holding import HeldOut, gauged, held_out, mixed_loo, shared_gauge
+from uqzoo.validation.holding import HeldOut, gauged, held_out, shared_gauge
+from uqzoo.validation.results import mixed_loo
 from uqzoo.validation.verdict import Verdict, judge, standing
 from uqzoo.validation.weighing import is_tie, stacking
 

@@ -21,7 +21,7 @@ from uqzoo.posterior.suggest import suggest
 from uqzoo.predictive.decomposition import as_dataset
 from uqzoo.predictive.public import Predictive, check_level
 from uqzoo.storage import netcdf, records
-from uqzoo.validation import holding
+from uqzoo.validation import holding, results
 from uqzoo.validation.conformal import Conformal, conformal
 from uqzoo.validation.folds import by_time
 from uqzoo.validation.health import Health
@@ -179,7 +179,7 @@ class Predictor(ABC):
         """
         if repair:
             holding.repair(self.committee, budget, executor)
-        return holding.loo_result(self.committee)
+        return results.loo_result(self.committee)
 
     def kfold(
         self,
@@ -208,7 +208,7 @@ class Predictor(ABC):
         TrustWarning
             If a refit does not converge, or fails. A failure makes its rows and the total NaN.
         """
-        return holding.kfold_result(self.committee, folds, by_time(time, groups), executor)
+        return results.kfold_result(self.committee, folds, by_time(time, groups), executor)
 
     def conformal(
         self, X: Any, level: float = 0.9, *, folds: int = 10, executor: Executor | None = None

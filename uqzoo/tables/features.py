@@ -10,10 +10,11 @@ import pandas as pd
 from uqzoo.base.errors import InputError
 from uqzoo.tables.cells import Cells
 from uqzoo.tables.kinds import infer_rule
-from uqzoo.tables.names import AXIS, IDENTIFIER, SERIAL, fold
+from uqzoo.tables.names import IDENTIFIER, SERIAL, fold
 from uqzoo.tables.numbers import to_numbers
 from uqzoo.tables.table import Table
 
+_AXIS = re.compile(r"\b([txn]|(time|year|month|week|day|hour|minute|second|step|period|age)s?)\b")
 _CODE = re.compile(r"[A-Za-z]{1,3}(ID|id)")
 _FEWEST_ROWS = 5
 
@@ -70,7 +71,7 @@ def choose_features(
             counters.append(name)
         elif (start := _counts_from(present)) is None:
             names.append(name)
-        elif start > 1 or AXIS.search(fold(name)):
+        elif start > 1 or _AXIS.search(fold(name)):
             names.append(name)
             notes.append(_used(name))
         else:
@@ -96,7 +97,7 @@ def _why_identifier(cells: Cells, *, unnamed: bool) -> str | None:
 def _is_serial(cells: Cells) -> bool:
     """Whether the column holds a whole number for each row, named or padded like a code."""
     text, name = cells.text, fold(cells.name)
-    if AXIS.search(name) or not _all_differ(text):
+    if _AXIS.search(name) or not _all_differ(text):
         return False
     if SERIAL.fullmatch(name):
         return bool(text.str.fullmatch("[0-9]+[A-Za-z]*").all())

@@ -8,13 +8,12 @@ from fnmatch import fnmatchcase
 from uqzoo.base.errors import InputError, listed
 
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\u200e\u200f\ufeff]")
-#: Folded names of columns that identify rows, number them, or place them along an axis.
+#: Folded names of columns that identify rows, or number them.
 IDENTIFIER = re.compile(r"(.* )?(id|uuid|guid)|id .*|row ?(names?|id)|unnamed: \d+")
 SERIAL = re.compile(
     r"#|(.* )?(no|nr|num|number|key|code)\.?"
     r"|row|order|index|idx|obs|case|record|sample|subject|patient|serial|participant|respondent"
 )
-AXIS = re.compile(r"\b([txn]|(time|year|month|week|day|hour|minute|second|step|period|age)s?)\b")
 
 
 def tidy(text: str) -> str:

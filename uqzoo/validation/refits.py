@@ -90,10 +90,16 @@ def kfold(fit: Posterior, folds: list[Array], executor: Executor | None) -> list
     return refits
 
 
+def first_stretches(fit: Posterior, stretches: Array) -> Array:
+    """The stretch of each fitted row, from those of the table's. A copy has its earliest."""
+    own = np.full(len(fit.data), stretches.max())
+    np.minimum.at(own, fit.source, stretches)
+    return own
+
+
 def forward(fit: Posterior, stretches: Array, executor: Executor | None) -> list[Refit]:
     """One refit for each stretch of the table's rows but the first, on those before it."""
-    own = np.full(len(fit.data), stretches.max())
-    np.minimum.at(own, fit.source, stretches)  # a copy is known from its first time on
+    own = first_stretches(fit, stretches)
     folds = [np.flatnonzero(own == number) for number in np.unique(own)[1:]]
     key = _run(fit, folds, False, executor, own)
     refits: list[Refit] = fit.memory["refits"][key]
