@@ -64,8 +64,8 @@ def _is_timed(cells: Cells) -> bool:
         return True
     if text.str.count(":").nunique() > 1:
         return False  # 18:00 beside 1:00:10 may be minutes
-    quarters = text.str.fullmatch(r"\d+:(00|15|30|45)(:00)?").mean() > 0.9
-    clock = quarters or text.str.contains(r"^0|\.").any()
+    rounded = text.str.fullmatch(r"\d+:(00|15|30|45|\d\d:00)").mean() > 0.9
+    clock = rounded or text.str.contains(r"^0|\.").any()
     named = re.search("time|hour|clock|start|end|duration|zeit|heure|hora", fold(cells.name))
     return bool(clock or named or text.nunique() > _FEW_LEVELS)
 
