@@ -45,12 +45,15 @@ if __name__ == "__main__":
     arguments.add_argument("--models", nargs="+", choices=NAMES, default=NAMES)
     arguments.add_argument("--splits", type=int, default=5)
     arguments.add_argument("--keep", type=Path, help="a folder in which to keep and reuse the fits")
-    options, rows, scratch = arguments.parse_args(), [], tempfile.TemporaryDirectory()
+    options = arguments.parse_args()
+    rows = []
+    scratch = tempfile.TemporaryDirectory()
     folder = options.keep or Path(scratch.name)
     for data in options.sets:
         for split in range(options.splits):
             X, y, X_test, y_test = uci_split(options.data, data, split)
-            fits, predictions = {}, {}
+            fits = {}
+            predictions = {}
             for name in options.models:
                 if name in PEERS:
                     predictions[name] = PEERS[name](X, y, X_test)

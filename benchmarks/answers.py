@@ -24,10 +24,13 @@ def ishigami(arguments):
 
 
 def ishigami_with(model, repeats):
-    one, two, both = (1 + np.pi**4 / 50) ** 2 / 2, 49 / 8, 0.08 * np.pi**8 / 225
+    one = (1 + np.pi**4 / 50) ** 2 / 2
+    two = 49 / 8
+    both = 0.08 * np.pi**8 / 225
     whole = one + two + both
     truth = {"first": np.array([one, two, 0]), "total": np.array([one + both, two, both])}
-    misses, held = [], []
+    misses = []
+    held = []
     for seed in range(repeats):
         x = np.pi * (2 * stats.qmc.LatinHypercube(3, rng=seed).random(300) - 1)
         y = np.sin(x[:, 0]) * (1 + 0.1 * x[:, 2] ** 4) + 7 * np.sin(x[:, 1]) ** 2
@@ -61,7 +64,8 @@ def twins(arguments):
 def noise(arguments):
     for seed in range(arguments.repeats):
         rng = np.random.default_rng(seed)
-        X, y = pd.DataFrame(rng.normal(size=(100, 4)), columns=[*"abcd"]), rng.normal(size=100)
+        X = pd.DataFrame(rng.normal(size=(100, 4)), columns=[*"abcd"])
+        y = rng.normal(size=100)
         models = {"linear": Linear(), "quadratic": Polynomial(2), "gp": GP()}
         fits = {name: model.fit(X, y, seed=seed, **QUIET) for name, model in models.items()}
         print(seed, str(uqzoo.answer(fits)).replace("\n", " "), flush=True)
@@ -94,7 +98,8 @@ def branin(arguments):
         return pd.DataFrame(rng.uniform([-5, 0], [10, 15], (size, 2)), columns=["a", "b"])
 
     def regret(X):
-        a, b = X["a"], X["b"]
+        a = X["a"]
+        b = X["b"]
         valley = b - 5.1 * a**2 / (4 * np.pi**2) + 5 * a / np.pi - 6
         return valley**2 + 10 * (1 - 1 / (8 * np.pi)) * (np.cos(a) + 1)
 
@@ -103,7 +108,8 @@ def branin(arguments):
         rng = np.random.default_rng(seed)
         X = (blind := anywhere(rng, 30))[:10]
         while len(X) < 30:
-            fit, candidates = GP().fit(X, regret(X), seed=seed, **QUIET), anywhere(rng, 4000)
+            fit = GP().fit(X, regret(X), seed=seed, **QUIET)
+            candidates = anywhere(rng, 4000)
             picks = fit.suggest(candidates, 2, goal="minimize", seed=seed)
             X = pd.concat([X, candidates.loc[picks.index]], ignore_index=True)
         rows.append({"chosen": regret(X).min(), "random": regret(blind).min()})

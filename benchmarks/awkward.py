@@ -64,7 +64,8 @@ def tables(kind: Kind, seed: int) -> Iterator[tuple[pd.DataFrame, Any, Any]]:
     sd = rng.uniform(0.2, 0.6)
     for rows in (kind.rows, FRESH):
         x = rng.uniform(-(3**0.5), 3**0.5, (rows, kind.inputs + kind.idle))
-        active, sites = x[:, : kind.inputs], np.arange(rows) // max(kind.site, 1)
+        active = x[:, : kind.inputs]
+        sites = np.arange(rows) // max(kind.site, 1)
         y = active @ slopes + seed % 2 * np.sin(2 * active @ turn) + sd * kind.noise(rng, x)
         if kind.site:
             y += rng.normal(0, 1.5 * sd, rows)[sites]
@@ -92,8 +93,10 @@ def trial(name: str, seed: int, models: list[str]) -> pd.DataFrame:
         table = uqzoo.compare(fits, repair=True, budget=5, **scoring)
     rows = []
     for key, fit in fits.items():
-        predictive, claim = fit.predict(X_new), table.loc[key]
-        scores, pit = predictive.logpdf(y_new), predictive.cdf(y_new)
+        predictive = fit.predict(X_new)
+        claim = table.loc[key]
+        scores = predictive.logpdf(y_new)
+        pit = predictive.cdf(y_new)
         excess = claim["elpd"] / len(y) - scores.mean()
         error = np.hypot(claim["se"] / len(y), scores.std() / np.sqrt(FRESH))
         rows.append(

@@ -20,15 +20,16 @@ from scipy import stats
 from uqzoo import Prior
 from uqzoo.base.arrays import thin
 from uqzoo.contract.spec import checked, prepared
-from uqzoo.data.recording import Recording, backward
+from uqzoo.data.observation_model import ObservationModel, backward
 from uqzoo.data.rows import Data
 from uqzoo.inference.settings import Settings
 from uqzoo.models import BNE, GP, Linear
 from uqzoo.models.linear.priors import ridge_of
-from uqzoo.posterior.finding import find_posterior
+from uqzoo.posterior.fitting import find_posterior
 
 RANKS = 19
-STANDARD, SPREAD = Prior("Normal", mu=0, sigma=1), Prior("LogNormal", mu=-1, sigma=0.5)
+STANDARD = Prior("Normal", mu=0, sigma=1)
+SPREAD = Prior("LogNormal", mu=-1, sigma=0.5)
 SMALL = Prior("HalfNormal", sigma=0.4)
 LINE = Linear(prior_mean=[1, 0, 0], prior_cov=0.25, priors={"noise_sd": SPREAD})
 PROCESS = {
@@ -69,9 +70,9 @@ MODELS = {
 
 def observing(data: Data, y: Any) -> Data:
     """The same priors for another y. A linear model's change of variable follows the y."""
-    recording = data.schema.recording
+    observation = data.schema.observation
     limited = np.isclose(y, data.y, rtol=0, atol=1e-12)
-    observed = recording.gauge.record(backward(recording.transform, y.astype(float)))
+    observed = observation.support.record(backward(observation.transform, y.astype(float)))
     data = replace(data, observed=observed, censored=data.censored * limited)
     if data.state.get("reference") and "projected" in data.state:
         return replace(data, state={**data.state, "projected": ridge_of(data).projected})
@@ -80,15 +81,16 @@ def observing(data: Data, y: Any) -> Data:
 
 def ranks(name: str, replicates: int) -> pd.DataFrame:
     """One row of ranks, from 0 to `RANKS`, for each replicate."""
-    model, x = MODELS[name], np.linspace(-2, 2, 15)
+    model = MODELS[name]
+    x = np.linspace(-2, 2, 15)
     X = pd.DataFrame({"x": x, "member": np.sin(2 * x)})
     X = X.iloc[:, : 1 if isinstance(model, GP) else 2]
     extras = {"days": np.linspace(0.5, 3, 15), "side": np.resize([-1, 1, 0], 15)}
     extras["site"] = np.resize([0, 1, 2, 3, 0, 1, 0], 15)
-    X = X.assign(**{name: extras[name] for name in (*model.recording().columns, *model.effects)})
+    X = X.assign(**{name: extras[name] for name in (*model.observation().columns, *model.effects)})
     y = np.cos(3 * x)  # it fixes any default priors, and the limits of censored rows
-    if model.recording() != Recording():
-        y = model.recording().gauge.record(1.3 * np.exp(y))
+    if model.observation() != ObservationModel():
+        y = model.observation().support.record(1.3 * np.exp(y))
     data = prepared(model, checked(model, X, y))
     simulated = pm.sample_prior_predictive(
         replicates,
@@ -101,7 +103,8 @@ def ranks(name: str, replicates: int) -> pd.DataFrame:
         y = simulated["prior_predictive"]["y"].values[0, index]
         settings = Settings("nuts", seed=index, draws=190, tune=80, chains=1, cores=1)
         fit = find_posterior(model, observing(data, y), settings, progress=False, refit=True)
-        draws, row = thin(fit.draws, RANKS), {}
+        draws = thin(fit.draws, RANKS)
+        row = {}
         for variable in [*fit.parameters, *["effect"] * bool(model.effects)]:
             below = draws[variable] < simulated["prior"][variable].values[0, index]
             row |= {f"{variable}{i or ''}": n for i, n in enumerate(np.ravel(below.sum(axis=0)))}

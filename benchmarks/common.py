@@ -34,7 +34,8 @@ def uci_split(folder: Path, name: str, split: int) -> tuple[Any, Any, Any, Any]:
     random = np.random.RandomState(1)
     order = [random.permutation(len(table)) for _ in range(split + 1)][-1]
     train, test = np.split(order, [round(0.9 * len(table))])
-    X, y = table.drop(columns=TARGETS[name]), table[TARGETS[name]]
+    X = table.drop(columns=TARGETS[name])
+    y = table[TARGETS[name]]
     return X.iloc[train], y.iloc[train], X.iloc[test], y.iloc[test]
 
 
@@ -70,7 +71,8 @@ def score(predictive: Any, y: Any) -> dict[str, float]:
 def clock() -> Iterator[dict[str, float]]:
     """Yields a dict that holds `seconds` and `cpu_seconds` once the block ends."""
     result: dict[str, float] = {}
-    wall, cpu = time.perf_counter(), time.process_time()
+    wall = time.perf_counter()
+    cpu = time.process_time()
     yield result
     result.update(seconds=time.perf_counter() - wall, cpu_seconds=time.process_time() - cpu)
 

@@ -17,8 +17,10 @@ def regions(rng, runs=1000):
         data = prepared(model, checked(model, x, y))  # the estimate needs none of a fit's draws
         return model.closed_form(data).estimate.contains(truth, 0.95)
 
-    x, truth = np.linspace(-1, 1, 82), np.ones(11)
-    model, curve = MLE(basis="polynomial", degree=10), np.polyval(truth, x)
+    x = np.linspace(-1, 1, 82)
+    truth = np.ones(11)
+    model = MLE(basis="polynomial", degree=10)
+    curve = np.polyval(truth, x)
     hits = [covers(model, x, rng.normal(curve, 0.3), truth) for _ in range(runs)]
     summarise("95% region, degree 10 on 82 rows", hits)
     x = np.linspace(-2, 2, 200)
@@ -44,7 +46,8 @@ def conformal(rng, runs=100):
 def design(rng, runs=30):
     """The RMSE on sin 2x, after 8 rows and then 20 more."""
     model = Linear(basis="radial", n_centres=15, noise_sd=0.1, prior_cov=1.0)
-    grid, errors = np.linspace(0, 10, 200), {"suggested": [], "random": []}
+    grid = np.linspace(0, 10, 200)
+    errors = {"suggested": [], "random": []}
     for seed in range(runs):
         x = np.r_[0, 10, rng.uniform(0, 10, 6)]
         y = rng.normal(np.sin(2 * x), 0.1)

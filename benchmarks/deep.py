@@ -28,7 +28,8 @@ def steps(names: list[str]) -> None:
         rows = []
         for seed in range(3):
             rng = np.random.default_rng(seed)
-            (x, y), (x_test, y_test) = staircase(120, rng), staircase(1000, rng)
+            x, y = staircase(120, rng)
+            x_test, y_test = staircase(1000, rng)
             fit = getattr(models, name)().fit(x, y, **SETTINGS)
             places = {"among": x_test, "gap": np.linspace(6.1, 7.9, 19)}
             sds = {
@@ -41,8 +42,11 @@ def steps(names: list[str]) -> None:
 
 def parameters(fit: uqzoo.Fit) -> int:
     """The numbers that were learnt: those of every optimum, or those of one draw."""
-    plan, posterior = fit.posterior.plan, fit.trace["posterior"]
-    each = sum(v[0, 0].size for k, v in posterior.items() if k not in ("weights", *plan.redrawn))
+    plan = fit.posterior.plan
+    posterior = fit.trace["posterior"]
+    each = sum(
+        v[0, 0].size for k, v in posterior.items() if k not in ("weights", *plan.redrawing.names)
+    )
     return each * (posterior.sizes["chain"] if fit.method == "optimise" else 1)
 
 
@@ -68,8 +72,10 @@ def uci(folder: Path, names: list[str]) -> None:
 
 def classes(folder: Path) -> None:
     """Three unit Gaussians at 2 from the origin, and then five folds of the penguins."""
-    rng, angles = np.random.default_rng(0), np.linspace(0, 2 * np.pi, 24, endpoint=False)
-    ring, labels = np.column_stack([np.sin(angles), np.cos(angles)]), np.resize([0, 1, 2], 300)
+    rng = np.random.default_rng(0)
+    angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+    ring = np.column_stack([np.sin(angles), np.cos(angles)])
+    labels = np.resize([0, 1, 2], 300)
     X = 2 * ring[8 * labels] + rng.normal(size=(300, 2))
     fit = models.PriorNetwork(task="classification").fit(X, labels, **SETTINGS)
     places = {"overlap": 0 * ring[:1], "one class": 3 * ring[::8], "at 10": 10 * ring}
@@ -79,15 +85,18 @@ def classes(folder: Path) -> None:
         show(f"Gaussians, {place}", **figures, least=float(parts["epistemic"].min()))
 
     table = pd.read_csv(folder / "penguins.csv").dropna()
-    X, y = table.drop(columns="species"), table["species"]
+    X = table.drop(columns="species")
+    y = table["species"]
     folds = rng.permutation(len(table)) % 5
     for name in ("PriorNetwork", "BNN"):
-        wrong, total = 0, 0.0
+        wrong = 0
+        total = 0.0
         with clock() as time:
             for fold in range(5):
                 held = folds == fold
                 p = getattr(models, name)().fit(X[~held], y[~held], **SETTINGS).predict(X[held])
-                wrong, total = wrong + (p.mode() != y[held]).sum(), total + p.logpdf(y[held]).sum()
+                wrong = wrong + (p.mode() != y[held]).sum()
+                total = total + p.logpdf(y[held]).sum()
         show(f"penguins, {name}", rows=len(y), wrong=wrong, log_probability=total / len(y), **time)
 
 

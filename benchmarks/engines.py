@@ -71,11 +71,13 @@ def rows(options: Any) -> None:
 def run(options: Any) -> None:
     """A default `run` on nine tenths of a table, or on 300 rows of concrete, scored on the rest."""
     for name in options.sets or RUNS:
-        table, target = pd.read_csv(options.data / f"{name}.csv").dropna(), RUNS[name]
+        table = pd.read_csv(options.data / f"{name}.csv").dropna()
+        target = RUNS[name]
         table = table.sample(frac=1, random_state=1)
         cut = 300 if name == "concrete" else round(0.9 * len(table))
         with tempfile.TemporaryDirectory() as scratch:
-            data, out = Path(scratch, f"{name}.csv"), (options.keep or Path(scratch)) / name
+            data = Path(scratch, f"{name}.csv")
+            out = (options.keep or Path(scratch)) / name
             table[:cut].to_csv(data, index=False)
             flags = ["--target", target, "--out", str(out), "--seed", "0", "--json"]
             before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])

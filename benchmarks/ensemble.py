@@ -40,7 +40,8 @@ def simulate(
 def gains(fit: uqzoo.Fit) -> dict[str, float]:
     """The gain in ELPD from δ and from G, each with its standard error."""
     steps = np.diff([part.loo().elpd_i.values for part in fit.nested.values()], axis=0)
-    totals, errors = steps.sum(axis=1), np.sqrt(steps.shape[1]) * steps.std(axis=1)
+    totals = steps.sum(axis=1)
+    errors = np.sqrt(steps.shape[1]) * steps.std(axis=1)
     return {"delta_gain": totals[0], "delta_se": errors[0], "G_gain": totals[1], "G_se": errors[1]}
 
 
@@ -65,7 +66,8 @@ def skewed(options: Any) -> None:
             fit = BNE(MEMBERS).fit(*simulate(500, seed)[:2], seed=seed)
         X, y, truth = simulate(2000, 1000 + seed)
         predictive = fit.predict(X)
-        pit, row = predictive.cdf(y), {"loss": (truth - predictive.logpdf(y)).mean()}
+        pit = predictive.cdf(y)
+        row = {"loss": (truth - predictive.logpdf(y)).mean()}
         for half, rows_in in (("quiet", X["x"] < 0), ("noisy", X["x"] > 0)):
             row |= {
                 f"{half}{p}": (np.abs(pit[rows_in] - 0.5) < p / 200).mean() for p in (50, 90, 99)
@@ -82,7 +84,8 @@ def causes(options: Any) -> None:
         rows = []
         for seed in range(options.seeds or 3):
             fit = BNE(MEMBERS).fit(*simulate(500, seed, *flags)[:2], seed=seed)
-            bias, parts = fit.bias(grid), fit.decompose(grid, measure="entropy")
+            bias = fit.bias(grid)
+            parts = fit.decompose(grid, measure="entropy")
             row = gains(fit)
             for term, null in (("mean", 0), ("sd_ratio", 1), ("skewness", 0)):
                 row[f"{term}_flagged"] = float(
@@ -115,7 +118,8 @@ def classics(options: Any) -> None:
         with clock() as time:
             fit = BNE().fit(table[[x]], table[y], seed=0)
         show(name, **health(fit), **gains(fit), **time)
-    grid, waits = np.linspace(0.5, 6, 221), [55, 75, 80, 90]
+    grid = np.linspace(0.5, 6, 221)
+    waits = [55, 75, 80, 90]
     for wait, density in zip(
         waits, fit.predict({"waiting": waits}).pdf(grid[:, None]).T, strict=True
     ):
@@ -126,7 +130,8 @@ def classics(options: Any) -> None:
 
 
 def _held_out(name: str, table: pd.DataFrame, inputs: list[str], train: Any) -> None:
-    X, y = table[[*inputs, *table.filter(like="pred_")]], table["obs"]
+    X = table[[*inputs, *table.filter(like="pred_")]]
+    y = table["obs"]
     with clock() as time:
         fit = BNE("pred_*").fit(X[train], y[train], seed=0)
     show(name, **health(fit), functions=len(fit.data.state["delta_start"]), **time)

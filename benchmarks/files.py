@@ -71,11 +71,14 @@ def fuzz(folder: Path, seconds: float, seed: int) -> bool:
         raise AssertionError("The reader hangs.")
 
     signal.signal(signal.SIGALRM, hung)
-    rng, files, counts = random.Random(seed), list(samples()), Counter[str]()
+    rng = random.Random(seed)
+    files = list(samples())
+    counts = Counter[str]()
     while time.process_time() < seconds:
         end, content = rng.choice(files)
         (path := folder / f"table{end}").write_bytes(content := edited(content, rng))
-        flags, expected = rng.choice(FLAGS), rng.choice([[], ["y"]])
+        flags = rng.choice(FLAGS)
+        expected = rng.choice([[], ["y"]])
         signal.alarm(10)
         try:
             table = open_table(path, ReadOptions(**flags), expected)

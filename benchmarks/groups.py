@@ -31,16 +31,19 @@ def coverage(arguments):
     models = {"linear": Linear, "gp": GP, "bne": BNE, "bnn": BNN}
     for name in arguments.models:
         hits = {kind: [] for kind in ("known", "new", "gap", "complete", "means")}
-        sound, noise = [], []
+        sound = []
+        noise = []
         for seed in range(arguments.tables * (4 if name == "linear" else 1)):
             rng = np.random.default_rng(seed)
-            sites, curved = rng.normal(0, 0.7, 130), name != "linear"
+            sites = rng.normal(0, 0.7, 130)
+            curved = name != "linear"
             X, y = simulate(rng, np.arange(30), 8, sites, curved)
             fit = models[name](effects=["site"]).fit(X, y, seed=seed, fill_missing=True, **QUIET)
             new, truth = simulate(rng, np.arange(130), 10, sites, curved)
             predictive = fit.predict(new, **QUIET)
             inside = np.abs(predictive.cdf(truth) - 0.5) < 0.45
-            known, gap = (new["site"] < 30).to_numpy(), new["b"].isna().to_numpy()
+            known = (new["site"] < 30).to_numpy()
+            gap = new["b"].isna().to_numpy()
             kinds = {"known": known, "new": ~known, "gap": known & gap, "complete": known & ~gap}
             for kind, rows in kinds.items():
                 hits[kind].append(inside[rows].mean())
@@ -112,7 +115,8 @@ def ames(arguments):
 def weather(arguments):
     table = pd.read_csv(arguments.data / "srft.csv")
     inputs = ["lon", "lat", "station", "date", *table.filter(like="pred_")]
-    train, test = table[table["date"] < "2004-02"], table[table["date"] >= "2004-02"]
+    train = table[table["date"] < "2004-02"]
+    test = table[table["date"] >= "2004-02"]
     with clock() as spent:
         model = BNE(members="pred_*", effects=["station", "date"])
         fit = model.fit(train[inputs], train["obs"], seed=0, **QUIET)
@@ -143,7 +147,8 @@ def speed(arguments):
         site = np.r_[np.arange(1000), rng.choice(1000, 19_000, p=shares / shares.sum())]
         x = rng.normal(size=(20_000, 5))
         y = x @ rng.normal(size=5) + rng.normal(0, sd, 1000)[site] + rng.normal(size=20_000)
-        X, model = pd.DataFrame(x).assign(site=site), Linear(effects=["site"])
+        X = pd.DataFrame(x).assign(site=site)
+        model = Linear(effects=["site"])
         model.fit(X, y, seed=0, draws=10, tune=10, **QUIET)
         with clock() as ours:
             fit = model.fit(X, y, seed=1, **QUIET)
@@ -154,10 +159,8 @@ def speed(arguments):
             with pm.Model():
                 scale = pm.HalfStudentT("w_scale", nu=2, sigma=0.5**0.5)
                 w = pm.Normal("w", 0, scale * y.std() / 5**0.5, shape=5)
-                level, spread = (
-                    pm.Normal("level", y.mean(), 2.5 * y.std()),
-                    pm.HalfNormal("sd", y.std()),
-                )
+                level = pm.Normal("level", y.mean(), 2.5 * y.std())
+                spread = pm.HalfNormal("sd", y.std())
                 if centred:
                     effect = pm.Normal("effect", 0, spread, shape=1000)
                 else:

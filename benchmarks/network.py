@@ -9,7 +9,8 @@ from uqzoo.models import BNN
 
 def clouds() -> None:
     """Two overlapping classes, whose boundary is the line a = 0."""
-    rng, y = np.random.default_rng(0), np.repeat([False, True], 75)
+    rng = np.random.default_rng(0)
+    y = np.repeat([False, True], 75)
     X = pd.DataFrame({"a": rng.normal(np.where(y, 1.0, -1.0)), "b": rng.normal(size=len(y))})
     fit = BNN().fit(X, y, seed=0, progress=False)
     places = {"overlap": (0, 0), "one class": (2.5, 0), "far up": (0, 8), "far down": (0, -8)}

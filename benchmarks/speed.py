@@ -29,7 +29,7 @@ from uqzoo.contract.spec import checked
 from uqzoo.models import BNE, GP, Linear
 from uqzoo.models.bne import likelihood as bne_likelihood
 from uqzoo.models.bne import warp
-from uqzoo.posterior import finding as fitting
+from uqzoo.posterior import fitting as fitting
 from uqzoo.predictive.families import Normal
 from uqzoo.predictive.mixture import mix
 
@@ -39,7 +39,10 @@ SEEDS = 3
 def ours(model: Any, X: Any, y: Any, names: list[str]) -> Any:
     """uqzoo's efficiency in sampling and in the whole fit, pooled over seeds."""
     model.fit(X[:50], y[:50], seed=0)
-    ess, cpu, spent, sample = 0.0, np.zeros(2), [], fitting.sample_nuts
+    ess = 0.0
+    cpu = np.zeros(2)
+    spent = []
+    sample = fitting.sample_nuts
 
     def timed(density: Any, plan: Any, settings: Any, progress: Any, judge: Any) -> Any:
         def untimed(draws: Any) -> Any:
@@ -58,7 +61,8 @@ def ours(model: Any, X: Any, y: Any, names: list[str]) -> Any:
         spent.clear()
         with mock.patch.object(fitting, "sample_nuts", timed), clock() as time:
             fit = model.fit(X, y, seed=seed, cores=1)
-        least, cpu = _least_ess(fit.trace, names), cpu + np.array([spent[0], time["cpu_seconds"]])
+        least = _least_ess(fit.trace, names)
+        cpu = cpu + np.array([spent[0], time["cpu_seconds"]])
         ess += least
         show(f"  uqzoo, seed {seed}", ok=fit.convergence.ok, ess=least, sampling=spent[0], **time)
     return ess / cpu
@@ -66,12 +70,15 @@ def ours(model: Any, X: Any, y: Any, names: list[str]) -> Any:
 
 def theirs(program: pm.Model, names: list[str], seeds: int = SEEDS) -> float:
     """The efficiency of `pm.sample`'s defaults, pooled over runs of one chain."""
-    compiled, ess, cpu = nutpie.compile_pymc_model(program, var_names=names), 0.0, 0.0
+    compiled = nutpie.compile_pymc_model(program, var_names=names)
+    ess = 0.0
+    cpu = 0.0
     for seed in range(seeds):
         with serial_blas(), clock() as time:
             trace = nutpie.sample(compiled, chains=1, seed=seed, progress_bar=False)
         least = _least_ess(trace, names)
-        ess, cpu = ess + least, cpu + time["cpu_seconds"]
+        ess = ess + least
+        cpu = cpu + time["cpu_seconds"]
         divergent = float(trace["sample_stats"]["diverging"].mean())
         show(f"  plain, seed {seed}", ess=least, divergent=divergent, **time)
     return ess / cpu
@@ -91,7 +98,8 @@ def gp(options: Any) -> None:
 
 
 def _gp(label: str, X: Any, y: Any, seeds: int) -> None:
-    model, names = GP(), ["amplitude", "lengthscale", "noise_sd", "intercept"]
+    model = GP()
+    names = ["amplitude", "lengthscale", "noise_sd", "intercept"]
     with pm.Model() as plain:
         given = {
             name: getattr(pm, prior.family)(name, **{k: np.array(v) for k, v in prior.parameters})
@@ -137,7 +145,8 @@ def bne(options: Any) -> None:
     X, y, _ = simulate(500, 0)
 
     def observe(data: Any, median: Any, log_scale: Any, g: Any) -> None:
-        z, slopes = (data.y - median) * pt.exp(-log_scale), pt.exp(g)
+        z = (data.y - median) * pt.exp(-log_scale)
+        slopes = pt.exp(g)
         steps = pt.sigmoid((z - warp.KNOTS[:, None]) / warp.WIDTH)
         slope = slopes[0] + ((slopes[1:] - slopes[:-1]) * steps).sum(axis=0)
         pm.Potential("y", pt.log(slope) - bne_likelihood.plain_warp(z, g) ** 2 / 2 - log_scale)
@@ -203,7 +212,8 @@ def entropy(options: Any) -> None:
             result[row] = step * (p * (log_p - np.log(p.mean(axis=1))[:, None])).mean(axis=1).sum()
         return result
 
-    truth, nodes = dense(1000), 16
+    truth = dense(1000)
+    nodes = 16
     found = mix(Normal(means, sds)).entropy()["epistemic"]
     error = np.abs(found / truth - 1).max()
     while np.abs(dense(nodes) / truth - 1).max() > error:

@@ -16,7 +16,8 @@ from scipy.stats import spearmanr
 import uqzoo
 from uqzoo import models
 
-FEW, MANY = 60, 240
+FEW = 60
+MANY = 240
 AMONG = np.r_[np.linspace(0.2, 3.8, 37), np.linspace(6.2, 9.8, 37)]
 GAP = np.linspace(4.5, 5.5, 11)
 #: A basis that can follow a sine, for the models that are given one.
@@ -40,8 +41,10 @@ def table(rows: int, classes: bool, seed: int) -> tuple[Any, Any]:
 
 def parts(fit: uqzoo.Fit, x: Any) -> pd.DataFrame:
     """At each x, the two variances that the fit states, the true noise's, and its squared error."""
-    classes, predictive = bool(fit.classes), fit.predict(x)
-    (mean, noise), stated = truth(x, classes), fit.decompose(x, measure="variance")
+    classes = bool(fit.classes)
+    predictive = fit.predict(x)
+    mean, noise = truth(x, classes)
+    stated = fit.decompose(x, measure="variance")
     found = np.asarray(predictive.proba())[:, 1] if classes else predictive.mean()
     both = {name: stated[name].values / (1 + classes) for name in ("aleatoric", "epistemic")}
     return pd.DataFrame({**both, "noise": noise, "error": (found - mean) ** 2, "x": x})
@@ -57,7 +60,9 @@ def figures(model: Any, classes: bool, seeds: int) -> dict[str, float]:
         ]
         for place, x in {"among": AMONG, "gap": GAP}.items():
             each[rows, place] = pd.concat([parts(fit, x) for fit in fits])
-    few, many, gap = each[FEW, "among"], each[MANY, "among"], each[MANY, "gap"]
+    few = each[FEW, "among"]
+    many = each[MANY, "among"]
+    gap = each[MANY, "gap"]
 
     def ratio(above: Any, below: Any) -> float:
         return float(np.sqrt(above.mean() / below.mean()))

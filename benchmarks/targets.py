@@ -15,7 +15,7 @@ import uqzoo
 from uqzoo.contract.spec import checked
 from uqzoo.models import BNE, BNN, GP, MLE, Linear
 from uqzoo.models.bne.state import LENGTHSCALES
-from uqzoo.models.linear.noticing import propose
+from uqzoo.workflow.family_detection import propose
 
 COUNTS = {"noise": "negative_binomial", "exposure_column": "trap_days"}
 LIMITS = {"transform": "log", "censored_column": "below_limit", "censoring": "left"}
@@ -31,10 +31,8 @@ def references(options: Any) -> None:
     """Maximum likelihood, and how many posterior sds `Linear` lies from it."""
     for name, target, given in (("roaches", "caught", COUNTS), ("tce", "tce", LIMITS)):
         X, y = read(options, name, target)
-        estimate, summary = (
-            MLE(**given).fit(X, y).estimate,
-            Linear(**given).fit(X, y, seed=0).summary(),
-        )
+        estimate = MLE(**given).fit(X, y).estimate
+        summary = Linear(**given).fit(X, y, seed=0).summary()
         peak = {f"w[{k}]": v for k, v in estimate.params.items()} | dict(estimate.noise)
         gaps = (summary["mean"] - pd.Series(peak)) / summary["sd"]
         show(name, **peak, greatest_gap=gaps.abs().max())
@@ -45,12 +43,12 @@ def rain(options: Any) -> None:
     X, y = read(options, "rain", "obs")
     dates = pd.to_datetime(X.pop("date"))
     end = 2003 if options.validate else 2005
-    train, test = (
-        dates.dt.year < end,
-        dates.dt.year.between(end, 2004 if options.validate else 9999),
-    )
-    angle, roots = 2 * np.pi * dates.dt.day_of_year / 365.25, np.sqrt(X)
-    season, mean = {"sin": np.sin(angle), "cos": np.cos(angle)}, roots.mean(axis=1)
+    train = dates.dt.year < end
+    test = dates.dt.year.between(end, 2004 if options.validate else 9999)
+    angle = 2 * np.pi * dates.dt.day_of_year / 365.25
+    roots = np.sqrt(X)
+    season = {"sin": np.sin(angle), "cos": np.cos(angle)}
+    mean = roots.mean(axis=1)
     summary = pd.DataFrame({"pred_mean": mean**2, "mean": mean, "sd": roots.std(axis=1)})
     tables = {"members": X, "summary": summary, "season": X.assign(**season)}
     tables["smooth season"] = summary.assign(**season)
@@ -62,7 +60,8 @@ def rain(options: Any) -> None:
             model = BNE(members="pred_*", transform="sqrt", bounds=(0, None), priors=priors)
             fit = model.fit(tables[name][train], y[train], seed=0)
         for part, nested in fit.nested.items():
-            p, truth = nested.predict(tables[name][test]), y[test].to_numpy()
+            p = nested.predict(tables[name][test])
+            truth = y[test].to_numpy()
             brier = np.mean((p.pdf(0) - (truth == 0)) ** 2)
             scores = {"crps": p.crps(truth).mean(), "brier": brier, "log": p.logpdf(truth).mean()}
             show(f"rain, {name}, {part}", **scores, ok=nested.convergence.ok, **time)
@@ -108,7 +107,8 @@ def cost(options: Any) -> None:
     zoo = {"linear": Linear(), "bnn": BNN(), "gp": GP(), "bne": BNE()}
     for name in options.models or zoo:
         for rows in options.rows:
-            (X, targets), seconds = simulated(rows), {}
+            X, targets = simulated(rows)
+            seconds = {}
             for kind, (y, given) in targets.items():
                 if name == "bne" and kind == "counts":
                     given = {"transform": "sqrt", "resolution": 1}

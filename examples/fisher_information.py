@@ -8,13 +8,15 @@ from uqzoo.models import MLE
 rng = np.random.default_rng(0)
 x = rng.uniform(0, 2, 160)
 y = -0.3 + 0.5 * x + rng.normal(0, 0.2, 160)
-intercepts, slopes = np.linspace(-1, 0.3, 120), np.linspace(0, 1.1, 120)
+intercepts = np.linspace(-1, 0.3, 120)
+slopes = np.linspace(0, 1.1, 120)
 
 figure = Figure((11, 3.8), layout="constrained")
 panels = figure.subplots(1, 3, sharey=True)
 for n, axes in zip((10, 40, 160), panels, strict=True):
     estimate = MLE().fit({"x": x[:n]}, y[:n], seed=0).estimate
-    information, error = estimate.fisher_information.loc["x", "x"], estimate.std_errors["x"]
+    information = estimate.fisher_information.loc["x", "x"]
+    error = estimate.std_errors["x"]
     print(f"{n:3} rows: the slope has information {information:.0f}, standard error {error:.3f}")
 
     drop = estimate.profile("intercept", "x", intercepts, slopes) - estimate.log_likelihood

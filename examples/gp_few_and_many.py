@@ -17,7 +17,8 @@ for n, axes in zip((12, 100), panels, strict=True):
     parts = fit.decompose(grid[grid <= 10]).mean()
     print(f"{n:3} rows: aleatoric {parts['aleatoric']:.3f}, epistemic {parts['epistemic']:.3f}")
 
-    with_noise, function = fit.predict(grid), fit.predict(grid, noise=False)
+    with_noise = fit.predict(grid)
+    function = fit.predict(grid, noise=False)
     axes.fill_between(grid, *with_noise.interval(0.9), color="#F3CF80", label="90%, with noise")
     axes.fill_between(grid, *function.interval(0.9), color="#80B9D9", label="90%, the function")
     axes.plot(grid, np.sin(grid), "k--", lw=1, label="truth")

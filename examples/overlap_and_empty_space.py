@@ -12,7 +12,8 @@ fit = GP().fit(X, np.where(left, "left", "right"), seed=0)
 
 places = {"in the overlap": [0, 0], "in empty space": [0, 9]}
 for name, place in places.items():
-    p, parts = fit.predict([place]).proba()[0, 1], fit.decompose([place], unit="bits").squeeze()
+    p = fit.predict([place]).proba()[0, 1]
+    parts = fit.decompose([place], unit="bits").squeeze()
     split = f"aleatoric {parts['aleatoric']:.2f} bits, epistemic {parts['epistemic']:.2f} bits"
     print(f"{name}: P(right) {p:.2f}, {split}")
 

@@ -18,7 +18,8 @@ class Saturation(uqzoo.Model):
 
     def program(self, data):
         with pm.Model() as program:
-            x, y = pm.Data("x", data.x[:, 0]), pm.Data("observed", data.y)
+            x = pm.Data("x", data.x[:, 0])
+            y = pm.Data("observed", data.y)
             top = pm.LogNormal("top", np.log(10), 1)
             half = pm.LogNormal("half", 0, 1)
             noise_sd = pm.HalfNormal("noise_sd", 2)

@@ -5,7 +5,8 @@ import runpy
 import sys
 from pathlib import Path
 
-here, folder = Path(__file__).resolve(), Path(sys.argv[1] if len(sys.argv) > 1 else ".")
+here = Path(__file__).resolve()
+folder = Path(sys.argv[1] if len(sys.argv) > 1 else ".")
 folder.mkdir(parents=True, exist_ok=True)
 with contextlib.chdir(folder):
     for script in sorted(set(here.parent.glob("*.py")) - {here}):

@@ -9,9 +9,9 @@ import numpy as np
 
 from uqzoo.api.model import Model
 from uqzoo.base.errors import InputError, check_choice
-from uqzoo.contract.likelihoods import COUNTED, NOISES
-from uqzoo.data.gauge import COUNTS, Gauge
-from uqzoo.data.recording import Censoring, Recording, Transform
+from uqzoo.data.observation_model import Censoring, ObservationModel, Transform
+from uqzoo.data.support import COUNTS, Support
+from uqzoo.families import COUNTED, NOISES
 
 _CONTINUOUS_ONLY = ("transform", "bounds", "resolution", "censored_column", "noise_column")
 
@@ -71,31 +71,32 @@ class Observed(Model):
             if len(self.places) != 2:
                 raise InputError("places must name a longitude and a latitude, as ('lon', 'lat').")
         _check_pairs(self)
-        self.recording()
+        self.observation()
 
     def roles(self) -> dict[str, Any]:
         return {"effects": self.effects, "places": self.places}
 
-    def recording(self) -> Recording:
+    def observation(self) -> ObservationModel:
         if self.noise in COUNTED:
-            return Recording(gauge=COUNTS, exposure_column=self.exposure_column)
+            return ObservationModel(support=COUNTS, exposure_column=self.exposure_column)
         lower, upper = self.bounds or (None, None)
         if self.transform and any(end is not None and end < 0 for end in (lower, upper)):
             raise InputError(f"A {self.transform} transform allows no negative bound. Raise it.")
         if lower is None and (self.transform == "sqrt" or (self.transform and self.resolution)):
             lower = 0.0
-        step, origin = self.resolution or 0.0, (upper or 0.0) if lower is None else lower
+        step = self.resolution or 0.0
+        origin = (upper or 0.0) if lower is None else lower
         if 0 < step < 1 and abs(step * round(1 / step) - 1) < 1e-5:  # as 0.0166667 is a sixtieth
             step = 1 / round(1 / step)
-        gauge = Gauge(
+        support = Support(
             -np.inf if lower is None else lower,
             np.inf if upper is None else upper,
             step,
             origin if step else 0.0,
         )
-        if not gauge.on_grid(np.array(gauge.bounds)).all():
+        if not support.on_grid(np.array(support.bounds)).all():
             raise InputError("The bounds must be a whole number of steps of the resolution apart.")
-        return Recording(self.transform, gauge, self.censoring, self.censored_column)
+        return ObservationModel(self.transform, support, self.censoring, self.censored_column)
 
 
 def _names(option: str, given: Any) -> tuple[str, ...]:

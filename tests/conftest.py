@@ -10,7 +10,16 @@ import pandas as pd
 import pytest
 
 #: One worker compiles the shared kernels in the first of these, while the other needs none.
-FIRST = ["models/test_zoo", "tables/", "predictive/", "base/", "api/", "data/", "validation/"]
+FIRST = [
+    "models/test_zoo",
+    "tables/",
+    "predictive/",
+    "base/",
+    "native/",
+    "api/",
+    "data/",
+    "validation/",
+]
 FIRST += ["contract/", "models/", "test_docs", "test_estimators", "cli/", "inference/"]
 
 

@@ -16,7 +16,7 @@ from uqzoo.base.errors import InputError, did_you_mean
 from uqzoo.contract.spec import Method, Task
 from uqzoo.data.training import MIN_ROWS
 from uqzoo.models.linear.model import Linear
-from uqzoo.predictive.public import Predictive
+from uqzoo.predictive.distribution import Predictive
 
 __all__ = ["Classifier", "Regressor"]
 
@@ -100,7 +100,7 @@ class _Estimator(BaseEstimator):
 
     def _predictive(self, X: Any) -> Predictive:
         check_is_fitted(self, "fit_")
-        marks = self.fit_.data.schema.recording.censored_column
+        marks = self.fit_.data.schema.observation.censored_column
         if marks and hasattr(X, "assign") and marks not in X:  # new rows need no such column
             X = X.assign(**{marks: False}).filter(items=self.feature_names_in_)
         return self.fit_.predict(self._inputs(X, reset=False), progress=False)
@@ -152,7 +152,8 @@ class Classifier(ClassifierMixin, _Estimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Find the posterior. Numbers in `y` are taken as labels."""
-        X, y = self._inputs(X, reset=True), self._target(y)
+        X = self._inputs(X, reset=True)
+        y = self._target(y)
         check_classification_targets(y)
         if len(classes := np.unique(y)) < 2:
             raise InputError("y holds only one class. Give rows of two or more.")

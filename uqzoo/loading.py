@@ -19,7 +19,7 @@ def _construct(name: str, /, **options: Any) -> Any:
 
 
 #: A class is imported only if a file asks for it.
-ZOO = {name: partial(_construct, name) for name in models.__all__}
+ZOO = {name: partial(_construct, name) for name in dir(models)}
 
 
 def load(

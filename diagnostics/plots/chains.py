@@ -11,11 +11,11 @@ from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array, spread_out
 from uqzoo.base.errors import InputError
-from uqzoo.diagnostics.plots import style, survey
+from uqzoo.diagnostics.plots import grids, style
 from uqzoo.diagnostics.plots.style import ALARM, GREY, INK, PALE, SERIES, plain, styled
 from uqzoo.inference.convergence import MIN_BFMI
-from uqzoo.inference.importance import good_k
-from uqzoo.validation.loo import importance_loo
+from uqzoo.inference.psis import good_k
+from uqzoo.validation.psis_loo import importance_loo
 
 
 def has_chains(fit: Predictor) -> bool:
@@ -75,7 +75,7 @@ def plot_chains(fit: Fit, most: int = 4) -> Figure:
     draws = scalars(fit)
     first = []
     if fit.posterior.plan.nuisance and fit.convergence.worst not in fit.trace["posterior"]:
-        from uqzoo.posterior.finding import monitored
+        from uqzoo.posterior.fitting import monitored
 
         watched = monitored(
             fit.model, fit.posterior.data, fit.posterior.plan, fit.posterior.draws, {}
@@ -111,7 +111,8 @@ def plot_energy(fit: Fit) -> Figure:
     _need_chains(fit)
     energy = np.asarray(fit.trace["sample_stats/energy"])
     figure, axes = style.canvas(3.0)
-    marginal, steps = energy - energy.mean(), np.diff(energy, axis=1)
+    marginal = energy - energy.mean()
+    steps = np.diff(energy, axis=1)
     edges = np.histogram_bin_edges(np.r_[marginal.ravel(), steps.ravel()], 40)
     spread, step = (np.histogram(values, edges, density=True) for values in (marginal, steps))
     axes.stairs(*spread, fill=True, color=style.tint(GREY, 0.5), label="marginal energy")
@@ -129,11 +130,14 @@ def plot_pareto_k(fit: Fit) -> Figure:
     if not isinstance(fit, Fit):
         raise InputError("A blend has no Pareto k of its own. Plot each of its .fits.")
     scores = importance_loo(fit.posterior).take(fit.posterior.source)
-    k, limit, high = scores.k, good_k(scores.draws), np.flatnonzero(scores.doubtful)
+    k = scores.k
+    limit = good_k(scores.draws)
+    high = np.flatnonzero(scores.doubtful)
     ceiling = max(1.2, min(np.max(k, where=np.isfinite(k), initial=0), 3))
     shown = np.nan_to_num(k, nan=ceiling, neginf=0).clip(-0.5, ceiling)
     fine = np.flatnonzero(~scores.doubtful)
-    fine, worst = fine[survey.some(len(fine))], high[np.argsort(-shown[high])[: survey.MOST_ROWS]]
+    fine = fine[grids.some(len(fine))]
+    worst = high[np.argsort(-shown[high])[: grids.MOST_ROWS]]
     figure, axes = style.canvas(3.0)
     axes.axhspan(limit, ceiling + 0.1, color=PALE, lw=0)
     axes.axhline(limit, color=GREY, lw=0.8, ls="dashed")

@@ -12,16 +12,17 @@ from scipy import stats
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
-from uqzoo.diagnostics.plots import style, survey
+from uqzoo.diagnostics.plots import grids, style
 from uqzoo.diagnostics.plots.predictions import limits, strokes, target_label
 from uqzoo.diagnostics.plots.style import GREY, INK, MARKERS, PALE, SERIES, plain, styled
-from uqzoo.predictive.public import label_codes
+from uqzoo.predictive.distribution import label_codes
+from uqzoo.validation.baselines import centres
 from uqzoo.validation.calibration import Calibration, calibration
-from uqzoo.validation.checks import MOST_ROWS, share_error
-from uqzoo.validation.holding import HeldOut, held_out
-from uqzoo.validation.usefulness import centres
+from uqzoo.validation.calibration_tests import MOST_ROWS, share_error
+from uqzoo.validation.holdout import HeldOut, held_out
 
-_PIT_STEPS, _SIMULATIONS = 100, 2000
+_PIT_STEPS = 100
+_SIMULATIONS = 2000
 _CHANCE = "95% of calibrated models"
 
 
@@ -41,7 +42,7 @@ def plot_held_out(
     if fit.classes:
         raise InputError("Classes have no intervals. Use plot_reliability.")
     held = held_out(fit, groups=groups, folds=folds, test=test)
-    held = held.take(survey.some(len(held), 300))
+    held = held.take(grids.some(len(held), 300))
     lower, centre, upper = held.predictive.ppf([[0.05], [0.5], [0.95]])
     y = held.y.to_numpy()
     sides = held.predictive.sides
@@ -83,8 +84,10 @@ def plot_outcomes(held: HeldOut) -> Figure:
         style.label_ticks(axes, [classes[k] for k in shown])
         style.label_rows(axes, [plain(classes[k], 14) for k in shown])
     else:
-        some = held.take(survey.some(len(held), 300))
-        x, y, sides = centres(some), some.y.to_numpy(float), some.predictive.sides
+        some = held.take(grids.some(len(held), 300))
+        x = centres(some)
+        y = some.y.to_numpy(float)
+        sides = some.predictive.sides
         ends = [min(x.min(), y.min()), max(x.max(), y.max())]
         axes.plot(ends, ends, color=GREY, lw=1, label="a perfect prediction")
         style.dots(axes, x[sides == 0], y[sides == 0], color=SERIES[0], label="a held-out row")
@@ -105,7 +108,8 @@ def plot_pit(checked: Calibration | Predictor) -> Figure:
         From `uqzoo.calibration`, or a fit to check by LOO.
     """
     checked = _calibration(checked)
-    u, rows = np.linspace(0, 1, _PIT_STEPS + 1), len(checked.pit)
+    u = np.linspace(0, 1, _PIT_STEPS + 1)
+    rows = len(checked.pit)
     below = np.searchsorted(np.sort(checked.pit), u, side="right") / rows
     figure, axes = style.canvas()
     axes.fill_between(u, *(uniform_band(_worth(checked)) - u), color=PALE, lw=0, label=_CHANCE)
@@ -159,7 +163,7 @@ def plot_coverage(checked: Calibration | Predictor, column: str | None = None) -
         axes.set_xlabel("level of the interval")
     else:
         table = checked.along(column)
-        kept = table["rows"].groupby("bin", sort=False).first().nlargest(survey.MOST_LEVELS).index
+        kept = table["rows"].groupby("bin", sort=False).first().nlargest(grids.MOST_LEVELS).index
         table = table[table.index.get_level_values("bin").isin(kept)]
         nearest = {levels[np.abs(levels - goal).argmin()] for goal in (0.5, 0.9)}
         for index, level in enumerate(sorted(nearest, reverse=True)):
@@ -188,8 +192,10 @@ def plot_reliability(checked: Calibration | Predictor) -> Figure:
     axes.plot([0, 1], [0, 1], color=GREY, lw=0.8, ls="dashed")
     classes = checked.reliability.groupby("class", sort=False)
     for index, (label, part) in enumerate(classes):
-        colour, marker = SERIES[index % len(SERIES)], MARKERS[index % len(MARKERS)]
-        x, error = part["predicted"], 2 * part["se"]
+        colour = SERIES[index % len(SERIES)]
+        marker = MARKERS[index % len(MARKERS)]
+        x = part["predicted"]
+        error = 2 * part["se"]
         ends = (x - error).clip(0), (x + error).clip(None, 1)
         strokes(axes, x, *ends, color=colour, alpha=0.25, lw=2)
         size = 14 + 110 * np.sqrt(part["rows"] / checked.reliability["rows"].max())
@@ -211,17 +217,17 @@ def plot_rootogram(
     if not has_counts(fit):
         raise InputError("A rootogram is for counts. Use plot_pit.")
     held = held_out(fit, groups=groups, folds=folds, test=test)
-    held = held.take(survey.some(len(held), MOST_ROWS))
+    held = held.take(grids.some(len(held), MOST_ROWS))
     y = held.y.to_numpy()
-    start, top = y.min(), max(np.quantile(y, 0.99, method="lower"), y.min() + 2)
+    start = y.min()
+    top = max(np.quantile(y, 0.99, method="lower"), y.min() + 2)
     tops = np.unique(np.round(np.linspace(np.sqrt(start), np.sqrt(top), 16) ** 2))
     tops = np.arange(start, top + 1) if top - start < 16 else tops
     chances = np.diff(held.predictive.cdf(tops[:, None]), axis=0, prepend=0, append=1)
-    expected, error = chances.sum(axis=1), 2 * np.sqrt((chances * (1 - chances)).sum(axis=1))
-    seen, places = (
-        np.bincount(np.searchsorted(tops, y), minlength=len(chances)),
-        range(len(chances)),
-    )
+    expected = chances.sum(axis=1)
+    error = 2 * np.sqrt((chances * (1 - chances)).sum(axis=1))
+    seen = np.bincount(np.searchsorted(tops, y), minlength=len(chances))
+    places = range(len(chances))
     figure, axes = style.canvas()
     axes.bar(places, seen, 0.8, color="#CBD2D9", label="observed")
     look: dict[str, Any] = {"color": INK, "marker": "o", "ms": 4, "ls": "none", "elinewidth": 1}
@@ -239,15 +245,17 @@ def plot_rootogram(
 
 def has_counts(fit: Predictor) -> bool:
     """Whether y takes whole numbers from zero up."""
-    gauge = fit.committee.gauge
-    return (gauge.lower, gauge.step) == (0, 1)
+    support = fit.model_average.support
+    return (support.lower, support.step) == (0, 1)
 
 
 def _against_chance(
     axes: Axes, table: pd.DataFrame, levels: Array, series: int, name: str = "observed"
 ) -> None:
-    places, error = np.arange(len(table)), 2 * table["se"].to_numpy()
-    low, high = np.maximum(levels - error, 0), np.minimum(levels + error, 1)
+    places = np.arange(len(table))
+    error = 2 * table["se"].to_numpy()
+    low = np.maximum(levels - error, 0)
+    high = np.minimum(levels + error, 1)
     axes.bar(places, high - low, 0.7, low, color=PALE, label="± 2 se")
     axes.hlines(levels, places - 0.35, places + 0.35, color=GREY, lw=1)
     look: dict[str, Any] = {

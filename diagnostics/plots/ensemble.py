@@ -12,10 +12,10 @@ from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.errors import InputError
 from uqzoo.data.columns import Input
-from uqzoo.diagnostics.plots import maps, predictions, style, survey
+from uqzoo.diagnostics.plots import grids, maps, predictions, style
 from uqzoo.diagnostics.plots.predictions import target_label
 from uqzoo.diagnostics.plots.style import GREY, INK, KINDS, SERIES, plain, styled, tint
-from uqzoo.validation.holding import HeldOut
+from uqzoo.validation.holdout import HeldOut
 
 _DASHES = ("solid", "dashed", "dotted", "dashdot")
 
@@ -37,9 +37,10 @@ def plot_bias(fit: Fit, column: str | None = None) -> Figure:
         The input to plot along. By default, the one that moves the prediction most.
     """
     _need_ensemble(fit)
-    grid = survey.grid(fit, survey.find_column(fit, column))
-    bias, x = _bias(fit, *grid.columns), predictions.places(grid)
-    joined = survey.is_continuous(grid.columns[0]) and not grid.scattered
+    grid = grids.grid(fit, grids.find_column(fit, column))
+    bias = _bias(fit, *grid.columns)
+    x = predictions.places(grid)
+    joined = grids.is_continuous(grid.columns[0]) and not grid.scattered
     figure, rows = style.panels(3, 1, 5.0, sharex=True)
     for axes, name, kind, unbiased, title in zip(
         rows[:, 0],
@@ -53,7 +54,8 @@ def plot_bias(fit: Fit, column: str | None = None) -> Figure:
         ),
         strict=True,
     ):
-        ends, colour = (bias[f"{name}_lower"], bias[f"{name}_upper"]), tint(KINDS[kind], 0.4)
+        ends = (bias[f"{name}_lower"], bias[f"{name}_upper"])
+        colour = tint(KINDS[kind], 0.4)
         if joined:
             axes.fill_between(x, *ends, color=colour, lw=0)
             axes.plot(x, bias[name], color=INK, lw=1.2)
@@ -94,7 +96,8 @@ def plot_warp(fit: Fit, X: Any = None) -> Figure:
     warp = fit.warp(rows)
     figure, axes = style.canvas(3.9)
     for index, label in enumerate(labels):
-        one, look = warp.isel(obs=index), _look(index)
+        one = warp.isel(obs=index)
+        look = _look(index)
         ends = one["G_lower"], one["G_upper"]
         axes.fill_between(one["u"], *ends, color=look["color"], alpha=0.15, lw=0)
         axes.plot(one["u"], one["G"], label=label, **look)
@@ -110,10 +113,10 @@ def plot_densities(fit: Predictor, X: Any = None) -> Figure:
         raise InputError("Classes have no density. Use plot_fit, for their probabilities.")
     rows, labels = _few_rows(fit, X)
     predictive = fit.predict(rows, progress=False)
-    predictive, gauge = replace(predictive, censored=None), predictive.gauge
+    predictive, support = replace(predictive, censored=None), predictive.support
     y = np.linspace(*predictive.interval(0.998), 200)
-    densities = predictive.pdf(gauge.record(y)) / (gauge.step or 1.0)
-    masses = [(end, predictive.pdf(end)) for end in gauge.bounds if not gauge.step]
+    densities = predictive.pdf(support.record(y)) / (support.step or 1.0)
+    masses = [(end, predictive.pdf(end)) for end in support.bounds if not support.step]
     densities[np.isin(y, [end for end, _ in masses])] = np.nan
     figure, axes = style.canvas()
     for index, (label, density) in enumerate(zip(labels, densities.T, strict=True)):
@@ -127,7 +130,8 @@ def plot_densities(fit: Predictor, X: Any = None) -> Figure:
 
 def member_scores(fit: Predictor, held: HeldOut, name: str) -> pd.DataFrame:
     """The errors of each member, of their mean, and of the fit on rows that it has not seen."""
-    guesses, predictive = held.X[list(survey.members(fit))].astype(float), held.predictive
+    guesses = held.X[list(grids.members(fit))].astype(float)
+    predictive = held.predictive
     own = predictive.median() if predictive.logged else predictive.mean()
     errors = np.column_stack([guesses, guesses.mean(axis=1), own]).T - held.y.to_numpy()
     scores = {
@@ -138,15 +142,16 @@ def member_scores(fit: Predictor, held: HeldOut, name: str) -> pd.DataFrame:
     return pd.DataFrame(scores, [*guesses.columns, "mean of the members", name])
 
 
-@survey.per_fit
+@grids.per_fit
 def _bias(fit: Fit, *columns: Input) -> xr.Dataset:
-    return fit.bias(survey.grid(fit, *columns).rows)
+    return fit.bias(grids.grid(fit, *columns).rows)
 
 
 def _few_rows(fit: Predictor, X: Any) -> tuple[pd.DataFrame, list[str]]:
-    column, schema = survey.find_column(fit, None), fit.data.schema
+    column = grids.find_column(fit, None)
+    schema = fit.data.schema
     if X is None:
-        order = np.argsort(survey.position(column, fit.X), kind="stable")
+        order = np.argsort(grids.position(column, fit.X), kind="stable")
         rows = fit.X.iloc[order[(len(order) * np.array([0.15, 0.5, 0.85])).astype(int)]]
     else:
         rows = schema.decode(schema.encode(X))

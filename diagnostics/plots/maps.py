@@ -12,10 +12,10 @@ from matplotlib.ticker import MaxNLocator
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError, check_choice
-from uqzoo.diagnostics.plots import style, survey
+from uqzoo.diagnostics.plots import grids, style
+from uqzoo.diagnostics.plots.grids import Grid
 from uqzoo.diagnostics.plots.predictions import NAMES, measure_label
 from uqzoo.diagnostics.plots.style import GREY, INK, KINDS, MARKERS, SERIES, plain, styled
-from uqzoo.diagnostics.plots.survey import Grid
 
 #: Height and width in inches. Three maps have to be legible side by side.
 _SIZE = (3.8, 4.3)
@@ -38,8 +38,8 @@ def plot_decision_regions(fit: Predictor, columns: tuple[str, str] | None = None
     grid = plane(fit, columns)
     figure, axes = style.canvas(*_SIZE)
     proba = grid.values[list(range(len(fit.classes)))].to_numpy()
-    chosen = survey.some(len(fit.data))
-    x, y = (survey.position(column, fit.X.iloc[chosen]) for column in grid.columns)
+    chosen = grids.some(len(fit.data))
+    x, y = (grids.position(column, fit.X.iloc[chosen]) for column in grid.columns)
     for index, label in enumerate(fit.classes):
         colour = SERIES[index % len(SERIES)]
         lead = proba[:, index] - np.delete(proba, index, axis=1).max(axis=1)
@@ -79,9 +79,9 @@ def plot_uncertainty_map(
 
 def plane(fit: Predictor, names: tuple[str, str] | None) -> Grid:
     """The fit over the two inputs of a map."""
-    if not (columns := survey.plane_columns(fit, names)):
+    if not (columns := grids.plane_columns(fit, names)):
         raise InputError("A map needs two inputs that hold numbers or dates. Use plot_fit.")
-    return survey.grid(fit, *columns)
+    return grids.grid(fit, *columns)
 
 
 def draw_map(fit: Predictor, grid: Grid, values: Array, colour: str, label: str) -> Figure:
@@ -98,8 +98,8 @@ def draw_map(fit: Predictor, grid: Grid, values: Array, colour: str, label: str)
     if grid.observed is None:
         shown = values if signed else np.maximum(values, 0)
         drawn: Any = axes.contourf(*_mesh(grid, shown), levels=steps, extend=extend, **look)
-        rows = fit.X.iloc[survey.some(len(fit.data), 200)]
-        style.dots(axes, *(survey.position(c, rows) for c in grid.columns), ms=2, alpha=0.5)
+        rows = fit.X.iloc[grids.some(len(fit.data), 200)]
+        style.dots(axes, *(grids.position(c, rows) for c in grid.columns), ms=2, alpha=0.5)
     else:
         edge: dict[str, Any] = {"edgecolors": GREY, "linewidths": 0.3}
         drawn = axes.scatter(grid.position(0), grid.position(1), 24, values, **look, **edge)

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
-from uqzoo.diagnostics.plots import style, survey
+from uqzoo.diagnostics.plots import grids, style
+from uqzoo.diagnostics.plots.grids import Grid, is_continuous
 from uqzoo.diagnostics.plots.style import GREY, INK, KINDS, SERIES, plain, styled, tint
-from uqzoo.diagnostics.plots.survey import Grid, is_continuous
 
 #: What each part is called in plots and tables.
 NAMES = {
@@ -41,7 +41,7 @@ def plot_fit(fit: Predictor, column: str | None = None) -> Figure:
     column
         The input. By default, the one that moves the prediction most.
     """
-    grid = survey.grid(fit, survey.find_column(fit, column))
+    grid = grids.grid(fit, grids.find_column(fit, column))
     figure, axes = style.canvas()
     if fit.classes:
         _probabilities(axes, fit, grid)
@@ -59,7 +59,7 @@ def plot_decomposition(fit: Predictor, column: str | None = None) -> Figure:
 
     They are variances in regression and entropies for classes. See `plot_fit` for the arguments.
     """
-    grid = survey.grid(fit, survey.find_column(fit, column))
+    grid = grids.grid(fit, grids.find_column(fit, column))
     figure, axes = style.canvas()
     _stack(axes, fit, grid, ["aleatoric", "epistemic"], "total")
     return style.finish(figure, fit, 2)
@@ -71,7 +71,7 @@ def plot_epistemic_split(fit: Predictor, column: str | None = None) -> Figure:
 
     Negative parts are stacked below zero. See `plot_fit` for the arguments.
     """
-    grid = survey.grid(fit, survey.find_column(fit, column))
+    grid = grids.grid(fit, grids.find_column(fit, column))
     if not (terms := epistemic_terms(grid)):
         raise InputError(
             "This fit does not split its epistemic part. Use a BNE or a blend, or "
@@ -90,7 +90,7 @@ def epistemic_terms(grid: Grid) -> list[str]:
 
 def measure_label(fit: Predictor) -> str:
     """What the parts are parts of."""
-    if fit.committee.measure == "entropy":
+    if fit.model_average.measure == "entropy":
         return "entropy (nats)"
     return f"variance of {target_label(fit, modelled=True)}"
 
@@ -103,14 +103,17 @@ def target_label(fit: Predictor, modelled: bool = False) -> str:
 
 def frame_along(axes: Axes, fit: Predictor, grid: Grid) -> None:
     """Label the horizontal axis, and shade what lies outside the training data."""
-    column, x = grid.columns[0], grid.position()
+    column = grid.columns[0]
+    x = grid.position()
     axes.set_xlabel(plain(column.name))
     if not is_continuous(column):
         style.label_ticks(axes, _shown_levels(grid))
-        starts, ends = np.arange(len(x)) - 0.5, np.arange(len(x)) + 0.5
+        starts = np.arange(len(x)) - 0.5
+        ends = np.arange(len(x)) + 0.5
     else:
         middles = x[:-1] + (x[1:] - x[:-1]) / 2
-        starts, ends = np.r_[x[:1], middles], np.r_[middles, x[-1:]]
+        starts = np.r_[x[:1], middles]
+        ends = np.r_[middles, x[-1:]]
         if x[0] < x[-1] and not grid.scattered:
             axes.set_xlim(x[0], x[-1])
     changes = np.flatnonzero(np.diff(np.r_[False, grid.values["outside"], False]))
@@ -132,7 +135,7 @@ def places(grid: Grid) -> Array:
 
 
 def _shown_levels(grid: Grid) -> list[Any]:
-    return [survey.levels(grid.columns[0])[code] for code in np.unique(grid.position())]
+    return [grids.levels(grid.columns[0])[code] for code in np.unique(grid.position())]
 
 
 def centre_name(fit: Predictor) -> str:
@@ -141,7 +144,9 @@ def centre_name(fit: Predictor) -> str:
 
 
 def _bands(axes: Axes, fit: Predictor, grid: Grid) -> None:
-    column, x, v = grid.columns[0], places(grid), grid.values
+    column = grid.columns[0]
+    x = places(grid)
+    v = grid.values
     centre = centre_name(fit)
     doubt = f"90% of the {centre} (epistemic)"
     bands = [
@@ -160,26 +165,31 @@ def _bands(axes: Axes, fit: Predictor, grid: Grid) -> None:
     else:
         axes.hlines(v["centre"], x - 0.275, x + 0.275, color=INK, lw=1.2, label=centre)
 
-    chosen = survey.some(len(fit.data))
-    at, seen = survey.position(column, fit.X.iloc[chosen]), fit.data.observed[chosen]
+    chosen = grids.some(len(fit.data))
+    at = grids.position(column, fit.X.iloc[chosen])
+    seen = fit.data.observed[chosen]
     inside = v[~v["outside"]] if not v["outside"].all() else v
     ends = [inside["lower"].min(), inside["upper"].max()]
-    if not survey.is_slice(fit):
+    if not grids.is_slice(fit):
         sides = fit.data.censored[chosen]
         if not is_continuous(column):
             kept = np.isin(at, shown := np.unique(grid.position()))
-            seen, sides, at = seen[kept], sides[kept], np.searchsorted(shown, at[kept])
+            seen = seen[kept]
+            sides = sides[kept]
+            at = np.searchsorted(shown, at[kept])
             at = at + np.random.default_rng(0).uniform(-0.2, 0.2, len(at))
         style.dots(axes, at[sides == 0], seen[sides == 0])
         limits(axes, at, seen, sides)
         ends += [seen.min(), seen.max()]
     elif is_continuous(column):
         rug = np.unique(at)
-        rug = rug[survey.some(len(rug), 100)]
+        rug = rug[grids.some(len(rug), 100)]
         look = {"marker": "|", "ms": 6, "mew": 0.8, "color": GREY}
         style.dots(axes, rug, np.full(len(rug), 0.02), transform=axes.get_xaxis_transform(), **look)
     # Far from the data a band can be vast, and would flatten all the rest.
-    low, high, (bottom, top) = min(ends), max(ends), axes.get_ylim()
+    low = min(ends)
+    high = max(ends)
+    bottom, top = axes.get_ylim()
     if fit.data.schema.logged and high > 100 * low > 0:
         axes.set(yscale="log", ylim=(low / 2, high * 2))
     else:
@@ -188,7 +198,8 @@ def _bands(axes: Axes, fit: Predictor, grid: Grid) -> None:
 
 
 def _residuals(axes: Axes, fit: Predictor, grid: Grid) -> None:
-    x, v = places(grid), grid.values
+    x = places(grid)
+    v = grid.values
     if not is_continuous(grid.columns[0]):
         x = x + np.random.default_rng(0).uniform(-0.3, 0.3, len(x))
     for low, high, kind, strength, label in [
@@ -222,7 +233,8 @@ def strokes(axes: Axes, x: Any, low: Any, high: Any, **look: Any) -> None:
 
 
 def _probabilities(axes: Axes, fit: Predictor, grid: Grid) -> None:
-    x, joined = places(grid), is_continuous(grid.columns[0])
+    x = places(grid)
+    joined = is_continuous(grid.columns[0])
     common = np.argsort(-np.bincount(fit.data.observed), kind="stable")[: len(SERIES)]
     for place, index in enumerate(np.sort(common)):
         marker = {"marker": style.MARKERS[place], "ms": 5, "markevery": 12 if joined else 1}
@@ -232,18 +244,23 @@ def _probabilities(axes: Axes, fit: Predictor, grid: Grid) -> None:
 
 
 def _stack(axes: Axes, fit: Predictor, grid: Grid, terms: list[str], total: str) -> None:
-    x, values = places(grid), grid.values[[*terms, total]]
+    x = places(grid)
+    values = grid.values[[*terms, total]]
     inside = ~grid.values["outside"].to_numpy()
-    bars, width = not is_continuous(grid.columns[0]), 0.55
+    bars = not is_continuous(grid.columns[0])
+    width = 0.55
     if grid.scattered:
         if not bars:
             edges = x[0] + (x[-1] - x[0]) * np.linspace(0, 1, _BINS + 1)
-            width, bars = 0.9 * (edges[1] - edges[0]), True
+            width = 0.9 * (edges[1] - edges[0])
+            bars = True
             bins = np.searchsorted(edges[1:-1], x)
             x = edges[bins] + (edges[1] - edges[0]) / 2
         values = values.groupby(pd.Index(x)).mean()
-        x, inside = values.index.to_numpy(), np.ones(len(values), bool)
-    above, below = np.zeros(len(x)), np.zeros(len(x))
+        x = values.index.to_numpy()
+        inside = np.ones(len(values), bool)
+    above = np.zeros(len(x))
+    below = np.zeros(len(x))
     for term in terms:
         look: dict[str, Any] = {"color": KINDS[term], "lw": 0, "label": NAMES[term]}
         for base, part in ((above, values[term].clip(0)), (below, values[term].clip(None, 0))):

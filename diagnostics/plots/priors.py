@@ -12,13 +12,15 @@ from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
-from uqzoo.diagnostics.plots import chains, style, survey
+from uqzoo.diagnostics.plots import chains, grids, style
 from uqzoo.diagnostics.plots.predictions import target_label
 from uqzoo.diagnostics.plots.style import ALARM, GREY, INK, PALE, styled
 
 #: Above this, a posterior is sensitive to power-scaling (Kallioinen et al., 2024).
 SENSITIVE = 0.05
-_ROWS, _DATA_SETS, _MOST_PARAMETERS = 40, 30, 60
+_ROWS = 40
+_DATA_SETS = 30
+_MOST_PARAMETERS = 60
 NO_PARAMETERS = "No parameter here means anything by itself, so there is none to power-scale."
 _POWERS = (0.99, 1.01)
 
@@ -46,7 +48,8 @@ def plot_prior_predictive(fit: Fit) -> Figure:
     """Data sets drawn from the priors at some of the training inputs, beside the real one."""
     if not has_priors(fit):
         raise InputError("This fit has no priors of its own. Give a Bayesian model's fit.")
-    simulated, real = prior_predictive(fit), fit.data.y
+    simulated = prior_predictive(fit)
+    real = fit.data.y
     figure, axes = style.canvas()
     if fit.classes:
         places = np.arange(len(fit.classes))
@@ -66,9 +69,9 @@ def plot_prior_predictive(fit: Fit) -> Figure:
         low, high = np.quantile(simulated, [0.02, 0.98])
         pad = 0.05 * np.ptp(real)
         axes.set_xlim(min(low, real.min()) - pad, max(high, real.max()) + pad)
-        root = "√" * (fit.data.schema.recording.transform == "sqrt")
+        root = "√" * (fit.data.schema.observation.transform == "sqrt")
         axes.set(xlabel=root + target_label(fit, modelled=True), ylabel="share of rows below")
-        if fit.data.schema.gauge.counted:
+        if fit.data.schema.support.counted:
             axes.set_xscale("symlog", linthresh=1)
             axes.set_xlim(0, max(high, real.max()) + 1)
     style.legend(figure)
@@ -97,9 +100,9 @@ def prior_predictive(fit: Fit) -> Array:
     return np.reshape(draws[name], (_DATA_SETS, -1))
 
 
-@survey.per_fit
+@grids.per_fit
 def _program(fit: Fit) -> Any:
-    return fit.model.program(fit.data.take(survey.some(len(fit.data), _ROWS)))
+    return fit.model.program(fit.data.take(grids.some(len(fit.data), _ROWS)))
 
 
 def scaled_priors(fit: Fit) -> list[str]:
@@ -115,7 +118,7 @@ def scaled_priors(fit: Fit) -> list[str]:
     return [variable.name for variable in program.free_RVs if variable in reached]
 
 
-@survey.per_fit
+@grids.per_fit
 def sensitivity(fit: Fit) -> pd.DataFrame:
     """ArviZ's power-scaling sensitivity to the `prior` and the `likelihood`, greatest first."""
     if not has_log_prior(fit):

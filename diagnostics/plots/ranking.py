@@ -66,7 +66,8 @@ def plot_occam(degrees: pd.DataFrame | Mapping[str, Any]) -> Figure:
         upper.plot(table.index, scores[name], color=colour, marker=marker, ms=4, label=label)
     best = scores["log_evidence"].idxmax()
     upper.axvline(best, color=PALE, lw=10, zorder=0)
-    top, peak = np.nanmax(scores), scores["log_evidence"].max()
+    top = np.nanmax(scores)
+    peak = scores["log_evidence"].max()
     floor = min(peak - 2 * (top - peak) - 10, scores["log_evidence"].loc[best:].min())
     if upper.get_ylim()[0] < floor:  # a degree that is far too low would hide the peak
         upper.set_ylim(floor - 0.05 * (top - floor), top + 0.05 * (top - floor))
@@ -99,7 +100,8 @@ def plot_likelihood_peak(
         raise InputError("This plot needs an MLE fit with at least two weights.")
     clearest = (peak.params / peak.std_errors).abs().nlargest(2).index
     a, b = weights or [name for name in peak.params.index if name in clearest]
-    ellipse, centre = peak.ellipse(a, b, level), peak.params[[a, b]].to_numpy()
+    ellipse = peak.ellipse(a, b, level)
+    centre = peak.params[[a, b]].to_numpy()
     reach = 1.5 * np.abs(ellipse - centre).max(axis=0)
     # Strongly correlated weights make a ridge too thin for a square grid, so the grid follows it.
     covariance = peak.covariance.loc[[a, b], [a, b]].to_numpy()
@@ -142,7 +144,8 @@ def plot_weights(fit: Predictor) -> Figure:
     ends = draws.quantile([0.05, 0.25, 0.5, 0.75, 0.95])
     ends = ends.iloc[:, np.sort(np.argsort(-ends.loc[0.5].abs().to_numpy())[:20])]
     figure, axes = style.canvas(1.3 + 0.28 * ends.shape[1])
-    places, colour = np.arange(ends.shape[1]), style.KINDS["parametric"]
+    places = np.arange(ends.shape[1])
+    colour = style.KINDS["parametric"]
     axes.axvline(0, color=GREY, lw=0.8, ls="dashed")
     axes.hlines(places, ends.loc[0.05], ends.loc[0.95], color=colour, lw=2, label="90%")
     axes.hlines(places, ends.loc[0.25], ends.loc[0.75], color=colour, lw=7, label="50%")

@@ -22,7 +22,10 @@ KINDS = {
     "structural_mean": "#009E73",
     "structural_shape": "#CC79A7",
 }
-INK, GREY, PALE, ALARM = "#1F2933", "#7B8794", "#E4E7EB", "#B3261E"
+INK = "#1F2933"
+GREY = "#7B8794"
+PALE = "#E4E7EB"
+ALARM = "#B3261E"
 #: For classes and chains: from Tol's muted palette, and apart from the colours of `KINDS`.
 SERIES = ("#332288", "#999933", "#882255", "#44AA99", "#777777", "#AA4499", "#117733", "#661100")
 MARKERS = "os^DvP*X"

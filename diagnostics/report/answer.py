@@ -13,16 +13,16 @@ from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import some_rows
 from uqzoo.base.errors import first_sentence, joined, listed
-from uqzoo.data.gauge import Gauge
-from uqzoo.diagnostics.plots import priors, survey
+from uqzoo.data.support import Support
+from uqzoo.diagnostics.plots import grids, priors
 from uqzoo.diagnostics.report.page import as_given, cell, percent, reason
-from uqzoo.posterior.bias import has_shape
+from uqzoo.posterior.ensemble_bias import has_shape
 from uqzoo.validation.calibration import Calibration, calibration_of
-from uqzoo.validation.checks import MOST_ROWS
-from uqzoo.validation.holding import HeldOut, gauged, held_out
-from uqzoo.validation.loo import standard_error
-from uqzoo.validation.verdict import Verdict, judge
-from uqzoo.validation.weighing import is_tie
+from uqzoo.validation.calibration_tests import MOST_ROWS
+from uqzoo.validation.grading import Verdict, judge
+from uqzoo.validation.holdout import HeldOut, held_out, rescored
+from uqzoo.validation.model_weights import is_tie
+from uqzoo.validation.psis_loo import standard_error
 
 METHODS = {
     "nuts": "NUTS sampling",
@@ -43,17 +43,17 @@ class Entry:
     name: str
     fit: Predictor
     scoring: Mapping[str, Any]
-    gauge: Gauge = field(default_factory=Gauge)
+    support: Support = field(default_factory=Support)
 
     @cached_property
     def held(self) -> HeldOut:
         """Every row, predicted without it."""
-        return gauged(held_out(self.fit, **self.scoring), self.gauge)
+        return rescored(held_out(self.fit, **self.scoring), self.support)
 
     @cached_property
     def verdict(self) -> Verdict:
         """Its grade on those rows."""
-        return judge(self.fit.committee, self.held)
+        return judge(self.fit.model_average, self.held)
 
     @cached_property
     def sample(self) -> HeldOut:
@@ -73,17 +73,17 @@ class Entry:
         """
         held = self.sample
         if self.scale == "entropy" and not self.fit.classes:  # this takes a quadrature per row
-            held = held.take(survey.some(len(held), 100))
-        elif held.predictive.gauge and not held.predictive.gauge.counted:  # and this, per draw
-            held = held.take(survey.some(len(held), 300))
+            held = held.take(grids.some(len(held), 100))
+        elif held.predictive.support and not held.predictive.support.counted:  # and this, per draw
+            held = held.take(grids.some(len(held), 300))
         predictive = held.predictive.log_scale() if self.scale == "log" else held.predictive
-        parts = predictive.chunked.parts(self.fit.committee.measure)
+        parts = predictive.chunked.parts(self.fit.model_average.measure)
         return pd.DataFrame({name: parts[name] for name in ("aleatoric", "epistemic")})
 
     @property
     def scale(self) -> str:
         """`"entropy"`, or else the scale of the variances in `parts`: `"log"` or `"original"`."""
-        if self.fit.committee.measure == "entropy":
+        if self.fit.model_average.measure == "entropy":
             return "entropy"
         return "log" if self.fit.data.schema.logged else "original"
 
@@ -137,9 +137,13 @@ def answer(table: pd.DataFrame, entries: list[Entry], failures: Mapping[str, str
     ).strip()
 
     try:
-        noise_headline, share, noise = _noise_headline(best), best.noise_share, [split(best)]
+        noise_headline = _noise_headline(best)
+        share = best.noise_share
+        noise = [split(best)]
     except Exception as error:
-        noise_headline, share, noise = "Not known", None, [reason(error)]
+        noise_headline = "Not known"
+        share = None
+        noise = [reason(error)]
     if share is not None:
         noise.append("Any signal that the model misses, or has no input for, counts as noise.")
     try:
@@ -213,7 +217,7 @@ def misfit(entries: list[Entry], scored: list[Entry]) -> list[str]:
 
 
 def _is_count(entry: Entry) -> bool:
-    return entry.fit.committee.gauge.counted
+    return entry.fit.model_average.support.counted
 
 
 def _is_student(entry: Entry) -> bool:
@@ -227,7 +231,8 @@ def _noise(entry: Entry) -> str:
 
 def doubts_about(entry: Entry) -> list[str]:
     """Each reason not to take a model's numbers at face value. Each opens with the fault."""
-    fit, lines = entry.fit, [*entry.verdict.reasons, *getattr(entry.fit, "doubts", ())]
+    fit = entry.fit
+    lines = [*entry.verdict.reasons, *getattr(entry.fit, "doubts", ())]
     if isinstance(fit, Fit) and fit.method in ("laplace", "advi") and not fit.sampling_problems:
         lines.append(
             f"It rests on the {method(fit)}. Importance sampling supports that (Pareto k "
@@ -245,7 +250,8 @@ def span(key: Any) -> str:
 
 def earning(entry: Entry) -> Iterator[str]:
     """Whether each step up through the nested fits predicts better than the last."""
-    fit, test = entry.fit, entry.scoring["test"]
+    fit = entry.fit
+    test = entry.scoring["test"]
     assert isinstance(fit, Fit)
     scored = {name: held_out(part, test=test) for name, part in fit.nested.items()}
     for simpler, richer in pairwise(scored):

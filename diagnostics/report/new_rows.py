@@ -12,10 +12,11 @@ from uqzoo.api.answer import Answer, amount
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.errors import counted
 from uqzoo.base.files import replacing
-from uqzoo.diagnostics.plots import checks, style, survey
+from uqzoo.diagnostics.plots import checks, grids, style
 from uqzoo.diagnostics.plots.predictions import NAMES, measure_label, strokes, target_label
 from uqzoo.diagnostics.plots.style import ALARM, KINDS, styled, tint
 from uqzoo.diagnostics.report import page
+from uqzoo.diagnostics.report.captions import READINGS
 from uqzoo.diagnostics.report.page import (
     Block,
     Section,
@@ -26,11 +27,10 @@ from uqzoo.diagnostics.report.page import (
     percent,
     plot,
 )
-from uqzoo.diagnostics.report.readings import READINGS
-from uqzoo.validation import usefulness
+from uqzoo.validation import baselines
 from uqzoo.validation.calibration import calibration_of
-from uqzoo.validation.checks import faults
-from uqzoo.validation.holding import held_out
+from uqzoo.validation.calibration_tests import faults
+from uqzoo.validation.holdout import held_out
 
 _PLOTTED = 200
 
@@ -54,8 +54,9 @@ def write_page(
     fit: Predictor, rows: NewRows, level: float, notes: Sequence[str], path: Path
 ) -> None:
     """Write one HTML file, which opens offline."""
-    target, health = fit.data.schema.target, fit.health
-    some = rows.sample.iloc[survey.some(len(rows.sample), _PLOTTED)]
+    target = fit.data.schema.target
+    health = fit.health
+    some = rows.sample.iloc[grids.some(len(rows.sample), _PLOTTED)]
     sentences = [
         f"{counted(rows.total, 'prediction')} of {target}, from a fit that is graded "
         f"{health.grade}.",
@@ -97,30 +98,31 @@ def write_page(
 
 
 def _doubt(fit: Predictor, X: pd.DataFrame, level: float) -> Iterator[str]:
-    predictive, parts = fit.predict(X, progress=False), fit.decompose(X, progress=False).mean()
+    predictive = fit.predict(X, progress=False)
+    parts = fit.decompose(X, progress=False).mean()
     if fit.classes:
         sure = np.median(predictive.proba().max(axis=1))
         yield f"The predicted class typically has a probability of {percent(sure)}."
     else:
         width = np.median(np.ptp(predictive.interval(level), axis=0))
         yield f"A {100 * level:g}% interval is typically {amount(width)} wide."
-    if (fit.classes or fit.committee.measure == "variance") and np.isfinite(parts["total"]):
+    if (fit.classes or fit.model_average.measure == "variance") and np.isfinite(parts["total"]):
         share = float(parts["aleatoric"] / parts["total"])
         yield f"Of the doubt, {percent(share)} is noise, and {percent(1 - share)} is the model's."
 
 
 @styled
 def _plot_intervals(fit: Predictor, X: pd.DataFrame, level: float) -> Figure:
-    predictive, outside = fit.predict(X, progress=False), fit.outside(X)
+    predictive = fit.predict(X, progress=False)
+    outside = fit.outside(X)
     figure, axes = style.canvas()
     if fit.classes:
-        centre, name = predictive.proba().max(axis=1), "probability of the predicted class"
+        centre = predictive.proba().max(axis=1)
+        name = "probability of the predicted class"
     else:
-        (low, high), centre, name = (
-            predictive.interval(level),
-            predictive.median(),
-            target_label(fit),
-        )
+        low, high = predictive.interval(level)
+        centre = predictive.median()
+        name = target_label(fit)
     x = np.argsort(np.argsort(centre, kind="stable")) + 1
     if not fit.classes:
         strokes(
@@ -144,7 +146,8 @@ def _plot_intervals(fit: Predictor, X: pd.DataFrame, level: float) -> Figure:
 def _plot_split(fit: Predictor, X: pd.DataFrame) -> Figure:
     parts = fit.decompose(X, progress=False).to_dataframe().sort_values("total")
     figure, axes = style.canvas()
-    edges, base = np.arange(len(parts) + 1), np.zeros(len(parts))
+    edges = np.arange(len(parts) + 1)
+    base = np.zeros(len(parts))
     for name in ("aleatoric", "epistemic"):
         top = base + parts[name].to_numpy()
         axes.stairs(top, edges, baseline=base, fill=True, color=KINDS[name], label=NAMES[name])
@@ -154,11 +157,13 @@ def _plot_split(fit: Predictor, X: pd.DataFrame) -> Figure:
 
 
 def _outside(fit: Predictor, rows: NewRows) -> Iterator[Block]:
-    X, training, reasons = rows.outside, fit.X, []
+    X = rows.outside
+    training = fit.X
+    reasons = []
     ranges = {
         c.name: training[c.name].agg(["min", "max"])
         for c in fit.data.schema.columns
-        if survey.is_continuous(c)
+        if grids.is_continuous(c)
     }
     for number, row in (
         fit.data.schema.decode(fit.data.schema.encode(X)).set_axis(X.index).iterrows()
@@ -180,7 +185,7 @@ def _outside(fit: Predictor, rows: NewRows) -> Iterator[Block]:
 def _scores(fit: Predictor, rows: NewRows, level: float) -> Iterator[Block]:
     known = rows.y.notna()
     held = held_out(fit, test=(rows.sample[known], rows.y[known]))
-    found = usefulness.errors(fit.committee, held, fit.committee.ensemble)
+    found = baselines.errors(fit.model_average, held, fit.model_average.ensemble)
     checked = calibration_of(fit, held, sorted({0.5, 0.9, level}))
     where = f"On {len(held):,} rows whose {held.y.name} is known"
     if fit.classes:
@@ -193,7 +198,7 @@ def _scores(fit: Predictor, rows: NewRows, level: float) -> Iterator[Block]:
             f"{where}, it was typically off by {amount(found.own)}, against {amount(found.theirs)} "
             f"for {found.baseline}. Its {100 * level:g}% intervals held "
             f"{checked.coverage['coverage'][level]:.0%} of them. "
-            + usefulness.LIMITS
+            + baselines.LIMITS
             * bool(held.predictive.sides.any())
         )
     if doubts := faults(held):

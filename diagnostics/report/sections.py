@@ -13,16 +13,17 @@ from uqzoo.diagnostics.plots import (
     chains,
     checks,
     ensemble,
-    groups,
+    grids,
     maps,
     predictions,
     priors,
+    random_effects,
     ranking,
-    survey,
 )
 from uqzoo.diagnostics.plots.predictions import NAMES
 from uqzoo.diagnostics.report import answer as words
 from uqzoo.diagnostics.report.answer import Entry
+from uqzoo.diagnostics.report.captions import READINGS
 from uqzoo.diagnostics.report.page import (
     Block,
     Group,
@@ -36,10 +37,11 @@ from uqzoo.diagnostics.report.page import (
     table,
     to_precision,
 )
-from uqzoo.diagnostics.report.readings import READINGS
 from uqzoo.inference.convergence import MAX_RHAT, MIN_ESS
 
-_MOST_PARAMETERS, _MOST_UNCERTAIN, _MOST_COLUMNS = 20, 5, 4
+_MOST_PARAMETERS = 20
+_MOST_UNCERTAIN = 5
+_MOST_COLUMNS = 4
 _IN_DOUBT = "These are unreliable, as said above."
 _LEFT_OUT = (
     "Its plots are left out, since it is not the model to use. The command uqzoo report draws "
@@ -66,12 +68,13 @@ def model_section(
     entry: Entry, anchor: str, scored: list[Entry], first: bool, whole: bool
 ) -> Section:
     """A summary of one fit and, if `whole`, its plots. Only the `first` one's start unfolded."""
-    fit, single = entry.fit, isinstance(entry.fit, Fit)
+    fit = entry.fit
+    single = isinstance(entry.fit, Fit)
     makers = [
         ("Predictions and their uncertainty", _predictions, bool(fit.data.schema.columns)),
         ("Groups", _groups, single and bool(fit.data.schema.effects)),
         ("Where the ensemble is wrong", _ensemble, ensemble.is_ensemble(fit)),
-        ("Parametric and structural uncertainty", _split, survey.has_split(fit)),
+        ("Parametric and structural uncertainty", _split, grids.has_split(fit)),
         ("The most uncertain rows", _most_uncertain, bool(fit.classes)),
         ("Occam's razor", _occam, "degrees" in fit.annotations),
         ("Calibration", _calibration, True),
@@ -108,45 +111,52 @@ def _lead(entry: Entry, scored: list[Entry]) -> Iterator[Block]:
 
 def _held_still(fit: Predictor, shown: int) -> Iterator[Block]:
     if (name := fit.data.schema.noise_column) is not None:
-        error = as_given(survey.typical_row(fit)[name].iloc[0])
+        error = as_given(grids.typical_row(fit)[name].iloc[0])
         yield Text(f"The noise in these plots includes one row's known error: {name} = {error}.")
-    if (name := fit.data.schema.recording.exposure_column) is not None:
-        exposure = as_given(survey.typical_row(fit)[name].iloc[0])
+    if (name := fit.data.schema.observation.exposure_column) is not None:
+        exposure = as_given(grids.typical_row(fit)[name].iloc[0])
         yield Text(f"The counts in these plots are for one row's exposure: {name} = {exposure}.")
-    if survey.is_slice(fit, shown):
-        row, inputs = survey.typical_row(fit).iloc[0], [c.name for c, _ in survey.ranked(fit)]
+    if grids.is_slice(fit, shown):
+        row = grids.typical_row(fit).iloc[0]
+        inputs = [c.name for c, _ in grids.ranked(fit)]
         inputs[:0] = [each.name for each in fit.data.schema.effects]
         values = ", ".join(f"{name} = {as_given(row[name])}" for name in inputs[:12])
         yield Text(
             "The plots follow the inputs that move the prediction most. The others stay as in one "
             f"central training row: {values}{', …' if len(inputs) > 12 else '.'}"
         )
-        for tie in survey.tied(fit):
+        for tie in grids.tied(fit):
             yield Text(f"{joined(tie)} follow from one another, so the plots move them together.")
 
 
 def _predictions(entry: Entry) -> Iterator[Block]:
-    fit, regions = entry.fit, bool(entry.fit.classes) and survey.has_map(entry.fit)
+    fit = entry.fit
+    regions = bool(entry.fit.classes) and grids.has_map(entry.fit)
     yield from _held_still(fit, 2 if regions else 1)
     if regions:
-        reading = READINGS["regions"] + READINGS["slice"] * survey.is_slice(fit, 2)
+        reading = READINGS["regions"] + READINGS["slice"] * grids.is_slice(fit, 2)
         yield plot("Decision regions", reading, maps.plot_decision_regions, fit)
         yield from _maps(entry)
-    for column in survey.important(fit):
-        if not (regions and column in survey.plane_columns(fit)):
+    for column in grids.important(fit):
+        if not (regions and column in grids.plane_columns(fit)):
             yield from _along(entry, column)
-    if survey.has_map(fit) and not regions:
+    if grids.has_map(fit) and not regions:
         yield from _maps(entry)
 
 
 def _groups(entry: Entry) -> Iterator[Block]:
     fit = entry.fit
     assert isinstance(fit, Fit)
-    sds, reading = groups.effect_sds(fit), READINGS["effects"].format(groups.function_label(fit))
+    sds = random_effects.effect_sds(fit)
+    reading = READINGS["effects"].format(random_effects.function_label(fit))
     yield table("The size of each effect", reading, sds, wide=True)
-    for name in sds.index[: survey.MOST_INPUTS]:
+    for name in sds.index[: grids.MOST_INPUTS]:
         yield plot(
-            f"The most unusual levels of {name}", READINGS["levels"], groups.plot_effects, fit, name
+            f"The most unusual levels of {name}",
+            READINGS["levels"],
+            random_effects.plot_effects,
+            fit,
+            name,
         )
 
 
@@ -157,11 +167,12 @@ def _maps(entry: Entry) -> Iterator[Block]:
 
 
 def _along(entry: Entry, column: Input) -> Iterator[Block]:
-    fit, name = entry.fit, column.name
-    scattered = survey.needs_real_rows(fit)
+    fit = entry.fit
+    name = column.name
+    scattered = grids.needs_real_rows(fit)
     reading = READINGS["probabilities" if fit.classes else "residuals" if scattered else "fit"]
     reading = reading.format(centre=predictions.centre_name(fit))
-    reading += READINGS["interpolated"] * bool(survey.members(fit) and not scattered)
+    reading += READINGS["interpolated"] * bool(grids.members(fit) and not scattered)
     yield plot(f"The fit along {name}", reading, predictions.plot_fit, fit, name)
     reading = READINGS["decomposition"] + READINGS["bins"] * scattered + _scale(entry)
     yield plot(f"Uncertainty along {name}", reading, predictions.plot_decomposition, fit, name)
@@ -174,16 +185,17 @@ def _scale(entry: Entry) -> str:
 
 
 def _split(entry: Entry) -> Iterator[Block]:
-    fit, rows = entry.fit, survey.grid(entry.fit)
+    fit = entry.fit
+    rows = grids.grid(entry.fit)
     terms = predictions.epistemic_terms(rows)
     yield Text(READINGS["nested terms" if ensemble.is_ensemble(fit) else "blend terms"])
-    if survey.has_map(fit):
+    if grids.has_map(fit):
         for term in terms:
             reading = READINGS["term map"] + _scale(entry)
             yield plot(_MAPS[term], reading, maps.plot_uncertainty_map, fit, term)
     else:
-        for column in survey.important(fit)[:2]:
-            binned = survey.needs_real_rows(fit)
+        for column in grids.important(fit)[:2]:
+            binned = grids.needs_real_rows(fit)
             reading = READINGS["split"] + READINGS["bins"] * binned + _scale(entry)
             title = f"The epistemic part along {column.name}"
             yield plot(title, reading, predictions.plot_epistemic_split, fit, column.name)
@@ -197,17 +209,17 @@ def _split(entry: Entry) -> Iterator[Block]:
 
 def _ensemble(entry: Entry) -> Iterator[Block]:
     fit = entry.fit
-    for column in survey.important(fit)[:2]:
+    for column in grids.important(fit)[:2]:
         title = f"Bias along {column.name}"
         yield plot(title, READINGS["bias"], ensemble.plot_bias, fit, column.name)
-    if survey.has_map(fit):
+    if grids.has_map(fit):
         yield plot("Bias of the mean", READINGS["bias map"], ensemble.plot_bias_map, fit)
     yield plot("The learnt G", READINGS["warp"], ensemble.plot_warp, fit)
     yield plot("Predictive densities", READINGS["densities"], ensemble.plot_densities, fit)
     if ranking.ensemble_weights(fit) is not None:
-        reading = READINGS["weights" if survey.members(fit) else "input weights"]
+        reading = READINGS["weights" if grids.members(fit) else "input weights"]
         yield plot("Weights", reading, ranking.plot_weights, fit)
-    if survey.members(fit):
+    if grids.members(fit):
         scores = ensemble.member_scores(fit, entry.sample, f"{entry.name} ({entry.held.method})")
         flagged = [] if entry.held.reliable else [len(scores) - 1]
         reading = READINGS["members"] + READINGS["unreliable"] * bool(flagged)
@@ -215,8 +227,9 @@ def _ensemble(entry: Entry) -> Iterator[Block]:
 
 
 def _most_uncertain(entry: Entry) -> Iterator[Block]:
-    held, parts = entry.sample, entry.parts
-    inputs = [column.name for column, _ in survey.ranked(entry.fit)[:_MOST_COLUMNS]]
+    held = entry.sample
+    parts = entry.parts
+    inputs = [column.name for column, _ in grids.ranked(entry.fit)[:_MOST_COLUMNS]]
     facts = {
         "observed": list(map(str, held.y)),
         "predicted": list(map(str, held.predictive.mode())),
@@ -243,19 +256,20 @@ def _occam(entry: Entry) -> Iterator[Block]:
 
 
 def _calibration(entry: Entry) -> Iterator[Block]:
-    fit, checked = entry.fit, entry.checked
+    fit = entry.fit
+    checked = entry.checked
     scores = ", ".join(f"{_SCORES.get(k, k)} {cell(v)}" for k, v in checked.scores.items())
     note = checked.note if checked.reliable else checked.note.replace(entry.held.note, _IN_DOUBT)
     yield Text(f"By {checked.method}: {scores}. {note}", warning=not checked.reliable)
     if fit.classes:
         yield plot("Reliability", READINGS["reliability"], checks.plot_reliability, checked)
-        for column in survey.important(fit)[:1]:
+        for column in grids.important(fit)[:1]:
             bins = checked.along(column.name)[["rows", "accuracy", "confidence"]]
-            bins = bins.rename(words.span).rename_axis(column.name).head(survey.MOST_LEVELS)
+            bins = bins.rename(words.span).rename_axis(column.name).head(grids.MOST_LEVELS)
             yield table(f"Accuracy along {column.name}", READINGS["accuracy"], bins)
         return
     name = "LOO-PIT" if checked.method.startswith("LOO") else "PIT"
-    jumps = bool(entry.gauge) or entry.held.predictive.sides.any()
+    jumps = bool(entry.support) or entry.held.predictive.sides.any()
     yield plot(name, READINGS["pit"] + READINGS["jumps"] * bool(jumps), checks.plot_pit, checked)
     if checks.has_counts(fit):
         yield plot(
@@ -268,7 +282,7 @@ def _calibration(entry: Entry) -> Iterator[Block]:
         "Held-out errors", READINGS["errors"], lambda: checks.plot_held_out(fit, **entry.scoring)
     )
     yield plot("Coverage", READINGS["coverage"], checks.plot_coverage, checked)
-    for column in survey.important(fit)[:3]:
+    for column in grids.important(fit)[:3]:
         title = f"Coverage along {column.name}"
         yield plot(title, READINGS["coverage along"], checks.plot_coverage, checked, column.name)
 
@@ -321,7 +335,8 @@ def _sampling(entry: Entry) -> Iterator[Block]:
 
 
 def _parameters(fit: Fit) -> Iterator[Block]:
-    summary, flagged = fit.summary(level=0.9), np.array([], int)
+    summary = fit.summary(level=0.9)
+    flagged = np.array([], int)
     reading = READINGS["summary"] + _first_of(len(summary))
     if chains.has_only_nuisances(fit):
         yield Text("These parameters mean nothing one by one. The fit is judged on predictions.")

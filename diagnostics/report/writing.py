@@ -13,26 +13,26 @@ import pandas as pd
 
 from uqzoo.api.advice import answer_from
 from uqzoo.api.answer import Answer
+from uqzoo.api.comparability import by_name
 from uqzoo.api.comparison import compare, is_about_evidence
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
-from uqzoo.api.rivals import by_name
 from uqzoo.base.errors import counted
 from uqzoo.base.files import replacing
 from uqzoo.base.flags import in_flags
 from uqzoo.base.progress import Progress
-from uqzoo.diagnostics.plots import ranking, survey
+from uqzoo.diagnostics.plots import grids, ranking
 from uqzoo.diagnostics.plots.checks import plot_outcomes
 from uqzoo.diagnostics.report import answer as verdict
 from uqzoo.diagnostics.report import page
 from uqzoo.diagnostics.report.answer import Entry
-from uqzoo.diagnostics.report.matters import matters_section
+from uqzoo.diagnostics.report.captions import READINGS
+from uqzoo.diagnostics.report.importance import matters_section
 from uqzoo.diagnostics.report.page import Block, Group, Section, Text, attempt, cell, fixed, percent
-from uqzoo.diagnostics.report.readings import READINGS
 from uqzoo.diagnostics.report.sections import model_section
-from uqzoo.validation.checks import is_inside, pit_of
+from uqzoo.validation.calibration_tests import is_inside, pit_of
 from uqzoo.validation.folds import by_time, shared_groups
-from uqzoo.validation.holding import shared_gauge
+from uqzoo.validation.holdout import shared_support
 
 _MOST_NAMES = 40
 
@@ -84,17 +84,19 @@ def report(
     groups = shared_groups(by_time(time, groups, test), [fit.X for fit in named.values()], test)
     scoring = {"groups": groups, "folds": folds, "test": test}
     with replacing(path) as temporary:  # refuses a bad path before any work is done
-        table, gauge = compare(named, **scoring), shared_gauge(named.values())
-        entries = [Entry(name, named[name], scoring, gauge) for name in table.index]
+        table = compare(named, **scoring)
+        support = shared_support(named.values())
+        entries = [Entry(name, named[name], scoring, support) for name in table.index]
         scored = [entry for entry in entries if np.isfinite(table["elpd_diff"][entry.name])]
         best = next((entry for entry in entries if entry.name == table.attrs["best"]), entries[0])
         models = []
         with Progress("Report", progress).stage("drawing each model", len(entries)) as step:
             for number, entry in enumerate(entries, 1):
-                whole = not brief or entry is best or bool(survey.members(entry.fit))
+                whole = not brief or entry is best or bool(grids.members(entry.fit))
                 models.append(model_section(entry, f"model-{number}", scored, entry is best, whole))
                 step()
-        data, members = best.fit.data, best.fit.committee.members.values()
+        data = best.fit.data
+        members = best.fit.model_average.members.values()
         found = {f.text: 0 for member in members for f in member.findings if f.weight != "doubt"}
         first, picture = _first_screen(table, named, best)
         matters = [matters_section(best, entries)] if table.attrs["best"] else []
@@ -107,7 +109,7 @@ def report(
             f"{counted(len(data), 'row')} and {counted(len(_inputs(entries)), 'input')}",
             answer=verdict.answer(table, entries, failures or {}),
             notes=[*([notes] if isinstance(notes, str) else notes), *found],
-            split=any(map(survey.has_split, named.values())),
+            split=any(map(grids.has_split, named.values())),
             sections=[*matters, _comparison(table, entries), *models, _record(entries)],
         )
         temporary.write_text(html, encoding="utf-8", errors="replace")
@@ -194,7 +196,8 @@ def _checks(entry: Entry) -> dict[str, str]:
 
 
 def _evidence(table: pd.DataFrame, entries: list[Entry]) -> Block:
-    rows, flagged = {}, []
+    rows = {}
+    flagged = []
     for place, (entry, row) in enumerate(zip(entries, table.itertuples(), strict=True)):
         error = f" ± {cell(row.evidence_se, 1)}" if row.evidence_se > 0 else ""
         rows[entry.name] = {
@@ -226,7 +229,8 @@ def _record(entries: list[Entry]) -> Section:
 
 
 def _facts(entries: list[Entry]) -> Iterator[Block]:
-    first, inputs = entries[0], _inputs(entries)
+    first = entries[0]
+    inputs = _inputs(entries)
     names = [f"{name} ({kind})" for name, kind in inputs.items()]
     counts = Counter(map(str, first.fit.y)) if first.fit.classes else {}
     facts = {
@@ -259,7 +263,8 @@ def _facts(entries: list[Entry]) -> Iterator[Block]:
 
 
 def _settings(fit: Fit) -> str:
-    sizes, tune = fit.trace["posterior"].sizes, fit.settings.tune
+    sizes = fit.trace["posterior"].sizes
+    tune = fit.settings.tune
     return (
         f"{fit.model!r}, by {verdict.method(fit)}, with seed {fit.settings.seed}: "
         f"{sizes['chain']} × {counted(sizes['draw'], 'draw')}"

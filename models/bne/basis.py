@@ -14,14 +14,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from uqzoo.base.arrays import Array, chunks
-from uqzoo.inference.geometry import climb
+from uqzoo.inference.reparameterisation.whitening import climb
 from uqzoo.models.gp import covariance
 from uqzoo.models.gp.conditioning import Features
 from uqzoo.models.gp.densities import matrix_logp
 from uqzoo.models.gp.kernels import Covariance
 
 _KINDS = np.array([covariance.MATERN52, covariance.MATERN32, covariance.MATERN32])
-_PLAIN, _WEIGHTS = slice(0, 2), slice(2, 3)
+_PLAIN = slice(0, 2)
+_WEIGHTS = slice(2, 3)
 
 
 def _theta(amplitudes: Array, lengths: Array) -> Array:
@@ -34,7 +35,8 @@ def given_kernel(lengths: Array) -> Array:
 
 
 def _kernel(parameters: Array) -> Covariance:
-    theta, inputs = np.array(parameters), parameters.shape[1] // 2
+    theta = np.array(parameters)
+    inputs = parameters.shape[1] // 2
 
     def matrix(a: Array, b: Array) -> Array:
         z = a[:, :inputs], b[:, :inputs]
@@ -63,13 +65,18 @@ class Pilot:
 def fit_pilot(rows: Array, inputs: int, values: Array, most: int) -> Pilot:
     """Maximise the posterior of a GP's hyperparameters, on at most `most` distinct rows."""
     points, index, counts = np.unique(rows, axis=0, return_inverse=True, return_counts=True)
-    unit, terms = float(np.sqrt(np.mean(values**2))) or 1.0, 2 + (rows.shape[1] > inputs)
+    unit = float(np.sqrt(np.mean(values**2))) or 1.0
+    terms = 2 + (rows.shape[1] > inputs)
     means = np.bincount(index, values / unit) / counts
     within = np.bincount(index, (values / unit - means[index]) ** 2)
     kept = np.sort(np.random.default_rng(0).permutation(len(points))[:most])
-    points, means, counts, scatter = points[kept], means[kept], counts[kept], within[kept].sum()
+    points = points[kept]
+    means = means[kept]
+    counts = counts[kept]
+    scatter = within[kept].sum()
     repeats = float((counts - 1).sum())
-    z, deviations = np.array(points[:, :inputs], order="C"), points[:, inputs:]
+    z = np.array(points[:, :inputs], order="C")
+    deviations = points[:, inputs:]
     pair = z, np.array(z.T, order="C")
 
     # Logs of: the ratio of the first two terms' lengthscales, the noise, the amplitudes, and the
@@ -84,8 +91,10 @@ def fit_pilot(rows: Array, inputs: int, values: Array, most: int) -> Pilot:
         return _theta(np.array(rest[:terms]), np.array([smooth, ratio * smooth, *third])), noise**2
 
     def density(logs: Array) -> tuple[float, Array]:
-        (theta, noise), scores = unpack(logs), (logs - centre) / spread
-        matrix, by_theta = _kernel(theta).matrix(points, points), np.zeros(theta.shape)
+        theta, noise = unpack(logs)
+        scores = (logs - centre) / spread
+        matrix = _kernel(theta).matrix(points, points)
+        by_theta = np.zeros(theta.shape)
         value, by_matrix, _, by_noise = matrix_logp(matrix, means, noise / counts)
         for some in (_PLAIN, _WEIGHTS)[: terms - 1]:
             if some == _WEIGHTS:
@@ -115,7 +124,8 @@ def eigenbasis(
     distinct, counts = np.unique(rows, axis=0, return_counts=True)
     size = int(np.clip(4 * most, 200, 2400))
     points = distinct[np.sort(np.random.default_rng(0).permutation(len(distinct))[:size])]
-    features, gram = Features(_kernel(theta), points), np.zeros((len(points),) * 2)
+    features = Features(_kernel(theta), points)
+    gram = np.zeros((len(points),) * 2)
     for index in chunks(len(distinct), 4096):
         values = features(distinct[index]) * np.sqrt(counts[index, None])
         gram += values.T @ values
@@ -147,7 +157,8 @@ class Basis:
 
     def __call__(self, rows: Array) -> Array:
         """Rows x functions."""
-        kernel, points = _kernel(self._part("kernel")), self._part("points")
+        kernel = _kernel(self._part("kernel"))
+        points = self._part("points")
         return np.vstack(
             [
                 kernel.matrix(rows[index], points) @ self._part("projection")

@@ -6,18 +6,20 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from uqzoo.contract.likelihoods.base import Variables
-from uqzoo.contract.likelihoods.coarse import recorded
 from uqzoo.contract.ops import Fused, observe
 from uqzoo.data.rows import Data
+from uqzoo.families.base import Variables
+from uqzoo.families.censoring import recorded
 from uqzoo.models.bne import warp
 
-WARPED, CELLS = Fused(warp.warped_logp, 3), Fused(warp.warped_cells, 3)
+WARPED = Fused(warp.warped_logp, 3)
+CELLS = Fused(warp.warped_cells, 3)
 
 
 def plain_warp(z: Any, g: Any) -> Any:
     """T(z), in plain PyTensor operations. `g` is slopes x rows."""
-    slopes, knots = pt.exp(g), warp.KNOTS[:, None]
+    slopes = pt.exp(g)
+    knots = warp.KNOTS[:, None]
     ramps = pt.softplus((z - knots) / warp.WIDTH) - np.logaddexp(0, -knots / warp.WIDTH)
     return slopes[0] * z + warp.WIDTH * ((slopes[1:] - slopes[:-1]) * ramps).sum(axis=0)
 
@@ -43,7 +45,7 @@ def observe_warped(data: Data, median: Any, log_scale: Any, g: Any, p: Variables
         median += p["offset"]
     if "gap_variance" in p:
         log_scale = pt.log(pt.exp(2 * log_scale) + p["gap_variance"]) / 2
-    if not data.schema.recording.coarse:
+    if not data.schema.observation.interval_censored:
         return observe(data.y, median, log_scale, g, dist=_generate, logp=_exact)
 
     def dist(median: Any, log_scale: Any, g: Any, ends: Any) -> Any:

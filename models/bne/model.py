@@ -9,14 +9,14 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws, correlated_normal, count, even_scores, resample
 from uqzoo.base.errors import InputError
 from uqzoo.contract import terms as shared
-from uqzoo.contract.likelihoods import COUNTED, likelihood_of
+from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior, override, variables
-from uqzoo.contract.spec import Plan
 from uqzoo.data.rows import Data, Rows
+from uqzoo.families import COUNTED, likelihood_of
 from uqzoo.models.bne import state as bne_state
 from uqzoo.models.bne.basis import Basis
 from uqzoo.models.bne.warp import Warped
-from uqzoo.models.gp import leftover
+from uqzoo.models.gp import residual_variance
 from uqzoo.models.gp.prediction import check_joint_rows
 from uqzoo.models.observed import Observed
 from uqzoo.predictive.families import Normal
@@ -114,7 +114,8 @@ class BNE(Observed):
         return program
 
     def _priors(self, data: Data) -> dict[str, Any]:
-        state, residual = data.state, float(data.state["residual_sd"])
+        state = data.state
+        residual = float(data.state["residual_sd"])
         defaults = {
             "level": Prior("Normal", mu=data.schema.y_centre, sigma=data.schema.y_scale),
             "weights": Prior("Normal", mu=state["weight_mean"], sigma=state["weight_sd"]),
@@ -164,7 +165,8 @@ class BNE(Observed):
         parts = ["delta"] * self.delta + ["scale", "drift", "shape"] * self.warp
         large = len(data) > 5000 or len(state["delta_start"]) > 200
         missed = state["delta_missed"] * (state["pilot_amplitude"] / state["pilot_noise"]) ** 2
-        notes, coarse = [], self.delta and missed > 0.1 and not state.get("sites_pooled")
+        notes = []
+        coarse = self.delta and missed > 0.1 and not state.get("sites_pooled")
         if coarse:
             notes.append(
                 f"δ uses a basis of {len(state['delta_start'])} functions, and books finer "
@@ -202,22 +204,27 @@ class BNE(Observed):
         parts = self._components(data, draws, rows, add_back=False)
         if not self.delta:
             return parts, draws
-        basis, places = Basis(data.state, "delta"), bne_state.delta_rows(data, data.state, rows)
-        missed = leftover.excess_covariance(basis.missed_jointly(places), basis.typical_missed)
+        basis = Basis(data.state, "delta")
+        places = bne_state.delta_rows(data, data.state, rows)
+        missed = residual_variance.excess_covariance(
+            basis.missed_jointly(places), basis.typical_missed
+        )
         extra = draws["delta_amplitude"] * correlated_normal(missed, size, rng)
         if isinstance(parts, Warped):
             extra *= _local_share(data.state, places, np.diag(missed), parts.scale)
         return replace(parts, loc=parts.loc + extra), draws
 
     def _components(self, data: Data, draws: Draws, rows: Rows, add_back: bool) -> Normal | Warped:
-        state, z = data.state, rows.z[:, data.state["inputs"]]
+        state = data.state
+        z = rows.z[:, data.state["inputs"]]
         members = bne_state.member_values(data, state, rows)
 
         def process(name: str, at: Array, centre: Any = 0.0) -> tuple[Array, Array, Array]:
             """A GP's basis, its value, and the sd that the basis misses, at unit amplitude."""
-            basis, amplitude = Basis(state, name), draws[f"{name}_amplitude"]
+            basis = Basis(state, name)
+            amplitude = draws[f"{name}_amplitude"]
             values = basis(at)
-            missed = leftover.excess_sd(basis.missed(at, values), basis.typical_missed)
+            missed = residual_variance.excess_sd(basis.missed(at, values), basis.typical_missed)
             value = (values - centre) @ draws[f"{name}_raw"].T * amplitude
             return values - centre, value, add_back * missed
 

@@ -17,7 +17,8 @@ from uqzoo.models.bne.basis import Basis, eigenbasis, fit_pilot, given_kernel
 from uqzoo.models.bne.warp import KNOTS, SLOPES
 from uqzoo.models.linear.ridge import Ridge
 
-MAX_ROWS, MAX_COLUMNS = 100_000, 100
+MAX_ROWS = 100_000
+MAX_COLUMNS = 100
 LENGTHSCALES = ("delta_lengthscale", "scale_lengthscale")
 
 
@@ -36,10 +37,12 @@ def _knot_modes() -> Array:
 
 def find_members(members: Sequence[str] | None, data: Data) -> tuple[Array, Array]:
     """The positions of the members, and of the inputs of δ and G."""
-    schema, everything = data.schema, np.arange(data.x.shape[1])
+    schema = data.schema
+    everything = np.arange(data.x.shape[1])
     if members is None:
         return everything, everything
-    names, chosen = [column.name for column in schema.columns], []
+    names = [column.name for column in schema.columns]
+    chosen = []
     for wanted in members:
         matches = [wanted] if wanted in names else [n for n in names if fnmatchcase(n, wanted)]
         if not matches:
@@ -63,7 +66,7 @@ def find_members(members: Sequence[str] | None, data: Data) -> tuple[Array, Arra
 def member_values(data: Data, state: Mapping[str, Array], rows: Rows) -> Array:
     """Rows x members, on the scale on which y is modelled."""
     values = rows.x[:, state["members"]]
-    if not (data.schema.recording.transform and state["real_members"]):
+    if not (data.schema.observation.transform and state["real_members"]):
         return values
     if not data.schema.logged:  # a negative member says that zero is all the more likely
         return np.asarray(np.sign(values) * np.sqrt(np.abs(values)))
@@ -115,7 +118,8 @@ def scale_basis(state: Mapping[str, Array], rows: Rows) -> Array:
 
 def learn(members: Sequence[str] | None, priors: Mapping[str, Any], data: Data) -> dict[str, Array]:
     """The state that the three nested models share."""
-    rows, schema = len(data), data.schema
+    rows = len(data)
+    schema = data.schema
     if rows > MAX_ROWS or data.x.shape[1] > MAX_COLUMNS:
         raise InputError(
             f"The BNE takes at most {MAX_ROWS:,} rows and {MAX_COLUMNS} columns, not {rows:,} and "
@@ -123,8 +127,10 @@ def learn(members: Sequence[str] | None, priors: Mapping[str, Any], data: Data) 
         )
     positions, inputs = find_members(members, data)
     state = {"members": positions, "inputs": inputs, "real_members": np.array(members is not None)}
-    values, z = member_values(data, state, data), data.z[:, inputs]
-    centre, size = values.mean(axis=0), len(positions)
+    values = member_values(data, state, data)
+    z = data.z[:, inputs]
+    centre = values.mean(axis=0)
+    size = len(positions)
     spreads = np.where(is_constant(values), np.inf, values.std(axis=0))
     state |= {
         "member_centre": centre,
@@ -143,10 +149,8 @@ def learn(members: Sequence[str] | None, priors: Mapping[str, Any], data: Data) 
 
     # Members are often far larger than their errors, so the linear stack's residuals set the scale.
     design = np.column_stack([np.ones(rows), values - centre])
-    mean, sds = (
-        np.r_[schema.y_centre, state["weight_mean"]],
-        np.r_[schema.y_scale, state["weight_sd"]],
-    )
+    mean = np.r_[schema.y_centre, state["weight_mean"]]
+    sds = np.r_[schema.y_scale, state["weight_sd"]]
     stack = Ridge(design, data.y, mean, np.diag(sds))
     residual_sd = stack.rough_noise(schema.y_scale)
     coefficients = mean + stack.axes @ stack.moments(np.array([residual_sd]), np.ones(1))[0][0]
@@ -169,28 +173,31 @@ def learn(members: Sequence[str] | None, priors: Mapping[str, Any], data: Data) 
     apart = rough_effects(data, residuals)[1] * ~sited
     residuals = residuals - apart.sum(axis=1)
     if sited.any():
-        most, state["sites_pooled"] = min(most, 250), np.array(True)
+        most = min(most, 250)
+        state["sites_pooled"] = np.array(True)
     if theta is None:
         pilot = fit_pilot(places, len(inputs), residuals, 2400 if distinct <= 2400 else 1500)
-        theta, amplitude, noise = (
-            pilot.theta,
-            max(pilot.amplitude, 0.05 * residual_sd),
-            max(pilot.noise, 1e-3 * residual_sd),
-        )
+        theta = pilot.theta
+        amplitude = max(pilot.amplitude, 0.05 * residual_sd)
+        noise = max(pilot.noise, 1e-3 * residual_sd)
         floor = 0.01 * (noise / amplitude) ** 2  # functions that the data could not tell from zero
     else:
-        amplitude, noise, floor = residual_sd, residual_sd / 2, 1e-3 * rows
+        amplitude = residual_sd
+        noise = residual_sd / 2
+        floor = 1e-3 * rows
     state |= eigenbasis("delta", theta, places, most, floor, least=8)
     state["typical_reach"] = np.array(np.median(_reach(state, z)))
 
     basis = Basis(state, "delta")(places) * amplitude
     strengths = np.einsum("ij,ij->j", basis, basis)  # its columns are orthogonal on these rows
-    start, inverse = residuals @ basis / (strengths + noise**2), 1 / (strengths + noise**2)
+    start = residuals @ basis / (strengths + noise**2)
+    inverse = 1 / (strengths + noise**2)
     leverage = np.einsum("ij,ij,j->i", basis, basis, inverse)
     left_out = (residuals - basis @ start) / np.sqrt(np.maximum(1 - leverage, 1e-3))
     if data.schema.effects:
         sds, values = rough_effects(data, residuals - basis @ start + apart.sum(axis=1))
-        state, left_out = state | start_at(data, sds, values), left_out - values @ sited
+        state = state | start_at(data, sds, values)
+        left_out = left_out - values @ sited
     noise = max(float(np.sqrt(np.mean(left_out**2))), 1e-3 * residual_sd)
     state |= {
         "delta_start": start,

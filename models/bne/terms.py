@@ -6,8 +6,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from uqzoo.contract.likelihoods.base import Variables
 from uqzoo.data.rows import Data
+from uqzoo.families.base import Variables
 from uqzoo.models.bne.basis import Basis
 from uqzoo.models.bne.state import delta_rows, member_values, scale_basis, strain
 
@@ -28,8 +28,10 @@ def delta(data: Data, p: Variables) -> Any:
 
 def noise_shape(data: Data, p: Variables) -> tuple[Any, Any]:
     """ln σ + h at each row, and g as slopes x rows."""
-    state, members = data.state, member_values(data, data.state, data)
-    basis, modes = scale_basis(state, data), state["knot_modes"].shape[1]
+    state = data.state
+    members = member_values(data, data.state, data)
+    basis = scale_basis(state, data)
+    modes = state["knot_modes"].shape[1]
     h = pt.dot(pm.Data("scale_basis", basis), _coefficients("scale", p, basis.shape[1]))
     for name, sign in strain(state, members, data.z[:, state["inputs"]]).items():
         h += p[name] * pm.Data(name.removesuffix("_weight"), sign)

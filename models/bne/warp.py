@@ -13,31 +13,41 @@ import numpy as np
 from scipy import special
 
 from uqzoo.base.arrays import Array
-from uqzoo.base.native import LOG_ROOT_TWO_PI, exp, kernel, log
-from uqzoo.contract.likelihoods.cells import normal_cells
-from uqzoo.contract.likelihoods.coarse import FAR
+from uqzoo.families.censoring import FAR
+from uqzoo.families.interval_probability import normal_cells
+from uqzoo.native.elementary import LOG_ROOT_TWO_PI, exp, kernel, log
 
-KNOTS, WIDTH = np.linspace(-2.25, 2.25, 7), 0.3
+KNOTS = np.linspace(-2.25, 2.25, 7)
+WIDTH = 0.3
 SLOPES = len(KNOTS) + 1
-_AT_ZERO, _AT_KNOT = np.logaddexp(0, -KNOTS / WIDTH), np.exp(KNOTS / WIDTH)
+_AT_ZERO = np.logaddexp(0, -KNOTS / WIDTH)
+_AT_KNOT = np.exp(KNOTS / WIDTH)
 
 
 @kernel
 def _steps(z: Array, ramps: Array, steps: Array) -> None:
     """Fill row k with the k-th logistic step at z, and with its integral from zero. Row 0 is 1."""
-    falling, rising = ramps[0], steps[0]  # one exponential serves every knot
+    # one exponential serves every knot
+    falling = ramps[0]
+    rising = steps[0]
     for i in range(len(z)):
         falling[i] = exp(-min(max(z[i] / WIDTH, -90.0), 90.0))
         rising[i] = 1 / falling[i]
     for k in range(1, SLOPES):
-        ramp, step, knot, zero = ramps[k], steps[k], KNOTS[k - 1], _AT_ZERO[k - 1]
-        up, down = _AT_KNOT[k - 1], 1 / _AT_KNOT[k - 1]
+        ramp = ramps[k]
+        step = steps[k]
+        knot = KNOTS[k - 1]
+        zero = _AT_ZERO[k - 1]
+        up = _AT_KNOT[k - 1]
+        down = 1 / _AT_KNOT[k - 1]
         for i in range(len(z)):
-            a, small = (z[i] - knot) / WIDTH, min(falling[i] * up, rising[i] * down)
+            a = (z[i] - knot) / WIDTH
+            small = min(falling[i] * up, rising[i] * down)
             ramp[i] = WIDTH * ((a if a > 0 else 0.0) + log(1 + small) - zero)
             step[i] = (1.0 if a > 0 else small) / (1 + small)
     for i in range(len(z)):
-        falling[i], rising[i] = z[i], 1.0
+        falling[i] = z[i]
+        rising[i] = 1.0
 
 
 @kernel
@@ -61,12 +71,12 @@ def _jumps(slopes: Array, jumps: Array) -> None:
 @kernel
 def warp(z: Array, slopes: Array) -> tuple[Array, Array]:
     """T and T' for rows x draws of z. `slopes` has those rows, or one row that serves all."""
-    value, slope, size = np.empty(z.shape), np.empty(z.shape), z.shape[1]
-    jumps, ramps, steps = (
-        np.empty((SLOPES, size)),
-        np.empty((SLOPES, size)),
-        np.empty((SLOPES, size)),
-    )
+    value = np.empty(z.shape)
+    slope = np.empty(z.shape)
+    size = z.shape[1]
+    jumps = np.empty((SLOPES, size))
+    ramps = np.empty((SLOPES, size))
+    steps = np.empty((SLOPES, size))
     for row in range(len(z)):
         if row < len(slopes):
             _jumps(slopes[row], jumps)
@@ -79,21 +89,24 @@ def warp(z: Array, slopes: Array) -> tuple[Array, Array]:
 @kernel
 def unwarp(target: Array, slopes: Array) -> Array:
     """The z at which T is `target`, by Newton's method within a bracket."""
-    z, size = np.empty(target.shape), target.shape[1]
-    low, high = np.empty(size), np.empty(size)
+    z = np.empty(target.shape)
+    size = target.shape[1]
+    low = np.empty(size)
+    high = np.empty(size)
     for row in range(len(z)):
         own = min(row, len(slopes) - 1)
         for i in range(size):
-            first, second = (
-                target[row, i] / slopes[own, i].min(),
-                target[row, i] / slopes[own, i].max(),
-            )
-            low[i], high[i], z[row, i] = min(first, second), max(first, second), second
+            first = target[row, i] / slopes[own, i].min()
+            second = target[row, i] / slopes[own, i].max()
+            low[i] = min(first, second)
+            high[i] = max(first, second)
+            z[row, i] = second
         for attempt in range(100):
             value, slope = warp(z[row : row + 1], slopes[own : own + 1])
             worst = 0.0
             for i in range(size):
-                here, miss = z[row, i], value[0, i] - target[row, i]
+                here = z[row, i]
+                miss = value[0, i] - target[row, i]
                 if abs(miss) > 1e-11:
                     low[i], high[i] = (here, high[i]) if miss < 0 else (low[i], here)
                     following = here - miss / slope[0, i]
@@ -112,9 +125,14 @@ def moments(slopes: Array) -> Array:
     The trapezoid rule, in u where z = 2.5 sinh u, runs out from zero until no mass is left.
     """
     rows, size = slopes.shape[:2]
-    result, jumps, sums = np.empty((4, rows, size)), np.empty((SLOPES, size)), np.empty((5, size))
-    z, ramps, steps = np.empty(1), np.empty((SLOPES, 1)), np.empty((SLOPES, 1))
-    value, slope = np.empty(size), np.empty(size)
+    result = np.empty((4, rows, size))
+    jumps = np.empty((SLOPES, size))
+    sums = np.empty((5, size))
+    z = np.empty(1)
+    ramps = np.empty((SLOPES, 1))
+    steps = np.empty((SLOPES, 1))
+    value = np.empty(size)
+    slope = np.empty(size)
     for row in range(rows):
         _jumps(slopes[row], jumps)
         sums[:] = 0.0
@@ -122,12 +140,16 @@ def moments(slopes: Array) -> Array:
         for side in (-1, 1):
             for node in range(int(20 / spacing)):
                 u = side * (node + 0.5) * spacing
-                here, weight = 2.5 * np.sinh(u), np.cosh(u)
+                here = 2.5 * np.sinh(u)
+                weight = np.cosh(u)
                 z[0] = here
                 _steps(z, ramps, steps)
-                value[:], slope[:] = 0.0, 0.0
+                value[:] = 0.0
+                slope[:] = 0.0
                 for k in range(SLOPES):
-                    jump, ramp, step = jumps[k], ramps[k, 0], steps[k, 0]
+                    jump = jumps[k]
+                    ramp = ramps[k, 0]
+                    step = steps[k, 0]
                     for i in range(size):
                         value[i] += jump[i] * ramp
                         slope[i] += jump[i] * step
@@ -137,7 +159,8 @@ def moments(slopes: Array) -> Array:
                     value[i] = log(slope[i]) - min(value[i] * value[i] / 2, 300.0)
                     slope[i] = weight * exp(value[i])
                 for power in range(4):
-                    total, factor = sums[power], here**power
+                    total = sums[power]
+                    factor = here**power
                     for i in range(size):
                         total[i] += slope[i] * factor
                 total = sums[4]
@@ -146,13 +169,12 @@ def moments(slopes: Array) -> Array:
                 if alive == 0:
                     break
         for i in range(size):
-            mean, second, third = (
-                sums[1, i] / sums[0, i],
-                sums[2, i] / sums[0, i],
-                sums[3, i] / sums[0, i],
-            )
+            mean = sums[1, i] / sums[0, i]
+            second = sums[2, i] / sums[0, i]
+            third = sums[3, i] / sums[0, i]
             variance = second - mean**2
-            result[0, row, i], result[1, row, i] = mean, variance
+            result[0, row, i] = mean
+            result[1, row, i] = variance
             result[2, row, i] = (third - 3 * mean * variance - mean**3) / variance**1.5
             result[3, row, i] = LOG_ROOT_TWO_PI - sums[4, i] / sums[0, i]
     return result
@@ -161,28 +183,38 @@ def moments(slopes: Array) -> Array:
 @kernel
 def warped_logp(residual: Array, log_scale: Array, g: Array) -> tuple[float, Array, Array, Array]:
     """The log density of residuals y - loc, and its gradients. `g` is slopes x rows of ln cⱼ."""
-    rows, block = len(residual), 128
-    by_residual, by_log_scale, by_g = np.empty(rows), np.empty(rows), np.empty((SLOPES, rows))
-    slopes, jumps = np.zeros((SLOPES, block)), np.zeros((SLOPES, block))
-    ramps, steps = np.zeros((SLOPES + 1, block)), np.zeros((SLOPES + 1, block))
-    scratch, logp = np.zeros((5, block)), -rows * LOG_ROOT_TWO_PI
+    rows = len(residual)
+    block = 128
+    by_residual = np.empty(rows)
+    by_log_scale = np.empty(rows)
+    by_g = np.empty((SLOPES, rows))
+    slopes = np.zeros((SLOPES, block))
+    jumps = np.zeros((SLOPES, block))
+    ramps = np.zeros((SLOPES + 1, block))
+    steps = np.zeros((SLOPES + 1, block))
+    scratch = np.zeros((5, block))
+    logp = -rows * LOG_ROOT_TWO_PI
     for first in range(0, rows, block):
         size = min(block, rows - first)
-        z, inverse, value, slope, bend = (
-            scratch[0, :size],
-            scratch[1],
-            scratch[2, :size],
-            scratch[3, :size],
-            scratch[4],
-        )
-        own, own_log = residual[first:], log_scale[first:]
+        z = scratch[0, :size]
+        inverse = scratch[1]
+        value = scratch[2, :size]
+        slope = scratch[3, :size]
+        bend = scratch[4]
+        own = residual[first:]
+        own_log = log_scale[first:]
         for i in range(size):
             inverse[i] = exp(-own_log[i])
-            z[i], bend[i] = own[i] * inverse[i], 0.0
+            z[i] = own[i] * inverse[i]
+            bend[i] = 0.0
         _steps(z, ramps, steps)
         for k in range(SLOPES):
-            logs, c, jump, step = g[k, first:], slopes[k], jumps[k], steps[k]
-            before, has_before = slopes[k - 1], 1.0 * (k > 0)
+            logs = g[k, first:]
+            c = slopes[k]
+            jump = jumps[k]
+            step = steps[k]
+            before = slopes[k - 1]
+            has_before = 1.0 * (k > 0)
             for i in range(size):
                 c[i] = exp(min(max(logs[i], -15.0), 15.0))
             for i in range(size):
@@ -190,15 +222,21 @@ def warped_logp(residual: Array, log_scale: Array, g: Array) -> tuple[float, Arr
                 bend[i] += jump[i] * step[i] * (1 - step[i]) / WIDTH
         _combine(jumps, ramps, value)
         _combine(jumps, steps, slope)
-        out, out_log = by_residual[first:], by_log_scale[first:]
+        out = by_residual[first:]
+        out_log = by_log_scale[first:]
         for i in range(size):
             logp += log(max(slope[i], 1e-300)) - value[i] * value[i] / 2 - own_log[i]
             bend[i] = bend[i] / slope[i] - value[i] * slope[i]
         for i in range(size):
-            out[i], out_log[i] = bend[i] * inverse[i], -bend[i] * z[i] - 1
+            out[i] = bend[i] * inverse[i]
+            out_log[i] = -bend[i] * z[i] - 1
         for k in range(SLOPES):
-            out, c = by_g[k, first:], slopes[k]
-            step, next_step, ramp, next_ramp = steps[k], steps[k + 1], ramps[k], ramps[k + 1]
+            out = by_g[k, first:]
+            c = slopes[k]
+            step = steps[k]
+            next_step = steps[k + 1]
+            ramp = ramps[k]
+            next_ramp = ramps[k + 1]
             for i in range(size):
                 out[i] = c[i] * (
                     (step[i] - next_step[i]) / slope[i] - value[i] * (ramp[i] - next_ramp[i])
@@ -211,29 +249,39 @@ def warped_cells(
     loc: Array, log_scale: Array, g: Array, ends: Array
 ) -> tuple[float, Array, Array, Array]:
     """The log probability that each y lies between its two `ends`, and its gradients."""
-    rows, block, logp = len(loc), 128, 0.0
-    by_loc, by_log_scale, by_g = np.zeros(rows), np.zeros(rows), np.zeros((SLOPES, rows))
-    slopes, jumps, inverse = np.zeros((SLOPES, block)), np.zeros((SLOPES, block)), np.zeros(block)
-    ramps, steps = np.zeros((2, SLOPES + 1, block)), np.zeros((2, SLOPES + 1, block))
-    z, value, slope, pull = (
-        np.zeros((2, block)),
-        np.zeros((2, block)),
-        np.zeros((2, block)),
-        np.zeros((2, block)),
-    )
+    rows = len(loc)
+    block = 128
+    logp = 0.0
+    by_loc = np.zeros(rows)
+    by_log_scale = np.zeros(rows)
+    by_g = np.zeros((SLOPES, rows))
+    slopes = np.zeros((SLOPES, block))
+    jumps = np.zeros((SLOPES, block))
+    inverse = np.zeros(block)
+    ramps = np.zeros((2, SLOPES + 1, block))
+    steps = np.zeros((2, SLOPES + 1, block))
+    z = np.zeros((2, block))
+    value = np.zeros((2, block))
+    slope = np.zeros((2, block))
+    pull = np.zeros((2, block))
     for first in range(0, rows, block):
         size = min(block, rows - first)
         for k in range(SLOPES):
-            logs, c, jump, before = g[k, first:], slopes[k], jumps[k], slopes[k - 1]
+            logs = g[k, first:]
+            c = slopes[k]
+            jump = jumps[k]
+            before = slopes[k - 1]
             for i in range(size):
                 c[i] = exp(min(max(logs[i], -15.0), 15.0))
             for i in range(size):
                 jump[i] = c[i] - (k > 0) * before[i]
-        own, own_log = loc[first:], log_scale[first:]
+        own = loc[first:]
+        own_log = log_scale[first:]
         for i in range(size):
             inverse[i] = exp(-own_log[i])
         for side in range(2):
-            here, end = z[side, :size], ends[side, first:]
+            here = z[side, :size]
+            end = ends[side, first:]
             for i in range(size):
                 here[i] = min(max((end[i] - own[i]) * inverse[i], -FAR), FAR)
             _steps(here, ramps[side], steps[side])
@@ -241,17 +289,17 @@ def warped_cells(
             _combine(jumps, steps[side], slope[side, :size])
         logp += normal_cells(value[0, :size], value[1, :size], pull[0], pull[1])
         for side in range(2):
-            out, out_log, by_value = by_loc[first:], by_log_scale[first:], pull[side]
+            out = by_loc[first:]
+            out_log = by_log_scale[first:]
+            by_value = pull[side]
             for i in range(size):
                 out[i] -= by_value[i] * slope[side, i] * inverse[i]
                 out_log[i] -= by_value[i] * slope[side, i] * z[side, i]
             for k in range(SLOPES):
-                out, c, ramp, next_ramp = (
-                    by_g[k, first:],
-                    slopes[k],
-                    ramps[side, k],
-                    ramps[side, k + 1],
-                )
+                out = by_g[k, first:]
+                c = slopes[k]
+                ramp = ramps[side, k]
+                next_ramp = ramps[side, k + 1]
                 for i in range(size):
                     out[i] += by_value[i] * c[i] * (ramp[i] - next_ramp[i])
     return logp, by_loc, by_log_scale, by_g

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from uqzoo.base.arrays import Array
-from uqzoo.base.native import kernel, tanh
-from uqzoo.contract.likelihoods import score_with
 from uqzoo.data.rows import Data
+from uqzoo.families import score_with
 from uqzoo.models.bnn import layers
 from uqzoo.models.bnn.layers import BLOCK, STEP
+from uqzoo.native.elementary import kernel, tanh
 
 #: The most by which the log of the noise's scale can depart from its typical value.
 NOISE_REACH = 5.0
@@ -42,14 +42,18 @@ def _enter(z: Array, values: Array) -> int:
 @kernel
 def _forward(weights: Array, sizes: Array, activation: int, values: Array, rows: int) -> None:
     """Fill `values` with every unit's activation. The outputs come last."""
-    at, unit = 0, 0
+    at = 0
+    unit = 0
     for layer in range(len(sizes) - 1):
-        inputs, units = sizes[layer], sizes[layer + 1]
-        below, above = values[unit : unit + inputs], values[unit + inputs : unit + inputs + units]
+        inputs = sizes[layer]
+        units = sizes[layer + 1]
+        below = values[unit : unit + inputs]
+        above = values[unit + inputs : unit + inputs + units]
         layers.multiply(above, weights[at:], inputs, 1, weights[at + units * inputs :], below, rows)
         if layer < len(sizes) - 2:
             layers.activate(above, activation, rows)
-        at, unit = at + (inputs + 1) * units, unit + inputs
+        at = at + (inputs + 1) * units
+        unit = unit + inputs
 
 
 @kernel
@@ -57,11 +61,17 @@ def _backward(
     weights: Array, sizes: Array, activation: int, work: Array, rows: int, gradient: Array
 ) -> None:
     """Add to `gradient`. `work` has the units' values, and the derivatives by the outputs."""
-    values, slopes, no_bias = work[0], work[1], np.zeros(sizes.max(), weights.dtype)
-    at, unit = len(weights), len(values) - sizes[-1]
+    values = work[0]
+    slopes = work[1]
+    no_bias = np.zeros(sizes.max(), weights.dtype)
+    at = len(weights)
+    unit = len(values) - sizes[-1]
     for layer in range(len(sizes) - 2, -1, -1):
-        inputs, units = sizes[layer], sizes[layer + 1]
-        at, first, above = at - (inputs + 1) * units, unit - inputs, slopes[unit : unit + units]
+        inputs = sizes[layer]
+        units = sizes[layer + 1]
+        at = at - (inputs + 1) * units
+        first = unit - inputs
+        above = slopes[unit : unit + units]
         layers.add_gradient(gradient[at:], above, values[first:unit], rows)
         if layer:
             layers.multiply(slopes[first:unit], weights[at:], 1, inputs, no_bias, above, rows)
@@ -72,7 +82,8 @@ def _backward(
 @kernel
 def outputs(weights: Array, z: Array, sizes: Array, activation: int) -> Array:
     """The outputs for draws x weights, as rows x draws x outputs."""
-    result, values = np.empty((len(z), len(weights), sizes[-1])), np.zeros((sizes.sum(), BLOCK))
+    result = np.empty((len(z), len(weights), sizes[-1]))
+    values = np.zeros((sizes.sum(), BLOCK))
     top = values[len(values) - sizes[-1] :]
     for start in range(0, len(z), BLOCK):
         rows = _enter(z[start : start + BLOCK], values)
@@ -87,9 +98,11 @@ def outputs(weights: Array, z: Array, sizes: Array, activation: int) -> Array:
 @kernel
 def pulled_back(weights: Array, z: Array, sizes: Array, activation: int, by_top: Array) -> Array:
     """The gradient by the weights, from that by one network's outputs, as rows x outputs."""
-    work, gradient = np.zeros((2, sizes.sum(), BLOCK)), np.zeros(len(weights))
+    work = np.zeros((2, sizes.sum(), BLOCK))
+    gradient = np.zeros(len(weights))
     for start in range(0, len(z), BLOCK):
-        rows, some = _enter(z[start : start + BLOCK], work[0]), by_top[start : start + BLOCK]
+        rows = _enter(z[start : start + BLOCK], work[0])
+        some = by_top[start : start + BLOCK]
         _forward(weights, sizes, activation, work[0], rows)
         work[1, -sizes[-1] :] = 0.0
         _enter(some, work[1, -sizes[-1] :])
@@ -111,7 +124,8 @@ def _score_block(
 ) -> float:
     """The log likelihood of a block's outputs `top`, always in double precision."""
     rows = len(marks)
-    f, by_f = np.empty((len(top), rows)), np.empty((len(top), rows))
+    f = np.empty((len(top), rows))
+    by_f = np.empty((len(top), rows))
     for k in range(len(f)):
         for i in range(rows):
             f[k, i] = top[k, i]
@@ -121,7 +135,8 @@ def _score_block(
     for i in range(rows * varying):
         by_f[1, i] *= 1 - (f[1, i] / NOISE_REACH) ** 2
     for k in range(len(f)):
-        slope, found = by_top[k], by_f[k]
+        slope = by_top[k]
+        found = by_f[k]
         for i in range(rows):  # subnormal numbers are slow
             slope[i] = found[i] if abs(found[i]) > 1e-20 else 0.0
         slope[rows:] = 0.0
@@ -139,11 +154,16 @@ def _sum_rows(
     sizes: Array,
     options: Array,
 ) -> tuple[float, Array, Array, Array]:
-    work, by_terms = np.zeros((2, sizes.sum(), BLOCK), weights.dtype), np.empty(terms.shape)
-    total, gradient, by_noise = 0.0, np.zeros(len(weights)), np.zeros(len(noise))
-    top, by_top = work[0, -sizes[-1] :], work[1, -sizes[-1] :]
+    work = np.zeros((2, sizes.sum(), BLOCK), weights.dtype)
+    by_terms = np.empty(terms.shape)
+    total = 0.0
+    gradient = np.zeros(len(weights))
+    by_noise = np.zeros(len(noise))
+    top = work[0, -sizes[-1] :]
+    by_top = work[1, -sizes[-1] :]
     for start in range(0, len(z), BLOCK):
-        rows, some = _enter(z[start : start + BLOCK], work[0]), slice(start, start + BLOCK)
+        rows = _enter(z[start : start + BLOCK], work[0])
+        some = slice(start, start + BLOCK)
         _forward(weights, sizes, options[0], work[0], rows)
         total += _score_block(
             code, top, by_top, marks[some], noise, options[1], by_noise, terms[some], by_terms[some]

@@ -6,13 +6,14 @@ are worked on, and that is a multiple of `STEP`.
 
 import numpy as np
 
-from uqzoo.base import lanes
 from uqzoo.base.arrays import Array
-from uqzoo.base.native import kernel, tanh
+from uqzoo.native import simd
+from uqzoo.native.elementary import kernel, tanh
 
 ACTIVATIONS = ("tanh", "relu", "ramp")
 TANH, RELU, RAMP = range(3)
-BLOCK, STEP = 128, lanes.BYTES // 4
+BLOCK = 128
+STEP = simd.BYTES // 4
 
 
 @kernel
@@ -20,50 +21,62 @@ def multiply(
     out: Array, matrix: Array, across: int, along: int, bias: Array, values: Array, rows: int
 ) -> None:
     """out[j] = bias[j] + Σₖ matrix[j across + k along] values[k], four units at a time."""
-    last, width = len(out) - 1, lanes.BYTES // out.itemsize
+    last = len(out) - 1
+    width = simd.BYTES // out.itemsize
     for a in range(0, len(out), 4):
-        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        b = min(a + 1, last)
+        c = min(a + 2, last)
+        d = min(a + 3, last)
         for row in range(0, rows, width):
-            p, q = lanes.spread(bias, a), lanes.spread(bias, b)
-            r, s = lanes.spread(bias, c), lanes.spread(bias, d)
+            p = simd.spread(bias, a)
+            q = simd.spread(bias, b)
+            r = simd.spread(bias, c)
+            s = simd.spread(bias, d)
             for k in range(len(values)):
-                x = lanes.load(values, k * BLOCK + row)
-                p += lanes.spread(matrix, a * across + k * along) * x
-                q += lanes.spread(matrix, b * across + k * along) * x
-                r += lanes.spread(matrix, c * across + k * along) * x
-                s += lanes.spread(matrix, d * across + k * along) * x
-            lanes.store(out, a * BLOCK + row, p)
-            lanes.store(out, b * BLOCK + row, q)
-            lanes.store(out, c * BLOCK + row, r)
-            lanes.store(out, d * BLOCK + row, s)
+                x = simd.load(values, k * BLOCK + row)
+                p += simd.spread(matrix, a * across + k * along) * x
+                q += simd.spread(matrix, b * across + k * along) * x
+                r += simd.spread(matrix, c * across + k * along) * x
+                s += simd.spread(matrix, d * across + k * along) * x
+            simd.store(out, a * BLOCK + row, p)
+            simd.store(out, b * BLOCK + row, q)
+            simd.store(out, c * BLOCK + row, r)
+            simd.store(out, d * BLOCK + row, s)
 
 
 @kernel
 def add_gradient(gradient: Array, slopes: Array, values: Array, rows: int) -> None:
     """Add the derivatives by a layer's matrix and then its biases, two units by two inputs."""
-    units, inputs, width = len(slopes), len(values), lanes.BYTES // slopes.itemsize
+    units = len(slopes)
+    inputs = len(values)
+    width = simd.BYTES // slopes.itemsize
     for a in range(0, units, 2):
         b = min(a + 1, units - 1)
         for c in range(0, inputs, 2):
             d = min(c + 1, inputs - 1)
-            p = q = r = s = lanes.zeros(slopes)
+            p = q = r = s = simd.zeros(slopes)
             for row in range(0, rows, width):
-                u, v = lanes.load(slopes, a * BLOCK + row), lanes.load(slopes, b * BLOCK + row)
-                x, y = lanes.load(values, c * BLOCK + row), lanes.load(values, d * BLOCK + row)
-                p, q, r, s = p + u * x, q + u * y, r + v * x, s + v * y
+                u = simd.load(slopes, a * BLOCK + row)
+                v = simd.load(slopes, b * BLOCK + row)
+                x = simd.load(values, c * BLOCK + row)
+                y = simd.load(values, d * BLOCK + row)
+                p = p + u * x
+                q = q + u * y
+                r = r + v * x
+                s = s + v * y
             at = np.uintp(a * inputs + c)
-            gradient[at] += lanes.total(p)
+            gradient[at] += simd.total(p)
             if d > c:
-                gradient[at + np.uintp(1)] += lanes.total(q)
+                gradient[at + np.uintp(1)] += simd.total(q)
             if b > a:
-                gradient[at + np.uintp(inputs)] += lanes.total(r)
+                gradient[at + np.uintp(inputs)] += simd.total(r)
             if b > a and d > c:
-                gradient[at + np.uintp(inputs + 1)] += lanes.total(s)
+                gradient[at + np.uintp(inputs + 1)] += simd.total(s)
     for a in range(units):
-        p = lanes.zeros(slopes)
+        p = simd.zeros(slopes)
         for row in range(0, rows, width):
-            p += lanes.load(slopes, a * BLOCK + row)
-        gradient[units * inputs + a] += lanes.total(p)
+            p += simd.load(slopes, a * BLOCK + row)
+        gradient[units * inputs + a] += simd.total(p)
 
 
 @kernel
@@ -86,7 +99,8 @@ def pull_back(slopes: Array, values: Array, kind: int, rows: int) -> None:
     """Turn derivatives by activations into derivatives by what went into them."""
     number = values.dtype.type
     for j in range(len(values)):
-        slope, line = slopes[j], values[j]
+        slope = slopes[j]
+        line = values[j]
         for i in range(rows if kind == RAMP else 0):
             square = (line[i] + number(0.25)) * (line[i] + number(0.25))
             slope[i] *= square / (square + number(1 / 16))

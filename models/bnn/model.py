@@ -9,27 +9,25 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.errors import InputError, check_choice
 from uqzoo.contract import terms
-from uqzoo.contract.likelihoods import likelihood_of
-from uqzoo.contract.likelihoods.base import Likelihood
-from uqzoo.contract.likelihoods.lumpy import Lumpy
+from uqzoo.contract.plan import Plan, WarmUp
 from uqzoo.contract.priors import Prior, override, sized, variables
-from uqzoo.contract.spec import Method, Plan, Task
+from uqzoo.contract.spec import Method, Task
 from uqzoo.data.rows import Data, Rows
+from uqzoo.families import likelihood_of
+from uqzoo.families.base import Likelihood
+from uqzoo.families.normal_mixture import NormalMixtureNoise
 from uqzoo.models.bnn.kernels import outputs, read_outputs
 from uqzoo.models.bnn.layers import ACTIVATIONS
-from uqzoo.models.bnn.sizes import (
-    check_limits,
-    checked_widths,
-    count_weights,
-    default_widths,
-)
+from uqzoo.models.bnn.sizes import check_limits, checked_widths, count_weights, default_widths
 from uqzoo.models.observed import Observed
 from uqzoo.predictive.families import Components
 
 if TYPE_CHECKING:
     import pymc as pm
 
-_STARTS, _LUMPS, _MOST_LUMPS = 32, 3, 8
+_STARTS = 32
+_LUMPS = 3
+_MOST_LUMPS = 8
 _SCALES = ("lengthscale", "gain", "amplitude", "noise_variation", "lumpiness")
 _DIMS = {"lengthscale": "input", "gain": "layer"}
 
@@ -123,7 +121,7 @@ class BNN(Observed):
         return data.state
 
     def _is_plain(self) -> bool:
-        exact = not self.recording().gauge and self.censored_column is None
+        exact = not self.observation().support and self.censored_column is None
         return self.noise == "gaussian" and self.varying_noise and exact
 
     def _lumps(self, data: Data) -> int:
@@ -136,10 +134,14 @@ class BNN(Observed):
         return self.lumps or (_LUMPS if free else 1)
 
     def _likelihood(self, data: Data) -> Likelihood:
-        return Lumpy() if self._lumps(data) > 1 else likelihood_of(data, self.noise, symmetric=True)
+        return (
+            NormalMixtureNoise()
+            if self._lumps(data) > 1
+            else likelihood_of(data, self.noise, symmetric=True)
+        )
 
     def _varies(self, data: Data) -> bool:
-        return self.varying_noise and not (data.n_classes or data.schema.gauge.counted)
+        return self.varying_noise and not (data.n_classes or data.schema.support.counted)
 
     def _priors(self, data: Data, layers: int) -> dict[str, Any]:
         schema = data.schema
@@ -182,7 +184,8 @@ class BNN(Observed):
         return "lengthscale" not in self.priors
 
     def plan(self, data: Data) -> Plan:
-        rng, size = np.random.default_rng(0), count_weights(data.state["sizes"].tolist())
+        rng = np.random.default_rng(0)
+        size = count_weights(data.state["sizes"].tolist())
         # Lumps that start out alike seldom part, whereas idle ones soon shrink.
         free = {} if "lumpiness" in self.priors else {"lumpiness": 1.0}
         return Plan(
@@ -191,8 +194,7 @@ class BNN(Observed):
             tune=int(np.clip(len(data) // 5, 70, 140)),
             max_depth=7,
             target_accept=0.9,
-            late=_SCALES,
-            sketch={"single_precision": 1},
+            warm_up=WarmUp(held=_SCALES, cheaper_data={"single_precision": 1}),
             geometry="separate",
             starts=[{"weights_raw": 0.5 * raw, **free} for raw in rng.normal(size=(_STARTS, size))],
             climb=100,

@@ -9,10 +9,10 @@ import pytensor
 import pytensor.tensor as pt
 
 from uqzoo.base.arrays import Array
-from uqzoo.contract.likelihoods.base import Signal, Variables, or_none
 from uqzoo.contract.ops import Fused
 from uqzoo.contract.priors import Prior, sized
 from uqzoo.data.rows import Data
+from uqzoo.families.base import Signal, Variables, or_none
 from uqzoo.models.bnn.kernels import log_likelihood, read_outputs
 from uqzoo.models.bnn.layers import ACTIVATIONS
 from uqzoo.models.bnn.sizes import count_weights
@@ -29,12 +29,14 @@ _ACTIVATIONS = {
 
 def network(weights: Any, z: Any, sizes: list[int], activation: str) -> Any:
     """The outputs, rows x outputs, in plain PyTensor operations."""
-    values, at = z, 0
+    values = z
+    at = 0
     for layer, (inputs, units) in enumerate(pairwise(sizes)):
         if layer:
             values = _ACTIVATIONS[activation](values)
         biases = at + units * inputs
-        matrix, at = weights[at:biases].reshape((units, inputs)), biases + units
+        matrix = weights[at:biases].reshape((units, inputs))
+        at = biases + units
         values = pt.dot(values, matrix.T) + weights[biases:at]
     return values
 
@@ -67,7 +69,8 @@ def coords(data: Data) -> dict[str, Any]:
 
 def scaled(data: Data, raw: Any, p: Variables, intercept: Any) -> Any:
     """The weights, from standard normal ones and the scales of their priors."""
-    (mean, unit, group, source), one = _layout(data, intercept), np.ones(1)
+    mean, unit, group, source = _layout(data, intercept)
+    one = np.ones(1)
     top = [p[name][None] if name in p else one for name in _OUTPUT_SCALES]
     by_group = pt.concatenate([one, *top, p["gain"]])[pm.Data("group", group)]
     per_input = pm.Data("input_sd", data.schema.scale) / p["lengthscale"]
@@ -82,7 +85,8 @@ def _layout(data: Data, intercept: Any) -> tuple[Array, Array, Array, Array]:
     The first learnt factor is a position in (1, *_OUTPUT_SCALES, *gain). The second is 0,
     or else the input that the weight reads, counted from 1.
     """
-    sizes, targets = data.state["sizes"].tolist(), data.n_classes or 1
+    sizes = data.state["sizes"].tolist()
+    targets = data.n_classes or 1
     known = not isinstance(intercept, Prior)
     centre, spread = (intercept, 0.0) if known else (intercept["mu"], intercept["sigma"])
     parts: list[tuple[Any, ...]] = []

@@ -9,7 +9,8 @@ import numpy as np
 
 from uqzoo.base.errors import InputError
 
-MAX_ROWS, MAX_WEIGHTS = 50_000, 5_000
+MAX_ROWS = 50_000
+MAX_WEIGHTS = 5_000
 #: The most rows x weights, which is what a gradient's cost grows with.
 MAX_WORK = 100_000_000
 
@@ -39,7 +40,8 @@ def count_weights(sizes: Sequence[int]) -> int:
 
 def check_limits(rows: int, sizes: Sequence[int]) -> None:
     """Refuse a network that would take too long."""
-    weights, most = count_weights(sizes), min(MAX_WEIGHTS, MAX_WORK // rows)
+    weights = count_weights(sizes)
+    most = min(MAX_WEIGHTS, MAX_WORK // rows)
     if rows > MAX_ROWS:
         raise InputError(
             f"BNN takes at most {MAX_ROWS:,} rows, and X has {rows:,}. Fit a random sample of the "

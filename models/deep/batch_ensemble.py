@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from uqzoo.contract.spec import Plan
+from uqzoo.contract.plan import Plan, Redrawing
 from uqzoo.data.rows import Data
 from uqzoo.models.deep.optimised import Optimised, check_count, ends
 
@@ -45,8 +45,11 @@ class BatchEnsemble(Optimised):
         import pymc as pm
         import pytensor.tensor as pt
 
-        sizes, (reads, feeds) = data.state["sizes"], ends(data.state["sizes"])
-        bias, below, above = reads < 0, sizes[:-1].sum(), sizes[1:].sum()
+        sizes = data.state["sizes"]
+        reads, feeds = ends(data.state["sizes"])
+        bias = reads < 0
+        below = sizes[:-1].sum()
+        above = sizes[1:].sum()
         lengths = {"member": self.n_members, "factor": below + above, "own_bias": above}
         lengths["shared"] = np.count_nonzero(~bias)
         pm.modelcontext(None).add_coords({dim: range(size) for dim, size in lengths.items()})
@@ -61,12 +64,14 @@ class BatchEnsemble(Optimised):
         cuts = pm.Data("cuts", ndtri(np.arange(1, self.n_members) / self.n_members))
         member = (pm.Normal("member_raw") > cuts).sum()
         own = factors[member]
-        r, s = pm.Data("r", reads[~bias]), pm.Data("s", below + feeds[~bias] - sizes[0])
+        r = pm.Data("r", reads[~bias])
+        s = pm.Data("s", below + feeds[~bias] - sizes[0])
         order = pm.Data("order", np.argsort(np.argsort(bias, kind="stable")))
         return pt.concatenate([shared * own[r] * own[s], wide * biases[member]])[order]
 
     def plan(self, data: Data) -> Plan:
-        plan, bias = super().plan(data), ends(data.state["sizes"])[0] < 0
+        plan = super().plan(data)
+        bias = ends(data.state["sizes"])[0] < 0
         raws = np.array([start["weights_raw"] for start in plan.starts])
         starts = [
             {
@@ -83,9 +88,7 @@ class BatchEnsemble(Optimised):
             draws=self.n_members,
             tune=plan.tune // 2,
             starts=starts,
-            redrawn=("member_raw",),
-            block=self.n_members,
-            batch=self.n_members,
+            redrawing=Redrawing(names=("member_raw",), block=self.n_members, batch=self.n_members),
             unused=inner,
             nuisance=(*plan.nuisance, *inner),
         )

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from uqzoo.base.arrays import Array
-from uqzoo.base.native import exp, kernel, log, tanh
 from uqzoo.models.bnn.kernels import outputs, pulled_back
+from uqzoo.native.elementary import exp, kernel, log, tanh
 
 REACH = 15.0
 
@@ -28,16 +28,19 @@ def _concentrations(weights: Array, z: Array, sizes: Array, activation: int) -> 
     for i in range(len(alpha)):
         squeezed = tanh(alpha[i] / REACH)
         excess = exp(REACH * squeezed)
-        alpha[i], slope[i] = 1 + excess, excess * (1 - squeezed**2)
+        alpha[i] = 1 + excess
+        slope[i] = excess * (1 - squeezed**2)
     return alpha.reshape(len(z), -1), slope.reshape(len(z), -1)
 
 
 @kernel
 def _gammas(x: float) -> tuple[float, float]:
     """ψ(x) and ψ'(x) for x ≥ 1, by recurrence up to x + 8 and the asymptotic series there."""
-    first, second = 0.0, 0.0
+    first = 0.0
+    second = 0.0
     for k in range(8):
-        first, second = first - 1 / (x + k), second + 1 / (x + k) ** 2
+        first = first - 1 / (x + k)
+        second = second + 1 / (x + k) ** 2
     t = 1 / (x + 8)
     s = t * t
     first += log(x + 8) - t / 2 - s * (1 / 12 - s * (1 / 120 - s * (1 / 252 - s / 240)))
@@ -50,9 +53,11 @@ def log_likelihood(
     weights: Array, y: Array, z: Array, sizes: Array, options: Array
 ) -> tuple[float, Array]:
     """Σ ln(α_y / α₀) and its gradient. `options` has the activation."""
-    (alpha, slope), total = _concentrations(weights, z, sizes, options[0]), 0.0
+    alpha, slope = _concentrations(weights, z, sizes, options[0])
+    total = 0.0
     for i in range(len(z)):
-        label, whole = int(y[i]), alpha[i].sum()
+        label = int(y[i])
+        whole = alpha[i].sum()
         total += log(alpha[i, label] / whole)
         for k in range(alpha.shape[1]):
             slope[i, k] *= (k == label) / alpha[i, k] - 1 / whole
@@ -64,10 +69,12 @@ def remainder(
     weights: Array, y: Array, flatness: Array, z: Array, sizes: Array, options: Array
 ) -> tuple[float, Array]:
     """Σ E ln π_y - ln E π_y over the first rows, less Σ flatness KL(α ‖ flat) over them all."""
-    (alpha, slope), total = _concentrations(weights, z, sizes, options[0]), 0.0
+    alpha, slope = _concentrations(weights, z, sizes, options[0])
+    total = 0.0
     classes = alpha.shape[1]
     for i in range(len(z)):
-        label, whole = int(y[i]) if i < len(y) else -1, alpha[i].sum()
+        label = int(y[i]) if i < len(y) else -1
+        whole = alpha[i].sum()
         psi_whole, curve_whole = _gammas(whole)
         divergence = lgamma(whole) - lgamma(classes) - (whole - classes) * psi_whole
         for k in range(classes):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from uqzoo.contract.spec import Plan
+from uqzoo.contract.plan import Plan
 from uqzoo.data.rows import Data
 from uqzoo.models.deep.optimised import Optimised, check_count
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from uqzoo.base.arrays import Array, Draws
-from uqzoo.contract.likelihoods.base import Signal, Variables
 from uqzoo.contract.priors import Prior
 from uqzoo.data.rows import Data
+from uqzoo.families.base import Signal, Variables
 from uqzoo.models.deep.processes import deep_gp_logp
 from uqzoo.models.deep.warped import Warp, Warped, matern, plain_layer, signal
 from uqzoo.models.gp.conditioning import Features

@@ -8,9 +8,9 @@ import numpy as np
 
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.errors import InputError, check_choice
-from uqzoo.contract.likelihoods.base import Signal, Variables
 from uqzoo.contract.priors import Prior
 from uqzoo.data.rows import Data
+from uqzoo.families.base import Signal, Variables
 from uqzoo.models.bnn.kernels import outputs
 from uqzoo.models.bnn.layers import ACTIVATIONS
 from uqzoo.models.bnn.sizes import MAX_WEIGHTS, checked_widths, count_weights
@@ -85,9 +85,11 @@ class DeepKernel(Warped):
 
         from uqzoo.models.bnn.network import network
 
-        sizes, (reads, feeds) = data.state["sizes"], ends(data.state["sizes"])
+        sizes = data.state["sizes"]
+        reads, feeds = ends(data.state["sizes"])
         pm.modelcontext(None).add_coord("weight", range(len(reads)))
-        inner, first = feeds < sizes[:-1].sum(), (reads >= 0) & (reads < sizes[0])
+        inner = feeds < sizes[:-1].sum()
+        first = (reads >= 0) & (reads < sizes[0])
         unit = np.where(reads < 0, inner, np.repeat(sizes, sizes)[reads] ** -0.5)
         per_input = p["gain"] * pm.Data("input_sd", data.schema.scale) / p["lengthscale"]
         scales = pt.concatenate([np.ones(1), p["gain"][None], per_input])

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from uqzoo.base.errors import InputError
-from uqzoo.contract.spec import Plan
+from uqzoo.contract.plan import Plan, Redrawing
 from uqzoo.data.rows import Data
 from uqzoo.models.deep.optimised import Optimised, ends
 
@@ -61,8 +61,7 @@ class Dropout(Optimised):
             plan,
             draws=200,
             tune=2 * plan.tune,
-            redrawn=("mask_raw",),
-            block=50,
+            redrawing=Redrawing(names=("mask_raw",), block=50),
             unused=(*plan.unused, "mask_raw"),
             nuisance=(*plan.nuisance, "mask_raw"),
         )

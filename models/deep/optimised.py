@@ -10,13 +10,15 @@ import numpy as np
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
+from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior
-from uqzoo.contract.spec import Method, Plan
+from uqzoo.contract.spec import Method
 from uqzoo.data.rows import Data
 from uqzoo.models.bnn.model import BNN
 from uqzoo.models.bnn.sizes import MAX_WEIGHTS, MAX_WORK, count_weights
 
-_WIDTH, _STARTS = 32, 64
+_WIDTH = 32
+_STARTS = 64
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -48,13 +50,14 @@ class Optimised(BNN):
         return priors
 
     def plan(self, data: Data) -> Plan:
-        sampled, size = super().plan(data), count_weights(data.state["sizes"].tolist())
+        sampled = super().plan(data)
+        size = count_weights(data.state["sizes"].tolist())
         starts = np.random.default_rng(0).normal(size=(_STARTS, size))
         return Plan(
             chains=1,
             draws=1,
             tune=256,
-            sketch=sampled.sketch,
+            warm_up=sampled.warm_up,
             starts=[{**sampled.starts[0], "weights_raw": raw} for raw in starts],
             unused=sampled.unused,
             nuisance=sampled.nuisance,
@@ -77,9 +80,12 @@ def ends(sizes: Array) -> tuple[Array, Array]:
 
     A bias reads -1.
     """
-    reads, feeds, first = [], [], 0
+    reads = []
+    feeds = []
+    first = 0
     for inputs, units in pairwise(sizes.tolist()):
-        below, above = first + np.arange(inputs), first + inputs + np.arange(units)
+        below = first + np.arange(inputs)
+        above = first + inputs + np.arange(units)
         reads += [np.tile(below, units), np.full(units, -1)]
         feeds += [np.repeat(above, inputs), above]
         first += inputs

@@ -9,8 +9,9 @@ import numpy as np
 
 from uqzoo.base.arrays import Array, Draws, resample, some_rows
 from uqzoo.base.errors import InputError
+from uqzoo.contract.plan import Plan, WarmUp
 from uqzoo.contract.priors import variables
-from uqzoo.contract.spec import Plan, Task
+from uqzoo.contract.spec import Task
 from uqzoo.data.rows import Data, Rows
 from uqzoo.models.bnn.kernels import outputs
 from uqzoo.models.bnn.layers import ACTIVATIONS
@@ -23,9 +24,11 @@ if TYPE_CHECKING:
     import pymc as pm
 
 #: The generated rows, and the furthest that they stray, in the inputs' standard deviations.
-_GENERATED, _FURTHEST = 1000, 30.0
+_GENERATED = 1000
+_FURTHEST = 30.0
 #: Together they count as this share of the training rows, or of so many if those are fewer.
-_WEIGHT, _LEAST_ROWS = 0.3, 300
+_WEIGHT = 0.3
+_LEAST_ROWS = 300
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -82,7 +85,8 @@ class PriorNetwork(Optimised):
         from uqzoo.contract.ops import Fused, observe
         from uqzoo.models.bnn import network
 
-        sizes, generated = data.state["sizes"].tolist(), data.state["generated"]
+        sizes = data.state["sizes"].tolist()
+        generated = data.state["generated"]
         options = (sizes, [ACTIVATIONS.index(self.activation)])
         form = [pytensor.shared(np.array(v, dtype=np.int64)) for v in options]
 
@@ -107,7 +111,7 @@ class PriorNetwork(Optimised):
         return program
 
     def plan(self, data: Data) -> Plan:
-        return replace(super().plan(data), tune=64, sketch={})
+        return replace(super().plan(data), tune=64, warm_up=WarmUp())
 
     def components(self, data: Data, draws: Draws, rows: Rows) -> Dirichlet:
         weights, z = (np.array(a, dtype=float, order="C") for a in (draws["weights"], rows.z))
@@ -129,11 +133,13 @@ def _away_from(z: Array) -> Array:
     """
     from sklearn.neighbors import NearestNeighbors
 
-    rng, distinct = np.random.default_rng(0), np.unique(z, axis=0)
+    rng = np.random.default_rng(0)
+    distinct = np.unique(z, axis=0)
     search = NearestNeighbors(n_neighbors=1).fit(distinct)
     probes = distinct[some_rows(len(distinct), 2000)]
     gaps = search.kneighbors(probes, min(len(distinct), 2))[0][:, -1]
-    reach, shape = max(2 * np.quantile(gaps, 0.95), 0.1), (8 * _GENERATED, z.shape[1])
+    reach = max(2 * np.quantile(gaps, 0.95), 0.1)
+    shape = (8 * _GENERATED, z.shape[1])
     least = reach / np.sqrt(z.shape[1])
     sizes = least * max(_FURTHEST / least, 4) ** (rng.random((shape[0], 1)) ** 2)
     # Each input moves or stays by chance, so that a row that is odd in a few is among them.

@@ -6,13 +6,13 @@ lengthscale. Its `points` are Z and then x, so that whatever warps x also warps 
 
 import numpy as np
 
-from uqzoo.base import native
 from uqzoo.base.arrays import Array
-from uqzoo.base.native import kernel
-from uqzoo.contract.likelihoods import score_with
+from uqzoo.families import score_with
 from uqzoo.models.bnn.kernels import outputs, pulled_back
 from uqzoo.models.gp.covariance import MATERN52, profile
 from uqzoo.models.gp.densities import INDUCING_JITTER
+from uqzoo.native import lapack
+from uqzoo.native.elementary import kernel
 
 #: White noise at the inducing points. A warp may bring two together, and the density stays smooth.
 NUGGET = 1e-4
@@ -22,7 +22,8 @@ DIAGONAL = (1 + NUGGET) * (1 + INDUCING_JITTER)
 @kernel
 def _forward(points: Array, raw: Array) -> tuple[Array, Array, Array, Array]:
     """f at every point; and the correlations, their slopes and R, which `_backward` needs."""
-    size, lengths = len(raw), np.zeros(len(points))
+    size = len(raw)
+    lengths = np.zeros(len(points))
     for i in range(len(points)):
         for d in range(points.shape[1]):
             lengths[i] += points[i, d] ** 2
@@ -37,7 +38,7 @@ def _forward(points: Array, raw: Array) -> tuple[Array, Array, Array, Array]:
     for i in range(size):
         for j in range(i, size):
             root[i, j] = cross[i, j] if j > i else DIAGONAL
-    if not (native.cholesky(root) and native.triangular_inverse(root)):
+    if not (lapack.cholesky(root) and lapack.triangular_inverse(root)):
         root[0, 0] = np.nan
     return cross @ (root @ raw), cross, slopes, root
 
@@ -47,15 +48,20 @@ def _backward(
     points: Array, raw: Array, by_f: Array, cross: Array, slopes: Array, root: Array
 ) -> tuple[Array, Array]:
     """The gradients by the points and by `raw`."""
-    size, by_raw = len(raw), root.T @ (cross.T @ by_f)
+    size = len(raw)
+    by_raw = root.T @ (cross.T @ by_f)
     whitened = raw @ by_raw.T  # the Cholesky factor's gradient keeps a triangle (Murray, 2016)
     for i in range(size):
         for j in range(size):
             whitened[i, j] *= -1.0 if j < i else -0.5 if j == i else 0.0
-    by_own, pulls = root @ whitened @ root.T, by_f @ (root @ raw).T
-    by_row, by_column = np.zeros(len(points)), np.zeros(size)
+    by_own = root @ whitened @ root.T
+    pulls = by_f @ (root @ raw).T
+    by_row = np.zeros(len(points))
+    by_column = np.zeros(size)
     for i in range(len(points)):
-        line, slope, total = pulls[i], slopes[i], 0.0
+        line = pulls[i]
+        slope = slopes[i]
+        total = 0.0
         for j in range(size if i < size else 0):
             line[j] += by_own[i, j]
         for j in range(size):
@@ -63,7 +69,8 @@ def _backward(
             by_column[j] += line[j]
             total += line[j]
         by_row[i] = total
-    by_points, by_inducing = pulls @ points[:size], pulls.T @ points
+    by_points = pulls @ points[:size]
+    by_inducing = pulls.T @ points
     for i in range(len(points)):
         for d in range(points.shape[1]):
             by_points[i, d] -= by_row[i] * points[i, d]
@@ -77,9 +84,13 @@ def _top(
     features: Array, raw: Array, offset: Array, values: Array, terms: Array, code: int, marks: Array
 ) -> tuple[float, Array, Array, Array, Array, Array]:
     """The sum that `likelihoods.score_with` gives at offset + the last layer, with gradients."""
-    size, (f, cross, slopes, root) = len(raw), _forward(features, raw)
-    signal, by_signal = np.empty(offset.shape[::-1]), np.empty(offset.shape[::-1])
-    by_f, by_values, by_terms = np.zeros(f.shape), np.zeros(len(values)), np.zeros(terms.shape)
+    size = len(raw)
+    f, cross, slopes, root = _forward(features, raw)
+    signal = np.empty(offset.shape[::-1])
+    by_signal = np.empty(offset.shape[::-1])
+    by_f = np.zeros(f.shape)
+    by_values = np.zeros(len(values))
+    by_terms = np.zeros(terms.shape)
     for i in range(len(offset)):
         for k in range(len(signal)):
             signal[k, i] = offset[i, k] + f[size + i, k]
@@ -126,7 +137,8 @@ def deep_gp_logp(
     z: Array,
 ) -> tuple[float, Array, Array, Array, Array, Array, Array]:
     """`_top` on z scales[0] + a layer at z scales[1]."""
-    points, by_scales = np.empty(z.shape), np.zeros(scales.shape)
+    points = np.empty(z.shape)
+    by_scales = np.zeros(scales.shape)
     for i in range(len(z)):
         for d in range(z.shape[1]):
             points[i, d] = z[i, d] * scales[1, d]

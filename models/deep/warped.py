@@ -10,24 +10,27 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws, count, select
 from uqzoo.base.errors import InputError
 from uqzoo.contract import terms
-from uqzoo.contract.likelihoods import likelihood_of
-from uqzoo.contract.likelihoods.base import Likelihood, Signal, Variables, or_none
+from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior, override, variables
-from uqzoo.contract.spec import Method, Plan, Task
+from uqzoo.contract.spec import Method, Task
 from uqzoo.data.rows import Data, Rows
+from uqzoo.families import likelihood_of
+from uqzoo.families.base import Likelihood, Signal, Variables, or_none
 from uqzoo.models.deep.optimised import check_count
 from uqzoo.models.deep.processes import DIAGONAL, NUGGET
 from uqzoo.models.gp.covariance import MATERN52, between
 from uqzoo.models.gp.kernels import Covariance, NamedKernel
 from uqzoo.models.gp.prediction import Latent, joint_parts
+from uqzoo.models.inducing_points import coarse_to_fine, spread_points
 from uqzoo.models.observed import Observed
-from uqzoo.models.points import coarse_to_fine, spread_points
 from uqzoo.predictive.families import Components
 
 if TYPE_CHECKING:
     import pymc as pm
 
-MAX_ROWS, MAX_INPUTS, MAX_INDUCING = 10_000, 50, 256
+MAX_ROWS = 10_000
+MAX_INPUTS = 50
+MAX_INDUCING = 256
 _STARTS = 16
 _DIVISORS = ("lengthscale", "noise_sd", "noise_scale")
 
@@ -97,7 +100,8 @@ class Warped(Observed):
     def program(self, data: Data) -> "pm.Model":
         import pymc as pm
 
-        priors, inducing = self._priors(data), data.state["inducing"]
+        priors = self._priors(data)
+        inducing = data.state["inducing"]
         latents = [str(c) for c in data.schema.classes[data.n_classes == 2 :]] or ["f"]
         coords = {"obs": range(len(data)), "input": data.schema.features, "latent": latents}
         dims = {name: "input" for name in priors if name.endswith("lengthscale")}
@@ -111,8 +115,10 @@ class Warped(Observed):
         return program
 
     def plan(self, data: Data) -> Plan:
-        rng, scales = np.random.default_rng(0), (*self._warp_priors(data), "amplitude")
-        starts, inducing = [self._start(data, rng) for _ in range(_STARTS)], data.state["inducing"]
+        rng = np.random.default_rng(0)
+        scales = (*self._warp_priors(data), "amplitude")
+        starts = [self._start(data, rng) for _ in range(_STARTS)]
+        inducing = data.state["inducing"]
         sparse = (
             f"This GP sees the data through {len(inducing)} inducing points, and loses detail that "
             "its warp cannot bring within their reach. A larger n_inducing checks this."
@@ -182,14 +188,16 @@ def signal(
     """
     from uqzoo.contract.ops import Fused
 
-    size, op = len(data.state["inducing"]), Fused(density, differentiable=4 + len(learnt))
+    size = len(data.state["inducing"])
+    op = Fused(density, differentiable=4 + len(learnt))
 
     def plain(raw: Any, mean: Any, *rest: Any) -> tuple[Any, Any]:
         f = mean + plain_layer(warp(*rest), raw, size)[size:]
         return f if data.n_classes > 2 else f[:, 0], 0.0
 
     def fused(values: Any, code: Any, y: Any, *arguments: Any, terms: Any = None) -> Any:
-        (raw, mean, *moving), fixed = arguments[: -len(given)], arguments[-len(given) :]
+        raw, mean, *moving = arguments[: -len(given)]
+        fixed = arguments[-len(given) :]
         return op.logp(raw, mean, values, or_none(terms), *moving, code, y, *fixed)
 
     outputs = data.n_classes if data.n_classes > 2 else 1

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from uqzoo.base import native
 from uqzoo.base.arrays import Array, chunks
 from uqzoo.base.errors import SamplingError
 from uqzoo.models.gp.densities import INDUCING_JITTER, JITTER
 from uqzoo.models.gp.kernels import Covariance
+from uqzoo.native import lapack
 
 
 def inverse_root(matrix: Array) -> Array:
     """The upper triangle R with RRᵀ = matrix⁻¹. It overwrites `matrix`."""
-    if not (native.cholesky(matrix) and native.triangular_inverse(matrix)):
+    if not (lapack.cholesky(matrix) and lapack.triangular_inverse(matrix)):
         raise SamplingError(
             "A covariance matrix is not positive definite. Use a valid kernel, and a noise that is "
             "not fixed at zero."
@@ -31,11 +31,13 @@ class Features:
         diagonal = np.einsum("ii->i", matrix)
         diagonal *= 1 + (INDUCING_JITTER if noise is None else JITTER)
         diagonal += 1e-200 if noise is None else noise
-        self.kernel, self.points, self.root = kernel, points, inverse_root(matrix)
+        self.kernel = kernel
+        self.points = points
+        self.root = inverse_root(matrix)
 
     def __call__(self, x: Array) -> Array:
         values = self.kernel.matrix(x.view(), self.points)
-        native.times_triangle(values, self.root, False)
+        lapack.times_triangle(values, self.root, False)
         return values
 
     def missed(self, x: Array, values: Array) -> Array:
@@ -60,7 +62,8 @@ class Exact:
 
     def at(self, x: Array) -> tuple[Array, Array]:
         """The mean and variance of f at each row, a cache-sized block at a time."""
-        means, variances = np.empty(len(x)), np.empty(len(x))
+        means = np.empty(len(x))
+        variances = np.empty(len(x))
         for index in chunks(len(x), 512):
             values = self.features(x[index])
             means[index] = values @ self.weights
@@ -99,13 +102,14 @@ class Sparse(Exact):
         self._sd = np.sqrt(noise + self.features.missed(x, self._scaled))
         self._scaled /= self._sd[:, None]
         inner = np.eye(len(inducing))
-        native.add_gram(inner, self._scaled, 1.0)
-        self._root, self._scores = inverse_root(inner), residual / self._sd
+        lapack.add_gram(inner, self._scaled, 1.0)
+        self._root = inverse_root(inner)
+        self._scores = residual / self._sd
         self.weights = self._root @ (self._scores @ self._scaled @ self._root)
 
     def spread(self, values: Array) -> Array:
         result = values.copy()
-        native.times_triangle(result, self._root, False)
+        lapack.times_triangle(result, self._root, False)
         return result
 
     def left_out(self) -> tuple[Array, Array]:

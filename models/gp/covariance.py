@@ -8,7 +8,7 @@ passed transposed, so that the inner loops run over contiguous memory.
 import numpy as np
 
 from uqzoo.base.arrays import Array
-from uqzoo.base.native import exp, kernel
+from uqzoo.native.elementary import exp, kernel
 
 KINDS = ("rbf", "matern32", "matern52", "periodic", "linear", "matern12")
 RBF, MATERN32, MATERN52, PERIODIC, LINEAR, MATERN12 = range(6)
@@ -22,21 +22,25 @@ def profile(kind: int, value: Array, slope: Array) -> None:
         for j in range(len(value)):
             r = min(np.sqrt(5 * value[j]), _FAR)
             decay = exp(-r)
-            value[j], slope[j] = (1 + r + r * r / 3) * decay, 5 / 3 * (1 + r) * decay
+            value[j] = (1 + r + r * r / 3) * decay
+            slope[j] = 5 / 3 * (1 + r) * decay
     elif kind == MATERN32:
         for j in range(len(value)):
             r = min(np.sqrt(3 * value[j]), _FAR)
             decay = exp(-r)
-            value[j], slope[j] = (1 + r) * decay, 3 * decay
+            value[j] = (1 + r) * decay
+            slope[j] = 3 * decay
     elif kind == MATERN12:
         for j in range(len(value)):
             r = min(np.sqrt(value[j]), _FAR)
             decay = exp(-r)
-            value[j], slope[j] = decay, decay / (r + 1e-100)
+            value[j] = decay
+            slope[j] = decay / (r + 1e-100)
     elif kind != LINEAR:
         for j in range(len(value)):
             decay = exp(-min(value[j] / 2, _FAR))
-            value[j], slope[j] = decay, decay
+            value[j] = decay
+            slope[j] = decay
 
 
 @kernel
@@ -48,7 +52,9 @@ def _correlate(
     for j in range(len(value)):
         value[j] = 0.0
     for d in range(inputs):
-        here, there, weight = point[d], others[d, first:], 1 / theta[1 + d] ** 2
+        here = point[d]
+        there = others[d, first:]
+        weight = 1 / theta[1 + d] ** 2
         if kind == LINEAR:
             for j in range(len(value)):
                 value[j] += weight * here * there[j]
@@ -65,10 +71,14 @@ def _correlate(
 def covariance(kinds: Array, theta: Array, points: Array, others: Array, upper: bool) -> Array:
     """The matrix k(points, others), or only its upper triangle."""
     size = others.shape[1]
-    result, values, slopes = np.zeros((len(points), size)), np.empty(size), np.empty(size)
+    result = np.zeros((len(points), size))
+    values = np.empty(size)
+    slopes = np.empty(size)
     for i in range(len(points)):
         first = i if upper else 0
-        row, value, slope = result[i, first:], values[first:], slopes[first:]
+        row = result[i, first:]
+        value = values[first:]
+        slope = slopes[first:]
         for term in range(len(kinds)):
             _correlate(kinds[term], theta[term], points[i], others, first, value, slope)
             variance = theta[term, 0] ** 2
@@ -89,13 +99,17 @@ def add_gradient(
 ) -> None:
     """Add the gradient of Σ weights · covariance(...) with respect to `theta`."""
     inputs, size = others.shape
-    values, slopes = np.empty(size), np.zeros(size)
+    values = np.empty(size)
+    slopes = np.zeros(size)
     for i in range(len(points)):
         first = i if upper else 0
-        weight, value, slope = weights[i, first:], values[first:], slopes[first:]
+        weight = weights[i, first:]
+        value = values[first:]
+        slope = slopes[first:]
         for term in range(len(kinds)):
             _correlate(kinds[term], theta[term], points[i], others, first, value, slope)
-            amplitude, total = theta[term, 0], 0.0
+            amplitude = theta[term, 0]
+            total = 0.0
             for j in range(len(weight)):
                 total += weight[j] * value[j]
                 slope[j] *= weight[j]
@@ -103,10 +117,13 @@ def add_gradient(
             if kinds[term] == LINEAR:  # its lengthscales are fixed, as its amplitude does their job
                 continue
             for d in range(inputs):
-                here, there, length = points[i, d], others[d, first:], theta[term, 1 + d]
+                here = points[i, d]
+                there = others[d, first:]
+                length = theta[term, 1 + d]
                 total = 0.0
                 if kinds[term] == PERIODIC:
-                    period, turning = theta[term, 1 + inputs + d], 0.0
+                    period = theta[term, 1 + inputs + d]
+                    turning = 0.0
                     for j in range(len(weight)):
                         angle = np.pi * (here - there[j]) / period
                         total += slope[j] * np.sin(angle) ** 2

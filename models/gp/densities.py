@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from uqzoo.base import native
 from uqzoo.base.arrays import Array
-from uqzoo.base.native import LOG_ROOT_TWO_PI, kernel
-from uqzoo.contract.likelihoods import score_with
-from uqzoo.models.gp import tiled
+from uqzoo.families import score_with
+from uqzoo.models.gp import blocked_density
 from uqzoo.models.gp.covariance import LINEAR, PERIODIC, add_gradient, covariance, variances
+from uqzoo.native import lapack
+from uqzoo.native.elementary import LOG_ROOT_TWO_PI, kernel
 
 #: A covariance's diagonal is stretched by these shares, so that it factorises in floating point.
-JITTER, INDUCING_JITTER = 1e-10, 1e-8
+JITTER = 1e-10
+INDUCING_JITTER = 1e-8
 
 
 @kernel
@@ -23,23 +24,24 @@ def _gaussian(matrix: Array, residual: Array, noise: Array) -> tuple[float, Arra
     size = len(residual)
     for i in range(size):
         matrix[i, i] = matrix[i, i] * (1 + JITTER) + noise[i]
-    if not native.cholesky(matrix):
+    if not lapack.cholesky(matrix):
         return -np.inf, np.zeros(size), np.zeros(size)
     logp = -size * LOG_ROOT_TWO_PI
     for i in range(size):
         logp -= np.log(matrix[i, i])
-    native.cholesky_inverse(matrix)
-    alpha, by_residual, by_noise = (
-        native.symmetric_times(matrix, residual),
-        np.empty(size),
-        np.empty(size),
-    )
+    lapack.cholesky_inverse(matrix)
+    alpha = lapack.symmetric_times(matrix, residual)
+    by_residual = np.empty(size)
+    by_noise = np.empty(size)
     for i in range(size):
-        row, later, weight = matrix[i, i:], alpha[i:], alpha[i]
+        row = matrix[i, i:]
+        later = alpha[i:]
+        weight = alpha[i]
         for j in range(len(row)):
             row[j] = weight * later[j] - row[j]
         logp -= weight * residual[i] / 2
-        by_residual[i], by_noise[i] = -weight, row[0] / 2
+        by_residual[i] = -weight
+        by_noise[i] = row[0] / 2
         row[0] *= (1 + JITTER) / 2
     return logp, by_residual, by_noise
 
@@ -49,9 +51,10 @@ def exact_logp(
     theta: Array, residual: Array, noise: Array, kinds: Array, x: Array
 ) -> tuple[float, Array, Array, Array]:
     """The marginal likelihood of an exact GP."""
-    if len(x) <= tiled.MOST_ROWS and not ((kinds == PERIODIC) | (kinds == LINEAR)).any():
-        return tiled.tiled_logp(theta, residual, noise, kinds, x, JITTER)
-    others, by_theta = np.ascontiguousarray(x.T), np.zeros(theta.shape)
+    if len(x) <= blocked_density.MOST_ROWS and not ((kinds == PERIODIC) | (kinds == LINEAR)).any():
+        return blocked_density.blocked_logp(theta, residual, noise, kinds, x, JITTER)
+    others = np.ascontiguousarray(x.T)
+    by_theta = np.zeros(theta.shape)
     matrix = covariance(kinds, theta, x, others, True)
     logp, by_residual, by_noise = _gaussian(matrix, residual, noise)
     add_gradient(by_theta, kinds, theta, x, others, matrix, True)
@@ -63,18 +66,23 @@ def pooled_logp(
     theta: Array, residual: Array, noise: Array, sds: Array, kinds: Array, x: Array, levels: Array
 ) -> tuple[float, Array, Array, Array, Array]:
     """The same, where rows that share a level of an effect covary by the square of its sd."""
-    others, by_theta, by_sds = np.ascontiguousarray(x.T), np.zeros(theta.shape), np.zeros(len(sds))
+    others = np.ascontiguousarray(x.T)
+    by_theta = np.zeros(theta.shape)
+    by_sds = np.zeros(len(sds))
     matrix = covariance(kinds, theta, x, others, True)
     for k in range(len(sds)):
         for i in range(len(x)):
-            row, codes = matrix[i, i:], levels[k, i:]
+            row = matrix[i, i:]
+            codes = levels[k, i:]
             for j in range(len(row)):
                 row[j] += sds[k] ** 2 if codes[j] == codes[0] else 0.0
     logp, by_residual, by_noise = _gaussian(matrix, residual, noise)
     add_gradient(by_theta, kinds, theta, x, others, matrix, True)
     for k in range(len(sds)):
         for i in range(len(x)):
-            row, codes, total = matrix[i, i:], levels[k, i:], 0.0
+            row = matrix[i, i:]
+            codes = levels[k, i:]
+            total = 0.0
             for j in range(len(row)):
                 total += row[j] if codes[j] == codes[0] else 0.0
             by_sds[k] += 2 * sds[k] * total
@@ -95,7 +103,7 @@ def inducing_root(kinds: Array, theta: Array, inducing: Array) -> tuple[bool, Ar
     root = covariance(kinds, theta, inducing, np.ascontiguousarray(inducing.T), True)
     for i in range(len(root)):
         root[i, i] = root[i, i] * (1 + INDUCING_JITTER) + 1e-200
-    return native.cholesky(root) and native.triangular_inverse(root), root
+    return lapack.cholesky(root) and lapack.triangular_inverse(root), root
 
 
 @kernel
@@ -103,9 +111,9 @@ def _add_inducing_gradient(
     by_theta: Array, kinds: Array, theta: Array, inducing: Array, root: Array, whitened: Array
 ) -> None:
     """Pass on the gradient R `whitened` Rᵀ for the inducing points' covariance."""
-    native.times_triangle(whitened, root, True)
+    lapack.times_triangle(whitened, root, True)
     weights = np.ascontiguousarray(whitened.T)
-    native.times_triangle(weights, root, True)
+    lapack.times_triangle(weights, root, True)
     for i in range(len(weights)):
         weights[i, i] *= 1 + INDUCING_JITTER
     add_gradient(by_theta, kinds, theta, inducing, np.ascontiguousarray(inducing.T), weights, False)
@@ -120,49 +128,63 @@ def sparse_logp(
     λ is the noise plus the variance that V misses. With S = V/√λ, Woodbury's identity needs only
     B = I + SᵀS.
     """
-    rows, size = len(x), len(inducing)
-    by_theta, by_residual, by_noise = np.zeros(theta.shape), np.zeros(rows), np.zeros(rows)
+    rows = len(x)
+    size = len(inducing)
+    by_theta = np.zeros(theta.shape)
+    by_residual = np.zeros(rows)
+    by_noise = np.zeros(rows)
     found, root = inducing_root(kinds, theta, inducing)
-    others, prior = np.ascontiguousarray(inducing.T), variances(kinds, theta, x)
+    others = np.ascontiguousarray(inducing.T)
+    prior = variances(kinds, theta, x)
     scaled = covariance(kinds, theta, x, others, False)
-    native.times_triangle(scaled, root, False)
-    sd, projected, logp = np.empty(rows), np.zeros(size), -rows * LOG_ROOT_TWO_PI
+    lapack.times_triangle(scaled, root, False)
+    sd = np.empty(rows)
+    projected = np.zeros(size)
+    logp = -rows * LOG_ROOT_TWO_PI
     for i in range(rows):
-        row, missed = scaled[i], prior[:, i].sum()
+        row = scaled[i]
+        missed = prior[:, i].sum()
         for j in range(size):
             missed -= row[j] * row[j]
         sd[i] = np.sqrt(max(missed, 0.0) + noise[i])
-        inverse, scaled_residual = 1 / sd[i], residual[i] / sd[i]
+        inverse = 1 / sd[i]
+        scaled_residual = residual[i] / sd[i]
         for j in range(size):
             row[j] *= inverse
             projected[j] += row[j] * scaled_residual
         logp -= np.log(sd[i])
     inner = np.eye(size)
-    native.add_gram(inner, scaled, 1.0)
-    if not (found and native.cholesky(inner)):
+    lapack.add_gram(inner, scaled, 1.0)
+    if not (found and lapack.cholesky(inner)):
         return -np.inf, by_theta, by_residual, by_noise
     for j in range(size):
         logp -= np.log(inner[j, j])
-    native.cholesky_inverse(inner)
-    mean = native.symmetric_times(inner, projected)
-    native.mirror(inner)
+    lapack.cholesky_inverse(inner)
+    mean = lapack.symmetric_times(inner, projected)
+    lapack.mirror(inner)
 
     by_v = scaled @ inner
     for i in range(rows):
-        row, out, fitted, leverage = scaled[i], by_v[i], 0.0, 0.0
+        row = scaled[i]
+        out = by_v[i]
+        fitted = 0.0
+        leverage = 0.0
         for j in range(size):
             fitted += row[j] * mean[j]
             leverage += row[j] * out[j]
-        alpha, inverse = (residual[i] / sd[i] - fitted) / sd[i], 1 / sd[i]
+        alpha = (residual[i] / sd[i] - fitted) / sd[i]
+        inverse = 1 / sd[i]
         logp -= alpha * residual[i] / 2
-        by_residual[i], by_noise[i] = -alpha, (alpha**2 - (1 - leverage) * inverse**2) / 2
-        pull, stretch = 2 * by_noise[i] * sd[i], sd[i] * np.sqrt(2 * abs(by_noise[i]))
+        by_residual[i] = -alpha
+        by_noise[i] = (alpha**2 - (1 - leverage) * inverse**2) / 2
+        pull = 2 * by_noise[i] * sd[i]
+        stretch = sd[i] * np.sqrt(2 * abs(by_noise[i]))
         for j in range(size):
             out[j] = alpha * mean[j] - out[j] * inverse - pull * row[j]
             row[j] *= stretch
         for term in range(len(kinds)):
             by_theta[term, 0] += by_noise[i] * 2 * prior[term, i] / theta[term, 0]
-    native.times_triangle(by_v, root, True)
+    lapack.times_triangle(by_v, root, True)
     add_gradient(by_theta, kinds, theta, x, others, by_v, False)
 
     # Vᵀ(gradient for V) = mean meanᵀ - I + B⁻¹ - 2Vᵀ diag(by_noise) V. Sorting the rows by the sign
@@ -170,13 +192,14 @@ def sparse_logp(
     negative = 0
     for i in range(rows):
         if by_noise[i] < 0:
-            first, second = scaled[negative], scaled[i]
+            first = scaled[negative]
+            second = scaled[i]
             for j in range(size):
                 first[j], second[j] = second[j], first[j]
             negative += 1
-    native.add_gram(inner, scaled[:negative], 1.0)
-    native.add_gram(inner, scaled[negative:], -1.0)
-    native.mirror(inner)
+    lapack.add_gram(inner, scaled[:negative], 1.0)
+    lapack.add_gram(inner, scaled[negative:], -1.0)
+    lapack.mirror(inner)
     for i in range(size):
         for j in range(size):
             inner[i, j] = ((i == j) - inner[i, j] - mean[i] * mean[j]) / 2
@@ -198,16 +221,15 @@ def latent_logp(
     inducing: Array,
 ) -> tuple[float, Array, Array, Array, Array, Array]:
     """The sum that `likelihoods.score_with` gives at f = offset + k(x, inducing) R raw."""
-    by_theta, by_values, by_terms = (
-        np.zeros(theta.shape),
-        np.zeros(len(values)),
-        np.zeros(terms.shape),
-    )
+    by_theta = np.zeros(theta.shape)
+    by_values = np.zeros(len(values))
+    by_terms = np.zeros(terms.shape)
     found, root = inducing_root(kinds, theta, inducing)
     if not found:
         return -np.inf, by_theta, np.zeros(raw.shape), np.zeros(offset.shape), by_values, by_terms
     others = np.ascontiguousarray(inducing.T)
-    cross, weights = covariance(kinds, theta, x, others, False), root @ raw
+    cross = covariance(kinds, theta, x, others, False)
+    weights = root @ raw
     f = np.ascontiguousarray((cross @ weights + offset).T)
     slopes = np.empty(f.shape)
     logp = score_with(code[0], f, terms, marks, values, slopes, by_values, by_terms)

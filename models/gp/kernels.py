@@ -40,7 +40,8 @@ class Covariance:
 
 def with_effects(kernel: Covariance, sds: Array) -> Covariance:
     """The kernel for rows that end in their levels' codes. A negative code has no effect."""
-    own, codes = np.s_[:, : -len(sds)], np.s_[:, -len(sds) :]
+    own = np.s_[:, : -len(sds)]
+    codes = np.s_[:, -len(sds) :]
 
     def matrix(a: Array, b: Array) -> Array:
         first = a[own]
@@ -75,12 +76,15 @@ class NamedKernel:
 
     def inputs(self, data: Data, x: Array) -> Array:
         """The user's units, about the training mean."""
-        centred, scale, unmix = x - data.schema.centre, data.schema.scale, data.schema.unmix
+        centred = x - data.schema.centre
+        scale = data.schema.scale
+        unmix = data.schema.unmix
         return np.asarray(centred if unmix is None else centred / scale @ unmix * scale)
 
     def priors(self, data: Data, amplitude: float) -> dict[str, Prior]:
         """Log-normal defaults. Distances grow as the root of the inputs, so lengthscales do too."""
-        scale, priors = data.schema.scale, {}
+        scale = data.schema.scale
+        priors = {}
         # Labels say little about hyperparameters, and wide priors then make a funnel.
         firmness = 0.6 if data.n_classes else 1.0
         width = 1.25 * firmness
@@ -103,7 +107,8 @@ class NamedKernel:
 
         That peak may be a harmonic, so its multiples are tried too.
         """
-        priors, starts = self.priors(data, 1.0), []
+        priors = self.priors(data, 1.0)
+        starts = []
         periods = _periods(data) if "periodic" in self.terms else None
         harmonics = [] if periods is None else [(1.0, multiple) for multiple in (2, 3, 4)]
         for shrink, multiple in [(1.0, 1), (0.25, 1), (0.05, 1), *harmonics]:
@@ -161,7 +166,8 @@ class NamedKernel:
         stationary["matern12"] = cov.Matern12
         parts = []
         for index, term in enumerate(self.terms):
-            lengths, periods = theta[index, 1 : 1 + inputs], theta[index, 1 + inputs :]
+            lengths = theta[index, 1 : 1 + inputs]
+            periods = theta[index, 1 + inputs :]
             if term == "periodic":
                 shape = cov.Periodic(inputs, period=periods, ls=lengths)
             elif term == "linear":
@@ -211,7 +217,8 @@ class OwnKernel:
             inputs = [*points, *scratch.free_RVs]
             return pytensor.function(inputs, output, mode="FAST_COMPILE", on_unused_input="ignore")
 
-        own, cross = numeric(function(a), a), numeric(function(a, b), a, b)
+        own = numeric(function(a), a)
+        cross = numeric(function(a, b), a, b)
         diagonal = numeric(function(a, diag=True), a)
 
         def at(values: list[Array]) -> Covariance:
@@ -225,11 +232,13 @@ class OwnKernel:
 
 def _periods(data: Data) -> Array:
     """For each input, the strongest period of y about a quadratic trend."""
-    some, periods = some_rows(len(data), 2000), []
+    some = some_rows(len(data), 2000)
+    periods = []
     for z, scale in zip(data.z[some].T, data.schema.scale, strict=True):
         trend = np.vander(z, 3)
         wiggle = data.working[some] - trend @ np.linalg.lstsq(trend, data.working[some])[0]
-        span, distinct = np.ptp(z) or 1.0, len(np.unique(z))
+        span = np.ptp(z) or 1.0
+        distinct = len(np.unique(z))
         frequencies = np.arange(1, max(distinct / 2, 2), 0.1) / span
         periods.append(
             scale / frequencies[lombscargle(z, wiggle, 2 * np.pi * frequencies).argmax()]

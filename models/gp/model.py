@@ -11,13 +11,14 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws, even_scores, thin
 from uqzoo.base.errors import InputError, check_choice
 from uqzoo.contract import terms
-from uqzoo.contract.likelihoods import is_gaussian, likelihood_of
-from uqzoo.contract.likelihoods.base import Likelihood
-from uqzoo.contract.likelihoods.coarse import Coarsened
+from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior, override, variables
-from uqzoo.contract.spec import Plan, Task
+from uqzoo.contract.spec import Task
 from uqzoo.data.rows import Data, Rows
-from uqzoo.models.gp import choosing, planning
+from uqzoo.families import is_gaussian, likelihood_of
+from uqzoo.families.base import Likelihood
+from uqzoo.families.censoring import IntervalCensored
+from uqzoo.models.gp import planning, solver_choice
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
 from uqzoo.models.gp.prediction import Latent, Marginal, joint_parts
 from uqzoo.models.observed import Observed
@@ -26,7 +27,10 @@ from uqzoo.predictive.families import Components
 if TYPE_CHECKING:
     import pymc as pm
 
-MAX_ROWS, MAX_LATENT_ROWS, MAX_INPUTS, MAX_INDUCING = 200_000, 50_000, 100, 2000
+MAX_ROWS = 200_000
+MAX_LATENT_ROWS = 50_000
+MAX_INPUTS = 100
+MAX_INDUCING = 2000
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,7 +85,7 @@ class GP(Observed):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("mean", self.mean, ("zero", "constant", "linear"))
-        check_choice("solver", self.solver, choosing.SOLVERS)
+        check_choice("solver", self.solver, solver_choice.SOLVERS)
         if self.n_inducing and self.solver not in (None, "inducing"):
             raise InputError(
                 f"solver={self.solver!r} has no inducing points. Leave n_inducing out."
@@ -99,7 +103,8 @@ class GP(Observed):
 
         from uqzoo.models.gp import solvers
 
-        priors, coords = self.resolved_priors(data), solvers.coords(data, self._likelihood(data))
+        priors = self.resolved_priors(data)
+        coords = solvers.coords(data, self._likelihood(data))
         latent = ("latent",) if "latent" in coords else ()
         dims = {name: "input" for name in priors if name.endswith(("lengthscale", "period"))}
         with pm.Model(coords=coords) as program:
@@ -121,12 +126,14 @@ class GP(Observed):
         """Two classes share one latent function, and more have one each."""
         own = likelihood_of(data, self.noise, symmetric=data.n_classes > 2)
         sampled = is_gaussian(data, self.noise) and self._is_latent(data)
-        return Coarsened(own, data) if sampled else own  # whose kernel takes known errors too
+        return (
+            IntervalCensored(own, data) if sampled else own
+        )  # whose kernel takes known errors too
 
     def _is_latent(self, data: Data) -> bool:
         """Whether f is sampled. Only the exact solver can integrate effects out with it."""
         sparse = self.n_inducing or self.solver not in (None, "exact") or "inducing" in data.state
-        sparse = sparse or (self.solver is None and len(data) > choosing.EXACT_ROWS)
+        sparse = sparse or (self.solver is None and len(data) > solver_choice.EXACT_ROWS)
         return not is_gaussian(data, self.noise) or bool(data.schema.effects and sparse)
 
     def integrates_effects(self, data: Data) -> bool:
@@ -163,7 +170,8 @@ class GP(Observed):
         self._solvers(data)
 
     def _solvers(self, data: Data) -> tuple[str, ...]:
-        (rows, inputs), latent = data.x.shape, self._is_latent(data)
+        rows, inputs = data.x.shape
+        latent = self._is_latent(data)
         if rows > (most := MAX_LATENT_ROWS if latent else MAX_ROWS) or inputs > MAX_INPUTS:
             raise InputError(
                 f"A GP takes at most {most:,} rows{' of such a target' * latent} and {MAX_INPUTS} "
@@ -176,20 +184,25 @@ class GP(Observed):
                 "Some rows have no noise at all. Fix noise_sd at a small positive value."
             )
         asked = "inducing" if self.n_inducing else self.solver
-        return choosing.candidates(self._kernel({}), rows, asked, latent)
+        return solver_choice.candidates(self._kernel({}), rows, asked, latent)
 
     def prepare(self, data: Data) -> Mapping[str, Array]:
-        solvers, latent = self._solvers(data), self._is_latent(data)
+        solvers = self._solvers(data)
+        latent = self._is_latent(data)
         if "neighbours" in solvers:
             usual = self.kernel == "matern52" and not {"amplitude", "lengthscale"} & {*self.priors}
-            return choosing.Pilot(self, self.kernel, data).choose("inducing" in solvers, usual)
-        return {} if "exact" in solvers else choosing.inducing_points(data, self.n_inducing, latent)
+            return solver_choice.Pilot(self, self.kernel, data).choose("inducing" in solvers, usual)
+        return (
+            {}
+            if "exact" in solvers
+            else solver_choice.inducing_points(data, self.n_inducing, latent)
+        )
 
     def prepare_again(self, data: Data) -> Mapping[str, Array]:
         """Inducing points that no pilot chose stay the solver."""
         if set(data.state) != {"inducing"}:
             return super().prepare_again(data)
-        return choosing.inducing_points(data, self.n_inducing, self._is_latent(data))
+        return solver_choice.inducing_points(data, self.n_inducing, self._is_latent(data))
 
     def unmixes(self) -> bool:
         """A user's lengthscales, periods and kernels are for the inputs as they stand."""

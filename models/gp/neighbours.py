@@ -12,18 +12,21 @@ from uqzoo.data.rows import Data
 from uqzoo.models.gp import vecchia
 
 #: How many rows a training row is conditioned on, and how many a new one.
-TRAINING, PREDICTING = 30, 100
+TRAINING = 30
+PREDICTING = 100
 #: A tree is no quicker than brute force in more dimensions than this.
 _SEARCHED_INPUTS = 10
 
 
 def _earlier(points: Array, first: int, size: int) -> Array:
     """For each point from `first` on: the nearest `size` before it, or -1, and then itself."""
-    blocks, start = [], first
+    blocks = []
+    start = first
     while start < len(points):
         # Few of the points in the tree come later, so twice as many as are needed will do.
         stop = min(len(points), start + max(min((start - first) // 4, 20_000), size))
-        own, ranks = np.arange(start, stop)[:, None], np.arange(1, 2 * size + 2)
+        own = np.arange(start, stop)[:, None]
+        ranks = np.arange(1, 2 * size + 2)
         found = KDTree(points[:stop]).query(points[start:stop], ranks, eps=0.1)[1]
         found = np.take_along_axis(found, np.argsort(found >= own, axis=1, kind="stable"), axis=1)
         blocks.append(np.hstack([np.where(found < own, found, -1)[:, :size], own]))
@@ -35,7 +38,8 @@ class Search:
     """The training rows `x`, with distances weighted by `metric`."""
 
     def __init__(self, x: Array, metric: Array) -> None:
-        self.x, self._inputs = x, np.argsort(-metric * x.std(axis=0))[:_SEARCHED_INPUTS]
+        self.x = x
+        self._inputs = np.argsort(-metric * x.std(axis=0))[:_SEARCHED_INPUTS]
         self._metric = metric[self._inputs]
         # Replicates would otherwise all share the same few neighbours.
         ties = np.random.RandomState(1).normal(0, 1e-9, (len(x), len(self._inputs)))
@@ -83,11 +87,15 @@ class Nearest:
     def __init__(
         self, kinds: Array, theta: Array, search: Search, residual: Array, noise: Array
     ) -> None:
-        self.kinds, self.theta, self.search = kinds, theta, search
-        self.residual, self.noise = residual, noise
+        self.kinds = kinds
+        self.theta = theta
+        self.search = search
+        self.residual = residual
+        self.noise = noise
 
     def _roots(self, x: Array, sets: Array) -> Array:
-        points, noise = np.vstack([self.search.x, x]), np.r_[self.noise, np.zeros(len(x))]
+        points = np.vstack([self.search.x, x])
+        noise = np.r_[self.noise, np.zeros(len(x))]
         return vecchia.roots(self.theta, noise, self.kinds, np.ascontiguousarray(points), sets)
 
     def _weights(self, x: Array) -> tuple[Array, Array, Array]:
@@ -97,7 +105,8 @@ class Nearest:
 
     def at(self, x: Array) -> tuple[Array, Array]:
         """The mean and variance of f at each row."""
-        means, variances = np.empty(len(x)), np.empty(len(x))
+        means = np.empty(len(x))
+        variances = np.empty(len(x))
         for index in chunks(len(x), 20_000):
             near, weights, variances[index] = self._weights(x[index])
             means[index] = (weights * self.residual[near]).sum(axis=1)
@@ -109,7 +118,8 @@ class Nearest:
             return np.empty(0), np.empty((0, 0))
         order = np.random.RandomState(0).permutation(len(x))
         b = self._roots(x[order], sets := self.search.in_turn(x[order]))
-        (rows, places), lower = np.nonzero(sets >= len(self.residual)), np.zeros((len(x),) * 2)
+        rows, places = np.nonzero(sets >= len(self.residual))
+        lower = np.zeros((len(x),) * 2)
         lower[rows, sets[rows, places] - len(self.residual)] = b[rows, places]
         root = solve_triangular(lower, np.eye(len(x)), lower=True)[np.argsort(order)]
         means, variances = self.at(x)
@@ -126,6 +136,7 @@ class Nearest:
 
     def smoother(self, x: Array) -> Array:
         """The matrix that turns the training residuals into the mean of f at `x`."""
-        (near, weights, _), matrix = self._weights(x), np.zeros((len(x), len(self.residual)))
+        near, weights, _ = self._weights(x)
+        matrix = np.zeros((len(x), len(self.residual)))
         np.put_along_axis(matrix, near, weights, axis=1)
         return matrix

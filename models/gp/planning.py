@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from uqzoo.base.arrays import some_rows
-from uqzoo.contract.spec import Plan
+from uqzoo.contract.plan import Plan
 from uqzoo.data.rows import Data
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
 from uqzoo.models.gp.neighbours import PREDICTING, TRAINING
@@ -25,7 +25,8 @@ def plan(
     latent: bool,
 ) -> Plan:
     """The plan, for a user's `given` priors, a `sloped` mean, and a `latent` f that is sampled."""
-    inducing, notes = data.state.get("inducing", ()), []
+    inducing = data.state.get("inducing", ())
+    notes = []
     if 0 < len(inducing) < len(np.unique(data.x, axis=0)):
         notes.append(
             f"This GP is sparse: it sees the data through {len(inducing)} inducing points, and "
@@ -66,11 +67,15 @@ def plan(
         starts = [start | {"slope": slope / data.schema.scale} for start in starts]
     if mode := {k.removeprefix(START): v for k, v in data.state.items() if k.startswith(START)}:
         starts = [mode]
-    draws, tune, kept = (1000 if len(data) <= 150 else 750 if len(data) <= 350 else 500), 100, 400
+    draws = 1000 if len(data) <= 150 else 750 if len(data) <= 350 else 500
+    tune = 100
+    kept = 400
     if len(data) > 500:
-        draws, tune, kept = 300, 60, 150
+        draws = 300
+        tune = 60
+        kept = 150
     plan = Plan(
-        starts=starts, bend=True, draws=draws, tune=tune, predictive_draws=kept, notes=notes
+        starts=starts, marginalised=True, draws=draws, tune=tune, predictive_draws=kept, notes=notes
     )
     # So many rows leave the posterior nearly Gaussian, and three steps cross it once whitened.
     return (

@@ -18,10 +18,10 @@ from uqzoo.base.arrays import (
 )
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import thread_map
-from uqzoo.contract.likelihoods.base import Likelihood
-from uqzoo.contract.likelihoods.gaussian import with_known_error
 from uqzoo.data.rows import Data, Rows
-from uqzoo.models.gp import leftover
+from uqzoo.families.base import Likelihood
+from uqzoo.families.gaussian import with_known_error
+from uqzoo.models.gp import residual_variance
 from uqzoo.models.gp.conditioning import Exact, Features, Sparse
 from uqzoo.models.gp.densities import JITTER
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel, with_effects
@@ -39,7 +39,10 @@ class Marginal:
     def __init__(
         self, kernel: NamedKernel | OwnKernel, likelihood: Likelihood, data: Data, draws: Draws
     ) -> None:
-        self.kernel, self.likelihood, self.data, self.draws = kernel, likelihood, data, draws
+        self.kernel = kernel
+        self.likelihood = likelihood
+        self.data = data
+        self.draws = draws
         self.kernels = kernel.for_draws(data, draws)
         self._pooled = bool(data.schema.effects) and "effect" not in draws
         if self._pooled:
@@ -54,7 +57,7 @@ class Marginal:
         return np.hstack([x, rows.levels]) if self._pooled else x
 
     def _gap_variance(self, index: Array | slice, draw: int) -> Array:
-        gaps = self.data.gaps[index][:, list(self.data.schema.gapped)]
+        gaps = self.data.missing[index][:, list(self.data.schema.incomplete)]
         return np.asarray(gaps @ (self.draws["gap_sd"][draw] ** 2 if gaps.shape[1] else []))
 
     def each(self, compute: Callable[[int], Array]) -> Array:
@@ -109,7 +112,8 @@ class Marginal:
         """Every row's residual and variance. Any one row costs as much, so they are remembered."""
         if isinstance(self.kernel, OwnKernel):
             return np.array(self.given(draw).left_out())
-        known, rows = _remembered.setdefault(self.data, {}), len(self.data)
+        known = _remembered.setdefault(self.data, {})
+        rows = len(self.data)
         values = [self.kernel.kinds, *(self.draws[name][draw] for name in sorted(self.draws))]
         if (key := np.concatenate(values, axis=None).tobytes()) in known:
             return known[key]
@@ -132,7 +136,8 @@ class Marginal:
 
     def effects(self, draw: int) -> Array:
         """The mean and the sd of each level's effect, given the data."""
-        given, moments = self.given(draw), []
+        given = self.given(draw)
+        moments = []
         assert isinstance(given, Exact)
         for sd, codes, sizes in zip(
             self.draws["effect_sd"][draw], self.data.levels.T, self.data.sizes, strict=True
@@ -145,8 +150,10 @@ class Marginal:
 
     def jackknife(self, rows: Rows) -> tuple[Array, Array]:
         """Leaving a row out is the same as replacing it by its prediction from the others."""
-        given, x = self.given(0), self.inputs(rows)
-        residuals, centre = given.left_out()[0], self.mean(rows, 0) + given.at(x)[0]
+        given = self.given(0)
+        x = self.inputs(rows)
+        residuals = given.left_out()[0]
+        centre = self.mean(rows, 0) + given.at(x)[0]
         return residuals, centre[:, None] - given.smoother(x) * residuals
 
 
@@ -156,7 +163,8 @@ class Latent(Marginal):
     def _logits(self, rows: Rows, draw: int) -> tuple[Features, Array, Array, Array]:
         features = Features(self.kernels[draw], self.data.state["inducing"])
         x = self.inputs(rows)
-        values, mean = features(x), self.mean(rows, draw)
+        values = features(x)
+        mean = self.mean(rows, draw)
         logits = values @ self.draws["f_raw"][draw] + (mean if mean.ndim == 2 else mean[:, None])
         return features, x, values, logits
 
@@ -172,7 +180,7 @@ class Latent(Marginal):
 
         def logits(draw: int) -> Array:
             features, x, values, known = self._logits(rows, draw)
-            sd = leftover.excess_sd(features.missed(x, values), self._typical(features))
+            sd = residual_variance.excess_sd(features.missed(x, values), self._typical(features))
             return np.asarray(known + sd[:, None] * scores[draw])
 
         return self.observed(self.each(logits), rows, self.draws)
@@ -183,7 +191,7 @@ class Latent(Marginal):
 
     def jointly(self, rows: Rows, draw: int, size: int, rng: np.random.Generator) -> Array:
         features, x, values, known = self._logits(rows, draw)
-        missed = leftover.excess_covariance(
+        missed = residual_variance.excess_covariance(
             features.missed_jointly(x, values), self._typical(features)
         )
         extra = correlated_normal(missed, size * known.shape[1], rng)

@@ -7,10 +7,10 @@ import pytensor.tensor as pt
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
-from uqzoo.contract.likelihoods.base import Likelihood, Signal, Variables, or_none
-from uqzoo.contract.likelihoods.gaussian import Gaussian, variance
 from uqzoo.contract.ops import Fused, observe
 from uqzoo.data.rows import Data
+from uqzoo.families.base import Likelihood, Signal, Variables, or_none
+from uqzoo.families.gaussian import Gaussian, variance
 from uqzoo.models.gp import densities, vecchia
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
 from uqzoo.models.gp.neighbours import search_of
@@ -36,7 +36,8 @@ def observe_process(
     data: Data, mean: Any, kernel: NamedKernel | OwnKernel, likelihood: Likelihood, p: Variables
 ) -> None:
     """Observe y from mean + f, where f ~ GP(0, kernel), by the solver that suits the data."""
-    x, inducing = kernel.inputs(data, data.x), data.state.get("inducing")
+    x = kernel.inputs(data, data.x)
+    inducing = data.state.get("inducing")
     if isinstance(kernel, OwnKernel):
         matrix = kernel.build(x.shape[1])(pm.Data("x", x))
         for name in {"intercept", "slope"} & (pm.modelcontext(None).named_vars.keys() - p.keys()):
@@ -136,7 +137,8 @@ def _neighbours(
     """The same, where each row depends only on its neighbours. Generating y takes rows² memory."""
 
     def dist(mean: Any, theta: Any, noise: Any, kinds: Any, points: Any, sets: Any) -> Any:
-        whole, size = kernel.symbolic(theta, x.shape[1])(points), sets.shape[1]
+        whole = kernel.symbolic(theta, x.shape[1])(points)
+        size = sets.shape[1]
         whole += pt.diag(noise + densities.JITTER * pt.diag(whole))
         present = (sets[:, :, None] >= 0) & (sets[:, None, :] >= 0)
         blocks = pt.where(present, whole[sets[:, :, None], sets[:, None, :]], pt.eye(size))

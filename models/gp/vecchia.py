@@ -8,13 +8,13 @@ row by row, with the lanes innermost.
 
 import numpy as np
 
-from uqzoo.base import lanes
 from uqzoo.base.arrays import Array
-from uqzoo.base.native import LOG_ROOT_TWO_PI, kernel
 from uqzoo.models.gp.covariance import profile
 from uqzoo.models.gp.densities import JITTER
+from uqzoo.native import simd
+from uqzoo.native.elementary import LOG_ROOT_TWO_PI, kernel
 
-_LANES = lanes.BYTES // 8
+_LANES = simd.BYTES // 8
 #: A missing neighbour is the row itself, with so many times the variance that it says nothing.
 ABSENT = 1e20
 
@@ -30,10 +30,14 @@ def _covariances(
     kinds: Array, theta: Array, x: Array, noise: Array, some: Array, z: Array, terms: Array
 ) -> Array:
     """The triangles of `some` sets. Fills in each term's scaled points, values and slopes."""
-    size, inputs = some.shape[1], x.shape[1]
-    matrix, variance = np.zeros(_start(size)), (theta[:, 0] ** 2).sum()
+    size = some.shape[1]
+    inputs = x.shape[1]
+    matrix = np.zeros(_start(size))
+    variance = (theta[:, 0] ** 2).sum()
     for term in range(len(kinds)):
-        points, value, inverse = z[term], terms[term, 0], 1 / theta[term, 1 : 1 + inputs]
+        points = z[term]
+        value = terms[term, 0]
+        inverse = 1 / theta[term, 1 : 1 + inputs]
         for v in range(_LANES):
             for i in range(size):
                 row = np.uintp(some[v, i] if some[v, i] >= 0 else some[v, size - 1])
@@ -41,12 +45,12 @@ def _covariances(
                     points[i, k, v] = x[row, k] * inverse[k]
         for i in range(size):
             for j in range(i + 1):
-                square = lanes.zeros(points)
+                square = simd.zeros(points)
                 for k in range(inputs):
-                    gap = lanes.load(points, (i * inputs + k) * _LANES)
-                    gap -= lanes.load(points, (j * inputs + k) * _LANES)
+                    gap = simd.load(points, (i * inputs + k) * _LANES)
+                    gap -= simd.load(points, (j * inputs + k) * _LANES)
                     square += gap * gap
-                lanes.store(value, _start(i) + j * _LANES, square)
+                simd.store(value, _start(i) + j * _LANES, square)
         profile(kinds[term], value, terms[term, 1])
         height = theta[term, 0] ** 2
         for at in range(len(matrix)):
@@ -62,50 +66,55 @@ def _covariances(
 def _factorise(matrix: Array, size: int) -> None:
     """Cholesky's, a column at a time and four rows at once. The diagonal gets reciprocals."""
     for j in range(size):
-        pivot, across = _start(j) + j * _LANES, _start(j)
+        pivot = _start(j) + j * _LANES
+        across = _start(j)
         for i in range(j, size, 4):
-            a, b = _start(i), _start(min(i + 1, size - 1))
-            c, d = _start(min(i + 2, size - 1)), _start(min(i + 3, size - 1))
+            a = _start(i)
+            b = _start(min(i + 1, size - 1))
+            c = _start(min(i + 2, size - 1))
+            d = _start(min(i + 3, size - 1))
             at = j * _LANES
-            p, q = lanes.load(matrix, a + at), lanes.load(matrix, b + at)
-            r, s = lanes.load(matrix, c + at), lanes.load(matrix, d + at)
+            p = simd.load(matrix, a + at)
+            q = simd.load(matrix, b + at)
+            r = simd.load(matrix, c + at)
+            s = simd.load(matrix, d + at)
             for k in range(0, at, _LANES):
-                known = lanes.load(matrix, across + k)
-                p -= lanes.load(matrix, a + k) * known
-                q -= lanes.load(matrix, b + k) * known
-                r -= lanes.load(matrix, c + k) * known
-                s -= lanes.load(matrix, d + k) * known
-            lanes.store(matrix, a + at, p)
-            lanes.store(matrix, b + at, q)
-            lanes.store(matrix, c + at, r)
-            lanes.store(matrix, d + at, s)
+                known = simd.load(matrix, across + k)
+                p -= simd.load(matrix, a + k) * known
+                q -= simd.load(matrix, b + k) * known
+                r -= simd.load(matrix, c + k) * known
+                s -= simd.load(matrix, d + k) * known
+            simd.store(matrix, a + at, p)
+            simd.store(matrix, b + at, q)
+            simd.store(matrix, c + at, r)
+            simd.store(matrix, d + at, s)
         diagonal = matrix[pivot : pivot + _LANES]
         for v in range(_LANES):
             diagonal[v] = 1 / np.sqrt(max(diagonal[v], 1e-300))
-        inverse = lanes.load(matrix, pivot)
+        inverse = simd.load(matrix, pivot)
         for i in range(j + 1, size):
             at = _start(i) + j * _LANES
-            lanes.store(matrix, at, lanes.load(matrix, at) * inverse)
+            simd.store(matrix, at, simd.load(matrix, at) * inverse)
 
 
 @kernel
 def _forward(factor: Array, v: Array) -> None:
     """Overwrite v, which is size x lanes, with L⁻¹v."""
     for i in range(len(v)):
-        rest = lanes.load(v, i * _LANES)
+        rest = simd.load(v, i * _LANES)
         for k in range(0, i * _LANES, _LANES):
-            rest -= lanes.load(factor, _start(i) + k) * lanes.load(v, k)
-        lanes.store(v, i * _LANES, rest * lanes.load(factor, _start(i) + i * _LANES))
+            rest -= simd.load(factor, _start(i) + k) * simd.load(v, k)
+        simd.store(v, i * _LANES, rest * simd.load(factor, _start(i) + i * _LANES))
 
 
 @kernel
 def _backward(factor: Array, v: Array) -> None:
     """Overwrite v with L⁻ᵀv."""
     for i in range(len(v) - 1, -1, -1):
-        own = lanes.load(v, i * _LANES) * lanes.load(factor, _start(i) + i * _LANES)
-        lanes.store(v, i * _LANES, own)
+        own = simd.load(v, i * _LANES) * simd.load(factor, _start(i) + i * _LANES)
+        simd.store(v, i * _LANES, own)
         for k in range(0, i * _LANES, _LANES):
-            lanes.store(v, k, lanes.load(v, k) - lanes.load(factor, _start(i) + k) * own)
+            simd.store(v, k, simd.load(v, k) - simd.load(factor, _start(i) + k) * own)
 
 
 @kernel
@@ -126,11 +135,14 @@ def _fill(some: Array, sets: Array, first: int) -> int:
 @kernel
 def roots(theta: Array, noise: Array, kinds: Array, x: Array, sets: Array) -> Array:
     """b for each set."""
-    size, result = sets.shape[1], np.empty(sets.shape)
+    size = sets.shape[1]
+    result = np.empty(sets.shape)
     some, z, terms = _workspace(kinds, x, size)
     for first in range(0, len(sets), _LANES):
-        real, b = _fill(some, sets, first), np.zeros((size, _LANES))
-        factor, b[-1] = _covariances(kinds, theta, x, noise, some, z, terms), 1.0
+        real = _fill(some, sets, first)
+        b = np.zeros((size, _LANES))
+        factor = _covariances(kinds, theta, x, noise, some, z, terms)
+        b[-1] = 1.0
         _factorise(factor, size)
         _backward(factor, b)
         for v in range(real):
@@ -142,25 +154,30 @@ def roots(theta: Array, noise: Array, kinds: Array, x: Array, sets: Array) -> Ar
 @kernel
 def _add_gradient(sums: Array, a: Array, b: Array, z: Array, terms: Array, pairs: Array) -> None:
     """Add Σ aᵀ dC b to one term's sums: for its values, and for each input's squared gaps."""
-    size, inputs, value, slope = z.shape[0], z.shape[1], terms[0], terms[1]
-    total = lanes.zeros(a)
+    size = z.shape[0]
+    inputs = z.shape[1]
+    value = terms[0]
+    slope = terms[1]
+    total = simd.zeros(a)
     for i in range(size):
-        p, q = lanes.load(a, i * _LANES), lanes.load(b, i * _LANES)
+        p = simd.load(a, i * _LANES)
+        q = simd.load(b, i * _LANES)
         total += p * q
         for j in range(0, i * _LANES, _LANES):
-            weight = p * lanes.load(b, j) + q * lanes.load(a, j)
-            total += weight * lanes.load(value, _start(i) + j)
-            lanes.store(pairs, _start(i) + j, weight * lanes.load(slope, _start(i) + j))
-    sums[0] += lanes.total(total)
+            weight = p * simd.load(b, j) + q * simd.load(a, j)
+            total += weight * simd.load(value, _start(i) + j)
+            simd.store(pairs, _start(i) + j, weight * simd.load(slope, _start(i) + j))
+    sums[0] += simd.total(total)
     for k in range(inputs):
-        total = lanes.zeros(a)
+        total = simd.zeros(a)
         for i in range(size):
-            here, own = lanes.load(z, (i * inputs + k) * _LANES), lanes.zeros(a)
+            here = simd.load(z, (i * inputs + k) * _LANES)
+            own = simd.zeros(a)
             for j in range(i):
-                gap = here - lanes.load(z, (j * inputs + k) * _LANES)
-                own += lanes.load(pairs, _start(i) + j * _LANES) * gap * gap
+                gap = here - simd.load(z, (j * inputs + k) * _LANES)
+                own += simd.load(pairs, _start(i) + j * _LANES) * gap * gap
             total += own
-        sums[1 + k] += lanes.total(total)
+        sums[1 + k] += simd.total(total)
 
 
 @kernel
@@ -172,10 +189,15 @@ def neighbour_logp(
     With r = bᵀy, and α = C⁻¹y over the neighbours alone, a row's changes by aᵀ dC b, where
     a = rα + (r² - 1) b / 2.
     """
-    size, logp, sums = sets.shape[1], -len(sets) * LOG_ROOT_TWO_PI, np.zeros(theta.shape)
-    by_residual, by_noise = np.zeros(len(residual)), np.zeros(len(residual))
-    (some, z, terms), pairs = _workspace(kinds, x, size), np.empty(_start(size))
-    a, b = np.empty((size, _LANES)), np.empty((size, _LANES))
+    size = sets.shape[1]
+    logp = -len(sets) * LOG_ROOT_TWO_PI
+    sums = np.zeros(theta.shape)
+    by_residual = np.zeros(len(residual))
+    by_noise = np.zeros(len(residual))
+    some, z, terms = _workspace(kinds, x, size)
+    pairs = np.empty(_start(size))
+    a = np.empty((size, _LANES))
+    b = np.empty((size, _LANES))
     for first in range(0, len(sets), _LANES):
         real = _fill(some, sets, first)
         factor = _covariances(kinds, theta, x, noise, some, z, terms)
@@ -185,7 +207,8 @@ def neighbour_logp(
                 a[i, v] = residual[some[v, i]] if some[v, i] >= 0 else 0.0
                 b[i, v] = i == size - 1 and v < real
         _forward(factor, a)
-        r, a[-1] = a[-1].copy(), 0.0
+        r = a[-1].copy()
+        a[-1] = 0.0
         _backward(factor, a)
         _backward(factor, b)
         for v in range(real):

@@ -17,9 +17,10 @@ from scipy.spatial.distance import cdist
 from uqzoo.base.arrays import Array, is_constant
 from uqzoo.base.errors import InputError, check_choice
 from uqzoo.data.rows import Data, Rows
-from uqzoo.models.points import spread_points
+from uqzoo.models.inducing_points import spread_points
 
-MAX_TERMS, MAX_CELLS = 500, 100_000_000
+MAX_TERMS = 500
+MAX_CELLS = 100_000_000
 
 
 def check_basis(basis: str, degree: int | None, n_centres: int | None, width: float | None) -> None:
@@ -69,7 +70,8 @@ def design(state: Mapping[str, Array], rows: Rows) -> Array:
 
 def term_names(data: Data) -> list[str]:
     """A name for each weight, after the user's columns."""
-    state, names = data.state, data.schema.features
+    state = data.state
+    names = data.schema.features
     if "powers" in state:
         names = [f"({name})" if set(name) & set("^*()") else name for name in names]
         names = [
@@ -99,7 +101,8 @@ def _check_size(data: Data, terms: int, remedy: str) -> None:
 
 
 def _polynomial(data: Data, degree: int) -> dict[str, Array]:
-    inputs, owners = data.x.shape[1], data.schema.owners
+    inputs = data.x.shape[1]
+    owners = data.schema.owners
     remedy = "Use a lower degree, fewer columns or a GP"
     if comb(inputs + degree, degree) > 200 * MAX_TERMS:
         _check_size(data, comb(inputs + degree, degree), remedy)
@@ -113,7 +116,8 @@ def _polynomial(data: Data, degree: int) -> dict[str, Array]:
     _check_size(data, len(terms), remedy)
     powers = np.array(terms)
     x = data.x if len(data) else np.zeros((1, inputs))
-    low, high = x.min(axis=0), x.max(axis=0)
+    low = x.min(axis=0)
+    high = x.max(axis=0)
     middle = (low + high) / 2
     half = np.where(is_constant(x), data.schema.scale, (high - low) / 2)
     to_user = np.ones((len(powers), len(powers)))

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import special, stats
 
 from uqzoo.base.arrays import Array, Draws
-from uqzoo.contract.likelihoods.gaussian import with_known_error
 from uqzoo.contract.priors import Prior
 from uqzoo.data.rows import Rows
+from uqzoo.families.gaussian import with_known_error
 from uqzoo.models.linear.ridge import Ridge
 from uqzoo.predictive.families import Marginalised, Normal
 
@@ -75,7 +75,9 @@ class Conjugate:
         return index, special.softmax(self.log_joint[index])
 
     def sample(self, size: int, rng: np.random.Generator) -> Draws:
-        chosen, drawn, sigma = np.zeros(size, int), {}, np.ones(size)
+        chosen = np.zeros(size, int)
+        drawn = {}
+        sigma = np.ones(size)
         if len(self.ratios) > 1:
             chosen = rng.choice(len(self.ratios), size, p=special.softmax(self.log_joint))
             drawn["w_scale"] = self.ratios[chosen]
@@ -112,7 +114,8 @@ class Conjugate:
         if self.known is not None:
             each = stats.norm.logpdf(residuals, 0, unit / np.sqrt(slack))
         else:
-            shape, least = self._variances[0] - 0.5, np.broadcast_to(self.betas, self.ratios.shape)
+            shape = self._variances[0] - 0.5
+            least = np.broadcast_to(self.betas, self.ratios.shape)
             scales = np.maximum(self._variances[1][index] - slack * residuals**2 / 2, least[index])
             each = stats.t.logpdf(residuals, 2 * shape, 0, np.sqrt(scales / shape / slack))
         accurate = bool(slack[:, shares > 1e-6].min() > 1e-11)

@@ -14,7 +14,7 @@ from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.spec import checked, prepared
 from uqzoo.contract.terms import line_residuals, rough_effects
-from uqzoo.data.recording import Recording
+from uqzoo.data.observation_model import ObservationModel
 from uqzoo.data.rows import Data
 from uqzoo.data.training import with_target_scale
 from uqzoo.models.linear import bases
@@ -22,7 +22,9 @@ from uqzoo.models.linear.polynomial import Polynomial
 from uqzoo.models.linear.ridge import fits_exactly
 
 #: Default degrees stop here, at this many terms, and at this many rows x terms².
-_HIGHEST, _MOST_TERMS, _MOST_WORK = 9, 300, 2e9
+_HIGHEST = 9
+_MOST_TERMS = 300
+_MOST_WORK = 2e9
 
 
 def compare_degrees(
@@ -66,11 +68,11 @@ def compare_degrees(
 
 def plainly(data: Data) -> Data:
     """Rows with plain Gaussian noise that can stand in for these, less any rough effects."""
-    y, zero = (
-        data.working - rough_effects(data, line_residuals(data))[1].sum(axis=1),
-        np.zeros(len(data)),
+    y = data.working - rough_effects(data, line_residuals(data))[1].sum(axis=1)
+    zero = np.zeros(len(data))
+    schema = replace(
+        data.schema, observation=ObservationModel(), effects=(), incomplete=(), noise_column=None
     )
-    schema = replace(data.schema, recording=Recording(), effects=(), gapped=(), noise_column=None)
     rest: dict[str, Any] = {
         "error": zero,
         "exposure": zero + 1,
@@ -134,7 +136,8 @@ def _score(model: Polynomial, data: Data) -> dict[str, Any]:
             f"{model!r} has no closed form. Compare degrees with Gaussian noise and the default "
             "priors, or fit each degree and use uqzoo.compare."
         )
-    design, shift = bases.design(data.state, data), data.log_jacobian
+    design = bases.design(data.state, data)
+    shift = data.log_jacobian
     unit = np.ones(len(data)) if closed.known is None else np.hypot(closed.known, data.error)
     peak, parameters = _peak(design, data.y, unit, closed.known is not None)
     elpd, accurate = closed.leave_one_out(data, data.y)

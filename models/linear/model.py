@@ -8,11 +8,12 @@ import numpy as np
 
 from uqzoo.base.arrays import Array, Draws, resample
 from uqzoo.contract import terms
-from uqzoo.contract.likelihoods import is_gaussian, likelihood_of
-from uqzoo.contract.likelihoods.gaussian import with_known_error
+from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior
-from uqzoo.contract.spec import Plan, Task
+from uqzoo.contract.spec import Task
 from uqzoo.data.rows import Data, Rows
+from uqzoo.families import is_gaussian, likelihood_of
+from uqzoo.families.gaussian import with_known_error
 from uqzoo.models.linear import bases, priors
 from uqzoo.models.linear.conjugate import Conjugate
 from uqzoo.models.linear.options import Options, known_sd
@@ -81,7 +82,8 @@ class Linear(Options):
         return program
 
     def plan(self, data: Data) -> Plan:
-        state, sd = data.state, float(data.state.get("rough_noise", 1.0))
+        state = data.state
+        sd = float(data.state.get("rough_noise", 1.0))
         start: dict[str, Any] = {"noise_variance": sd**2, "noise_sd": sd, "noise_scale": sd}
         start |= {
             "w_scale": state.get("rough_scale", 1.0),
@@ -100,7 +102,9 @@ class Linear(Options):
         """Given σ the weights are Gaussian, so they are integrated out where that holds."""
         sigma = draws.get("noise_sd")
         tied = data.state["reference"] or "w_scale" not in draws
-        plain = not (data.error.any() or data.schema.recording.coarse or terms.has_terms(data))
+        plain = not (
+            data.error.any() or data.schema.observation.interval_censored or terms.has_terms(data)
+        )
         if sigma is None or not (plain and tied):
             return self._given_weights(data, draws, rows)
         t = priors.prior_sd(data, draws) * np.ones(len(sigma))
@@ -126,7 +130,9 @@ class Linear(Options):
         weights = self.prior_cov is not None or "w" in self.priors
         given = self.prior_cov_scale is not None and conjugate
         given |= known_sd(self) is not None and (weights or self.prior_cov_scale is not None)
-        plain = self.noise == "gaussian" and not (self.recording().gauge or self.censored_column)
+        plain = self.noise == "gaussian" and not (
+            self.observation().support or self.censored_column
+        )
         return given and plain and self.basis != "radial" and not (self.effects or self.places)
 
     def closed_form(self, data: Data) -> Conjugate | None:
@@ -139,6 +145,7 @@ class Linear(Options):
         p = {name: np.median(draws[name]) for name in {"noise_sd", "w_scale"} & set(draws)}
         # In these units the noise has an sd of `unit`, and a pinned level's prior an sd of 1.
         units = p["noise_sd"] if data.state["reference"] else 1.0
-        unit, t = np.hypot(p["noise_sd"], data.error) / units, priors.prior_sd(data, p) / units
+        unit = np.hypot(p["noise_sd"], data.error) / units
+        t = priors.prior_sd(data, p) / units
         design, new = (bases.design(data.state, some) for some in (data, rows))
         return priors.ridge_of(data, unit).jackknife(design, data.y, unit, t, new)

@@ -11,8 +11,8 @@ from itertools import combinations
 import numpy as np
 
 from uqzoo.base.arrays import Array, Draws
-from uqzoo.contract.likelihoods.base import Free, Likelihood
 from uqzoo.data.rows import Data
+from uqzoo.families.base import Free, Likelihood
 from uqzoo.predictive.families import log_terms
 
 _STEP = 1e-3
@@ -71,8 +71,10 @@ class Surface:
 
     def slopes(self, point: Array) -> tuple[Array, Array]:
         """Each row's gradient and Hessian, by f and then by the free numbers."""
-        size, steps = 1 + len(self.free), _STEP * np.r_[self.noise(point), np.ones(len(self.free))]
-        pairs, axes = list(combinations(range(size), 2)), np.diag(steps)
+        size = 1 + len(self.free)
+        steps = _STEP * np.r_[self.noise(point), np.ones(len(self.free))]
+        pairs = list(combinations(range(size), 2))
+        axes = np.diag(steps)
         moves = np.vstack([axes, *(axes[j] + axes[k] for j, k in pairs)])
         terms = self._terms(point, np.vstack([moves, -moves, np.zeros(size)]))
         ahead, behind = np.split(terms[:, :-1] - terms[:, -1:], 2, axis=1)
@@ -84,7 +86,8 @@ class Surface:
 
     def curvature(self, point: Array) -> tuple[Array, Array]:
         """The gradient of `height`, and the observed information."""
-        (first, second), design = self.slopes(point), self.design
+        first, second = self.slopes(point)
+        design = self.design
         cross = design.T @ second[:, 0, 1:]
         blocks = [(design.T * second[:, 0, 0]) @ design, cross], [cross.T, second[:, 1:, 1:].sum(0)]
         gradient = np.r_[design.T @ first[:, 0], first[:, 1:].sum(axis=0)]
@@ -110,5 +113,6 @@ class Surface:
                 step /= 2
             else:
                 break
-            point, height = point + step, reached
+            point = point + step
+            height = reached
         return height, point

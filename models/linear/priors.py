@@ -9,10 +9,10 @@ from scipy.linalg import solve_triangular
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
-from uqzoo.contract.likelihoods import is_gaussian, likelihood_of
 from uqzoo.contract.priors import SHARED, Prior, override, sized, variables
 from uqzoo.contract.terms import has_terms
 from uqzoo.data.rows import Data
+from uqzoo.families import is_gaussian, likelihood_of
 from uqzoo.models.linear import bases
 from uqzoo.models.linear.conjugate import LOG_MASSES, SCALE_PRIOR, SCALES, Conjugate
 from uqzoo.models.linear.options import Options, known_sd
@@ -38,7 +38,7 @@ def _noise_priors(model: Options, data: Data) -> dict[str, Any]:
         return {}
     if model.noise != "gaussian":
         return override(defaults, given)
-    coarse = data.schema.recording.coarse or has_terms(data)
+    coarse = data.schema.observation.interval_censored or has_terms(data)
     if coarse and model.prior_cov_scale is not None:
         raise InputError(
             "With effects, gaps, or censored, bounded or rounded rows, give prior_cov, not "
@@ -85,11 +85,15 @@ def closed_form(model: Options, data: Data) -> Conjugate | None:
     """The exact posterior, where the noise is Gaussian, and known or of a conjugate prior."""
     if not is_gaussian(data, model.noise) or has_terms(data):
         return None
-    state, priors = data.state, priors_of(model, data)
-    known, prior = priors.get("noise_sd"), priors.get("noise_variance")
-    ratios, log_masses = np.array([1 / (state["reference"] or 1.0)]), np.zeros(1)
+    state = data.state
+    priors = priors_of(model, data)
+    known = priors.get("noise_sd")
+    prior = priors.get("noise_variance")
+    ratios = np.array([1 / (state["reference"] or 1.0)])
+    log_masses = np.zeros(1)
     if _is_learnt(data):
-        ratios, log_masses = SCALES, LOG_MASSES
+        ratios = SCALES
+        log_masses = LOG_MASSES
     rest = partial(bases.design, state), state["to_user"], ratios, log_masses
     if isinstance(known, float):
         return Conjugate(ridge_of(data, np.hypot(known, data.error)), *rest, known=known)
@@ -127,23 +131,31 @@ def learn(model: Options, data: Data) -> dict[str, Array]:
     t is σ / `reference` under a conjugate prior. Otherwise it is 1, and `reference` is 0. Where the
     scale is learnt, t is `w_scale` times that for every term but the constant.
     """
-    noise, schema, to_user = _noise_priors(model, data), data.schema, data.state["to_user"]
-    terms, design = len(to_user), bases.design(data.state, data)
-    mean, root, rough = np.zeros(terms), SPREAD * np.eye(terms), 1.0
+    noise = _noise_priors(model, data)
+    schema = data.schema
+    to_user = data.state["to_user"]
+    terms = len(to_user)
+    design = bases.design(data.state, data)
+    mean = np.zeros(terms)
+    root = SPREAD * np.eye(terms)
+    rough = 1.0
     if not data.n_classes:
-        mean[0], root = schema.y_centre, root * schema.y_scale
+        mean[0] = schema.y_centre
+        root = root * schema.y_scale
         rough = Ridge(design, data.working, mean, root).rough_noise(schema.y_scale)
 
-    user_mean, covariance = model.prior_mean, model.prior_cov
+    user_mean = model.prior_mean
+    covariance = model.prior_cov
     if isinstance(weights := model.priors.get("w"), Prior):
-        user_mean, covariance = weights["mu"], np.square(weights["sigma"])
+        user_mean = weights["mu"]
+        covariance = np.square(weights["sigma"])
     absolute = covariance is not None
     covariance = covariance if absolute else model.prior_cov_scale
     if user_mean is not None or covariance is not None:
         user_mean = sized("prior_mean", 0.0 if user_mean is None else user_mean, (terms,))
         mean = solve_triangular(to_user, user_mean)
     unknown = isinstance(noise.get("noise_variance"), Prior) and not model.noise_column
-    unknown &= not (schema.recording.coarse or has_terms(data))
+    unknown &= not (schema.observation.interval_censored or has_terms(data))
     if covariance is not None:
         root = solve_triangular(to_user, _root(covariance, terms))
         root = root if absolute else root * (known_sd(model) or rough)
@@ -180,14 +192,18 @@ def coefficients(data: Data, p: Mapping[str, Any], dims: tuple[str, ...]) -> Any
 
     from uqzoo.models.linear.whitening import GivenScale
 
-    state, sd, unit, options = data.state, 1.0, 1.0, {"mu": 0.0}
+    state = data.state
+    sd = 1.0
+    unit = 1.0
+    options = {"mu": 0.0}
     if state["reference"]:  # the conjugate prior, whose covariance is a multiple of σ²
         sd = p["noise_sd"] / pm.Data("reference", state["reference"])
     if _is_learnt(data):
         noise = p.get("noise_sd", p.get("noise_scale"))
         if noise is not None and state["in_noise_units"]:
             unit = noise / pm.Data("rough_noise", state["rough_noise"])
-        is_level, whitening = pm.Data("is_level", np.eye(len(state["root"]))[0]), GivenScale(state)
+        is_level = pm.Data("is_level", np.eye(len(state["root"]))[0])
+        whitening = GivenScale(state)
         sd = sd * (is_level + (1 - is_level) * p["w_scale"]) / unit
         options = {"mu": whitening.zero, "default_transform": whitening}
     raw = pm.Normal("w_raw", sigma=sd, dims=dims, **options)

@@ -34,20 +34,28 @@ class Ridge:
         unit: Array | float = 1.0,
         pinned: bool = False,
     ):
-        unit, terms, first = np.broadcast_to(unit, len(y)), design.shape[1], int(pinned)
+        unit = np.broadcast_to(unit, len(y))
+        terms = design.shape[1]
+        first = int(pinned)
         table = np.column_stack([design @ root, y - design @ mean]) / unit[:, None]
         triangle = np.zeros((terms + 1, terms + 1))
         triangle[: len(y) + first] = np.linalg.qr(np.vstack([table, np.eye(first, terms + 1)]), "r")
-        self.singular, self.projected = np.ones(terms), triangle[:terms, -1].copy()
-        self.rotation, rest = np.eye(terms), slice(first, terms)
+        self.singular = np.ones(terms)
+        self.projected = triangle[:terms, -1].copy()
+        self.rotation = np.eye(terms)
+        rest = slice(first, terms)
         if terms > first:
             left, self.singular[rest], right = _svd(triangle[rest, rest])
-            self.rotation[rest, rest], self.projected[rest] = right.T, self.projected[rest] @ left
+            self.rotation[rest, rest] = right.T
+            self.projected[rest] = self.projected[rest] @ left
         if pinned:
             shifts = -triangle[0, rest] @ self.rotation[rest, rest]
             self.rotation[0] = np.r_[1, shifts] / triangle[0, 0]
-        self.mean, self.axes, self.rows = mean, root @ self.rotation, len(y)
-        self.scaled, self._leftover = np.arange(terms) >= first, triangle[-1, -1] ** 2
+        self.mean = mean
+        self.axes = root @ self.rotation
+        self.rows = len(y)
+        self.scaled = np.arange(terms) >= first
+        self._leftover = triangle[-1, -1] ** 2
         self._log_units = float(np.log(unit).sum() + np.log(np.abs(triangle[0, :first])).sum())
 
     def moments(self, sigma: Array, t: Array) -> tuple[Array, Array]:
@@ -57,7 +65,8 @@ class Ridge:
 
     def function(self, design: Array, sigma: Array, t: Array) -> tuple[Array, Array]:
         """The mean and variance of φᵀc, as rows x draws."""
-        along, (means, variances) = design @ self.axes, self.moments(sigma, t)
+        along = design @ self.axes
+        means, variances = self.moments(sigma, t)
         return (design @ self.mean)[:, None] + along @ means.T, along**2 @ variances.T
 
     def jackknife(
@@ -65,7 +74,8 @@ class Ridge:
     ) -> tuple[Array, Array]:
         """At σ = 1: leave-one-out residuals, and predictions at `new` as rows x rows left out."""
         [mean], [variance] = self.moments(np.ones(1), np.array([t]))
-        coefficients, along = self.mean + self.axes @ mean, design @ self.axes
+        coefficients = self.mean + self.axes @ mean
+        along = design @ self.axes
         influence = along * variance / unit[:, None] ** 2
         residuals = (y - design @ coefficients) / (1 - (influence * along).sum(axis=1))
         shifts = new @ self.axes @ (influence * residuals[:, None]).T

@@ -3,8 +3,8 @@
 import numpy as np
 
 from uqzoo.base.arrays import Array
-from uqzoo.contract.likelihoods import likelihood_of
 from uqzoo.data.rows import Data
+from uqzoo.families import likelihood_of
 from uqzoo.models.linear.conjugate import LOG_MASSES, SCALES
 from uqzoo.models.linear.newton import Surface
 from uqzoo.models.linear.options import Options, known_sd
@@ -18,11 +18,12 @@ def learnt_scale(
     model: Options, data: Data, design: Array, mean: Array, rough: float, conjugate: bool
 ) -> dict[str, Array]:
     """The state for centred terms that share one scale, beside a level that has its own."""
-    terms, spread = design.shape[1], data.schema.y_scale
+    terms = design.shape[1]
+    spread = data.schema.y_scale
     root = np.eye(terms) / np.sqrt(max(terms - 1, 1))
     root[0] = -design.mean(axis=0) @ root
     root[0, 0] = SPREAD
-    if data.schema.gauge.counted or data.schema.recording.coarse:
+    if data.schema.support.counted or data.schema.observation.interval_censored:
         return _by_stand_in(model, data, design, mean, spread * root)
     if model.prior_mean is None:
         mean = np.r_[data.y.mean(), mean[1:]]
@@ -32,9 +33,11 @@ def learnt_scale(
     squares, log_dets = ridge.misfit(SCALES)
     squares += 2 * spread**2 / (1 + SCALES**2)
     profile = LOG_MASSES - (log_dets + np.log1p(SCALES**2) + (len(data) + 1) * np.log(squares)) / 2
-    sigma, scale = np.sqrt(squares[profile.argmax()] / len(data)), SCALES[profile.argmax()]
+    sigma = np.sqrt(squares[profile.argmax()] / len(data))
+    scale = SCALES[profile.argmax()]
     if not conjugate:
-        root, scale = spread * root, scale * sigma / spread
+        root = spread * root
+        scale = scale * sigma / spread
         unit = np.hypot(known_sd(model) or sigma, data.error)
         ridge = Ridge(design, data.y, mean, root, unit, pinned=True)
     numbers = {"reference": float(conjugate), "rough_noise": sigma, "rough_scale": scale}
@@ -51,11 +54,13 @@ def _stand_in(
     model: Options, data: Data, design: Array, mean: Array, root: Array
 ) -> tuple[Ridge, float]:
     """A ridge regression that resembles the posterior near its peak, and the noise there."""
-    likelihood, terms = likelihood_of(data, model.noise), len(mean)
+    likelihood = likelihood_of(data, model.noise)
+    terms = len(mean)
     precision = np.r_[np.ones(terms), np.full(len(likelihood.free(data)), 0.5)]
     surface = Surface(likelihood, data, design @ root, design @ mean, precision)
     point = surface.climb(surface.start, np.eye(len(precision)), enough=0.01)[1]
-    (first, second), sigma = surface.slopes(point), surface.noise(point)
+    first, second = surface.slopes(point)
+    sigma = surface.noise(point)
     weights = np.maximum(-second[:, 0, 0], np.maximum(first[:, 0] ** 2, 1 / sigma**2) / 1e3)
     y = design @ (mean + root @ point[:terms]) + first[:, 0] / weights
     return Ridge(design, y, mean, root, weights**-0.5, pinned=True), sigma

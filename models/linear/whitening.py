@@ -25,7 +25,8 @@ class GivenScale(Transform):
     is_affine = True
 
     def __init__(self, state: Mapping[str, Array]) -> None:
-        self._conjugate, rotation = bool(state["reference"]), state["rotation"]
+        self._conjugate = bool(state["reference"])
+        rotation = state["rotation"]
         self._rotation, self._singular, self._projected = (
             pytensor.shared(state[name]) for name in ("rotation", "singular", "projected")
         )

@@ -12,7 +12,7 @@ from scipy.linalg import solve_triangular
 from uqzoo.base.arrays import Array, as_floats
 from uqzoo.base.errors import InputError, did_you_mean
 from uqzoo.base.parallel import serial_blas
-from uqzoo.predictive.public import check_level
+from uqzoo.predictive.distribution import check_level
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,7 +96,8 @@ class Estimate:
 
     def ellipse(self, a: str, b: str, level: float = 0.9) -> Array:
         """A closed curve round the joint confidence region of two weights, as points x 2."""
-        index, angle = self._positions([a, b]), np.linspace(0, 2 * np.pi, 201)
+        index = self._positions([a, b])
+        angle = np.linspace(0, 2 * np.pi, 201)
         circle = self._radius(2, level) * np.column_stack([np.cos(angle), np.sin(angle)])
         return np.asarray(self._values[index] + circle @ self._split(index)[0].T)
 

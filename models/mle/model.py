@@ -9,12 +9,13 @@ import numpy as np
 
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.errors import InputError
-from uqzoo.contract.likelihoods import is_gaussian, likelihood_of
-from uqzoo.contract.spec import Method, Plan, Task
-from uqzoo.contract.terms import has_gaps
+from uqzoo.contract.plan import Plan
+from uqzoo.contract.spec import Method, Task
+from uqzoo.contract.terms import has_missing
 from uqzoo.data.rows import Data, Rows
+from uqzoo.families import is_gaussian, likelihood_of
 from uqzoo.models.linear import bases
-from uqzoo.models.mle.peaks import LeastSquares, Softmax, least_squares, softmax
+from uqzoo.models.mle.optimum import LeastSquares, Softmax, least_squares, softmax
 from uqzoo.models.mle.wald import Wald, wald
 from uqzoo.models.observed import Observed
 from uqzoo.predictive.families import Components
@@ -57,7 +58,7 @@ class MLE(Observed):
 
     tasks: ClassVar[tuple[Task, ...]] = ("regression", "classification")
     methods: ClassVar[tuple[Method, ...]] = ("exact",)
-    counts_copies: ClassVar[bool] = True
+    counts_duplicates: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -91,13 +92,14 @@ class MLE(Observed):
 
     def plan(self, data: Data) -> Plan:
         notes = []
-        if has_gaps(data):
+        if has_missing(data):
             notes.append(
                 "Maximum likelihood has one noise for all rows, so filled cells widen the complete "
                 "rows' intervals too. Linear keeps those sharp."
             )
         if data.n_classes:
-            rarest, terms = np.bincount(data.y).min(), len(data.state["to_user"])
+            rarest = np.bincount(data.y).min()
+            terms = len(data.state["to_user"])
             if rarest < 10 * (terms - 1):
                 notes.append(
                     f"The rarest class has {rarest} rows for {terms} terms. Below 10 rows for each "

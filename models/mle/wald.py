@@ -8,12 +8,12 @@ from scipy import special, stats
 
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.errors import InputError
-from uqzoo.contract.likelihoods.base import Likelihood
 from uqzoo.data.rows import Data, Rows
+from uqzoo.families.base import Likelihood
 from uqzoo.models.linear import bases
 from uqzoo.models.linear.newton import Surface
 from uqzoo.models.mle.estimate import Estimate
-from uqzoo.models.mle.peaks import orthogonalise
+from uqzoo.models.mle.optimum import orthogonalise
 from uqzoo.predictive.families import Components
 
 
@@ -43,7 +43,8 @@ class Wald:
 
     def predictive(self, rows: Rows) -> tuple[Components, Array]:
         """A row's f and the free numbers are Gaussian, and are integrated on Sobol points."""
-        design, free = bases.design(self.surface.data.state, rows), len(self.surface.free)
+        design = bases.design(self.surface.data.state, rows)
+        free = len(self.surface.free)
         cells = stats.qmc.Sobol(free + 1, scramble=False).random_base2(9)
         scores = special.ndtri(cells + 0.5 / len(cells))
         scores /= scores.std(axis=0)
@@ -57,8 +58,11 @@ class Wald:
 
 def wald(data: Data, likelihood: Likelihood) -> Wald:
     """The peak, and the observed information there."""
-    design, names, schema = bases.design(data.state, data), bases.term_names(data), data.schema
-    terms, free = len(names), len(likelihood.free(data))
+    design = bases.design(data.state, data)
+    names = bases.term_names(data)
+    schema = data.schema
+    terms = len(names)
+    free = len(likelihood.free(data))
     if len(data) < terms + free + 2:
         raise InputError(
             f"Maximum likelihood needs {terms + free + 2} rows for {terms} terms, and there are "
@@ -80,10 +84,12 @@ def wald(data: Data, likelihood: Likelihood) -> Wald:
             "weights finite."
         )
     whiten = vectors / np.sqrt(values)
-    coefficients, root = unit * unmix @ point[:terms], unit * unmix @ whiten[:terms]
+    coefficients = unit * unmix @ point[:terms]
+    root = unit * unmix @ whiten[:terms]
     coefficients[0] += schema.y_centre
     found = {k: float(v[0]) for k, v in surface.parameters(point[None, terms:]).items()}
-    shift, to_user = float(data.log_jacobian.sum()), data.state["to_user"]
+    shift = float(data.log_jacobian.sum())
+    to_user = data.state["to_user"]
     estimate = Estimate(
         height + shift,
         found.get("noise_sd"),

@@ -12,7 +12,7 @@ import uqzoo
 from uqzoo import InputError, TrustWarning
 from uqzoo.inference.convergence import Convergence
 from uqzoo.models import MLE, Linear, Polynomial
-from uqzoo.validation.holding import fold_fits
+from uqzoo.validation.holdout import fold_fits
 
 EXACT = {"method": "exact", "seed": 0}
 
@@ -91,7 +91,7 @@ def test_cross_validation_mixes_the_members(pair):
         a, b = (np.exp(score(fit).elpd_i) for fit in pair.values())
         np.testing.assert_allclose(score(blend).elpd_i, np.log(0.25 * a + 0.75 * b))
         assert "optimistic" not in score(blend).note
-    for held, refit in fold_fits(blend.committee, 3):
+    for held, refit in fold_fits(blend.model_average, 3):
         density = refit.predict(blend.X.iloc[held]).logpdf(blend.y[held])
         np.testing.assert_allclose(density, blend.kfold(3).elpd_i[held])
 

@@ -9,9 +9,9 @@ from scipy.special import softmax
 import uqzoo
 from uqzoo import InputError
 from uqzoo.inference.convergence import Convergence
-from uqzoo.inference.evidence import Evidence
+from uqzoo.inference.evidence.estimate import Evidence
 from uqzoo.models import MLE, Linear, Polynomial
-from uqzoo.validation.weighing import stacking
+from uqzoo.validation.model_weights import stacking
 
 EXACT = {"method": "exact", "seed": 0}
 

@@ -16,7 +16,7 @@ import uqzoo
 from uqzoo.cli import application, demo, main, predictions
 from uqzoo.cli.flags import Reading
 from uqzoo.models import MLE, Linear, Polynomial
-from uqzoo.posterior import single
+from uqzoo.posterior import posterior
 from uqzoo.tables import ReadOptions
 
 EXACT = {"method": "exact", "draws": 100, "seed": 0}
@@ -80,11 +80,11 @@ def test_predictions_match_the_closed_form():
 def test_chunks_keep_the_rows_in_order_and_are_built_once(line, rows, monkeypatch, count):
     new = rows[0][["day", "site", "x"]][:count].assign(id=[f"{i:03}" for i in range(count)])
     expected = line.predict(new).mean()
-    built, original = [], single.distribution
+    built, original = [], posterior.distribution
     monkeypatch.setattr(
-        single, "distribution", lambda *a, **k: built.append(len(a[4])) or original(*a, **k)
+        posterior, "distribution", lambda *a, **k: built.append(len(a[4])) or original(*a, **k)
     )
-    monkeypatch.setattr(single.Posterior, "chunk", 5)
+    monkeypatch.setattr(posterior.Posterior, "chunk", 5)
     monkeypatch.setattr(predictions, "BLOCK_ROWS", 10)
     found = predict(line, new.assign(site=new["site"].str.upper()), "--keep id --above 3")
     assert list(found["id"]) == list(new["id"])

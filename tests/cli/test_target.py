@@ -8,7 +8,7 @@ from sklearn.datasets import load_diabetes
 import uqzoo
 from uqzoo.contract.spec import checked
 from uqzoo.models import MLE, Linear
-from uqzoo.models.linear.noticing import propose
+from uqzoo.workflow.family_detection import propose
 
 RUN = "run data.csv --target y --models mle --seed 0 --out out"
 rng = np.random.default_rng(0)

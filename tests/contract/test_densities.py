@@ -25,7 +25,7 @@ from scipy import stats
 
 from uqzoo import models
 from uqzoo.contract.spec import checked, prepared
-from uqzoo.inference.density import Density
+from uqzoo.inference.density.log_density import Density
 from uqzoo.models import BNE, BNN, GP, MLE, Linear, Polynomial
 from uqzoo.models.bne.likelihood import plain_warp
 

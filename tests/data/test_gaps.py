@@ -14,7 +14,7 @@ from uqzoo.contract.spec import checked
 from uqzoo.data.training import before, without
 from uqzoo.models import BNE, GP, MLE, Linear
 from uqzoo.validation import held_out
-from uqzoo.validation.holding import fold_fits
+from uqzoo.validation.holdout import fold_fits
 
 NOISE, LEFT = 0.2, 0.8
 #: y = a + 2b + noise, and b = 0.6a + `LEFT` e. So a row without b has the mean 2.2a, and this sd.
@@ -123,7 +123,9 @@ def test_a_fit_with_gaps_is_saved_whole(learnt, tmp_path):
     learnt.save(tmp_path / "fit.nc")
     loaded = uqzoo.load(tmp_path / "fit.nc")
     assert loaded.kfold(2).elpd == score
-    for first, second in zip(*(fold_fits(f.committee, 2) for f in (learnt, loaded)), strict=True):
+    for first, second in zip(
+        *(fold_fits(f.model_average, 2) for f in (learnt, loaded)), strict=True
+    ):
         np.testing.assert_array_equal(first[1].predict(NEW).var(), second[1].predict(NEW).var())
     assert loaded.decompose(NEW).equals(learnt.decompose(NEW))
 

@@ -14,7 +14,7 @@ from scipy import stats
 
 import uqzoo
 from uqzoo import InputError, diagnostics
-from uqzoo.diagnostics.plots import checks, priors, survey
+from uqzoo.diagnostics.plots import checks, grids, priors
 from uqzoo.models import MLE, Linear, Polynomial
 
 NOISE, PRIOR = 0.2, 2.0
@@ -100,7 +100,7 @@ def test_important_inputs_come_first_and_idle_ones_are_left_out():
     X["weak"] *= 1000
     y = 5 * X["strong"] + X["weak"] / 1000 + rng.normal(0, 0.1, 200)
     fit = Linear().fit(X, y, seed=0, method="exact")
-    assert [column.name for column in survey.important(fit)] == ["strong", "weak"]
+    assert [column.name for column in grids.important(fit)] == ["strong", "weak"]
     assert diagnostics.plot_fit(fit, "idle").axes[0].get_xlabel() == "idle"
 
 

@@ -7,10 +7,10 @@ from scipy import integrate, special, stats
 
 from uqzoo import InputError, TrustWarning
 from uqzoo.base.progress import SILENT
-from uqzoo.contract.spec import Plan
-from uqzoo.inference.approximate import advi, approximate, lower_bound
+from uqzoo.contract.plan import Plan
+from uqzoo.inference.approximations import advi, approximate, lower_bound
 from uqzoo.inference.convergence import judge_approximation
-from uqzoo.inference.density import Density
+from uqzoo.inference.density.log_density import Density
 from uqzoo.inference.settings import Settings
 from uqzoo.models import BNN, Linear
 

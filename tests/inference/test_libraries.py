@@ -5,12 +5,12 @@ import pymc as pm
 import pytest
 from scipy import sparse, stats
 
-from uqzoo.base.native import kernel
-from uqzoo.inference.callback import Callback, floats
-from uqzoo.inference.chain import Chain
-from uqzoo.inference.density import Density
-from uqzoo.inference.graphs import fingerprint, hoist
-from uqzoo.inference.importance import smooth
+from uqzoo.inference.density.callback import Callback, floats
+from uqzoo.inference.density.graphs import fingerprint, hoist
+from uqzoo.inference.density.log_density import Density
+from uqzoo.inference.psis import smooth
+from uqzoo.inference.samplers.nutpie_chain import Chain
+from uqzoo.native.elementary import kernel
 
 
 @kernel

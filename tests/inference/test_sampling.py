@@ -16,11 +16,11 @@ from scipy.optimize import approx_fprime
 
 import uqzoo
 from uqzoo.base.progress import SILENT
-from uqzoo.inference import geometry
 from uqzoo.inference.convergence import judge_chains
-from uqzoo.inference.density import Density
-from uqzoo.inference.graphs import fingerprint, hoist
-from uqzoo.inference.nuts import Sampler
+from uqzoo.inference.density.graphs import fingerprint, hoist
+from uqzoo.inference.density.log_density import Density
+from uqzoo.inference.reparameterisation import whitening
+from uqzoo.inference.samplers.nuts import Sampler
 from uqzoo.models import GP, Linear
 
 SMALL_FIT = """
@@ -83,7 +83,7 @@ def test_a_density_that_raises_gives_a_divergence_or_its_own_error(error):
     with pm.Model() as program:
         pm.Potential("wall", Fussy()(pm.Normal("x")))
     sampler = Sampler(draws=300, tune=50, max_depth=5, target_accept=0.8, cores=1, progress=SILENT)
-    arguments = geometry.Plain(Density(program)), [np.ones(1)], np.random.default_rng(0), ""
+    arguments = whitening.Plain(Density(program)), [np.ones(1)], np.random.default_rng(0), ""
     if error is KeyError:
         with pytest.raises(KeyError):
             sampler.run(*arguments)
@@ -96,8 +96,8 @@ def test_a_density_that_raises_gives_a_divergence_or_its_own_error(error):
 def test_compiled_changes_of_variable_match_numpy(sine):
     density, rng = Density(Linear().build(*sine())), np.random.default_rng(0)
     centre, skew, v, *root = rng.uniform(-0.8, 0.8, (density.size + 3, density.size))
-    space = geometry.Skewed(
-        geometry.Affine(geometry.Plain(density), centre, np.array(root).T), skew
+    space = whitening.Skewed(
+        whitening.Affine(whitening.Plain(density), centre, np.array(root).T), skew
     )
     np.testing.assert_allclose(np.hstack(space.callback(v)), np.hstack(space(v)), rtol=1e-10)
 
@@ -108,7 +108,7 @@ def test_unskewing_is_an_exact_change_of_variable_that_evens_the_tails():
         return (signs * x - np.exp(signs * x)).sum(), signs * (1 - np.exp(signs * x))
 
     start = np.array([0.7, -3.0])
-    space, [v] = geometry.unskew(geometry.Plain(density), [start])
+    space, [v] = whitening.unskew(whitening.Plain(density), [start])
     np.testing.assert_allclose(space.forward(v)[0], start)
     np.testing.assert_allclose(space(v)[1], approx_fprime(v, lambda u: space(u)[0]), atol=1e-4)
     assert space(v)[0] == pytest.approx(density(start)[0] + space.forward(v)[1])

@@ -8,11 +8,11 @@ from scipy import stats
 from scipy.optimize import approx_fprime
 
 from uqzoo.base.progress import SILENT
-from uqzoo.inference import langevin, trajectories
-from uqzoo.inference.bending import Bent
-from uqzoo.inference.coupling import Coupled
-from uqzoo.inference.density import Density
-from uqzoo.inference.nuts import Sampler
+from uqzoo.inference.density.log_density import Density
+from uqzoo.inference.reparameterisation.coupling_flow import Coupled
+from uqzoo.inference.reparameterisation.marginal_transforms import Bent
+from uqzoo.inference.samplers import fixed_metric_nuts, langevin_warmup
+from uqzoo.inference.samplers.nuts import Sampler
 
 LEVELS = np.array([0.02, 0.2, 0.5, 0.8, 0.98])
 
@@ -47,7 +47,7 @@ def assert_true_quantiles(points):
 
 def test_unequal_steps_sample_the_target(density):
     rng, steps = np.random.default_rng(0), np.array([0.5, 0.2])
-    points, figures = trajectories.run(
+    points, figures = fixed_metric_nuts.run(
         density.callback, np.zeros(2), steps, (100, 30_000, 6), 0.8, rng, int
     )
     assert_true_quantiles(points[None])
@@ -63,7 +63,7 @@ def test_rotations_in_bent_coordinates_sample_the_target(coupled):
 
 def test_a_step_that_is_far_too_long_diverges_and_stays_put(density):
     rng, start = np.random.default_rng(0), np.zeros(2)
-    points, figures = trajectories.run(
+    points, figures = fixed_metric_nuts.run(
         density.callback, start, np.full(2, 1e3), (0, 20, 6), 0.8, rng, int
     )
     assert figures["diverging"].all()
@@ -92,7 +92,7 @@ def test_the_warm_up_reaches_the_typical_set_and_gives_stiff_parameters_short_st
     with pm.Model() as program:
         pm.Normal("x", 1, sds)
     density, rng = Density(program), np.random.default_rng(0)
-    point, steps = langevin.warm_up(
+    point, steps = langevin_warmup.warm_up(
         density.callback, np.zeros(200), np.zeros(200, bool), 60, rng, int
     )
     # Unadjusted steps run a little warm, but neither stay at the mode nor fly off.

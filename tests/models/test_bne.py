@@ -12,8 +12,8 @@ from scipy.optimize import approx_fprime
 
 import uqzoo
 from uqzoo.contract.spec import checked, prepared
-from uqzoo.inference.blocks import BlockWhitened, Layout
-from uqzoo.inference.density import Density
+from uqzoo.inference.density.log_density import Density
+from uqzoo.inference.reparameterisation.block_whitening import BlockWhitened, Layout
 from uqzoo.models import BNE
 from uqzoo.models.bne.warp import Warped, warped_logp
 from uqzoo.predictive.mixture import mix

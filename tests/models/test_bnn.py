@@ -15,12 +15,12 @@ from scipy import special, stats
 from uqzoo import InputError, Prior, TrustWarning
 from uqzoo.contract.spec import checked, prepared
 from uqzoo.inference.convergence import judge_chains
-from uqzoo.inference.density import Density
-from uqzoo.inference.graphs import evaluate
+from uqzoo.inference.density.graphs import evaluate
+from uqzoo.inference.density.log_density import Density
 from uqzoo.models import BNN
 from uqzoo.models.bnn.kernels import NOISE_REACH
 from uqzoo.models.bnn.network import network
-from uqzoo.posterior.finding import monitored
+from uqzoo.posterior.fitting import monitored
 
 SHORT = {"seed": 0, "draws": 60, "tune": 80, "chains": 2, "cores": 1}
 
@@ -152,7 +152,7 @@ def test_only_the_warm_up_is_in_single_precision():
     data = training(model, *table(200))
     density = Density(model.program(data))
     point = density.point({}) + 0.5 * np.random.default_rng(0).standard_normal(density.size)
-    sketch, exact = density.given(model.plan(data).sketch)(point), density(point)
+    sketch, exact = density.given(model.plan(data).warm_up.cheaper_data)(point), density(point)
     assert 0 < abs(sketch[0] / exact[0] - 1) < 1e-5
     np.testing.assert_allclose(sketch[1], exact[1], atol=1e-4 * np.abs(exact[1]).max())
 

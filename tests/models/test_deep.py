@@ -14,8 +14,8 @@ from test_deep_contract import slow
 import uqzoo
 from uqzoo.cli import main
 from uqzoo.contract.spec import checked, prepared
-from uqzoo.inference.density import Density
-from uqzoo.inference.optimising import Redrawn
+from uqzoo.inference.adam import Redrawn
+from uqzoo.inference.density.log_density import Density
 from uqzoo.models import (
     GP,
     BatchEnsemble,

@@ -11,9 +11,9 @@ import uqzoo
 from uqzoo import InputError, TrustWarning
 from uqzoo.contract.spec import checked, prepared
 from uqzoo.contract.terms import planned
-from uqzoo.data.findings import findings
-from uqzoo.inference.blocks import BlockWhitened, Layout
-from uqzoo.inference.density import Density
+from uqzoo.data.checks import findings
+from uqzoo.inference.density.log_density import Density
+from uqzoo.inference.reparameterisation.block_whitening import BlockWhitened, Layout
 from uqzoo.models import BNE, BNN, GP, MLE, Linear
 from uqzoo.validation import held_out
 

@@ -11,7 +11,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern
 
 import uqzoo
-from uqzoo.contract.likelihoods import categorical
+from uqzoo.families import categorical
 from uqzoo.models import GP
 from uqzoo.models.gp import covariance, densities
 from uqzoo.models.gp.kernels import NamedKernel

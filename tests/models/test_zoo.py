@@ -14,7 +14,7 @@ import pymc as pm
 import pytest
 
 import uqzoo
-from uqzoo.inference.density import Density
+from uqzoo.inference.density.log_density import Density
 from uqzoo.models import BNE, BNN, GP, MLE, Linear, Polynomial
 
 ZOO = [Linear(), Polynomial(7), GP(), BNE(), BNN(), MLE(basis="polynomial", degree=7)]

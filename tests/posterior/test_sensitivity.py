@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 from uqzoo import InputError, TrustWarning
-from uqzoo.diagnostics.plots import survey
-from uqzoo.diagnostics.plots.influence import local_effects
+from uqzoo.diagnostics.plots import grids
+from uqzoo.diagnostics.plots.importance import local_effects
 from uqzoo.models import GP, Linear, Polynomial
 
 UNIT = stats.uniform(-1, 2)
@@ -115,7 +115,7 @@ def test_parts_and_their_sum_are_never_parted(rounding):
     error = (table["worth_upper"]["a"] - table["worth"]["a"]) / 1.645
     exact = (np.hypot(1, 0.3) - 0.3) / np.sqrt(np.pi)
     assert table["worth"]["a"] == pytest.approx(exact, abs=4 * error)
-    assert [column.name for column, _ in survey.ranked(fit)][:2] == ["d", "a"]
+    assert [column.name for column, _ in grids.ranked(fit)][:2] == ["d", "a"]
     edges, draws = local_effects(fit, ("total",))["total"]
     slope = np.polyfit(edges, draws.mean(axis=0)[:, 0], 1)[0]
     assert slope == pytest.approx(np.polyfit(X["total"], X["a"], 1)[0], abs=0.04)  # 4 errors

@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from uqzoo.predictive.lumps import Lumps
 from uqzoo.predictive.mixture import mix
+from uqzoo.predictive.normal_mixture import NormalMixture
 
 rng = np.random.default_rng(0)
 SHAPE = (2, 5, 3)
-LUMPS = Lumps(rng.normal(0, 2, SHAPE), rng.uniform(0.1, 2, SHAPE), rng.dirichlet([1] * 3, (2, 5)))
+LUMPS = NormalMixture(
+    rng.normal(0, 2, SHAPE), rng.uniform(0.1, 2, SHAPE), rng.dirichlet([1] * 3, (2, 5))
+)
 GRID, STEP = np.linspace(-25, 25, 50_001, retstep=True)
 #: Grid x rows x draws.
 EACH = (LUMPS.odds * stats.norm.pdf(GRID[:, None, None, None], LUMPS.places, LUMPS.sds)).sum(axis=3)

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
-from uqzoo.base import native
+from uqzoo.native import elementary, lapack
 from uqzoo.predictive.families import Normal, StudentT
 from uqzoo.predictive.mixture import mix
 
@@ -81,15 +81,15 @@ def test_point_draws_have_empirical_quantiles():
 
 def test_compiled_functions_match_numpy():
     x = np.linspace(-600, 600, 4001)
-    np.testing.assert_allclose([native.exp(v) for v in x], np.exp(x), rtol=1e-13)
-    np.testing.assert_allclose([native.log(v) for v in np.exp(x)], x, atol=1e-12)
-    np.testing.assert_allclose([native.tanh(v) for v in x / 50], np.tanh(x / 50), atol=1e-15)
+    np.testing.assert_allclose([elementary.exp(v) for v in x], np.exp(x), rtol=1e-13)
+    np.testing.assert_allclose([elementary.log(v) for v in np.exp(x)], x, atol=1e-12)
+    np.testing.assert_allclose([elementary.tanh(v) for v in x / 50], np.tanh(x / 50), atol=1e-15)
 
 
 @pytest.mark.parametrize("size", [1, 24, 25, 97, 200])
 def test_the_inverse_by_blocks_matches_numpys(size):
     root = np.random.default_rng(size).normal(size=(size, 2 * size))
     work = root @ root.T
-    assert native.cholesky(work)
-    assert native.cholesky_inverse(work)
+    assert lapack.cholesky(work)
+    assert lapack.cholesky_inverse(work)
     np.testing.assert_allclose(np.triu(work), np.triu(np.linalg.inv(root @ root.T)), atol=1e-12)

@@ -7,13 +7,13 @@ import pytest
 import scoringrules
 from scipy import integrate, special, stats
 
-from uqzoo.data.gauge import COUNTS, Gauge
-from uqzoo.data.recording import Recording
+from uqzoo.data.observation_model import ObservationModel
+from uqzoo.data.support import COUNTS, Support
 from uqzoo.predictive.chunked import Chunked
-from uqzoo.predictive.combined import Blended, regauged
+from uqzoo.predictive.combined import Blended, with_support
 from uqzoo.predictive.counts import Counts
+from uqzoo.predictive.distribution import Predictive
 from uqzoo.predictive.families import Marginalised, Normal, StudentT
-from uqzoo.predictive.public import Predictive
 from uqzoo.predictive.recorded import as_recorded
 
 LOCS, SCALES = np.array([[0.4, 1.1, 1.9]]), np.array([[0.5, 1.0, 0.2]])
@@ -23,12 +23,14 @@ FAMILIES = {
 }
 
 
-def one_row(distribution, gauge):
-    return Predictive(Chunked(lambda index: partial(distribution.take, index), 1, 9), gauge=gauge)
+def one_row(distribution, support):
+    return Predictive(
+        Chunked(lambda index: partial(distribution.take, index), 1, 9), support=support
+    )
 
 
-def predictive(parts, transform, gauge):
-    return one_row(as_recorded(parts, None, Recording(transform, gauge)), gauge)
+def predictive(parts, transform, support):
+    return one_row(as_recorded(parts, None, ObservationModel(transform, support)), support)
 
 
 def assert_discrete(found, values, masses, step=1.0):
@@ -78,29 +80,29 @@ def test_a_count_of_a_million_is_finite_and_right():
 
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize(
-    ("transform", "gauge"),
+    ("transform", "support"),
     [
-        (None, Gauge(step=1.0, origin=0.25)),
-        (None, Gauge(step=0.02)),
-        (None, Gauge(0.0, 2.0, 0.1)),
-        ("sqrt", Gauge(0.0, step=1.0)),
-        ("sqrt", Gauge(0.0, step=0.1)),
+        (None, Support(step=1.0, origin=0.25)),
+        (None, Support(step=0.02)),
+        (None, Support(0.0, 2.0, 0.1)),
+        ("sqrt", Support(0.0, step=1.0)),
+        ("sqrt", Support(0.0, step=0.1)),
     ],
 )
-def test_rounded_values_have_their_cells(family, transform, gauge):
-    (parts, frozen), step = FAMILIES[family], gauge.step
-    first, last = max(gauge.lower, -60), min(gauge.upper, 3000 if transform else 60)
-    values = gauge.origin + step * np.arange(round(first / step), round(last / step) + 1)
+def test_rounded_values_have_their_cells(family, transform, support):
+    (parts, frozen), step = FAMILIES[family], support.step
+    first, last = max(support.lower, -60), min(support.upper, 3000 if transform else 60)
+    values = support.origin + step * np.arange(round(first / step), round(last / step) + 1)
     cuts = np.r_[-np.inf, (np.sqrt if transform else np.asarray)(values[:-1] + step / 2), np.inf]
     masses = -np.diff(frozen.sf(cuts[:, None]), axis=0)
-    assert_discrete(predictive(parts, transform, gauge), values, masses, step)
+    assert_discrete(predictive(parts, transform, support), values, masses, step)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize(("transform", "lower", "upper"), [(None, 0.5, 2.0), ("sqrt", 0.0, np.inf)])
 def test_a_bound_has_a_probability_and_the_rest_a_density(family, transform, lower, upper):
     parts, frozen = FAMILIES[family]
-    found, power = predictive(parts, transform, Gauge(lower, upper)), 2 if transform else 1
+    found, power = predictive(parts, transform, Support(lower, upper)), 2 if transform else 1
     a, b = lower, min(upper, 200)  # on the modelled scale
     atoms = np.array([frozen.cdf(a), frozen.sf(b)])
 
@@ -141,7 +143,7 @@ def test_doubt_that_was_integrated_out_is_epistemic_at_a_bound(conjugate):
         sd = 0.6 * np.sqrt(12 / rng.chisquare(12, size))
     f = 0.3 + sd * 0.8 / 0.6 * rng.normal(size=size)
     means = f * stats.norm.cdf(f / sd) + sd * stats.norm.pdf(f / sd)
-    found = predictive(parts, None, Gauge(0.0))
+    found = predictive(parts, None, Support(0.0))
     # The split rests on 512 stratified draws.
     assert found.chunked.parts("variance")["epistemic"] == pytest.approx(means.var(), rel=512**-0.5)
     y = np.maximum(f + sd * rng.normal(size=size), 0)
@@ -149,11 +151,13 @@ def test_doubt_that_was_integrated_out_is_epistemic_at_a_bound(conjugate):
 
 
 def test_a_blend_of_counts_and_a_density_is_on_the_counts_cells():
-    counts = as_recorded(Counts(np.log([[3.0]]), np.zeros(1)), None, Recording(gauge=COUNTS))
-    plain = regauged(
-        COUNTS, as_recorded(Normal(np.ones((1, 1)), np.array([2.0])), None, Recording())
+    counts = as_recorded(
+        Counts(np.log([[3.0]]), np.zeros(1)), None, ObservationModel(support=COUNTS)
     )
-    found = one_row(Blended([counts, plain], np.array([0.5, 0.5]), gauge=COUNTS), COUNTS)
+    plain = with_support(
+        COUNTS, as_recorded(Normal(np.ones((1, 1)), np.array([2.0])), None, ObservationModel())
+    )
+    found = one_row(Blended([counts, plain], np.array([0.5, 0.5]), support=COUNTS), COUNTS)
     k = np.arange(40)
     cells = np.diff(stats.norm.cdf(k + 0.5, 1, 2), prepend=0)
     assert_discrete(found, k, np.column_stack([stats.poisson.pmf(k, 3), cells]))
@@ -162,6 +166,6 @@ def test_a_blend_of_counts_and_a_density_is_on_the_counts_cells():
 @pytest.mark.parametrize("df", [2.1, 2.5, 4.0])
 def test_a_finely_rounded_heavy_tail_keeps_its_variance(df):
     found = predictive(
-        StudentT(np.zeros((1, 1)), np.ones(1), np.array([df])), None, Gauge(step=0.2)
+        StudentT(np.zeros((1, 1)), np.ones(1), np.array([df])), None, Support(step=0.2)
     )
     assert found.var() == pytest.approx(df / (df - 2) + 0.2**2 / 12, rel=1e-3)

@@ -19,7 +19,7 @@ from uqzoo.loading import ZOO
 from uqzoo.models import MLE, Linear, Polynomial
 from uqzoo.storage import netcdf as storage
 from uqzoo.storage.manifest import decode, describe, encode, restore
-from uqzoo.validation.holding import held_out
+from uqzoo.validation.holdout import held_out
 
 EXACT = {"method": "exact", "seed": 0, "draws": 100}
 
@@ -158,7 +158,7 @@ def test_annotations_and_refits_are_saved(sine, tmp_path, monkeypatch):
     repaired, folded = fit.loo(repair=True), fit.kfold(3)
     loaded = again(again(fit, tmp_path), tmp_path)
     monkeypatch.setattr(
-        "uqzoo.posterior.finding.find_posterior", lambda *_, **__: pytest.fail("It refitted.")
+        "uqzoo.posterior.fitting.find_posterior", lambda *_, **__: pytest.fail("It refitted.")
     )
     assert loaded.annotations == notes
     assert "repaired" in loaded.health.notes[0]

@@ -9,7 +9,7 @@ import pytest
 import uqzoo
 from uqzoo.models import MLE, Linear, Polynomial
 from uqzoo.validation import conformal
-from uqzoo.validation.holding import fold_fits
+from uqzoo.validation.holdout import fold_fits
 
 NEW = np.array([-1.0, 2.5, 7.0, 12.0])
 
@@ -64,7 +64,7 @@ def test_cv_plus_equals_refits(rows, transform):
     (x, y), back = rows, np.exp if transform else np.asarray
     fit = NoShortcut(transform=transform).fit(x, back(y), seed=0)
     found = fit.conformal(NEW, 0.8, folds=5)
-    expected = brute_force(x, y, line, [held for held, _ in fold_fits(fit.committee, 5)], 6)
+    expected = brute_force(x, y, line, [held for held, _ in fold_fits(fit.model_average, 5)], 6)
     np.testing.assert_allclose([found.lower, found.upper], back(expected))
     assert found.method == "CV+"
     assert found.least_coverage == pytest.approx(0.6 - (1 - 5 / 29) / 6)

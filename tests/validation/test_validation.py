@@ -13,8 +13,8 @@ import uqzoo
 from uqzoo import InputError, Prior, TrustWarning
 from uqzoo.inference.convergence import Convergence
 from uqzoo.models import MLE, Linear
-from uqzoo.validation.holding import fold_fits, held_out
-from uqzoo.validation.loo import importance_loo
+from uqzoo.validation.holdout import fold_fits, held_out
+from uqzoo.validation.psis_loo import importance_loo
 from uqzoo.validation.refits import repair
 
 EXACT = {"method": "exact", "seed": 0}
@@ -192,14 +192,14 @@ def test_grouped_kfold_matches_brute_force():
     np.testing.assert_allclose(uqzoo.calibration(fit, groups=sites).pit, pit)
     totals = pd.Series(exact - exact.mean()).groupby(sites).sum()
     assert (result.n_folds, result.se) == (5, pytest.approx(np.sqrt(5 / 4 * (totals**2).sum())))
-    folds = [held for held, _ in fold_fits(fit.committee, 2, sites)]
+    folds = [held for held, _ in fold_fits(fit.model_average, 2, sites)]
     assert sorted(np.concatenate(folds)) == list(range(40))
     assert not set(sites[folds[0]]) & set(sites[folds[1]])
 
 
 def test_a_fold_learns_its_state_from_its_own_rows():
     x, y = line()
-    for held, refit in fold_fits(Linear(basis="radial").fit(x, y, **EXACT).committee, 2):
+    for held, refit in fold_fits(Linear(basis="radial").fit(x, y, **EXACT).model_average, 2):
         schema = refit.data.schema
         centres = refit.data.state["centres"][:, 0] * schema.scale + schema.centre
         np.testing.assert_allclose(centres[[0, -1]], np.sort(np.delete(x, held))[[0, -1]])
@@ -231,7 +231,7 @@ def test_a_refit_that_fails_is_reported():
         checked = uqzoo.calibration(fit, folds=4)
         assert (len(checked.pit), checked.reliable) == (30, False)
     with pytest.raises(InputError, match="refits failed"):
-        fold_fits(fits["mle"].committee, 4)
+        fold_fits(fits["mle"].model_average, 4)
     with pytest.raises(InputError, match="No row has a held-out prediction"):
         uqzoo.calibration(fits["mle"], groups="site")
     with pytest.warns(TrustWarning, match="'mle' has no weight"):

@@ -13,7 +13,7 @@ from scipy import stats
 import uqzoo
 from uqzoo.models import GP, Linear, Polynomial
 from uqzoo.validation import held_out
-from uqzoo.validation.dependence import wandering
+from uqzoo.validation.autocorrelation import wandering
 
 
 def exact(X, y, model=None):

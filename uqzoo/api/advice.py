@@ -7,12 +7,12 @@ import pandas as pd
 
 from uqzoo.api.answer import Answer, answer_for
 from uqzoo.api.blend import Blend
+from uqzoo.api.comparability import by_name
 from uqzoo.api.comparison import compare
 from uqzoo.api.predictor import Predictor
-from uqzoo.api.rivals import by_name
 from uqzoo.validation.folds import by_time, shared_groups
-from uqzoo.validation.holding import gauged, held_out, shared_gauge
-from uqzoo.validation.verdict import Verdict
+from uqzoo.validation.grading import Verdict
+from uqzoo.validation.holdout import held_out, rescored, shared_support
 
 
 def answer(
@@ -41,9 +41,11 @@ def answer_from(
         reasons = [line for lines in table.attrs["reasons"].values() for line in lines]
         step = reasons[0] if reasons else table["notes"].iloc[0]
         return Answer(sentences=["No model can be used: each failed its checks."], next_step=step)
-    held = gauged(held_out(fits[best], **how), shared_gauge(fits.values()))
+    held = rescored(held_out(fits[best], **how), shared_support(fits.values()))
     level = table.index[table["tied"]] if table["tied"][best] else ()
     tied = [name for name in level if name != best and not isinstance(fits[name], Blend)]
-    members = next((fit.committee.ensemble for fit in fits.values() if fit.committee.ensemble), [])
+    members = next(
+        (fit.model_average.ensemble for fit in fits.values() if fit.model_average.ensemble), []
+    )
     verdict = Verdict(caution=tuple(table.attrs["reasons"][best]))
-    return answer_for(best, fits[best].committee, held, verdict, how, tied, members)
+    return answer_for(best, fits[best].model_average, held, verdict, how, tied, members)

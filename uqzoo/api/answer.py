@@ -10,15 +10,16 @@ import pandas as pd
 
 from uqzoo.base.arrays import some_rows
 from uqzoo.base.errors import first_sentence, joined
-from uqzoo.posterior.committee import Committee
-from uqzoo.validation import usefulness
-from uqzoo.validation.checks import MOST_ROWS, is_inside, pit_of
-from uqzoo.validation.holding import HeldOut
-from uqzoo.validation.verdict import Verdict
-from uqzoo.validation.worth import worth
+from uqzoo.posterior.model_average import ModelAverage
+from uqzoo.validation import baselines
+from uqzoo.validation.calibration_tests import MOST_ROWS, is_inside, pit_of
+from uqzoo.validation.grading import Verdict
+from uqzoo.validation.holdout import HeldOut
+from uqzoo.validation.permutation_importance import permutation_importance
 
 #: More rows are worth advising if they could narrow the intervals by this share.
-_WORTH_MEASURING, _MOST_NAMED = 0.1, 4
+_WORTH_MEASURING = 0.1
+_MOST_NAMED = 4
 #: A share of rows in new groups that is too small to count.
 _FEW_NEW = 0.02
 _CHECK_IT = "Check it on rows that it has never seen, with folds=5 or with test=."
@@ -88,17 +89,17 @@ def amount(value: float) -> str:
     return f"{rounded:,.0f}" if 100 <= abs(rounded) < 1e12 else f"{rounded:.3g}"
 
 
-def remembered_worth(fit: Committee, held: HeldOut, how: Mapping[str, Any]) -> pd.DataFrame:
+def cached_importance(fit: ModelAverage, held: HeldOut, how: Mapping[str, Any]) -> pd.DataFrame:
     """`worth`, found once for a fit and its held-out rows."""
     known = next(iter(fit.members.values())).memory.setdefault("worth", {})
     if (key := held.elpd.tobytes()) not in known:
-        known[key] = worth(fit, held, how)
+        known[key] = permutation_importance(fit, held, how)
     return known[key]
 
 
 def answer_for(
     name: str,
-    fit: Committee,
+    fit: ModelAverage,
     held: HeldOut,
     verdict: Verdict,
     how: Mapping[str, Any],
@@ -128,12 +129,13 @@ def answer_for(
 
 
 def _facts(
-    fit: Committee, whole: HeldOut, how: Mapping[str, Any], members: Sequence[str]
+    fit: ModelAverage, whole: HeldOut, how: Mapping[str, Any], members: Sequence[str]
 ) -> Answer:
     held = whole.take(some_rows(len(whole), MOST_ROWS))
-    found, important = usefulness.errors(fit, whole, members), {}
+    found = baselines.errors(fit, whole, members)
+    important = {}
     if found.gained or members:  # the best of several fits to noise may seem to use an input
-        table = remembered_worth(fit, whole, how)
+        table = cached_importance(fit, whole, how)
         for name, others in table.loc[table["important"], "shared_with"].items():
             important[frozenset([name, *others])] = [n for n in table.index if n in (name, *others)]
     return Answer(
@@ -143,17 +145,18 @@ def _facts(
         gained=found.gained,
         coverage=None if fit.data.n_classes else float(is_inside(pit_of(held), 0.9).mean()),
         important=list(important.values()),
-        reducible=_reducible(fit, held.take(some_rows(len(held), 100 if fit.gauge else 300))),
+        reducible=_reducible(fit, held.take(some_rows(len(held), 100 if fit.support else 300))),
     )
 
 
-def _reducible(fit: Committee, held: HeldOut) -> float | None:
+def _reducible(fit: ModelAverage, held: HeldOut) -> float | None:
     """Unknown for optima, whose spread is no measure of what rows could teach."""
     optimised = any(member.settings.method == "optimise" for member in fit.members.values())
     if optimised or (fit.measure == "entropy" and not fit.data.n_classes):
         return None
     if max(held.new_shares.values(), default=0) > _FEW_NEW:
-        X, places = held.X.copy(), np.linspace(0, 1, len(held), endpoint=False)
+        X = held.X.copy()
+        places = np.linspace(0, 1, len(held), endpoint=False)
         for name, share in held.new_shares.items() if held.method != "test rows" else ():
             X[name] = X[name].astype(object).mask(places < share, "(new)")
         parts = fit.parts(X, fit.predict(X), fit.measure)
@@ -170,9 +173,10 @@ def _reducible(fit: Committee, held: HeldOut) -> float | None:
 
 
 def _sentences(
-    facts: Answer, fit: Committee, held: HeldOut, verdict: Verdict, sizes: list[str]
+    facts: Answer, fit: ModelAverage, held: HeldOut, verdict: Verdict, sizes: list[str]
 ) -> list[str]:
-    target, (own, theirs) = fit.data.schema.target, sizes
+    target = fit.data.schema.target
+    own, theirs = sizes
     where = {
         "test": "the test rows",
         "grouped": "groups that it had not seen",
@@ -210,9 +214,9 @@ def _sentences(
     return [
         first,
         error,
-        usefulness.LIMITS * bool(held.predictive.sides.any()),
+        baselines.LIMITS * bool(held.predictive.sides.any()),
         held_so,
-        first_sentence(usefulness.rough(held)),
+        first_sentence(baselines.rough(held)),
         held.scope and first_sentence(held.scope),
         _matters(facts, fit),
         _more_rows(facts, fit),
@@ -220,7 +224,7 @@ def _sentences(
     ]
 
 
-def _matters(facts: Answer, fit: Committee) -> str:
+def _matters(facts: Answer, fit: ModelAverage) -> str:
     ensemble = set(fit.ensemble)
     names = [
         "the members"
@@ -240,7 +244,7 @@ def _few(names: Sequence[str], most: int) -> str:
     return joined([*names[:most], f"{len(names) - most} more"] if len(names) > most else names)
 
 
-def _more_rows(facts: Answer, fit: Committee) -> str:
+def _more_rows(facts: Answer, fit: ModelAverage) -> str:
     if facts.reducible is None:
         return ""
     share = "under 1%" if facts.reducible < 0.01 else f"about {facts.reducible:.0%}"
@@ -254,7 +258,7 @@ def _more_rows(facts: Answer, fit: Committee) -> str:
     )
 
 
-def _doubt(fit: Committee, held: HeldOut, verdict: Verdict) -> tuple[str, str]:
+def _doubt(fit: ModelAverage, held: HeldOut, verdict: Verdict) -> tuple[str, str]:
     """The chief reason for caution, without the sampler's terms, and its remedy."""
     sampled = fit.gathered(
         [m.sampling_problems * (m.settings.method != "optimise") for m in fit.members.values()]
@@ -276,7 +280,7 @@ def _doubt(fit: Committee, held: HeldOut, verdict: Verdict) -> tuple[str, str]:
     return fault[:1].lower() + fault[1:], remedy
 
 
-def _next_step(facts: Answer, fit: Committee, held: HeldOut, verdict: Verdict) -> str:
+def _next_step(facts: Answer, fit: ModelAverage, held: HeldOut, verdict: Verdict) -> str:
     target = fit.data.schema.target
     if not facts.gained:
         return (

@@ -9,22 +9,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from uqzoo.api.comparability import by_name, has_prior, probabilities
 from uqzoo.api.display import card
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
-from uqzoo.api.rivals import by_name, has_prior, probabilities
 from uqzoo.base.arrays import Array, as_floats
 from uqzoo.base.errors import InputError, TrustWarning, check_choice, listed
 from uqzoo.base.parallel import Executor
-from uqzoo.inference.evidence import Evidence
-from uqzoo.posterior.committee import Committee
+from uqzoo.inference.evidence.estimate import Evidence
+from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.storage import records
+from uqzoo.validation.arviz_results import mixed_loo
 from uqzoo.validation.folds import by_time, shared_groups
+from uqzoo.validation.grading import Verdict, judge, standing
 from uqzoo.validation.health import Health, health_of
-from uqzoo.validation.holding import HeldOut, gauged, held_out, shared_gauge
-from uqzoo.validation.results import mixed_loo
-from uqzoo.validation.verdict import Verdict, judge, standing
-from uqzoo.validation.weighing import is_tie, stacking
+from uqzoo.validation.holdout import HeldOut, held_out, rescored, shared_support
+from uqzoo.validation.model_weights import is_tie, stacking
 
 _NEARLY_ALL = 0.9
 
@@ -57,9 +57,9 @@ class Blend(Predictor):
         _ = self.data  # refuses members that cannot share one table
 
     @cached_property
-    def committee(self) -> Committee:
+    def model_average(self) -> ModelAverage:
         posteriors = {name: fit.posterior for name, fit in self.fits.items()}
-        return Committee(posteriors, self.shares.tolist(), self.weighting)
+        return ModelAverage(posteriors, self.shares.tolist(), self.weighting)
 
     def __repr__(self) -> str:
         parts = ", ".join(f"{name} {weight:.0%}" for name, weight in self.weights.items())
@@ -68,7 +68,8 @@ class Blend(Predictor):
 
     def _repr_html_(self) -> str:
         table = self.weights.to_frame().assign(model=[repr(f.model) for f in self.fits.values()])
-        how, notes = f"with {self.weighting} weights", self.doubts + self.notes
+        how = f"with {self.weighting} weights"
+        notes = self.doubts + self.notes
         return self._first_screen("this blend") + card(
             "Blend", self.data, how, table, self.sampling_problems, notes
         )
@@ -88,7 +89,7 @@ class Blend(Predictor):
 
     @property
     def health(self) -> Health:
-        members = self.committee
+        members = self.model_average
         each = [health_of(member) for member in members.members.values()]
         notes = members.gathered([health.notes for health in each])
         return Health(
@@ -140,7 +141,8 @@ def blend(
     TrustWarning
         If stacking rests on unreliable scores.
     """
-    named, groups = by_name(fits), by_time(time, groups)
+    named = by_name(fits)
+    groups = by_time(time, groups)
     members = {name: fit for name, fit in named.items() if isinstance(fit, Fit)}
     if len(members) < len(named):
         raise InputError("A blend cannot be a member of another. Pass its members, from .fits.")
@@ -156,12 +158,12 @@ def blend(
         return Blend(fits=members, shares=given, weighting=weighting, notes=notes)
 
     groups = shared_groups(groups, [fit.X for fit in members.values()])
-    gauge = shared_gauge(members.values())
+    support = shared_support(members.values())
     scored = {
-        name: gauged(held_out(fit, groups=groups, folds=folds, executor=executor), gauge)
+        name: rescored(held_out(fit, groups=groups, folds=folds, executor=executor), support)
         for name, fit in members.items()
     }
-    failed = _unusable({name: judge(members[name].committee, scored[name]) for name in members})
+    failed = _unusable({name: judge(members[name].model_average, scored[name]) for name in members})
     whole = {name: held for name, held in scored.items() if held.complete and name not in failed}
     if not whole:
         first = next(iter(scored.values()))
@@ -216,7 +218,7 @@ def _unusable(verdicts: Mapping[str, Verdict]) -> dict[str, str]:
 def _probable(fits: Mapping[str, Fit]) -> tuple[Array, tuple[str, ...]]:
     if lacking := [name for name, fit in fits.items() if not has_prior(fit)]:
         raise InputError(f"{listed(lacking)} has no evidence. Leave it out, or use stacking.")
-    failed = _unusable({name: standing(fit.committee) for name, fit in fits.items()})
+    failed = _unusable({name: standing(fit.model_average) for name, fit in fits.items()})
     chances, note = probabilities(fits, failed)
     if not chances:
         raise InputError(f"{note} Use weights='stacking'.")

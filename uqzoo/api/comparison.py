@@ -7,19 +7,27 @@ import numpy as np
 import pandas as pd
 
 from uqzoo.api.blend import Blend
+from uqzoo.api.comparability import (
+    by_name,
+    comparable_evidences,
+    has_prior,
+    on_cells,
+    probabilities,
+)
 from uqzoo.api.conclusion import conclusion
 from uqzoo.api.predictor import Predictor
-from uqzoo.api.rivals import by_name, comparable_evidences, has_prior, on_cells, probabilities
 from uqzoo.base.errors import InputError, listed
 from uqzoo.base.parallel import Executor
-from uqzoo.validation import holding
+from uqzoo.validation import holdout
 from uqzoo.validation.folds import by_time, shared_groups
-from uqzoo.validation.holding import HeldOut, held_out
-from uqzoo.validation.loo import standard_error
-from uqzoo.validation.verdict import Verdict, judge
-from uqzoo.validation.weighing import SMALL_DIFFERENCE, is_tie, stacking
+from uqzoo.validation.grading import Verdict, judge
+from uqzoo.validation.holdout import HeldOut, held_out
+from uqzoo.validation.model_weights import SMALL_DIFFERENCE, is_tie, stacking
+from uqzoo.validation.psis_loo import standard_error
 
-_FEW_ROWS, _FEW_GROUPS, _MANY_MODELS = 100, 20, 11
+_FEW_ROWS = 100
+_FEW_GROUPS = 20
+_MANY_MODELS = 11
 
 
 def compare(
@@ -71,15 +79,16 @@ def compare(
     groups = shared_groups(by_time(time, groups, test), [fit.X for fit in named.values()], test)
     if repair and groups is None and folds is None and test is None:
         for fit in named.values():
-            holding.repair(fit.committee, budget, executor)
-    scored, gauge = {}, holding.shared_gauge(named.values())
+            holdout.repair(fit.model_average, budget, executor)
+    scored = {}
+    support = holdout.shared_support(named.values())
     for name, fit in named.items():
         try:
             held = held_out(fit, groups=groups, folds=folds, test=test, executor=executor)
-            scored[name] = holding.gauged(held, gauge)
+            scored[name] = holdout.rescored(held, support)
         except InputError as error:
             raise InputError(f"Cannot score {name!r}. {error}") from None
-    verdicts = {name: judge(fit.committee, scored[name]) for name, fit in named.items()}
+    verdicts = {name: judge(fit.model_average, scored[name]) for name, fit in named.items()}
     failed = [name for name, verdict in verdicts.items() if verdict.unusable]
     ranked = _ranked({name: fit for name, fit in named.items() if name not in failed}, scored)
     chances, withheld = probabilities(named, failed)
@@ -125,15 +134,19 @@ def _scores(
     single = [n for n, fit in fits.items() if scored[n].complete and not isinstance(fit, Blend)]
     single = [name for name in single if name not in failed]
     shares = stacking(np.array([scored[name].elpd for name in single]).T) if single else np.empty(0)
-    weights, rows = dict.fromkeys(failed, 0.0) | dict(zip(single, shares, strict=True)), {}
+    weights = dict.fromkeys(failed, 0.0) | dict(zip(single, shares, strict=True))
+    rows = {}
     for name, held in scored.items():
         row = dict.fromkeys(("elpd", "se", "elpd_diff", "dse"), np.nan)
         gaps = held.elpd - scored[ranked[0]].elpd if name in ranked else None
         if gaps is not None:
-            row["elpd"], row["se"] = held.elpd.sum(), standard_error(held.elpd, held.groups)
-            row["elpd_diff"], row["dse"] = min(gaps.sum(), 0.0), standard_error(gaps, held.groups)
+            row["elpd"] = held.elpd.sum()
+            row["se"] = standard_error(held.elpd, held.groups)
+            row["elpd_diff"] = min(gaps.sum(), 0.0)
+            row["dse"] = standard_error(gaps, held.groups)
         elif held.complete and np.isfinite(held.elpd).all():  # unusable: listed, but not ranked
-            row["elpd"], row["se"] = held.elpd.sum(), standard_error(held.elpd, held.groups)
+            row["elpd"] = held.elpd.sum()
+            row["se"] = standard_error(held.elpd, held.groups)
         elif held.complete:
             row["elpd"] = row["elpd_diff"] = -np.inf
         rows[name] = {
@@ -150,11 +163,12 @@ def _evidences(
     fits: Mapping[str, Predictor], chances: Mapping[str, float], failed: list[str]
 ) -> pd.DataFrame:
     evidences = {name: fit.evidence() for name, fit in fits.items()}
-    sound, gauge = comparable_evidences(fits, failed), holding.shared_gauge(fits.values())
+    sound = comparable_evidences(fits, failed)
+    support = holdout.shared_support(fits.values())
     top = max(sound.values()) if len(sound) > 1 else np.nan
     rows = {
         name: {
-            "log_evidence": evidence.log_evidence if on_cells(fits[name], gauge) else np.nan,
+            "log_evidence": evidence.log_evidence if on_cells(fits[name], support) else np.nan,
             "evidence_se": evidence.se,
             "evidence_method": evidence.method,
             "log_bayes_factor": sound.get(name, np.nan) - top,
@@ -166,7 +180,8 @@ def _evidences(
 
 
 def _remarks(fit: Predictor, held: HeldOut, verdict: Verdict) -> str:
-    remarks, evidence = [*verdict.reasons, held.note, *fit.sampling_problems], fit.evidence()
+    remarks = [*verdict.reasons, held.note, *fit.sampling_problems]
+    evidence = fit.evidence()
     if isinstance(fit, Blend):
         remarks += fit.notes
     elif not evidence.reliable:
@@ -205,7 +220,7 @@ def _caveats(
         notes.append(f"The best of {len(fits)} models owes part of its lead to chance.")
     if len({fit.data.schema.logged for fit in fits.values()}) > 1:
         notes.append("Models of ln y are scored on y, like the others, with the Jacobian included.")
-    if other := [n for n, fit in fits.items() if not on_cells(fit, held.predictive.gauge)]:
+    if other := [n for n, fit in fits.items() if not on_cells(fit, held.predictive.support)]:
         notes.append(
             "A density cannot be compared with a probability, so every model is scored on the same "
             f"cells of y. That changes the score of {listed(other)}."

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from uqzoo.api.blend import Blend
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.errors import listed
-from uqzoo.validation.holding import HeldOut
-from uqzoo.validation.loo import standard_error
-from uqzoo.validation.verdict import Verdict
-from uqzoo.validation.weighing import is_tie
+from uqzoo.validation.grading import Verdict
+from uqzoo.validation.holdout import HeldOut
+from uqzoo.validation.model_weights import is_tie
+from uqzoo.validation.psis_loo import standard_error
 
 
 def conclusion(
@@ -28,7 +28,8 @@ def conclusion(
     best, *others = single
 
     def lead(first: str, second: str) -> tuple[bool, str]:
-        gaps, groups = scored[first].elpd - scored[second].elpd, scored[first].groups
+        gaps = scored[first].elpd - scored[second].elpd
+        groups = scored[first].groups
         size = f"{abs(gaps.sum()):,.1f} ± {standard_error(gaps, groups):,.1f} in ELPD"
         return is_tie(gaps, groups), size
 
@@ -55,7 +56,7 @@ def conclusion(
             + (", which is within the noise." if tie else ".")
         )
         if scored[ranked[0]].method != "test rows":
-            sentences += fits[ranked[0]].committee.optimism
+            sentences += fits[ranked[0]].model_average.optimism
     level = [name for name in single if name == best or lead(best, name)[0]]
     chosen = next((name for name in level if verdicts[name].grade == "sound"), best)
     if chosen != best:

@@ -13,11 +13,11 @@ from uqzoo.api.display import card
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import count
 from uqzoo.base.errors import InputError, listed
-from uqzoo.inference.evidence import Evidence
-from uqzoo.posterior import bias, levels
-from uqzoo.posterior.committee import Committee
-from uqzoo.posterior.single import Posterior
-from uqzoo.predictive.public import check_level
+from uqzoo.inference.evidence.estimate import Evidence
+from uqzoo.posterior import effect_summary, ensemble_bias
+from uqzoo.posterior.model_average import ModelAverage
+from uqzoo.posterior.posterior import Posterior
+from uqzoo.predictive.distribution import check_level
 from uqzoo.storage import records
 from uqzoo.validation.health import Health, health_of
 
@@ -62,14 +62,15 @@ class Fit(Predictor):
 
     def _repr_html_(self) -> str:
         how = f"by method {self.method!r} with seed {self.settings.seed}"
-        problems, notes = self.sampling_problems, self.posterior.plan.notes
+        problems = self.sampling_problems
+        notes = self.posterior.plan.notes
         return self._first_screen(type(self.model).__name__) + card(
             repr(self.model), self.data, how, self.summary(), problems, notes
         )
 
     @cached_property
-    def committee(self) -> Committee:
-        return Committee({type(self.model).__name__: self.posterior})
+    def model_average(self) -> ModelAverage:
+        return ModelAverage({type(self.model).__name__: self.posterior})
 
     @cached_property
     def simpler(self) -> dict[str, "Fit"]:
@@ -115,7 +116,7 @@ class Fit(Predictor):
             are `effect_sd` in `summary`.
         """
         check_level(level)
-        return levels.summary(self.posterior, level)
+        return effect_summary.summary(self.posterior, level)
 
     def evidence(self, method: str | None = None) -> Evidence:
         """The marginal likelihood.
@@ -126,7 +127,7 @@ class Fit(Predictor):
         if self.method == "optimise":
             return self.evidences["exact"]
         if method == "smc":
-            from uqzoo.inference.smc import smc_evidence
+            from uqzoo.inference.evidence.smc import smc_evidence
 
             return smc_evidence(self.model, self.data, self.settings)
         if method is not None and method not in self.evidences:
@@ -156,14 +157,14 @@ class Fit(Predictor):
             is above zero. All refer to what is modelled: ln y or √y, and
             before any bounds or rounding.
         """
-        return bias.bias(self.posterior, X, level)
+        return ensemble_bias.bias(self.posterior, X, level)
 
     def warp(self, X: Any, *, level: float = 0.9) -> xr.Dataset:
         """For `BNE`: the learnt G, as `G`, `G_lower` and `G_upper` over `obs` and `u`.
 
         G(u) is the probability of a y below the u quantile of Gaussian noise of constant size.
         """
-        return bias.warp(self.posterior, X, level)
+        return ensemble_bias.warp(self.posterior, X, level)
 
     def _record(self, groups: records.Groups) -> records.Record:
         return {"kind": "fit", **records.record(self.posterior, self.annotations, "", groups)}

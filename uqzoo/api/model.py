@@ -10,7 +10,7 @@ from uqzoo.base.parallel import Executor, executor_map
 from uqzoo.contract.spec import Method, Spec, checked, prepared, seen
 from uqzoo.data.training import MIN_ROWS
 from uqzoo.inference.settings import Settings
-from uqzoo.posterior.single import findings_of
+from uqzoo.posterior.posterior import findings_of
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -95,7 +95,7 @@ class Model(Spec):
         TrustWarning
             If something in the table is suspect, or `fit.health.ok` is false.
         """
-        from uqzoo.posterior.finding import find_posterior
+        from uqzoo.posterior.fitting import find_posterior
 
         check_choice("method", method or self.methods[0], self.methods)
         settings = Settings.chosen(method or self.methods[0], seed, draws, tune, chains, cores)

@@ -13,21 +13,22 @@ from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError, check_choice, check_seed
 from uqzoo.base.parallel import Executor
 from uqzoo.data.rows import Data
-from uqzoo.inference.evidence import Evidence
-from uqzoo.posterior.committee import Committee, Measure
-from uqzoo.posterior.goals import Goal
+from uqzoo.inference.evidence.estimate import Evidence
+from uqzoo.posterior.acquisition import Goal
+from uqzoo.posterior.active_learning import suggest
+from uqzoo.posterior.model_average import Measure, ModelAverage
 from uqzoo.posterior.sobol import sobol
-from uqzoo.posterior.suggest import suggest
 from uqzoo.predictive.decomposition import as_dataset
-from uqzoo.predictive.public import Predictive, check_level
+from uqzoo.predictive.distribution import Predictive, check_level
 from uqzoo.storage import netcdf, records
-from uqzoo.validation import holding, results
+from uqzoo.validation import arviz_results, holdout
 from uqzoo.validation.conformal import Conformal, conformal
 from uqzoo.validation.folds import by_time
 from uqzoo.validation.health import Health
-from uqzoo.validation.worth import worth
+from uqzoo.validation.permutation_importance import permutation_importance
 
-_FEWEST_SHOWN, _MOST_SHOWN = 10, 2000
+_FEWEST_SHOWN = 10
+_MOST_SHOWN = 2000
 
 
 class Predictor(ABC):
@@ -51,11 +52,11 @@ class Predictor(ABC):
         """
         if self.classes and not noise:
             raise InputError("Classes have no noise to leave out. Use proba() or function_draws().")
-        return self.committee.predict(X, noise, executor, progress)
+        return self.model_average.predict(X, noise, executor, progress)
 
     def outside(self, X: Any) -> Array:
         """Which rows lie beyond the training range, or in a gap among the training rows."""
-        return self.committee.outside(X)
+        return self.model_average.outside(X)
 
     def function_draws(self, X: Any, size: int = 1000, *, seed: int | None = None) -> Array:
         """Joint draws of the underlying function: `size` x rows, or `size` x rows x classes.
@@ -65,12 +66,12 @@ class Predictor(ABC):
         """
         if size < 1:
             raise InputError(f"size must be at least 1, not {size}.")
-        return self.committee.function_draws(X, size, seed)
+        return self.model_average.function_draws(X, size, seed)
 
     @property
     def sampling_problems(self) -> tuple[str, ...]:
         """The part of `health.problems` that bears on predictions. It is free to ask for."""
-        return self.committee.sampling_problems
+        return self.model_average.sampling_problems
 
     @property
     @abstractmethod
@@ -92,13 +93,13 @@ class Predictor(ABC):
 
     @property
     @abstractmethod
-    def committee(self) -> Committee:
+    def model_average(self) -> ModelAverage:
         """The value that the lower layers work on. It is internal."""
 
     @property
     def data(self) -> Data:
         """The training rows, as the models see them."""
-        return self.committee.data
+        return self.model_average.data
 
     @property
     def classes(self) -> tuple[Any, ...]:
@@ -108,12 +109,12 @@ class Predictor(ABC):
     @property
     def X(self) -> pd.DataFrame:
         """The training inputs."""
-        return self.committee.X
+        return self.model_average.X
 
     @property
     def y(self) -> pd.Series:
         """The training target."""
-        return self.committee.y
+        return self.model_average.y
 
     def decompose(
         self,
@@ -143,12 +144,12 @@ class Predictor(ABC):
             entropy, `near_ceiling` marks rows where the draws are too few to show all of it. The
             attribute `scale` is `"log"` where a variance is that of ln y.
         """
-        measure = measure or self.committee.measure
+        measure = measure or self.model_average.measure
         check_choice("measure", measure, ("variance", "entropy"))
         check_choice("unit", unit, ("nats", "bits"))
         predictive = self.predict(X, executor=executor, progress=progress)
         on_log = predictive.logged and measure == "variance"
-        parts = self.committee.parts(X, predictive, measure)
+        parts = self.model_average.parts(X, predictive, measure)
         result = as_dataset(parts, measure, unit).assign_coords(outside=("obs", self.outside(X)))
         return result.assign_attrs(
             scale="log" if on_log else "original", problems=" ".join(self.sampling_problems)
@@ -178,8 +179,8 @@ class Predictor(ABC):
             K-fold, `pareto_k`, which is 0 at refitted rows.
         """
         if repair:
-            holding.repair(self.committee, budget, executor)
-        return results.loo_result(self.committee)
+            holdout.repair(self.model_average, budget, executor)
+        return arviz_results.loo_result(self.model_average)
 
     def kfold(
         self,
@@ -208,7 +209,9 @@ class Predictor(ABC):
         TrustWarning
             If a refit does not converge, or fails. A failure makes its rows and the total NaN.
         """
-        return results.kfold_result(self.committee, folds, by_time(time, groups), executor)
+        return arviz_results.kfold_result(
+            self.model_average, folds, by_time(time, groups), executor
+        )
 
     def conformal(
         self, X: Any, level: float = 0.9, *, folds: int = 10, executor: Executor | None = None
@@ -217,7 +220,7 @@ class Predictor(ABC):
 
         Jackknife+ where the model has it in closed form, otherwise CV+ from `folds` refits.
         """
-        return conformal(self.committee, X, level, folds, executor)
+        return conformal(self.model_average, X, level, folds, executor)
 
     def suggest(
         self, candidates: Any, n: int = 1, *, goal: Goal | None = None, seed: int = 0
@@ -242,7 +245,7 @@ class Predictor(ABC):
             these are of ln y, `attrs["considered"]` counts the candidates that were weighed
             jointly, and `attrs["problems"]` repeats any problems with the fit's sampling.
         """
-        return suggest(self.committee, candidates, n, seed, goal)
+        return suggest(self.model_average, candidates, n, seed, goal)
 
     def sensitivity(
         self,
@@ -281,20 +284,24 @@ class Predictor(ABC):
         check_seed(seed)
         if inputs is None:
             how = {"groups": by_time(time, groups, test), "folds": folds, "test": test}
-            return worth(self.committee, holding.scored(self.committee, **how), how, level, seed)
+            return permutation_importance(
+                self.model_average, holdout.scored(self.model_average, **how), how, level, seed
+            )
         if any(option is not None for option in (groups, folds, test, time)):
             raise InputError(
                 "Sobol indices hold out no rows. Give either inputs or a way to score."
             )
-        return sobol(self.committee, inputs, level, seed)
+        return sobol(self.model_average, inputs, level, seed)
 
     def _first_screen(self, name: str) -> str:
         """The answer for a notebook, where it is quick to find and there are rows to judge by."""
-        optimised = any(m.settings.method == "optimise" for m in self.committee.members.values())
+        optimised = any(
+            m.settings.method == "optimise" for m in self.model_average.members.values()
+        )
         if optimised or not _FEWEST_SHOWN <= len(self.data) <= _MOST_SHOWN:
             return ""
-        held = holding.scored(self.committee)
-        return as_html(answer_for(name, self.committee, held, self.health.verdict, {}))
+        held = holdout.scored(self.model_average)
+        return as_html(answer_for(name, self.model_average, held, self.health.verdict, {}))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one netCDF file, which `uqzoo.load` reads. It contains the training rows."""

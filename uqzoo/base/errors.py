@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from numbers import Integral
+from typing import Any
 
 
 class InputError(ValueError):
@@ -15,7 +16,15 @@ class SamplingError(RuntimeError):
 
 
 class TrustWarning(UserWarning):
-    """A result was computed, but should not be taken at face value."""
+    """A result was computed, but should not be taken at face value.
+
+    Attributes
+    ----------
+    findings
+        What it warns of, as `uqzoo.Finding` values with stable codes.
+    """
+
+    findings: tuple[Any, ...] = ()
 
 
 def did_you_mean(name: object, known: Iterable[object]) -> str:

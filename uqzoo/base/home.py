@@ -16,7 +16,8 @@ def redirect_libraries() -> None:
     """
     if sys.platform == "win32":
         return
-    home, flags = Path(os.path.expanduser("~")), os.environ.get("PYTENSOR_FLAGS", "")
+    home = Path(os.path.expanduser("~"))
+    flags = os.environ.get("PYTENSOR_FLAGS", "")
     if not _writable(home / ".pytensor") and "base_compiledir" not in flags + _pytensorrc():
         os.environ["PYTENSOR_FLAGS"] = f"{flags},base_compiledir={_scratch()}".lstrip(",")
     usual = [

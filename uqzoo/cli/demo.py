@@ -27,10 +27,8 @@ def demo(
     if any(path.is_file() for path in (out, *out.parents)):
         raise InputError(f"{out} is a file, or lies in one. Give --out the name of a folder.")
     out.mkdir(parents=True, exist_ok=True)
-    jobs, codes = (
-        [make(out, seed) for make in (ensemble_job, diabetes_job, iris_job, faults_job)],
-        [],
-    )
+    jobs = [make(out, seed) for make in (ensemble_job, diabetes_job, iris_job, faults_job)]
+    codes = []
     results: dict[str, Any] = {}
     for number, job in enumerate(jobs, start=1):
         output.say(f"Part {number} of {len(jobs)}: {job.title}", "bold underline")
@@ -52,7 +50,8 @@ def ensemble_rows(rows: int, rng: "Generator") -> "tuple[pd.DataFrame, float]":
     from scipy import special, stats
 
     x = rng.uniform(-3, 3, rows)
-    mean, sd = np.sin(1.5 * x) + x / 2, 0.15 + 0.5 * special.expit(2 * x)
+    mean = np.sin(1.5 * x) + x / 2
+    sd = 0.15 + 0.5 * special.expit(2 * x)
     truth = stats.gamma(3, loc=mean - np.sqrt(3) * sd, scale=sd / np.sqrt(3))
     y = truth.rvs(random_state=rng)
     frame = pd.DataFrame({"x": x, "pred_line": x / 2, "pred_wave": np.sin(1.2 * x), "y": y})
@@ -67,7 +66,8 @@ def ensemble_job(folder: Path, seed: int) -> "Job":
     from uqzoo.tables import write_table
 
     rng = np.random.default_rng(seed)
-    (train, _), (test, truth) = ensemble_rows(400, rng), ensemble_rows(250, rng)
+    train, _ = ensemble_rows(400, rng)
+    test, truth = ensemble_rows(250, rng)
     write_table(folder / "ensemble.csv", train)
     write_table(folder / "ensemble-test.csv", test)
     return Job(

@@ -10,10 +10,10 @@ from uqzoo.base.errors import listed
 from uqzoo.cli.scoring import Scoring
 from uqzoo.contract.terms import has_terms
 from uqzoo.data.rows import Data
-from uqzoo.validation.holding import HeldOut, gauged, held_out, shared_gauge
-from uqzoo.validation.loo import standard_error
-from uqzoo.validation.verdict import standing
-from uqzoo.validation.weighing import is_tie
+from uqzoo.validation.grading import standing
+from uqzoo.validation.holdout import HeldOut, held_out, rescored, shared_support
+from uqzoo.validation.model_weights import is_tie
+from uqzoo.validation.psis_loo import standard_error
 
 
 def default_refits(name: str, data: Data) -> int:
@@ -26,8 +26,10 @@ def default_refits(name: str, data: Data) -> int:
 
 def ranking(fits: Mapping[str, Fit], scoring: Scoring) -> dict[str, HeldOut]:
     """The scores as they stand, best first, of those that have one for every row."""
-    gauge = shared_gauge(fits.values())
-    scored = {name: gauged(held_out(fit, **scoring.arguments), gauge) for name, fit in fits.items()}
+    support = shared_support(fits.values())
+    scored = {
+        name: rescored(held_out(fit, **scoring.arguments), support) for name, fit in fits.items()
+    }
     whole = [name for name, held in scored.items() if held.complete]
     return {name: scored[name] for name in sorted(whole, key=lambda n: -scored[n].elpd.sum())}
 
@@ -45,7 +47,7 @@ def is_outdone(name: str, fits: Mapping[str, Fit]) -> bool:
         gaps = held.elpd - scored[name].elpd
         tied = is_tie(gaps, held.groups)
         if tied or gaps.sum() > 0:
-            grade = standing(fits[other].committee).grade
+            grade = standing(fits[other].model_average).grade
             if grade == "sound" or (grade == "caution" and not tied):
                 return True
     return False

@@ -85,7 +85,8 @@ def _without_bars(output: Output) -> Iterator[None]:
     if output.progress and sys.stderr.isatty():
         yield
         return
-    before, os.environ["TTY_COMPATIBLE"] = os.environ.get("TTY_COMPATIBLE"), "0"
+    before = os.environ.get("TTY_COMPATIBLE")
+    os.environ["TTY_COMPATIBLE"] = "0"
     try:
         yield
     finally:

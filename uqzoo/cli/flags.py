@@ -10,7 +10,10 @@ from typer import Argument, Option
 
 from uqzoo.base.errors import InputError
 
-_READING, _MODELS, _SAMPLING, _SCORING = "Reading files", "Models", "Sampling", "Scoring"
+_READING = "Reading files"
+_MODELS = "Models"
+_SAMPLING = "Sampling"
+_SCORING = "Scoring"
 _TARGET = "The target"
 
 
@@ -193,7 +196,8 @@ def expanded(command: Callable[..., int]) -> Callable[..., int]:
         return command(**values)
 
     flat = [part for name, p in parameters.items() for part in inner.get(name, {name: p}).values()]
-    call.__name__, call.__doc__ = command.__name__, command.__doc__
+    call.__name__ = command.__name__
+    call.__doc__ = command.__doc__
     call.__annotations__ = {part.name: part.annotation for part in flat}
     vars(call)["__signature__"] = Signature([p.replace(kind=Parameter.KEYWORD_ONLY) for p in flat])
     return call

@@ -20,7 +20,7 @@ from uqzoo.base.flags import in_flags
 if TYPE_CHECKING:
     from uqzoo.api.answer import Answer
     from uqzoo.api.predictor import Predictor
-    from uqzoo.data.findings import Finding
+    from uqzoo.data.checks import Finding
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -91,7 +91,8 @@ class Output:
         self.say(first, "bold")
         for line in rest:
             self.say(line)
-        width, block = max((len(bar[0]) for bar in answer.bars), default=0), _block(sys.stdout)
+        width = max((len(bar[0]) for bar in answer.bars), default=0)
+        block = _block(sys.stdout)
         for name, text, share in answer.bars:
             self.say(f"  {name:>{width}}  {block * max(round(30 * share), 1)} {text}")
         self.say(f"Next: {step}", "bold")

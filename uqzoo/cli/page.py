@@ -13,7 +13,7 @@ from uqzoo.cli.reading import fillable, input_rules, new_rows, open_file, rules_
 from uqzoo.diagnostics.report.new_rows import NewRows, write_page
 from uqzoo.tables import Table
 from uqzoo.tables.names import find
-from uqzoo.validation.checks import MOST_ROWS
+from uqzoo.validation.calibration_tests import MOST_ROWS
 
 _LISTED = 20
 
@@ -22,17 +22,25 @@ def report_rows(
     fit: Predictor, data: Path, level: float, reading: Reading, path: Path, output: Output
 ) -> None:
     """Read the file again, in bounded memory, and write the page."""
-    table, rng = open_file(data, reading, fit.data.schema.names), np.random.default_rng(0)
-    rules, filled = input_rules(fit, table, Silent()), fillable(*fit.committee.tables)
+    table = open_file(data, reading, fit.data.schema.names)
+    rng = np.random.default_rng(0)
+    rules = input_rules(fit, table, Silent())
+    filled = fillable(*fit.model_average.tables)
     samples: list[pd.DataFrame] = []
-    outside, keys, total, beyond = [], np.empty(0), 0, 0
+    outside = []
+    keys = np.empty(0)
+    total = 0
+    beyond = 0
     for block in new_rows(table, rules, None, reading, Silent(), filled=filled):
         X = block.frame.set_axis(block.rows)
-        flags, keys = fit.outside(X), np.r_[keys, rng.random(len(X))]
+        flags = fit.outside(X)
+        keys = np.r_[keys, rng.random(len(X))]
         outside += [X[flags][: max(_LISTED - beyond, 0)]] * (beyond < _LISTED)
         kept = np.sort(np.argsort(keys)[:MOST_ROWS])
-        samples, keys = [pd.concat([*samples, X]).iloc[kept]], keys[kept]
-        total, beyond = total + len(X), beyond + int(flags.sum())
+        samples = [pd.concat([*samples, X]).iloc[kept]]
+        keys = keys[kept]
+        total = total + len(X)
+        beyond = beyond + int(flags.sum())
     if not total:
         raise InputError(f"{data.name} has no rows, so there is nothing to report.")
     known = _targets(fit, table, samples[0].index, output)
@@ -45,10 +53,11 @@ def report_rows(
 
 def _targets(fit: Predictor, table: Table, rows: pd.Index, output: Output) -> pd.DataFrame:
     """At these rows, the target and any marks of its limits, as far as the file has them."""
-    schema, rules = fit.data.schema, rules_of(fit)
+    schema = fit.data.schema
+    rules = rules_of(fit)
     names = [
         n
-        for n in (schema.target, schema.recording.censored_column)
+        for n in (schema.target, schema.observation.censored_column)
         if n and n in rules and find(n, table.names)
     ]
     try:

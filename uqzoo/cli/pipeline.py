@@ -19,7 +19,7 @@ from uqzoo.cli.reading import Training, check_test, fillable, read_test, read_tr
 from uqzoo.cli.scoring import Scoring
 from uqzoo.cli.stages import Run
 from uqzoo.data.rows import Data
-from uqzoo.posterior.single import findings_of
+from uqzoo.posterior.posterior import findings_of
 from uqzoo.validation.folds import Timeline
 
 _GROUP_FOLDS = 5
@@ -43,7 +43,8 @@ class Job:
 def carry_out(job: Job, cluster: Cluster | None, output: Output) -> Exit:
     """Do a whole run. Every mistake that can be found beforehand is, before anything is written."""
     zoo.requested(job.modelling)
-    said, warned = len(output.notes), len(output.warnings)
+    said = len(output.notes)
+    warned = len(output.warnings)
     training = read_training(job.data, job.roles, job.modelling.task, job.reading, output)
     options = target.given_options(training, job.modelling, output)
     rows_under = partial(
@@ -64,7 +65,9 @@ def carry_out(job: Job, cluster: Cluster | None, output: Output) -> Exit:
         training, bool(data.n_classes), options, job.modelling, job.sampling, output
     )
     notes = [*job.notes, *output.notes[said:], *output.warnings[warned:]]
-    for model in {entry.model.counts_copies: entry.model for entry in entries.values()}.values():
+    for model in {
+        entry.model.counts_duplicates: entry.model for entry in entries.values()
+    }.values():
         output.findings(findings_of(model, data))
     job.out.mkdir(parents=True, exist_ok=True)
     with sole_use(job.out):
@@ -111,7 +114,10 @@ def _work(
 
 
 def _scoring(job: Job, training: Training, data: Data, output: Output) -> Scoring:
-    folds, groups, test, units = job.validation.folds, training.groups, None, None
+    folds = job.validation.folds
+    groups = training.groups
+    test = None
+    units = None
     if job.roles.time:
         folds = folds or _GROUP_FOLDS
         Timeline(groups).stretches(training.X, folds)

@@ -44,7 +44,7 @@ def predict(
     """Predict new rows, each with its uncertainty and the parts of it."""
     from uqzoo.cli.predictions import Request, write_predictions
     from uqzoo.cli.totals import write_totals
-    from uqzoo.predictive.public import check_level
+    from uqzoo.predictive.distribution import check_level
 
     request = Request(0.9 if level is None else level, tuple(above or ()), conformal)
     check_level(request.level)

@@ -19,8 +19,8 @@ from uqzoo.base.progress import Progress
 from uqzoo.cli.flags import Reading
 from uqzoo.cli.output import Output
 from uqzoo.cli.reading import fillable, input_rules, new_rows, open_file
-from uqzoo.posterior.committee import Measure
-from uqzoo.predictive.public import Predictive, label_array
+from uqzoo.posterior.model_average import Measure
+from uqzoo.predictive.distribution import Predictive, label_array
 from uqzoo.tables import Columns, write_table
 from uqzoo.tables.cells import BLOCK_ROWS
 
@@ -56,7 +56,8 @@ def write_predictions(
     table = open_file(data, reading, fit.data.schema.names)
     sample = fit.X[:1]
     size = min(max(fit.predict(sample).chunked.size, 1), BLOCK_ROWS)
-    rules, filled = input_rules(fit, table, output), fillable(*fit.committee.tables)
+    rules = input_rules(fit, table, output)
+    filled = fillable(*fit.model_average.tables)
     blocks = new_rows(table, rules, keep, reading, output, BLOCK_ROWS // size * size, filled)
     flagged: Counter[str] = Counter()
 
@@ -77,7 +78,7 @@ def write_predictions(
     rows = write_table(out, frames())
     output.results |= {"rows": rows, "outside": flagged["outside"], "files": {"predictions": out}}
     output.say(f"Wrote {counted(rows, 'row')} to {out}.", "bold")
-    if fit.committee.measure == "entropy":
+    if fit.model_average.measure == "entropy":
         output.note("Entropies are in nats.")
     if not fit.classes:
         output.results["level"] = request.level
@@ -99,12 +100,13 @@ def warn_of_flags(flagged: Counter[str], rows: int, output: Output) -> None:
 
 def lacks(fit: Predictor, X: pd.DataFrame) -> dict[str, Array]:
     """Which rows have a filled cell, and which a new group, for a fit that takes such rows."""
-    schema, flags = fit.data.schema, {}
-    if schema.filling:
+    schema = fit.data.schema
+    flags = {}
+    if schema.imputer:
         unknown = [column.unknown(X[column.name]) for column in schema.columns]
         flags["filled"] = np.any([np.zeros(len(X), bool), *unknown], axis=0)
-    if any(data.schema.effects for data in fit.committee.tables):
-        flags["new_group"] = fit.committee.in_new_groups(X)
+    if any(data.schema.effects for data in fit.model_average.tables):
+        flags["new_group"] = fit.model_average.in_new_groups(X)
     return flags
 
 
@@ -144,7 +146,7 @@ def _numbers(
     fit: Predictor, X: pd.DataFrame, predictive: Predictive, request: Request
 ) -> dict[str, Array]:
     tails = (1 - request.level) / 2, (1 + request.level) / 2
-    if fit.committee.measure == "entropy":  # a blend of y and ln y has no scale for a variance
+    if fit.model_average.measure == "entropy":  # a blend of y and ln y has no scale for a variance
         parts = _parts(fit, X, predictive, "entropy", "entropy")
     elif predictive.logged:
         log = predictive.log_scale()
@@ -156,8 +158,9 @@ def _numbers(
         centre = {"median": predictive.median()}
     else:
         centre = {"mean": predictive.mean(), "sd": np.sqrt(parts["var_total"])}
-    (lower, upper), chances = map(predictive.ppf, tails), map(predictive.sf, request.above)
-    at_bounds = {f"p_at_{end:.15g}": predictive.pdf(end) for end in predictive.gauge.bounds}
+    lower, upper = map(predictive.ppf, tails)
+    chances = map(predictive.sf, request.above)
+    at_bounds = {f"p_at_{end:.15g}": predictive.pdf(end) for end in predictive.support.bounds}
     above = {f"p_above_{v:.15g}": p for v, p in zip(request.above, chances, strict=True)}
     return {**centre, "lower": lower, "upper": upper, **at_bounds, **above, **parts}
 
@@ -165,7 +168,7 @@ def _numbers(
 def _parts(
     fit: Predictor, X: pd.DataFrame, predictive: Predictive, measure: Measure, prefix: str
 ) -> dict[str, Array]:
-    parts = fit.committee.parts(X, predictive, measure)
+    parts = fit.model_average.parts(X, predictive, measure)
     flags = {"near_ceiling": parts.pop("near_ceiling")} if "near_ceiling" in parts else {}
     parts = {"total": parts["aleatoric"] + parts["epistemic"], **parts}
     return {f"{prefix}_{name}": values for name, values in parts.items()} | flags

@@ -96,7 +96,8 @@ def read_training(
     group = (typed := roles.group or roles.time) and table.column(typed)
     flags = [name for name, role in role_of.items() if role == "censored"]
     limited = None if task == "classification" else target
-    columns, dropped = table.read(role_of, limits=limited, flags=flags), None
+    columns = table.read(role_of, limits=limited, flags=flags)
+    dropped = None
     if reading.drop_missing:
         columns, dropped = drop_missing(columns)
     filled = [
@@ -109,7 +110,8 @@ def read_training(
     notes += [*more, *suggestion(table, role_of, columns)]
 
     output.say(f"Read {counted(len(columns.frame), 'row')} of {path.name}:", "bold")
-    width, wide = max(map(len, role_of)), max(map(len, role_of.values()))
+    width = max(map(len, role_of))
+    wide = max(map(len, role_of.values()))
     for name, role in role_of.items():
         output.say(f"  {role:{wide}}  {name:{width}}  {columns.descriptions[name]}")
     output.results["rows"] = len(columns.frame)
@@ -199,7 +201,7 @@ def rules_of(fit: Predictor) -> dict[str, ColumnRule]:
     for each in schema.effects:
         rules[each.name] = ColumnRule("date") if each.dated else ColumnRule("text", each.levels)
     rules |= dict.fromkeys(schema.extras, ColumnRule("number"))
-    if (marks := schema.recording.censored_column) and schema.recording.censoring != "both":
+    if (marks := schema.observation.censored_column) and schema.observation.censoring != "both":
         rules[marks] = ColumnRule("boolean")
     labels = ColumnRule("text", fit.classes) if fit.classes else ColumnRule("number")
     rules.setdefault(schema.target, labels)
@@ -211,10 +213,11 @@ def rules_of(fit: Predictor) -> dict[str, ColumnRule]:
 
 def input_rules(fit: Predictor, table: Table, output: Output) -> dict[str, ColumnRule]:
     """The rules for the columns that a prediction reads from `table`."""
-    rules, schema = rules_of(fit), fit.data.schema
+    rules = rules_of(fit)
+    schema = fit.data.schema
     if schema.target not in schema.names:
         del rules[schema.target]
-    rules.pop(schema.recording.censored_column or "", None)
+    rules.pop(schema.observation.censored_column or "", None)
     if (noise := schema.noise_column) is not None and find(noise, table.names) is None:
         del rules[noise]
         output.note(f"{table.path.name} has no column {noise!r}, so no measurement error is added.")
@@ -223,7 +226,7 @@ def input_rules(fit: Predictor, table: Table, output: Output) -> dict[str, Colum
 
 def fillable(*datas: Data) -> list[str]:
     """The columns whose gaps every one of these fits would fill."""
-    strict = {name for data in datas if not data.schema.filling for name in data.schema.names}
+    strict = {name for data in datas if not data.schema.imputer for name in data.schema.names}
     return [name for data in datas for name in data.schema.names if name not in strict]
 
 
@@ -238,12 +241,14 @@ def new_rows(
     target: str | None = None,
 ) -> Iterator[Columns]:
     """The usable rows, a block at a time. What was left out is said after the last."""
-    total, dropped = 0, 0
+    total = 0
+    dropped = 0
     first: list[int] = []
     for block in table.chunks(rules, keep=keep or (), size=size):
         complete = drop_missing(block)[0] if reading.drop_missing else block
         complete = _usable(complete, target, filled)[0]
-        total, dropped = total + len(block.rows), dropped + len(block.rows) - len(complete.rows)
+        total = total + len(block.rows)
+        dropped = dropped + len(block.rows) - len(complete.rows)
         if len(first) < 5 and len(complete.rows) < len(block.rows):
             first += sorted(set(block.rows.tolist()) - set(complete.rows.tolist()))[:5]
         yield complete
@@ -282,7 +287,8 @@ def read_test(
     rows = joined(
         new_rows(table, rules, keep, reading, output, filled=filled, target=str(trained_on.name))
     )
-    frame, groups = rows.frame, rows.kept.iloc[:, 0].astype(str).str.strip() if keep else None
+    frame = rows.frame
+    groups = rows.kept.iloc[:, 0].astype(str).str.strip() if keep else None
     if group and (groups is None or groups.nunique() < 2):
         groups = None
         output.warn(
@@ -302,12 +308,13 @@ def read_test(
 
 def check_test(path: Path, X: pd.DataFrame, y: pd.Series, data: Data) -> None:
     """Refuse test rows that cannot be predicted, or that are just the training rows again."""
-    classes, rows = data.schema.classes, data.schema.encode(X)
+    classes = data.schema.classes
+    rows = data.schema.encode(X)
     observed = pd.Index(classes, dtype=object).get_indexer(y.astype(object)) if classes else y
     if np.array_equal(rows.x, data.x) and np.array_equal(observed, data.observed):
         raise InputError(f"{path.name} holds the training rows. Give --test other rows.")
     try:
         if not classes:
-            data.schema.recording.check(str(y.name), y.to_numpy(), rows.censored)
+            data.schema.observation.check(str(y.name), y.to_numpy(), rows.censored)
     except InputError as error:
         raise InputError(f"In {path.name}: {error}") from error

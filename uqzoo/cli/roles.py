@@ -18,7 +18,8 @@ _GROUPED = re.compile(
     r"(.* )?(id|site|station|school|batch|subject|patient|lab|county|plot|group|cluster|lot)( no)?"
 )
 #: A column of labels looks like groups from this many. One that is named like groups needs fewer.
-_MANY_LEVELS, _FEW_LEVELS = 20, 5
+_MANY_LEVELS = 20
+_FEW_LEVELS = 5
 
 
 def assign(table: Table, roles: Roles) -> tuple[dict[str, str], list[str]]:
@@ -27,7 +28,8 @@ def assign(table: Table, roles: Roles) -> tuple[dict[str, str], list[str]]:
     if roles.time and roles.group:
         raise InputError("--time and --group are two ways to hold rows out. Leave one out.")
     members = [("member", name) for name in table.select(roles.members or ())]
-    effects, places = table.select(roles.effects or ()), table.select(roles.places or ())
+    effects = table.select(roles.effects or ())
+    places = table.select(roles.places or ())
     if roles.places and len(places) != 2:
         raise InputError("--places needs a longitude and then a latitude, such as lon,lat.")
     named = [
@@ -95,7 +97,8 @@ def suggestion(table: Table, role_of: dict[str, str], columns: Columns) -> list[
 
 
 def _looks_grouped(name: str, values: pd.Series, is_group: bool) -> bool:
-    named, count = is_group or bool(_GROUPED.fullmatch(fold(name))), values.nunique()
+    named = is_group or bool(_GROUPED.fullmatch(fold(name)))
+    count = values.nunique()
     if not is_group and (
         values.dtype.kind == "M" or (values.dtype == float and (not named or (values % 1).any()))
     ):

@@ -57,7 +57,7 @@ def why_not_reuse(
             if name not in ("cores", "count_copies")
         )
         or run_of(fit).get("count_copies", True) != sampling.count_copies
-        or bool(fit.data.schema.filling) != training.fill,
+        or bool(fit.data.schema.imputer) != training.fill,
         "the model has changed": describe(fit.model) != describe(model),
     }
     return next((reason for reason, found in differences.items() if found), None)
@@ -90,7 +90,7 @@ def gather(paths: Sequence[Path], test: Path | None, reading: Reading, output: O
         rules = {name: rule for fit in fits.values() for name, rule in rules_of(fit).items()}
         group = next(iter(latest.get("scoring", {}).get("groups") or ()), None)
         group = None if latest.get("scoring", {}).get("timed") else group
-        filled = fillable(*(data for fit in fits.values() for data in fit.committee.tables))
+        filled = fillable(*(data for fit in fits.values() for data in fit.model_average.tables))
         *rows, units = read_test(
             test, rules, next(iter(fits.values())).y, group, filled, reading, output
         )

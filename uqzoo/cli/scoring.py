@@ -14,7 +14,7 @@ from uqzoo.base.errors import first_sentence
 from uqzoo.cli.exits import explain, stop_if_interrupted
 from uqzoo.cli.output import Output, plain
 from uqzoo.validation.folds import Timeline
-from uqzoo.validation.holding import HeldOut, held_out
+from uqzoo.validation.holdout import HeldOut, held_out
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +86,8 @@ def as_rows(table: pd.DataFrame) -> pd.DataFrame:
 def _show_accuracy(
     table: pd.DataFrame, fits: Mapping[str, Predictor], scoring: Scoring, output: Output
 ) -> None:
-    accuracy, shown = {}, []
+    accuracy = {}
+    shown = []
     for name in table.index[np.isfinite(table["elpd"])]:
         held = held_out(fits[name], **scoring.arguments)
         accuracy[name] = float(np.mean(held.predictive.mode() == held.y.to_numpy()))
@@ -109,7 +110,8 @@ def show_comparison(
     except Exception as error:  # the table is still worth having
         stop_if_interrupted()
         output.warn(f"The summary could not be made. {explain(error)[0]}")
-    lines, best = [], table.attrs["best"]
+    lines = []
+    best = table.attrs["best"]
     for name, row in table.iterrows():
         numbers = [f"{row[column]:.1f}" for column in ("elpd", "se", "elpd_diff", "dse")]
         numbers.append(f"{weights[name] if weights else row['weight']:.2f}")
@@ -141,7 +143,7 @@ def _show_doubts(
     name: str, table: pd.DataFrame, fit: Predictor, held: HeldOut, output: Output
 ) -> None:
     """Warn about the model to use. Doubt about any other is a footnote, without its remedies."""
-    members = fit.committee.members.values()
+    members = fit.model_average.members.values()
     found = [finding for member in members for finding in member.findings]
     output.findings(found)
     reasons = [r for r in table.attrs["reasons"][name] if r not in {f.text for f in found}]

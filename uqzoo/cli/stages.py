@@ -23,9 +23,9 @@ from uqzoo.cli.output import Output
 from uqzoo.cli.reading import Training
 from uqzoo.cli.scoring import Scoring, as_rows, show_comparison
 from uqzoo.tables import rules_to_record, write_table
-from uqzoo.validation.holding import held_out
+from uqzoo.validation.grading import judge, settle
+from uqzoo.validation.holdout import held_out
 from uqzoo.validation.refits import leaving, lightened, repair
-from uqzoo.validation.verdict import judge, settle
 
 #: About how many numbers a saved posterior holds, unless the run is thorough.
 _KEPT_VALUES = 200_000
@@ -59,7 +59,8 @@ class Run:
         for name, entry in self.entries.items():
             if name not in earlier:
                 continue
-            fit, path = earlier[name], self.folder / f"{name}.nc"
+            fit = earlier[name]
+            path = self.folder / f"{name}.nc"
             reason = saved.why_not_reuse(fit, self.training, entry.model, self.sampling)
             if not reason and self.validation.thorough and isinstance(fit, Fit):
                 reason = "it was saved without --thorough" * ("drawn" in fit.memory)
@@ -127,7 +128,7 @@ class Run:
                     self._repair(name, fit)
                 if "drawn" in fit.memory:  # a fit that is reused whole stays whole
                     self.fits[name] = fit = self._light(fit)
-                settle(fit.posterior, judge(fit.committee, held_out(fit, **scoring.arguments)))
+                settle(fit.posterior, judge(fit.model_average, held_out(fit, **scoring.arguments)))
             self._save(name, self.fits.pop(name) if name in self.failures else self.fits[name])
         if note := effort.spared(self.cut_short, self.unrepaired):
             self.noted["notes"].append(note)
@@ -148,7 +149,8 @@ class Run:
         return fit if thorough else replace(fit, posterior=lightened(fit.posterior, values))
 
     def _repair(self, name: str, fit: Fit) -> None:
-        refits, state = self.validation.refits, leaving(fit.posterior)
+        refits = self.validation.refits
+        state = leaving(fit.posterior)
         sparing = refits is None and not (self.validation.thorough or state.refits)
         if sparing and (state.slight or effort.is_outdone(name, self.fits)):
             self.unrepaired.append(name)

@@ -36,7 +36,8 @@ def suggest(
     loaded = uqzoo.load(fit)
     table = open_file(candidates, reading, loaded.data.schema.names)
     output.doubt(fit, loaded)
-    rules, filled = input_rules(loaded, table, output), fillable(*loaded.committee.tables)
+    rules = input_rules(loaded, table, output)
+    filled = fillable(*loaded.model_average.tables)
     rows = joined(new_rows(table, rules, keep, reading, output, filled=filled))
     chosen = loaded.suggest(rows.frame, n, goal=_goal(goal), seed=seed)
     if (considered := chosen.attrs["considered"]) < len(rows.frame):

@@ -9,7 +9,7 @@ from uqzoo.cli.reading import Training
 from uqzoo.contract.spec import checked
 from uqzoo.data.rows import Data
 from uqzoo.models.linear.model import Linear
-from uqzoo.models.linear.noticing import propose
+from uqzoo.workflow.family_detection import propose
 
 
 def given_options(training: Training, modelling: Modelling, output: Output) -> dict[str, Any]:

@@ -21,7 +21,8 @@ from uqzoo.tables import write_table
 
 _DRAWS = 2000
 #: The rows that are drawn at once, and the most that one reading of the file leaves waiting.
-_BATCH, _WAITING = 500, 200_000
+_BATCH = 500
+_WAITING = 200_000
 #: Reads the file, and gives each block's inputs and its rows' groups.
 type Reader = Callable[[], Iterator[tuple[pd.DataFrame, pd.Series]]]
 
@@ -37,10 +38,12 @@ def write_totals(
 ) -> None:
     """Write one row for each group, or for each group and class."""
     table = open_file(data, reading, fit.data.schema.names)
-    rules, by = input_rules(fit, table, output), table.column(by)
+    rules = input_rules(fit, table, output)
+    by = table.column(by)
 
     def read(said: Output | None = None) -> Iterator[tuple[pd.DataFrame, pd.Series]]:
-        filled, said = fillable(*fit.committee.tables), said or Silent()
+        filled = fillable(*fit.model_average.tables)
+        said = said or Silent()
         for block in new_rows(table, rules, [by], reading, said, filled=filled):
             labels = block.frame[by] if by in rules and rules[by].kind == "text" else block.kept[by]
             yield block.frame, labels.astype(object).fillna("").astype(str).str.strip()
@@ -51,7 +54,7 @@ def write_totals(
     if not sizes:
         raise InputError(f"{data.name} has no rows, so there is nothing to total.")
     label, most = sizes.most_common(1)[0]
-    latent = any(m.model.draws_rows_together() for m in fit.committee.members.values())
+    latent = any(m.model.draws_rows_together() for m in fit.model_average.members.values())
     if latent and most > MAX_JOINT_ROWS:
         raise InputError(
             f"The group {label!r} has {most:,} rows, and this model's function ties at most "
@@ -98,7 +101,8 @@ class _Totals:
 
     def add(self, read: Reader, wanted: set[str]) -> Iterator[str]:
         """Draw the `wanted` groups in one reading of the file, and give each as it is done."""
-        waiting, ready = defaultdict(list), list[tuple[str, pd.DataFrame]]()
+        waiting = defaultdict(list)
+        ready = list[tuple[str, pd.DataFrame]]()
         for X, labels in read():
             for label, index in labels.groupby(labels, sort=False).indices.items():
                 if label in wanted:
@@ -122,12 +126,14 @@ class _Totals:
     def _draw(self, batch: list[tuple[str, pd.DataFrame]]) -> Iterator[str]:
         X = pd.concat([rows for _, rows in batch], ignore_index=True)
         X.index += self._pieces * MAX_JOINT_ROWS  # rows with no label must not meet by their index
-        draws = self.fit.committee.joint_rvs(X, _DRAWS, seed=0, piece=self._pieces)
+        draws = self.fit.model_average.joint_rvs(X, _DRAWS, seed=0, piece=self._pieces)
         flags = pd.DataFrame({"rows": 1, "outside": self.fit.outside(X), **lacks(self.fit, X)})
-        self._pieces, start = self._pieces + 1, 0
+        self._pieces = self._pieces + 1
+        start = 0
         self.flagged.update(flags.sum().to_dict())
         for label, rows in batch:
-            own, start = slice(start, start + len(rows)), start + len(rows)
+            own = slice(start, start + len(rows))
+            start = start + len(rows)
             each = [draws[:, own] == code for code in range(len(self.fit.classes))]
             sums, counts = self._sums.pop(label, (0.0, 0))
             sums = sums + np.array([values.sum(axis=1) for values in each or [draws[:, own]]])
@@ -139,10 +145,8 @@ class _Totals:
                 yield label
 
     def _summary(self, label: str, sums: Array, counts: pd.Series) -> pd.DataFrame:
-        tail, centre = (
-            (1 - self.request.level) / 2,
-            np.median if self.fit.data.schema.logged else np.mean,
-        )
+        tail = (1 - self.request.level) / 2
+        centre = np.median if self.fit.data.schema.logged else np.mean
         lower, upper = np.quantile(sums, [tail, 1 - tail], axis=1, method="inverted_cdf")
         total = {"": centre(sums, axis=1), "_lower": lower, "_upper": upper}
         columns = {

@@ -11,10 +11,10 @@ from uqzoo.base.parallel import serial_blas
 from uqzoo.cli.flags import Modelling, Sampling
 from uqzoo.cli.output import Output, plain
 from uqzoo.cli.reading import Training
-from uqzoo.contract.likelihoods import is_gaussian
 from uqzoo.contract.spec import checked, prepared, seen
-from uqzoo.contract.terms import has_gaps, has_terms
+from uqzoo.contract.terms import has_missing, has_terms
 from uqzoo.data.rows import Data
+from uqzoo.families import is_gaussian
 from uqzoo.models.linear.degrees import plainly, score_degrees
 
 #: The quickest come first, so that an interrupted run has the most to show.
@@ -64,7 +64,9 @@ def choose_models(
     """The models to fit, and why each other default was skipped. A named model is never skipped."""
     if classes and (target.get("noise", "gaussian") != "gaussian" or "noise_column" in target):
         raise InputError("Classes have no noise model. Leave out --noise and --noise-column.")
-    asked, entries, skipped = requested(modelling), {}, {}
+    asked = requested(modelling)
+    entries = {}
+    skipped = {}
     for name in asked or (_FOR_CLASSES if classes else _FOR_NUMBERS):
         try:
             entries[name] = _entry(name, training, target, modelling, sampling, output)
@@ -112,9 +114,10 @@ def _entry(
         return Entry(model)
     data = prepared(trial, data)
     if sampling.method == "exact" and trial.closed_form(data) is None:
-        if has_gaps(data):
+        if has_missing(data):
+            names = [data.schema.names[i] for i in data.schema.incomplete]
             raise InputError(
-                f"The empty cells of {listed(data.schema.names[i] for i in data.schema.gapped)} "
+                f"The empty cells of {listed(names)} "
                 "leave it no closed form, which --method exact needs. Leave that out, or pass "
                 "--drop-missing."
             )

@@ -15,8 +15,8 @@ from pytensor.graph.op import Op
 from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
-from uqzoo.base.digests import digest
-from uqzoo.base.jit import by_symbol
+from uqzoo.native.digests import digest
+from uqzoo.native.jit import by_symbol
 
 _SOURCE = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
 
@@ -31,7 +31,9 @@ class Fused(Op):
     __props__ = ("name", "differentiable", "source")
 
     def __init__(self, kernel: Any, differentiable: int) -> None:
-        self.kernel, self.differentiable, self.name = kernel, differentiable, kernel.__qualname__
+        self.kernel = kernel
+        self.differentiable = differentiable
+        self.name = kernel.__qualname__
 
     @property
     def source(self) -> str:

@@ -1,6 +1,6 @@
 """The contract between a model and everything else."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
 
@@ -9,10 +9,11 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws, resample
 from uqzoo.base.errors import InputError, check_choice
 from uqzoo.base.parallel import serial_blas
+from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Priors
 from uqzoo.data.collinear import unmixing
-from uqzoo.data.copies import find_copies
-from uqzoo.data.recording import Recording, Transform
+from uqzoo.data.duplicates import find_duplicates
+from uqzoo.data.observation_model import ObservationModel, Transform
 from uqzoo.data.rows import Data, Rows
 from uqzoo.data.training import check_data
 from uqzoo.predictive.families import Components
@@ -22,75 +23,6 @@ if TYPE_CHECKING:
 
 type Task = Literal["regression", "classification"]
 type Method = Literal["nuts", "exact", "laplace", "advi", "optimise"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Plan:
-    """How a model asks to be sampled. A plan affects efficiency, never the posterior.
-
-    Attributes
-    ----------
-    draws, tune, chains, max_depth, target_accept
-        Defaults for NUTS.
-    starts
-        Places to start from, as values by variable name. Others begin at their prior's centre.
-    geometry
-        `"laplace"` whitens by the curvature at the mode. `"blocks"` whitens each of `blocks`
-        given its amplitude. `"separate"` gives each chain a start and a warm-up of its own: for
-        posteriors with many modes. Any other search climbs for `climb` steps.
-    bend
-        Whether pilot runs should go on from the mode to bend each parameter. It pays where they
-        are few, far from Gaussian and costly.
-    late
-        Variables that stay still for the first half of that warm-up. A prior's scale that moves
-        before the weights beneath it have settled can switch off what they had yet to learn.
-    sketch
-        Values of the program's data under which its density is cheaper but not exact. Only the
-        warm-up of separate chains uses them.
-    blocks
-        Pairs of names: standard normal coefficients, and the scalar that multiplies them, if any.
-    pools
-        The number of coefficients in each effect. `terms.planned` sets it.
-    nuisance
-        Variables that mean nothing one by one. Summaries leave them out, and convergence is judged
-        on predictions in their place.
-    unused
-        Variables that predictions do not need. Refits do not keep them.
-    extend
-        Whether a default run that falls short of `health.ok` is worth continuing.
-    predictive_draws
-        Predictions use at most this many evenly spaced draws.
-    redrawn, block, batch
-        Standard normal variables that `"optimise"` does not climb but keeps drawing; the number of
-        draws that cover them evenly; and the number whose gradients make up one step.
-    needs_folds
-        A clause that says why LOO would flatter this fit, if it would. A repair then uses K-fold.
-    notes
-        Sentences that a user should see, such as the use of an approximation.
-    """
-
-    draws: int = 1000
-    tune: int = 300
-    chains: int = 4
-    max_depth: int = 10
-    target_accept: float = 0.8
-    starts: Sequence[Mapping[str, Any]] = ({},)
-    geometry: Literal["laplace", "blocks", "separate"] = "laplace"
-    climb: int = 200
-    bend: bool = False
-    late: Sequence[str] = ()
-    sketch: Mapping[str, Any] = field(default_factory=dict)
-    blocks: Sequence[tuple[str, str]] = ()
-    pools: Sequence[int] = ()
-    nuisance: Sequence[str] = ()
-    unused: Sequence[str] = ()
-    extend: bool = True
-    predictive_draws: int = 1000
-    redrawn: Sequence[str] = ()
-    block: int = 1
-    batch: int = 1
-    needs_folds: str = ""
-    notes: Sequence[str] = ()
 
 
 class ClosedForm(Protocol):
@@ -121,7 +53,7 @@ class Spec:
     #: A root has a probability at zero, which only the zoo's likelihoods can observe.
     transforms: ClassVar[tuple[Transform, ...]] = (None, "log")
     #: Whether a row that is a copy of another counts again, as in classical estimates.
-    counts_copies: ClassVar[bool] = False
+    counts_duplicates: ClassVar[bool] = False
     #: Whether joint draws of the function need all their rows at once.
     has_latent: ClassVar[bool] = False
 
@@ -165,9 +97,9 @@ class Spec:
         """
         return self.prepare(replace(data, state={}))
 
-    def recording(self) -> Recording:
+    def observation(self) -> ObservationModel:
         """How y was recorded, and the scale on which it is modelled."""
-        return Recording(self.transform)
+        return ObservationModel(self.transform)
 
     def roles(self) -> dict[str, Any]:
         """The columns that are `effects`, and those that are `places`."""
@@ -265,7 +197,7 @@ def checked(
         X,
         y,
         task=model.task,
-        recording=model.recording(),
+        observation=model.observation(),
         noise_column=getattr(model, "noise_column", None),
         drop_missing=drop_missing,
         fill_missing=fill_missing,
@@ -279,12 +211,12 @@ def checked(
         )
     if model.unmixes() and (unmix := unmixing(data)) is not None:
         data = replace(data, z=data.z @ unmix, schema=replace(data.schema, unmix=unmix))
-    return data if count_copies else replace(data, original=find_copies(data))
+    return data if count_copies else replace(data, original=find_duplicates(data))
 
 
 def seen(model: Spec, data: Data) -> Data:
     """The rows that the model is fitted to."""
-    return data if model.counts_copies else data.distinct()
+    return data if model.counts_duplicates else data.distinct()
 
 
 def prepared(model: Spec, data: Data) -> Data:

@@ -14,21 +14,22 @@ import numpy as np
 
 from uqzoo.base.arrays import Array
 from uqzoo.contract import priors
+from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior
-from uqzoo.contract.spec import Plan, Spec
+from uqzoo.contract.spec import Spec
 from uqzoo.data.rows import Data, Rows
 
 _LOGIT_SCALE = 1.5
 
 
-def has_gaps(data: Data) -> bool:
+def has_missing(data: Data) -> bool:
     """Whether there is a `gap_sd` to learn."""
-    return bool(data.schema.gapped and not data.n_classes)
+    return bool(data.schema.incomplete and not data.n_classes)
 
 
 def has_terms(data: Data) -> bool:
     """Whether there is anything to add."""
-    return bool(data.schema.effects) or has_gaps(data)
+    return bool(data.schema.effects) or has_missing(data)
 
 
 def firsts(data: Data) -> Array:
@@ -44,12 +45,17 @@ def variables(data: Data, given: Mapping[str, Any], sampled: bool = True) -> dic
     """
     import pymc as pm
 
-    schema, program = data.schema, pm.modelcontext(None)
+    schema = data.schema
+    program = pm.modelcontext(None)
     labels = {
         "effect_sd": ("grouping", [each.name for each in schema.effects]),
-        "gap_sd": ("gapped", [schema.columns[i].name for i in schema.gapped if has_gaps(data)]),
+        "gap_sd": (
+            "gapped",
+            [schema.columns[i].name for i in schema.incomplete if has_missing(data)],
+        ),
     }
-    default, p = Prior("HalfNormal", sigma=_LOGIT_SCALE if data.n_classes else schema.y_scale), {}
+    default = Prior("HalfNormal", sigma=_LOGIT_SCALE if data.n_classes else schema.y_scale)
+    p = {}
     for name, (dim, names) in labels.items():
         if names:
             prior = priors.override({name: default}, {name: given.get(name, default)})[name]
@@ -60,10 +66,12 @@ def variables(data: Data, given: Mapping[str, Any], sampled: bool = True) -> dic
             "effect_level", [f"{e.name}[{v}]" for e in schema.effects for v in e.levels]
         )
         owner = np.repeat(np.arange(len(schema.effects)), np.diff(firsts(data)))
-        sd, dims = p["effect_sd"][pm.Data("owner", owner)], ["effect_level"]
+        sd = p["effect_sd"][pm.Data("owner", owner)]
+        dims = ["effect_level"]
         if data.n_classes > 2:
             program.add_coord("logit", [str(label) for label in schema.classes])
-            sd, dims = sd[:, None], ["effect_level", "logit"]
+            sd = sd[:, None]
+            dims = ["effect_level", "logit"]
         p["effect"] = pm.Deterministic("effect", sd * pm.Normal("effect_raw", dims=dims), dims=dims)
     return p | at_rows(data, data, p)
 
@@ -78,8 +86,10 @@ def at_rows(data: Data, rows: Rows, p: Mapping[str, Any], prefix: str = "") -> d
         each = [p["effect"][pm.Data(f"{prefix}levels_{k}", c.copy())] for k, c in enumerate(codes)]
         found["offset"] = sum(each[1:], each[0])
     if "gap_sd" in p:
-        gaps = pm.Data(f"{prefix}gaps", rows.gaps[:, list(data.schema.gapped)].astype(float))
-        found["gap_variance"] = pm.math.dot(gaps, p["gap_sd"] ** 2)
+        missing = pm.Data(
+            f"{prefix}gaps", rows.missing[:, list(data.schema.incomplete)].astype(float)
+        )
+        found["gap_variance"] = pm.math.dot(missing, p["gap_sd"] ** 2)
     return found
 
 
@@ -92,12 +102,14 @@ def line_residuals(data: Data) -> Array:
 
 def rough_effects(data: Data, residuals: Array) -> tuple[Array, Array]:
     """The effects' sds, and rows x effects of their values, by moments and backfitting."""
-    values, sds = np.zeros(data.levels.shape), np.zeros(len(data.sizes))
+    values = np.zeros(data.levels.shape)
+    sds = np.zeros(len(data.sizes))
     for _ in range(5):
         for k, (codes, sizes) in enumerate(zip(data.levels.T, data.sizes, strict=True)):
             left = residuals - residuals.mean() - values.sum(axis=1) + values[:, k]
             means = np.bincount(codes, left, len(sizes)) / np.maximum(sizes, 1)
-            spare, total = len(data) - np.count_nonzero(sizes), left.var() + 1e-200
+            spare = len(data) - np.count_nonzero(sizes)
+            total = left.var() + 1e-200
             noise = np.sum((left - means[codes]) ** 2) / spare if spare else total / 2
             variance = max(total - noise, 0.02 * total)
             values[:, k] = (means * variance / (variance + noise / np.maximum(sizes, 1)))[codes]
@@ -117,8 +129,8 @@ def _start(data: Data) -> dict[str, Any]:
         return {"effect_sd": np.full(len(data.sizes), _LOGIT_SCALE / 3)}
     residuals = line_residuals(data)
     start = start_at(data, *rough_effects(data, residuals)) if data.schema.effects else {}
-    if has_gaps(data):
-        start["gap_sd"] = np.full(len(data.schema.gapped), residuals.std() / 2 + 1e-100)
+    if has_missing(data):
+        start["gap_sd"] = np.full(len(data.schema.incomplete), residuals.std() / 2 + 1e-100)
     return start
 
 
@@ -135,7 +147,9 @@ def planned(model: Spec, data: Data) -> Plan:
     return replace(
         plan,
         geometry="separate" if plan.geometry == "separate" else "blocks",
-        pools=(np.diff(firsts(data)) * (data.n_classes if data.n_classes > 2 else 1)).tolist(),
+        effect_sizes=(
+            np.diff(firsts(data)) * (data.n_classes if data.n_classes > 2 else 1)
+        ).tolist(),
         nuisance=(*plan.nuisance, "effect_raw", "effect"),
         unused=(*plan.unused, "effect_raw"),
     )

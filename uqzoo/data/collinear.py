@@ -8,7 +8,8 @@ from uqzoo.base.arrays import Array, some_rows
 from uqzoo.data.rows import Data
 
 #: An input is nearly collinear if the earlier ones leave this share of its sd, but not nothing.
-_NEARLY, _EXACTLY = 0.01, 1e-7
+_NEARLY = 0.01
+_EXACTLY = 1e-7
 _MOST_INPUTS = 500
 
 
@@ -33,13 +34,15 @@ def ties(data: Data) -> list[list[str]]:
 
 
 def _determined(data: Data) -> Iterator[tuple[int, Array, float]]:
-    x, schema = data.x[some_rows(len(data), 5000)], data.schema
+    x = data.x[some_rows(len(data), 5000)]
+    schema = data.schema
     numbers = [i for i, owner in enumerate(schema.owners) if owner.kind in ("number", "date")]
     numbers = [feature for feature in numbers if feature not in schema.axes]
     if not 1 < len(numbers) <= min(_MOST_INPUTS, len(x) - 10):
         return
     z = (x - x.mean(axis=0)) / schema.scale
-    triangle, kept = np.linalg.qr(z[:, numbers], "r") / np.sqrt(len(x)), list[int]()
+    triangle = np.linalg.qr(z[:, numbers], "r") / np.sqrt(len(x))
+    kept = list[int]()
     for place, feature in enumerate(numbers):
         if abs(triangle[place, place]) > _NEARLY:
             kept.append(place)

@@ -18,7 +18,8 @@ from uqzoo.base.errors import InputError, TrustWarning, did_you_mean, listed
 MAX_LEVELS = 100
 #: The level of an empty cell of text.
 MISSING = "(missing)"
-_EPOCH, _DAY = pd.Timestamp("1970-01-01"), pd.Timedelta(days=1)
+_EPOCH = pd.Timestamp("1970-01-01")
+_DAY = pd.Timedelta(days=1)
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 
 type Kind = Literal["number", "boolean", "text", "date"]
@@ -71,9 +72,10 @@ class Input:
         empty = values.isna().to_numpy()
         return empty | (self._codes(values) < 0) if self.levels else empty
 
-    def encode_with_gaps(self, values: pd.Series) -> Array:
+    def encode_with_missing(self, values: pd.Series) -> Array:
         """The same, where an unknown cell is NaN, unless training had a level for such cells."""
-        unknown, block = self.unknown(values), np.empty((len(values), len(self.features)))
+        unknown = self.unknown(values)
+        block = np.empty((len(values), len(self.features)))
         block[~unknown] = self.encode(values[~unknown])
         block[unknown] = self.encode(pd.Series([MISSING])) if MISSING in self.levels else np.nan
         return block
@@ -214,7 +216,9 @@ def kind_of(values: pd.Series) -> Kind:
 
 def learn_column(values: pd.Series) -> Input:
     """Freeze how a training column is encoded."""
-    name, empty, values = str(values.name), [MISSING] * values.hasnans, values.dropna()
+    name = str(values.name)
+    empty = [MISSING] * values.hasnans
+    values = values.dropna()
     if values.empty and empty:
         raise InputError(f"Column {name!r} is empty, so it cannot be filled. Leave it out.")
     kind = kind_of(values)

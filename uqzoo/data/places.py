@@ -7,7 +7,7 @@ import pandas as pd
 
 from uqzoo.base.arrays import Array
 from uqzoo.data import columns
-from uqzoo.data.recording import refuse_rows
+from uqzoo.data.observation_model import refuse_rows
 
 _RADIUS = 6371.0
 AXES = ("km east", "km north", "km up")
@@ -45,7 +45,8 @@ class Places:
 
     def in_space(self, degrees: Array) -> Array:
         """Rows x `AXES`, from the middle."""
-        (lon, lat), quarter = self.middle, np.pi / 2
+        lon, lat = self.middle
+        quarter = np.pi / 2
         axes = _points(np.array([lon + quarter, lon, lon]), np.array([0, lat + quarter, lat]))
         return np.asarray(_RADIUS * (_points(*np.radians(degrees.T)) @ axes.T - [0, 0, 1]))
 

@@ -12,11 +12,11 @@ from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError, listed
 from uqzoo.data import columns
 from uqzoo.data.columns import Input
-from uqzoo.data.filling import Filling
-from uqzoo.data.gauge import Gauge
-from uqzoo.data.groups import Grouping
+from uqzoo.data.grouping import Grouping
+from uqzoo.data.imputation import Imputer
+from uqzoo.data.observation_model import ObservationModel, forward, log_slope
 from uqzoo.data.places import AXES, Places
-from uqzoo.data.recording import Recording, forward, log_slope
+from uqzoo.data.support import Support
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Rows:
     exposure: Array
     censored: Array
     levels: Array
-    gaps: Array
+    missing: Array
     degrees: Array
 
     def __len__(self) -> int:
@@ -80,31 +80,31 @@ class Schema:
     y_centre: float
     y_scale: float
     classes: tuple[Any, ...] = ()
-    recording: Recording = field(default_factory=Recording)
+    observation: ObservationModel = field(default_factory=ObservationModel)
     noise_column: str | None = None
     #: If some inputs are nearly collinear, what turns them into what is each one's own.
     unmix: Array | None = None
     effects: tuple[Grouping, ...] = ()
     places: Places | None = None
-    filling: Filling | None = None
+    imputer: Imputer | None = None
     #: The positions of the columns that had gaps in training, and of those that have a mark.
-    gapped: tuple[int, ...] = ()
+    incomplete: tuple[int, ...] = ()
     marked: tuple[int, ...] = ()
 
     @property
     def logged(self) -> bool:
         """Whether ln y is modelled."""
-        return self.recording.transform == "log"
+        return self.observation.transform == "log"
 
     @property
-    def gauge(self) -> Gauge:
+    def support(self) -> Support:
         """The values that y can take."""
-        return self.recording.gauge
+        return self.observation.support
 
     @property
     def extras(self) -> list[str]:
         """The columns of X that describe the target. New rows need only an exposure."""
-        return [name for name in (self.noise_column, *self.recording.columns) if name is not None]
+        return [name for name in (self.noise_column, *self.observation.columns) if name is not None]
 
     @property
     def names(self) -> list[str]:
@@ -146,7 +146,8 @@ class Schema:
 
     def encode(self, table: Any) -> Rows:
         """Check new inputs, match their columns to the training ones, and encode them."""
-        (frame, named), names = columns.as_frame(table), self.names
+        frame, named = columns.as_frame(table)
+        names = self.names
         if not named or not (self.named or set(names) <= set(frame.columns)):
             if (self.extras and frame.shape[1] != len(names)) or self.effects:
                 columns.pick(frame, [*names, *self.extras])
@@ -157,19 +158,18 @@ class Schema:
                 )
             else:
                 frame = frame.set_axis(names, axis=1)
-        names += [n for n in self.extras if n in frame or n == self.recording.exposure_column]
-        frame, filled = columns.pick(frame, names), self.names if self.filling else ()
-        remedy = "Fill or drop those rows" + ", or fit with fill_missing=True" * (not self.filling)
+        names += [n for n in self.extras if n in frame or n == self.observation.exposure_column]
+        frame = columns.pick(frame, names)
+        filled = self.names if self.imputer else ()
+        remedy = "Fill or drop those rows" + ", or fit with fill_missing=True" * (not self.imputer)
         columns.refuse_unusable([frame[name] for name in names], f"{remedy}.", filled)
-        x, beside = self.read(frame, bool(self.filling))
+        x, beside = self.read(frame, bool(self.imputer))
         return self.filled(x, beside)
 
-    def read(self, frame: pd.DataFrame, with_gaps: bool) -> tuple[Array, dict[str, Array]]:
+    def read(self, frame: pd.DataFrame, with_missing: bool) -> tuple[Array, dict[str, Array]]:
         """The features up to the marks, with NaN at any gap, and all that is `BESIDE` them."""
-        encode, nothing = (
-            Input.encode_with_gaps if with_gaps else Input.encode,
-            np.empty((len(frame), 0)),
-        )
+        encode = Input.encode_with_missing if with_missing else Input.encode
+        nothing = np.empty((len(frame), 0))
         height = np.zeros((len(frame), int(bool(self.places))))
         x = np.hstack([*(encode(column, frame[column.name]) for column in self.columns), height])
         degrees = self.places.degrees(frame) if self.places else nothing
@@ -179,41 +179,42 @@ class Schema:
         codes = [each.encode(frame[each.name]) for each in self.effects]
         return x, {
             "error": known_errors(frame, self.noise_column),
-            "exposure": self.recording.exposures(frame),
-            "censored": self.recording.sides(frame),
+            "exposure": self.observation.exposures(frame),
+            "censored": self.observation.sides(frame),
             "levels": np.column_stack([nothing.astype(np.int64), *codes]),
-            "gaps": np.isnan(x[:, firsts] if with_gaps else nothing),
+            "missing": np.isnan(x[:, firsts] if with_missing else nothing),
             "degrees": degrees,
         }
 
-    def standard(self, x: Array, gaps: Array) -> Array:
+    def standard(self, x: Array, missing: Array) -> Array:
         """The features up to the marks, as the filling takes them."""
         own = slice(len(self.sources))
         return np.where(
-            gaps[:, self.sources], np.nan, (x[:, own] - self.centre[own]) / self.scale[own]
+            missing[:, self.sources], np.nan, (x[:, own] - self.centre[own]) / self.scale[own]
         )
 
     def unstandard(self, z: Array) -> Array:
         """Filled cells in the user's units. An input that was never negative stays so."""
-        assert self.filling is not None
+        assert self.imputer is not None
         x, low = (
             self.centre[: z.shape[-1]] + self.scale[: z.shape[-1]] * v
-            for v in (z, self.filling.low)
+            for v in (z, self.imputer.low)
         )
         return np.where((x <= 0) & (low > -1e-9 * self.scale[: len(low)]), low, x)
 
     def filled(self, x: Array, beside: Mapping[str, Array]) -> Rows:
         """Rows from the features up to the marks, whatever those hold at their gaps."""
-        x, gaps = np.array(x[:, : len(self.sources)]), beside["gaps"]
-        if self.filling and len(some := np.flatnonzero(gaps.any(axis=1))):
-            z = self.standard(x[some], gaps[some])
-            x[some] = np.where(np.isnan(z), self.unstandard(self.filling.fill(z)), x[some])
-        marks = gaps[:, list(self.marked)] if self.columns else np.zeros((len(x), 1))
+        x = np.array(x[:, : len(self.sources)])
+        missing = beside["missing"]
+        if self.imputer and len(some := np.flatnonzero(missing.any(axis=1))):
+            z = self.standard(x[some], missing[some])
+            x[some] = np.where(np.isnan(z), self.unstandard(self.imputer.fill(z)), x[some])
+        marks = missing[:, list(self.marked)] if self.columns else np.zeros((len(x), 1))
         return self.rows(np.ascontiguousarray(np.hstack([x, marks]), dtype=float), beside)
 
     def refilled[R: Rows](self, rows: R) -> R:
         """Rows that another fit to the same table has filled, as this one would."""
-        if not rows.gaps.any():
+        if not rows.missing.any():
             return rows
         again = self.filled(rows.x, vars(rows))
         return replace(rows, x=again.x, z=again.z)
@@ -230,12 +231,13 @@ class Schema:
 
     def decode(self, rows: Rows) -> pd.DataFrame:
         """The table that these rows came from, with its gaps."""
-        cells, sources = {}, self.sources
+        cells = {}
+        sources = self.sources
         for place, column in enumerate(self.columns):
-            gaps = rows.gaps[:, place] if rows.gaps.shape[1] else np.zeros(len(rows), bool)
+            missing = rows.missing[:, place] if rows.missing.shape[1] else np.zeros(len(rows), bool)
             block = rows.x[:, np.flatnonzero(sources == place)]
-            values = pd.Series(column.decode(np.where(gaps[:, None], 0.0, block)))
-            cells[column.name] = values.mask(gaps) if gaps.any() else values
+            values = pd.Series(column.decode(np.where(missing[:, None], 0.0, block)))
+            cells[column.name] = values.mask(missing) if missing.any() else values
         if self.places:
             cells |= dict(zip(self.places.names, rows.degrees.T, strict=True))
         for each, codes in zip(self.effects, rows.levels.T, strict=True):
@@ -243,10 +245,10 @@ class Schema:
         frame = pd.DataFrame(cells)
         if self.noise_column is not None:
             frame[self.noise_column] = rows.error
-        if (name := self.recording.exposure_column) is not None:
+        if (name := self.observation.exposure_column) is not None:
             frame[name] = rows.exposure
-        if (name := self.recording.censored_column) is not None:
-            both = self.recording.censoring == "both"
+        if (name := self.observation.censored_column) is not None:
+            both = self.observation.censoring == "both"
             frame[name] = rows.censored if both else rows.censored != 0
         return frame
 
@@ -275,26 +277,26 @@ class Data(Rows):
     @property
     def y(self) -> Array:
         """What the PyMC program observes: the target, or its log or its root."""
-        return self.schema.recording.modelled(self.observed)
+        return self.schema.observation.modelled(self.observed)
 
     @property
     def working(self) -> Array:
         """A rough value of the model's function at each row: `y`, or the log of a count's rate."""
-        counted = self.schema.gauge.counted
+        counted = self.schema.support.counted
         return np.log((self.observed + 0.5) / self.exposure) if counted else self.y
 
     @property
     def ends(self) -> tuple[Array, Array]:
         """On the scale of `y`, what each row is known to lie between. Exact rows have y twice."""
-        low, high = self.schema.gauge.cells(self.observed, self.censored)
-        transform = self.schema.recording.transform
+        low, high = self.schema.support.interval(self.observed, self.censored)
+        transform = self.schema.observation.transform
         return forward(transform, low), forward(transform, high)
 
     @property
     def log_jacobian(self) -> Array:
         """What each row adds to a log density of `y` to make it one of `observed`."""
         exact = np.equal(*self.ends)
-        return np.where(exact, log_slope(self.schema.recording.transform, self.y), 0.0)
+        return np.where(exact, log_slope(self.schema.observation.transform, self.y), 0.0)
 
     @property
     def n_classes(self) -> int:

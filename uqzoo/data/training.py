@@ -14,15 +14,16 @@ from uqzoo.base.errors import InputError, TrustWarning
 from uqzoo.data import columns
 from uqzoo.data.collinear import unmixing
 from uqzoo.data.columns import MAX_LEVELS
-from uqzoo.data.filling import Filling
-from uqzoo.data.groups import Grouping, told_apart
+from uqzoo.data.grouping import Grouping, told_apart
+from uqzoo.data.imputation import Imputer
+from uqzoo.data.observation_model import ObservationModel
 from uqzoo.data.places import Places
-from uqzoo.data.recording import Recording
 from uqzoo.data.rows import Data, Schema
 
-MIN_ROWS, MAX_CELLS = 3, 100_000_000
+MIN_ROWS = 3
+MAX_CELLS = 100_000_000
 #: From this many gaps in a column, a model can learn what they mean.
-MANY_GAPS = 10
+MANY_MISSING = 10
 #: What a schema learns of the sizes of the inputs and the target.
 SCALES = ("centre", "scale", "unmix", "y_centre", "y_scale")
 _FOR_NUMBERS = "counts, censoring, bounds and resolution"
@@ -33,7 +34,7 @@ def check_data(
     target: Any,
     *,
     task: str | None = None,
-    recording: Recording | None = None,
+    observation: ObservationModel | None = None,
     noise_column: str | None = None,
     effects: Sequence[str] = (),
     places: Sequence[str] | None = None,
@@ -42,18 +43,19 @@ def check_data(
     any_rows: bool = False,
 ) -> Data:
     """Check a training table, freeze its encoding and encode it. `any_rows` may even be none."""
-    (frame, named), recording = columns.as_frame(table), recording or Recording()
+    frame, named = columns.as_frame(table)
+    observation = observation or ObservationModel()
     y = columns.as_series(target, len(frame))
     frame = columns.pick(frame, list(frame.columns))
-    extras = [name for name in (noise_column, *recording.columns) if name is not None]
+    extras = [name for name in (noise_column, *observation.columns) if name is not None]
     columns.pick(frame, roles := [*extras, *effects, *(places or ())])
     for name in (name for name in roles if roles.count(name) > 1):
         raise InputError(f"Column {name!r} has two roles. Give it one, or make a copy of it.")
-    if noise_column is not None and recording.transform:
-        own = ("ln y", "error / y") if recording.transform == "log" else ("√y", "error / 2√y")
+    if noise_column is not None and observation.transform:
+        own = ("ln y", "error / y") if observation.transform == "log" else ("√y", "error / 2√y")
         raise InputError(
             f"The errors in {noise_column!r} are in the units of y, so they do not fit a "
-            f"{recording.transform} transform. Leave the transform out, or make {own[0]} the "
+            f"{observation.transform} transform. Leave the transform out, or make {own[0]} the "
             f"target, with {own[1]} as the noise column."
         )
     columns.refuse_shuffled({"X": table, "y": target})
@@ -80,17 +82,19 @@ def check_data(
         target=str(y.name),
         y_centre=0.0,
         y_scale=1.0,
-        recording=recording,
+        observation=observation,
         noise_column=noise_column,
         effects=tuple(Grouping.learnt(frame[name]) for name in effects),
         places=Places.learnt(frame, *places) if places else None,
     )
-    observed, classes = _target(y, task, recording, any_rows)
+    observed, classes = _target(y, task, observation, any_rows)
     apart = {name: told_apart(frame[name]) for name in effects if frame[name].hasnans}
     x, beside = schema.read(frame.assign(**apart), fill_missing)
     if len(y) and not classes:
-        recording = recording.learnt(str(y.name), observed, beside["censored"])
-    schema = scaled(replace(schema, classes=classes, recording=recording), x, beside, fill_missing)
+        observation = observation.learnt(str(y.name), observed, beside["censored"])
+    schema = scaled(
+        replace(schema, classes=classes, observation=observation), x, beside, fill_missing
+    )
     if len(set(schema.features)) < len(schema.features):
         raise InputError("A column is named like another's level, as in 'a[b]'. Rename it.")
     return with_target_scale(
@@ -120,36 +124,40 @@ def _usable(
 
 def scaled(schema: Schema, x: Array, beside: Mapping[str, Array], fill: bool) -> Schema:
     """The schema with the marks, the scales and any filling that its training features call for."""
-    gaps = beside["gaps"]
-    counts, firsts = gaps.sum(axis=0), dict[bytes, int]()
-    for place in np.flatnonzero(counts >= MANY_GAPS):  # columns that go missing together share one
-        firsts.setdefault(gaps[:, place].tobytes(), int(place))
-    gapped = tuple(np.flatnonzero(counts).tolist())
-    schema = replace(schema, gapped=gapped, marked=tuple(firsts.values()), filling=None)
-    marks = gaps[:, list(schema.marked)] if schema.columns else np.zeros((len(x), 1))
+    missing = beside["missing"]
+    counts = missing.sum(axis=0)
+    firsts = dict[bytes, int]()
+    for place in np.flatnonzero(
+        counts >= MANY_MISSING
+    ):  # columns that go missing together share one
+        firsts.setdefault(missing[:, place].tobytes(), int(place))
+    incomplete = tuple(np.flatnonzero(counts).tolist())
+    schema = replace(schema, incomplete=incomplete, marked=tuple(firsts.values()), imputer=None)
+    marks = missing[:, list(schema.marked)] if schema.columns else np.zeros((len(x), 1))
     centre, scale = _scaling(schema, np.hstack([x, marks]))
     schema = replace(schema, centre=centre, scale=scale)
-    return replace(schema, filling=Filling.learnt(schema.standard(x, gaps))) if fill else schema
+    return replace(schema, imputer=Imputer.learnt(schema.standard(x, missing))) if fill else schema
 
 
-def without(data: Data, held: Array, filling: Filling | None = None) -> Data:
-    """The other rows, with their gaps filled from them alone, or by a `filling` so learnt."""
+def without(data: Data, held: Array, imputer: Imputer | None = None) -> Data:
+    """The other rows, with their gaps filled from them alone, or by a `imputer` so learnt."""
     rest = data.take(np.delete(np.arange(len(data)), held))
-    if not data.schema.gapped:
+    if not data.schema.incomplete:
         return rest
-    filling = filling or Filling.learnt(data.schema.standard(rest.x, rest.gaps))
-    schema = replace(data.schema, filling=filling)
+    imputer = imputer or Imputer.learnt(data.schema.standard(rest.x, rest.missing))
+    schema = replace(data.schema, imputer=imputer)
     return replace(schema.refilled(rest), schema=schema)
 
 
 def before(data: Data, later: Array) -> Data:
     """`without`, where not even the `SCALES` know the `later` rows, since priors follow them."""
-    past, schema = data.take(np.delete(np.arange(len(data)), later)), data.schema
+    past = data.take(np.delete(np.arange(len(data)), later))
+    schema = data.schema
     if len(past) < MIN_ROWS or np.ptp(past.observed) == 0:
         raise InputError("The first stretch has too few different targets. Use fewer folds.")
     x = past.x.copy()
-    if schema.gapped:
-        x[:, : len(schema.sources)][past.gaps[:, schema.sources]] = np.nan
+    if schema.incomplete:
+        x[:, : len(schema.sources)][past.missing[:, schema.sources]] = np.nan
     centre, scale = _scaling(schema, np.where(np.isnan(x).all(axis=0), schema.centre, x))
     past = without(rescaled(data, centre=centre, scale=scale, unmix=None), later)
     past = past if schema.unmix is None else rescaled(past, unmix=unmixing(past))
@@ -177,15 +185,17 @@ def with_target_scale(data: Data) -> Data:
     """The rows with the centre and the spread that default priors follow."""
     if not len(data) or np.ptp(data.working) == 0:  # no default prior is then in use
         return data
-    centre, spread = data.working.mean(), data.working.std()
-    if data.schema.gauge.counted:  # counts near zero hide how far their log rate varies
+    centre = data.working.mean()
+    spread = data.working.std()
+    if data.schema.support.counted:  # counts near zero hide how far their log rate varies
         centre = np.log(data.observed.sum() / data.exposure.sum())
         spread = np.sqrt(spread**2 + 1 / (1 + data.observed.mean()))
     elif np.isinf(data.ends).any():  # limits understate the spread of what lies beyond them
         told = np.flatnonzero(np.isfinite(data.ends).any(axis=0))
         low, high = (np.array(data.ends)[:, told[some_rows(len(told), 2000)]] - centre) / spread
         shift, stretch = stats.norm.fit(stats.CensoredData.interval_censored(low, high))
-        centre, spread = centre + spread * np.clip(shift, -5, 5), spread * np.clip(stretch, 0.2, 5)
+        centre = centre + spread * np.clip(shift, -5, 5)
+        spread = spread * np.clip(stretch, 0.2, 5)
     return replace(data, schema=replace(data.schema, y_centre=float(centre), y_scale=float(spread)))
 
 
@@ -197,7 +207,8 @@ def _scaling(schema: Schema, x: Array) -> tuple[Array, Array]:
     if not known.all():
         raise InputError("No row has both a longitude and a latitude. Leave the places out.")
     x = np.where(np.isnan(x), np.nanmean(x, axis=0), x) if known.min() < 1 else x
-    constant, sizes = is_constant(x), np.abs(x).max(axis=0)
+    constant = is_constant(x)
+    sizes = np.abs(x).max(axis=0)
     if ((sizes > 1e100) | ((sizes < 1e-100) & (sizes > 0))).any():
         raise InputError("X has a column outside 1e-100 to 1e100. Correct it, or use other units.")
     scale = np.where(constant, np.where(x[0] == 0, 1.0, np.abs(x[0])), x.std(axis=0))
@@ -209,7 +220,7 @@ def _scaling(schema: Schema, x: Array) -> tuple[Array, Array]:
 
 
 def _target(
-    y: pd.Series, task: str | None, recording: Recording, any_rows: bool
+    y: pd.Series, task: str | None, observation: ObservationModel, any_rows: bool
 ) -> tuple[Array, tuple[Any, ...]]:
     kind = columns.kind_of(y)
     if y.nunique() < 2 and not (any_rows and kind == "number"):
@@ -220,16 +231,16 @@ def _target(
     if kind == "date":
         raise InputError(f"The target {y.name!r} holds dates. Convert it to a duration in numbers.")
     if task == "classification" or (task is None and kind != "number"):
-        return _classes(y, recording)
+        return _classes(y, observation)
     values = columns.as_numbers(str(y.name), y)
     if values.any() and not 1e-100 < np.abs(values).max() < 1e100:
         raise InputError(f"The target {y.name!r} is outside 1e-100 to 1e100. Use other units.")
     return values, ()
 
 
-def _classes(y: pd.Series, recording: Recording) -> tuple[Array, tuple[Any, ...]]:
-    if recording != Recording():
-        option = f"the {recording.transform} transform" if recording.transform else _FOR_NUMBERS
+def _classes(y: pd.Series, observation: ObservationModel) -> tuple[Array, tuple[Any, ...]]:
+    if observation != ObservationModel():
+        option = f"the {observation.transform} transform" if observation.transform else _FOR_NUMBERS
         raise InputError(f"The target {y.name!r} holds classes, so leave {option} out.")
     columns.refuse_stray_words(y)
     labels = [label.item() if isinstance(label, np.generic) else label for label in y.unique()]

@@ -6,9 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from uqzoo.base.arrays import Array
-from uqzoo.inference.importance import smooth
+from uqzoo.inference.psis import smooth
 
-MAX_RHAT, MIN_ESS, MIN_BFMI, MAX_DIVERGENT = 1.01, 400, 0.3, 0.005
+MAX_RHAT = 1.01
+MIN_ESS = 400
+MIN_BFMI = 0.3
+MAX_DIVERGENT = 0.005
 #: Beyond this r-hat, the chains are taken to sit in different modes.
 SEPARATE_RHAT = 1.05
 MAX_APPROXIMATION_K = 0.7
@@ -81,7 +84,8 @@ def judge_chains(
         bfmi = float(np.min(array_stats.bfmi(stats["energy"])))
     stuck = (np.ptp(table, axis=2) == 0).any(axis=1) | ~np.isfinite(r_hats)
     r_hats = np.where(stuck, np.inf, r_hats)
-    r_hat, worst = float(r_hats.max()), names[int(r_hats.argmax())]
+    r_hat = float(r_hats.max())
+    worst = names[int(r_hats.argmax())]
     divergent, deep = (float(stats[n].mean()) for n in ("diverging", "reached_max_treedepth"))
     separate = bool(not stuck.any() and r_hat > (SEPARATE_RHAT if many_modes else 1.3))
 

@@ -9,15 +9,15 @@ import numpy as np
 from uqzoo.base.arrays import Array, spread_out
 from uqzoo.base.parallel import thread_map
 from uqzoo.base.progress import Progress
-from uqzoo.contract.spec import Plan
-from uqzoo.inference import geometry
-from uqzoo.inference.bending import Bent
-from uqzoo.inference.blocks import whiten_blocks
+from uqzoo.contract.plan import Plan
 from uqzoo.inference.convergence import MAX_RHAT, MIN_ESS, Convergence
-from uqzoo.inference.coupling import Coupled
-from uqzoo.inference.density import Density
-from uqzoo.inference.geometry import Plain, Whitened
-from uqzoo.inference.nuts import Chains, Sampler
+from uqzoo.inference.density.log_density import Density
+from uqzoo.inference.pilot_runs import whiten_blocks
+from uqzoo.inference.reparameterisation import whitening
+from uqzoo.inference.reparameterisation.coupling_flow import Coupled
+from uqzoo.inference.reparameterisation.marginal_transforms import Bent
+from uqzoo.inference.reparameterisation.whitening import Plain, Whitened
+from uqzoo.inference.samplers.nuts import Chains, Sampler
 from uqzoo.inference.settings import Settings
 
 
@@ -67,22 +67,23 @@ def locate(
     density: Density, plan: Plan, settings: Settings, progress: Progress
 ) -> tuple[Whitened, list[Array]]:
     """Coordinates that suit the posterior, and a dispersed start in them for each chain."""
-    rng, chains = settings.rng("starts"), settings.chains or plan.chains
+    rng = settings.rng("starts")
+    chains = settings.chains or plan.chains
     starts = _starts(density, plan, chains, rng)
     if plan.geometry == "blocks":
         pilot = make_sampler(plan, settings, progress)
         return whiten_blocks(density, plan, starts[0], pilot, chains, rng)
     with progress.stage("finding the mode"):
-        ascend = geometry.climb if plan.geometry == "separate" else geometry.find_mode
+        ascend = whitening.climb if plan.geometry == "separate" else whitening.find_mode
         optima = thread_map(lambda x: ascend(density, x, plan.climb), starts, settings.cores)
         if plan.geometry == "separate":
-            geometry.require_finite(min(value for value, _ in optima))
+            whitening.require_finite(min(value for value, _ in optima))
             return Plain(density), [point for _, point in optima]
-        modes = geometry.rank_optima(optima)
-        space = geometry.laplace(Plain(density), modes[0])
+        modes = whitening.rank_optima(optima)
+        space = whitening.laplace(Plain(density), modes[0])
     # Rival modes get chains of their own, so that r-hat can see them.
     centres = [space.backward(modes[chain % len(modes)]) for chain in range(chains)]
-    return space, [geometry.near(space, centre, rng) for centre in centres]
+    return space, [whitening.near(space, centre, rng) for centre in centres]
 
 
 def sample_nuts(
@@ -96,18 +97,21 @@ def sample_nuts(
 
     A run that diverged is repeated with smaller steps; any other keeps its draws.
     """
-    sampler, rng = make_sampler(plan, settings, progress), settings.rng("nuts")
+    sampler = make_sampler(plan, settings, progress)
+    rng = settings.rng("nuts")
     if plan.geometry == "separate":
         starts = _starts(density, plan, settings.chains or plan.chains, rng)
         late = np.zeros(density.size, bool)
-        for name in density.where.keys() & set(plan.late):
+        for name in density.where.keys() & set(plan.warm_up.held):
             late[density.where[name]] = True
-        chains = sampler.scatter(density.callback, density.given(plan.sketch), late, starts, rng)
+        chains = sampler.scatter(
+            density.callback, density.given(plan.warm_up.cheaper_data), late, starts, rng
+        )
         return Sample(Plain(density), chains)
     space, starts = locate(density, plan, settings, progress)
     if plan.geometry == "laplace":
-        space, starts = geometry.unskew(space, starts)
-    bends = plan.bend and sampler.tune * len(starts) >= 10 * density.size
+        space, starts = whitening.unskew(space, starts)
+    bends = plan.marginalised and sampler.tune * len(starts) >= 10 * density.size
     if bends:
         space, starts = _bend(density, space, starts, sampler, rng)
         sampler = replace(sampler, tune=-(-sampler.tune // 4))
@@ -119,7 +123,8 @@ def sample_nuts(
         if not verdict.could_improve:
             break
         sample = _bent_again(density, sample, sampler.cores) if bends else sample
-        space, ends = sample.space, list(sample.chains.points[:, -1])
+        space = sample.space
+        ends = list(sample.chains.points[:, -1])
         if verdict.diverged:
             accept = 1 - (1 - sampler.target_accept) / 4
             sampler = replace(sampler, target_accept=accept, tune=2 * sampler.tune)
@@ -159,7 +164,8 @@ def _bend(
 
 def _bent_again(density: Density, sample: Sample, cores: int | None) -> Sample:
     """The same draws, in coordinates that are learnt from them."""
-    (points, logp), shape = sample.unwhitened, sample.chains.points.shape
+    points, logp = sample.unwhitened
+    shape = sample.chains.points.shape
     space = _bent(density, points, cores)
     v, log_jacobian = space.backward(points)
     stats = {**sample.chains.stats, "lp": (logp + log_jacobian).reshape(shape[:2])}

@@ -16,17 +16,21 @@ from scipy.stats import qmc
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError, TrustWarning, did_you_mean, listed
-from uqzoo.posterior.committee import Committee
-from uqzoo.posterior.compact import thinned
+from uqzoo.posterior.model_average import ModelAverage
+from uqzoo.posterior.thinning import thinned
 
-_JOINT_ROWS, _MEAN_ROWS, _DESIGNS, _DRAWS = 1500, 12_000, 6, 400
+_JOINT_ROWS = 1500
+_MEAN_ROWS = 12_000
+_DESIGNS = 6
+_DRAWS = 400
 _MOSTLY_INSIDE = 0.2
 
 
-def sobol(fit: Committee, inputs: Mapping[str, Any], level: float, seed: int) -> pd.DataFrame:
+def sobol(fit: ModelAverage, inputs: Mapping[str, Any], level: float, seed: int) -> pd.DataFrame:
     """See `Predictor.sensitivity`."""
     varied, fixed = _checked(fit, inputs)
-    rng, few = np.random.default_rng(seed), fit.sketch()
+    rng = np.random.default_rng(seed)
+    few = fit.sketch()
     few = few.with_members([thinned(member, 200) for member in few.members.values()])
     small = _design(varied, fixed, _JOINT_ROWS, rng)
     draws = fit.function_draws(small, _DRAWS, seed)
@@ -54,20 +58,22 @@ def sobol(fit: Committee, inputs: Mapping[str, Any], level: float, seed: int) ->
             TrustWarning,
             stacklevel=3,
         )
-    scale, problems = "log" if _is_logged(fit) else "original", " ".join(fit.sampling_problems)
+    scale = "log" if _is_logged(fit) else "original"
+    problems = " ".join(fit.sampling_problems)
     table.attrs = {"level": level, "scale": scale, "outside": outside, "problems": problems}
     return table
 
 
-def _is_logged(fit: Committee) -> bool:
+def _is_logged(fit: ModelAverage) -> bool:
     return fit.data.schema.logged and fit.measure == "variance"
 
 
-def _checked(fit: Committee, inputs: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+def _checked(fit: ModelAverage, inputs: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """The inputs that vary, and the values of all other columns."""
     if not isinstance(inputs, Mapping):
         raise InputError("inputs must be a dict, such as {'a': scipy.stats.uniform(0, 1)}.")
-    schema, given = fit.data.schema, {str(name): value for name, value in inputs.items()}
+    schema = fit.data.schema
+    given = {str(name): value for name, value in inputs.items()}
     for name in given.keys() - {*schema.names, *schema.extras}:
         raise InputError(f"The fit has no input {name!r}. {did_you_mean(name, schema.names)}")
     if lacking := [column.name for column in schema.columns if column.name not in given]:
@@ -78,7 +84,7 @@ def _checked(fit: Committee, inputs: Any) -> tuple[dict[str, Any], dict[str, Any
     if not varied or any(np.ndim(value) and not len(value) for value in varied.values()):
         raise InputError("An input needs a distribution, or a list with values in it. Give one.")
     usual: dict[Any, Any] = {each.name: "(any)" for each in schema.effects} | {
-        schema.recording.exposure_column: 1.0
+        schema.observation.exposure_column: 1.0
     }
     return varied, {k: v for k, v in {**usual, **given}.items() if k and k not in varied}
 
@@ -90,10 +96,8 @@ def _design(
     size = len(varied)
     points = qmc.Sobol(2 * size, rng=rng).random_base2(max(int(np.log2(rows / (size + 2))), 4))
     a, b = np.split(np.clip(points, 1e-9, 1 - 1e-9), 2, axis=1)
-    units, columns = (
-        np.vstack([a, b, *(np.where(own, b, a) for own in np.eye(size, dtype=bool))]),
-        {},
-    )
+    units = np.vstack([a, b, *(np.where(own, b, a) for own in np.eye(size, dtype=bool))])
+    columns = {}
     for (name, given), u in zip(varied.items(), units.T, strict=True):
         quantile = getattr(given, "ppf", getattr(given, "icdf", None))
         columns[name] = (
@@ -102,13 +106,15 @@ def _design(
     return pd.DataFrame(columns).assign(**fixed)
 
 
-def _mean(fit: Committee, X: pd.DataFrame) -> Array:
+def _mean(fit: ModelAverage, X: pd.DataFrame) -> Array:
     """The posterior mean of the function, with a last axis for any classes."""
     if fit.data.n_classes:
         return fit.predict(X).proba()
     predictive = fit.predict(X, noise=False)
     if predictive.partly_logged:  # as the function's draws are mixed
-        each = [(m.data.schema.logged, _mean(Committee({n: m}), X)) for n, m in fit.members.items()]
+        each = [
+            (m.data.schema.logged, _mean(ModelAverage({n: m}), X)) for n, m in fit.members.items()
+        ]
         return np.asarray(fit.shares @ [np.exp(f) if logged else f for logged, f in each])
     return (predictive.log_scale() if predictive.logged else predictive).mean()
 
@@ -117,6 +123,7 @@ def _indices(values: Array, size: int) -> Array:
     """2 x inputs. The variances of several outputs are summed."""
     blocks = values.reshape(size + 2, len(values) // (size + 2), -1)
     blocks = blocks - blocks[:2].mean(axis=(0, 1))
-    (a, b), changes = blocks[:2], blocks[2:] - blocks[0]
+    a, b = blocks[:2]
+    changes = blocks[2:] - blocks[0]
     variance = max((a**2 + b**2).sum() / 2, 1e-300)
     return np.array([(b * changes).sum(axis=(1, 2)), (changes**2).sum(axis=(1, 2)) / 2]) / variance

@@ -9,7 +9,7 @@ from scipy import special
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
-from uqzoo.data.gauge import Gauge
+from uqzoo.data.support import Support
 from uqzoo.predictive import quadrature
 from uqzoo.predictive.mixture import (
     Distribution,
@@ -32,7 +32,7 @@ class Blended:
     parts: Sequence[Distribution]
     shares: Array
     smooth: bool = True
-    gauge: Gauge = field(default_factory=Gauge)
+    support: Support = field(default_factory=Support)
 
     def __len__(self) -> int:
         return len(self.parts[0])
@@ -57,11 +57,13 @@ class Blended:
 
     def ppf(self, q: Array) -> Array:
         each = [part.ppf(q) for part in self.parts]
-        low, high, gauge = np.min(each, axis=0), np.max(each, axis=0), self.gauge
-        if gauge.step:
-            return gauge.record(grid_quantile(self, q, low, high, gauge.step))
+        low = np.min(each, axis=0)
+        high = np.max(each, axis=0)
+        support = self.support
+        if support.step:
+            return support.record(grid_quantile(self, q, low, high, support.step))
         found = solve_quantile(self, q, np.array(each).T, self._average(each), self.smooth)
-        for bound, tail in ((gauge.lower, q), (gauge.upper, 1 - q)):
+        for bound, tail in ((support.lower, q), (support.upper, 1 - q)):
             if np.isfinite(bound):
                 found[np.exp(self.logpdf(np.full(len(q), bound))) >= tail] = bound
         return found
@@ -107,7 +109,7 @@ class Blended:
         return np.array([part.logpdf(y) for part in self.parts]).T
 
     def _nodes(self) -> tuple[Array, Array]:
-        return quadrature.cell_rule(self.edges(), self.gauge)
+        return quadrature.cell_rule(self.edges(), self.support)
 
     def edges(self) -> Array:
         return np.unique(np.concatenate([part.edges() for part in self.parts]))
@@ -187,7 +189,7 @@ def log_scale(distribution: Distribution) -> Distribution:
         return distribution.inner
     if isinstance(distribution, Blended):
         parts = [log_scale(part) for part in distribution.parts]
-        return replace(distribution, parts=parts, gauge=Gauge())
+        return replace(distribution, parts=parts, support=Support())
     if isinstance(distribution, Interleaved):
         return Interleaved([log_scale(part) for part in distribution.parts], distribution.source)
     raise InputError(
@@ -196,11 +198,13 @@ def log_scale(distribution: Distribution) -> Distribution:
     )
 
 
-def regauged(gauge: Gauge, distribution: Distribution) -> Distribution:
+def with_support(support: Support, distribution: Distribution) -> Distribution:
     """The same prediction, as a gauge would record it that is at least as coarse as its own."""
     if isinstance(distribution, Blended | Interleaved):
-        whole = replace(distribution, parts=[regauged(gauge, part) for part in distribution.parts])
-        return replace(whole, gauge=gauge) if isinstance(whole, Blended) else whole
+        whole = replace(
+            distribution, parts=[with_support(support, part) for part in distribution.parts]
+        )
+        return replace(whole, support=support) if isinstance(whole, Blended) else whole
     if isinstance(distribution, Recorded):
-        return replace(distribution, gauge=gauge)
-    return Recorded(distribution, None, gauge) if type(distribution) is Mixture else distribution
+        return replace(distribution, support=support)
+    return Recorded(distribution, None, support) if type(distribution) is Mixture else distribution

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from uqzoo.base.arrays import Array
-from uqzoo.base.native import kernel
+from uqzoo.native.elementary import kernel
 
 #: A mean is held below e to this, which is near the largest whole number that a float can hold.
 MOST_LOG_MEAN = 34.5
@@ -34,7 +34,8 @@ class Counts:
         return self.mean() * (1 + self.dispersion * self.mean()), np.zeros((1, 1))
 
     def logpdf(self, y: Array) -> Array:
-        k, phi = np.where(np.isfinite(y) & (y >= 0), y, 0), self.dispersion
+        k = np.where(np.isfinite(y) & (y >= 0), y, 0)
+        phi = self.dispersion
         if phi.any():
             ways = -np.log(k + 1 / phi) - special.betaln(1 / phi, k + 1)
             odds = phi * self.mean()
@@ -44,20 +45,23 @@ class Counts:
         return np.where(k == y, terms, -np.inf)
 
     def cdf(self, y: Array) -> Array:
-        k, phi = np.clip(y + 1, 1e-300, 1e300), self.dispersion
+        k = np.clip(y + 1, 1e-300, 1e300)
+        phi = self.dispersion
         if phi.any():
             return np.where(y > -1, special.betainc(1 / phi, k, 1 / (1 + phi * self.mean())), 0.0)
         return np.where(y > -1, special.gammaincc(k, self.mean()), 0.0)
 
     def sf(self, y: Array) -> Array:
-        k, phi = np.clip(y + 1, 1e-300, 1e300), self.dispersion
+        k = np.clip(y + 1, 1e-300, 1e300)
+        phi = self.dispersion
         if phi.any():
             return np.where(y > -1, special.betainc(k, 1 / phi, 1 / (1 + 1 / phi / self.mean())), 1)
         return np.where(y > -1, special.gammainc(k, self.mean()), 1.0)
 
     def sample(self, rng: np.random.Generator) -> Array:
         """One count for each row and draw."""
-        rate, phi = self.mean(), self.dispersion
+        rate = self.mean()
+        phi = self.dispersion
         if phi.any():
             rate = rng.gamma(1 / phi, phi * rate)
         return np.asarray(rng.poisson(np.minimum(rate, 1e18)), dtype=float)
@@ -67,12 +71,17 @@ class Counts:
 def cumulative(mean: Array, dispersion: Array, shares: Array, size: int) -> Array:
     """Rows x `size`: a mixture's CDF from zero up. The arrays are rows x draws."""
     rows, draws = mean.shape
-    result, terms, odds = np.empty((rows, size)), np.empty(draws), np.empty(draws)
+    result = np.empty((rows, size))
+    terms = np.empty(draws)
+    odds = np.empty(draws)
     for row in range(rows):
-        mu, phi, total = mean[row], dispersion[row], 0.0
+        mu = mean[row]
+        phi = dispersion[row]
+        total = 0.0
         for j in range(draws):
             log_zero = -np.log1p(phi[j] * mu[j]) / phi[j] if phi[j] > 0 else -mu[j]
-            terms[j], odds[j] = shares[row, j] * np.exp(log_zero), mu[j] / (1 + phi[j] * mu[j])
+            terms[j] = shares[row, j] * np.exp(log_zero)
+            odds[j] = mu[j] / (1 + phi[j] * mu[j])
         for k in range(size):
             for j in range(draws):
                 term = terms[j] if terms[j] > 1e-280 else 0.0

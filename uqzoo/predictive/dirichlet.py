@@ -28,7 +28,8 @@ class Dirichlet(Categorical):
 
     def information(self) -> Array:
         """Each class's term of the mutual information of y and π: p (ψ(α+1) - ψ(α₀+1) - ln p)."""
-        p, whole = self.mean(), special.digamma(self.precision + 1)
+        p = self.mean()
+        whole = special.digamma(self.precision + 1)
         return np.maximum(p * (special.digamma(p * self.precision + 1) - whole - self.log_p), 0.0)
 
     def drawn(self, rng: np.random.Generator) -> Categorical:

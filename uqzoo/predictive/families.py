@@ -202,7 +202,8 @@ def log_between(components: Any, low: Array, high: Array) -> Array:
         scores = np.where(below < above, special.ndtri(below), -special.ndtri(above))
         return np.where(np.isinf(y), y, scores)
 
-    a, b = probit(low), probit(high)
+    a = probit(low)
+    b = probit(high)
     outer, inner = special.log_ndtr(np.where(a > -b, [-a, -b], [b, a]))
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(inner < outer, outer + np.log(-np.expm1(inner - outer)), -np.inf)
@@ -211,7 +212,7 @@ def log_between(components: Any, low: Array, high: Array) -> Array:
 def log_terms(components: Components, data: Data) -> Array:
     """Rows x draws: the log density of each row's `y`, or the log probability of its cell."""
     terms = components.logpdf(data.y[:, None])
-    if data.schema.recording.coarse:
+    if data.schema.observation.interval_censored:
         low, high = data.ends
         rough = np.flatnonzero(low < high)
         terms[rough] = log_between(

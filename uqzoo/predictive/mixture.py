@@ -9,7 +9,7 @@ from scipy import special
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
-from uqzoo.data.gauge import COUNTS
+from uqzoo.data.support import COUNTS
 from uqzoo.predictive import quadrature
 from uqzoo.predictive.counts import Counts, cumulative
 from uqzoo.predictive.dirichlet import Dirichlet
@@ -21,7 +21,7 @@ from uqzoo.predictive.families import (
     take_draws,
     take_rows,
 )
-from uqzoo.predictive.lumps import Lumps
+from uqzoo.predictive.normal_mixture import NormalMixture
 
 #: Named parts of an uncertainty, one value per row: `aleatoric`, `epistemic`, and perhaps more.
 type Parts = dict[str, Array]
@@ -64,14 +64,15 @@ def mix(components: Components, shares: Array | None = None) -> Distribution:
         return DirichletMixture(components, shares)
     if isinstance(components, Categorical):
         return ClassMixture(components, shares)
-    if isinstance(components, Lumps):
-        return LumpMixture(components, shares)
+    if isinstance(components, NormalMixture):
+        return NestedMixture(components, shares)
     return (CountMixture if isinstance(components, Counts) else Mixture)(components, shares)
 
 
 def choose(shares: Array, size: int, rng: np.random.Generator) -> Array:
     """For each row of `shares`, `size` positions drawn with those probabilities."""
-    uniform, totals = rng.random((len(shares), size)), np.cumsum(shares, axis=1)
+    uniform = rng.random((len(shares), size))
+    totals = np.cumsum(shares, axis=1)
     chosen = [np.searchsorted(t, u * t[-1]) for t, u in zip(totals, uniform, strict=True)]
     return np.array(chosen, dtype=int).reshape(uniform.shape)
 
@@ -165,12 +166,14 @@ class Mixture:
         )
 
     def edges(self) -> Array:
-        tail, core = quadrature.TAIL, quadrature.CORE
+        tail = quadrature.TAIL
+        core = quadrature.CORE
         low, starts, ends, high = self.components.ppf(
             np.array([[tail], [core], [1 - core], [1 - tail]])
         )
         widths = np.array(np.broadcast_to(self.components.resolution()[0], starts.shape))
-        cores, most = (starts.copy(), ends.copy()), 1000.0 + 10 * len(starts)
+        cores = (starts.copy(), ends.copy())
+        most = 1000.0 + 10 * len(starts)
         edges = quadrature.panel_edges(low.min(), high.max(), *cores, widths, most)
         if edges[-1] >= high.max():
             return edges
@@ -186,8 +189,10 @@ def solve_quantile(
 
     Newton's method on the probit scale, falling back on bisection whenever it leaves the bracket.
     """
-    low, high = candidates.min(axis=1, initial=np.inf), candidates.max(axis=1, initial=-np.inf)
-    y, goal = np.clip(start, low, high), special.ndtri(q)
+    low = candidates.min(axis=1, initial=np.inf)
+    high = candidates.max(axis=1, initial=-np.inf)
+    y = np.clip(start, low, high)
+    goal = special.ndtri(q)
     tolerance = 1e-13 * (high - low) + 2 * np.spacing(np.abs(y))
     upper = bool(len(q)) and q.min() > 0.5  # the survival function keeps more digits there
     active = np.flatnonzero(high > low)
@@ -218,13 +223,16 @@ def grid_quantile(
     distribution: Distribution, q: Array, low: Array, high: Array, step: float
 ) -> Array:
     """The quantile on a grid that passes through `low`, by bisection. It is at most `high`."""
-    first, last = np.zeros(len(q)), np.ceil((high - low) / step - 1e-6)
+    first = np.zeros(len(q))
+    last = np.ceil((high - low) / step - 1e-6)
     while len(active := np.flatnonzero(last - first > 1e-13 * last)):
         # Halving the logarithm first reaches across many orders of magnitude.
-        a, b = first[active], last[active]
+        a = first[active]
+        b = last[active]
         middle = np.floor(np.where(b > 4 * a + 4, np.sqrt((a + 1) * b), (a + b) / 2))
         enough = distribution.take(active).cdf(low[active] + step * middle) >= q[active]
-        first[active], last[active] = np.where(enough, a, middle + 1), np.where(enough, middle, b)
+        first[active] = np.where(enough, a, middle + 1)
+        last[active] = np.where(enough, middle, b)
     return np.asarray(low + step * last)
 
 
@@ -234,8 +242,8 @@ def summed_entropy(each: Array | list[tuple[float, float]], draws: int) -> Parts
     return {"aleatoric": noise, "epistemic": between, "near_ceiling": near_ceiling(between, draws)}
 
 
-class LumpMixture(Mixture):
-    """A mixture of `Lumps`. Whatever ignores the draws sees one large mixture of normals."""
+class NestedMixture(Mixture):
+    """A mixture of `NormalMixture`. Whatever ignores the draws sees one large mixture."""
 
     @cached_property
     def _flat(self) -> Mixture:
@@ -258,7 +266,8 @@ class LumpMixture(Mixture):
 
     def entropy(self) -> Parts:
         """What y tells of the draw is what it tells of draw and lump, less that of the lump."""
-        flat, lump = self._flat.entropy(), self._average(self.components.within())
+        flat = self._flat.entropy()
+        lump = self._average(self.components.within())
         between = np.maximum(flat["epistemic"] - lump, 0.0)
         return summed_entropy(np.c_[flat["aleatoric"] + lump, between], self.shares.shape[1])
 
@@ -286,7 +295,8 @@ class CountMixture(Mixture):
 
     def cdf(self, y: Array) -> Array:
         k = np.clip(y, 0, _TABLED - 1).astype(int)
-        values, others = self._table[np.arange(len(self)), k], np.flatnonzero(k != y)
+        values = self._table[np.arange(len(self)), k]
+        others = np.flatnonzero(k != y)
         values[others] = self._rows(others).cdf(y[others])
         return np.asarray(values)
 
@@ -320,7 +330,8 @@ class CountMixture(Mixture):
     def edges(self) -> Array:
         if (reach := np.searchsorted(self._table[0], 1 - quadrature.TAIL)) < _TABLED:
             return np.r_[np.arange(0, reach, 16), reach].astype(float)
-        mean, sd = self.components.mean()[0], np.sqrt(self.components.variances()[0][0])
+        mean = self.components.mean()[0]
+        sd = np.sqrt(self.components.variances()[0][0])
         low = max((mean - 7 * sd).min(), 0.0)
         high = (mean + 7 * sd + 25 * self.components.dispersion[0] * mean).max() + _TABLED
         edges = quadrature.panel_edges(low, high, mean - 2.6 * sd, mean + 2.6 * sd, sd, 2000.0)

@@ -6,25 +6,31 @@ import numpy as np
 from scipy import special
 
 from uqzoo.base.arrays import Array
-from uqzoo.data.gauge import Gauge
-from uqzoo.data.recording import Transform, backward, forward, log_slope
+from uqzoo.data.observation_model import Transform, backward, forward, log_slope
+from uqzoo.data.support import Support
 from uqzoo.predictive.families import Continuous, Marginalised, Normal, StudentT, take_draws
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(20)
 #: The cells on each side of a component's centre that are summed one by one.
 _WINDOW = 6
-_FEWEST_DRAWS, _TAIL = 512, 2.0**-43
+_FEWEST_DRAWS = 512
+_TAIL = 2.0**-43
 
 
-def recorded_moments(parts: Continuous, transform: Transform, gauge: Gauge) -> tuple[Array, Array]:
+def recorded_moments(
+    parts: Continuous, transform: Transform, support: Support
+) -> tuple[Array, Array]:
     """Rows x draws of means, and of variances.
 
     Each side of a component's centre has a run of cells, then an integral with a
     correction for the rest of them, and then whatever lies at the bound.
     """
-    step, centre = gauge.step, gauge.record(backward(transform, parts.loc))
-    first, second, width = np.zeros(centre.shape), np.zeros(centre.shape), parts.resolution()
-    for sign, bound, beyond in ((-1, gauge.lower, parts.cdf), (1, gauge.upper, parts.sf)):
+    step = support.step
+    centre = support.record(backward(transform, parts.loc))
+    first = np.zeros(centre.shape)
+    second = np.zeros(centre.shape)
+    width = parts.resolution()
+    for sign, bound, beyond in ((-1, support.lower, parts.cdf), (1, support.upper, parts.sf)):
         room = np.abs(bound - centre)
         for cell in range(_WINDOW + 1 if step else 0):  # by parts: each edge adds a step
             edge = centre + sign * (cell + 0.5) * step
@@ -44,7 +50,8 @@ def recorded_moments(parts: Continuous, transform: Transform, gauge: Gauge) -> t
             first += mass * (gap - sign * done)
             second += mass * (gap**2 - done**2)
         if isinstance(parts, StudentT) and np.isinf(bound):  # a power law holds the rest
-            power, gap = parts.df / (2 if transform else 1), backward(transform, far) - centre
+            power = parts.df / (2 if transform else 1)
+            gap = backward(transform, far) - centre
             second += _TAIL * gap**2 * power / np.maximum(power - 2, 1e-12)
         if np.isfinite(bound):
             mass = beyond(end)
@@ -57,7 +64,7 @@ def recorded_moments(parts: Continuous, transform: Transform, gauge: Gauge) -> t
                 first -= factor * sign * density
                 second += factor * 2 * (beyond(at) - gap * density)
     variance = np.maximum(second - first**2, 0.0)
-    if isinstance(parts, StudentT) and transform == "sqrt" and np.isinf(gauge.upper):
+    if isinstance(parts, StudentT) and transform == "sqrt" and np.isinf(support.upper):
         variance = np.where(parts.df > 4, variance, np.inf)
     return centre + first, variance
 
@@ -68,7 +75,8 @@ def explicit(parts: Continuous, shares: Array) -> tuple[Continuous, Array]:
         return parts, shares
     copies = -(-_FEWEST_DRAWS // shares.shape[1])
     index = np.tile(np.repeat(np.arange(shares.shape[1]), copies), (len(shares), 1))
-    many, shares = take_draws(parts, index), np.repeat(shares, copies, axis=1) / copies
+    many = take_draws(parts, index)
+    shares = np.repeat(shares, copies, axis=1) / copies
     # Steps of an irrational length spread evenly over every run of neighbouring draws.
     first, second = (np.outer([0.6180339887, 0.4142135624], np.arange(index.shape[1])) + 0.5) % 1
     scores = special.ndtri(first)

@@ -11,14 +11,20 @@ from itertools import pairwise
 import numpy as np
 
 from uqzoo.base.arrays import Array, chunks
-from uqzoo.base.native import LOG_ROOT_TWO_PI, exp, kernel, log
-from uqzoo.data.gauge import Gauge
+from uqzoo.data.support import Support
+from uqzoo.native.elementary import LOG_ROOT_TWO_PI, exp, kernel, log
 
 #: The mass left out of each tail, and the mass in each tail beyond a component's core.
-TAIL, CORE = 1e-10, 5e-3
-_TAIL_SDS, _CORE_SDS = 7.5, 2.6  # the like for a Gaussian, in standard deviations
-_SPACING, _RUN, _MOST_NODES = 0.6, 16, 600
-_BATCH, _FEW_CELLS = 2000, 32
+TAIL = 1e-10
+CORE = 5e-3
+# the like for a Gaussian, in standard deviations
+_TAIL_SDS = 7.5
+_CORE_SDS = 2.6
+_SPACING = 0.6
+_RUN = 16
+_MOST_NODES = 600
+_BATCH = 2000
+_FEW_CELLS = 32
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
 
 
@@ -32,7 +38,8 @@ def panel_edges(
     """
     edges = [low]
     while edges[-1] < high and len(edges) < most:
-        here, step = edges[-1], high - edges[-1]
+        here = edges[-1]
+        step = high - edges[-1]
         for j in range(len(widths)):
             # A panel may not reach far into a core ahead of it, nor outgrow its distance from one
             # behind it.
@@ -46,7 +53,8 @@ def panel_edges(
 def rule(edges: Array) -> tuple[Array, Array]:
     """Nodes and weights for an integral from the first edge to the last."""
     order = len(_NODES)
-    nodes, weights = np.empty((len(edges) - 1) * order), np.empty((len(edges) - 1) * order)
+    nodes = np.empty((len(edges) - 1) * order)
+    weights = np.empty((len(edges) - 1) * order)
     for panel in range(len(edges) - 1):
         half = (edges[panel + 1] - edges[panel]) / 2
         for k in range(order):
@@ -55,22 +63,22 @@ def rule(edges: Array) -> tuple[Array, Array]:
     return nodes, weights
 
 
-def cell_rule(edges: Array, gauge: Gauge) -> tuple[Array, Array]:
+def cell_rule(edges: Array, support: Support) -> tuple[Array, Array]:
     """Nodes and weights that add up a distribution on a gauge: a sum, an integral, or both.
 
     A panel of many cells varies slowly, so its sum is an integral too.
     """
-    if not gauge.step:
-        nodes, weights = rule(np.unique(np.clip(edges, gauge.lower, gauge.upper)))
-        return np.r_[nodes, gauge.bounds], np.r_[weights, np.ones(len(gauge.bounds))]
-    marks = np.round((gauge.record(edges) - gauge.origin) / gauge.step)
+    if not support.step:
+        nodes, weights = rule(np.unique(np.clip(edges, support.lower, support.upper)))
+        return np.r_[nodes, support.bounds], np.r_[weights, np.ones(len(support.bounds))]
+    marks = np.round((support.record(edges) - support.origin) / support.step)
     marks = np.unique(np.r_[marks, marks.min() + 1, marks.max() + 1])
     each = [
         (np.arange(a, b), np.ones(int(b - a))) if b - a <= _FEW_CELLS else rule(np.r_[a, b] - 0.5)
         for a, b in pairwise(marks)
     ]
     nodes, weights = (np.concatenate(part) for part in zip(*each, strict=True))
-    return np.clip(gauge.origin + gauge.step * nodes, gauge.lower, gauge.upper), weights
+    return np.clip(support.origin + support.step * nodes, support.lower, support.upper), weights
 
 
 def entropies(
@@ -108,11 +116,15 @@ def divergence(
 @kernel
 def _on_panels(low: float, high: float, means: Array, sds: Array, shares: Array) -> float:
     """`divergence` for Gaussian components of any places and widths."""
-    inverse, offset = 1 / sds, -np.log(sds) - LOG_ROOT_TWO_PI
+    inverse = 1 / sds
+    offset = -np.log(sds) - LOG_ROOT_TWO_PI
     cores = means - _CORE_SDS * sds, means + _CORE_SDS * sds
-    (nodes, weights), total = rule(panel_edges(low, high, *cores, sds, np.inf)), 0.0
+    nodes, weights = rule(panel_edges(low, high, *cores, sds, np.inf))
+    total = 0.0
     for k in range(len(nodes)):
-        node, density, moment = nodes[k], 1e-305, 0.0
+        node = nodes[k]
+        density = 1e-305
+        moment = 0.0
         for j in range(len(means)):
             score = (node - means[j]) * inverse[j]
             log_density = max(offset[j] - 0.5 * score * score, -600.0)
@@ -130,14 +142,19 @@ def _on_grid(low: float, high: float, means: Array, sds: Array, shares: Array) -
     On an even grid, the ratio of a Gaussian's successive values itself changes by a constant
     factor, so two products stand in for an exponential. Each run of nodes starts afresh.
     """
-    size, total = len(means), 0.0
-    inverse, terms, ratios, factors = 1 / sds, np.empty(size), np.empty(size), np.empty(size)
+    size = len(means)
+    total = 0.0
+    inverse = 1 / sds
+    terms = np.empty(size)
+    ratios = np.empty(size)
+    factors = np.empty(size)
     for j in range(size):
         factors[j] = exp(-((_SPACING * inverse[j]) ** 2))
         total -= shares[j] * (log(sds[j]) + LOG_ROOT_TWO_PI + 0.5)
     for first in range(0, int((high - low) / _SPACING) + 1, _RUN):
         for j in range(size):
-            score, step = (low + first * _SPACING - means[j]) * inverse[j], _SPACING * inverse[j]
+            score = (low + first * _SPACING - means[j]) * inverse[j]
+            step = _SPACING * inverse[j]
             score = min(max(score, -22.0), 22.0)  # as good as zero, but clear of underflow
             terms[j] = shares[j] * inverse[j] * exp(-0.5 * score * score - LOG_ROOT_TWO_PI)
             ratios[j] = exp(-step * (score + step / 2))
@@ -155,11 +172,16 @@ def _on_grid(low: float, high: float, means: Array, sds: Array, shares: Array) -
 def gaussian_divergence(means: Array, sds: Array, shares: Array) -> Array:
     """`divergence` for each row of Gaussian components. All three arrays are rows x draws."""
     rows, size = means.shape
-    result, mean, sd = np.empty(rows), np.empty(size), np.empty(size)
+    result = np.empty(rows)
+    mean = np.empty(size)
+    sd = np.empty(size)
     for row in range(rows):
-        low, high, unit = np.inf, -np.inf, sds[row].min()
+        low = np.inf
+        high = -np.inf
+        unit = sds[row].min()
         for j in range(size):
-            mean[j], sd[j] = (means[row, j] - means[row, 0]) / unit, sds[row, j] / unit
+            mean[j] = (means[row, j] - means[row, 0]) / unit
+            sd[j] = sds[row, j] / unit
             low = min(low, mean[j] - _TAIL_SDS * sd[j])
             high = max(high, mean[j] + _TAIL_SDS * sd[j])
         if high - low < _MOST_NODES * _SPACING:

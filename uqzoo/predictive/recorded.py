@@ -7,8 +7,8 @@ import numpy as np
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
-from uqzoo.data.gauge import Gauge
-from uqzoo.data.recording import Recording, Transform, backward, forward, log_slope
+from uqzoo.data.observation_model import ObservationModel, Transform, backward, forward, log_slope
+from uqzoo.data.support import Support
 from uqzoo.predictive import quadrature
 from uqzoo.predictive.families import Categorical, Components, Normal, log_between, without_noise
 from uqzoo.predictive.mixture import Distribution, Mixture, Parts, mix, summed_entropy
@@ -17,11 +17,11 @@ from uqzoo.predictive.moments import explicit, recorded_moments
 
 @dataclass(frozen=True)
 class Recorded:
-    """What `gauge` shows of y, where `inner` is the distribution of its `transform`."""
+    """What `support` shows of y, where `inner` is the distribution of its `transform`."""
 
     inner: Mixture
     transform: Transform
-    gauge: Gauge
+    support: Support
 
     def __len__(self) -> int:
         return len(self.inner)
@@ -36,7 +36,7 @@ class Recorded:
                 "A model of ln y may give y no finite mean or variance. Use median() and "
                 "interval(), or the moments of ln y, from .log_scale()."
             )
-        return recorded_moments(self.inner.components, self.transform, self.gauge)
+        return recorded_moments(self.inner.components, self.transform, self.support)
 
     def mean(self) -> Array:
         return np.asarray((self._moments[0] * self.inner.shares).sum(axis=1))
@@ -59,9 +59,10 @@ class Recorded:
         return forward(self.transform, y)
 
     def logpdf(self, y: Array) -> Array:
-        low, high = self.gauge.cells(y)
-        result, z = np.full(len(y), -np.inf), self._scaled(y)
-        inside = (y >= self.gauge.lower) & (y <= self.gauge.upper) & np.isfinite(y)
+        low, high = self.support.interval(y)
+        result = np.full(len(y), -np.inf)
+        z = self._scaled(y)
+        inside = (y >= self.support.lower) & (y <= self.support.upper) & np.isfinite(y)
         exact = np.flatnonzero(inside & (low == high) & np.isfinite(z))
         rough = np.flatnonzero(inside & (low < high))
         if len(exact):
@@ -78,7 +79,7 @@ class Recorded:
         return self.inner.log_between(self._scaled(low), self._scaled(high))
 
     def _top(self, y: Array) -> Array:
-        return self._scaled(np.where(y < self.gauge.lower, -np.inf, self.gauge.cells(y)[1]))
+        return self._scaled(np.where(y < self.support.lower, -np.inf, self.support.interval(y)[1]))
 
     def cdf(self, y: Array) -> Array:
         return self.inner.cdf(self._top(y))
@@ -87,13 +88,13 @@ class Recorded:
         return self.inner.sf(self._top(y))
 
     def ppf(self, q: Array) -> Array:
-        return self.gauge.record(backward(self.transform, self.inner.ppf(q)))
+        return self.support.record(backward(self.transform, self.inner.ppf(q)))
 
     def rvs(self, size: int, rng: np.random.Generator) -> Array:
-        return self.gauge.record(backward(self.transform, self.inner.rvs(size, rng)))
+        return self.support.record(backward(self.transform, self.inner.rvs(size, rng)))
 
     def entropy(self) -> Parts:
-        if not self.gauge:  # mutual information is the same on any scale; entropy gains E ln y
+        if not self.support:  # mutual information is the same on any scale; entropy gains E ln y
             parts = self.inner.entropy()
             return {**parts, "aleatoric": parts["aleatoric"] + self.inner.mean()}
         drawn = self._explicit()
@@ -104,14 +105,15 @@ class Recorded:
         """Those of a single row."""
 
         def each(y: Array) -> Array:
-            low, high = (self._scaled(end)[:, None] for end in self.gauge.cells(y))
-            parts, rough = self.inner.components, (low < high)[:, 0]
+            low, high = (self._scaled(end)[:, None] for end in self.support.interval(y))
+            parts = self.inner.components
+            rough = (low < high)[:, 0]
             terms = np.empty((len(y), parts.loc.shape[1]))
             terms[rough] = log_between(parts, low[rough], high[rough])
             terms[~rough] = parts.logpdf(high[~rough]) + log_slope(self.transform, high[~rough])
             return np.nan_to_num(terms, nan=-np.inf)
 
-        rule = quadrature.cell_rule(self.edges(), self.gauge)
+        rule = quadrature.cell_rule(self.edges(), self.support)
         return quadrature.entropies(each, self.inner.shares[0], *rule)
 
     def edges(self) -> Array:
@@ -122,23 +124,25 @@ class Recorded:
         elif self.transform == "sqrt" and edges[-1] > 0:  # the density has a pole at zero
             halves = edges[-1] * 0.5 ** np.arange(30)
             edges = np.union1d(edges, halves[halves > edges[0]])
-        values = np.clip(backward(self.transform, edges), self.gauge.lower, self.gauge.upper)
+        values = np.clip(backward(self.transform, edges), self.support.lower, self.support.upper)
         return np.unique(values)
 
 
 def as_recorded(
-    parts: Components, shares: Array | None, recording: Recording, noise: bool = True
+    parts: Components, shares: Array | None, observation: ObservationModel, noise: bool = True
 ) -> Distribution:
     """The mixture of a model's components, as a distribution of y or, without `noise`, its mean."""
-    transform, gauge = recording.transform, recording.gauge
+    transform = observation.transform
+    support = observation.support
     if not (noise or isinstance(parts, Categorical)):
-        if recording.bends:
+        if observation.bends:
             own = mix(parts, shares)
             assert isinstance(own, Mixture)
             drawn, shares = explicit(own.components, own.shares)
-            return mix(Normal(recorded_moments(drawn, transform, gauge)[0], np.zeros(1)), shares)
-        parts, gauge = without_noise(parts), Gauge()
+            return mix(Normal(recorded_moments(drawn, transform, support)[0], np.zeros(1)), shares)
+        parts = without_noise(parts)
+        support = Support()
     mixture = mix(parts, shares)
-    if isinstance(mixture, Mixture) and (transform or (gauge and not gauge.counted)):
-        return Recorded(mixture, transform, gauge)
+    if isinstance(mixture, Mixture) and (transform or (support and not support.counted)):
+        return Recorded(mixture, transform, support)
     return mixture

@@ -119,7 +119,8 @@ def describe(model: Spec) -> dict[str, Any]:
         They are not for a user's own class, or for an option such as a function, which appears by
         its name alone.
     """
-    name, named = type(model).__name__, []
+    name = type(model).__name__
+    named = []
 
     def by_name(value: Any) -> dict[str, Any]:
         named.append(getattr(value, "__name__", type(value).__name__))

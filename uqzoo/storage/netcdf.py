@@ -17,7 +17,7 @@ from uqzoo.storage import records
 from uqzoo.storage.manifest import Pool, decode, encode
 from uqzoo.storage.migrations import MIGRATIONS
 
-FORMAT = 3
+FORMAT = 4
 _PACKED = {"zlib": True, "complevel": 1, "shuffle": True}
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 #: HDF5 ignores what follows its own content. There, this precedes the SHA-256 of that content.
@@ -84,7 +84,9 @@ def _is_sealed(path: Path) -> bool:
             if not _HDF5.startswith(file.read(len(_HDF5))):
                 raise InputError(f"{path} is not a uqzoo fit. Give a .nc file from fit.save().")
             file.seek(max(path.stat().st_size - len(_SEAL) - 32, 0))
-            size, sealed, checksum = file.tell(), file.read(len(_SEAL)) == _SEAL, file.read()
+            size = file.tell()
+            sealed = file.read(len(_SEAL)) == _SEAL
+            checksum = file.read()
             file.seek(0)
             if sealed and hashlib.sha256(file.read(size)).digest() != checksum:
                 raise _damaged(path, "its checksum does not match")

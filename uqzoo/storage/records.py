@@ -13,19 +13,19 @@ from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.spec import Spec
 from uqzoo.data.columns import Input
-from uqzoo.data.filling import Filling
-from uqzoo.data.gauge import Gauge
-from uqzoo.data.groups import Grouping
+from uqzoo.data.grouping import Grouping
+from uqzoo.data.imputation import Imputer
+from uqzoo.data.observation_model import ObservationModel
 from uqzoo.data.places import Places
-from uqzoo.data.recording import Recording
 from uqzoo.data.rows import BESIDE, Data, Schema
+from uqzoo.data.support import Support
 from uqzoo.data.training import SCALES, rescaled, without
 from uqzoo.inference.convergence import Convergence
-from uqzoo.inference.evidence import Evidence
+from uqzoo.inference.evidence.estimate import Evidence
 from uqzoo.inference.settings import Settings
-from uqzoo.posterior.single import Posterior
+from uqzoo.posterior.posterior import Posterior
 from uqzoo.storage.manifest import Zoo, describe, encode, restore
-from uqzoo.validation.loo import Pointwise
+from uqzoo.validation.psis_loo import Pointwise
 from uqzoo.validation.refits import Refit
 
 #: Datasets by their path in the file.
@@ -36,7 +36,8 @@ _REMEMBERED = ("verdict", "repair", "drawn")
 
 def record(fit: Posterior, annotations: Mapping[str, Any], path: str, groups: Groups) -> Record:
     """A fit's manifest. Its ArviZ groups are added to `groups`, beneath `path`."""
-    data, model = fit.table, describe(fit.model)
+    data = fit.table
+    model = describe(fit.model)
     return {
         "model": json.dumps(model),
         "probe": None if model["complete"] else _probe(fit),
@@ -56,7 +57,8 @@ def record(fit: Posterior, annotations: Mapping[str, Any], path: str, groups: Gr
 def rebuild(saved: Record, groups: Groups, given: Spec | None, zoo: Zoo) -> Posterior:
     """The inverse of `record`, but for the annotations."""
     model = restore(json.loads(saved["model"]), given, zoo)
-    schema, rows = _rebuild_schema(saved["schema"]), saved["rows"]
+    schema = _rebuild_schema(saved["schema"])
+    rows = saved["rows"]
     data = Data(
         **vars(schema.rows(rows["x"], rows)),
         observed=rows["observed"],
@@ -86,20 +88,20 @@ def _record_schema(schema: Schema) -> Record:
             name: [asdict(each) for each in getattr(schema, name)]
             for name in ("columns", "effects")
         },
-        "recording": asdict(schema.recording),
+        "observation": asdict(schema.observation),
         "places": schema.places and asdict(schema.places),
-        "filling": schema.filling and asdict(schema.filling),
+        "imputer": schema.imputer and asdict(schema.imputer),
     }
 
 
 def _rebuild_schema(saved: Record) -> Schema:
-    options = saved["recording"]
+    options = saved["observation"]
     built = {
         "columns": tuple(Input(**column) for column in saved["columns"]),
         "effects": tuple(Grouping(**each) for each in saved["effects"]),
-        "recording": Recording(**{**options, "gauge": Gauge(**options["gauge"])}),
+        "observation": ObservationModel(**{**options, "support": Support(**options["support"])}),
         "places": saved["places"] and Places(**saved["places"]),
-        "filling": saved["filling"] and Filling(**saved["filling"]),
+        "imputer": saved["imputer"] and Imputer(**saved["imputer"]),
     }
     return Schema(**{**saved, **built})
 
@@ -157,7 +159,7 @@ def _record_refit(refit: Refit) -> Record:
     if (fit := refit.fit) is not None:
         saved["fit"] = {
             "state": dict(fit.data.state),
-            "filling": fit.data.schema.filling and asdict(fit.data.schema.filling),
+            "imputer": fit.data.schema.imputer and asdict(fit.data.schema.imputer),
             "settings": asdict(fit.settings),
             "convergence": asdict(fit.convergence),
             "trace": {name: node.to_dataset().to_dict("array") for name, node in fit.trace.items()},
@@ -171,11 +173,11 @@ def _rebuild_refit(saved: Record, whole: Posterior) -> Refit:
     if (inner := saved["fit"]) is None:
         return Refit(**saved)
     trace = {name: xr.Dataset.from_dict(group) for name, group in inner["trace"].items()}
-    filling = Filling(**inner["filling"]) if inner.get("filling") else None
+    imputer = Imputer(**inner["imputer"]) if inner.get("imputer") else None
     if (later := saved.get("later")) is None:
-        rows = without(whole.data, saved["held"], filling)
+        rows = without(whole.data, saved["held"], imputer)
     else:
-        rows = without(rescaled(whole.data, **inner["scales"]), later, filling)
+        rows = without(rescaled(whole.data, **inner["scales"]), later, imputer)
     fit = Posterior(
         model=whole.model,
         table=replace(rows, state=inner["state"]),

@@ -96,7 +96,8 @@ class Conventions:
         """The mark shown by a column's top, or else by its neighbours, or else lower down."""
         if mark := shown_mark(marked(self._glance[position])):
             return mark
-        delimiter, elsewhere = self._source.delimiter, self._marks_elsewhere
+        delimiter = self._source.delimiter
+        elsewhere = self._marks_elsewhere
         # Where commas separate the cells, it takes a column's own evidence to make 1.234 large.
         point_is_usual = delimiter in (",", " ") or has_one_column(delimiter)
         if elsewhere == {"."} or (elsewhere == {","} and not point_is_usual):

@@ -39,15 +39,18 @@ def convert(
     present = cells.present(rule.missing)
     if rule.kind == "number":
         mark = conventions.decimal(position, present, rule)
-        values, expected = read_numbers(present, mark), "a number"
+        values = read_numbers(present, mark)
+        expected = "a number"
         if rule.hours:
-            values, expected = to_hours(present.text).fillna(values), "a time such as 18:30"
+            values = to_hours(present.text).fillna(values)
+            expected = "a time such as 18:30"
     elif rule.kind == "date":
         order = conventions.date_order(position, present, rule)
         values = to_dates(present.text, order)
         expected = f"a date with the {_ORDERS[order]} (see --date-order)" if order else "a date"
     else:
-        values, expected = to_booleans(present.text), "true or false"
+        values = to_booleans(present.text)
+        expected = "true or false"
 
     stray = present.text[values.isna()]
     if not stray.empty:

@@ -19,7 +19,9 @@ from uqzoo.tables.options import ReadOptions
 from uqzoo.tables.sizes import MAX_LINE, check_size
 
 _DELIMITERS = "\t;|,"  # a tie goes to the one that is rarer inside cells
-_ONE_COLUMN, _GAP = "\x1f", "\x1e"  # the second stands for two spaces or more
+# the second stands for two spaces or more
+_ONE_COLUMN = "\x1f"
+_GAP = "\x1e"
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 # A table has too few letters to tell one code page from another: Größe passes for Chinese. So
 # the others are candidates only if the user names a column that Western text could not spell.
@@ -85,7 +87,9 @@ def _may_name_rows(lines: list[str], delimiter: str) -> bool:
 
 def _best_split(split_at: Callable[[str], Grid], lines: list[str]) -> Grid:
     lines = [line for line in lines if not REMARK.match(line)] or lines
-    grids, spaced, refusals = list[Grid](), list[Grid](), []
+    grids = list[Grid]()
+    spaced = list[Grid]()
+    refusals = []
     for delimiter in [*_DELIMITERS, " ", _GAP]:
         if sum(delimiter in _spaced(line, delimiter) for line in lines) >= max(len(lines) / 3, 1):
             try:
@@ -132,7 +136,9 @@ def _spaced(line: str, delimiter: str) -> str:
 
 def _records(path: Path, encoding: str, delimiter: str, *, hinted: bool) -> Iterator[Record]:
     """Every row of the file, with the line on which it starts."""
-    latest, row, spaces = "", 1, delimiter in (" ", _GAP)
+    latest = ""
+    row = 1
+    spaces = delimiter in (" ", _GAP)
 
     def lines(file: TextIO) -> Iterator[str]:
         nonlocal latest

@@ -57,9 +57,12 @@ def choose_features(
         return Features([name for name in chosen if name not in taken], [])
 
     as_text = table.select(table.options.text)
-    names, notes, counters = [], [], []
+    names = []
+    notes = []
+    counters = []
     for cells in table.cells(name for name in table.names if name not in taken):
-        name, present = cells.name, cells.present(table.options.missing)
+        name = cells.name
+        present = cells.present(table.options.missing)
         if present.text.empty and not cells.text.empty:
             if name not in table.unnamed:
                 notes.append(f"Left out {name!r}: it is empty.")
@@ -84,7 +87,8 @@ def choose_features(
 
 
 def _why_identifier(cells: Cells, *, unnamed: bool) -> str | None:
-    text, name = cells.text, fold(cells.name)
+    text = cells.text
+    name = fold(cells.name)
     if unnamed:
         return "it has no name"
     if IDENTIFIER.fullmatch(name) or re.search(r"[a-z]I[Dd]$", cells.name):
@@ -96,7 +100,8 @@ def _why_identifier(cells: Cells, *, unnamed: bool) -> str | None:
 
 def _is_serial(cells: Cells) -> bool:
     """Whether the column holds a whole number for each row, named or padded like a code."""
-    text, name = cells.text, fold(cells.name)
+    text = cells.text
+    name = fold(cells.name)
     if _AXIS.search(name) or not _all_differ(text):
         return False
     if SERIAL.fullmatch(name):

@@ -16,7 +16,8 @@ from uqzoo.tables.names import fold, tidy, unmarked
 from uqzoo.tables.options import ReadOptions
 from uqzoo.tables.sizes import check_columns, rows_per_block
 
-_MOST_SUMMARIES, _LAST_REMARKS = 6, 300
+_MOST_SUMMARIES = 6
+_LAST_REMARKS = 300
 #: What a spreadsheet shows for a number that is too wide, or for an error in any language.
 _BROKEN = re.compile(r"#{3,}|#[¡¿]?[A-ZÀ-Ý][A-ZÀ-Ý/.0]+[!?]?")
 
@@ -59,7 +60,8 @@ class Grid:
         }
         layout = find_layout(remarks, sample, headings, options.header_row, expected, row_names)
         self._header_row, header = layout.header
-        self._body, self._numeric = layout.body, layout.numeric
+        self._body = layout.body
+        self._numeric = layout.numeric
         if self._header_row != (remarks or sample)[0][0]:
             self.notes.append(f"Took the column names from row {self._header_row}.")
         if below := [row for row, _ in remarks if row > self._header_row] + layout.subheads:
@@ -96,7 +98,8 @@ class Grid:
     def _top(self, header_row: int | None) -> tuple[list[Record], list[Record]]:
         """The last of the remarks that open the file, and the first rows after them."""
         remarks: deque[Record] = deque(maxlen=_LAST_REMARKS)
-        records, rest = self._filled(header_row or 1), list[Record]()
+        records = self._filled(header_row or 1)
+        rest = list[Record]()
         for record in records:
             check_columns(f"Row {record[0]}", len(record[1]))
             if header_row or not REMARK.match(record[1][0]):
@@ -135,7 +138,8 @@ class Grid:
 
     def blocks(self, positions: Sequence[int], size: int) -> Iterator[Block]:
         """Read from the top, at most `size` rows at a time."""
-        records, size = self._data(), rows_per_block(size, len(positions))
+        records = self._data()
+        size = rows_per_block(size, len(positions))
         first = True
         while True:
             numbers: list[int] = []

@@ -48,7 +48,8 @@ def _kind(cells: Cells) -> str:
         return "text"
     # 39.1 mm is a number in the wrong form, but 1.5Fin beside 2Story is a label.
     units = units_of(amounts := text[quantities])
-    known, many = all(map(UNIT.fullmatch, units)), amounts.nunique() > _FEW_LEVELS
+    known = all(map(UNIT.fullmatch, units))
+    many = amounts.nunique() > _FEW_LEVELS
     fractions = amounts.str.contains("[0-9][.,][0-9]").any()
     spaced = len(units) == 1 and amounts.str.contains("[0-9] ").all()
     measured = (known or fractions or len(units) == 1) if many else fractions and (known or spaced)

@@ -36,7 +36,8 @@ def read_labels(cells: Cells, rule: ColumnRule) -> pd.Series:
             "which is not readable text. Pass the file's --encoding, correct the cell, "
             "or leave the column out.",
         )
-    levels, absent = rule.levels, MISSING_LABELS.union(rule.missing)
+    levels = rule.levels
+    absent = MISSING_LABELS.union(rule.missing)
     exact = {tidy(str(level)): level for level in levels} | {str(level): level for level in levels}
     similar = defaultdict(list)
     for level in levels:

@@ -17,7 +17,9 @@ type Record = tuple[int, Sequence[str]]
 
 #: The start of a remark. #12 and #N/A are cells.
 REMARK = re.compile(r"\s*[#%](?![0-9]|(?:N/A|NV|DIV/0!|[A-Z]+[!?])(?!\w))")
-_SAMPLE_ROWS, _SAMPLE_SIZE, _MOST_SUBHEADS = 300, 4_000_000, 4
+_SAMPLE_ROWS = 300
+_SAMPLE_SIZE = 4_000_000
+_MOST_SUBHEADS = 4
 
 _FIGURE = re.compile(
     r"(?:[<>]=? ?|[≤≥] ?)?[-+−(]?[.,]?\d[\d\s.,'’/:TZ+-]*([eEdD][-+]?\d+| ?[AP]M)?\)?|[-+]?[Ii]nf"
@@ -55,7 +57,8 @@ class Layout:
 
 def first_rows[T](rows: Iterable[T], size: Callable[[T], int]) -> list[T]:
     """Enough rows to show the layout, and fewer if they are very long."""
-    sample, total = [], 0
+    sample = []
+    total = 0
     for row in islice(rows, _SAMPLE_ROWS):
         sample.append(row)
         if (total := total + size(row)) > _SAMPLE_SIZE and len(sample) > 4:
@@ -89,14 +92,17 @@ def find_layout(
     numeric = {i for i, count in figures.items() if count >= 0.3 * (filled[i] - absent[i])}
     [(width, _)] = Counter(map(len, lower)).most_common(1)
 
-    rows, short = [(row, headings.get(row, cells)) for row, cells in remarks + sample], set()
+    rows = [(row, headings.get(row, cells)) for row, cells in remarks + sample]
+    short = set()
     if row_names and numeric and width - 1 in used and _name_rows([cells[0] for cells in lower]):
         short = {row for row, cells in sample if len(cells) == width - 1} - set(headings)
         rows = [(row, ["", *cells] if row in short else cells) for row, cells in rows]
     wanted = {fold(unmarked(name)) for name in expected}
     at = 0 if header_row else _header_position(rows, headings, used, numeric, width, wanted)
     at = len(remarks) if at is None else at
-    header, body, subheads = rows[at], sample[max(at + 1 - len(remarks), 0) :], list[int]()
+    header = rows[at]
+    body = sample[max(at + 1 - len(remarks), 0) :]
+    subheads = list[int]()
     while len(body) > 1 and len(subheads) < _MOST_SUBHEADS and _is_subhead(body, numeric):
         subheads.append(body.pop(0)[0])
     return Layout(header, body, subheads, header[0] in short, numeric)
@@ -145,7 +151,8 @@ def _header_position(
     paragraph = 0
     for at, (row, cells) in enumerate(rows):
         paragraph += at > 0 and row > rows[at - 1][0] + 1
-        filled, remark = {i for i, cell in enumerate(cells) if cell.strip()}, row in remarks
+        filled = {i for i, cell in enumerate(cells) if cell.strip()}
+        remark = row in remarks
         if used and len(filled & used) <= len(used) / 2 and not (filled == used - {0} != set()):
             continue
         known = len(wanted & {fold(unmarked(cell)) for cell in cells}) if wanted else 0

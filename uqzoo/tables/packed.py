@@ -52,7 +52,8 @@ def unpack(path: Path, target: Path) -> None:
         try:
             with OPENERS[path.suffix.lower()](path) as packed:
                 while part := packed.read(1 << 20):
-                    size, remedy = plain.tell() + len(part), "Unpack it yourself."
+                    size = plain.tell() + len(part)
+                    remedy = "Unpack it yourself."
                     sizes.check_size(
                         f"Unpacked, {path.name}", size, sizes.MAX_UNPACKED_BYTES, "bytes", remedy
                     )

@@ -39,7 +39,8 @@ class Parquet:
     def blocks(self, positions: Sequence[int], size: int) -> Iterator[Block]:
         """Read from the top, `size` rows at a time."""
         fields = [self._schema.names[position] for position in positions]
-        start, size = 1, rows_per_block(size, len(fields))
+        start = 1
+        size = rows_per_block(size, len(fields))
         with self._opened() as file:
             batches = (
                 file.iter_batches(size, columns=list(dict.fromkeys(fields)), use_threads=False)

@@ -98,7 +98,8 @@ class Table:
     def cells(self, names: Iterable[str]) -> list[Cells]:
         """Whole columns, as the file holds them."""
         positions = [self._position(name) for name in names]
-        rows, remedy = self.estimated_rows() or 0, "Train on a sample of the rows"
+        rows = self.estimated_rows() or 0
+        remedy = "Train on a sample of the rows"
         sizes.check_size(self.path.name, rows, sizes.MAX_ROWS, "rows", f"{remedy}.")
         remedy += ", or name fewer columns in --features."
         sizes.check_size(self.path.name, rows * len(positions), sizes.MAX_CELLS, "cells", remedy)
@@ -128,11 +129,14 @@ class Table:
             Columns whose words, such as yes and no, mean true and false.
         """
         as_text = self.select(self.options.text)
-        values, rules, descriptions = {}, {}, {}
+        values = {}
+        rules = {}
+        descriptions = {}
         for cells in self.cells(names):
             if cells.text.empty:
                 raise InputError(f"{self.path.name} has column names, but no rows of data.")
-            name, position = cells.name, self._position(cells.name)
+            name = cells.name
+            position = self._position(cells.name)
             limited = name == limits and name not in as_text
             if limited := limited and has_limits(cells.present(self.options.missing)):
                 cells, values[sides_name(name)] = split_limits(cells)

@@ -1,5 +1,5 @@
 """How good a fit is: folds, LOO, refits, calibration and weights."""
 
-from uqzoo.validation.holding import held_out
+from uqzoo.validation.holdout import held_out
 
 __all__ = ["held_out"]

@@ -10,11 +10,17 @@ import pandas as pd
 from uqzoo.base.arrays import Array, chunks, some_rows
 from uqzoo.base.errors import InputError, did_you_mean
 from uqzoo.base.parallel import Executor
-from uqzoo.predictive.public import check_level, label_codes
+from uqzoo.predictive.distribution import check_level, label_codes
 from uqzoo.predictive.quadrature import TAIL
-from uqzoo.validation.checks import MOST_ROWS, is_inside, pit_of, reliability_table, share_error
+from uqzoo.validation.calibration_tests import (
+    MOST_ROWS,
+    is_inside,
+    pit_of,
+    reliability_table,
+    share_error,
+)
 from uqzoo.validation.folds import check_count
-from uqzoo.validation.holding import HeldOut, Scorable, held_out
+from uqzoo.validation.holdout import HeldOut, Scorable, held_out
 
 _LEVELS = (0.5, 0.8, 0.9, 0.95)
 
@@ -80,13 +86,15 @@ class Calibration:
         if column not in self.X:
             raise InputError(f"There is no input {column!r}. {did_you_mean(column, self.X)}")
         check_count("bins", bins, 1)
-        values, tables = self.X[column], {}
+        values = self.X[column]
+        tables = {}
         ordered = values.dtype.kind in "iufM"
         keys = values
         if ordered and values.nunique() > bins:  # equal values share a rank, and so a bin
             keys = (values.rank() - 0.5) * bins // len(values)
         for key, index in sorted(values.groupby(keys.to_numpy()).indices.items()):
-            inside, terms = values.iloc[index], self.pointwise.iloc[index]
+            inside = values.iloc[index]
+            terms = self.pointwise.iloc[index]
             if len(self.pit):
                 groups = None if self.groups is None else self.groups[index]
                 table = _coverage(self.pit[index], self._widths.iloc[index], groups)
@@ -132,18 +140,21 @@ def calibration_of(fit: Scorable, whole: HeldOut, levels: Sequence[float] = _LEV
     chosen = np.unique(np.asarray(levels, dtype=float))
     if not len(whole):
         raise InputError(f"No row has a held-out prediction. {whole.note}")
-    held, notes = whole.take(some_rows(len(whole), MOST_ROWS)), [whole.remarks]
+    held = whole.take(some_rows(len(whole), MOST_ROWS))
+    notes = [whole.remarks]
     if len(held) < len(whole):
         notes.append(f"All but the log score uses a random {len(held):,} rows of {len(whole):,}.")
     if held.predictive.classes:
         terms, reliability = _classes(held)
-        pit, widths = np.empty(0), pd.DataFrame()
+        pit = np.empty(0)
+        widths = pd.DataFrame()
         gaps = (reliability["predicted"] - reliability["observed"]).abs()
         scores = terms[["brier", "accuracy"]].mean().to_dict()
         scores["calibration_error"] = np.average(gaps, weights=reliability["rows"])
     else:
         terms, widths = _numbers(held, chosen)
-        pit, reliability = terms["pit"].to_numpy(), _at_bounds(held)
+        pit = terms["pit"].to_numpy()
+        reliability = _at_bounds(held)
         scores = {"crps": terms["crps"].mean(), "rmse": np.sqrt((terms["error"] ** 2).mean())}
         if held.predictive.logged:
             notes.append("A model of ln y may give y no mean, so the RMSE is that of the median.")
@@ -151,7 +162,9 @@ def calibration_of(fit: Scorable, whole: HeldOut, levels: Sequence[float] = _LEV
             notes.append("The CRPS and the RMSE leave out censored rows, so go by the log score.")
         if np.isinf(scores["crps"]):
             notes.append("The upper tail is too heavy for a finite CRPS.")
-    inputs = [column.name for column in fit.committee.data.schema.columns if column.name in held.X]
+    inputs = [
+        column.name for column in fit.model_average.data.schema.columns if column.name in held.X
+    ]
     return Calibration(
         scores=pd.Series({"log_score": whole.elpd.mean(), **scores}),
         pit=pit,
@@ -169,10 +182,12 @@ def calibration_of(fit: Scorable, whole: HeldOut, levels: Sequence[float] = _LEV
 
 def _numbers(held: HeldOut, levels: Array) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each row's terms, and its interval's width at each level."""
-    terms, widths = [], []
+    terms = []
+    widths = []
     for index in chunks(len(held), held.predictive.chunked.size):  # one chunk is built only once
         part = held.take(index)
-        predictive, y = part.predictive, part.y.to_numpy(dtype=float)
+        predictive = part.predictive
+        y = part.y.to_numpy(dtype=float)
         crps = predictive.crps(y)
         if predictive.logged:  # if the far tail still adds to the integral, it is not converging
             quartile, far = predictive.ppf([[0.75], [1 - TAIL]])
@@ -188,9 +203,11 @@ def _numbers(held: HeldOut, levels: Array) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 def _at_bounds(held: HeldOut) -> pd.DataFrame:
     """The reliability table of the probability at each bound. Censored rows cannot be told."""
-    tables, bounds = [], held.predictive.gauge.bounds
+    tables = []
+    bounds = held.predictive.support.bounds
     for bound in bounds if not held.predictive.sides.any() else ():
-        chance, hits = held.predictive.pdf(bound), (held.y.to_numpy() == bound).astype(int)
+        chance = held.predictive.pdf(bound)
+        hits = (held.y.to_numpy() == bound).astype(int)
         proba = np.column_stack([1 - chance, chance])
         tables.append(reliability_table(proba, hits, (None, bound), held.groups))
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
@@ -207,9 +224,11 @@ def _coverage(pit: Array, widths: pd.DataFrame, groups: Array | None) -> pd.Data
 
 def _classes(held: HeldOut) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each row's terms, and the reliability table."""
-    classes, proba = held.predictive.classes, held.predictive.proba()
+    classes = held.predictive.classes
+    proba = held.predictive.proba()
     codes = label_codes(classes, held.y.to_numpy())
-    truth, first = np.eye(len(classes))[codes], int(len(classes) == 2)
+    truth = np.eye(len(classes))[codes]
+    first = int(len(classes) == 2)
     terms = {
         "log_score": held.elpd,
         "brier": ((proba - truth)[:, first:] ** 2).sum(axis=1),

@@ -15,11 +15,11 @@ from uqzoo.base.arrays import Array, chunks
 from uqzoo.base.errors import InputError, TrustWarning, counted
 from uqzoo.base.parallel import Executor, serial_blas
 from uqzoo.contract.terms import has_terms
-from uqzoo.data.recording import Recording, backward
-from uqzoo.posterior.committee import Committee
-from uqzoo.posterior.single import Posterior
-from uqzoo.predictive.public import check_level
-from uqzoo.validation.holding import fold_fits
+from uqzoo.data.observation_model import ObservationModel, backward
+from uqzoo.posterior.model_average import ModelAverage
+from uqzoo.posterior.posterior import Posterior
+from uqzoo.predictive.distribution import check_level
+from uqzoo.validation.holdout import fold_fits
 
 #: The most predictions, over new rows and training rows, that are held at once.
 _CHUNK = 4_000_000
@@ -60,21 +60,24 @@ class Conformal:
 
 
 def conformal(
-    fit: Committee, X: Any, level: float, folds: int, executor: Executor | None
+    fit: ModelAverage, X: Any, level: float, folds: int, executor: Executor | None
 ) -> Conformal:
     """See `Predictor.conformal`."""
     check_level(level)
     if fit.data.n_classes:
         raise InputError("Conformal intervals are for a quantity. For classes, use proba().")
-    rows, alpha = len(fit.only.data if fit.only else fit.data.distinct()), 1 - level
-    rank, sides = int(alpha * (rows + 1) + _ROUNDING), 1 + fit.data.censored.any()
+    rows = len(fit.only.data if fit.only else fit.data.distinct())
+    alpha = 1 - level
+    rank = int(alpha * (rows + 1) + _ROUNDING)
+    sides = 1 + fit.data.censored.any()
     if rank < sides:
         raise InputError(
             f"A {100 * level:g}% conformal interval needs "
             f"{np.ceil(sides / alpha - 1 - _ROUNDING):.0f} training rows, and this fit has "
             f"{rows}. Add rows, or lower the level."
         )
-    size, gaps = len(new := fit.data.schema.encode(X)), new.gaps.any(axis=1).sum()
+    size = len(new := fit.data.schema.encode(X))
+    gaps = new.missing.any(axis=1).sum()
     if gaps:
         warnings.warn(
             f"Conformal intervals are no wider for a row with an empty cell, so they cover the "
@@ -85,7 +88,8 @@ def conformal(
         )
     scale = _scale(fit)
     if left_out := fit.only and _closed_form(fit.only, X):
-        method, slack = "jackknife+", 0.0
+        method = "jackknife+"
+        slack = 0.0
         held = "Hyperparameters and scaling are held at their values from all the rows"
     else:
         left_out, folds = _refits(fit, X, folds, executor, scale)
@@ -93,17 +97,20 @@ def conformal(
         slack = min(2 * (1 - 1 / folds) / (rows / folds + 1), (1 - folds / rows) / (folds + 1))
         held = "The refits reuse the scaling and any blend weights of all the rows"
 
-    lower, upper, k = np.empty(size), np.empty(size), min(rank, rows) - 1
+    lower = np.empty(size)
+    upper = np.empty(size)
+    k = min(rank, rows) - 1
     censored = (fit.only.data if fit.only else fit.data.distinct()).censored
     for index in chunks(size, _CHUNK // rows) if size else ():
         residuals, predictions = left_out(index)
         below = above = np.abs(residuals)
         if censored.any():  # each side on its own, with every censored row at its worst
             below = np.where(censored < 0, np.inf, -residuals)
-            above, k = np.where(censored > 0, np.inf, residuals), rank // 2 - 1
+            above = np.where(censored > 0, np.inf, residuals)
+            k = rank // 2 - 1
         lower[index] = np.partition(predictions - below, k, axis=1)[:, k]
         upper[index] = -np.partition(-predictions - above, k, axis=1)[:, k]
-    lower, upper = (fit.gauge.record(backward(scale.transform, end)) for end in (lower, upper))
+    lower, upper = (fit.support.record(backward(scale.transform, end)) for end in (lower, upper))
     least = max(1 - 2 * alpha - slack, 0.0)
     guarantee = (
         f"Coverage is at least {np.floor(1000 * least + _ROUNDING) / 10:g}%, and usually near "
@@ -115,11 +122,11 @@ def conformal(
     return Conformal(lower, upper, level, method, least, guarantee)
 
 
-def _scale(fit: Committee) -> Recording:
+def _scale(fit: ModelAverage) -> ObservationModel:
     """Where residuals are measured: on the models' common scale, and for counts on their roots."""
-    transforms = {part.data.schema.recording.transform for part in fit.posteriors.values()}
+    transforms = {part.data.schema.observation.transform for part in fit.posteriors.values()}
     shared = transforms.pop() if len(transforms) == 1 else None
-    return Recording(shared or ("sqrt" if fit.gauge.counted else None), fit.gauge)
+    return ObservationModel(shared or ("sqrt" if fit.support.counted else None), fit.support)
 
 
 def _closed_form(fit: Posterior, X: Any) -> LeftOut | None:
@@ -137,17 +144,21 @@ def _closed_form(fit: Posterior, X: Any) -> LeftOut | None:
 
 
 def _refits(
-    fit: Committee, X: Any, folds: int, executor: Executor | None, recording: Recording
+    fit: ModelAverage, X: Any, folds: int, executor: Executor | None, observation: ObservationModel
 ) -> tuple[LeftOut, int]:
     """The point prediction is the median, which every model has on every scale."""
-    scale = recording.modelled
-    X, inputs, fold = fit.frame(X), fit.X, np.empty(len(fit.data), dtype=int)
-    residuals, medians = np.array(scale(fit.data.observed)), []
+    scale = observation.modelled
+    X = fit.frame(X)
+    inputs = fit.X
+    fold = np.empty(len(fit.data), dtype=int)
+    residuals = np.array(scale(fit.data.observed))
+    medians = []
     for number, (held, refit) in enumerate(fold_fits(fit, folds, executor=executor)):
         fold[held] = number
         residuals[held] -= scale(refit.predict(inputs.iloc[held], executor=executor).median())
         medians.append(scale(refit.predict(X, executor=executor).median()))
-    table, once = np.column_stack(medians), np.arange(len(fold))
-    if fit.data.original is not None and not (fit.only and fit.only.model.counts_copies):
+    table = np.column_stack(medians)
+    once = np.arange(len(fold))
+    if fit.data.original is not None and not (fit.only and fit.only.model.counts_duplicates):
         once = np.unique(fit.data.original)
     return (lambda index: (residuals[once], table[index][:, fold[once]])), len(medians)

@@ -58,7 +58,8 @@ class Timeline:
         times = columns.as_series(given, len(X), "time")
         columns.refuse_unusable([times], "Give every row a time.")
         if columns.kind_of(times) == "text":  # as an effect's labels are
-            numbers, text = pd.to_numeric(times.astype(object), errors="coerce"), times.astype(str)
+            numbers = pd.to_numeric(times.astype(object), errors="coerce")
+            text = times.astype(str)
             moments = pd.to_datetime(text, errors="coerce", format="ISO8601", utc=True)
             if (times := moments if numbers.hasnans else numbers).hasnans:
                 raise InputError("The time holds text, which has no order. Give dates or numbers.")
@@ -96,7 +97,8 @@ def split(data: Data, folds: int, groups: Array | None = None) -> list[Array]:
             order = order[np.argsort(data.observed[order], kind="stable")]
         return deal(order, folds)
     sizes = np.bincount(groups)
-    totals, home = np.zeros(min(folds, len(sizes)), dtype=int), np.empty_like(sizes)
+    totals = np.zeros(min(folds, len(sizes)), dtype=int)
+    home = np.empty_like(sizes)
     order = np.random.RandomState(0).permutation(len(sizes))
     for group in order[np.argsort(-sizes[order], kind="stable")]:
         home[group] = totals.argmin()

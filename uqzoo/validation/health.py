@@ -6,11 +6,11 @@ from uqzoo.base.arrays import count
 from uqzoo.base.errors import counted
 from uqzoo.data.training import MIN_ROWS
 from uqzoo.inference.convergence import Convergence
-from uqzoo.posterior import leaning
-from uqzoo.posterior.committee import Committee
-from uqzoo.posterior.single import Posterior
+from uqzoo.posterior import correlated_effects
+from uqzoo.posterior.model_average import ModelAverage
+from uqzoo.posterior.posterior import Posterior
+from uqzoo.validation.grading import Grade, Verdict, standing
 from uqzoo.validation.refits import leaving
-from uqzoo.validation.verdict import Grade, Verdict, standing
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -61,10 +61,10 @@ def health_of(posterior: Posterior) -> Health:
             "priors."
         )
         return Health(**asdict(posterior.convergence), verdict=Verdict(caution=(few,)))
-    verdict = standing(Committee({"": posterior}))  # first, since it may refit
+    verdict = standing(ModelAverage({"": posterior}))  # first, since it may refit
     state = leaving(posterior)
     found = [finding.text for finding in posterior.findings if finding.weight != "doubt"]
-    found += leaning.notes(posterior.data, posterior.draws)
+    found += correlated_effects.notes(posterior.data, posterior.draws)
     if (drawn := posterior.memory.get("drawn", 0)) > (kept := count(posterior.draws)):
         found.append(
             f"It keeps {kept:,} of its {drawn:,} draws. Its sampling checks, LOO and evidence "

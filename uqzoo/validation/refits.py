@@ -19,15 +19,15 @@ from uqzoo.contract.spec import Spec
 from uqzoo.data.rows import Data
 from uqzoo.data.training import before, without
 from uqzoo.inference.convergence import SEPARATE_RHAT, Convergence
-from uqzoo.inference.evidence import Evidence
-from uqzoo.inference.importance import good_k
+from uqzoo.inference.evidence.estimate import Evidence
+from uqzoo.inference.psis import good_k
 from uqzoo.inference.settings import Settings
-from uqzoo.posterior import answers
-from uqzoo.posterior.compact import compact, thinned
-from uqzoo.posterior.single import MOST_COMPONENTS, Posterior
+from uqzoo.posterior import prediction
+from uqzoo.posterior.posterior import MOST_COMPONENTS, Posterior
+from uqzoo.posterior.thinning import compact, thinned
 from uqzoo.predictive.families import log_terms
 from uqzoo.validation.folds import check_count, deal, split
-from uqzoo.validation.loo import Pointwise, importance_loo
+from uqzoo.validation.psis_loo import Pointwise, importance_loo
 
 #: A refit gives one average, not a posterior's tails, so it needs fewer effective draws than a fit.
 _MIN_ESS = 100
@@ -134,12 +134,18 @@ def stand_in(fit: Posterior, executor: Executor | None = None) -> None:
 
 def leaving(fit: Posterior) -> Leaving:
     """Importance-sampled LOO, with the refitted rows' scores in their place and a Pareto k of 0."""
-    scores, refits, rows = importance_loo(fit), _repairs(fit), len(fit.data)
-    elpd, k, reason = scores.elpd.copy(), scores.k.copy(), _needs_folds(fit)
+    scores = importance_loo(fit)
+    refits = _repairs(fit)
+    rows = len(fit.data)
+    elpd = scores.elpd.copy()
+    k = scores.k.copy()
+    reason = _needs_folds(fit)
     done = [refit for refit in refits if refit.fit is not None]
     for refit in done:
-        elpd[refit.held], k[refit.held] = refit.elpd, 0.0
-    scores, (problems, notes) = replace(scores, elpd=elpd, k=k), judge(refits)
+        elpd[refit.held] = refit.elpd
+        k[refit.held] = 0.0
+    scores = replace(scores, elpd=elpd, k=k)
+    problems, notes = judge(refits)
     if high := int(scores.doubtful.sum()):
         problems += (
             f"LOO is unreliable at {high} of {rows} rows, where Pareto k is above "
@@ -156,7 +162,8 @@ def leaving(fit: Posterior) -> Leaving:
     slight = bool(high and len(problems) == 1 and not unsound and at_stake < _SLIGHT)
     if not done:
         return Leaving(scores, done, "LOO", problems, notes, unsound, slight)
-    mended, most = sum(len(refit.held) for refit in done), max(len(refit.held) for refit in done)
+    mended = sum(len(refit.held) for refit in done)
+    most = max(len(refit.held) for refit in done)
     if reason:
         method = f"{len(refits)}-fold"
         what = f"{reason}, so {method} cross-validation stands in for LOO."
@@ -179,7 +186,8 @@ def _needs_folds(fit: Posterior) -> str:
 
 def judge(refits: Sequence[Refit]) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """What is wrong with a set of refits, and what is worth knowing, in words."""
-    problems, notes = [], []
+    problems = []
+    notes = []
     if failed := [refit for refit in refits if refit.fit is None]:
         rows = counted(sum(len(refit.held) for refit in failed), "row")
         problems.append(
@@ -216,7 +224,8 @@ def _run(
     if key not in fit.memory.get("refits", {}):
         evidence = next((e for e in fit.evidences.values() if e.reliable), None)
         job = _Job(fit.model, fit.data, frozen, _attempts(fit), _is_ensemble(fit), evidence, times)
-        action, refits = counted(len(folds), "refit"), []
+        action = counted(len(folds), "refit")
+        refits = []
         with Progress(type(fit.model).__name__).stage(action, len(folds)) as step:
             for refit in executor_map(job, folds, executor):
                 refits.append(refit)
@@ -232,12 +241,14 @@ def _is_ensemble(fit: Posterior) -> bool:
 
 def _attempts(fit: Posterior) -> list[Settings]:
     """A short run and then, in case that does not converge where the fit did, a full one."""
-    settings, plan = fit.settings, fit.plan
+    settings = fit.settings
+    plan = fit.plan
     if settings.method in ("nuts", "exact") and fit.model.closed_form(fit.data) is not None:
         return [replace(settings, method="exact", chains=1, draws=_KEPT_DRAWS)]
     if settings.method != "nuts":
         return [settings]
-    draws, chains = settings.draws or plan.draws, settings.chains or plan.chains
+    draws = settings.draws or plan.draws
+    chains = settings.chains or plan.chains
     if _is_ensemble(fit):  # every chain is a member, so half of them score a little harshly
         half = max(chains // 2, min(chains, 4))
         return [replace(settings, draws=min(draws, max(draws // 2, 100)), chains=half)]
@@ -265,7 +276,7 @@ class _Job:
             return Refit(held, None, unknown, unknown, str(error))
 
     def _refit(self, held: Array) -> Refit:
-        from uqzoo.posterior.finding import find_posterior
+        from uqzoo.posterior.fitting import find_posterior
 
         later = None if self.times is None else np.flatnonzero(self.times >= self.times[held[0]])
         rows = without(self.data, held) if later is None else before(self.data, later)
@@ -285,12 +296,13 @@ class _Job:
         if whole is not None and not problem and (rest := fit.evidences.get("bridge")):
             se = np.hypot(whole.se, rest.se)
             if se < min(error[0], 0.25) and self._differs_only_by(held, fit):
-                elpd, error = np.array([whole.log_evidence - rest.log_evidence]), np.array([se])
+                elpd = np.array([whole.log_evidence - rest.log_evidence])
+                error = np.array([se])
         return Refit(held, thinned(fit, _KEPT_DRAWS), elpd, error, problem, later)
 
     def _differs_only_by(self, held: Array, refit: Posterior) -> bool:
         """Whether the two programs differ by one row's likelihood, and not in their priors too."""
-        from uqzoo.inference.density import Density
+        from uqzoo.inference.density.log_density import Density
 
         whole, rest = (Density(self.model.program(data)) for data in (self.data, refit.data))
         if whole.size != rest.size:
@@ -298,7 +310,7 @@ class _Job:
         draws = thin(refit.draws, 10)
         with serial_blas():
             added = [whole(point)[0] - rest(point)[0] for point in rest.points(draws)]
-            terms = answers.left_out(self.model, self.data, draws, held)[1]
+            terms = prediction.left_out(self.model, self.data, draws, held)[1]
         return bool(np.allclose(added, terms, rtol=0, atol=0.01))
 
     def _problem(self, verdict: Convergence) -> str:
@@ -315,11 +327,13 @@ def _score(fit: Posterior, rows: Data) -> tuple[Array, Array]:
     """The log density of each row, from every draw, and its Monte Carlo standard error."""
     if fit.settings.method in ("exact", "optimise"):
         return replace(fit.predictive(rows), classes=()).logpdf(rows.observed), np.zeros(len(rows))
-    size, elpd, error = count(fit.draws), [], []
+    size = count(fit.draws)
+    elpd = []
+    error = []
     for index in chunks(len(rows), MOST_COMPONENTS // (size * max(rows.n_classes, 1))):
         some = rows.take(index)
         with serial_blas():
-            terms = log_terms(answers.components(fit.model, fit.data, fit.draws, some), some)
+            terms = log_terms(prediction.components(fit.model, fit.data, fit.draws, some), some)
         total = logsumexp(terms, axis=1)
         elpd.append(total - np.log(size) + some.log_jacobian)
         error.append(np.sqrt(size) * np.exp(terms - total[:, None]).std(axis=1))

@@ -1,0 +1,49 @@
+"""The report's section on what drives the model to use."""
+
+from collections.abc import Iterator
+
+from uqzoo.api.answer import cached_importance
+from uqzoo.api.fit import Fit
+from uqzoo.diagnostics.plots import grids, importance
+from uqzoo.diagnostics.plots.random_effects import function_label
+from uqzoo.diagnostics.report.answer import Entry
+from uqzoo.diagnostics.report.captions import READINGS
+from uqzoo.diagnostics.report.page import Block, Section, Text, attempt, plot, table
+
+_MOST_COEFFICIENTS = 20
+
+
+def matters_section(best: Entry, entries: list[Entry]) -> Section:
+    """The inputs' worth and effects under the `best`, and the coefficients of the best line."""
+    blocks = attempt("What matters", lambda: _inputs(best))
+    blocks += attempt("Coefficients", lambda: _coefficients([best, *entries]))
+    return Section("matters", "What matters", [], blocks)
+
+
+def _inputs(entry: Entry) -> Iterator[Block]:
+    fit = entry.fit
+    worth = cached_importance(fit.model_average, entry.held, entry.scoring)
+    yield Text(f"This is what {entry.name!r} relies on. It does not say what causes what.")
+    shared = READINGS["shared worth"] * bool(worth["shared_with"].map(len).any())
+    yield plot(
+        "What each input is worth", READINGS["worth"] + shared, importance.plot_sensitivity, worth
+    )
+    inputs = {column.name for column in fit.data.schema.columns} - {*grids.members(fit)}
+    names = [name for name in worth.index[worth["important"]] if name in inputs][:3]
+    for name in names:
+        reading = READINGS["local effect"] + READINGS["twin"] * bool(worth["shared_with"][name])
+        yield plot(f"The effect of {name}", reading, importance.plot_input_effect, fit, name, names)
+
+
+def _coefficients(entries: list[Entry]) -> Iterator[Block]:
+    for entry in entries:
+        if entry.verdict.unusable or (slopes := importance.coefficients(entry.fit)) is None:
+            continue
+        assert isinstance(entry.fit, Fit)
+        against = f" against {entry.fit.classes[0]}" if len(entry.fit.classes) > 2 else ""
+        reading = READINGS["coefficients"].format(function_label(entry.fit) + against)
+        if len(slopes) > _MOST_COEFFICIENTS:
+            reading += f" These are {_MOST_COEFFICIENTS} of {len(slopes):,}."
+        reading += f" {entry.name!r} is not the model to use." * (entry is not entries[0])
+        yield table(f"The coefficients of {entry.name}", reading, slopes.head(_MOST_COEFFICIENTS))
+        return

@@ -1,0 +1,12 @@
+from .bne.model import BNE as BNE
+from .bnn.model import BNN as BNN
+from .deep.batch_ensemble import BatchEnsemble as BatchEnsemble
+from .deep.deep_ensemble import DeepEnsemble as DeepEnsemble
+from .deep.deep_gp import DeepGP as DeepGP
+from .deep.deep_kernel import DeepKernel as DeepKernel
+from .deep.dropout import Dropout as Dropout
+from .deep.prior_network import PriorNetwork as PriorNetwork
+from .gp.model import GP as GP
+from .linear.model import Linear as Linear
+from .linear.polynomial import Polynomial as Polynomial
+from .mle.model import MLE as MLE

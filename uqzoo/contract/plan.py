@@ -1,0 +1,102 @@
+"""How a model asks to be sampled or optimised."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class WarmUp:
+    """Settings for chains that each warm up alone, and for optimisation.
+
+    Attributes
+    ----------
+    held
+        Variables that stay still for the first half of a chain's warm-up. A prior's scale that
+        moves before the weights beneath it have settled can switch off what they had yet to learn.
+    cheaper_data
+        Values of the program's data under which its density is cheaper but not exact, such as a
+        switch to single precision. NUTS itself never uses them.
+    """
+
+    held: Sequence[str] = ()
+    cheaper_data: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Redrawing:
+    """Standard normal variables that `"optimise"` does not climb but keeps drawing, as in dropout.
+
+    Attributes
+    ----------
+    names
+        The variables.
+    block
+        The number of stratified draws that cover them evenly.
+    batch
+        The number of draws whose gradients make up one step.
+    """
+
+    names: Sequence[str] = ()
+    block: int = 1
+    batch: int = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """How a model asks to be sampled. A plan affects efficiency, never the posterior.
+
+    Attributes
+    ----------
+    draws, tune, chains, max_depth, target_accept
+        Defaults for NUTS.
+    starts
+        Places to start from, as values by variable name. Others begin at their prior's centre.
+    geometry
+        `"laplace"` whitens by the curvature at the mode. `"blocks"` whitens each of `blocks`
+        given its amplitude. `"separate"` gives each chain a start and a warm-up of its own: for
+        posteriors with many modes. Any other search climbs for `climb` steps.
+    marginalised
+        Whether the function is integrated out, as in a GP regression. The parameters are then few
+        and far from Gaussian, and each draw costs a factorisation. So pilot runs learn a transform
+        for each parameter, and summaries of the function use few draws.
+    warm_up, redrawing
+        Settings for separate chains, and for optimisation.
+    blocks
+        Pairs of names: standard normal coefficients, and the scalar that multiplies them, if any.
+    effect_sizes
+        The number of coefficients in each random effect. `terms.planned` sets it.
+    nuisance
+        Variables that mean nothing one by one. Summaries leave them out, and convergence is judged
+        on predictions in their place.
+    unused
+        Variables that predictions do not need. Refits do not keep them.
+    extend
+        Whether a default run that falls short of `health.ok` is worth continuing.
+    predictive_draws
+        Predictions use at most this many evenly spaced draws.
+    needs_folds
+        A clause that says why LOO would flatter this fit, if it would. A repair then uses K-fold.
+    notes
+        Sentences that a user should see, such as the use of an approximation.
+    """
+
+    draws: int = 1000
+    tune: int = 300
+    chains: int = 4
+    max_depth: int = 10
+    target_accept: float = 0.8
+    starts: Sequence[Mapping[str, Any]] = ({},)
+    geometry: Literal["laplace", "blocks", "separate"] = "laplace"
+    climb: int = 200
+    marginalised: bool = False
+    warm_up: WarmUp = field(default_factory=WarmUp)
+    redrawing: Redrawing = field(default_factory=Redrawing)
+    blocks: Sequence[tuple[str, str]] = ()
+    effect_sizes: Sequence[int] = ()
+    nuisance: Sequence[str] = ()
+    unused: Sequence[str] = ()
+    extend: bool = True
+    predictive_draws: int = 1000
+    needs_folds: str = ""
+    notes: Sequence[str] = ()

@@ -1,0 +1,169 @@
+"""Censoring, bounds and rounding: such a row has the probability of the stretch that it lies in."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from uqzoo.base.arrays import Array, Draws
+from uqzoo.data.rows import Data, Rows
+from uqzoo.families import gaussian, offsets, student
+from uqzoo.families.base import Free, Likelihood, Variables, compiled
+from uqzoo.families.interval_probability import normal_cells, student_cells
+from uqzoo.native.elementary import exp, kernel, log
+from uqzoo.predictive.families import Components
+
+#: Added to the code of the likelihood within.
+CODE = 16
+#: In units of the noise, what stands for an infinite end.
+FAR = 1e12
+
+
+def recorded(data: Data, value: Any) -> Any:
+    """What a program observes where the true values, on the modelled scale, are these.
+
+    Only a censored row's limit is known, so only those rows can be censored again.
+    """
+    import pytensor.tensor as pt
+
+    transform = data.schema.observation.transform
+    support = data.schema.support
+    y = {"log": pt.exp(value), "sqrt": pt.maximum(value, 0) ** 2, None: value}[transform]
+    if support.step:
+        y = support.origin + support.step * pt.ceil((y - support.origin) / support.step - 0.5)
+    floor = np.where(data.censored < 0, data.observed, support.lower)
+    y = pt.clip(y, floor, np.where(data.censored > 0, data.observed, support.upper))
+    return {"log": pt.log(pt.maximum(y, support.step / 4)), "sqrt": pt.sqrt(y), None: y}[transform]
+
+
+@dataclass(frozen=True, eq=False)
+class IntervalCensored(Likelihood):
+    """A continuous likelihood, for the training rows `data`, of which not all are exact."""
+
+    inner: Likelihood
+    data: Data
+
+    @property
+    def code(self) -> int:
+        return CODE + self.inner.code
+
+    def priors(self, data: Data) -> dict[str, Any]:
+        return self.inner.priors(data)
+
+    def free(self, data: Data) -> dict[str, Free]:
+        return self.inner.free(data)
+
+    def values(self, p: Variables) -> list[Any]:
+        return self.inner.values(p)
+
+    def distribution(self, f: Any, values: Any, log_scale: Any = 0.0) -> Any:
+        if self.data.error.any():
+            values = [(values[0] ** 2 + self.data.error**2) ** 0.5]
+        return recorded(self.data, self.inner.distribution(f, values, log_scale))
+
+    def scored(self, y: Any, known: Any) -> Any:
+        return y[known[:, 0] >= known[:, 1]]
+
+    def log_constant(self, values: Any, y: Any) -> Any:
+        return self.inner.log_constant(values, y)
+
+    def components(self, f: Array, draws: Draws, rows: Rows, log_scale: Any = 0.0) -> Components:
+        return self.inner.components(f, draws, rows, log_scale)
+
+    def observe(self, data: Data, f: Any, p: Variables) -> None:
+        self.observe_signal(data, compiled(f, (given_f, given_terms)), p)
+
+
+@kernel
+def _standard(
+    code: int, low: Array, high: Array, exact: int, df: float, by_low: Array, by_high: Array
+) -> tuple[float, float]:
+    """The sum at unit scale, of which the first rows are `exact`, and its derivative by `df`."""
+    zero = np.zeros((1, exact))
+    slopes = np.empty((1, exact))
+    values = np.array([1.0, df])
+    by_values = np.zeros(2)
+    a = low[exact:]
+    b = high[exact:]
+    by_a = by_low[exact:]
+    by_b = by_high[exact:]
+    if code == student.CODE:
+        total = student.score(zero, low[:exact], values, slopes, by_values)
+        # The distribution function has no closed derivative by its degrees of freedom.
+        more = student_cells(a, b, df * (1 + 1e-4), by_a, by_b)
+        by_values[1] += (more - student_cells(a, b, df * (1 - 1e-4), by_a, by_b)) / (2e-4 * df)
+        total += student_cells(a, b, df, by_a, by_b)
+    else:
+        total = gaussian.score(zero, low[:exact], values, slopes, by_values)
+        total += normal_cells(a, b, by_a, by_b)
+    for i in range(exact):
+        by_low[i] = -slopes[0, i]
+        by_high[i] = 0.0
+    return total, by_values[1]
+
+
+@kernel
+def score(code: int, f: Array, marks: Array, values: Array, by_f: Array, by_values: Array) -> float:
+    """See `likelihoods.score`."""
+    rows = len(marks)
+    varying = len(f) == 2
+    shift = f[1] if varying else np.zeros(rows)
+    place = np.empty(rows, np.int64)
+    own = np.empty(rows)
+    inverse = np.empty(rows)
+    logs = np.empty(rows)
+    for i in range(rows):
+        own[i] = (values[0] * exp(shift[i])) ** 2
+        variance = own[i] + marks[i, 3] ** 2
+        inverse[i] = 1 / np.sqrt(variance)
+        logs[i] = log(variance) / 2
+    low = np.empty(rows)
+    high = np.empty(rows)
+    exact = 0
+    total = 0.0
+    for i in range(rows):  # exact rows go to the front, and the others to the back
+        is_exact = marks[i, 1] == marks[i, 2]
+        place[i] = exact if is_exact else rows - 1 - i + exact
+        exact += is_exact
+        total -= logs[i] * is_exact
+        low[place[i]] = max((marks[i, 0 if is_exact else 1] - f[0, i]) * inverse[i], -FAR)
+        high[place[i]] = min((marks[i, 2] - f[0, i]) * inverse[i], FAR)
+    by_low = np.empty(rows)
+    by_high = np.empty(rows)
+    by_log = 0.0
+    found, by_df = _standard(code - CODE, low, high, exact, values[1], by_low, by_high)
+    for i in range(rows):
+        j = place[i]
+        by_f[0, i] = -(by_low[j] + by_high[j]) * inverse[i]
+        stretch = -(by_low[j] * low[j] + by_high[j] * high[j] + (j < exact))
+        stretch *= own[i] * inverse[i] ** 2
+        by_log += stretch
+        if varying:
+            by_f[1, i] = stretch
+    by_values[0] += by_log / values[0] if values[0] > 0 else 0.0
+    by_values[1] += by_df
+    return total + found
+
+
+@kernel
+def given_f(f: Array, values: Array, code: Array, marks: Array) -> tuple[float, Array, Array]:
+    """`score` as an Op takes it."""
+    by_f = np.empty((1, len(f)))
+    by_values = np.zeros(len(values))
+    total = score(code[0], f.reshape((1, len(f))), marks, values, by_f, by_values)
+    return total, by_f[0], by_values
+
+
+@kernel
+def given_terms(
+    f: Array, values: Array, terms: Array, code: Array, marks: Array
+) -> tuple[float, Array, Array, Array]:
+    """The same with the rows' effects and gaps."""
+    g = offsets.shift(f.reshape((1, len(f))), terms, values[0], True)
+    by_f = np.empty((1, len(f)))
+    by_g = np.empty(g.shape)
+    by_values = np.zeros(len(values))
+    by_terms = np.empty(terms.shape)
+    total = score(code[0], g, marks, values, by_g, by_values)
+    offsets.pull_back(g, by_g, terms, values[0], True, by_f, by_values, by_terms)
+    return total, by_f[0], by_values, by_terms

@@ -1,0 +1,1 @@
+"""Findings of the automatic run and of the commands: what was assumed, chosen or left out."""

@@ -1,0 +1,1 @@
+"""A PyMC program's log density and its gradient, as machine code."""

@@ -1,0 +1,110 @@
+"""Log densities that compiled code can call, so that a sampler never comes back to Python.
+
+Each is machine code for `f(point, gradient, table)`, all three of them addresses. It fills in the
+gradient and returns the log density. The table has a row for each of its other arguments: an
+array's address and then its shape, or the table of another callback. No address is compiled in, so
+the code can be cached.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import intrinsic
+
+from uqzoo.base.arrays import Array
+from uqzoo.native import jit
+
+SIGNATURE = (numba.intp,) * 3
+_ROW = 65  # NumPy allows 64 axes
+
+
+class Callback:
+    """A function of `SIGNATURE`, and the arguments that it reads. It keeps them alive."""
+
+    def __init__(self, function: Any, *arguments: "Array | Callback") -> None:
+        self.function = function
+        self._held = [a if isinstance(a, Callback) else np.asarray(a, order="C") for a in arguments]
+        self._table = np.zeros((len(arguments) + 1, _ROW), np.intp)
+        self._table[0, 0] = jit.address(function, SIGNATURE)
+        for row, held in zip(self._table[1:], self._held, strict=True):
+            words = [held.table] if isinstance(held, Callback) else [held.ctypes.data, *held.shape]
+            row[: len(words)] = words
+        self.table: int = self._table.ctypes.data
+
+    def __call__(self, point: Array) -> tuple[float, Array]:
+        size = len(point)
+        work = np.empty(2 * size)
+        work[:size], at = point, work.ctypes.data
+        return self.function(at, at + 8 * size, self.table), work[size:]
+
+
+@intrinsic
+def pointer(typing_context: Any, address: Any) -> Any:
+    """An address, as a pointer."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(numba.types.voidptr))
+
+    return numba.types.voidptr(numba.intp), generate
+
+
+@intrinsic
+def word(typing_context: Any, table: Any, argument: Any, index: Any) -> Any:
+    """An entry in an argument's row of a table."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        table, argument, index = arguments
+        row = builder.mul(builder.add(argument, index.type(1)), index.type(_ROW))
+        start = builder.inttoptr(table, index.type.as_pointer())
+        return builder.load(builder.gep(start, [builder.add(row, index)]))
+
+    return numba.intp(*SIGNATURE), generate
+
+
+@intrinsic
+def _call(typing_context: Any, code: Any, point: Any, gradient: Any, table: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return jit.call_address(context, builder, arguments[0], arguments[1:])
+
+    return numba.float64(numba.intp, *SIGNATURE), generate
+
+
+@numba.njit
+def call(table: int, point: Array, gradient: Array) -> float:
+    """Call the callback that has this table. An error in it gives NaN.
+
+    The caller must use both arrays afterwards, or Numba may free them before the call.
+    """
+    return float(_call(word(table, -1, 0), point.ctypes.data, gradient.ctypes.data, table))
+
+
+@numba.njit
+def inner(table: int, point: Array, gradient: Array) -> float:
+    """`call` the callback that is the first argument."""
+    return call(word(table, 0, 0), point, gradient)
+
+
+@numba.njit
+def floats(address: int, size: int) -> Array:
+    """The vector at an address."""
+    return numba.carray(pointer(address), size, np.float64)
+
+
+@numba.njit
+def vector(table: int, argument: int) -> Array:
+    """An argument that is a vector of floats."""
+    return floats(word(table, argument, 0), word(table, argument, 1))
+
+
+@numba.njit
+def integers(table: int, argument: int) -> Array:
+    """An argument that is a vector of integers."""
+    return numba.carray(pointer(word(table, argument, 0)), word(table, argument, 1), np.int64)
+
+
+@numba.njit
+def matrix(table: int, argument: int) -> Array:
+    """An argument that is a matrix of floats."""
+    shape = word(table, argument, 1), word(table, argument, 2)
+    return numba.carray(pointer(word(table, argument, 0)), shape, np.float64)

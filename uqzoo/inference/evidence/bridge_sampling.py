@@ -1,0 +1,107 @@
+"""The evidence, from posterior draws, by bridge sampling (Meng and Wong, 1996)."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import expit, logsumexp
+
+from uqzoo.base.arrays import Array, spread_out
+from uqzoo.base.parallel import thread_map
+from uqzoo.base.progress import Progress
+from uqzoo.inference.convergence import Convergence
+from uqzoo.inference.evidence.estimate import Evidence
+from uqzoo.inference.reparameterisation.coupling_flow import Coupled
+from uqzoo.inference.reparameterisation.whitening import LogDensity, Plain, from_draws
+from uqzoo.inference.sampling import Sample
+from uqzoo.inference.settings import Settings
+
+MAX_SE = 0.25
+#: In more dimensions than this, draws say too little of correlations to be worth their cost.
+_MOST_CORRELATED = 800
+
+
+def bridge(
+    density: LogDensity, points: Array, logp: Array, rng: np.random.Generator, cores: int | None
+) -> Evidence:
+    """Estimate the log integral of `density` from chains x draws of its points and log density.
+
+    The first half of each chain shapes a Gaussian proposal, and the second half is bridged to it.
+    The standard error is that of Frühwirth-Schnatter (2004), with the chains' autocorrelation.
+    """
+    from arviz_stats.base import array_stats
+
+    half = points.shape[1] // 2
+    size = points.shape[2]
+    first, second = (part.reshape(-1, size) for part in np.split(points, [half], axis=1))
+    if size > _MOST_CORRELATED:
+        centre = first.mean(axis=0)
+        sds = first.std(axis=0) + 1e-9
+        later = (second - centre) / sds
+        log_volume = np.log(sds).sum()
+
+        def space(v: Array) -> tuple[float, Array]:
+            return density(centre + sds * v)[0] + log_volume, v
+
+    else:
+        space = affine = from_draws(Plain(density), first)
+        later = np.linalg.solve(affine.root, (second - affine.centre).T).T
+        log_volume = np.linalg.slogdet(affine.root)[1]
+    proposed = rng.standard_normal((len(later), size))
+
+    def log_normal(v: Array) -> Array:
+        return np.asarray(-0.5 * (v**2).sum(axis=1) - size / 2 * np.log(2 * np.pi))
+
+    def evaluate(block: Array) -> list[float]:
+        with np.errstate(all="ignore"):  # a proposal may overflow, and then has no weight
+            return [space(v)[0] for v in block]
+
+    values = np.concatenate(thread_map(evaluate, np.array_split(proposed, 16), cores))
+    at_proposals = np.where(np.isfinite(values), values, -np.inf) - log_normal(proposed)
+    at_draws = logp[:, half:].ravel() + log_volume - log_normal(later)
+
+    estimate = float(np.median(at_draws))
+    for _ in range(1000):
+        above = logsumexp(-np.logaddexp(0, estimate - at_proposals))
+        below = logsumexp(-np.logaddexp(0, at_draws - estimate))
+        if not np.isfinite(above - below):
+            return Evidence.missing("Bridge sampling found no overlap with the posterior.")
+        estimate += (above - below) / 2
+        if abs(above - below) < 1e-9:
+            break
+    first = expit(at_proposals - estimate)
+    second = expit(estimate - at_draws)
+    with np.errstate(all="ignore"):  # no overlap gives NaN, which is judged unreliable below
+        effective = array_stats.ess(second.reshape(len(points), -1), method="mean")
+        variance = first.var() / first.mean() ** 2 / len(first)
+        se = float(np.sqrt(variance + second.var() / second.mean() ** 2 / effective))
+    if se <= MAX_SE and len(later) >= max(200, size) and first.sum() >= 10:
+        return Evidence(float(estimate), se, "bridge", True)
+    note = (
+        f"{points.shape[0] * points.shape[1]} draws are too few for bridge sampling in {size} "
+        "dimensions. Raise draws, or compare by LOO."
+    )
+    return Evidence(float(estimate), se, "bridge", False, note)
+
+
+def estimate_evidence(
+    sample: Sample, convergence: Convergence, settings: Settings, progress: Progress
+) -> Evidence:
+    """The evidence from a fit's draws, marked unreliable if the draws themselves are."""
+    if sample.log_ratios is None:
+        with progress.stage("estimating the evidence"):
+            points = sample.chains.points
+            logp = sample.chains.stats["lp"]
+            if isinstance(sample.space, Coupled):  # so near a Gaussian that few draws are needed
+                some = spread_out(logp.shape[1], max(1200 // len(logp), 4))
+                points = points[:, some]
+                logp = logp[:, some]
+            evidence = bridge(sample.space, points, logp, settings.rng("bridge"), settings.cores)
+    else:
+        ratios = np.where(np.isfinite(sample.log_ratios), sample.log_ratios, -np.inf).ravel()
+        estimate = float(logsumexp(ratios) - np.log(len(ratios)))
+        se = float(np.exp(ratios - estimate).std() / np.sqrt(len(ratios)))
+        note = "" if se <= MAX_SE else "The importance weights are too uneven. Use method='nuts'."
+        evidence = Evidence(estimate, se, "importance", not note, note)
+    if convergence.ok:
+        return evidence
+    return replace(evidence, reliable=False, note="The draws it rests on fail fit.health.")

@@ -1,0 +1,1 @@
+"""Exact changes of variable that make a posterior easier to sample."""

@@ -1,0 +1,1 @@
+"""NUTS, and its warm-up."""

@@ -1,0 +1,1 @@
+"""Compiling and caching machine code, and vector arithmetic. Nothing here is statistical."""

@@ -1,0 +1,202 @@
+"""From a model and checked data to a `Posterior`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import pytensor
+import xarray as xr
+
+from uqzoo.base.arrays import Array, Draws, some_rows
+from uqzoo.base.errors import InputError
+from uqzoo.base.parallel import serial_blas
+from uqzoo.base.progress import Progress
+from uqzoo.contract.plan import Plan
+from uqzoo.contract.priors import SHARED
+from uqzoo.contract.spec import Spec, seen
+from uqzoo.contract.terms import planned
+from uqzoo.data.rows import Data
+from uqzoo.inference.approximations import approximate
+from uqzoo.inference.convergence import Convergence, excused, judge_approximation, judge_chains
+from uqzoo.inference.density.graphs import evaluate
+from uqzoo.inference.density.log_density import Density
+from uqzoo.inference.evidence.bridge_sampling import estimate_evidence
+from uqzoo.inference.evidence.estimate import Evidence
+from uqzoo.inference.sampling import Sample, sample_nuts
+from uqzoo.inference.settings import Settings
+from uqzoo.posterior import prediction
+from uqzoo.posterior.early_stopping import NO_EVIDENCE, find_optima
+from uqzoo.posterior.posterior import Posterior
+from uqzoo.predictive.counts import Counts
+from uqzoo.predictive.families import Categorical
+
+_MONITORED_ROWS = 40
+_LIBRARIES = ("uqzoo", "pymc", "pytensor", "nutpie", "arviz", "numpy")
+
+
+def find_posterior(
+    model: Spec, data: Data, settings: Settings, progress: bool, *, refit: bool = False
+) -> Posterior:
+    """Fit a model to prepared data. A `refit` skips the nested models and the evidence."""
+    if pytensor.config.floatX != "float64":
+        raise InputError(
+            f"PyTensor is set to {pytensor.config.floatX}, which is too coarse for these models. "
+            "Set floatX=float64 in PYTENSOR_FLAGS or .pytensorrc."
+        )
+    nested = {} if refit else model.nested_models()
+    with serial_blas():
+        fit = _fit(model, data, settings, Progress(type(model).__name__, progress), refit)
+        simpler = {
+            name: _fit(part, data, settings, Progress(f"{type(model).__name__}, {name}", progress))
+            for name, part in nested.items()
+        }
+    return replace(fit, simpler=simpler)
+
+
+def _fit(
+    model: Spec, table: Data, settings: Settings, progress: Progress, refit: bool = False
+) -> Posterior:
+    data = seen(model, table)
+    program = model.program(data)
+    plan = planned(model, data)
+    closed = model.closed_form(data)
+    if data.schema.effects and "effect_sd" not in program.named_vars:
+        raise InputError(f"{type(model).__name__} takes no effects. Leave them out, or use Linear.")
+    density = Density(program, progress)
+    fixed = density.variables(density.point({})[None] if density.size else np.empty((1, 0)))[1]
+    groups: dict[str, Draws] = {}
+    evidences: dict[str, Evidence] = {}
+    convergence = Convergence()
+    if closed is not None:
+        evidences["exact"] = (
+            Evidence.missing("Maximum likelihood has no prior, and so no evidence. Use AIC or LOO.")
+            if closed.log_evidence is None
+            else Evidence(closed.log_evidence, 0.0, "exact", True)
+        )
+    if not density.size:  # nothing is unknown, apart from what is integrated out
+        settings = replace(settings, method="exact")
+        groups["posterior"] = {name: value[None, None] for name, value in fixed.items()}
+        evidences["exact"] = Evidence(float(evaluate([program.logp()])[0]), 0.0, "exact", True)
+    elif settings.method == "exact":
+        if closed is None:
+            raise InputError(f"{model!r} has no closed form. Leave method out, to use NUTS.")
+        shape = (settings.chains or plan.chains, settings.draws or plan.draws)
+        draws = closed.sample(shape[0] * shape[1], settings.rng("exact"))
+        groups["posterior"] = _by_chain({k: v for k, v in draws.items() if k not in fixed}, shape)
+    elif settings.method == "optimise":
+        groups, convergence = find_optima(model, data, density, plan, settings, progress)
+        evidences["exact"] = NO_EVIDENCE
+    else:
+        sample, convergence = _explore(model, data, density, plan, settings, progress)
+        groups = _groups(density, sample)
+        if not refit:
+            evidence = estimate_evidence(sample, convergence, settings, progress)
+            if plan.geometry == "separate":
+                note = "The posterior has many modes, and the draws miss some. Compare by K-fold."
+                evidence = replace(evidence, reliable=False, note=note)
+            evidences[evidence.method] = evidence
+    shift = float(data.log_jacobian.sum())
+    fit = Posterior(
+        model=model,
+        table=table,
+        settings=settings,
+        trace=_tree(program, groups, fixed),
+        convergence=convergence,
+        evidences={
+            k: replace(e, log_evidence=e.log_evidence + shift) for k, e in evidences.items()
+        },
+        versions={name: version(name) for name in _LIBRARIES},
+    )
+    leaning = prediction.effect_correlations(model, data, fit.draws)
+    return replace(fit, trace=_tree(program, groups, {**fixed, **leaning})) if leaning else fit
+
+
+def _explore(
+    model: Spec, data: Data, density: Density, plan: Plan, settings: Settings, progress: Progress
+) -> tuple[Sample, Convergence]:
+    if settings.method != "nuts":
+        sample = approximate(density, plan, settings, progress)
+        assert sample.log_ratios is not None
+        return sample, judge_approximation(settings.method, sample.log_ratios)
+
+    verdicts: list[tuple[Sample, Convergence]] = []
+
+    def judge(sample: Sample) -> Convergence:
+        if not verdicts or verdicts[-1][0] is not sample:
+            points = sample.unwhitened[0]
+            draws, fixed = density.variables(points)
+            full = {k: np.broadcast_to(v, (len(points), *v.shape)) for k, v in fixed.items()}
+            watched = monitored(model, data, plan, draws, full)
+            shape = sample.chains.points.shape[:2]
+            stats = sample.chains.stats
+            verdict = judge_chains(_by_chain(watched, shape), stats, plan.geometry == "separate")
+            if plan.marginalised and not verdict.ok:
+                noise = {
+                    name: values for name, values in draws.items() if name in ("noise_sd", *SHARED)
+                }
+                predicted = {**noise, "the predictions": _predicted(model, data, {**full, **draws})}
+                verdict = excused(verdict, judge_chains(_by_chain(predicted, shape), stats))
+            verdicts[:] = [(sample, verdict)]
+        return verdicts[-1][1]
+
+    sample = sample_nuts(density, plan, settings, progress, judge)
+    return sample, judge(sample)
+
+
+def monitored(model: Spec, data: Data, plan: Plan, draws: Draws, fixed: Draws) -> Draws:
+    """What convergence is judged on: the parameters, with predictions in place of nuisances."""
+    watched = {name: values for name, values in draws.items() if name not in plan.nuisance}
+    if not plan.nuisance:
+        return watched
+    return {**watched, "the predictions": _predicted(model, data, {**fixed, **draws})}
+
+
+def _predicted(model: Spec, data: Data, draws: Draws) -> Array:
+    """Draws x the centres and widths, or the log odds, at some training rows."""
+    parts = prediction.in_training(model, data, draws, some_rows(len(data), _MONITORED_ROWS))
+    if isinstance(parts, Categorical):
+        log_p = np.moveaxis(parts.log_p, 1, 0)
+        predicted = (log_p - log_p.mean(axis=2, keepdims=True)).reshape(len(log_p), -1)
+    elif isinstance(parts, Counts):
+        predicted = parts.loc.T
+    else:
+        predicted = np.vstack([parts.loc, parts.ppf(0.9) - parts.ppf(0.1)]).T
+    # A fixed noise gives intervals of constant width, which say nothing about convergence.
+    moving = np.ptp(predicted, axis=0) > 1e-9 * np.ptp(predicted, axis=0).max()
+    return predicted[:, moving] if moving.any() else predicted
+
+
+def _groups(density: Density, sample: Sample) -> dict[str, Draws]:
+    points, logp = sample.unwhitened
+    shape = sample.chains.points.shape[:2]
+    priors, prior = density.log_priors(points)
+    stats = {"lp": logp, "joint_log_likelihood": logp - prior}
+    return {
+        "posterior": _by_chain(density.variables(points)[0], shape),
+        "sample_stats": {**sample.chains.stats, **_by_chain(stats, shape)},
+        "log_prior": _by_chain(priors, shape),
+    }
+
+
+def _by_chain(draws: Draws, shape: tuple[int, ...]) -> Draws:
+    return {name: np.reshape(v, (*shape, *v.shape[1:])) for name, v in draws.items()}
+
+
+def _tree(program: Any, groups: Mapping[str, Draws], fixed: Mapping[str, Array]) -> xr.DataTree:
+    def dataset(arrays: Mapping[str, Array], lead: tuple[str, ...]) -> xr.Dataset:
+        variables = {}
+        for name, values in arrays.items():
+            named = program.named_vars_to_dims.get(name, ())
+            extra = range(values.ndim - len(lead))
+            dims = [named[i] if named and named[i] else f"{name}_dim_{i}" for i in extra]
+            variables[name] = ((*lead, *dims), np.array(values))
+        bare = xr.Dataset(variables)
+        labels = {dim: program.coords.get(dim) or range(size) for dim, size in bare.sizes.items()}
+        return bare.assign_coords({dim: list(values) for dim, values in labels.items()})
+
+    datasets = {name: dataset(arrays, ("chain", "draw")) for name, arrays in groups.items()}
+    if fixed:
+        datasets["constant_data"] = dataset(fixed, ())
+    return xr.DataTree.from_dict(datasets)

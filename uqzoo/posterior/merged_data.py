@@ -1,0 +1,93 @@
+"""One table for the members of a blend, which may each have seen other columns."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uqzoo.base.errors import InputError, listed
+from uqzoo.data.observation_model import ObservationModel
+from uqzoo.data.rows import Data
+from uqzoo.data.support import Support
+from uqzoo.data.training import scaled, with_target_scale
+from uqzoo.posterior.posterior import Posterior
+
+
+def merged(fits: Mapping[str, Posterior], logged: bool, support: Support) -> Data:
+    """The training rows, with every column that any member has, in the widest member's order."""
+    datas = [fit.table for fit in fits.values()]
+    frame, inputs, effects = _columns(fits)
+    errors = {d.schema.noise_column for d in datas} - {None, *inputs}
+    if len(errors) > 1:
+        raise InputError(
+            f"The members have different noise columns, {listed(errors)}, for the same "
+            "measurements. Fit them with one."
+        )
+    schema = replace(
+        datas[0].schema,
+        columns=tuple(inputs.values()),
+        named=any(data.schema.named for data in datas),
+        observation=_observation(datas, inputs, logged, support),
+        unmix=None,
+        noise_column=next(iter(errors), None),
+        effects=tuple(each for name, each in effects.items() if name not in inputs),
+        places=next((data.schema.places for data in datas if data.schema.places), None),
+    )
+    fill = any(data.schema.imputer for data in datas)
+    x, beside = schema.read(frame, fill)
+    schema = scaled(schema, x, beside, fill)
+    beside["censored"] = datas[0].censored
+    original = min(datas, key=lambda data: len(data.distinct())).original
+    rows = vars(schema.filled(x, beside))
+    return with_target_scale(
+        Data(**rows, observed=datas[0].observed, schema=schema, original=original)
+    )
+
+
+def _columns(fits: Mapping[str, Posterior]) -> tuple[pd.DataFrame, dict[str, Any], dict[str, Any]]:
+    """Every column's values, and by name the inputs and the effects."""
+    values: dict[str, pd.Series] = {}
+    roles: tuple[dict[str, Any], ...] = {}, {}
+    owners: dict[tuple[int, str], tuple[str, pd.Series]] = {}
+    for name in sorted(fits, key=lambda name: -len(fits[name].data.schema.columns)):
+        schema = fits[name].data.schema
+        frame = schema.decode(fits[name].table)
+        both: tuple[Any, ...] = schema.columns, schema.effects
+        for role, items in enumerate(both):
+            for item in items:
+                owner, first = owners.setdefault((role, item.name), (name, frame[item.name]))
+                if roles[role].setdefault(item.name, item) != item or not _same(
+                    first, frame[item.name]
+                ):
+                    raise InputError(
+                        f"{owner!r} and {name!r} both have a column {item.name!r}, with different "
+                        "values. A blend gives all its members one table, so rename it for one of "
+                        "them."
+                    )
+        values = {**dict(frame.items()), **values}
+    values |= {name: own for (role, name), (_, own) in owners.items() if role == 0}
+    return pd.DataFrame(values), roles[0], roles[1]
+
+
+def _same(first: pd.Series, second: pd.Series) -> bool:
+    if first.dtype == second.dtype == float:
+        return bool(np.allclose(first, second, rtol=1e-9, atol=0, equal_nan=True))
+    return bool(((first == second) | (first.isna() & second.isna())).all())
+
+
+def _observation(
+    datas: list[Data], inputs: Mapping[str, Any], logged: bool, support: Support
+) -> ObservationModel:
+    exposures = {data.schema.observation.exposure_column for data in datas} - {None}
+    if len(exposures) > 1 or len({d.schema.observation.censored_column for d in datas}) > 1:
+        raise InputError(
+            "The members have different exposure or censored columns. Use one of each."
+        )
+    return replace(
+        datas[0].schema.observation,
+        transform="log" if logged else None,
+        support=support,
+        exposure_column=next(iter(exposures - {*inputs}), None),
+    )

@@ -1,0 +1,241 @@
+"""A model's posterior on one data set, and what it predicts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from uqzoo.base.arrays import Array, Draws, count, thin
+from uqzoo.base.parallel import serial_blas
+from uqzoo.contract.plan import Plan
+from uqzoo.contract.spec import Spec, seen
+from uqzoo.contract.terms import planned
+from uqzoo.data.checks import Finding, findings
+from uqzoo.data.observation_model import ObservationModel, backward
+from uqzoo.data.rows import Data, Rows
+from uqzoo.data.support import Support
+from uqzoo.inference.convergence import Convergence
+from uqzoo.inference.evidence.estimate import Evidence
+from uqzoo.inference.settings import Settings
+from uqzoo.posterior import prediction
+from uqzoo.predictive.chunked import Chunked
+from uqzoo.predictive.distribution import Predictive
+from uqzoo.predictive.location_scale import sampled
+from uqzoo.predictive.mixture import Distribution
+from uqzoo.predictive.moments import recorded_moments
+from uqzoo.predictive.recorded import as_recorded
+
+if TYPE_CHECKING:
+    from uqzoo.posterior.extrapolation import TrainingRegion
+
+#: The most components, over rows and draws, in one chunk of a prediction.
+MOST_COMPONENTS = 2_000_000
+#: The most values of the pointwise log likelihood that are kept, or computed at once.
+MOST_LOG_LIKELIHOODS = 8_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Posterior:
+    """A specification, its training `table`, its draws and the sampler's figures."""
+
+    model: Spec
+    table: Data
+    settings: Settings
+    trace: xr.DataTree
+    convergence: Convergence
+    evidences: Mapping[str, Evidence]
+    versions: Mapping[str, str]
+    simpler: Mapping[str, "Posterior"] = field(default_factory=dict)
+    #: Costly results, kept once they are computed, and saved with the fit.
+    memory: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def data(self) -> Data:
+        """The rows that the model saw: the table's, with any copies counted once."""
+        return seen(self.model, self.table)
+
+    @cached_property
+    def source(self) -> Array:
+        """The position in `data` of each row of the table."""
+        if self.table.original is None or self.model.counts_duplicates:
+            return np.arange(len(self.table))
+        return np.unique(self.table.original, return_inverse=True)[1]
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """What is suspect in the table."""
+        return findings_of(self.model, self.table)
+
+    @property
+    def nested(self) -> dict[str, "Posterior"]:
+        """Any nested models' posteriors, simplest first and ending in this one."""
+        return {**self.simpler, "full": self} if self.simpler else {}
+
+    @property
+    def sampling_problems(self) -> tuple[str, ...]:
+        inner = [
+            f"In the nested fit {name!r}, which the split of the uncertainty uses: {problem}"
+            for name, fit in self.simpler.items()
+            for problem in fit.sampling_problems
+        ]
+        return (*self.convergence.sampling_problems, *inner)
+
+    @cached_property
+    def plan(self) -> Plan:
+        return planned(self.model, self.data)
+
+    @property
+    def parameters(self) -> list[str]:
+        """The variables worth showing."""
+        names = [str(name) for name in self.trace["posterior"].data_vars]
+        return [name for name in names if name not in self.plan.nuisance] or names
+
+    @property
+    def chunk(self) -> int:
+        return MOST_COMPONENTS // (
+            max(self.plan.predictive_draws, 200) * max(self.data.n_classes, 1)
+        )
+
+    @cached_property
+    def training_region(self) -> "TrainingRegion":
+        from uqzoo.posterior.extrapolation import TrainingRegion
+
+        return TrainingRegion(self.data.z)
+
+    @cached_property
+    def draws(self) -> Draws:
+        """Every draw of every variable, the fixed ones included."""
+        posterior = self.trace["posterior"]
+        size = posterior.sizes["chain"] * posterior.sizes["draw"]
+        fixed = self.trace["constant_data"].data_vars if "constant_data" in self.trace else {}
+        draws = {str(k): np.broadcast_to(v.values, (size, *v.shape)) for k, v in fixed.items()}
+        for name, values in posterior.data_vars.items():
+            draws[str(name)] = values.values.reshape(size, *values.shape[2:])
+        return draws
+
+    @property
+    def keeps_log_likelihood(self) -> bool:
+        return 0 < len(self.data) * count(self.draws) <= MOST_LOG_LIKELIHOODS
+
+    def log_likelihood(self, index: Array) -> Array:
+        """Rows x draws, in the user's units."""
+        with serial_blas():
+            terms = prediction.left_out(self.model, self.data, self.draws, index)[1]
+        return np.asarray(terms + self.data.take(index).log_jacobian[:, None])
+
+    @cached_property
+    def idata(self) -> xr.DataTree:
+        """The trace, with the observed rows and, if it is small enough, their log likelihood."""
+        tree = self.trace.copy()
+        tree["observed_data"] = per_row(self.data.y, "y").to_dataset()
+        if "log_likelihood" not in tree and self.keeps_log_likelihood:
+            sizes = tree["posterior"].sizes
+            values = self.log_likelihood(np.arange(len(self.data))).T
+            shaped = values.reshape(sizes["chain"], sizes["draw"], -1)
+            coords = dict(zip(("chain", "draw", "obs"), map(np.arange, shaped.shape), strict=True))
+            tree["log_likelihood"] = xr.DataArray(shaped, coords=coords).to_dataset(name="y")
+        return tree
+
+    def _observation(self, support: Support | None) -> ObservationModel:
+        """Its own, or that of a blend whose `support` is coarser."""
+        own = self.data.schema.observation
+        if support is None or support == own.support:
+            return own
+        return replace(own, support=replace(support, counted=False))
+
+    def predictive(
+        self, rows: Rows, noise: bool = True, support: Support | None = None
+    ) -> Predictive:
+        """The distribution of y at `rows` or, without `noise`, that of its mean."""
+        closed = self.settings.method == "exact" and count(self.draws) > 1
+        draws = None if closed else thin(self.draws, self.plan.predictive_draws)
+        observation = self._observation(None if noise else support)
+        build = partial(distribution, self.model, self.data, draws, observation, noise=noise)
+        chunked = Chunked(lambda index: partial(build, rows.take(index)), len(rows), self.chunk)
+        schema = self.data.schema
+        if not noise:
+            return Predictive(chunked, schema.classes, schema.logged)
+        return Predictive(
+            chunked, schema.classes, schema.logged, False, schema.support, rows.censored
+        )
+
+    def function_draws(
+        self, rows: Rows, size: int, rng: np.random.Generator, support: Support | None = None
+    ) -> Array:
+        """Joint draws of the function, with the draws first."""
+        observation = self._observation(support)
+        arguments = (self.data, self.draws, rows, size, rng)
+        with serial_blas():
+            if observation.bends:
+                parts: Any = prediction.jointly(self.model, *arguments)
+                return recorded_moments(parts, observation.transform, observation.support)[0].T
+            if prediction.is_plain(self.data, rows):
+                values = self.model.joint_draws(*arguments).swapaxes(0, 1)
+            else:
+                values = prediction.jointly(self.model, *arguments).mean().swapaxes(0, 1)
+        return np.exp(values) if self.data.schema.logged else values
+
+    def joint_rvs(
+        self, rows: Rows, size: int, rng: np.random.Generator, noise: np.random.Generator
+    ) -> Array:
+        """Joint draws of y, with the draws first. What rows share comes from `rng`."""
+        with serial_blas():
+            parts = prediction.jointly(self.model, self.data, self.draws, rows, size, rng)
+        values = sampled(parts, noise).T
+        observation = self.data.schema.observation
+        if self.data.n_classes:
+            return values
+        return observation.support.record(backward(observation.transform, values))
+
+
+def findings_of(model: Spec, table: Data) -> list[Finding]:
+    """What is suspect in a table, with what the model does about its copies."""
+    if table.original is None:
+        return findings(table)
+    copies = np.flatnonzero(table.original != np.arange(len(table)))
+    how = (
+        "Maximum likelihood counts them all, and"
+        if model.counts_duplicates
+        else "Each counts once, and"
+    )
+    text = (
+        f"{len(copies):,} of {len(table):,} rows repeat an earlier row in every input and in "
+        f"{table.schema.target!r}, as the row at position {copies[0]} does that at "
+        f"{table.original[copies[0]]}. {how} no fold parts them. If they are separate measurements "
+        "that happen to agree, pass count_copies=True."
+    )
+    return [
+        Finding(
+            text,
+            "doubt" if model.counts_duplicates and 10 * len(copies) > len(table) else "warning",
+        ),
+        *findings(table),
+    ]
+
+
+def per_row(values: Array, name: str) -> xr.DataArray:
+    """Values labelled by training row."""
+    return xr.DataArray(values.copy(), coords={"obs": np.arange(len(values))}, name=name)
+
+
+def distribution(
+    model: Spec,
+    data: Data,
+    draws: Draws | None,
+    observation: ObservationModel,
+    rows: Rows,
+    *,
+    noise: bool = True,
+) -> Distribution:
+    """The predictive distribution at a chunk of rows, from draws or else from the closed form."""
+    if draws is None:
+        closed = model.closed_form(data)
+        assert closed is not None
+        parts, shares = prediction.in_closed_form(closed, data, rows)
+    else:
+        parts = prediction.components(model, data, draws, rows)
+        shares = None
+    return as_recorded(parts, shares, observation, noise)

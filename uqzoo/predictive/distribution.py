@@ -1,0 +1,267 @@
+"""The predictive distribution that users call."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from uqzoo.base.arrays import Array, as_floats, chunks
+from uqzoo.base.errors import InputError, listed
+from uqzoo.data.support import Support
+from uqzoo.predictive import quadrature
+from uqzoo.predictive.chunked import Chunked
+from uqzoo.predictive.combined import log_scale, with_support
+from uqzoo.predictive.mixture import Distribution
+
+
+def check_level(level: float) -> None:
+    """Refuse a level that is not a probability."""
+    if not 0 < level < 1:
+        raise InputError(f"The level must lie between 0 and 1, such as 0.9, not {level}.")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Predictive:
+    """One distribution of y per row, in the user's units, with the method names of `scipy.stats`.
+
+    Results are NumPy arrays with the rows on the last axis. An argument is a number, one value per
+    row, or an array whose last axis has length 1 or one value per row: `p.pdf(grid[:, None])` is
+    grid x rows.
+
+    Attributes
+    ----------
+    classes
+        The labels, in the order of `proba`'s columns. Empty in regression.
+    logged
+        Whether ln y was modelled, in which case y may have no mean or variance.
+    gauge, censored
+        The values that y can take, and -1 or 1 at each row that X marks as censored.
+    """
+
+    chunked: Chunked
+    classes: tuple[Any, ...] = ()
+    logged: bool = False
+    partly_logged: bool = False
+    support: Support = field(default_factory=Support)
+    censored: Array | None = None
+    #: From a size and a seed to joint draws, if the rows come from one fit.
+    together: Callable[[int, int | None], Array] | None = None
+
+    def __len__(self) -> int:
+        return self.chunked.rows
+
+    def __repr__(self) -> str:
+        return f"<Predictive of {len(self)} rows>"
+
+    @property
+    def sides(self) -> Array:
+        """`censored`, with a zero for each row where there is none."""
+        return np.zeros(len(self), np.int8) if self.censored is None else self.censored
+
+    def mean(self) -> Array:
+        """The mean."""
+        self._need_numbers("mean")
+        return self.chunked.collect(lambda chunk: chunk.mean())
+
+    def var(self) -> Array:
+        """The variance."""
+        self._need_numbers("variance")
+        parts = self.chunked.parts("variance")
+        return parts["aleatoric"] + parts["epistemic"]
+
+    def std(self) -> Array:
+        """The standard deviation."""
+        return np.sqrt(self.var())
+
+    def median(self) -> Array:
+        """The median."""
+        return self.ppf(0.5)
+
+    def ppf(self, q: Any) -> Array:
+        """The value that y stays below with probability `q`."""
+        self._need_numbers("quantiles")
+        q = self._argument(q)
+        if ((q < 0) | (q > 1)).any():
+            raise InputError("A quantile's probability must lie between 0 and 1, such as 0.95.")
+        inner = self.chunked.pointwise("ppf", np.where((q > 0) & (q < 1), q, 0.5))
+        ends = np.where(q > 0, np.inf, 0.0 if self.logged and not self.partly_logged else -np.inf)
+        return np.where((q > 0) & (q < 1), inner, self.support.record(ends))
+
+    def interval(self, level: float = 0.9) -> tuple[Array, Array]:
+        """The lower and upper ends of the central interval with probability `level`."""
+        check_level(level)
+        lower, upper = self.ppf([[(1 - level) / 2], [(1 + level) / 2]])
+        return lower, upper
+
+    def cdf(self, y: Any) -> Array:
+        """The probability of a value of at most `y`."""
+        self._need_numbers("CDF")
+        return self.chunked.pointwise("cdf", self.support.floor(self._argument(y)))
+
+    def sf(self, y: Any) -> Array:
+        """The probability of a value above `y`."""
+        self._need_numbers("survival function")
+        return self.chunked.pointwise("sf", self.support.floor(self._argument(y)))
+
+    def logpdf(self, y: Any) -> Array:
+        """The log density at `y`, or its log probability where it has one.
+
+        That is so for a label, a count, a rounded value and a bound. At a row that X marks as
+        censored, it is the log probability of a value beyond `y`.
+        """
+        y = self._argument(label_codes(self.classes, y) if self.classes else y)
+        values = np.where(self.support.allows(y), self.chunked.pointwise("logpdf", y), -np.inf)
+        for side in (-1, 1):
+            if len(index := np.flatnonzero(self.sides == side)):
+                beyond = partial(_log_beyond, self.support, side)
+                values[..., index] = self.chunked.take(index).pointwise(beyond, y[..., index])
+        return values
+
+    def pdf(self, y: Any) -> Array:
+        """The density at `y`, or its probability where it has one. See `logpdf`."""
+        return np.exp(self.logpdf(y))
+
+    def crps(self, y: Any) -> Array:
+        """The continuous ranked probability score of `y`, in its units. Lower is better.
+
+        It is the integral of (F(t) - [t ≥ y])², over all but the far tails.
+        """
+        self._need_numbers("CRPS")
+        tail = quadrature.TAIL if self.logged else 1e-5  # what is left out goes as its square
+        return self.chunked.pointwise(partial(_crps, self.support, tail), self._argument(y))
+
+    def rvs(self, size: int = 1, *, seed: int | None = None, joint: bool = False) -> Array:
+        """Random values, `size` x rows.
+
+        The rows are independent unless `joint`. Each draw then has one value of all that they
+        share: the parameters, the function, and the effects of known and of new groups. Only such
+        draws give a total or a difference over rows its right uncertainty.
+        """
+        if size < 1:
+            raise InputError(f"size must be at least 1, not {size}.")
+        if joint:
+            if self.together is None:
+                raise InputError("These rows have no joint draws. Ask fit.predict(X) for them.")
+            values = self.together(size, seed)
+            return label_array(self.classes)[values] if self.classes else values
+        root = np.random.SeedSequence(seed).entropy
+        step = max(1, min(self.chunked.size, 2_000_000 // size))
+
+        def draw(chunk: Distribution, index: Array) -> Array:
+            rng = np.random.default_rng(np.random.SeedSequence(root, spawn_key=index[:1].tolist()))
+            pieces = [chunk.take(some).rvs(size, rng) for some in chunks(len(chunk), step)]
+            return np.concatenate(pieces)
+
+        values = np.concatenate(list(self.chunked.map(draw, lambda index: (index,)))).T
+        return label_array(self.classes)[values] if self.classes else values
+
+    def proba(self) -> Array:
+        """Class probabilities, rows x classes."""
+        if not self.classes:
+            raise InputError("proba() is for classification. Use cdf(y) or sf(y) for a number.")
+        return self.chunked.collect(lambda chunk: chunk.mean())
+
+    def mode(self) -> Array:
+        """The most probable label."""
+        if not self.classes:
+            raise InputError("mode() is for classification. Use median() for a number.")
+        return label_array(self.classes)[self.proba().argmax(axis=1)]
+
+    def log_scale(self) -> "Predictive":
+        """The distribution of ln y before any bounds or rounding, under `transform="log"`."""
+        if not self.logged:
+            raise InputError("log_scale() needs a model with transform='log'.")
+        joint = None if self.support or not self.together else partial(_logs, self.together)
+        return Predictive(self.chunked.then(log_scale), together=joint)
+
+    def _argument(self, values: Any) -> Array:
+        try:
+            array = as_floats(values)
+        except (TypeError, ValueError):
+            raise InputError("Give numbers: this prediction is of a quantity.") from None
+        if array.ndim == 2 and array.shape[1] == 1 and hasattr(values, "columns"):
+            array = array[:, 0]  # a one-column table has one value per row
+        if array.ndim and array.shape[-1] not in (1, len(self)):
+            raise InputError(
+                f"Got {array.shape[-1]} values for {len(self)} rows. Give one number, one for each "
+                "row, or a column such as values[:, None] to try each value at every row."
+            )
+        if np.isnan(array).any():
+            raise InputError(f"{np.isnan(array).sum()} values are missing. Fill or drop them.")
+        return np.broadcast_to(array, (*array.shape[:-1], len(self)))
+
+    def _need_numbers(self, what: str) -> None:
+        if self.classes:
+            raise InputError(f"Classes have no {what}. Use proba() or mode().")
+
+
+def some_of(predictive: Predictive, index: Array) -> Predictive:
+    """Some of the rows."""
+    chunked = predictive.chunked.take(index)
+    censored = predictive.sides[index]
+    return replace(predictive, chunked=chunked, censored=censored, together=None)
+
+
+def on_support(predictive: Predictive, support: Support) -> Predictive:
+    """The same predictions, as a coarser gauge would record them."""
+    if support == predictive.support:
+        return predictive
+    return replace(
+        predictive, chunked=predictive.chunked.then(partial(with_support, support)), support=support
+    )
+
+
+def label_array(classes: tuple[Any, ...]) -> Array:
+    """Labels as an array that keeps their types."""
+    plain = len({type(label) for label in classes}) == 1 and not isinstance(classes[0], str)
+    return np.array(classes, dtype=None if plain else object)
+
+
+def label_codes(classes: tuple[Any, ...], labels: Any) -> Array:
+    """Each label's position among the classes."""
+    given = np.ma.asarray(labels, dtype=object).filled(np.nan)
+    given = given[:, 0] if hasattr(labels, "columns") else given
+    codes = pd.Index(classes, dtype=object).get_indexer(given.ravel())
+    if (codes < 0).any():
+        raise InputError(
+            f"The label {listed(pd.unique(given.ravel()[codes < 0]))} was not in training. "
+            f"The classes are {listed(classes)}."
+        )
+    return np.asarray(codes.reshape(given.shape))
+
+
+def _logs(together: Callable[..., Array], size: int, seed: int | None) -> Array:
+    return np.log(together(size, seed))
+
+
+def _log_beyond(support: Support, side: int, distribution: Distribution, y: Array) -> Array:
+    return distribution.log_between(*support.interval(y, side))
+
+
+def _crps(support: Support, tail: float, distribution: Distribution, y: Array) -> Array:
+    result = np.empty(len(y))
+    # A negligible component of a model of ln y can reach so far that rounding error would dominate.
+    ends = np.maximum(distribution.ppf(np.full(len(y), 1 - tail)), y)
+    for index, value in enumerate(y):
+        row = distribution.take(np.array([index]))
+        edges = row.edges()
+        if len(edges) > 400:  # one sharp, wide draw can ask for thousands, but barely moves the CDF
+            levels = 1 / (1 + np.exp(np.linspace(-20, 20, 61)))
+            quantiles = row.take(np.zeros(len(levels), int)).ppf(levels)
+            edges = np.r_[edges[:: len(edges) // 50], edges[-1], quantiles]
+        edges = np.minimum(edges, ends[index])
+        if (
+            support.step
+        ):  # a sum up to the nearest point of the grid, and a straight line from there
+            point = np.clip(support.floor(y[[index]]), support.lower, support.upper)
+            nodes, weights = quadrature.cell_rule(np.union1d(edges, point), support)
+            misses = row.cdf(nodes) - (nodes > point - support.step / 2)
+            slope = 2 * row.cdf(point)[0] - 1 if value >= support.lower else -1
+            result[index] = support.step * weights @ misses**2 + slope * (value - point[0])
+        else:
+            nodes, weights = quadrature.rule(np.union1d(edges, value))
+            result[index] = weights @ (row.cdf(nodes) - (nodes > value)) ** 2
+    return result

@@ -1,0 +1,240 @@
+"""What each input is worth: how far the held-out score worsens when it is not known.
+
+An input is unknown when the prediction is mixed over other rows' values of it. Inputs that follow
+each other closely, or add up to another, are replaced together, since some could stand in for the
+rest, and since rows that part them would be unlike any that the model has seen.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+from scipy.cluster import hierarchy
+
+from uqzoo.base.arrays import Array, even_scores, some_rows, thin
+from uqzoo.base.errors import InputError
+from uqzoo.base.parallel import serial_blas
+from uqzoo.data.collinear import ties
+from uqzoo.data.observation_model import backward
+from uqzoo.data.rows import Data, Rows
+from uqzoo.inference.psis import smooth
+from uqzoo.posterior import prediction
+from uqzoo.posterior.model_average import ModelAverage
+from uqzoo.posterior.posterior import Posterior
+from uqzoo.posterior.thinning import sketch
+from uqzoo.predictive.counts import Counts
+from uqzoo.predictive.distribution import label_codes
+from uqzoo.predictive.families import Categorical, take_draws
+from uqzoo.predictive.normal_mixture import NormalMixture
+from uqzoo.validation import refits
+from uqzoo.validation.baselines import is_clear, rough, units_of
+from uqzoo.validation.folds import DEFAULT_FOLDS, Timeline, deal, group_codes, split
+from uqzoo.validation.grading import sampling_doubts
+from uqzoo.validation.holdout import HeldOut
+from uqzoo.validation.psis_loo import standard_error
+
+#: The predictions to spend, their draws, and the values of y drawn for each one.
+_PREDICTIONS = 32_000
+_DRAWS = 100
+_VALUES = 32
+#: The rank correlation from which inputs share their worth, and the least share that is important.
+_TWINS = 0.9
+_LEAST_SHARE = 0.01
+_MOST_LOG = 700.0
+
+
+def permutation_importance(
+    fit: ModelAverage, whole: HeldOut, how: Mapping[str, Any], level: float = 0.9, seed: int = 0
+) -> pd.DataFrame:
+    """See `Predictor.sensitivity`. The rows `whole` were held out as `how` says."""
+    if len(whole) < 3:
+        raise InputError(f"Too few rows have a held-out prediction. {whole.note}".strip())
+    sets = _sets(fit)
+    rng = np.random.default_rng(seed)
+    held = whole.take(
+        some_rows(len(whole), int(np.clip(_PREDICTIONS // (4 * len(sets)), 250, 2000)))
+    )
+    how = {**how, "X": fit.X, "data": fit.data}
+    count = np.clip(_PREDICTIONS // (len(sets) * len(held)), 2, 6)
+    donors = np.array([rng.permutation(len(held)) for _ in range(count)])  # whose values stand in
+    with serial_blas():
+        each = [_predictions(member, held, how, sets, donors) for member in fit.members.values()]
+    scores = _brier(fit, held, each) if fit.data.n_classes else _crps(fit, held, each, rng)
+    reach = stats.t.ppf((1 + level) / 2, max(units_of(held) - 1, 1))
+    rows = {}
+    for names, losses in zip(sets, scores[1:] - scores[0], strict=True):
+        mean = losses.mean()
+        error = standard_error(losses, held.groups) / len(held)
+        share = mean / scores[0].mean()
+        clear = is_clear(losses, held.groups, 0.025 / len(sets))
+        for name in names:
+            rows[name] = {
+                "worth": mean,
+                "worth_lower": mean - reach * error,
+                "worth_upper": mean + reach * error,
+                "share": share,
+                "important": clear and bool(share > _LEAST_SHARE),
+                "shared_with": tuple(other for other in names if other != name),
+            }
+    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("input")
+    table = table.sort_values("worth", ascending=False, kind="stable")
+    target = "ln " * _is_logged(fit) + fit.data.schema.target
+    table.attrs = {
+        "score": "Brier score" if fit.data.n_classes else f"CRPS of {target}",
+        "whole": float(scores[0].mean()),
+        "method": held.method,
+        "level": level,
+        "problems": " ".join(
+            [*sampling_doubts(fit, whole), *[held.note] * held.in_doubt, rough(whole)]
+        ).strip(),
+    }
+    return table
+
+
+def _is_logged(fit: ModelAverage) -> bool:
+    return fit.data.schema.logged and fit.measure == "variance" and not fit.support
+
+
+def _sets(fit: ModelAverage) -> list[list[str]]:
+    """The columns that are replaced together: twins, ties, places, an ensemble's members."""
+    schema = fit.data.schema
+    X = fit.X.iloc[some_rows(len(fit.data), 2000)]
+    sets = [list(names) for names in (fit.ensemble, schema.places and schema.places.names) if names]
+    rest = [name for name in schema.names if not any(name in names for names in sets)]
+    numbers = [c.name for c in schema.columns if c.name in rest and c.kind != "text"]
+    if len(numbers) < 2:
+        return sets + [[name] for name in rest]
+    apart = 1 - X[numbers].rank().corr(min_periods=10).abs().fillna(0).to_numpy()
+    tree = hierarchy.linkage(np.maximum(apart[np.triu_indices(len(numbers), 1)], 0), "average")
+    labels = dict(zip(numbers, hierarchy.fcluster(tree, 1 - _TWINS, "distance"), strict=True))
+    for tie in ties(fit.data):
+        joined = {labels[name] for name in tie if name in labels}
+        labels = {name: min(joined) if own in joined else own for name, own in labels.items()}
+    twins: dict[Any, list[str]] = {}
+    for name in rest:
+        twins.setdefault(labels.get(name, name), []).append(name)
+    return sets + list(twins.values())
+
+
+def _sources(
+    fit: Posterior, held: HeldOut, how: Mapping[str, Any]
+) -> Iterator[tuple[Array, Posterior, Data, Array | None]]:
+    """Positions in `held`, a fit and its rows without them, and any rows to reweigh it by."""
+    groups = how.get("groups")
+    folds = how.get("folds") or DEFAULT_FOLDS
+    if how.get("test") is not None:
+        yield np.arange(len(held)), sketch(fit), fit.data, None
+        return
+    if isinstance(groups, Timeline):
+        done = refits.forward(fit, groups.stretches(how["X"], folds), None)
+    elif groups is not None or how.get("folds"):
+        done = refits.kfold(fit, split(how["data"], folds, group_codes(groups, how["X"])), None)
+    else:
+        done = list(refits.leaving(fit).refits)
+    own = fit.source[held.rows]
+    left = np.ones(len(held), bool)
+    for refit in done:
+        if refit.fit is not None and (some := np.isin(own, refit.held)).any():
+            left &= ~some
+            yield np.flatnonzero(some), sketch(refit.fit), refit.fit.data, None
+    # Weights take a row out of what was sampled. What is integrated out needs other rows,
+    # which are shuffled lest a periodic design put all of a group in one hand.
+    for index in deal(np.random.default_rng(0).permutation(np.flatnonzero(left)), 5):
+        rest = fit.data.take(np.delete(np.arange(len(fit.data)), own[index]))
+        yield index, sketch(fit), rest if len(rest) > 2 else fit.data, own[index]
+
+
+def _predictions(
+    fit: Posterior, held: HeldOut, how: Mapping[str, Any], sets: list[list[str]], donors: Array
+) -> Array:
+    """Sets x donors x rows x values of y, or x probabilities. The first set replaces nothing."""
+    schema = fit.data.schema
+    rows = schema.encode(held.X)
+    result = np.empty((len(sets) + 1, len(donors), len(held), fit.data.n_classes or _VALUES))
+    for index, source, data, unseen in _sources(fit, held, how):
+        draws = thin(source.draws, _DRAWS)
+        own = data.schema.adopted(rows.take(index))
+        shares = np.ones((len(index), len(next(iter(draws.values())))))
+        if unseen is not None and not source.plan.marginalised:
+            shares = np.exp(smooth(-prediction.left_out(fit.model, fit.data, draws, unseen)[1])[0])
+        shares /= shares.sum(axis=1, keepdims=True)
+        cases: list[tuple[int, Any, Rows]] = [(0, slice(None), own)]
+        cases += [
+            (number, donor, _replaced(data, own, rows.take(donors[donor, index]), names))
+            for number, names in enumerate(sets, 1)
+            for donor in range(len(donors))
+        ]
+        size = max(4000 // len(index), 1)
+        for batch in (cases[first : first + size] for first in range(0, len(cases), size)):
+            stacked = {k: np.concatenate([vars(case[2])[k] for case in batch]) for k in vars(own)}
+            parts = prediction.components(fit.model, data, draws, Rows(**stacked))
+            values = _values(parts, np.tile(shares, (len(batch), 1)), data)
+            for (number, donor, _), block in zip(batch, np.split(values, len(batch)), strict=True):
+                result[number][donor, index] = block
+    return result
+
+
+def _replaced(data: Data, rows: Rows, others: Rows, names: list[str]) -> Rows:
+    """The `rows` with the `others`' values in the named columns."""
+    schema = data.schema
+    columns = np.array([column.name in names for column in schema.columns], bool)
+    features = np.r_[
+        columns[schema.sources], columns[list(schema.marked)] if len(columns) else False
+    ]
+    beside = {
+        **vars(rows),
+        "levels": np.where(
+            np.array([each.name in names for each in schema.effects], bool),
+            others.levels,
+            rows.levels,
+        ),
+        "missing": np.where(columns[: rows.missing.shape[1]], others.missing, rows.missing),
+    }
+    return schema.rows(np.where(features, others.x, rows.x), beside)
+
+
+def _values(parts: Any, shares: Array, data: Data) -> Array:
+    """Each row's probabilities, or values of y. All rows use the same random numbers."""
+    if isinstance(parts, Categorical):
+        return np.asarray(np.einsum("isk,is->ik", parts.mean(), shares))
+    scores = even_scores(_VALUES, 2, purpose=4).T
+    marks = (np.arange(_VALUES) + 0.5) / _VALUES
+    chosen = take_draws(parts, (shares.cumsum(axis=1)[:, None, :-1] < marks[:, None]).sum(axis=2))
+    if isinstance(chosen, Counts):  # as a gamma of that mean and variance (Wilson and Hilferty)
+        spread = np.minimum(chosen.variances()[0] / chosen.mean() ** 2 / 9, 0.5)
+        return np.asarray(chosen.mean() * np.maximum(1 - spread + scores[0] * spread**0.5, 0) ** 3)
+    if isinstance(chosen, NormalMixture):
+        lump = (chosen.odds.cumsum(axis=2)[..., :-1] < special.ndtr(scores[1])[:, None]).sum(axis=2)
+        each = chosen.places + chosen.sds * scores[0][:, None]
+        values = np.take_along_axis(each, lump[..., None], axis=2)[..., 0]
+    else:
+        values = chosen.ppf(special.ndtr(scores[0]))
+    if data.schema.logged:  # a row far from the data can pass the largest float
+        values = np.clip(values, -_MOST_LOG, _MOST_LOG)
+    return data.schema.support.record(backward(data.schema.observation.transform, values))
+
+
+def _brier(fit: ModelAverage, held: HeldOut, each: list[Array]) -> Array:
+    """Sets x rows. The two factors of the square have different donors, so that it is unbiased."""
+    truth = np.eye(fit.data.n_classes)[label_codes(fit.data.schema.classes, held.y.to_numpy())]
+    misses = np.tensordot(fit.shares, each, 1) - truth
+    return np.asarray((misses * np.roll(misses, 1, axis=1)).mean(axis=1).sum(axis=2))
+
+
+def _crps(fit: ModelAverage, held: HeldOut, each: list[Array], rng: np.random.Generator) -> Array:
+    """Sets x rows: E|Y - y| - E|Y - Y'| / 2, where Y and Y' have different donors."""
+    member = np.searchsorted(np.cumsum(fit.shares), (rng.permutation(_VALUES) + 0.5) / _VALUES)
+    values = np.choose(np.minimum(member, len(each) - 1), each)
+    y = held.y.to_numpy(float)[:, None]
+    sides = held.predictive.sides[:, None]  # any value beyond a limit is as good as the limit
+    values = np.where(sides * (values - y) > 0, y, values)
+    if _is_logged(fit):
+        values = np.log(values)
+        y = np.log(y)
+    others = np.roll(values, 1, axis=1)
+    apart = np.mean(
+        [np.abs(values - np.roll(others, k, axis=3)).mean(axis=(1, 3)) for k in (5, 11, 17)], 0
+    )
+    return np.asarray(np.abs(values - y).mean(axis=(1, 3)) - apart / 2)

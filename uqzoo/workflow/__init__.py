@@ -1,0 +1,1 @@
+"""The automatic run: from a table to fitted, compared and reported models."""
