@@ -118,7 +118,7 @@ def test_an_upgrade_of_exp_reaches_the_kernels_that_call_it(tmp_path):
     shutil.copytree(Path(uqzoo.__file__).parent, tmp_path / "uqzoo")
     script = """
 import numpy as np
-from uqzoo.contract.likelihoods.gaussian import precisions
+from uqzoo.families.gaussian import precisions
 print(precisions(np.ones((2, 1)), 1.0)[1][0])
 """
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 _UNUSED_SECONDS = 90 * 86_400
+_CHECKSUM_BYTES = 32
 
 
 def folder() -> Path:
@@ -27,8 +28,10 @@ def fetch(key: str) -> bytes | None:
     except OSError:
         return None
     with suppress(OSError):
-        os.utime(path)
-    return stored[32:] if stored[:32] == _seal(key, stored[32:]) else None
+        os.utime(path)  # marks the entry as used, so that it is not cleared
+    checksum = stored[:_CHECKSUM_BYTES]
+    content = stored[_CHECKSUM_BYTES:]
+    return content if checksum == _checksum(key, content) else None
 
 
 def store(key: str, content: bytes) -> None:
@@ -36,7 +39,7 @@ def store(key: str, content: bytes) -> None:
     path = _path(key)
     try:
         _prepare(path.parent)
-        path.write_bytes(_seal(key, content) + content)
+        path.write_bytes(_checksum(key, content) + content)
     except OSError:
         _say_unwritable(path.parent)
 
@@ -45,7 +48,7 @@ def _path(key: str) -> Path:
     return folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.code"
 
 
-def _seal(key: str, content: bytes) -> bytes:
+def _checksum(key: str, content: bytes) -> bytes:
     return hashlib.sha256(key.encode() + content).digest()
 
 

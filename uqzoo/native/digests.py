@@ -1,7 +1,8 @@
 """Naming a compiled function by everything that goes into its machine code.
 
 Numba compiles in the functions that a kernel calls and the constants that it reads, wherever they
-are defined. So the name follows each of them, and nothing else in their files.
+are defined. So the name follows each of them, and nothing else in their files. The exception is a
+file that defines an intrinsic: it counts whole, so any edit to it recompiles all of its users.
 """
 
 import hashlib
@@ -35,11 +36,7 @@ def _describe(value: Any, names: tuple[str, ...], seen: dict[int, int]) -> Any:
     if isinstance(value, ModuleType):
         if value.__name__.partition(".")[0] in _LIBRARIES:
             return value.__name__
-        used = [name for name in names if name in vars(value)]
-        return [
-            (name, _describe(vars(value)[name], names[:at] + names[at + 1 :], seen))
-            for name, at in zip(used, map(names.index, used), strict=True)
-        ]
+        return _attributes(value, names, seen)
     if isinstance(value, CodeType):
         constants = _describe(value.co_consts, (), seen)
         layout = value.co_argcount, value.co_names, value.co_varnames, value.co_freevars
@@ -60,6 +57,17 @@ def _describe(value: Any, names: tuple[str, ...], seen: dict[int, int]) -> Any:
     if is_jitted(value):
         return _describe(value.targetoptions, (), seen), _function(value.py_func, seen)
     return _other(inspect.unwrap(value), seen)
+
+
+def _attributes(module: ModuleType, names: tuple[str, ...], seen: dict[int, int]) -> Any:
+    """Those attributes of a module that are among `names`."""
+    described = []
+    for name in names:
+        if name in vars(module):
+            # Each name is followed once, or modules that import each other would never end.
+            others = tuple(other for other in names if other != name)
+            described.append((name, _describe(vars(module)[name], others, seen)))
+    return described
 
 
 def _other(value: Any, seen: dict[int, int]) -> Any:

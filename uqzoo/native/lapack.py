@@ -38,9 +38,12 @@ _trmm = _routine("blas", "dtrmm", 11)
 _syrk = _routine("blas", "dsyrk", 10)
 _L, _N, _R, _T = (ord(letter) for letter in "LNRT")
 
-# Matrices are in C order, so Fortran's lower triangle is the upper one here. Each routine keeps
-# its letters and sizes in one array of 32-bit integers, and reads that array after the call so
-# that it outlives the call.
+# Matrices are in C order, so Fortran's lower triangle is the upper one here.
+#
+# Fortran takes every argument by address. Each routine below therefore keeps its option letters,
+# sizes and status in `words`, an array of 32-bit integers whose entry k is at `at + 4 * k`.
+# Numba frees an array after its last use, and taking an address is not a use. So each routine
+# reads `words` in its return value, even where that value is always true.
 
 
 @kernel

@@ -16,7 +16,7 @@ from uqzoo.base.arrays import Array
 from uqzoo.native import jit
 
 SIGNATURE = (numba.intp,) * 3
-_ROW = 65  # NumPy allows 64 axes
+_ROW = 65  # an address, and the lengths of as many as 64 axes, which is NumPy's limit
 
 
 class Callback:
@@ -24,19 +24,30 @@ class Callback:
 
     def __init__(self, function: Any, *arguments: "Array | Callback") -> None:
         self.function = function
-        self._held = [a if isinstance(a, Callback) else np.asarray(a, order="C") for a in arguments]
+        self._arguments = [
+            argument if isinstance(argument, Callback) else np.asarray(argument, order="C")
+            for argument in arguments
+        ]
+        # The first row holds the address of the function itself.
         self._table = np.zeros((len(arguments) + 1, _ROW), np.intp)
         self._table[0, 0] = jit.address(function, SIGNATURE)
-        for row, held in zip(self._table[1:], self._held, strict=True):
-            words = [held.table] if isinstance(held, Callback) else [held.ctypes.data, *held.shape]
-            row[: len(words)] = words
+        for row, argument in zip(self._table[1:], self._arguments, strict=True):
+            if isinstance(argument, Callback):
+                row[0] = argument.table
+            else:
+                row[0] = argument.ctypes.data
+                row[1 : 1 + argument.ndim] = argument.shape
         self.table: int = self._table.ctypes.data
 
     def __call__(self, point: Array) -> tuple[float, Array]:
+        """The log density and its gradient, for a caller in Python."""
+        # Asking NumPy for an address is slow, so the point and the gradient share one array.
         size = len(point)
         work = np.empty(2 * size)
-        work[:size], at = point, work.ctypes.data
-        return self.function(at, at + 8 * size, self.table), work[size:]
+        work[:size] = point
+        address = work.ctypes.data
+        logp = self.function(address, address + 8 * size, self.table)
+        return logp, work[size:]
 
 
 @intrinsic
