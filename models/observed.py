@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from uqzoo.api.model import Model
+from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError, check_choice
 from uqzoo.data.observation_model import Censoring, ObservationModel, Transform
 from uqzoo.data.support import COUNTS, Support
@@ -99,10 +100,10 @@ class Observed(Model):
         return ObservationModel(self.transform, support, self.censoring, self.censored_column)
 
 
-def _names(option: str, given: Any) -> tuple[str, ...]:
+def _names(name: str, given: Any) -> tuple[str, ...]:
     names = [given] if isinstance(given, str) else () if given is None else given
     if not isinstance(names, Iterable) or hasattr(names, "iloc"):
-        raise InputError(f"{option} must list the names of columns of X, such as ['site'].")
+        raise InputError(f"{name} must list the names of columns of X, such as ['site'].")
     return tuple(map(str, names))
 
 
@@ -128,18 +129,23 @@ def _check_pairs(model: Observed) -> None:
         raise InputError("A prior for effect_sd needs effects. Name some columns, or leave it out.")
     if (model.censored_column is None) != (model.censoring is None):
         raise InputError(
-            "censored_column and censoring go together. Name the column that marks the rows, and "
-            "say 'left' for values below a detection limit, or 'right' for times cut short."
+            f"{option('censored_column')} and {option('censoring')} go together. Name the column "
+            "that marks the rows, and say 'left' for values below a detection limit, or 'right' "
+            "for times cut short."
         )
     if model.noise not in COUNTED and model.exposure_column is not None:
         raise InputError(
-            "An exposure is for counts. Add noise='negative_binomial', or divide y by the exposure."
+            f"An exposure is for counts. Add {option('noise', 'negative_binomial')}, or divide y "
+            "by the exposure."
         )
-    for option in _CONTINUOUS_ONLY if model.noise in COUNTED else ():
-        if getattr(model, option, None) is not None:
+    for name in _CONTINUOUS_ONLY if model.noise in COUNTED else ():
+        if getattr(model, name, None) is not None:
             raise InputError(
-                f"Counts with noise={model.noise!r} take no {option}. Leave it out, or use "
-                "continuous noise with transform='sqrt' and resolution=1."
+                f"Counts with {option('noise', model.noise)} take no {option(name)}. Leave it out, "
+                f"or use continuous noise with {option('transform', 'sqrt')} and "
+                f"{option('resolution', 1)}."
             )
     if model.noise == "student" and getattr(model, "noise_column", None):
-        raise InputError("Student-t noise takes no noise_column. Leave out one of the two.")
+        raise InputError(
+            f"Student-t noise takes no {option('noise_column')}. Leave out one of the two."
+        )

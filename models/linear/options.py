@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
 from uqzoo.contract.priors import Prior, frozen
 from uqzoo.models.linear import bases
@@ -56,11 +57,13 @@ def _check_options(model: Options) -> None:
         raise InputError(f"A known noise must be one positive number, not {known!r}.")
     if model.noise != "gaussian" and (noises or "prior_cov_scale" in given):
         raise InputError(
-            f"noise={model.noise!r} takes no noise_sd or prior_cov_scale. Give priors for its own "
-            "parameters, and prior_cov for the weights."
+            f"{option('noise', model.noise)} takes no noise_sd or prior_cov_scale. Give priors for "
+            "its own parameters, and prior_cov for the weights."
         )
     if model.noise_column and "prior_cov_scale" in given:
-        raise InputError("With a noise_column there is no single σ² to scale by. Use prior_cov.")
+        raise InputError(
+            f"With a {option('noise_column')} there is no single σ² to scale by. Use prior_cov."
+        )
 
 
 def known_sd(model: Options) -> Any:

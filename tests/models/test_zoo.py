@@ -203,7 +203,7 @@ def test_unusable_tables_are_refused_with_their_cause(sine, model):
         ({"g": ["a", "b", np.nan] * 20}, y, "20 in 'g'"),
         (1e-170 * X, y, "other units"),
         (X.assign(y=y), y, "also a column"),
-        (words, y, "'n/a' at position 4"),
+        (words, y, "'n/a' in the row at position 4"),
     ]:
         with pytest.raises(uqzoo.InputError, match=message):
             model.fit(table, target)

@@ -13,6 +13,7 @@ import pandas as pd
 from pandas.api import types
 
 from uqzoo.base.arrays import Array
+from uqzoo.base.audience import for_audience, row_at
 from uqzoo.base.errors import InputError, TrustWarning, did_you_mean, listed
 
 MAX_LEVELS = 100
@@ -54,7 +55,7 @@ class Input:
                 raise InputError(
                     f"Column {self.name!r} has the level {unseen}, which training did not have. "
                     f"Use one of {listed(self.levels)}, or fit again with rows of the new level, "
-                    "with the column among the effects, or with fill_missing=True."
+                    f"with the column {_as_effect()}, or {with_imputation()}."
                 )
             return np.eye(len(self.levels))[codes, -len(self.features) :]
         found = kind_of(values) if len(values) else self.kind
@@ -229,7 +230,7 @@ def learn_column(values: pd.Series) -> Input:
     if len(levels) > MAX_LEVELS:
         raise InputError(
             f"Column {name!r} has {len(levels)} different labels, and the limit is {MAX_LEVELS}. "
-            "Leave it out if it is an identifier, name it among the effects if its labels are "
+            f"Leave it out if it is an identifier, name it {_as_effect()} if its labels are "
             "groups, or merge its rare labels."
         )
     return Input(name, kind, tuple(levels))
@@ -251,9 +252,9 @@ def as_numbers(name: str, values: pd.Series) -> Array:
     ).to_numpy(dtype=float, na_value=np.nan)
     if (words := np.flatnonzero(~np.isfinite(numbers))).size:
         raise InputError(
-            f"Column {name!r} should hold numbers, but has {values.iloc[words[0]]!r} at position "
-            f"{words[0]} ({words.size} such cells). Correct them or, if the column holds labels, "
-            "give it the 'category' dtype."
+            f"Column {name!r} should hold numbers, but has {values.iloc[words[0]]!r} in "
+            f"{row_at(int(words[0]))} ({words.size} such cells). Correct them or, if the column "
+            "holds labels, give it the 'category' dtype."
         )
     return np.asarray(numbers)
 
@@ -284,6 +285,19 @@ def refuse_unusable(
     counts = [(values.name, int(unusable(values, filled).sum())) for values in columns]
     if found := [f"{cells} in {name!r}" for name, cells in counts if cells]:
         raise InputError(f"Some cells are missing or infinite: {', '.join(found)}. {remedy}")
+
+
+def with_imputation() -> str:
+    """How the reader asks for missing inputs to be imputed, as the end of a sentence."""
+    return for_audience(
+        library="with fill_missing=True",
+        run="without drop_missing=True",
+        shell="without --drop-missing",
+    )
+
+
+def _as_effect() -> str:
+    return for_audience(library="among the effects", shell="in --effects")
 
 
 def _labels(values: pd.Series) -> pd.Series:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from uqzoo.base.arrays import Array
+from uqzoo.base.audience import for_audience, option, row_at
 from uqzoo.base.errors import InputError, counted
 from uqzoo.data import columns
 from uqzoo.data.support import Support
@@ -86,7 +87,10 @@ class ObservationModel:
         """Refuse targets that could not have been recorded so."""
         support = self.support
         if support.counted:
-            remedy = "A count is a whole number from zero up. For a rate, give an exposure_column."
+            remedy = (
+                "A count is a whole number from zero up. "
+                f"For a rate, give an {option('exposure_column')}."
+            )
         elif self.transform == "sqrt" and (y < 0).any():
             remedy = "A negative value has no square root. Leave the transform out."
         else:
@@ -98,9 +102,10 @@ class ObservationModel:
             self.transform == "log"
             and (bad := (y < 0) | (support.interval(y, censored)[1] <= 0)).any()
         ):
+            root = for_audience(library="'sqrt'", shell=option("transform", "sqrt"))
             raise InputError(
                 f"A log transform needs a positive target, but {name!r} has {bad.sum()} values of "
-                "zero or less. Leave the transform out, or use 'sqrt', which allows zeros."
+                f"zero or less. Leave the transform out, or use {root}, which allows zeros."
             )
 
     def learnt(self, name: str, y: Array, censored: Array) -> "ObservationModel":
@@ -129,6 +134,6 @@ def refuse_rows(name: str, values: Array, bad: Array, remedy: str) -> None:
     """Name the first of the `bad` rows, if there are any."""
     if bad.any():
         raise InputError(
-            f"{name!r} is {values[bad][0]:.10g} in the row at position {bad.argmax()} "
+            f"{name!r} is {values[bad][0]:.10g} in {row_at(int(bad.argmax()))} "
             f"({counted(int(bad.sum()), 'such row')}). {remedy}"
         )

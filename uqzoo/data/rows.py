@@ -161,7 +161,9 @@ class Schema:
         names += [n for n in self.extras if n in frame or n == self.observation.exposure_column]
         frame = columns.pick(frame, names)
         filled = self.names if self.imputer else ()
-        remedy = "Fill or drop those rows" + ", or fit with fill_missing=True" * (not self.imputer)
+        remedy = "Fill or drop those rows"
+        if not self.imputer:
+            remedy += f", or fit {columns.with_imputation()}"
         columns.refuse_unusable([frame[name] for name in names], f"{remedy}.", filled)
         x, beside = self.read(frame, bool(self.imputer))
         return self.filled(x, beside)

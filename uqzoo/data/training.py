@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import stats
 
 from uqzoo.base.arrays import Array, is_constant, some_rows
+from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError, TrustWarning
 from uqzoo.data import columns
 from uqzoo.data.collinear import unmixing
@@ -112,7 +113,7 @@ def _usable(
         y.rename("the target") if y.name in filled else y,
     ]
     if not drop:
-        remedy = "Fill them, or pass drop_missing=True to drop those rows"
+        remedy = f"Fill them, or pass {option('drop_missing', True)} to drop those rows"
         remedy += "." if fill else ", or fill_missing=True to have the inputs filled."
         columns.refuse_unusable(cells, remedy, filled)
     elif (bad := np.any([columns.unusable(values, filled) for values in cells], axis=0)).any():
@@ -240,8 +241,8 @@ def _target(
 
 def _classes(y: pd.Series, observation: ObservationModel) -> tuple[Array, tuple[Any, ...]]:
     if observation != ObservationModel():
-        option = f"the {observation.transform} transform" if observation.transform else _FOR_NUMBERS
-        raise InputError(f"The target {y.name!r} holds classes, so leave {option} out.")
+        given = f"the {observation.transform} transform" if observation.transform else _FOR_NUMBERS
+        raise InputError(f"The target {y.name!r} holds classes, so leave {given} out.")
     columns.refuse_stray_words(y)
     labels = [label.item() if isinstance(label, np.generic) else label for label in y.unique()]
     if len(labels) > MAX_LEVELS or len(labels) == len(y):

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from uqzoo.base.arrays import Array, as_floats, chunks
+from uqzoo.base.audience import for_audience
 from uqzoo.base.errors import InputError, listed
 from uqzoo.data.support import Support
 from uqzoo.predictive import quadrature
@@ -173,7 +174,8 @@ class Predictive:
     def log_scale(self) -> "Predictive":
         """The distribution of ln y before any bounds or rounding, under `transform="log"`."""
         if not self.logged:
-            raise InputError("log_scale() needs a model with transform='log'.")
+            logged = for_audience(library="transform='log'", shell="--log")
+            raise InputError(f"log_scale() needs a model with {logged}.")
         joint = None if self.support or not self.together else partial(_logs, self.together)
         return Predictive(self.chunked.then(log_scale), together=joint)
 
