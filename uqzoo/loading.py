@@ -59,5 +59,5 @@ def _rebuild(model: Any, saved: records.Record, groups: records.Groups) -> Fit |
             fits[name] = fit(member, (model or {}).get(name))
         except InputError as error:
             raise InputError(f"{error} In a blend, use model={{{name!r}: ...}}.") from None
-    rest = {key: saved[key] for key in ("weighting", "notes", "doubts", "annotations")}
+    rest = {key: saved[key] for key in ("weighting", "findings", "annotations")}
     return Blend(fits=fits, shares=saved["weights"], **rest)

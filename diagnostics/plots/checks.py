@@ -28,7 +28,12 @@ _CHANCE = "95% of calibrated models"
 
 @styled
 def plot_held_out(
-    fit: Predictor, *, groups: Any = None, folds: int | None = None, test: Any = None
+    fit: Predictor,
+    *,
+    groups: Any = None,
+    folds: int | None = None,
+    test: Any = None,
+    time: Any = None,
 ) -> Figure:
     """The error of each held-out prediction, beside its 90% interval.
 
@@ -41,7 +46,7 @@ def plot_held_out(
     """
     if fit.classes:
         raise InputError("Classes have no intervals. Use plot_reliability.")
-    held = held_out(fit, groups=groups, folds=folds, test=test)
+    held = held_out(fit, groups=groups, folds=folds, test=test, time=time)
     held = held.take(grids.some(len(held), 300))
     lower, centre, upper = held.predictive.ppf([[0.05], [0.5], [0.95]])
     y = held.y.to_numpy()
@@ -208,7 +213,12 @@ def plot_reliability(checked: Calibration | Predictor) -> Figure:
 
 @styled
 def plot_rootogram(
-    fit: Predictor, *, groups: Any = None, folds: int | None = None, test: Any = None
+    fit: Predictor,
+    *,
+    groups: Any = None,
+    folds: int | None = None,
+    test: Any = None,
+    time: Any = None,
 ) -> Figure:
     """How many held-out rows have each count, and how many should (Kleiber and Zeileis, 2016).
 
@@ -216,7 +226,7 @@ def plot_rootogram(
     """
     if not has_counts(fit):
         raise InputError("A rootogram is for counts. Use plot_pit.")
-    held = held_out(fit, groups=groups, folds=folds, test=test)
+    held = held_out(fit, groups=groups, folds=folds, test=test, time=time)
     held = held.take(grids.some(len(held), MOST_ROWS))
     y = held.y.to_numpy()
     start = y.min()

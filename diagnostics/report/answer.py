@@ -9,20 +9,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from uqzoo.api.blend import Blend
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import some_rows
-from uqzoo.base.errors import first_sentence, joined, listed
+from uqzoo.base.errors import joined, listed
 from uqzoo.data.support import Support
 from uqzoo.diagnostics.plots import grids, priors
 from uqzoo.diagnostics.report.page import as_given, cell, percent, reason
+from uqzoo.findings import Finding, fitting, in_words
 from uqzoo.posterior.ensemble_bias import has_shape
 from uqzoo.validation.calibration import Calibration, calibration_of
 from uqzoo.validation.calibration_tests import MOST_ROWS
 from uqzoo.validation.grading import Verdict, judge
-from uqzoo.validation.holdout import HeldOut, held_out, rescored
 from uqzoo.validation.model_weights import is_tie
 from uqzoo.validation.psis_loo import standard_error
+from uqzoo.validation.schemes import HeldOut, LeaveOneOut, Scheme, rescored
 
 METHODS = {
     "nuts": "NUTS sampling",
@@ -42,13 +44,13 @@ class Entry:
 
     name: str
     fit: Predictor
-    scoring: Mapping[str, Any]
+    scheme: Scheme
     support: Support = field(default_factory=Support)
 
     @cached_property
     def held(self) -> HeldOut:
         """Every row, predicted without it."""
-        return rescored(held_out(self.fit, **self.scoring), self.support)
+        return rescored(self.scheme.hold_out(self.fit.model_average), self.support)
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -129,11 +131,11 @@ def answer(table: pd.DataFrame, entries: list[Entry], failures: Mapping[str, str
         headline = f"A tie: {joined([top.name, *tied])}"
     else:
         headline = f"{best.name} predicts best"
-    if others and "provisional" in table.attrs["verdict"]:
+    if others and table.attrs["provisional"]:
         headline += ", provisionally"
     how = (
         f"{best.name!r} was fitted by {method(best.fit)}, and scored by {best.held.method}. ELPD "
-        "measures how well a model predicts rows that it has not seen. " + best.held.scope
+        "measures how well a model predicts rows that it has not seen. " + in_words(best.held.scope)
     ).strip()
 
     try:
@@ -155,8 +157,8 @@ def answer(table: pd.DataFrame, entries: list[Entry], failures: Mapping[str, str
 
     doubts = [(name, [f"failed, and is left out. {why}"]) for name, why in failures.items()]
     for entry in sorted(entries, key=lambda entry: entry is not best):
-        if lines := doubts_about(entry):  # the others' remedies are in their own sections
-            brief = dict.fromkeys(lines if entry is best else map(first_sentence, lines))
+        if found := doubts_about(entry):  # the others' remedies are in their own sections
+            brief = dict.fromkeys(f.message if entry is best else f.problem for f in found)
             doubts.append((f"{entry.name} ({entry.verdict.grade}):", list(brief)))
     said = [table.attrs["verdict"], how]
     return Answer(headline, table.attrs["grade"], said, noise_headline, share, noise, doubts)
@@ -172,8 +174,8 @@ def method(fit: Predictor) -> str:
 
 def beats(first: Entry, second: Entry) -> bool:
     """Whether the first predicts clearly better."""
-    gaps = first.held.elpd - second.held.elpd
-    return bool(gaps.sum() > 0) and not is_tie(gaps, first.held.groups)
+    differences = first.held.elpd - second.held.elpd
+    return bool(differences.sum() > 0) and not is_tie(differences, first.held.groups)
 
 
 def split(entry: Entry) -> str:
@@ -210,7 +212,7 @@ def misfit(entries: list[Entry], scored: list[Entry]) -> list[str]:
                 found.setdefault(other, []).append(f"{entry.name!r} ({_noise(entry)})")
                 break
     return [
-        f"{joined(names)} book{'s' * (len(names) == 1)} misfit as noise: the better "
+        f"{joined(names)} {'books' if len(names) == 1 else 'book'} misfit as noise: the better "
         f"{other.name!r} finds only {_noise(other)}."
         for other, names in found.items()
     ]
@@ -229,16 +231,15 @@ def _noise(entry: Entry) -> str:
     return forms[entry.scale].format(cell(entry.noise))
 
 
-def doubts_about(entry: Entry) -> list[str]:
-    """Each reason not to take a model's numbers at face value. Each opens with the fault."""
+def doubts_about(entry: Entry) -> list[Finding]:
+    """Each reason not to take a model's numbers at face value."""
     fit = entry.fit
-    lines = [*entry.verdict.reasons, *getattr(entry.fit, "doubts", ())]
-    if isinstance(fit, Fit) and fit.method in ("laplace", "advi") and not fit.sampling_problems:
-        lines.append(
-            f"It rests on the {method(fit)}. Importance sampling supports that (Pareto k "
-            f"{fit.convergence.approximation_k:.2f}), but cannot see a mode that it leaves out."
-        )
-    return lines
+    found = list(entry.verdict.findings)
+    if isinstance(fit, Blend):
+        found += [finding for finding in fit.findings if finding.severity != "note"]
+    elif isinstance(fit, Fit) and fit.method in ("laplace", "advi") and not fit.sampling_problems:
+        found.append(fitting.approximate_posterior(method(fit), fit.convergence.approximation_k))
+    return found
 
 
 def span(key: Any) -> str:
@@ -251,20 +252,22 @@ def span(key: Any) -> str:
 def earning(entry: Entry) -> Iterator[str]:
     """Whether each step up through the nested fits predicts better than the last."""
     fit = entry.fit
-    test = entry.scoring["test"]
+    scheme = entry.scheme if entry.scheme.is_test else LeaveOneOut()
     assert isinstance(fit, Fit)
-    scored = {name: held_out(part, test=test) for name, part in fit.nested.items()}
+    scored = {name: scheme.hold_out(part.model_average) for name, part in fit.nested.items()}
     for simpler, richer in pairwise(scored):
         shape = has_shape(fit.nested[richer].posterior)
         term, fault = ("G", "the noise's size or shape") if shape else ("δ", "the mean")
-        gaps = scored[richer].elpd - scored[simpler].elpd
-        size = f"{abs(gaps.sum()):,.1f} ± {standard_error(gaps, entry.held.groups):,.1f} in ELPD"
-        if is_tie(gaps, entry.held.groups):
+        differences = scored[richer].elpd - scored[simpler].elpd
+        error = standard_error(differences, entry.held.groups)
+        size = f"{abs(differences.sum()):,.1f} ± {error:,.1f} in ELPD"
+        if is_tie(differences, entry.held.groups):
             words = (
                 f"{term} does not clearly earn its place: adding it "
-                f"{'gains' if gaps.sum() > 0 else 'loses'} {size}, which is within the noise."
+                f"{'gains' if differences.sum() > 0 else 'loses'} {size}, which is within the "
+                "noise."
             )
-        elif gaps.sum() > 0:
+        elif differences.sum() > 0:
             words = (
                 f"{term} earns its place: adding it gains {size}. Without it, the ensemble gets "
                 f"{fault} wrong."
@@ -274,7 +277,7 @@ def earning(entry: Entry) -> Iterator[str]:
         if doubtful := [name for name in (simpler, richer) if not scored[name].reliable]:
             words += f" This is provisional, since the LOO of {listed(doubtful)} is unreliable."
         yield words
-    if entry.scoring["groups"] is not None and test is None:
+    if entry.scheme.names_units and not entry.scheme.is_test:
         yield "The nested fits are scored row by row, not by group, which flatters δ and G."
 
 

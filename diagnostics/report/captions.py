@@ -1,6 +1,7 @@
 """How to read each plot and table. A sentence that starts with a space is added to another."""
 
-READINGS = {
+CAPTIONS = {
+    "failed": " † failed a check, as said above.",
     # Comparison
     "comparison": "ELPD is the log density that a model gives to rows it has not seen, summed. "
     "A model whose bar, of two standard errors, reaches the dashed line may be as good as the "
@@ -120,3 +121,9 @@ READINGS = {
     "holds more Fisher information, and gives a smaller ellipse.",
     "estimate": "Each weight, with its standard error and 95% confidence interval.",
 }
+
+
+def caption(name: str, **additions: object) -> str:
+    """A caption, and then each of the `additions` whose value is true."""
+    added = [CAPTIONS[key.replace("_", " ")] for key, applies in additions.items() if applies]
+    return "".join([CAPTIONS[name], *added])

@@ -7,14 +7,14 @@ from uqzoo.api.fit import Fit
 from uqzoo.diagnostics.plots import grids, importance
 from uqzoo.diagnostics.plots.random_effects import function_label
 from uqzoo.diagnostics.report.answer import Entry
-from uqzoo.diagnostics.report.captions import READINGS
+from uqzoo.diagnostics.report.captions import CAPTIONS, caption
 from uqzoo.diagnostics.report.page import Block, Section, Text, attempt, plot, table
 
 _MOST_COEFFICIENTS = 20
 
 
 def matters_section(best: Entry, entries: list[Entry]) -> Section:
-    """The inputs' worth and effects under the `best`, and the coefficients of the best line."""
+    """The inputs' importance and effects under the `best`, and the best line's coefficients."""
     blocks = attempt("What matters", lambda: _inputs(best))
     blocks += attempt("Coefficients", lambda: _coefficients([best, *entries]))
     return Section("matters", "What matters", [], blocks)
@@ -22,16 +22,14 @@ def matters_section(best: Entry, entries: list[Entry]) -> Section:
 
 def _inputs(entry: Entry) -> Iterator[Block]:
     fit = entry.fit
-    worth = cached_importance(fit.model_average, entry.held, entry.scoring)
+    scores = cached_importance(fit.model_average, entry.held)
     yield Text(f"This is what {entry.name!r} relies on. It does not say what causes what.")
-    shared = READINGS["shared worth"] * bool(worth["shared_with"].map(len).any())
-    yield plot(
-        "What each input is worth", READINGS["worth"] + shared, importance.plot_sensitivity, worth
-    )
+    reading = caption("worth", shared_worth=scores["shared_with"].map(len).any())
+    yield plot("What each input is worth", reading, importance.plot_sensitivity, scores)
     inputs = {column.name for column in fit.data.schema.columns} - {*grids.members(fit)}
-    names = [name for name in worth.index[worth["important"]] if name in inputs][:3]
+    names = [name for name in scores.index[scores["important"]] if name in inputs][:3]
     for name in names:
-        reading = READINGS["local effect"] + READINGS["twin"] * bool(worth["shared_with"][name])
+        reading = caption("local effect", twin=bool(scores["shared_with"][name]))
         yield plot(f"The effect of {name}", reading, importance.plot_input_effect, fit, name, names)
 
 
@@ -41,9 +39,10 @@ def _coefficients(entries: list[Entry]) -> Iterator[Block]:
             continue
         assert isinstance(entry.fit, Fit)
         against = f" against {entry.fit.classes[0]}" if len(entry.fit.classes) > 2 else ""
-        reading = READINGS["coefficients"].format(function_label(entry.fit) + against)
+        reading = CAPTIONS["coefficients"].format(function_label(entry.fit) + against)
         if len(slopes) > _MOST_COEFFICIENTS:
             reading += f" These are {_MOST_COEFFICIENTS} of {len(slopes):,}."
-        reading += f" {entry.name!r} is not the model to use." * (entry is not entries[0])
+        if entry is not entries[0]:
+            reading += f" {entry.name!r} is not the model to use."
         yield table(f"The coefficients of {entry.name}", reading, slopes.head(_MOST_COEFFICIENTS))
         return

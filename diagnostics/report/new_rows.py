@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from uqzoo.api.answer import Answer, amount
+from uqzoo.api.answer import Answer
+from uqzoo.api.answer_wording import LIMITS, amount
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.errors import counted
 from uqzoo.base.files import replacing
@@ -16,7 +17,7 @@ from uqzoo.diagnostics.plots import checks, grids, style
 from uqzoo.diagnostics.plots.predictions import NAMES, measure_label, strokes, target_label
 from uqzoo.diagnostics.plots.style import ALARM, KINDS, styled, tint
 from uqzoo.diagnostics.report import page
-from uqzoo.diagnostics.report.captions import READINGS
+from uqzoo.diagnostics.report.captions import CAPTIONS
 from uqzoo.diagnostics.report.page import (
     Block,
     Section,
@@ -27,6 +28,7 @@ from uqzoo.diagnostics.report.page import (
     percent,
     plot,
 )
+from uqzoo.findings import messages
 from uqzoo.validation import baselines
 from uqzoo.validation.calibration import calibration_of
 from uqzoo.validation.calibration_tests import faults
@@ -66,8 +68,10 @@ def write_page(
         else "All of them lie within the training data.",
     ]
     lead: list[Block] = [Text("\n".join(health.reasons), warning=True)] if health.reasons else []
-    lead += [plot("Where the doubt comes from", READINGS["new split"], _plot_split, fit, some)]
-    sections = [Section("doubt", "The doubt", [], lead + [Text(" ".join(notes))] * bool(notes))]
+    lead += [plot("Where the doubt comes from", CAPTIONS["new split"], _plot_split, fit, some)]
+    if notes:
+        lead.append(Text(" ".join(notes)))
+    sections = [Section("doubt", "The doubt", [], lead)]
     if rows.beyond:
         sections.append(
             Section(
@@ -81,10 +85,10 @@ def write_page(
         scores = attempt("The scores", lambda: _scores(fit, rows, level))
         sentences += [block.text for block in scores[:1] if isinstance(block, Text)]
         sections.append(Section("scores", "Scores", [], scores))
-    shown = f" These are {len(some)} rows of {rows.total:,}, at random." * (len(some) < rows.total)
-    picture = plot(
-        "The predictions", READINGS["new intervals"] + shown, _plot_intervals, fit, some, level
-    )
+    reading = CAPTIONS["new intervals"]
+    if len(some) < rows.total:
+        reading += f" These are {len(some)} rows of {rows.total:,}, at random."
+    picture = plot("The predictions", reading, _plot_intervals, fit, some, level)
     html = page.render(
         "page.html",
         title=f"Predictions for {rows.name}",
@@ -176,9 +180,9 @@ def _outside(fit: Predictor, rows: NewRows) -> Iterator[Block]:
         reasons.append(
             (f"row {number}", "; ".join(beyond[:3]) or "it is far from every training row")
         )
-    more = f" These are the first {len(X)} of {rows.beyond:,}." * (len(X) < rows.beyond)
+    more = f" These are the first {len(X)} of {rows.beyond:,}." if len(X) < rows.beyond else ""
     yield page.Cells(
-        "Rows unlike those of training", READINGS["new outside"] + more, [], reasons, prose=True
+        "Rows unlike those of training", CAPTIONS["new outside"] + more, [], reasons, prose=True
     )
 
 
@@ -198,11 +202,10 @@ def _scores(fit: Predictor, rows: NewRows, level: float) -> Iterator[Block]:
             f"{where}, it was typically off by {amount(found.own)}, against {amount(found.theirs)} "
             f"for {found.baseline}. Its {100 * level:g}% intervals held "
             f"{checked.coverage['coverage'][level]:.0%} of them. "
-            + baselines.LIMITS
-            * bool(held.predictive.sides.any())
+            + (LIMITS if held.predictive.sides.any() else "")
         )
     if doubts := faults(held):
-        yield Text("\n".join(doubts), warning=True)
+        yield Text("\n".join(messages(doubts)), warning=True)
     scores = ", ".join(
         f"{name.replace('_', ' ')} {cell(value)}" for name, value in checked.scores.items()
     )
@@ -210,8 +213,8 @@ def _scores(fit: Predictor, rows: NewRows, level: float) -> Iterator[Block]:
         f"Means over those rows: {scores}. If the fit was trained on any, these flatter it. "
         f"{checked.note}"
     )
-    yield plot("Outcomes", READINGS["outcomes"], checks.plot_outcomes, held)
+    yield plot("Outcomes", CAPTIONS["outcomes"], checks.plot_outcomes, held)
     if fit.classes:
-        yield plot("Reliability", READINGS["reliability"], checks.plot_reliability, checked)
+        yield plot("Reliability", CAPTIONS["reliability"], checks.plot_reliability, checked)
     else:
-        yield plot("Coverage", READINGS["coverage"], checks.plot_coverage, checked)
+        yield plot("Coverage", CAPTIONS["coverage"], checks.plot_coverage, checked)

@@ -23,7 +23,7 @@ from uqzoo.diagnostics.plots import (
 from uqzoo.diagnostics.plots.predictions import NAMES
 from uqzoo.diagnostics.report import answer as words
 from uqzoo.diagnostics.report.answer import Entry
-from uqzoo.diagnostics.report.captions import READINGS
+from uqzoo.diagnostics.report.captions import CAPTIONS, caption
 from uqzoo.diagnostics.report.page import (
     Block,
     Group,
@@ -37,6 +37,7 @@ from uqzoo.diagnostics.report.page import (
     table,
     to_precision,
 )
+from uqzoo.findings import in_words, messages
 from uqzoo.inference.convergence import MAX_RHAT, MIN_ESS
 
 _MOST_PARAMETERS = 20
@@ -90,7 +91,8 @@ def model_section(
             parts.append(Group(title, blocks, first and make in (_predictions, _groups), columns))
     badges = {words.method(fit): False, entry.verdict.grade: bool(entry.verdict.reasons)}
     lead = attempt("The summary", lambda: _lead(entry, scored))
-    lead += [Text(_LEFT_OUT)] * (not whole)
+    if not whole:
+        lead.append(Text(_LEFT_OUT))
     model = repr(fit.model) if isinstance(fit, Fit) else repr(fit)[1:].rpartition(":")[0]
     return Section(anchor, entry.name, parts, lead, _cut(model), badges)
 
@@ -101,12 +103,12 @@ def _cut(text: str, most: int = 400) -> str:
 
 def _lead(entry: Entry, scored: list[Entry]) -> Iterator[Block]:
     if doubts := words.doubts_about(entry):
-        yield Text("\n".join(doubts), warning=True)
+        yield Text("\n".join(messages(doubts)), warning=True)
     yield Text(" ".join([words.split(entry), *words.misfit([entry], scored)]))
     if ensemble.is_ensemble(entry.fit):
         yield Text("\n".join(words.earning(entry)))
-    if notes := [note for note in entry.fit.health.notes if note not in " ".join(doubts)]:
-        yield Text(" ".join(notes))
+    if notes := [remark for remark in entry.fit.health.remarks if remark not in doubts]:
+        yield Text(in_words(notes))
 
 
 def _held_still(fit: Predictor, shown: int) -> Iterator[Block]:
@@ -134,7 +136,7 @@ def _predictions(entry: Entry) -> Iterator[Block]:
     regions = bool(entry.fit.classes) and grids.has_map(entry.fit)
     yield from _held_still(fit, 2 if regions else 1)
     if regions:
-        reading = READINGS["regions"] + READINGS["slice"] * grids.is_slice(fit, 2)
+        reading = caption("regions", slice=grids.is_slice(fit, 2))
         yield plot("Decision regions", reading, maps.plot_decision_regions, fit)
         yield from _maps(entry)
     for column in grids.important(fit):
@@ -148,12 +150,12 @@ def _groups(entry: Entry) -> Iterator[Block]:
     fit = entry.fit
     assert isinstance(fit, Fit)
     sds = random_effects.effect_sds(fit)
-    reading = READINGS["effects"].format(random_effects.function_label(fit))
+    reading = CAPTIONS["effects"].format(random_effects.function_label(fit))
     yield table("The size of each effect", reading, sds, wide=True)
     for name in sds.index[: grids.MOST_INPUTS]:
         yield plot(
             f"The most unusual levels of {name}",
-            READINGS["levels"],
+            CAPTIONS["levels"],
             random_effects.plot_effects,
             fit,
             name,
@@ -162,7 +164,7 @@ def _groups(entry: Entry) -> Iterator[Block]:
 
 def _maps(entry: Entry) -> Iterator[Block]:
     for part in ("aleatoric", "epistemic"):
-        reading = READINGS[f"{part} map"] + _scale(entry)
+        reading = CAPTIONS[f"{part} map"] + _scale(entry)
         yield plot(_MAPS[part], reading, maps.plot_uncertainty_map, entry.fit, part)
 
 
@@ -170,40 +172,41 @@ def _along(entry: Entry, column: Input) -> Iterator[Block]:
     fit = entry.fit
     name = column.name
     scattered = grids.needs_real_rows(fit)
-    reading = READINGS["probabilities" if fit.classes else "residuals" if scattered else "fit"]
+    reading = CAPTIONS["probabilities" if fit.classes else "residuals" if scattered else "fit"]
     reading = reading.format(centre=predictions.centre_name(fit))
-    reading += READINGS["interpolated"] * bool(grids.members(fit) and not scattered)
+    if grids.members(fit) and not scattered:
+        reading += CAPTIONS["interpolated"]
     yield plot(f"The fit along {name}", reading, predictions.plot_fit, fit, name)
-    reading = READINGS["decomposition"] + READINGS["bins"] * scattered + _scale(entry)
+    reading = caption("decomposition", bins=scattered) + _scale(entry)
     yield plot(f"Uncertainty along {name}", reading, predictions.plot_decomposition, fit, name)
 
 
 def _scale(entry: Entry) -> str:
     if entry.scale == "entropy" and not entry.fit.classes:
-        return READINGS["mixed scales"]
-    return READINGS["log scale"] if entry.scale == "log" else ""
+        return CAPTIONS["mixed scales"]
+    return CAPTIONS["log scale"] if entry.scale == "log" else ""
 
 
 def _split(entry: Entry) -> Iterator[Block]:
     fit = entry.fit
     rows = grids.grid(entry.fit)
     terms = predictions.epistemic_terms(rows)
-    yield Text(READINGS["nested terms" if ensemble.is_ensemble(fit) else "blend terms"])
+    yield Text(CAPTIONS["nested terms" if ensemble.is_ensemble(fit) else "blend terms"])
     if grids.has_map(fit):
         for term in terms:
-            reading = READINGS["term map"] + _scale(entry)
+            reading = CAPTIONS["term map"] + _scale(entry)
             yield plot(_MAPS[term], reading, maps.plot_uncertainty_map, fit, term)
     else:
         for column in grids.important(fit)[:2]:
             binned = grids.needs_real_rows(fit)
-            reading = READINGS["split"] + READINGS["bins"] * binned + _scale(entry)
+            reading = caption("split", bins=binned) + _scale(entry)
             title = f"The epistemic part along {column.name}"
             yield plot(title, reading, predictions.plot_epistemic_split, fit, column.name)
     if not isinstance(fit, Fit):
-        yield plot("Weights", READINGS["blend weights"], ranking.plot_weights, fit)
+        yield plot("Weights", CAPTIONS["blend weights"], ranking.plot_weights, fit)
     means = rows.values[["aleatoric", "epistemic", *terms]].mean().rename(NAMES)
     measure = "entropy (nats)" if entry.scale == "entropy" else "variance"
-    reading = READINGS["terms"] + _scale(entry)
+    reading = CAPTIONS["terms"] + _scale(entry)
     yield table("Averages over training rows", reading, means.to_frame(measure))
 
 
@@ -211,18 +214,18 @@ def _ensemble(entry: Entry) -> Iterator[Block]:
     fit = entry.fit
     for column in grids.important(fit)[:2]:
         title = f"Bias along {column.name}"
-        yield plot(title, READINGS["bias"], ensemble.plot_bias, fit, column.name)
+        yield plot(title, CAPTIONS["bias"], ensemble.plot_bias, fit, column.name)
     if grids.has_map(fit):
-        yield plot("Bias of the mean", READINGS["bias map"], ensemble.plot_bias_map, fit)
-    yield plot("The learnt G", READINGS["warp"], ensemble.plot_warp, fit)
-    yield plot("Predictive densities", READINGS["densities"], ensemble.plot_densities, fit)
+        yield plot("Bias of the mean", CAPTIONS["bias map"], ensemble.plot_bias_map, fit)
+    yield plot("The learnt G", CAPTIONS["warp"], ensemble.plot_warp, fit)
+    yield plot("Predictive densities", CAPTIONS["densities"], ensemble.plot_densities, fit)
     if ranking.ensemble_weights(fit) is not None:
-        reading = READINGS["weights" if grids.members(fit) else "input weights"]
+        reading = CAPTIONS["weights" if grids.members(fit) else "input weights"]
         yield plot("Weights", reading, ranking.plot_weights, fit)
     if grids.members(fit):
         scores = ensemble.member_scores(fit, entry.sample, f"{entry.name} ({entry.held.method})")
         flagged = [] if entry.held.reliable else [len(scores) - 1]
-        reading = READINGS["members"] + READINGS["unreliable"] * bool(flagged)
+        reading = caption("members", unreliable=bool(flagged))
         yield table("The members' errors", reading, scores, flagged=flagged)
 
 
@@ -242,49 +245,55 @@ def _most_uncertain(entry: Entry) -> Iterator[Block]:
         yield Text(f"These predictions by {held.method} are unreliable.", warning=True)
     for part in parts:
         top = rows.iloc[np.argsort(-parts[part].to_numpy(), kind="stable")[:_MOST_UNCERTAIN]]
-        yield table(f"Most {part} entropy", READINGS[f"{part} rows"], top)
+        yield table(f"Most {part} entropy", CAPTIONS[f"{part} rows"], top)
 
 
 def _occam(entry: Entry) -> Iterator[Block]:
     degrees = entry.fit.annotations["degrees"]
-    yield plot("Choosing the degree", READINGS["occam"], ranking.plot_occam, degrees)
+    yield plot("Choosing the degree", CAPTIONS["occam"], ranking.plot_occam, degrees)
     scores = pd.DataFrame(degrees).set_index("degree")
     names = {"log_likelihood": "likelihood", "aic": "AIC", "log_evidence": "evidence"}
     shown = scores[list(names)].rename(columns=names).map(fixed, places=1)
     shown["LOO"] = scores["elpd"].where(scores["elpd_ok"]).map(lambda value: fixed(value, 1))
-    yield table("Scores by degree", READINGS["degrees"], shown, wide=False)
+    yield table("Scores by degree", CAPTIONS["degrees"], shown, wide=False)
 
 
 def _calibration(entry: Entry) -> Iterator[Block]:
     fit = entry.fit
     checked = entry.checked
     scores = ", ".join(f"{_SCORES.get(k, k)} {cell(v)}" for k, v in checked.scores.items())
-    note = checked.note if checked.reliable else checked.note.replace(entry.held.note, _IN_DOUBT)
+    held = entry.held
+    said = held.remarks if checked.reliable else f"{_IN_DOUBT} {in_words(held.scope)}"
+    note = f"{said} {checked.limits}".strip()
     yield Text(f"By {checked.method}: {scores}. {note}", warning=not checked.reliable)
     if fit.classes:
-        yield plot("Reliability", READINGS["reliability"], checks.plot_reliability, checked)
+        yield plot("Reliability", CAPTIONS["reliability"], checks.plot_reliability, checked)
         for column in grids.important(fit)[:1]:
             bins = checked.along(column.name)[["rows", "accuracy", "confidence"]]
             bins = bins.rename(words.span).rename_axis(column.name).head(grids.MOST_LEVELS)
-            yield table(f"Accuracy along {column.name}", READINGS["accuracy"], bins)
+            yield table(f"Accuracy along {column.name}", CAPTIONS["accuracy"], bins)
         return
-    name = "LOO-PIT" if checked.method.startswith("LOO") else "PIT"
+    name = "LOO-PIT" if held.scheme.is_loo else "PIT"
     jumps = bool(entry.support) or entry.held.predictive.sides.any()
-    yield plot(name, READINGS["pit"] + READINGS["jumps"] * bool(jumps), checks.plot_pit, checked)
+    yield plot(name, caption("pit", jumps=bool(jumps)), checks.plot_pit, checked)
     if checks.has_counts(fit):
         yield plot(
-            "Rootogram", READINGS["rootogram"], lambda: checks.plot_rootogram(fit, **entry.scoring)
+            "Rootogram",
+            CAPTIONS["rootogram"],
+            lambda: checks.plot_rootogram(fit, **entry.scheme.arguments),
         )
     if len(checked.reliability):
-        reading = READINGS["bounds"] + READINGS["reliability"]
+        reading = CAPTIONS["bounds"] + CAPTIONS["reliability"]
         yield plot("The probability at a bound", reading, checks.plot_reliability, checked)
     yield plot(
-        "Held-out errors", READINGS["errors"], lambda: checks.plot_held_out(fit, **entry.scoring)
+        "Held-out errors",
+        CAPTIONS["errors"],
+        lambda: checks.plot_held_out(fit, **entry.scheme.arguments),
     )
-    yield plot("Coverage", READINGS["coverage"], checks.plot_coverage, checked)
+    yield plot("Coverage", CAPTIONS["coverage"], checks.plot_coverage, checked)
     for column in grids.important(fit)[:3]:
         title = f"Coverage along {column.name}"
-        yield plot(title, READINGS["coverage along"], checks.plot_coverage, checked, column.name)
+        yield plot(title, CAPTIONS["coverage along"], checks.plot_coverage, checked, column.name)
 
 
 def _peak(entry: Entry) -> Iterator[Block]:
@@ -294,16 +303,16 @@ def _peak(entry: Entry) -> Iterator[Block]:
         f"{fixed(peak.aic, 1)}. There is no prior, and so no evidence."
     )
     if len(peak.params) > 1:
-        yield plot("The peak", READINGS["peak"], ranking.plot_likelihood_peak, entry.fit)
+        yield plot("The peak", CAPTIONS["peak"], ranking.plot_likelihood_peak, entry.fit)
     shown = pd.concat([peak.params, peak.std_errors, peak.interval(0.95)], axis=1)
     shown.columns = ["estimate", "se", "2.5%", "97.5%"]
-    reading = READINGS["estimate"] + _first_of(len(shown))
+    reading = CAPTIONS["estimate"] + _first_of(len(shown))
     shown = shown.head(_MOST_PARAMETERS)
     yield table("The estimate", reading, to_precision(shown, shown["se"]), wide=False)
 
 
 def _first_of(total: int) -> str:
-    return f" These are {_MOST_PARAMETERS} of {total:,}." * (total > _MOST_PARAMETERS)
+    return f" These are {_MOST_PARAMETERS} of {total:,}." if total > _MOST_PARAMETERS else ""
 
 
 def _sampling(entry: Entry) -> Iterator[Block]:
@@ -327,17 +336,18 @@ def _sampling(entry: Entry) -> Iterator[Block]:
     if priors.estimate(fit) is None:
         yield from attempt("Parameters", lambda: _parameters(fit))
     if chains.has_chains(fit):
-        yield plot("Traces and ranks", READINGS["chains"], chains.plot_chains, fit)
-        yield plot("Energy", READINGS["energy"], chains.plot_energy, fit)
-    repaired = f" This is before any refit; the score is by {entry.held.method}."
-    reading = READINGS["pareto k"] + repaired * (entry.held.method != "LOO")
+        yield plot("Traces and ranks", CAPTIONS["chains"], chains.plot_chains, fit)
+        yield plot("Energy", CAPTIONS["energy"], chains.plot_energy, fit)
+    reading = CAPTIONS["pareto k"]
+    if not entry.held.scheme.is_loo or entry.scheme.refits(fit.model_average, fit.posterior):
+        reading += f" This is before any refit; the score is by {entry.held.method}."
     yield plot("Pareto k", reading, chains.plot_pareto_k, fit)
 
 
 def _parameters(fit: Fit) -> Iterator[Block]:
     summary = fit.summary(level=0.9)
     flagged = np.array([], int)
-    reading = READINGS["summary"] + _first_of(len(summary))
+    reading = CAPTIONS["summary"] + _first_of(len(summary))
     if chains.has_only_nuisances(fit):
         yield Text("These parameters mean nothing one by one. The fit is judged on predictions.")
     if "r_hat" in summary:
@@ -346,7 +356,7 @@ def _parameters(fit: Fit) -> Iterator[Block]:
         few = ~(summary[["ess_bulk", "ess_tail"]].min(axis=1) >= MIN_ESS)
         flagged = np.flatnonzero(few | (summary["r_hat"] > MAX_RHAT))
         summary["r_hat"] = [fixed(value, 3) for value in summary["r_hat"]]
-        reading += READINGS["summary of chains"]
+        reading += CAPTIONS["summary of chains"]
     names = {"eti90_lb": "5%", "eti90_ub": "95%", "r_hat": "r-hat"}
     names |= {"ess_bulk": "bulk ESS", "ess_tail": "tail ESS"}
     shown = summary.drop(columns=["mcse_mean", "mcse_sd"], errors="ignore").rename(columns=names)
@@ -358,7 +368,7 @@ def _parameters(fit: Fit) -> Iterator[Block]:
 
 def _priors(entry: Entry) -> Iterator[Block]:
     fit = entry.fit
-    reading = READINGS["prior classes" if fit.classes else "prior"]
+    reading = CAPTIONS["prior classes" if fit.classes else "prior"]
     yield plot("Prior predictive", reading, priors.plot_prior_predictive, fit)
     if not priors.has_log_prior(fit):
         yield Text("The power-scaling check of the priors needs a fit by NUTS.")
@@ -367,7 +377,7 @@ def _priors(entry: Entry) -> Iterator[Block]:
     if chains.has_only_nuisances(fit):
         yield Text(priors.NO_PARAMETERS)
         return
-    yield plot("Sensitivity", READINGS["sensitivity"], priors.plot_prior_sensitivity, fit)
+    yield plot("Sensitivity", CAPTIONS["sensitivity"], priors.plot_prior_sensitivity, fit)
     moved = priors.sensitivity(fit) >= priors.SENSITIVE
     findings = {
         "The prior and the data may conflict over": moved["prior"] & moved["likelihood"],

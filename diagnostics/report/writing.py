@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,25 +12,24 @@ import pandas as pd
 
 from uqzoo.api.advice import answer_from
 from uqzoo.api.answer import Answer
-from uqzoo.api.comparability import by_name
-from uqzoo.api.comparison import compare, is_about_evidence
+from uqzoo.api.comparability import by_name, scheme_for
+from uqzoo.api.comparison import caveats_in, compare
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.errors import counted
 from uqzoo.base.files import replacing
-from uqzoo.base.flags import in_flags
 from uqzoo.base.progress import Progress
 from uqzoo.diagnostics.plots import grids, ranking
 from uqzoo.diagnostics.plots.checks import plot_outcomes
 from uqzoo.diagnostics.report import answer as verdict
 from uqzoo.diagnostics.report import page
 from uqzoo.diagnostics.report.answer import Entry
-from uqzoo.diagnostics.report.captions import READINGS
+from uqzoo.diagnostics.report.captions import CAPTIONS, caption
 from uqzoo.diagnostics.report.importance import matters_section
 from uqzoo.diagnostics.report.page import Block, Group, Section, Text, attempt, cell, fixed, percent
 from uqzoo.diagnostics.report.sections import model_section
+from uqzoo.findings import in_words, messages
 from uqzoo.validation.calibration_tests import is_inside, pit_of
-from uqzoo.validation.folds import by_time, shared_groups
 from uqzoo.validation.holdout import shared_support
 
 _MOST_NAMES = 40
@@ -81,12 +79,11 @@ def report(
         The file.
     """
     named = by_name([fits] if isinstance(fits, Predictor) else fits)
-    groups = shared_groups(by_time(time, groups, test), [fit.X for fit in named.values()], test)
-    scoring = {"groups": groups, "folds": folds, "test": test}
+    scheme = scheme_for(named, groups=groups, folds=folds, test=test, time=time)
     with replacing(path) as temporary:  # refuses a bad path before any work is done
-        table = compare(named, **scoring)
+        table = compare(named, **scheme.arguments)
         support = shared_support(named.values())
-        entries = [Entry(name, named[name], scoring, support) for name in table.index]
+        entries = [Entry(name, named[name], scheme, support) for name in table.index]
         scored = [entry for entry in entries if np.isfinite(table["elpd_diff"][entry.name])]
         best = next((entry for entry in entries if entry.name == table.attrs["best"]), entries[0])
         models = []
@@ -97,7 +94,9 @@ def report(
                 step()
         data = best.fit.data
         members = best.fit.model_average.members.values()
-        found = {f.text: 0 for member in members for f in member.findings if f.weight != "doubt"}
+        found = messages(
+            f for member in members for f in member.findings if f.severity != "caution"
+        )
         first, picture = _first_screen(table, named, best)
         matters = [matters_section(best, entries)] if table.attrs["best"] else []
         html = page.render(
@@ -121,29 +120,27 @@ def _first_screen(
 ) -> tuple[Answer | None, list[Block]]:
     """The answer in plain words, and its picture."""
     try:
-        first = answer_from(table, fits, best.scoring)
+        first = answer_from(table, fits, best.scheme.arguments)
     except Exception as error:  # the rest of the page is still worth having
         return None, [page.Failure("The summary", page.reason(error))]
     title = f"{best.name} on held-out rows"
-    if any("run" in fit.annotations for fit in fits.values()):
-        first = replace(first, next_step=in_flags(first.next_step))
-    return first, [
-        page.plot(title, READINGS["outcomes"], plot_outcomes, best.sample)
-    ] if first.model else []
+    if first.model is None:
+        return first, []
+    return first, [page.plot(title, caption("outcomes"), plot_outcomes, best.sample)]
 
 
 def _comparison(table: pd.DataFrame, entries: list[Entry]) -> Section:
     lead = attempt("The ranking", lambda: [_ranking(table, entries)])
     if len(table) > 1:
         title = "Distance from the best"
-        lead.append(page.plot(title, READINGS["comparison"], ranking.plot_comparison, table))
+        lead.append(page.plot(title, CAPTIONS["comparison"], ranking.plot_comparison, table))
     evidences = attempt("The evidence", lambda: [_evidence(table, entries)])
-    evidences += [Text(note) for note in table.attrs["notes"] if is_about_evidence(note)]
-    notes = [Text(note) for note in table.attrs["notes"] if not is_about_evidence(note)]
+    evidences += [Text(caveat.message) for caveat in caveats_in(table, about_evidence=True)]
+    notes = [Text(caveat.message) for caveat in caveats_in(table, about_evidence=False)]
     for entry in entries:  # faults in the sampling and the scores are in each model's section
         evidence = entry.fit.evidence()
-        if entry.held.note and entry.held.note not in entry.verdict.reasons:
-            notes.append(Text(f"On the score of {entry.name!r}: {entry.held.note}"))
+        if remarks := [f for f in entry.held.findings if f not in entry.verdict.findings]:
+            notes.append(Text(f"On the score of {entry.name!r}: {in_words(remarks)}"))
         if not evidence.reliable:
             evidences.append(Text(f"On the evidence of {entry.name!r}: {evidence.note}"))
     return Section(
@@ -174,10 +171,7 @@ def _ranking(table: pd.DataFrame, entries: list[Entry]) -> Block:
         }
     shown = pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
     flagged = np.flatnonzero(table["grade"] != "sound").tolist()
-    reading = READINGS["ranking"] + READINGS["test weights"] * (
-        entries[0].scoring["test"] is not None
-    )
-    reading += " † failed a check, as said above." * bool(flagged)
+    reading = caption("ranking", test_weights=entries[0].scheme.is_test, failed=bool(flagged))
     return page.table("Predicting held-out rows", reading, shown, flagged=flagged)
 
 
@@ -209,7 +203,7 @@ def _evidence(table: pd.DataFrame, entries: list[Entry]) -> Block:
         if np.isfinite(row.log_evidence) and not entry.fit.evidence().reliable:
             flagged.append(place)
     shown = pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
-    reading = READINGS["evidence"] + READINGS["unreliable"] * bool(flagged)
+    reading = caption("evidence", unreliable=bool(flagged))
     return page.table("Evidence", reading, shown, flagged=flagged, wide=False)
 
 
@@ -232,16 +226,16 @@ def _facts(entries: list[Entry]) -> Iterator[Block]:
     first = entries[0]
     inputs = _inputs(entries)
     names = [f"{name} ({kind})" for name, kind in inputs.items()]
+    shown = [*names[:_MOST_NAMES], "…"] if len(names) > _MOST_NAMES else names
     counts = Counter(map(str, first.fit.y)) if first.fit.classes else {}
     facts = {
         "Rows": f"{len(first.fit.data):,}",
         "Target": first.fit.data.schema.target,
         "Classes": ", ".join(f"{label} ({count:,})" for label, count in sorted(counts.items())),
-        "Inputs": f"{len(names)}: {', '.join(names[:_MOST_NAMES])}"
-        + ", …" * (len(names) > _MOST_NAMES),
+        "Inputs": f"{len(names)}: {', '.join(shown)}",
     }
-    if first.scoring["test"] is not None:
-        outside = int(first.fit.outside(first.scoring["test"][0]).sum())
+    if first.scheme.is_test:
+        outside = int(first.fit.outside(first.held.X).sum())
         facts["Test rows"] = f"{len(first.held):,}, of which {outside:,} lie outside the data"
     yield _prose("Data", {name: text for name, text in facts.items() if text})
 

@@ -9,6 +9,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import uqzoo
+from uqzoo.findings.sampling import saved_sampling_problem
 from uqzoo.models import MLE, Linear, Polynomial
 
 EXACT = {"method": "exact", "seed": 0}
@@ -112,7 +113,9 @@ def test_a_caution_and_a_failure_come_first(altered):
     assert wide.sentences[0].startswith("Use Linear, with caution.")
     assert "too narrow" in wide.sentences[-1]
     stuck = replace(
-        coded.convergence, r_hat=np.inf, sampling_problems=("It is stuck. Raise tune.",)
+        coded.convergence,
+        r_hat=np.inf,
+        sampling_findings=(saved_sampling_problem("It is stuck. Raise tune."),),
     )
     failed = uqzoo.answer(altered(coded, convergence=stuck, memory={}))
     assert (failed.model, failed.sentences) == (

@@ -10,6 +10,7 @@ from scipy import integrate, special
 
 import uqzoo
 from uqzoo import InputError, TrustWarning
+from uqzoo.findings.sampling import saved_sampling_problem
 from uqzoo.inference.convergence import Convergence
 from uqzoo.models import MLE, Linear, Polynomial
 from uqzoo.validation.holdout import fold_fits
@@ -178,7 +179,9 @@ def test_members_of_log_y(sine):
 
 
 def test_a_members_problems_are_the_blends(altered, pair):
-    stuck = altered(pair["b"], convergence=Convergence(sampling_problems=("Stuck.",)))
+    stuck = altered(
+        pair["b"], convergence=Convergence(sampling_findings=(saved_sampling_problem("Stuck."),))
+    )
     with pytest.warns(TrustWarning, match="unreliable score for 'b'"):
         blend = uqzoo.blend({**pair, "b": stuck})
     assert blend.health.sampling_problems == ("In 'b': Stuck.",)

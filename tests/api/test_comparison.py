@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 import uqzoo
 from uqzoo import InputError
+from uqzoo.findings.sampling import saved_sampling_problem
 from uqzoo.inference.convergence import Convergence
 from uqzoo.inference.evidence.estimate import Evidence
 from uqzoo.models import MLE, Linear, Polynomial
@@ -121,7 +122,10 @@ def test_what_has_no_evidence_takes_no_probability(fits, fitted):
 
 
 def test_bad_sampling_shows_in_the_verdict(altered, fits):
-    stuck = altered(fits["degree 6"], convergence=Convergence(sampling_problems=("Stuck.",)))
+    stuck = altered(
+        fits["degree 6"],
+        convergence=Convergence(sampling_findings=(saved_sampling_problem("Stuck."),)),
+    )
     table = uqzoo.compare({"stuck": stuck, "line": fits["degree 1"]})
     assert not table.loc["stuck", ["sampling_ok", "elpd_ok"]].any()
     assert "Stuck." in table.loc["stuck", "notes"]

@@ -118,4 +118,4 @@ def test_ordinary_tables_raise_no_doubt(real_data, name):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", TrustWarning)
         fit = exact(table.drop(columns=target), table[target])
-    assert not [found.text for found in fit.posterior.findings if found.weight == "doubt"]
+    assert not [found.message for found in fit.posterior.findings if found.severity == "caution"]

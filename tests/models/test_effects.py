@@ -203,7 +203,7 @@ def test_rows_with_no_label_share_no_effect():
     assert (data.sizes[0][data.levels[:20, 0]] == 1).all()
     assert (data.schema.encode(X[:20]).levels < 0).all()
     assert (data.schema.encode(data.schema.decode(data)).levels == data.levels).all()
-    assert any("a group of its own: 20 in all" in found.text for found in findings(data))
+    assert any("a group of its own: 20 in all" in found.message for found in findings(data))
 
 
 def test_a_level_is_the_same_however_it_is_written():

@@ -11,11 +11,12 @@ from scipy.special import logsumexp
 
 import uqzoo
 from uqzoo import InputError, Prior, TrustWarning
+from uqzoo.findings.sampling import saved_sampling_problem
 from uqzoo.inference.convergence import Convergence
 from uqzoo.models import MLE, Linear
 from uqzoo.validation.holdout import fold_fits, held_out
+from uqzoo.validation.loo_repair import repair
 from uqzoo.validation.psis_loo import importance_loo
-from uqzoo.validation.refits import repair
 
 EXACT = {"method": "exact", "seed": 0}
 KNOWN = Linear(prior_cov=2.0, noise_sd=0.2)
@@ -160,7 +161,9 @@ def test_more_doubtful_rows_than_the_budget_share_refits():
 
 def test_chains_in_different_modes_fall_back_on_kfold(altered):
     fit = KNOWN.fit(*line(), **EXACT)
-    apart = Convergence(separate_modes=True, sampling_problems=("The chains disagree.",))
+    apart = Convergence(
+        separate_modes=True, sampling_findings=(saved_sampling_problem("The chains disagree."),)
+    )
     split = altered(
         fit, convergence=apart, settings=replace(fit.settings, method="nuts"), memory={}
     )

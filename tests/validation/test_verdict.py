@@ -11,6 +11,7 @@ from awkward import KINDS, trial
 from scipy import stats
 
 import uqzoo
+from uqzoo.findings.sampling import saved_sampling_problem
 from uqzoo.models import GP, Linear, Polynomial
 from uqzoo.validation import held_out
 from uqzoo.validation.autocorrelation import wandering
@@ -53,7 +54,9 @@ def test_clean_tables_are_sound():
 def test_a_fit_whose_sampling_failed_never_wins_and_gets_no_weight(fitted, altered):
     good = fitted(Polynomial(7))
     problem = "80% of the draws diverged."
-    chains = replace(good.convergence, divergent=0.8, sampling_problems=(problem,))
+    chains = replace(
+        good.convergence, divergent=0.8, sampling_findings=(saved_sampling_problem(problem),)
+    )
     fits = {"failed": altered(good, convergence=chains, memory={}), "line": fitted(Linear())}
     table = uqzoo.compare(fits)
     assert table["elpd"]["failed"] > table["elpd"]["line"] + 20

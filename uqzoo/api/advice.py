@@ -5,14 +5,14 @@ from typing import Any
 
 import pandas as pd
 
-from uqzoo.api.answer import Answer, answer_for
+from uqzoo.api.answer import Answer
+from uqzoo.api.answer_wording import answer_for
 from uqzoo.api.blend import Blend
-from uqzoo.api.comparability import by_name
-from uqzoo.api.comparison import compare
+from uqzoo.api.comparability import by_name, scheme_for
+from uqzoo.api.comparison import compare, verdict_in
 from uqzoo.api.predictor import Predictor
-from uqzoo.validation.folds import by_time, shared_groups
-from uqzoo.validation.grading import Verdict
-from uqzoo.validation.holdout import held_out, rescored, shared_support
+from uqzoo.validation.holdout import held_out, shared_support
+from uqzoo.validation.schemes import rescored
 
 
 def answer(
@@ -28,15 +28,14 @@ def answer(
     It prints as a few sentences, and has the figures behind them. The arguments are `compare`'s.
     """
     named = by_name(fits)
-    groups = shared_groups(by_time(time, groups, test), [fit.X for fit in named.values()], test)
-    how = {"groups": groups, "folds": folds, "test": test}
+    how = scheme_for(named, groups=groups, folds=folds, test=test, time=time).arguments
     return answer_from(compare(named, **how), named, how)
 
 
 def answer_from(
     table: pd.DataFrame, fits: Mapping[str, Predictor], how: Mapping[str, Any]
 ) -> Answer:
-    """The same, from the fits' comparison."""
+    """The same, from the fits' comparison, which was made with the arguments `how`."""
     if (best := table.attrs["best"]) is None:
         reasons = [line for lines in table.attrs["reasons"].values() for line in lines]
         step = reasons[0] if reasons else table["notes"].iloc[0]
@@ -47,5 +46,5 @@ def answer_from(
     members = next(
         (fit.model_average.ensemble for fit in fits.values() if fit.model_average.ensemble), []
     )
-    verdict = Verdict(caution=tuple(table.attrs["reasons"][best]))
-    return answer_for(best, fits[best].model_average, held, verdict, how, tied, members)
+    verdict = verdict_in(table, best)
+    return answer_for(best, fits[best].model_average, held, verdict, tied, members)

@@ -1,6 +1,5 @@
 """A mixture of fits, which predicts, decomposes and saves like any one of them."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,22 +8,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqzoo.api.comparability import by_name, has_prior, probabilities
+from uqzoo.api.comparability import by_name, has_prior, probabilities, scheme_for
 from uqzoo.api.display import card
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array, as_floats
-from uqzoo.base.errors import InputError, TrustWarning, check_choice, listed
+from uqzoo.base.errors import InputError, check_choice, listed
 from uqzoo.base.parallel import Executor
+from uqzoo.findings import Finding, comparison, in_words, messages, warn
 from uqzoo.inference.evidence.estimate import Evidence
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.storage import records
 from uqzoo.validation.arviz_results import mixed_loo
-from uqzoo.validation.folds import by_time, shared_groups
 from uqzoo.validation.grading import Verdict, judge, standing
 from uqzoo.validation.health import Health, health_of
-from uqzoo.validation.holdout import HeldOut, held_out, rescored, shared_support
+from uqzoo.validation.holdout import shared_support
 from uqzoo.validation.model_weights import is_tie, stacking
+from uqzoo.validation.schemes import HeldOut, rescored
 
 _NEARLY_ALL = 0.9
 
@@ -42,15 +42,14 @@ class Blend(Predictor):
         The members, by name. Those of no weight are kept, but take no part in predictions.
     weighting
         `"stacking"`, `"probability"` or `"given"`.
-    notes, doubts
+    findings
         What is worth knowing about the weights, and why they may not be trusted.
     """
 
     fits: Mapping[str, Fit]
     shares: Array
     weighting: str
-    notes: tuple[str, ...] = ()
-    doubts: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
     annotations: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -79,6 +78,16 @@ class Blend(Predictor):
         return "blend"
 
     @property
+    def notes(self) -> tuple[str, ...]:
+        """What is worth knowing about the weights."""
+        return messages(finding for finding in self.findings if finding.severity == "note")
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """Why the weights may not be trusted."""
+        return messages(finding for finding in self.findings if finding.severity != "note")
+
+    @property
     def weights(self) -> pd.Series:
         """Each member's share. They sum to 1."""
         return pd.Series(self.shares, index=list(self.fits), name="weight", copy=True)
@@ -91,13 +100,13 @@ class Blend(Predictor):
     def health(self) -> Health:
         members = self.model_average
         each = [health_of(member) for member in members.members.values()]
-        notes = members.gathered([health.notes for health in each])
+        of_members = members.gathered([health.remarks for health in each])
         return Health(
-            sampling_problems=self.sampling_problems,
+            sampling_findings=members.sampling_findings,
             high_k=int(mixed_loo(members).doubtful.sum()),
             verdict=standing(members),
-            loo_problems=members.gathered([health.loo_problems for health in each]),
-            notes=(*self.doubts, *self.notes, *members.optimism, *notes),
+            loo_findings=members.gathered([health.loo_findings for health in each]),
+            remarks=(*self.findings, *members.optimism, *of_members),
         )
 
     def _record(self, groups: records.Groups) -> records.Record:
@@ -109,7 +118,7 @@ class Blend(Predictor):
             "kind": "blend",
             "members": members,
             "weights": self.shares,
-            **{key: getattr(self, key) for key in ("weighting", "notes", "doubts")},
+            **{key: getattr(self, key) for key in ("weighting", "findings")},
             "annotations": records.savable(self.annotations),
         }
 
@@ -142,51 +151,52 @@ def blend(
         If stacking rests on unreliable scores.
     """
     named = by_name(fits)
-    groups = by_time(time, groups)
     members = {name: fit for name, fit in named.items() if isinstance(fit, Fit)}
     if len(members) < len(named):
         raise InputError("A blend cannot be a member of another. Pass its members, from .fits.")
+    scheme = scheme_for(members, groups=groups, folds=folds, time=time)
     weighting = weights if isinstance(weights, str) else "given"
     if isinstance(weights, str):
         check_choice("weights", weights, ("stacking", "probability"))
-    if weighting != "stacking" and (groups is not None or folds is not None):
+    if weighting != "stacking" and not scheme.is_loo:
         raise InputError("groups and folds choose the scores for stacking. Leave them out.")
     if weighting == "given":
         return Blend(fits=members, shares=_given(weights, list(members)), weighting=weighting)
     if weighting == "probability":
         given, notes = _probable(members)
-        return Blend(fits=members, shares=given, weighting=weighting, notes=notes)
+        return Blend(fits=members, shares=given, weighting=weighting, findings=notes)
 
-    groups = shared_groups(groups, [fit.X for fit in members.values()])
     support = shared_support(members.values())
     scored = {
-        name: rescored(held_out(fit, groups=groups, folds=folds, executor=executor), support)
+        name: rescored(scheme.hold_out(fit.model_average, executor), support)
         for name, fit in members.items()
     }
-    failed = _unusable({name: judge(members[name].model_average, scored[name]) for name in members})
-    whole = {name: held for name, held in scored.items() if held.complete and name not in failed}
-    if not whole:
-        first = next(iter(scored.values()))
-        raise InputError(
-            f"No usable model was scored on every row. {' '.join(failed.values()) or first.note}"
-        )
-    found = stacking(np.column_stack([held.elpd for held in whole.values()]))
-    shares = dict(zip(whole, found, strict=True))
-    doubts = tuple(
-        f"The stacking weights rest on an unreliable score for {name!r}. {held.note}"
-        if held.complete
-        else f"{name!r} has no weight, for want of a score. {held.note}"
-        for name, held in scored.items()
-        if held.in_doubt and name not in failed and shares.get(name, 1.0) > 0
-    )
-    if doubts:
-        warnings.warn(" ".join(doubts), TrustWarning, stacklevel=2)
+    stacked = _stacked(members, scored)
+    warn(*(finding for finding in stacked.findings if finding.severity != "note"), stacklevel=2)
+    return stacked
+
+
+def _stacked(fits: Mapping[str, Fit], scored: Mapping[str, HeldOut]) -> Blend:
+    failed = _unusable({name: judge(fit.model_average, scored[name]) for name, fit in fits.items()})
+    usable = {name: held for name, held in scored.items() if held.complete and name not in failed}
+    if not usable:
+        why = in_words(failed.values()) or next(iter(scored.values())).note
+        raise InputError(f"No usable model was scored on every row. {why}")
+    weights = stacking(np.column_stack([held.elpd for held in usable.values()]))
+    shares = dict(zip(usable, weights, strict=True))
+    findings = []
+    for name, held in scored.items():
+        if not held.in_doubt or name in failed:
+            continue
+        if not held.complete:
+            findings.append(comparison.unscored_member(name, held.problems[0]))
+        elif shares[name] > 0:
+            findings.append(comparison.unreliable_weight(name, held.problems[0]))
     return Blend(
-        fits=members,
-        shares=np.array([shares.get(name, 0.0) for name in members]),
-        weighting=weighting,
-        notes=(*failed.values(), *_lopsided(shares, whole)),
-        doubts=doubts,
+        fits=fits,
+        shares=np.array([shares.get(name, 0.0) for name in fits]),
+        weighting="stacking",
+        findings=(*findings, *failed.values(), *_lopsided(shares, usable)),
     )
 
 
@@ -207,32 +217,32 @@ def _given(weights: Any, names: list[str]) -> Array:
     return np.asarray(shares / shares.sum())
 
 
-def _unusable(verdicts: Mapping[str, Verdict]) -> dict[str, str]:
+def _unusable(verdicts: Mapping[str, Verdict]) -> dict[str, Finding]:
     return {
-        name: f"{name!r} is unusable, and has no weight. {verdict.unusable[0]}"
+        name: comparison.unusable_member(name, verdict.unusable[0])
         for name, verdict in verdicts.items()
         if verdict.unusable
     }
 
 
-def _probable(fits: Mapping[str, Fit]) -> tuple[Array, tuple[str, ...]]:
+def _probable(fits: Mapping[str, Fit]) -> tuple[Array, tuple[Finding, ...]]:
     if lacking := [name for name, fit in fits.items() if not has_prior(fit)]:
         raise InputError(f"{listed(lacking)} has no evidence. Leave it out, or use stacking.")
     failed = _unusable({name: standing(fit.model_average) for name, fit in fits.items()})
-    chances, note = probabilities(fits, failed)
+    chances, caveats = probabilities(fits, failed)
     if not chances:
-        raise InputError(f"{note} Use weights='stacking'.")
-    return np.array([chances.get(name, 0.0) for name in fits]), (note,) * bool(note)
+        raise InputError(f"{in_words(caveats)} Use weights='stacking'.")
+    return np.array([chances.get(name, 0.0) for name in fits]), caveats
 
 
-def _lopsided(shares: Mapping[str, float], scored: Mapping[str, HeldOut]) -> tuple[str, ...]:
+def _lopsided(shares: Mapping[str, float], scored: Mapping[str, HeldOut]) -> tuple[Finding, ...]:
     top = max(shares, key=shares.__getitem__)
     best = scored[top]
-    rivals = [n for n, h in scored.items() if n != top and is_tie(h.elpd - best.elpd, best.groups)]
-    if shares[top] < _NEARLY_ALL or not rivals:
+    tied = [
+        name
+        for name, held in scored.items()
+        if name != top and is_tie(held.elpd - best.elpd, best.groups)
+    ]
+    if shares[top] < _NEARLY_ALL or not tied:
         return ()
-    return (
-        f"Stacking puts {shares[top]:.0%} of the weight on {top!r}, although the data cannot tell "
-        f"it from {listed(rivals)}. That hides their disagreement, so the structural uncertainty "
-        "is understated, above all beyond the data. To see it, blend them with equal weights.",
-    )
+    return (comparison.lopsided_weights(top, float(shares[top]), tied),)

@@ -11,9 +11,11 @@ from scipy.special import softmax
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array
-from uqzoo.base.errors import InputError, listed
+from uqzoo.base.errors import InputError
 from uqzoo.data.support import Support
+from uqzoo.findings import Finding, comparison
 from uqzoo.validation.holdout import shared_support
+from uqzoo.validation.schemes import Scheme, choose_scheme
 
 
 def by_name(fits: Any) -> dict[str, Predictor]:
@@ -33,7 +35,8 @@ def by_name(fits: Any) -> dict[str, Predictor]:
         named = {}
         seen = Counter[str]()
         for fit in fits:
-            seen[name := type(fit.model if isinstance(fit, Fit) else fit).__name__] += 1
+            name = type(fit.model if isinstance(fit, Fit) else fit).__name__
+            seen[name] += 1
             named[name if seen[name] == 1 else f"{name} {seen[name]}"] = fit
     (first, reference), *others = named.items()
     for name, fit in others:
@@ -43,6 +46,11 @@ def by_name(fits: Any) -> dict[str, Predictor]:
                 "order, with y in the same units; for a model of ln y, use transform='log'."
             )
     return named
+
+
+def scheme_for(fits: Mapping[str, Predictor], **arguments: Any) -> Scheme:
+    """One way of holding rows out for all these fits, from the arguments of `uqzoo.compare`."""
+    return choose_scheme((fit.X for fit in fits.values()), **arguments)
 
 
 def _difference(a: Predictor, b: Predictor) -> str:
@@ -79,8 +87,8 @@ def _same(a: Array, b: Array) -> bool:
     return bool(np.abs(a - b).max() <= 1e-9 * np.ptp(a))
 
 
-def on_cells(fit: Predictor, support: Support) -> bool:
-    """Whether each training row stands for the same cell in a fit as on this gauge."""
+def has_same_intervals(fit: Predictor, support: Support) -> bool:
+    """Whether each training row stands for the same interval in a fit as on this support."""
     own, other = (
         g.interval(fit.data.observed, fit.data.censored)
         for g in (fit.model_average.support, support)
@@ -98,13 +106,13 @@ def has_prior(fit: Predictor) -> bool:
 def comparable_evidences(
     fits: Mapping[str, Predictor], unusable: Collection[str]
 ) -> dict[str, float]:
-    """The log evidences that are reliable, and are of the same cells and rows as the others."""
+    """The log evidences that are reliable, and are of the same intervals and rows as the others."""
     support = shared_support(fits.values())
     found = {
         name: (fit.evidence().log_evidence, fit.posterior.source.tobytes())
         for name, fit in fits.items()
         if isinstance(fit, Fit) and fit.evidence().reliable and name not in unusable
-        if on_cells(fit, support)
+        if has_same_intervals(fit, support)
     }
     usual = Counter(rows for _, rows in found.values()).most_common(1)
     return {name: value for name, (value, rows) in found.items() if rows == usual[0][0]}
@@ -112,12 +120,13 @@ def comparable_evidences(
 
 def probabilities(
     fits: Mapping[str, Predictor], unusable: Collection[str]
-) -> tuple[dict[str, float], str]:
+) -> tuple[dict[str, float], tuple[Finding, ...]]:
     """Posterior probabilities among the comparable evidences, at equal odds, and any caveat."""
     evidences = comparable_evidences(fits, unusable)
     if len(evidences) < 2:
-        return {}, "Model probabilities need at least two models with a reliable evidence."
+        return {}, (comparison.too_few_evidences(),)
     left = [name for name, fit in fits.items() if has_prior(fit) and name not in evidences]
-    note = f"The model probabilities leave out {listed(left)}, for want of a comparable evidence."
     shares = softmax(list(evidences.values())).tolist()
-    return dict(zip(evidences, shares, strict=True)), note if left else ""
+    return dict(zip(evidences, shares, strict=True)), (
+        comparison.evidence_left_out(left),
+    ) if left else ()

@@ -11,19 +11,20 @@ from uqzoo.api.comparability import (
     by_name,
     comparable_evidences,
     has_prior,
-    on_cells,
+    has_same_intervals,
     probabilities,
+    scheme_for,
 )
 from uqzoo.api.conclusion import conclusion
 from uqzoo.api.predictor import Predictor
-from uqzoo.base.errors import InputError, listed
+from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import Executor
+from uqzoo.findings import Finding, comparison, distinct, messages
 from uqzoo.validation import holdout
-from uqzoo.validation.folds import by_time, shared_groups
 from uqzoo.validation.grading import Verdict, judge
-from uqzoo.validation.holdout import HeldOut, held_out
 from uqzoo.validation.model_weights import SMALL_DIFFERENCE, is_tie, stacking
 from uqzoo.validation.psis_loo import standard_error
+from uqzoo.validation.schemes import HeldOut, Scheme, rescored
 
 _FEW_ROWS = 100
 _FEW_GROUPS = 20
@@ -63,6 +64,7 @@ def compare(
         One row per fit, best first and unusable last. `attrs["verdict"]` is the answer in words,
         `attrs["best"]` and `attrs["grade"]` are the fit to use and its grade, and `attrs["notes"]`
         lists the caveats that bear on the whole table. `attrs["reasons"]` explains each grade.
+        `attrs["caveats"]` and `attrs["findings"]` hold those two as `Finding.as_dict` gives them.
 
         - `grade`: `"sound"`, `"caution"` or `"unusable"`, on the rows that were scored.
         - `elpd`, `se`: the summed held-out log density of y, and its standard error.
@@ -76,16 +78,16 @@ def compare(
         - `method`, `sampling_ok`, `notes`: how the fit was made, and what to know about it.
     """
     named = by_name(fits)
-    groups = shared_groups(by_time(time, groups, test), [fit.X for fit in named.values()], test)
-    if repair and groups is None and folds is None and test is None:
+    scheme = scheme_for(named, groups=groups, folds=folds, test=test, time=time)
+    if repair and scheme.is_loo:
         for fit in named.values():
             holdout.repair(fit.model_average, budget, executor)
     scored = {}
     support = holdout.shared_support(named.values())
     for name, fit in named.items():
         try:
-            held = held_out(fit, groups=groups, folds=folds, test=test, executor=executor)
-            scored[name] = holdout.rescored(held, support)
+            held = scheme.hold_out(fit.model_average, executor)
+            scored[name] = rescored(held, support)
         except InputError as error:
             raise InputError(f"Cannot score {name!r}. {error}") from None
     verdicts = {name: judge(fit.model_average, scored[name]) for name, fit in named.items()}
@@ -101,15 +103,34 @@ def compare(
     table["grade"] = [verdict.grade for verdict in verdicts.values()]
     table = table.loc[[*ranked, *(name for name in named if name not in ranked)]]
     table = table.rename_axis("model")
-    best, said = conclusion(named, scored, verdicts, ranked)
+    found = conclusion(named, scored, verdicts, ranked)
+    caveats = [*_score_caveats(named, scored, scheme), *_evidence_caveats(table, withheld)]
+    # pandas writes attrs into Parquet files as JSON, so they hold only plain values.
     table.attrs = {
-        "verdict": said,
-        "best": best,
-        "grade": "unusable" if best is None else verdicts[best].grade,
+        "verdict": found.verdict,
+        "best": found.best,
+        "provisional": found.provisional,
+        "grade": "unusable" if found.best is None else verdicts[found.best].grade,
         "reasons": {name: list(verdict.reasons) for name, verdict in verdicts.items()},
-        "notes": _caveats(table, named, scored, withheld, groups is not None),
+        "findings": {
+            name: [finding.as_dict() for finding in verdict.findings]
+            for name, verdict in verdicts.items()
+        },
+        "notes": list(messages(caveats)),
+        "caveats": [finding.as_dict() for finding in caveats],
     }
     return table
+
+
+def verdict_in(table: pd.DataFrame, name: str) -> Verdict:
+    """The findings behind one fit's grade in a comparison."""
+    return Verdict(tuple(map(Finding.from_dict, table.attrs["findings"][name])))
+
+
+def caveats_in(table: pd.DataFrame, *, about_evidence: bool) -> list[Finding]:
+    """The findings on a whole comparison: those on its evidences, or else those on its scores."""
+    caveats = map(Finding.from_dict, table.attrs["caveats"])
+    return [each for each in caveats if (each.code in comparison.ABOUT_EVIDENCE) == about_evidence]
 
 
 def _ranked(fits: Mapping[str, Predictor], scored: Mapping[str, HeldOut]) -> list[str]:
@@ -117,7 +138,8 @@ def _ranked(fits: Mapping[str, Predictor], scored: Mapping[str, HeldOut]) -> lis
 
     def merit(name: str) -> float:
         total = scored[name].elpd.sum()
-        return float(total - 1e-9 * (1 + abs(total)) * isinstance(fits[name], Blend))
+        handicap = 1e-9 * (1 + abs(total)) if isinstance(fits[name], Blend) else 0.0
+        return float(total - handicap)
 
     finite = [
         name for name in fits if scored[name].complete and np.isfinite(scored[name].elpd).all()
@@ -168,7 +190,9 @@ def _evidences(
     top = max(sound.values()) if len(sound) > 1 else np.nan
     rows = {
         name: {
-            "log_evidence": evidence.log_evidence if on_cells(fits[name], support) else np.nan,
+            "log_evidence": evidence.log_evidence
+            if has_same_intervals(fits[name], support)
+            else np.nan,
             "evidence_se": evidence.se,
             "evidence_method": evidence.method,
             "log_bayes_factor": sound.get(name, np.nan) - top,
@@ -180,70 +204,50 @@ def _evidences(
 
 
 def _remarks(fit: Predictor, held: HeldOut, verdict: Verdict) -> str:
-    remarks = [*verdict.reasons, held.note, *fit.sampling_problems]
+    remarks = list(messages([*verdict.findings, *held.findings]))
+    remarks += fit.sampling_problems
     evidence = fit.evidence()
     if isinstance(fit, Blend):
         remarks += fit.notes
+    elif not evidence.reliable and has_prior(fit):
+        remarks += ["The evidence is unreliable.", evidence.note]
     elif not evidence.reliable:
-        remarks.append(("The evidence is unreliable. " if has_prior(fit) else "") + evidence.note)
+        remarks.append(evidence.note)
     return " ".join(filter(None, dict.fromkeys(remarks)))
 
 
-def _caveats(
-    table: pd.DataFrame,
-    fits: Mapping[str, Predictor],
-    scored: Mapping[str, HeldOut],
-    withheld: str,
-    grouped: bool,
-) -> list[str]:
-    notes = [scope for scope in dict.fromkeys(each.scope for each in scored.values()) if scope]
+def _score_caveats(
+    fits: Mapping[str, Predictor], scored: Mapping[str, HeldOut], scheme: Scheme
+) -> list[Finding]:
+    caveats = list(distinct(finding for held in scored.values() for finding in held.scope))
     held = max(scored.values(), key=len)
-    if grouped and held.groups is not None:
-        count = len(np.unique(held.groups))
-        units = "stretches of time" if held.method.startswith("forward") else "groups"
-        opening = "Whole groups were held out, and standard" * held.method.startswith("grouped")
-        notes.append(
-            f"{opening or 'Standard'} errors treat the {count:,} {units} as the independent units"
-            + (", which makes them rough." if count < _FEW_GROUPS else ".")
+    if scheme.names_units and held.groups is not None:
+        few = held.n_units < _FEW_GROUPS
+        caveats.append(
+            comparison.independent_units(held.n_units, scheme.units, scheme.holds_out_groups, few)
         )
     elif len(held) < _FEW_ROWS and len(fits) > 1:
-        notes.append(
-            f"With {len(held)} rows, the standard errors of differences tend to be too small. "
-            f"A difference under {SMALL_DIFFERENCE:.0f} counts as a tie, whatever its error."
-        )
-    if len({scores.method.startswith("LOO") for scores in scored.values()}) > 1:
-        notes.append(
-            "Some scores are by K-fold, which trains on fewer rows than LOO and is a little "
-            "harsher. To score every model alike, pass folds=10."
-        )
+        caveats.append(comparison.few_rows_to_compare(len(held), SMALL_DIFFERENCE))
+    if len({scores.scheme.is_loo for scores in scored.values()}) > 1:
+        caveats.append(comparison.mixed_schemes())
     if len(fits) > _MANY_MODELS:
-        notes.append(f"The best of {len(fits)} models owes part of its lead to chance.")
+        caveats.append(comparison.many_models(len(fits)))
     if len({fit.data.schema.logged for fit in fits.values()}) > 1:
-        notes.append("Models of ln y are scored on y, like the others, with the Jacobian included.")
-    if other := [n for n, fit in fits.items() if not on_cells(fit, held.predictive.support)]:
-        notes.append(
-            "A density cannot be compared with a probability, so every model is scored on the same "
-            f"cells of y. That changes the score of {listed(other)}."
-        )
+        caveats.append(comparison.jacobian_included())
+    support = held.predictive.support
+    if changed := [name for name, fit in fits.items() if not has_same_intervals(fit, support)]:
+        caveats.append(comparison.rescored_on_intervals(changed))
     if any(isinstance(fit, Blend) for fit in fits.values()):
-        notes.append("Blends take no part in the stacking weights or the model probabilities.")
-    if withheld and len(fits) > 1:
-        notes.append(withheld)
+        caveats.append(comparison.blends_unweighted())
+    return caveats
+
+
+def _evidence_caveats(table: pd.DataFrame, withheld: Sequence[Finding]) -> list[Finding]:
+    caveats = list(withheld) if len(table) > 1 else []
     if table["probability"].isna().all():
-        return notes
-    notes.append(
-        "Probabilities assume that one of the models with an evidence is true, at equal odds, and "
-        "depend strongly on the priors."
-    )
+        return caveats
+    caveats.append(comparison.probabilities_assume())
     likeliest = table["probability"].idxmax()
     if not table["tied"][likeliest]:
-        notes.append(
-            f"The evidence favours {likeliest!r}, which does not predict best. To choose a model "
-            "for prediction, go by ELPD."
-        )
-    return notes
-
-
-def is_about_evidence(note: str) -> bool:
-    """Whether one of a table's notes bears only on its evidences and probabilities."""
-    return "evidence" in note
+        caveats.append(comparison.evidence_disagrees(likeliest))
+    return caveats

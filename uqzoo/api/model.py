@@ -1,14 +1,14 @@
 """The class that users and the zoo subclass."""
 
-import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from uqzoo.api.fit import Fit
-from uqzoo.base.errors import TrustWarning, check_choice
+from uqzoo.base.errors import check_choice
 from uqzoo.base.parallel import Executor, executor_map
 from uqzoo.contract.spec import Method, Spec, checked, prepared, seen
 from uqzoo.data.training import MIN_ROWS
+from uqzoo.findings import warn
 from uqzoo.inference.settings import Settings
 from uqzoo.posterior.posterior import findings_of
 
@@ -104,13 +104,12 @@ class Model(Spec):
         if method is None and len(data) < MIN_ROWS:  # only a closed form takes so few
             settings = replace(settings, method="exact")
         for finding in findings_of(self, data):
-            if finding.weight != "note":
-                warnings.warn(finding.text, TrustWarning, stacklevel=2)
+            if finding.severity != "note":
+                warn(finding, stacklevel=2)
         [posterior] = executor_map(
             lambda rows: find_posterior(self, prepared(self, rows), settings, progress),
             [data],
             executor,
         )
-        if problems := posterior.sampling_problems:
-            warnings.warn(f"{self!r}: {' '.join(problems)}", TrustWarning, stacklevel=2)
+        warn(*posterior.sampling_findings, about=repr(self), stacklevel=2)
         return Fit(posterior)

@@ -8,7 +8,8 @@ from typing import Any, Literal
 import pandas as pd
 import xarray as xr
 
-from uqzoo.api.answer import answer_for, as_html
+from uqzoo.api.answer import as_html
+from uqzoo.api.answer_wording import answer_for
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError, check_choice, check_seed
 from uqzoo.base.parallel import Executor
@@ -23,9 +24,10 @@ from uqzoo.predictive.distribution import Predictive, check_level
 from uqzoo.storage import netcdf, records
 from uqzoo.validation import arviz_results, holdout
 from uqzoo.validation.conformal import Conformal, conformal
-from uqzoo.validation.folds import by_time
+from uqzoo.validation.folds import check_count
 from uqzoo.validation.health import Health
 from uqzoo.validation.permutation_importance import permutation_importance
+from uqzoo.validation.schemes import LeaveOneOut, choose_scheme
 
 _FEWEST_SHOWN = 10
 _MOST_SHOWN = 2000
@@ -209,9 +211,9 @@ class Predictor(ABC):
         TrustWarning
             If a refit does not converge, or fails. A failure makes its rows and the total NaN.
         """
-        return arviz_results.kfold_result(
-            self.model_average, folds, by_time(time, groups), executor
-        )
+        check_count("folds", folds, 2 if time is None else 1)
+        scheme = choose_scheme(groups=groups, folds=folds, time=time)
+        return arviz_results.kfold_result(self.model_average, scheme, executor)
 
     def conformal(
         self, X: Any, level: float = 0.9, *, folds: int = 10, executor: Executor | None = None
@@ -283,10 +285,9 @@ class Predictor(ABC):
         check_level(level)
         check_seed(seed)
         if inputs is None:
-            how = {"groups": by_time(time, groups, test), "folds": folds, "test": test}
-            return permutation_importance(
-                self.model_average, holdout.scored(self.model_average, **how), how, level, seed
-            )
+            scheme = choose_scheme(groups=groups, folds=folds, test=test, time=time)
+            held = scheme.hold_out(self.model_average)
+            return permutation_importance(self.model_average, held, level, seed)
         if any(option is not None for option in (groups, folds, test, time)):
             raise InputError(
                 "Sobol indices hold out no rows. Give either inputs or a way to score."
@@ -300,8 +301,8 @@ class Predictor(ABC):
         )
         if optimised or not _FEWEST_SHOWN <= len(self.data) <= _MOST_SHOWN:
             return ""
-        held = holdout.scored(self.model_average)
-        return as_html(answer_for(name, self.model_average, held, self.health.verdict, {}))
+        held = LeaveOneOut().hold_out(self.model_average)
+        return as_html(answer_for(name, self.model_average, held, self.health.verdict))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one netCDF file, which `uqzoo.load` reads. It contains the training rows."""

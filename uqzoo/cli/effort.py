@@ -10,10 +10,12 @@ from uqzoo.base.errors import listed
 from uqzoo.cli.scoring import Scoring
 from uqzoo.contract.terms import has_terms
 from uqzoo.data.rows import Data
+from uqzoo.findings.fitting import saved_remark
 from uqzoo.validation.grading import standing
-from uqzoo.validation.holdout import HeldOut, held_out, rescored, shared_support
+from uqzoo.validation.holdout import held_out, shared_support
 from uqzoo.validation.model_weights import is_tie
 from uqzoo.validation.psis_loo import standard_error
+from uqzoo.validation.schemes import HeldOut, rescored
 
 
 def default_refits(name: str, data: Data) -> int:
@@ -56,7 +58,7 @@ def is_outdone(name: str, fits: Mapping[str, Fit]) -> bool:
 def has_folded_rival(name: str, fits: Mapping[str, Fit]) -> bool:
     """Whether the best of the others is scored by K-fold, which LOO would have an edge over."""
     others = [held for other, held in ranking(fits, Scoring()).items() if other != name]
-    return bool(others) and others[0].method.endswith("-fold")
+    return bool(others) and others[0].scheme.is_kfold
 
 
 def is_cut_short(fit: Fit) -> bool:
@@ -84,13 +86,13 @@ def blend(fits: Mapping[str, Fit], unfinished: Sequence[str], scoring: Scoring) 
     """The stack, in which a score that was left too kind earns no weight."""
     barred = [name for name in fits if name in unfinished and held_out(fits[name]).in_doubt]
     rest = {name: fit for name, fit in fits.items() if name not in barred}
-    found = stack(rest, groups=scoring.units, folds=scoring.folds)
+    found = stack(rest, **scoring.units, folds=scoring.folds)
     note = f"The blend gives no weight to {listed(barred)}, for want of a reliable score."
     return replace(
         found,
         fits=dict(fits),
         shares=found.weights.reindex(list(fits), fill_value=0.0).to_numpy(),
-        notes=found.notes + (note,) * bool(barred),
+        findings=found.findings + (saved_remark(note),) * bool(barred),
     )
 
 

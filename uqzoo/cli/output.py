@@ -20,7 +20,7 @@ from uqzoo.base.flags import in_flags
 if TYPE_CHECKING:
     from uqzoo.api.answer import Answer
     from uqzoo.api.predictor import Predictor
-    from uqzoo.data.checks import Finding
+    from uqzoo.findings import Finding
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -65,10 +65,10 @@ class Output:
     def findings(self, found: Iterable["Finding"]) -> None:
         """What is suspect in the training rows, each thing once."""
         for finding in found:
-            if finding.weight != "note":
-                self.warn(finding.text)
-            elif in_flags(finding.text) not in self.notes:
-                self.note(finding.text)
+            if finding.severity != "note":
+                self.warn(finding.message)
+            elif in_flags(finding.message) not in self.notes:
+                self.note(finding.message)
 
     def doubt(self, path: object, fit: "Predictor") -> None:
         """Give the grade of the saved fit in use, and the reasons for it."""

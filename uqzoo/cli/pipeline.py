@@ -20,7 +20,7 @@ from uqzoo.cli.scoring import Scoring
 from uqzoo.cli.stages import Run
 from uqzoo.data.rows import Data
 from uqzoo.posterior.posterior import findings_of
-from uqzoo.validation.folds import Timeline
+from uqzoo.validation.schemes import Forward
 
 _GROUP_FOLDS = 5
 
@@ -120,7 +120,7 @@ def _scoring(job: Job, training: Training, data: Data, output: Output) -> Scorin
     units = None
     if job.roles.time:
         folds = folds or _GROUP_FOLDS
-        Timeline(groups).stretches(training.X, folds)
+        Forward(folds, groups).stretches(training.X)
     elif groups is not None:
         if (count := groups.nunique()) < 2:
             raise InputError(f"--group needs at least 2 groups, and {groups.name!r} has {count}.")

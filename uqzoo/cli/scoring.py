@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from uqzoo.api.advice import answer_from
-from uqzoo.api.comparison import is_about_evidence
+from uqzoo.api.comparison import caveats_in
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.errors import first_sentence
 from uqzoo.cli.exits import explain, stop_if_interrupted
 from uqzoo.cli.output import Output, plain
-from uqzoo.validation.folds import Timeline
 from uqzoo.validation.holdout import HeldOut, held_out
 
 
@@ -31,7 +30,7 @@ class Scoring:
     @property
     def units(self) -> Any:
         """What cross-validation holds out together."""
-        return Timeline(self.groups) if self.timed else self.groups
+        return {"time" if self.timed else "groups": self.groups}
 
     @property
     def is_given(self) -> bool:
@@ -43,7 +42,7 @@ class Scoring:
         """For `compare` and `report`. A test table takes the place of cross-validation."""
         if self.test:
             return {"test": self.test, "groups": self.test_groups}
-        return {"groups": self.units, "folds": self.folds}
+        return {**self.units, "folds": self.folds}
 
     def record(self) -> dict[str, Any]:
         """Plain values that JSON can hold."""
@@ -125,7 +124,7 @@ def show_comparison(
         output.say(f"weight is each model's share of {mixture}. It is not a probability.")
     if fits[table.index[0]].classes:
         _show_accuracy(table, fits, scoring, output)
-    output.note(*(note for note in table.attrs["notes"] if not is_about_evidence(note)))
+    output.note(*(note.message for note in caveats_in(table, about_evidence=False)))
     for name in table.index:
         _show_doubts(name, table, fits[name], held_out(fits[name], **scoring.arguments), output)
     checked = bool((table["sampling_ok"] & table["elpd_ok"]).all())
@@ -146,7 +145,7 @@ def _show_doubts(
     members = fit.model_average.members.values()
     found = [finding for member in members for finding in member.findings]
     output.findings(found)
-    reasons = [r for r in table.attrs["reasons"][name] if r not in {f.text for f in found}]
+    reasons = [r for r in table.attrs["reasons"][name] if r not in {f.message for f in found}]
     if table.attrs["best"] in (name, None):
         for reason in reasons:
             output.warn(f"{name}: {reason}")

@@ -25,7 +25,8 @@ from uqzoo.cli.scoring import Scoring, as_rows, show_comparison
 from uqzoo.tables import rules_to_record, write_table
 from uqzoo.validation.grading import judge, settle
 from uqzoo.validation.holdout import held_out
-from uqzoo.validation.refits import leaving, lightened, repair
+from uqzoo.validation.loo_repair import repair, repaired_loo
+from uqzoo.validation.refits import lightened
 
 #: About how many numbers a saved posterior holds, unless the run is thorough.
 _KEPT_VALUES = 200_000
@@ -104,7 +105,7 @@ class Run:
         with self._alone(name):
             if scoring.folds:
                 self.output.say(f"Scoring {name} by {scoring.folds} folds.")
-                self.fits[name].kfold(scoring.folds, groups=scoring.units, executor=self.cluster)
+                self.fits[name].kfold(scoring.folds, **scoring.units, executor=self.cluster)
             elif self.fits[name].method == "optimise":  # it has no other score
                 folds = max(self.validation.refits or 0, 5)
                 self.output.say(f"Scoring {name} by {folds} folds.")
@@ -116,15 +117,17 @@ class Run:
 
     def cross_validate(self, scoring: Scoring) -> None:
         """Do each model's refits, from the best score down, and save them with it."""
-        order = sorted(self.fits, key=lambda n: -leaving(self.fits[n].posterior).scores.elpd.sum())
+        order = sorted(
+            self.fits, key=lambda n: -repaired_loo(self.fits[n].posterior).scores.elpd.sum()
+        )
         for name in order:
             with self._alone(name):
                 if effort.is_cut_short(self.fits[name]):
                     self._continue(name, scoring)
                 fit = self.fits[name]
                 if scoring.folds:
-                    fit.kfold(scoring.folds, groups=scoring.units, executor=self.cluster)
-                elif leaving(fit.posterior).problems:
+                    fit.kfold(scoring.folds, **scoring.units, executor=self.cluster)
+                elif repaired_loo(fit.posterior).problems:
                     self._repair(name, fit)
                 if "drawn" in fit.memory:  # a fit that is reused whole stays whole
                     self.fits[name] = fit = self._light(fit)
@@ -150,7 +153,7 @@ class Run:
 
     def _repair(self, name: str, fit: Fit) -> None:
         refits = self.validation.refits
-        state = leaving(fit.posterior)
+        state = repaired_loo(fit.posterior)
         sparing = refits is None and not (self.validation.thorough or state.refits)
         if sparing and (state.slight or effort.is_outdone(name, self.fits)):
             self.unrepaired.append(name)

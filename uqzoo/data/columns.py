@@ -1,7 +1,6 @@
 """Checking a user's table, and turning its columns into numbers and back."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +13,8 @@ from pandas.api import types
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.audience import for_audience, row_at
-from uqzoo.base.errors import InputError, TrustWarning, did_you_mean, listed
+from uqzoo.base.errors import InputError, did_you_mean, listed
+from uqzoo.findings import prediction, warn
 
 MAX_LEVELS = 100
 #: The level of an empty cell of text.
@@ -107,14 +107,7 @@ class Input:
             ) from error
         zone = _zone(values) if len(values) else self.zone
         if self.zone is not None and bool(zone) != bool(self.zone):
-            then, now = (f"the time zone {z}" if z else "no time zone" for z in (self.zone, zone))
-            warnings.warn(
-                f"Column {self.name!r} had {then} in training, but has {now} here. Times without "
-                "a zone are read as UTC, so these predictions may be for other hours than you "
-                "mean. Give both tables their zone, or neither.",
-                TrustWarning,
-                stacklevel=2,
-            )
+            warn(prediction.time_zone_mismatch(self.name, self.zone, zone or ""), stacklevel=2)
         return np.asarray((stamps - _EPOCH) / _DAY, dtype=float)
 
 

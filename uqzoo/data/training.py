@@ -1,6 +1,5 @@
 """Checking a training table, and freezing how it becomes numbers."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,7 +10,7 @@ from scipy import stats
 
 from uqzoo.base.arrays import Array, is_constant, some_rows
 from uqzoo.base.audience import option
-from uqzoo.base.errors import InputError, TrustWarning
+from uqzoo.base.errors import InputError
 from uqzoo.data import columns
 from uqzoo.data.collinear import unmixing
 from uqzoo.data.columns import MAX_LEVELS
@@ -20,6 +19,8 @@ from uqzoo.data.imputation import Imputer
 from uqzoo.data.observation_model import ObservationModel
 from uqzoo.data.places import Places
 from uqzoo.data.rows import Data, Schema
+from uqzoo.findings import warn
+from uqzoo.findings.table import incomplete_rows_dropped
 
 MIN_ROWS = 3
 MAX_CELLS = 100_000_000
@@ -117,8 +118,7 @@ def _usable(
         remedy += "." if fill else ", or fill_missing=True to have the inputs filled."
         columns.refuse_unusable(cells, remedy, filled)
     elif (bad := np.any([columns.unusable(values, filled) for values in cells], axis=0)).any():
-        message = f"Dropped {bad.sum()} of {len(bad)} rows, which have missing or infinite cells."
-        warnings.warn(message, TrustWarning, stacklevel=5)
+        warn(incomplete_rows_dropped(int(bad.sum()), len(bad)), stacklevel=5)
         return frame[~bad], y[~bad]
     return frame, y
 

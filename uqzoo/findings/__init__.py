@@ -1,6 +1,30 @@
 """Findings as values, and the one place where each kind is put into words."""
 
-from uqzoo.findings import run
+from uqzoo.findings import (
+    calibration,
+    comparison,
+    cross_validation,
+    fitting,
+    prediction,
+    run,
+    sampling,
+    table,
+)
 from uqzoo.findings.finding import KINDS, Finding, distinct, in_words, messages, warn
 
-__all__ = ["KINDS", "Finding", "distinct", "in_words", "messages", "run", "warn"]
+__all__ = [
+    "KINDS",
+    "Finding",
+    "calibration",
+    "comparison",
+    "cross_validation",
+    "distinct",
+    "fitting",
+    "in_words",
+    "messages",
+    "prediction",
+    "run",
+    "sampling",
+    "table",
+    "warn",
+]

@@ -42,7 +42,7 @@ class Finding:
     severity
         `"unusable"` or `"caution"`, which set the grade; `"warning"`; or `"note"`.
     figures
-        The numbers and names that the message is made from.
+        The numbers and names that the message is made from. A `cause` is another finding.
     model
         In a blend or a comparison, the fit that it is about.
     """
@@ -51,6 +51,11 @@ class Finding:
     severity: Severity
     figures: Mapping[str, Any] = field(default_factory=dict, hash=False)
     model: str | None = None
+
+    @property
+    def topic(self) -> str:
+        """The module of `uqzoo.findings` that words it, such as `"sampling"`."""
+        return KINDS[self.code].wording.__module__.rpartition(".")[2]
 
     @property
     def problem(self) -> str:
@@ -74,11 +79,18 @@ class Finding:
 
     def as_dict(self) -> dict[str, Any]:
         """Its fields and its message, for JSON."""
-        figures = {
-            name: value.as_dict() if isinstance(value, Finding) else value
-            for name, value in self.figures.items()
-        }
+        figures = dict(self.figures)
+        if "cause" in figures:
+            figures["cause"] = figures["cause"].as_dict()
         return {**vars(self), "figures": figures, "message": self.message}
+
+    @classmethod
+    def from_dict(cls, plain: Mapping[str, Any]) -> "Finding":
+        """The inverse of `as_dict`."""
+        figures = dict(plain["figures"])
+        if "cause" in figures:
+            figures["cause"] = cls.from_dict(figures["cause"])
+        return cls(plain["code"], plain["severity"], figures, plain["model"])
 
 
 def kind[**P](severity: Severity) -> Callable[[Callable[P, Words]], Callable[P, Finding]]:

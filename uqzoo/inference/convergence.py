@@ -1,4 +1,4 @@
-"""Whether draws can be taken for the posterior, in plain words."""
+"""Whether draws can be taken for the posterior: r-hat, ESS, divergences and E-BFMI."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from uqzoo.base.arrays import Array
+from uqzoo.findings import Finding, messages, sampling
 from uqzoo.inference.psis import smooth
 
 MAX_RHAT = 1.01
@@ -49,12 +50,17 @@ class Convergence:
     separate_modes: bool = False
     predictions_agree: bool = False
     approximation_k: float | None = None
-    sampling_problems: tuple[str, ...] = ()
+    sampling_findings: tuple[Finding, ...] = ()
+
+    @property
+    def sampling_problems(self) -> tuple[str, ...]:
+        """Each fault of the sampling, and its remedy."""
+        return messages(self.sampling_findings)
 
     @property
     def ok(self) -> bool:
         """Whether the draws can be taken for the posterior."""
-        return not self.sampling_problems
+        return not self.sampling_findings
 
     @property
     def could_improve(self) -> bool:
@@ -86,42 +92,24 @@ def judge_chains(
     r_hats = np.where(stuck, np.inf, r_hats)
     r_hat = float(r_hats.max())
     worst = names[int(r_hats.argmax())]
-    divergent, deep = (float(stats[n].mean()) for n in ("diverging", "reached_max_treedepth"))
+    divergent = float(stats["diverging"].mean())
+    deep = float(stats["reached_max_treedepth"].mean())
     separate = bool(not stuck.any() and r_hat > (SEPARATE_RHAT if many_modes else 1.3))
 
-    problems = []
+    is_ensemble = separate and many_modes
+    found = []
     if stuck.any():
-        problems.append(
-            f"A chain did not move, or r-hat is undefined, for {worst}. The draws are not from the "
-            "posterior. Raise tune, and check that the priors suit the data's units."
-        )
-    elif separate and many_modes:
-        problems.append(
-            f"The chains sit in different modes (r-hat of {worst} is up to {r_hat:.2f}). The "
-            "predictions are an ensemble's, not the exact posterior's, and LOO and evidence are "
-            "doubtful. Score it on held-out rows or by K-fold; more chains widen the ensemble."
-        )
+        found.append(sampling.chain_stuck(worst))
+    elif is_ensemble:
+        found.append(sampling.separate_modes(worst, r_hat))
     elif r_hat > MAX_RHAT:
-        problems.append(
-            f"The chains disagree: r-hat is {r_hat:.3f} for {worst}, above {MAX_RHAT}. Raise tune "
-            "and draws; if it stays, the posterior has several modes, and needs firmer priors."
-        )
-    if not (bulk >= MIN_ESS and tail >= MIN_ESS) and not (separate and many_modes):
-        problems.append(
-            f"There are too few effective draws: {bulk:.0f} in the bulk and {tail:.0f} in the tails"
-            f", where {MIN_ESS} are needed. Raise draws."
-            + (f" {deep:.0%} of the draws reached the limit on tree depth." if deep > 0.1 else "")
-        )
+        found.append(sampling.high_rhat(worst, r_hat, MAX_RHAT))
+    if not (bulk >= MIN_ESS and tail >= MIN_ESS) and not is_ensemble:
+        found.append(sampling.low_ess(bulk, tail, MIN_ESS, deep))
     if divergent >= MAX_DIVERGENT:
-        problems.append(
-            f"{divergent:.1%} of the draws diverged, so part of the posterior may be missed. "
-            "Raise tune, or use firmer priors or a simpler model."
-        )
+        found.append(sampling.divergences(divergent))
     if not bfmi > MIN_BFMI:
-        problems.append(
-            f"E-BFMI is {bfmi:.2f}, not above {MIN_BFMI}: the sampler struggles to reach the "
-            "posterior's tails. Use firmer priors on the scale parameters."
-        )
+        found.append(sampling.low_bfmi(bfmi, MIN_BFMI))
     return Convergence(
         r_hat=r_hat,
         ess_bulk=bulk,
@@ -131,7 +119,7 @@ def judge_chains(
         max_depth=deep,
         bfmi=bfmi,
         separate_modes=separate,
-        sampling_problems=tuple(problems),
+        sampling_findings=tuple(found),
     )
 
 
@@ -139,11 +127,8 @@ def excused(parameters: Convergence, predictions: Convergence) -> Convergence:
     """A failed verdict on the parameters, with what the same checks say of the predictions."""
     if not predictions.ok or not (parameters.r_hat or 1.0) <= SEPARATE_RHAT:
         return parameters
-    note = (
-        "The predictions pass these checks, so only the parameters and the evidence are in doubt."
-    )
-    problems = (*parameters.sampling_problems, note)
-    return replace(parameters, predictions_agree=True, sampling_problems=problems)
+    found = (*parameters.sampling_findings, sampling.predictions_converged())
+    return replace(parameters, predictions_agree=True, sampling_findings=found)
 
 
 def _halves(table: Array) -> Array:
@@ -155,9 +140,7 @@ def judge_approximation(method: str, log_ratios: Array) -> Convergence:
     """Judge an approximation by the tail of its importance ratios (Yao et al., 2018)."""
     ratios = np.where(np.isfinite(log_ratios), log_ratios, -1e300).reshape(1, -1)
     k = float(smooth(ratios)[1][0])
-    problem = (
-        f"Importance sampling does not support the {method} approximation: Pareto k is {k:.2f}, "
-        f"above {MAX_APPROXIMATION_K}. Its uncertainty may be far off. Use method='nuts'."
-    )
-    supported = k <= MAX_APPROXIMATION_K
-    return Convergence(approximation_k=k, sampling_problems=() if supported else (problem,))
+    if k <= MAX_APPROXIMATION_K:
+        return Convergence(approximation_k=k)
+    found = sampling.poor_approximation(method, k, MAX_APPROXIMATION_K)
+    return Convergence(approximation_k=k, sampling_findings=(found,))

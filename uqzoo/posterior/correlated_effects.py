@@ -18,6 +18,7 @@ from scipy import stats
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.contract.terms import firsts
 from uqzoo.data.rows import Data
+from uqzoo.findings import Finding, fitting
 from uqzoo.posterior.random_effects import is_new, rows_behind
 from uqzoo.predictive.families import Categorical
 from uqzoo.predictive.location_scale import shifted, widened
@@ -65,12 +66,12 @@ def applied(parts: Any, data: Data, draws: Draws, levels: Array) -> tuple[Any, D
     return parts, {**draws, "effect_sd": draws["effect_sd"] * np.sqrt(shares)}
 
 
-def notes(data: Data, draws: Draws) -> list[str]:
-    """What a user should know of it."""
-    slopes = draws[NAME][0, :, 0] if NAME in draws else np.zeros(len(data.schema.effects))
+def findings(data: Data, draws: Draws) -> list[Finding]:
+    """A note on each effect that is correlated with the prediction."""
+    if NAME not in draws:
+        return []
     return [
-        f"The effects of {each.name!r} {'rise' if slope > 0 else 'fall'} with the prediction, so "
-        "the model's slopes are those within a group. A new group's effect follows that trend."
-        for each, slope in zip(data.schema.effects, slopes, strict=True)
+        fitting.correlated_effects(effect.name, float(slope))
+        for effect, slope in zip(data.schema.effects, draws[NAME][0, :, 0], strict=True)
         if slope
     ]

@@ -17,6 +17,7 @@ from uqzoo.contract.plan import Plan
 from uqzoo.contract.spec import Spec
 from uqzoo.data.rows import Data
 from uqzoo.data.training import without
+from uqzoo.findings import fitting
 from uqzoo.inference.adam import ROUND, Ascent, Redrawn
 from uqzoo.inference.convergence import Convergence
 from uqzoo.inference.density.log_density import Density
@@ -47,10 +48,7 @@ def find_optima(
     rounds = max(scores, key=scores.__getitem__)
     halfway = max((score for r, score in scores.items() if 2 * r <= most), default=-np.inf)
     if rounds == most and scores[most] - halfway > _STILL_RISING:
-        problems.append(
-            f"Held-out rows were still gaining fast after {ROUND * most:,} steps, so what it has "
-            f"yet to learn is booked as noise. Raise tune above {most}."
-        )
+        problems.append(fitting.still_improving(ROUND * most, most))
     ascents = _ascents([density] * (settings.chains or plan.chains), plan, rng)
     with progress.stage("optimising", rounds) as step:
         _advance(ascents, rounds, settings.cores, step)
@@ -58,13 +56,13 @@ def find_optima(
     points = np.array([ascent.reached(size, rng) for ascent in ascents])
     shape = points.shape[:2]
     if shape == (1, 1) and plan.chains > 1:
-        problems.append("One optimum has no spread, so it shows no epistemic doubt. Raise chains.")
+        problems.append(fitting.single_optimum())
     draws = density.variables(np.vstack(list(points)))[0]
     groups: dict[str, Draws] = {
         "posterior": {name: v.reshape(*shape, *v.shape[1:]) for name, v in draws.items()},
         "sample_stats": {"steps": np.full(shape, ROUND * rounds)},
     }
-    return groups, Convergence(sampling_problems=tuple(problems))
+    return groups, Convergence(sampling_findings=tuple(problems))
 
 
 def _ascents(densities: Sequence[Density], plan: Plan, rng: np.random.Generator) -> list[Ascent]:

@@ -16,6 +16,7 @@ from uqzoo.data.columns import as_frame
 from uqzoo.data.grouping import AVERAGE
 from uqzoo.data.rows import Data, Rows
 from uqzoo.data.support import Support, common
+from uqzoo.findings import Finding, cross_validation, messages
 from uqzoo.posterior import random_effects
 from uqzoo.posterior.merged_data import merged
 from uqzoo.posterior.posterior import Posterior
@@ -90,24 +91,29 @@ class ModelAverage:
         return "entropy" if self.data.n_classes or len(scales) > 1 else "variance"
 
     @property
-    def sampling_problems(self) -> tuple[str, ...]:
+    def sampling_findings(self) -> tuple[Finding, ...]:
         """Those of every member."""
-        return self.gathered([member.sampling_problems for member in self.members.values()])
+        return self.gathered([member.sampling_findings for member in self.members.values()])
 
     @property
-    def optimism(self) -> tuple[str, ...]:
+    def sampling_problems(self) -> tuple[str, ...]:
+        """The same, in words."""
+        return messages(self.sampling_findings)
+
+    @property
+    def optimism(self) -> tuple[Finding, ...]:
         """What to bear in mind about a cross-validated score."""
         if self.weighting == "given" or len(self.posteriors) == 1:
             return ()
-        return (
-            "The blend's weights were fitted to the rows that it is scored on, so its "
-            "cross-validated score is slightly optimistic.",
-        )
+        return (cross_validation.blend_optimism(),)
 
-    def gathered(self, each: Sequence[Sequence[str]]) -> tuple[str, ...]:
-        """Sentences about each member, which in a blend say whose they are."""
-        pairs = zip(self.members, each, strict=True)
-        return tuple(f"In {n!r}: " * (not self.only) + line for n, some in pairs for line in some)
+    def gathered(self, by_member: Sequence[Sequence[Finding]]) -> tuple[Finding, ...]:
+        """Findings about each member, which in a blend say whose they are."""
+        return tuple(
+            finding if self.only else replace(finding, model=name)
+            for name, findings in zip(self.members, by_member, strict=True)
+            for finding in findings
+        )
 
     def with_members(self, members: Sequence[Posterior]) -> "ModelAverage":
         """The like of this, made of other posteriors."""

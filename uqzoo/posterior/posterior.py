@@ -13,10 +13,11 @@ from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.spec import Spec, seen
 from uqzoo.contract.terms import planned
-from uqzoo.data.checks import Finding, findings
+from uqzoo.data import checks
 from uqzoo.data.observation_model import ObservationModel, backward
 from uqzoo.data.rows import Data, Rows
 from uqzoo.data.support import Support
+from uqzoo.findings import Finding, messages, sampling
 from uqzoo.inference.convergence import Convergence
 from uqzoo.inference.evidence.estimate import Evidence
 from uqzoo.inference.settings import Settings
@@ -75,13 +76,23 @@ class Posterior:
         return {**self.simpler, "full": self} if self.simpler else {}
 
     @property
-    def sampling_problems(self) -> tuple[str, ...]:
-        inner = [
-            f"In the nested fit {name!r}, which the split of the uncertainty uses: {problem}"
+    def nested_findings(self) -> tuple[Finding, ...]:
+        """What is wrong with the sampling of its nested fits."""
+        return tuple(
+            sampling.nested_fit_problem(name, cause)
             for name, fit in self.simpler.items()
-            for problem in fit.sampling_problems
-        ]
-        return (*self.convergence.sampling_problems, *inner)
+            for cause in fit.sampling_findings
+        )
+
+    @property
+    def sampling_findings(self) -> tuple[Finding, ...]:
+        """What is wrong with its sampling, or with theirs."""
+        return (*self.convergence.sampling_findings, *self.nested_findings)
+
+    @property
+    def sampling_problems(self) -> tuple[str, ...]:
+        """The same, in words."""
+        return messages(self.sampling_findings)
 
     @cached_property
     def plan(self) -> Plan:
@@ -192,28 +203,8 @@ class Posterior:
 
 
 def findings_of(model: Spec, table: Data) -> list[Finding]:
-    """What is suspect in a table, with what the model does about its copies."""
-    if table.original is None:
-        return findings(table)
-    copies = np.flatnonzero(table.original != np.arange(len(table)))
-    how = (
-        "Maximum likelihood counts them all, and"
-        if model.counts_duplicates
-        else "Each counts once, and"
-    )
-    text = (
-        f"{len(copies):,} of {len(table):,} rows repeat an earlier row in every input and in "
-        f"{table.schema.target!r}, as the row at position {copies[0]} does that at "
-        f"{table.original[copies[0]]}. {how} no fold parts them. If they are separate measurements "
-        "that happen to agree, pass count_copies=True."
-    )
-    return [
-        Finding(
-            text,
-            "doubt" if model.counts_duplicates and 10 * len(copies) > len(table) else "warning",
-        ),
-        *findings(table),
-    ]
+    """What is suspect in a table, with what the model does about its duplicates."""
+    return [*checks.duplicates(table, model.counts_duplicates), *checks.findings(table)]
 
 
 def per_row(values: Array, name: str) -> xr.DataArray:

@@ -6,7 +6,6 @@ costly, so they are made on a small design, and say how far a draw's indices lie
 function's. Those come from several large designs, whose scatter joins the intervals.
 """
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,7 +14,8 @@ import pandas as pd
 from scipy.stats import qmc
 
 from uqzoo.base.arrays import Array
-from uqzoo.base.errors import InputError, TrustWarning, did_you_mean, listed
+from uqzoo.base.errors import InputError, did_you_mean, listed
+from uqzoo.findings import prediction, warn
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.posterior.thinning import thinned
 
@@ -52,12 +52,7 @@ def sobol(fit: ModelAverage, inputs: Mapping[str, Any], level: float, seed: int)
         index=pd.Index(list(varied), name="input"),
     )
     if (outside := float(fit.outside(small).mean())) > _MOSTLY_INSIDE:
-        warnings.warn(
-            f"{outside:.0%} of these inputs lie outside the training data, so the indices rest on "
-            "extrapolation. Narrow the distributions, or add rows there.",
-            TrustWarning,
-            stacklevel=3,
-        )
+        warn(prediction.sobol_extrapolation(outside), stacklevel=3)
     scale = "log" if _is_logged(fit) else "original"
     problems = " ".join(fit.sampling_problems)
     table.attrs = {"level": level, "scale": scale, "outside": outside, "problems": problems}

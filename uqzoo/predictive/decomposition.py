@@ -1,11 +1,9 @@
 """Labelling the parts of an uncertainty."""
 
-import warnings
-
 import numpy as np
 import xarray as xr
 
-from uqzoo.base.errors import TrustWarning
+from uqzoo.findings import prediction, warn
 from uqzoo.predictive.mixture import Parts
 
 
@@ -16,12 +14,7 @@ def as_dataset(parts: Parts, measure: str, unit: str) -> xr.Dataset:
     if (ceiling := terms.pop("near_ceiling", None)) is not None:
         coords["near_ceiling"] = ("obs", ceiling)
         if ceiling.any():
-            warnings.warn(
-                f"At {ceiling.sum()} rows the mutual information nears the most that these draws "
-                "can show, so read it as a lower bound. The coordinate near_ceiling marks them.",
-                TrustWarning,
-                stacklevel=3,
-            )
+            warn(prediction.entropy_ceiling(int(ceiling.sum())), stacklevel=3)
     divisor = np.log(2) if (measure, unit) == ("entropy", "bits") else 1.0
     return xr.Dataset(
         {name: ("obs", values / divisor) for name, values in terms.items()},

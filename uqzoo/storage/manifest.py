@@ -14,6 +14,7 @@ from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
 from uqzoo.contract.priors import Prior
 from uqzoo.contract.spec import Spec
+from uqzoo.findings import Finding
 
 #: By name, what builds each model that a file may hold without code.
 type Zoo = Mapping[str, Callable[..., Spec]]
@@ -34,6 +35,7 @@ _TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[..., Any]]] = {
     "dict": (Mapping, lambda v: [list(item) for item in v.items()], lambda *pairs: dict(pairs)),
     "float": (float, lambda v: [str(v)], float),
     "prior": (Prior, lambda v: [v.family, dict(v.parameters)], lambda f, p: Prior(f, **p)),
+    "finding": (Finding, lambda v: [v.code, v.severity, v.figures, v.model], Finding),
     "timestamp": (pd.Timestamp, _moment, _timestamp),
     "datetime": (datetime, lambda v: [v.isoformat()], datetime.fromisoformat),
     "date": (date, lambda v: [v.isoformat()], date.fromisoformat),

@@ -4,6 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from uqzoo.findings import Finding
+from uqzoo.findings.cross_validation import refit_error
+from uqzoo.findings.fitting import saved_remark
+from uqzoo.findings.sampling import saved_sampling_problem
 from uqzoo.storage.records import Groups, Record
 
 
@@ -28,15 +32,40 @@ def _from_2(manifest: Record, groups: Groups) -> None:
 
 
 def _from_3(manifest: Record, groups: Groups) -> None:
-    """Format 3 had other names for the observation model and the imputer."""
+    """Format 3 held sentences in place of findings, and had other names for several fields."""
+    if manifest["kind"] == "blend":
+        warnings = [saved_remark(text).with_severity("warning") for text in manifest.pop("doubts")]
+        manifest["findings"] = (*warnings, *map(saved_remark, manifest.pop("notes")))
     for fit in manifest["members"].values() if manifest["kind"] == "blend" else [manifest]:
         _rename(fit["rows"], gaps="missing")
         _rename(fit["schema"], recording="observation", filling="imputer", gapped="incomplete")
         _rename(fit["schema"]["observation"], gauge="support", coarse="interval_censored")
         for posterior in (fit, *fit["nested"].values()):
-            for refits in posterior["refits"].values():
-                for refit in refits:
-                    _rename(refit["fit"] or {}, filling="imputer")
+            _findings_from_sentences(posterior)
+
+
+def _findings_from_sentences(posterior: Record) -> None:
+    sampled = _sampling_findings(posterior["convergence"])
+    if (verdict := posterior["verdict"]) is not None:
+        posterior["verdict"] = tuple(
+            sampled.get(text, saved_remark(text)).with_severity(severity)
+            for severity in ("unusable", "caution")
+            for text in verdict[severity]
+        )
+    for refits in posterior["refits"].values():
+        for refit in refits:
+            finding = refit_error if refit["fit"] is None else saved_sampling_problem
+            refit["problem"] = finding(refit["problem"]) if refit["problem"] else None
+            if refit["fit"] is not None:
+                _rename(refit["fit"], filling="imputer")
+                _sampling_findings(refit["fit"]["convergence"])
+
+
+def _sampling_findings(convergence: Record) -> dict[str, Finding]:
+    """Turn the sampler's sentences into findings, and return those by sentence."""
+    found = {text: saved_sampling_problem(text) for text in convergence.pop("sampling_problems")}
+    convergence["sampling_findings"] = tuple(found.values())
+    return found
 
 
 def _rename(record: Record, **names: str) -> None:

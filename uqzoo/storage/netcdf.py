@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from uqzoo.base.errors import InputError, TrustWarning
+from uqzoo.base.errors import InputError
 from uqzoo.base.files import replacing
+from uqzoo.findings import prediction, warn
 from uqzoo.storage import records
 from uqzoo.storage.manifest import Pool, decode, encode
 from uqzoo.storage.migrations import MIGRATIONS
@@ -113,9 +113,5 @@ def _damaged(path: Path, how: str) -> InputError:
 
 
 def _as_text(value: Any) -> str:
-    warnings.warn(
-        f"A file cannot hold a {type(value).__name__}, so {value!r} will load as {str(value)!r}.",
-        TrustWarning,
-        stacklevel=2,
-    )
+    warn(prediction.saved_as_text(type(value).__name__, repr(value), str(value)), stacklevel=2)
     return str(value)

@@ -118,7 +118,7 @@ def _record_posterior(fit: Posterior, path: str, groups: Groups) -> Record:
         "path": path,
         "groups": labels,
         "settings": asdict(fit.settings),
-        "convergence": asdict(fit.convergence),
+        "convergence": dict(vars(fit.convergence)),
         "evidences": {name: asdict(evidence) for name, evidence in fit.evidences.items()},
         "loo": None if scores is None else asdict(scores),
         **{key: fit.memory.get(key) for key in _REMEMBERED},
@@ -161,7 +161,7 @@ def _record_refit(refit: Refit) -> Record:
             "state": dict(fit.data.state),
             "imputer": fit.data.schema.imputer and asdict(fit.data.schema.imputer),
             "settings": asdict(fit.settings),
-            "convergence": asdict(fit.convergence),
+            "convergence": dict(vars(fit.convergence)),
             "trace": {name: node.to_dataset().to_dict("array") for name, node in fit.trace.items()},
         }
         if refit.later is not None:

@@ -1,65 +1,58 @@
 """Held-out scores, as the results that ArviZ takes."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
 
-from uqzoo.base.errors import TrustWarning
 from uqzoo.base.parallel import Executor
+from uqzoo.findings import warn
 from uqzoo.inference.psis import good_k
 from uqzoo.posterior.model_average import ModelAverage
-from uqzoo.validation import refits
-from uqzoo.validation.folds import Timeline, group_codes, split
-from uqzoo.validation.holdout import scored
+from uqzoo.validation.loo_repair import repaired_loo
 from uqzoo.validation.psis_loo import Pointwise, as_arviz, as_arviz_kfold
+from uqzoo.validation.schemes import Forward, KFold, LeaveOneOut, Scheme
 
 
-def kfold_result(fit: ModelAverage, folds: int, groups: Any, executor: Executor | None) -> Any:
+def kfold_result(fit: ModelAverage, scheme: Scheme, executor: Executor | None) -> Any:
     """ArviZ's K-fold result. Rows whose refit failed are NaN, and so is the total."""
-    held = scored(fit, groups, folds, executor=executor)
-    if not held.reliable:
-        warnings.warn(held.note, TrustWarning, stacklevel=3)
-    if isinstance(groups, Timeline):  # the first stretch has no past, and so no score
-        stretches = groups.stretches(fit.X, folds)
-        rows = np.flatnonzero(stretches)
-        elpd = np.full(len(stretches), np.nan)
-        elpd[held.rows] = held.elpd
-        rows = held.rows if held.complete else rows
-        stretches[held.rows] = held.groups
-        scores = replace(mixed_loo(fit), elpd=elpd).take(rows)
-        result = as_arviz_kfold(
-            scores, not held.reliable, int(stretches.max()), stretches[rows], held.remarks
-        )
-        result.elpd_i = result.elpd_i.assign_coords(obs=rows)
-        return result
+    held = scheme.hold_out(fit, executor)
+    warn(*held.problems, stacklevel=3)
     elpd = np.full(len(fit.data), np.nan)
-    codes = group_codes(groups, fit.X)
     elpd[held.rows] = held.elpd
     scores = replace(mixed_loo(fit), elpd=elpd)
-    used = len(split(fit.data, folds, codes))
-    return as_arviz_kfold(
-        scores, not held.reliable, used, fit.data.original if codes is None else codes, held.remarks
+    if isinstance(scheme, KFold):
+        codes = scheme.codes(fit)
+        units = fit.data.original if codes is None else codes
+        folds = len(scheme.split(fit))
+        return as_arviz_kfold(scores, not held.reliable, folds, units, held.remarks)
+    assert isinstance(scheme, Forward)
+    stretches = scheme.stretches(fit.X)
+    rows = held.rows if held.complete else np.flatnonzero(stretches)  # the first has no score
+    stretches[held.rows] = held.groups
+    result = as_arviz_kfold(
+        scores.take(rows), not held.reliable, int(stretches.max()), stretches[rows], held.remarks
     )
+    result.elpd_i = result.elpd_i.assign_coords(obs=rows)
+    return result
 
 
 def loo_result(fit: ModelAverage) -> Any:
     """ArviZ's result for LOO as it stands."""
-    held = scored(fit)
+    held = LeaveOneOut().hold_out(fit)
     scores = mixed_loo(fit)
     if any(member.data.schema.support != fit.support for member in fit.members.values()):
         scores = replace(scores, elpd=held.elpd, fitted=scores.fitted + held.elpd - scores.elpd)
-    if fit.only and held.method.endswith("-fold"):
-        folds = len(refits.leaving(fit.only).refits)
+    if fit.only and held.scheme.is_kfold:
+        folds = len(repaired_loo(fit.only).refits)
         return as_arviz_kfold(scores, not held.reliable, folds, held.groups, held.remarks)
     return as_arviz(scores, not held.reliable, held.groups, held.remarks)
 
 
 def mixed_loo(fit: ModelAverage) -> Pointwise:
     """The members' LOO, mixed. Each row takes the worst of their Pareto k."""
-    each = [refits.leaving(member).scores.take(member.source) for member in fit.members.values()]
+    each = [repaired_loo(member).scores.take(member.source) for member in fit.members.values()]
     draws = max((s.draws for s in each), key=good_k)
     log_shares = np.log(fit.shares)[:, None]
     # A member with few draws has a lower threshold, and a row that fails it must still fail.

@@ -1,6 +1,6 @@
 """How far off held-out predictions are, beside the plainest ones that need no model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,14 +11,11 @@ from uqzoo.data.rows import Data
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.predictive.distribution import label_codes
 from uqzoo.validation.calibration_tests import MOST_ROWS
-from uqzoo.validation.holdout import HeldOut
 from uqzoo.validation.psis_loo import standard_error
+from uqzoo.validation.schemes import HeldOut
 
 #: The least share of a baseline's loss that counts as a gain.
 _LEAST_GAIN = 0.01
-#: With fewer independent units than this, a standard error is itself mostly error.
-_FEW_UNITS = 6
-LIMITS = "Where only a limit is known, any value beyond it counts as right."
 
 
 @dataclass(frozen=True)
@@ -44,7 +41,7 @@ def errors(fit: ModelAverage, whole: HeldOut, members: Sequence[str]) -> Errors:
         codes = label_codes(classes, held.y.to_numpy())
         rows = np.arange(len(held))
         own = held.predictive.proba()
-        counts = _totals(whole, np.eye(len(classes))[data.observed])
+        counts = whole.scheme.known_totals(whole, np.eye(len(classes))[data.observed])
         usual = (counts[some] + 0.5) / (counts[some] + 0.5).sum(axis=1, keepdims=True)
         commonest = np.bincount(data.observed).argmax()
         mine, theirs = (-np.log(np.maximum(p[rows, codes], 1e-300)) for p in (own, usual))
@@ -59,7 +56,7 @@ def errors(fit: ModelAverage, whole: HeldOut, members: Sequence[str]) -> Errors:
     own = _misses(centres(held), y, sides)
     column = data.schema.observation.exposure_column
     exposure = held.X[column].to_numpy(float) if column else 1.0
-    sums = _totals(whole, np.column_stack([data.observed, data.exposure]))[some]
+    sums = whole.scheme.known_totals(whole, np.column_stack([data.observed, data.exposure]))[some]
     name = "predicting the average"
     plain = exposure * sums[:, 0] / sums[:, 1]
     if members:
@@ -84,36 +81,16 @@ def _misses(predicted: Array, y: Array, sides: Array) -> Array:
     return np.where(sides * (predicted - y) > 0, 0.0, np.abs(predicted - y))
 
 
-def _totals(held: HeldOut, values: Array) -> Array:
-    """For each held-out row, the sum of `values` over the training rows that it may know of."""
-    if held.method == "test rows":
-        return np.tile(values.sum(axis=0), (len(held), 1))
-    units = held.rows if held.groups is None else held.groups
-    own = np.zeros((units.max() + 1, values.shape[1]))
-    np.add.at(own, units, values[held.rows])
-    unknown = own[::-1].cumsum(axis=0)[::-1] if held.method.startswith("forward") else own
-    return np.asarray(values.sum(axis=0) - unknown[units])
-
-
 def _medians(data: Data, held: HeldOut) -> Array:
     """For each held-out row, the constant rate with the least `_misses` on the rows before it."""
     found = np.empty(len(held))
-    for index, later in _stretches(held):
+    for index, later in held.scheme.futures(held):
         known = np.delete(np.arange(len(data)), later)
         known = known[np.argsort((data.observed / data.exposure)[known])]
         sides = data.censored[known]
         slopes = np.cumsum(sides <= 0) - ((sides >= 0).sum() - np.cumsum(sides >= 0))
         found[index] = (data.observed / data.exposure)[known[np.argmax(slopes >= 0)]]
     return found
-
-
-def _stretches(held: HeldOut) -> Iterator[tuple[Array, Array]]:
-    """Positions among the held-out rows, and the training rows that lie in their future."""
-    if held.groups is None or not held.method.startswith("forward"):
-        yield np.arange(len(held)), held.rows[:0]
-        return
-    for number in np.unique(held.groups):
-        yield np.flatnonzero(held.groups == number), held.rows[held.groups >= number]
 
 
 def _beats(own: Array, theirs: Array, groups: Array | None) -> bool:
@@ -133,18 +110,3 @@ def is_clear(gains: Array, groups: Array | None, chance: float) -> bool:
     if gains.sum() > reach or groups is None:
         return bool(gains.sum() > reach)
     return bool(np.bincount(codes, gains).min() > 0) and is_clear(gains, None, chance)
-
-
-def units_of(held: HeldOut) -> int:
-    """How many independent rows, groups or stretches were held out."""
-    return len(held) if held.groups is None else len(np.unique(held.groups))
-
-
-def rough(held: HeldOut) -> str:
-    """A caution and its remedy, if too few groups or stretches were held out to be sure."""
-    if held.groups is None or (units := units_of(held)) >= _FEW_UNITS:
-        return ""
-    timed = held.method.startswith("forward")
-    kind = ("stretch of time", "stretches of time") if timed else ("group", "groups")
-    remedy = "Use more folds, or add later rows." if timed else "Add groups."
-    return f"These figures rest on only {units} {kind[units > 1]}, so they are rough. {remedy}"

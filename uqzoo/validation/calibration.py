@@ -51,6 +51,8 @@ class Calibration:
         Each row's independent unit, if these are not the rows themselves.
     method, reliable, note
         How the rows were held out, whether to trust the result, and what to know about it.
+    limits
+        The part of `note` that is about these scores, and not about how rows were held out.
     """
 
     scores: pd.Series
@@ -62,6 +64,7 @@ class Calibration:
     method: str
     reliable: bool
     note: str
+    limits: str
     _widths: pd.DataFrame
     groups: Array | None
 
@@ -141,7 +144,7 @@ def calibration_of(fit: Scorable, whole: HeldOut, levels: Sequence[float] = _LEV
     if not len(whole):
         raise InputError(f"No row has a held-out prediction. {whole.note}")
     held = whole.take(some_rows(len(whole), MOST_ROWS))
-    notes = [whole.remarks]
+    notes = []
     if len(held) < len(whole):
         notes.append(f"All but the log score uses a random {len(held):,} rows of {len(whole):,}.")
     if held.predictive.classes:
@@ -174,7 +177,8 @@ def calibration_of(fit: Scorable, whole: HeldOut, levels: Sequence[float] = _LEV
         X=held.X[inputs].set_axis(held.rows),
         method=held.method,
         reliable=held.reliable,
-        note=" ".join(filter(None, notes)),
+        note=" ".join([whole.remarks, *notes]).strip(),
+        limits=" ".join(notes),
         _widths=widths,
         groups=held.groups,
     )

@@ -9,11 +9,11 @@ import pandas as pd
 from scipy import special, stats
 
 from uqzoo.base.arrays import Array, some_rows
-from uqzoo.base.errors import counted
+from uqzoo.findings import Finding, calibration
 from uqzoo.predictive.distribution import label_codes, some_of
 from uqzoo.validation.autocorrelation import FALSE_ALARMS, MOST_INPUTS, correlated, wandering
-from uqzoo.validation.holdout import HeldOut
 from uqzoo.validation.psis_loo import standard_error
+from uqzoo.validation.schemes import HeldOut
 
 MOST_ROWS = 2000
 #: Unlike a seed that a user would choose, so that the PIT shares no numbers with simulated data.
@@ -24,34 +24,37 @@ _BINS = 5
 _LEAST_GAPS = {0.5: (0.1, 0.15), 0.9: (0.035, 0.06)}
 #: The least gap that matters in a part of the rows.
 _LEAST_LOCAL_GAP = 0.1
-_FOR_COUNTS = "a negative binomial for a Poisson, or the BNE with transform='sqrt' and resolution=1"
 
 
 @dataclass(frozen=True)
 class _Test:
-    """How often something happened to held-out rows, how often it should, and that in words."""
+    """How often something happened to held-out rows, how often it should, and the finding."""
 
     observed: float
     expected: float
     error: float
     rows: int
     least_gap: float
-    words: str
+    finding: Finding
 
     @property
     def chance(self) -> float:
-        """A two-sided binomial p-value, from as many rows as the standard error is worth."""
+        """A two-sided binomial p-value, from as many rows as would give this standard error."""
         if abs(self.observed - self.expected) < self.least_gap:
             return 1.0
-        worth = self.expected * (1 - self.expected) / self.error**2 if self.error else self.rows
-        rows = max(round(min(worth, self.rows)), 1)
+        effective_rows = (
+            self.expected * (1 - self.expected) / self.error**2 if self.error else self.rows
+        )
+        rows = max(round(min(effective_rows, self.rows)), 1)
         return float(stats.binomtest(round(self.observed * rows), rows, self.expected).pvalue)
 
 
-def _clearest(tests: list[_Test]) -> list[str]:
+def _clearest(tests: list[_Test]) -> list[Finding]:
     """The clearest fault that is beyond chance, after Bonferroni's correction."""
     faults = [test for test in tests if test.chance < FALSE_ALARMS / len(tests)]
-    return [min(faults, key=lambda t: (t.observed > t.expected, t.chance)).words] if faults else []
+    return (
+        [min(faults, key=lambda t: (t.observed > t.expected, t.chance)).finding] if faults else []
+    )
 
 
 def share_error(hits: Array, chance: Array | float, groups: Array | None) -> float:
@@ -98,7 +101,7 @@ def pit_of(held: HeldOut) -> Array:
     return pit
 
 
-def faults(whole: HeldOut) -> list[str]:
+def faults(whole: HeldOut) -> list[Finding]:
     """What is wrong with held-out predictions, and the remedy."""
     held = whole.take(some_rows(len(whole), MOST_ROWS))
     if classes := held.predictive.classes:
@@ -121,30 +124,17 @@ def faults(whole: HeldOut) -> list[str]:
 
 def _probabilities(table: pd.DataFrame) -> Iterator[_Test]:
     for label, predicted, observed, error, rows in table.itertuples(index=False):
-        words = (
-            f"Where it gives {str(label)!r} a probability near {predicted:.0%}, that class occurs "
-            f"in {observed:.0%} of held-out rows. Try a more flexible model."
-        )
-        yield _Test(observed, min(predicted, 1.0), error, rows, 0.05, words)
+        found = calibration.class_probability(str(label), float(predicted), float(observed))
+        yield _Test(observed, min(predicted, 1.0), error, rows, 0.05, found)
 
 
 def _coverage(held: HeldOut, pit: Array, index: Array, level: float, where: str) -> _Test:
     inside = is_inside(pit[index], level).astype(float)
     error = share_error(inside, level, None if held.groups is None else held.groups[index])
-    wide = bool(inside.mean() > level)
-    words = (
-        f"Its {level:.0%} intervals are too {'wide' if wide else 'narrow'}{where}: they hold "
-        f"{inside.mean():.0%} of held-out rows. "
-        + (
-            "Try the BNE or the BNN, which let the noise change."
-            if where
-            else f"Try {_FOR_COUNTS}."
-            if held.predictive.support.counted
-            else "Try a model that learns the noise's shape, or conformal intervals."
-        )
-    )
-    least = _LEAST_LOCAL_GAP if where else _LEAST_GAPS[level][wide]
-    return _Test(inside.mean(), level, error, len(index), least, words)
+    coverage = float(inside.mean())
+    found = calibration.interval_coverage(level, coverage, where, held.predictive.support.counted)
+    least = _LEAST_LOCAL_GAP if where else _LEAST_GAPS[level][coverage > level]
+    return _Test(coverage, level, error, len(index), least, found)
 
 
 def _parts(held: HeldOut) -> Iterator[tuple[str, Array]]:
@@ -153,31 +143,27 @@ def _parts(held: HeldOut) -> Iterator[tuple[str, Array]]:
         ordered = values.dtype.kind in "iufM"
         keys = values.astype(str)
         if 10 <= (empty := values.isna()).sum() < len(values):
-            yield f" where {name} is missing", np.flatnonzero(empty)
+            yield f"{name} is missing", np.flatnonzero(empty)
         if ordered:
             keys = (values.rank() - 0.5) * _BINS // len(values)
         for key, index in values.groupby(keys.to_numpy()).indices.items():
             ends = values.iloc[index].agg(["min", "max"]) if ordered else [key]
             shown = (f"{end:.4g}" if isinstance(end, float) else str(end) for end in ends)
             if 10 <= len(index) < len(values):
-                yield f" where {name} is {' to '.join(dict.fromkeys(shown))}", index
+                yield f"{name} is {' to '.join(dict.fromkeys(shown))}", index
 
 
-def _outliers(pit: Array, counts: bool) -> list[str]:
+def _outliers(pit: Array, counts: bool) -> list[Finding]:
     """Rows so far out that a model which is right would have none, or a quarter as many."""
     tail = min(FALSE_ALARMS / 2 / len(pit), 1e-4)
     far = int((np.minimum(pit, 1 - pit) < tail / 2).sum())
     if far < max(1, len(pit) / 500):
         return []
-    return [
-        f"{counted(far, 'held-out row')} of {len(pit):,} fell where it allows less than one row in "
-        f"{10 ** int(-np.log10(tail)):,}, so its tails are too light. Check those rows, or try "
-        + (f"{_FOR_COUNTS}." if counts else "noise='student'.")
-    ]
+    return [calibration.light_tails(far, len(pit), 10 ** int(-np.log10(tail)), counts)]
 
 
-def piled(held: HeldOut) -> float:
-    """The nats a row that are won by density heaped on tied targets, beyond all the probability."""
+def gain_from_ties(held: HeldOut) -> float:
+    """The nats a row that a density wins by spiking at tied targets, beyond any probability."""
     y = held.y.to_numpy(dtype=float)
     exact = np.equal(*held.predictive.support.interval(y, held.predictive.sides))
     values, which, counts = np.unique(y, False, True, True)

@@ -4,7 +4,6 @@ Each training row i, left out, gives a residual Rᵢ and a prediction μᵢ(x). 
 low quantile of μᵢ(x) - |Rᵢ| to a high one of μᵢ(x) + |Rᵢ|.
 """
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -12,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from uqzoo.base.arrays import Array, chunks
-from uqzoo.base.errors import InputError, TrustWarning, counted
+from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import Executor, serial_blas
 from uqzoo.contract.terms import has_terms
 from uqzoo.data.observation_model import ObservationModel, backward
+from uqzoo.findings import prediction, warn
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.posterior.posterior import Posterior
 from uqzoo.predictive.distribution import check_level
@@ -79,13 +79,7 @@ def conformal(
     size = len(new := fit.data.schema.encode(X))
     gaps = new.missing.any(axis=1).sum()
     if gaps:
-        warnings.warn(
-            f"Conformal intervals are no wider for a row with an empty cell, so they cover the "
-            f"{counted(int(gaps), 'such row')} here less often than the rest. For those, use the "
-            "model's own intervals.",
-            TrustWarning,
-            stacklevel=3,
-        )
+        warn(prediction.conformal_on_imputed(int(gaps)), stacklevel=3)
     scale = _scale(fit)
     if left_out := fit.only and _closed_form(fit.only, X):
         method = "jackknife+"

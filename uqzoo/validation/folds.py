@@ -1,6 +1,5 @@
 """Which rows are held out together. The split depends on the rows alone, so all models share it."""
 
-from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -40,43 +39,6 @@ def group_codes(groups: Any, X: pd.DataFrame) -> Array | None:
     return codes
 
 
-@dataclass(frozen=True, eq=False)
-class Timeline:
-    """In place of `groups`: each row's time, or the name of the column that holds it."""
-
-    times: Any
-
-    def stretches(self, X: pd.DataFrame, folds: int) -> Array:
-        """Each row's stretch, from 0 to at most `folds`. Rows of one time stay together."""
-        check_count("folds", folds, 1)
-        if isinstance(self.times, str) and self.times not in X:
-            raise InputError(
-                f"There is no input {self.times!r} to tell the time. "
-                f"{did_you_mean(self.times, X.columns)} Or give one time for each row."
-            )
-        given = X[self.times] if isinstance(self.times, str) else self.times
-        times = columns.as_series(given, len(X), "time")
-        columns.refuse_unusable([times], "Give every row a time.")
-        if columns.kind_of(times) == "text":  # as an effect's labels are
-            numbers = pd.to_numeric(times.astype(object), errors="coerce")
-            text = times.astype(str)
-            moments = pd.to_datetime(text, errors="coerce", format="ISO8601", utc=True)
-            if (times := moments if numbers.hasnans else numbers).hasnans:
-                raise InputError("The time holds text, which has no order. Give dates or numbers.")
-        before = times.rank(method="min").to_numpy(dtype=int) - 1
-        found = np.unique(before * (folds + 1) // len(X), return_inverse=True)[1]
-        if not found.any():
-            raise InputError("Too few rows are later than the rest, so none has a past. Add times.")
-        return np.asarray(found)
-
-
-def by_time(time: Any, groups: Any, test: Any = None) -> Any:
-    """What the lower layers take as `groups`, from a user's arguments."""
-    if time is not None and (groups is not None or test is not None):
-        raise InputError("Score by time, by groups or on test rows. Give only one of them.")
-    return groups if time is None else Timeline(time)
-
-
 def split(data: Data, folds: int, groups: Array | None = None) -> list[Array]:
     """The positions that each fold holds out.
 
@@ -109,12 +71,3 @@ def split(data: Data, folds: int, groups: Array | None = None) -> list[Array]:
 def deal(positions: Array, folds: int) -> list[Array]:
     """Deal positions out in turn, like cards."""
     return [np.sort(positions[fold::folds]) for fold in range(min(folds, len(positions)))]
-
-
-def shared_groups(groups: Any, tables: list[pd.DataFrame], test: Any = None) -> Any:
-    """The labels for several fits at once: a column that one of them has serves them all."""
-    if isinstance(groups, Timeline):
-        return Timeline(shared_groups(groups.times, tables))
-    if isinstance(groups, str) and test is None:
-        return next((table[groups] for table in tables if groups in table), groups)
-    return groups

@@ -1,16 +1,16 @@
 """Whether a fit's numbers can be trusted."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 from uqzoo.base.arrays import count
-from uqzoo.base.errors import counted
 from uqzoo.data.training import MIN_ROWS
+from uqzoo.findings import Finding, distinct, fitting, messages
 from uqzoo.inference.convergence import Convergence
 from uqzoo.posterior import correlated_effects
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.posterior.posterior import Posterior
 from uqzoo.validation.grading import Grade, Verdict, standing
-from uqzoo.validation.refits import leaving
+from uqzoo.validation.loo_repair import repaired_loo
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -18,13 +18,40 @@ class Health(Convergence):
     """A fit's `grade`, with `ok` for its sampling, `loo_ok` for LOO, and `problems` in words.
 
     `ok` needs r-hat of at most 1.01, bulk and tail ESS of at least 400, E-BFMI above 0.3 and under
-    0.5% divergent draws. `notes` are worth knowing but are not faults.
+    0.5% divergent draws. `notes` are worth knowing but are not faults. `findings` has all of
+    these as values.
     """
 
     verdict: Verdict = field(default_factory=Verdict)
     high_k: int = 0
-    loo_problems: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+    loo_findings: tuple[Finding, ...] = ()
+    remarks: tuple[Finding, ...] = ()
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """Everything that was found, the worst first. Each has a `code` and a `message`.
+
+        A fault of the sampling or of LOO that does not lower the grade has the severity
+        `"warning"`.
+        """
+        graded = self.verdict.findings
+        problems = (*self.sampling_findings, *self.loo_findings)
+        excused = [
+            problem if problem.severity == "note" else problem.with_severity("warning")
+            for problem in problems
+            if all(problem.with_severity(finding.severity) != finding for finding in graded)
+        ]
+        return distinct([*graded, *excused, *self.remarks])
+
+    @property
+    def loo_problems(self) -> tuple[str, ...]:
+        """Each problem with LOO, and its remedy."""
+        return messages(self.loo_findings)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What is worth knowing, but is no fault."""
+        return messages(self.remarks)
 
     @property
     def grade(self) -> Grade:
@@ -56,24 +83,21 @@ class Health(Convergence):
 def health_of(posterior: Posterior) -> Health:
     """The health of a single fit."""
     if len(posterior.data) < MIN_ROWS:
-        few = (
-            f"With {counted(len(posterior.data), 'row')}, nothing checks it: it rests on your "
-            "priors."
-        )
-        return Health(**asdict(posterior.convergence), verdict=Verdict(caution=(few,)))
+        unchecked = Verdict((fitting.prior_only(len(posterior.data)),))
+        return Health(**vars(posterior.convergence), verdict=unchecked)
     verdict = standing(ModelAverage({"": posterior}))  # first, since it may refit
-    state = leaving(posterior)
-    found = [finding.text for finding in posterior.findings if finding.weight != "doubt"]
-    found += correlated_effects.notes(posterior.data, posterior.draws)
-    if (drawn := posterior.memory.get("drawn", 0)) > (kept := count(posterior.draws)):
-        found.append(
-            f"It keeps {kept:,} of its {drawn:,} draws. Its sampling checks, LOO and evidence "
-            "used them all. uqzoo run --thorough keeps every draw."
-        )
+    loo = repaired_loo(posterior)
+    remarks = [fitting.model_note(text) for text in posterior.plan.notes]
+    remarks += [finding for finding in loo.findings if finding.severity == "note"]
+    remarks += [finding for finding in posterior.findings if finding.severity != "caution"]
+    remarks += correlated_effects.findings(posterior.data, posterior.draws)
+    drawn = posterior.memory.get("drawn", 0)
+    if drawn > count(posterior.draws):
+        remarks.append(fitting.thinned(count(posterior.draws), drawn))
     return Health(
-        **{**asdict(posterior.convergence), "sampling_problems": posterior.sampling_problems},
-        high_k=int(state.scores.doubtful.sum()),
-        loo_problems=state.problems,
-        notes=(*posterior.plan.notes, *state.notes, *found),
+        **{**vars(posterior.convergence), "sampling_findings": posterior.sampling_findings},
+        high_k=int(loo.scores.doubtful.sum()),
+        loo_findings=loo.problems,
+        remarks=tuple(remarks),
         verdict=verdict,
     )

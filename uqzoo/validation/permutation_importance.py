@@ -5,7 +5,7 @@ each other closely, or add up to another, are replaced together, since some coul
 rest, and since rows that part them would be unlike any that the model has seen.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from uqzoo.base.parallel import serial_blas
 from uqzoo.data.collinear import ties
 from uqzoo.data.observation_model import backward
 from uqzoo.data.rows import Data, Rows
+from uqzoo.findings import Finding, in_words
 from uqzoo.inference.psis import smooth
 from uqzoo.posterior import prediction
 from uqzoo.posterior.model_average import ModelAverage
@@ -28,12 +29,12 @@ from uqzoo.predictive.counts import Counts
 from uqzoo.predictive.distribution import label_codes
 from uqzoo.predictive.families import Categorical, take_draws
 from uqzoo.predictive.normal_mixture import NormalMixture
-from uqzoo.validation import refits
-from uqzoo.validation.baselines import is_clear, rough, units_of
-from uqzoo.validation.folds import DEFAULT_FOLDS, Timeline, deal, group_codes, split
-from uqzoo.validation.grading import sampling_doubts
-from uqzoo.validation.holdout import HeldOut
+from uqzoo.validation.baselines import is_clear
+from uqzoo.validation.folds import deal
+from uqzoo.validation.grading import sampling_cautions
 from uqzoo.validation.psis_loo import standard_error
+from uqzoo.validation.refits import Refit
+from uqzoo.validation.schemes import HeldOut
 
 #: The predictions to spend, their draws, and the values of y drawn for each one.
 _PREDICTIONS = 32_000
@@ -46,9 +47,9 @@ _MOST_LOG = 700.0
 
 
 def permutation_importance(
-    fit: ModelAverage, whole: HeldOut, how: Mapping[str, Any], level: float = 0.9, seed: int = 0
+    fit: ModelAverage, whole: HeldOut, level: float = 0.9, seed: int = 0
 ) -> pd.DataFrame:
-    """See `Predictor.sensitivity`. The rows `whole` were held out as `how` says."""
+    """See `Predictor.sensitivity`. `whole` holds the fit's held-out rows."""
     if len(whole) < 3:
         raise InputError(f"Too few rows have a held-out prediction. {whole.note}".strip())
     sets = _sets(fit)
@@ -56,13 +57,15 @@ def permutation_importance(
     held = whole.take(
         some_rows(len(whole), int(np.clip(_PREDICTIONS // (4 * len(sets)), 250, 2000)))
     )
-    how = {**how, "X": fit.X, "data": fit.data}
     count = np.clip(_PREDICTIONS // (len(sets) * len(held)), 2, 6)
     donors = np.array([rng.permutation(len(held)) for _ in range(count)])  # whose values stand in
     with serial_blas():
-        each = [_predictions(member, held, how, sets, donors) for member in fit.members.values()]
+        each = [
+            _predictions(member, held, held.scheme.refits(fit, member), sets, donors)
+            for member in fit.members.values()
+        ]
     scores = _brier(fit, held, each) if fit.data.n_classes else _crps(fit, held, each, rng)
-    reach = stats.t.ppf((1 + level) / 2, max(units_of(held) - 1, 1))
+    reach = stats.t.ppf((1 + level) / 2, max(held.n_units - 1, 1))
     rows = {}
     for names, losses in zip(sets, scores[1:] - scores[0], strict=True):
         mean = losses.mean()
@@ -86,11 +89,14 @@ def permutation_importance(
         "whole": float(scores[0].mean()),
         "method": held.method,
         "level": level,
-        "problems": " ".join(
-            [*sampling_doubts(fit, whole), *[held.note] * held.in_doubt, rough(whole)]
-        ).strip(),
+        "problems": in_words(_problems(fit, whole)),
     }
     return table
+
+
+def _problems(fit: ModelAverage, held: HeldOut) -> list[Finding]:
+    of_score = held.findings if held.in_doubt else ()
+    return [*sampling_cautions(fit, held), *of_score, *held.roughness]
 
 
 def _is_logged(fit: ModelAverage) -> bool:
@@ -119,23 +125,15 @@ def _sets(fit: ModelAverage) -> list[list[str]]:
 
 
 def _sources(
-    fit: Posterior, held: HeldOut, how: Mapping[str, Any]
+    fit: Posterior, held: HeldOut, refits: Sequence[Refit]
 ) -> Iterator[tuple[Array, Posterior, Data, Array | None]]:
     """Positions in `held`, a fit and its rows without them, and any rows to reweigh it by."""
-    groups = how.get("groups")
-    folds = how.get("folds") or DEFAULT_FOLDS
-    if how.get("test") is not None:
+    if held.scheme.is_test:
         yield np.arange(len(held)), sketch(fit), fit.data, None
         return
-    if isinstance(groups, Timeline):
-        done = refits.forward(fit, groups.stretches(how["X"], folds), None)
-    elif groups is not None or how.get("folds"):
-        done = refits.kfold(fit, split(how["data"], folds, group_codes(groups, how["X"])), None)
-    else:
-        done = list(refits.leaving(fit).refits)
     own = fit.source[held.rows]
     left = np.ones(len(held), bool)
-    for refit in done:
+    for refit in refits:
         if refit.fit is not None and (some := np.isin(own, refit.held)).any():
             left &= ~some
             yield np.flatnonzero(some), sketch(refit.fit), refit.fit.data, None
@@ -147,13 +145,13 @@ def _sources(
 
 
 def _predictions(
-    fit: Posterior, held: HeldOut, how: Mapping[str, Any], sets: list[list[str]], donors: Array
+    fit: Posterior, held: HeldOut, refits: Sequence[Refit], sets: list[list[str]], donors: Array
 ) -> Array:
     """Sets x donors x rows x values of y, or x probabilities. The first set replaces nothing."""
     schema = fit.data.schema
     rows = schema.encode(held.X)
     result = np.empty((len(sets) + 1, len(donors), len(held), fit.data.n_classes or _VALUES))
-    for index, source, data, unseen in _sources(fit, held, how):
+    for index, source, data, unseen in _sources(fit, held, refits):
         draws = thin(source.draws, _DRAWS)
         own = data.schema.adopted(rows.take(index))
         shares = np.ones((len(index), len(next(iter(draws.values())))))

@@ -18,16 +18,15 @@ from uqzoo.base.progress import Progress
 from uqzoo.contract.spec import Spec
 from uqzoo.data.rows import Data
 from uqzoo.data.training import before, without
+from uqzoo.findings import Finding, cross_validation
 from uqzoo.inference.convergence import SEPARATE_RHAT, Convergence
 from uqzoo.inference.evidence.estimate import Evidence
-from uqzoo.inference.psis import good_k
 from uqzoo.inference.settings import Settings
 from uqzoo.posterior import prediction
 from uqzoo.posterior.posterior import MOST_COMPONENTS, Posterior
 from uqzoo.posterior.thinning import compact, thinned
 from uqzoo.predictive.families import log_terms
-from uqzoo.validation.folds import check_count, deal, split
-from uqzoo.validation.psis_loo import Pointwise, importance_loo
+from uqzoo.validation.psis_loo import importance_loo
 
 #: A refit gives one average, not a posterior's tails, so it needs fewer effective draws than a fit.
 _MIN_ESS = 100
@@ -36,9 +35,6 @@ FEW_DIVERGENT = 0.03
 _KEPT_DRAWS = 400
 #: A log density with this Monte Carlo error rests on about two draws.
 _NOISY = 0.7
-#: Importance sampling errs by a part of what a row gains from being seen. While the doubtful rows
-#: gain less than this in all, the error is under the 4 nats within which models are tied.
-_SLIGHT = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,39 +49,13 @@ class Refit:
     fit: Posterior | None
     elpd: Array
     error: Array
-    problem: str = ""
+    problem: Finding | None = None
     later: Array | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Leaving:
-    """A fit's LOO with any repair: the scores, how they came about, and their faults."""
-
-    scores: Pointwise
-    refits: Sequence[Refit]
-    method: str
-    problems: tuple[str, ...]
-    notes: tuple[str, ...]
-    #: Whether the draws that are reweighted fail the fit's own checks.
-    unsound: bool
-    #: Whether its only fault is a few rows of high k, which are too light to change a ranking.
-    slight: bool = False
-
-    @property
-    def reliable(self) -> bool:
-        """Whether the scores can be trusted."""
-        return not (self.problems or self.unsound)
-
-    @property
-    def note(self) -> str:
-        """Everything there is to say about them."""
-        unsound = ("LOO rests on draws that fail fit.health.",) if self.unsound else ()
-        return " ".join(self.problems + unsound + self.notes)
 
 
 def kfold(fit: Posterior, folds: list[Array], executor: Executor | None) -> list[Refit]:
     """One refit for each fold. Each learns the model's state afresh from its own rows."""
-    key = _run(fit, [np.unique(fit.source[held]) for held in folds], False, executor)
+    key = refit_without(fit, [np.unique(fit.source[held]) for held in folds], False, executor)
     refits: list[Refit] = fit.memory["refits"][key]
     return refits
 
@@ -101,129 +71,46 @@ def forward(fit: Posterior, stretches: Array, executor: Executor | None) -> list
     """One refit for each stretch of the table's rows but the first, on those before it."""
     own = first_stretches(fit, stretches)
     folds = [np.flatnonzero(own == number) for number in np.unique(own)[1:]]
-    key = _run(fit, folds, False, executor, own)
+    key = refit_without(fit, folds, False, executor, own)
     refits: list[Refit] = fit.memory["refits"][key]
     return refits
 
 
-def repair(fit: Posterior, budget: int, executor: Executor | None, by_folds: bool = False) -> None:
-    """Refit where importance sampling fails, at most `budget` times, unless that has been done.
-
-    `by_folds` spends them on K-fold, to be level with a rival that is scored so.
-    """
-    check_count("budget", budget, 1)
-    everything = by_folds or bool(_needs_folds(fit))
-    doubtful = np.flatnonzero(importance_loo(fit).doubtful | everything)
-    if len(_repairs(fit)) >= min(budget, len(doubtful)):
-        return
-    if budget == 1 and 2 * len(doubtful) > len(fit.data):
-        raise InputError(
-            "Most rows need refitting, which takes K-fold. Give a budget of 2 or more."
-        )
-    # Neighbours in the table are often neighbours in x, so they go to different folds.
-    folds = split(fit.data, budget) if everything else deal(doubtful, budget)
-    fit.memory.pop("verdict", None)
-    fit.memory["repair"] = _run(fit, folds, not everything, executor)
-
-
-def stand_in(fit: Posterior, executor: Executor | None = None) -> None:
-    """Score optima by K-fold, unless that has been done. They have no LOO to begin from."""
-    if fit.settings.method == "optimise" and "repair" not in fit.memory:
-        repair(fit, 5, executor)
-
-
-def leaving(fit: Posterior) -> Leaving:
-    """Importance-sampled LOO, with the refitted rows' scores in their place and a Pareto k of 0."""
-    scores = importance_loo(fit)
-    refits = _repairs(fit)
-    rows = len(fit.data)
-    elpd = scores.elpd.copy()
-    k = scores.k.copy()
-    reason = _needs_folds(fit)
-    done = [refit for refit in refits if refit.fit is not None]
-    for refit in done:
-        elpd[refit.held] = refit.elpd
-        k[refit.held] = 0.0
-    scores = replace(scores, elpd=elpd, k=k)
-    problems, notes = judge(refits)
-    if high := int(scores.doubtful.sum()):
-        problems += (
-            f"LOO is unreliable at {high} of {rows} rows, where Pareto k is above "
-            f"{good_k(scores.draws):.2f}, and is probably too kind."
-            + ("" if refits else " Refit without them, with loo(repair=True)."),
-        )
-    if reason and not refits:
-        problems += (
-            f"{reason}, so LOO cannot be trusted. Use loo(repair=True), which falls back on "
-            "K-fold.",
-        )
-    unsound = not (fit.convergence.ok or fit.convergence.predictions_agree or reason)
-    at_stake = (scores.fitted - scores.elpd)[scores.doubtful].sum()
-    slight = bool(high and len(problems) == 1 and not unsound and at_stake < _SLIGHT)
-    if not done:
-        return Leaving(scores, done, "LOO", problems, notes, unsound, slight)
-    mended = sum(len(refit.held) for refit in done)
-    most = max(len(refit.held) for refit in done)
-    if reason:
-        method = f"{len(refits)}-fold"
-        what = f"{reason}, so {method} cross-validation stands in for LOO."
-    else:
-        method = f"LOO with {counted(len(done), 'refit')}"
-        what = f"LOO was repaired at {counted(mended, 'row')} of high Pareto k, by " + (
-            f"{counted(len(done), 'refit')}."
-        )
-    if most > 1:
-        what += f" Each refit left out up to {most} rows, which is harsher than LOO."
-    return Leaving(scores, done, method, problems, (what, *notes), unsound, slight)
-
-
-def _needs_folds(fit: Posterior) -> str:
-    """Why no row's LOO can be trusted, if that is so."""
-    apart = _is_ensemble(fit) and fit.settings.method == "nuts" and not fit.convergence.ok
-    rivalled = "Its rival is scored by folds" * fit.memory.get("repair", "").startswith("kfold")
-    return "The chains disagree" if apart else fit.plan.needs_folds or rivalled
-
-
-def judge(refits: Sequence[Refit]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """What is wrong with a set of refits, and what is worth knowing, in words."""
-    problems = []
-    notes = []
-    if failed := [refit for refit in refits if refit.fit is None]:
-        rows = counted(sum(len(refit.held) for refit in failed), "row")
-        problems.append(
-            f"{len(failed)} of {counted(len(refits), 'refit')} failed, which leaves {rows} without "
-            f"a refitted score. {failed[0].problem}"
-        )
-    if unsound := [refit for refit in refits if refit.fit is not None and refit.problem]:
-        problems.append(
-            f"{len(unsound)} of {counted(len(refits), 'refit')} did not converge. "
-            + unsound[0].problem
-        )
+def findings_of(refits: Sequence[Refit]) -> tuple[Finding, ...]:
+    """What is wrong with a set of refits, and what is worth knowing."""
+    troubled = [(refit, refit.problem) for refit in refits if refit.problem is not None]
+    failed = [(refit, cause) for refit, cause in troubled if refit.fit is None]
+    unconverged = [cause for refit, cause in troubled if refit.fit is not None]
+    found = []
+    if failed:
+        rows = sum(len(refit.held) for refit, _ in failed)
+        found.append(cross_validation.refits_failed(len(failed), len(refits), rows, failed[0][1]))
+    if unconverged:
+        cause = unconverged[0]
+        found.append(cross_validation.refits_unconverged(len(unconverged), len(refits), cause))
     if noisy := sum(int((refit.error > _NOISY).sum()) for refit in refits):
-        notes.append(
-            f"At {counted(noisy, 'held-out row')} far in the tail, the score rests on a draw or "
-            "two, and is probably too harsh."
-        )
-    return tuple(problems), tuple(notes)
+        found.append(cross_validation.noisy_refit_scores(noisy))
+    return tuple(found)
 
 
-def _repairs(fit: Posterior) -> list[Refit]:
-    return fit.memory["refits"][fit.memory["repair"]] if "repair" in fit.memory else []
-
-
-def _run(
+def refit_without(
     fit: Posterior,
     folds: list[Array],
     frozen: bool,
     executor: Executor | None,
     times: Array | None = None,
 ) -> str:
-    """See that the refits for these folds are in the fit's memory, and return their key."""
+    """See that the refits for these folds are in the fit's memory, and return their key.
+
+    A `frozen` refit keeps the whole fit's state, such as its basis. With `times`, each refit also
+    lacks every row that is later than its fold.
+    """
     digest = hashlib.sha256(repr([held.tolist() for held in folds]).encode()).hexdigest()[:16]
-    key = f"{'loo' if frozen else 'kfold' if times is None else 'time'}-{digest}"
+    purpose = "kfold" if times is None else "time"
+    key = f"loo-{digest}" if frozen else f"{purpose}-{digest}"
     if key not in fit.memory.get("refits", {}):
         evidence = next((e for e in fit.evidences.values() if e.reliable), None)
-        job = _Job(fit.model, fit.data, frozen, _attempts(fit), _is_ensemble(fit), evidence, times)
+        job = _Job(fit.model, fit.data, frozen, _attempts(fit), is_ensemble(fit), evidence, times)
         action = counted(len(folds), "refit")
         refits = []
         with Progress(type(fit.model).__name__).stage(action, len(folds)) as step:
@@ -234,7 +121,8 @@ def _run(
     return key
 
 
-def _is_ensemble(fit: Posterior) -> bool:
+def is_ensemble(fit: Posterior) -> bool:
+    """Whether its chains sit in different modes, or were started so that they would."""
     scattered = fit.plan.geometry == "separate" and len(fit.plan.starts) > 1
     return fit.convergence.separate_modes or scattered
 
@@ -249,7 +137,7 @@ def _attempts(fit: Posterior) -> list[Settings]:
         return [settings]
     draws = settings.draws or plan.draws
     chains = settings.chains or plan.chains
-    if _is_ensemble(fit):  # every chain is a member, so half of them score a little harshly
+    if is_ensemble(fit):  # every chain is a member, so half of them score a little harshly
         half = max(chains // 2, min(chains, 4))
         return [replace(settings, draws=min(draws, max(draws // 2, 100)), chains=half)]
     short = replace(settings, draws=min(draws, 500), chains=min(chains, 2))
@@ -273,7 +161,7 @@ class _Job:
             return self._refit(held)
         except (InputError, SamplingError, np.linalg.LinAlgError) as error:
             unknown = np.full(len(held), np.nan)
-            return Refit(held, None, unknown, unknown, str(error))
+            return Refit(held, None, unknown, unknown, cross_validation.refit_error(str(error)))
 
     def _refit(self, held: Array) -> Refit:
         from uqzoo.posterior.fitting import find_posterior
@@ -288,7 +176,8 @@ class _Job:
         for settings in self.attempts:
             seed = int(settings.rng(f"without {held[0]}").integers(2**31))
             fit = find_posterior(self.model, rows, replace(settings, seed=seed), False, refit=plain)
-            if not (problem := self._problem(fit.convergence)):
+            problem = self._problem(fit.convergence)
+            if problem is None:
                 break
         elpd, error = _score(fit, rows.schema.adopted(self.data.take(held)))
         # p(yᵢ | the rest) is also a ratio of two evidences. Far in the tail, where an average over
@@ -313,14 +202,14 @@ class _Job:
             terms = prediction.left_out(self.model, self.data, draws, held)[1]
         return bool(np.allclose(added, terms, rtol=0, atol=0.01))
 
-    def _problem(self, verdict: Convergence) -> str:
+    def _problem(self, verdict: Convergence) -> Finding | None:
         sound = verdict.ok
         if verdict.r_hat is not None and self.ensemble:  # scored as it is, if every chain moved
             sound = bool(np.isfinite(verdict.r_hat))
         elif verdict.r_hat is not None:
             mixed = verdict.r_hat <= SEPARATE_RHAT and (verdict.ess_bulk or 0) >= _MIN_ESS
             sound = mixed and (verdict.divergent or 0) < FEW_DIVERGENT
-        return "" if sound else " ".join(verdict.sampling_problems)
+        return None if sound else next(iter(verdict.sampling_findings), None)
 
 
 def _score(fit: Posterior, rows: Data) -> tuple[Array, Array]:

@@ -1,0 +1,46 @@
+"""Findings on one prediction, or on one file that is saved."""
+
+from uqzoo.base.errors import counted
+from uqzoo.findings.finding import Words, kind
+
+
+@kind("warning")
+def time_zone_mismatch(column: str, trained: str, given: str) -> Words:
+    then, now = (f"the time zone {zone}" if zone else "no time zone" for zone in (trained, given))
+    return Words(
+        f"Column {column!r} had {then} in training, but has {now} here. Times without a zone are "
+        "read as UTC, so these predictions may be for other hours than you mean.",
+        "Give both tables their zone, or neither.",
+    )
+
+
+@kind("warning")
+def entropy_ceiling(rows: int) -> Words:
+    return Words(
+        f"At {rows} rows the mutual information nears the most that these draws can show, so read "
+        "it as a lower bound.",
+        "The coordinate near_ceiling marks them.",
+    )
+
+
+@kind("warning")
+def conformal_on_imputed(rows: int) -> Words:
+    return Words(
+        "Conformal intervals are no wider for a row with an empty cell, so they cover the "
+        f"{counted(rows, 'such row')} here less often than the rest.",
+        "For those, use the model's own intervals.",
+    )
+
+
+@kind("warning")
+def sobol_extrapolation(share: float) -> Words:
+    return Words(
+        f"{share:.0%} of these inputs lie outside the training data, so the indices rest on "
+        "extrapolation.",
+        "Narrow the distributions, or add rows there.",
+    )
+
+
+@kind("warning")
+def saved_as_text(type_name: str, value: str, text: str) -> Words:
+    return Words(f"A file cannot hold a {type_name}, so {value} will load as {text!r}.")

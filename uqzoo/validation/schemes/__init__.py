@@ -1,0 +1,60 @@
+"""Ways of holding rows out, one to a file, and the choice among them from a user's arguments."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from uqzoo.base.errors import InputError
+from uqzoo.validation.folds import DEFAULT_FOLDS
+from uqzoo.validation.schemes.base import HeldOut, Scheme, rescored
+from uqzoo.validation.schemes.external import OnTestRows
+from uqzoo.validation.schemes.forward import Forward
+from uqzoo.validation.schemes.kfold import GroupedKFold, KFold
+from uqzoo.validation.schemes.loo import LeaveOneOut
+
+__all__ = [
+    "Forward",
+    "GroupedKFold",
+    "HeldOut",
+    "KFold",
+    "LeaveOneOut",
+    "OnTestRows",
+    "Scheme",
+    "choose_scheme",
+    "rescored",
+]
+
+
+def choose_scheme(
+    tables: Iterable[pd.DataFrame] = (),
+    *,
+    groups: Any = None,
+    folds: int | None = None,
+    test: Any = None,
+    time: Any = None,
+) -> Scheme:
+    """The scheme that these arguments of `uqzoo.compare` ask for.
+
+    `tables` are the inputs of several fits. A column that one of them has then serves them all.
+    """
+    if time is not None and (groups is not None or test is not None):
+        raise InputError("Score by time, by groups or on test rows. Give only one of them.")
+    if test is not None:
+        if folds is not None:
+            raise InputError("Score either on test rows or by K-fold. Leave out one of the two.")
+        if not (isinstance(test, tuple | list) and len(test) == 2):
+            raise InputError("test must be a pair: test=(X_test, y_test).")
+        return OnTestRows(test[0], test[1], groups)
+    count = DEFAULT_FOLDS if folds is None else folds
+    if time is not None:
+        return Forward(count, _column(time, tables))
+    if groups is not None:
+        return GroupedKFold(count, _column(groups, tables))
+    return LeaveOneOut() if folds is None else KFold(folds)
+
+
+def _column(given: Any, tables: Iterable[pd.DataFrame]) -> Any:
+    if not isinstance(given, str):
+        return given
+    return next((table[given] for table in tables if given in table), given)

@@ -1,0 +1,90 @@
+"""Scoring on test rows, which are no part of the training table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from uqzoo.base.arrays import Array
+from uqzoo.base.errors import InputError
+from uqzoo.base.parallel import Executor
+from uqzoo.data import columns
+from uqzoo.findings import calibration, cross_validation
+from uqzoo.posterior.model_average import ModelAverage
+from uqzoo.posterior.posterior import Posterior
+from uqzoo.posterior.random_effects import is_new
+from uqzoo.validation.folds import group_codes
+from uqzoo.validation.refits import Refit
+from uqzoo.validation.schemes.base import HeldOut, Scheme, new_group_shares
+
+
+@dataclass(frozen=True, eq=False)
+class OnTestRows(Scheme):
+    """The rows `X` and `y` are predicted by the whole fit. Any `groups` are their own."""
+
+    X: Any
+    y: Any
+    groups: Any = None
+
+    is_test: ClassVar[bool] = True
+    rows_phrase: ClassVar[str] = "the test rows"
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {"test": (self.X, self.y), "groups": self.groups}
+
+    @property
+    def names_units(self) -> bool:
+        return self.groups is not None
+
+    def refits(
+        self, fit: ModelAverage, member: Posterior, executor: Executor | None = None
+    ) -> Sequence[Refit]:
+        return ()
+
+    def known_totals(self, held: HeldOut, values: Array) -> Array:
+        return np.tile(values.sum(axis=0), (len(held), 1))
+
+    def hold_out(self, fit: ModelAverage, executor: Executor | None = None) -> HeldOut:
+        schema = fit.data.schema
+        X = fit.frame(self.X)
+        predictive = fit.predict(self.X)
+        shares: dict[str, float] = {}
+        for data in (member.data for member in fit.members.values()):
+            if data.schema.effects and len(X):
+                shares |= new_group_shares(data, is_new(data, data.schema.encode(X).levels))
+        if dates := [column.name for column in schema.columns if column.kind == "date"]:
+            read = schema.decode(schema.encode(X))  # dates may have been given as text
+            X = X.assign(**{name: read[name].array for name in dates})
+        y = self._target(fit, len(X))
+        elpd = predictive.logpdf(y.to_numpy())
+        findings = []
+        if impossible := int(np.isneginf(elpd).sum()):
+            findings.append(calibration.impossible_test_rows(impossible))
+        marks = schema.observation.censored_column
+        if marks is not None and marks not in X:
+            findings.append(cross_validation.test_rows_uncensored(marks))
+        return HeldOut(
+            predictive=predictive,
+            X=X.reset_index(drop=True),
+            y=y.reset_index(drop=True),
+            elpd=elpd,
+            scheme=self,
+            method="test rows",
+            findings=tuple(findings),
+            rows=np.arange(len(y)),
+            groups=group_codes(self.groups, X),
+            new_shares=shares,
+        )
+
+    def _target(self, fit: ModelAverage, rows: int) -> pd.Series:
+        y = columns.as_series(self.y, rows).rename(fit.data.schema.target)
+        columns.refuse_unusable([y], "Drop those test rows.")
+        if len(y) < 2:
+            raise InputError(f"Scores need at least 2 test rows, and there are {len(y)}. Add rows.")
+        columns.refuse_shuffled({"X_test": self.X, "y_test": self.y})
+        if fit.data.n_classes:
+            return y
+        return pd.Series(columns.as_numbers(str(y.name), y), name=y.name)

@@ -1,0 +1,108 @@
+"""Forward validation: each stretch of time is predicted from its past."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from uqzoo.base.arrays import Array
+from uqzoo.base.errors import InputError, did_you_mean
+from uqzoo.base.parallel import Executor
+from uqzoo.data import columns
+from uqzoo.data.rows import Data
+from uqzoo.findings import cross_validation
+from uqzoo.posterior.model_average import ModelAverage
+from uqzoo.posterior.posterior import Posterior
+from uqzoo.validation.folds import check_count
+from uqzoo.validation.refits import Refit, first_stretches, forward
+from uqzoo.validation.schemes.base import HeldOut, new_group_shares
+from uqzoo.validation.schemes.training_rows import TrainingRows
+
+
+@dataclass(frozen=True, eq=False)
+class Forward(TrainingRows):
+    """The rows are cut into `folds` + 1 stretches by their `times`, and all but the first scored.
+
+    Errors within a stretch go together, so the stretches are the independent units.
+    """
+
+    folds: int
+    times: Any
+
+    is_kfold: ClassVar[bool] = True
+    rows_phrase: ClassVar[str] = "later rows"
+    unit: ClassVar[str] = "stretch of time"
+    units: ClassVar[str] = "stretches of time"
+    more_units: ClassVar[str] = "Use more folds, or add later rows."
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {"folds": self.folds, "time": self.times}
+
+    @property
+    def names_units(self) -> bool:
+        return True
+
+    def stretches(self, X: pd.DataFrame) -> Array:
+        """Each row's stretch, from 0 to at most `folds`. Rows of one time stay together."""
+        check_count("folds", self.folds, 1)
+        if isinstance(self.times, str) and self.times not in X:
+            raise InputError(
+                f"There is no input {self.times!r} to tell the time. "
+                f"{did_you_mean(self.times, X.columns)} Or give one time for each row."
+            )
+        given = X[self.times] if isinstance(self.times, str) else self.times
+        times = columns.as_series(given, len(X), "time")
+        columns.refuse_unusable([times], "Give every row a time.")
+        if columns.kind_of(times) == "text":  # as an effect's labels are
+            times = _from_text(times)
+        before = times.rank(method="min").to_numpy(dtype=int) - 1
+        found = np.unique(before * (self.folds + 1) // len(X), return_inverse=True)[1]
+        if not found.any():
+            raise InputError("Too few rows are later than the rest, so none has a past. Add times.")
+        return np.asarray(found)
+
+    def refits(
+        self, fit: ModelAverage, member: Posterior, executor: Executor | None = None
+    ) -> Sequence[Refit]:
+        return forward(member, self.stretches(fit.X), executor)
+
+    def hold_out_member(
+        self, fit: ModelAverage, member: Posterior, executor: Executor | None
+    ) -> HeldOut:
+        stretches = self.stretches(fit.X)
+        folds = forward(member, stretches, executor)
+        units = first_stretches(member, stretches)[member.source]  # duplicates share a score
+        held = self.by_refits(member, folds, f"forward {len(folds)}-fold", units)
+        unscored = cross_validation.first_stretch_unscored(len(folds), int((stretches == 0).sum()))
+        complete = all(refit.fit is not None for refit in folds)
+        return replace(held, complete=complete, findings=(*held.findings, unscored))
+
+    def new_shares(self, fit: ModelAverage, table: Data) -> dict[str, float]:
+        stretches = self.stretches(fit.X)
+        is_new_group = np.zeros(table.levels.shape, bool)
+        for k, codes in enumerate(table.levels.T):
+            first = np.full(codes.max() + 1, stretches.max())
+            np.minimum.at(first, codes, stretches)
+            is_new_group[:, k] = first[codes] == stretches
+        return new_group_shares(table, is_new_group[stretches > 0])
+
+    def unknown_totals(self, by_unit: Array) -> Array:
+        return by_unit[::-1].cumsum(axis=0)[::-1]
+
+    def futures(self, held: HeldOut) -> Iterator[tuple[Array, Array]]:
+        assert held.groups is not None
+        for number in np.unique(held.groups):
+            yield np.flatnonzero(held.groups == number), held.rows[held.groups >= number]
+
+
+def _from_text(labels: pd.Series) -> pd.Series:
+    """The numbers or the dates that a column of labels spells."""
+    times = pd.to_numeric(labels.astype(object), errors="coerce")
+    if times.hasnans:
+        times = pd.to_datetime(labels.astype(str), errors="coerce", format="ISO8601", utc=True)
+    if times.hasnans:
+        raise InputError("The time holds text, which has no order. Give dates or numbers.")
+    return times

@@ -1,0 +1,71 @@
+"""Leave-one-out cross-validation, with any repair that has been made."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from uqzoo.base.errors import counted
+from uqzoo.base.parallel import Executor
+from uqzoo.data.rows import Data
+from uqzoo.posterior.model_average import ModelAverage
+from uqzoo.posterior.posterior import Posterior
+from uqzoo.posterior.random_effects import rows_behind
+from uqzoo.validation import loo_repair
+from uqzoo.validation.refits import Refit
+from uqzoo.validation.schemes.base import HeldOut, new_group_shares
+from uqzoo.validation.schemes.training_rows import TrainingRows, held_out_predictive
+
+
+@dataclass(frozen=True)
+class LeaveOneOut(TrainingRows):
+    """Each row is predicted from all the others."""
+
+    is_loo: ClassVar[bool] = True
+    interpolates: ClassVar[bool] = True
+
+    def refits(
+        self, fit: ModelAverage, member: Posterior, executor: Executor | None = None
+    ) -> Sequence[Refit]:
+        return loo_repair.repaired_loo(member).refits
+
+    def hold_out_member(
+        self, fit: ModelAverage, member: Posterior, executor: Executor | None
+    ) -> HeldOut:
+        loo_repair.score_optima(member, executor)
+        loo = loo_repair.repaired_loo(member)
+        if loo.folds:
+            method = f"{loo.folds}-fold"
+        else:
+            method = f"LOO with {counted(len(loo.refits), 'refit')}" if loo.refits else "LOO"
+        alone = ModelAverage({"": member})
+        return HeldOut(
+            predictive=held_out_predictive(member, loo.refits),
+            X=alone.X,
+            y=alone.y,
+            elpd=loo.scores.elpd[member.source],
+            scheme=FoldsInPlaceOfLoo() if loo.folds else LeaveOneOut(),
+            method=method,
+            findings=loo.findings,
+            rows=np.arange(len(member.table)),
+            groups=member.table.original,
+        )
+
+    def blended(self, fit: ModelAverage, parts: list[HeldOut]) -> HeldOut:
+        held = super().blended(fit, parts)
+        if len({part.method for part in parts}) == 1:
+            return held
+        is_loo = all(part.scheme.is_loo for part in parts)
+        method = "LOO with refits" if is_loo else "LOO and K-fold"
+        return replace(held, scheme=LeaveOneOut(), method=method)
+
+    def new_shares(self, fit: ModelAverage, table: Data) -> dict[str, float]:
+        return new_group_shares(table, rows_behind(table.distinct(), table.levels) == 1)
+
+
+class FoldsInPlaceOfLoo(LeaveOneOut):
+    """What LOO becomes where no row's importance weights can be trusted, and it is repaired."""
+
+    is_loo = False
+    is_kfold = True
