@@ -10,7 +10,8 @@ import numpy as np
 from uqzoo.api.model import Model
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError, check_choice
-from uqzoo.data.observation_model import Censoring, ObservationModel, Transform
+from uqzoo.data.observation_model import ObservationModel, Transform
+from uqzoo.data.row_columns import Censoring, named_by
 from uqzoo.data.support import COUNTS, Support
 from uqzoo.families import COUNTED, NOISES
 
@@ -79,7 +80,7 @@ class Observed(Model):
 
     def observation(self) -> ObservationModel:
         if self.noise in COUNTED:
-            return ObservationModel(support=COUNTS, exposure_column=self.exposure_column)
+            return ObservationModel(support=COUNTS, row_columns=named_by(self))
         lower, upper = self.bounds or (None, None)
         if self.transform and any(end is not None and end < 0 for end in (lower, upper)):
             raise InputError(f"A {self.transform} transform allows no negative bound. Raise it.")
@@ -97,7 +98,7 @@ class Observed(Model):
         )
         if not support.on_grid(np.array(support.bounds)).all():
             raise InputError("The bounds must be a whole number of steps of the resolution apart.")
-        return ObservationModel(self.transform, support, self.censoring, self.censored_column)
+        return ObservationModel(self.transform, support, self.censoring, named_by(self))
 
 
 def _names(name: str, given: Any) -> tuple[str, ...]:

@@ -15,6 +15,7 @@ from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.spec import checked, prepared
 from uqzoo.contract.terms import line_residuals, rough_effects
 from uqzoo.data.observation_model import ObservationModel
+from uqzoo.data.row_columns import with_defaults
 from uqzoo.data.rows import Data
 from uqzoo.data.training import with_target_scale
 from uqzoo.models.linear import bases
@@ -69,17 +70,10 @@ def compare_degrees(
 def plainly(data: Data) -> Data:
     """Rows with plain Gaussian noise that can stand in for these, less any rough effects."""
     y = data.working - rough_effects(data, line_residuals(data))[1].sum(axis=1)
-    zero = np.zeros(len(data))
-    schema = replace(
-        data.schema, observation=ObservationModel(), effects=(), incomplete=(), noise_column=None
-    )
-    rest: dict[str, Any] = {
-        "error": zero,
-        "exposure": zero + 1,
-        "censored": zero,
-        "levels": data.levels[:, :0],
-    }
-    return with_target_scale(replace(data, observed=y, schema=schema, **rest))
+    schema = replace(data.schema, observation=ObservationModel(), effects=(), incomplete=())
+    per_row = with_defaults({}, len(data))
+    plain = replace(data, observed=y, schema=schema, per_row=per_row, levels=data.levels[:, :0])
+    return with_target_scale(plain)
 
 
 def score_degrees(

@@ -99,7 +99,9 @@ class Spec:
 
     def observation(self) -> ObservationModel:
         """How y was recorded, and the scale on which it is modelled."""
-        return ObservationModel(self.transform)
+        errors = getattr(self, "noise_column", None)
+        named = {} if errors is None else {"error": errors}
+        return ObservationModel(self.transform, row_columns=named)
 
     def roles(self) -> dict[str, Any]:
         """The columns that are `effects`, and those that are `places`."""
@@ -198,7 +200,6 @@ def checked(
         y,
         task=model.task,
         observation=model.observation(),
-        noise_column=getattr(model, "noise_column", None),
         drop_missing=drop_missing,
         fill_missing=fill_missing,
         any_rows=model.is_all_prior() and not fill_missing,

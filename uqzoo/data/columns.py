@@ -13,7 +13,7 @@ from pandas.api import types
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.audience import for_audience, row_at
-from uqzoo.base.errors import InputError, did_you_mean, listed
+from uqzoo.base.errors import InputError, counted, did_you_mean, listed
 from uqzoo.findings import prediction, warn
 
 MAX_LEVELS = 100
@@ -278,6 +278,15 @@ def refuse_unusable(
     counts = [(values.name, int(unusable(values, filled).sum())) for values in columns]
     if found := [f"{cells} in {name!r}" for name, cells in counts if cells]:
         raise InputError(f"Some cells are missing or infinite: {', '.join(found)}. {remedy}")
+
+
+def refuse_rows(name: str, values: Array, bad: Array, remedy: str) -> None:
+    """Name the first of the `bad` rows, if there are any."""
+    if bad.any():
+        raise InputError(
+            f"{name!r} is {values[bad][0]:.10g} in {row_at(int(bad.argmax()))} "
+            f"({counted(int(bad.sum()), 'such row')}). {remedy}"
+        )
 
 
 def with_imputation() -> str:

@@ -1,19 +1,19 @@
 """How the target was recorded, and the scale on which it is modelled."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 
 from uqzoo.base.arrays import Array
-from uqzoo.base.audience import for_audience, option, row_at
-from uqzoo.base.errors import InputError, counted
-from uqzoo.data import columns
+from uqzoo.base.audience import for_audience, option
+from uqzoo.base.errors import InputError
+from uqzoo.data.columns import refuse_rows
+from uqzoo.data.row_columns import ROW_COLUMNS, Censoring
 from uqzoo.data.support import Support
 
 type Transform = Literal["log", "sqrt"] | None
-type Censoring = Literal["left", "right", "both"] | None
 
 
 def forward(transform: Transform, y: Array) -> Array:
@@ -26,7 +26,9 @@ def forward(transform: Transform, y: Array) -> Array:
 
 def backward(transform: Transform, z: Array) -> Array:
     """The inverse of `forward`. A negative root stands for zero."""
-    return z if transform is None else np.exp(z) if transform == "log" else np.maximum(z, 0) ** 2
+    if transform is None:
+        return z
+    return np.exp(z) if transform == "log" else np.maximum(z, 0) ** 2
 
 
 def log_slope(transform: Transform, z: Array) -> Array:
@@ -40,23 +42,43 @@ def log_slope(transform: Transform, z: Array) -> Array:
 class ObservationModel:
     """A model's options for its target.
 
-    `coarse` says whether any training row is known only to lie within a stretch.
+    Attributes
+    ----------
+    row_columns
+        The names of the per-row columns of X, by their keys in `ROW_COLUMNS`.
+    interval_censored
+        Whether any training row is known only to lie within an interval.
     """
 
     transform: Transform = None
     support: Support = field(default_factory=Support)
     censoring: Censoring = None
-    censored_column: str | None = None
-    exposure_column: str | None = None
+    row_columns: Mapping[str, str] = field(default_factory=dict, hash=False)
     interval_censored: bool = False
 
     @property
     def columns(self) -> list[str]:
-        """Those of X that describe the target, and are no inputs."""
-        return [name for name in (self.censored_column, self.exposure_column) if name is not None]
+        """The columns of X that describe the target, and are no inputs."""
+        return list(self.row_columns.values())
 
     @property
-    def bends(self) -> bool:
+    def columns_to_predict(self) -> list[str]:
+        """Those of them that new rows must have."""
+        named = self.row_columns.items()
+        return [name for key, name in named if ROW_COLUMNS[key].needed_to_predict]
+
+    @property
+    def exposure_column(self) -> str | None:
+        """The column that a count's mean is proportional to."""
+        return self.row_columns.get("exposure")
+
+    @property
+    def censored_column(self) -> str | None:
+        """The column that marks censored rows."""
+        return self.row_columns.get("censored")
+
+    @property
+    def mean_needs_quadrature(self) -> bool:
         """Whether the mean of y must be found by integrating over what is modelled."""
         return bool(self.support) and not self.support.counted and self.transform != "log"
 
@@ -64,24 +86,6 @@ class ObservationModel:
         """The target on the modelled scale. Under a log, a rounded zero is a quarter of a step."""
         least = self.support.step / 4 if self.transform == "log" else -np.inf
         return forward(self.transform, np.maximum(observed, least)) if self.transform else observed
-
-    def exposures(self, frame: pd.DataFrame) -> Array:
-        """Each row's exposure, or 1."""
-        if (name := self.exposure_column) is None:
-            return np.ones(len(frame))
-        values = columns.as_numbers(name, frame[name])
-        refuse_rows(name, values, values <= 0, "An exposure must be positive: drop such rows.")
-        return values
-
-    def sides(self, frame: pd.DataFrame) -> Array:
-        """-1 where the true value is at most the recorded one, 1 where at least, and else 0."""
-        if (name := self.censored_column) is None or name not in frame:
-            return np.zeros(len(frame), dtype=np.int8)
-        values = columns.as_numbers(name, frame[name])
-        both = self.censoring == "both"
-        remedy = "-1 for left, 1 for right and 0" if both else "true or 1 if censored, and else 0"
-        refuse_rows(name, values, ~np.isin(values, [0, 1, -both]), f"Mark rows with {remedy}.")
-        return np.asarray(values * (-1 if self.censoring == "left" else 1), dtype=np.int8)
 
     def check(self, name: str, y: Array, censored: Array) -> None:
         """Refuse targets that could not have been recorded so."""
@@ -98,10 +102,10 @@ class ObservationModel:
                 f"That is beyond the bounds, {support.lower:g} to {support.upper:g}. Widen them."
             )
         refuse_rows(name, y, ~support.allows(y), remedy)
-        if (
-            self.transform == "log"
-            and (bad := (y < 0) | (support.interval(y, censored)[1] <= 0)).any()
-        ):
+        if self.transform != "log":
+            return
+        bad = (y < 0) | (support.interval(y, censored)[1] <= 0)
+        if bad.any():
             root = for_audience(library="'sqrt'", shell=option("transform", "sqrt"))
             raise InputError(
                 f"A log transform needs a positive target, but {name!r} has {bad.sum()} values of "
@@ -127,13 +131,4 @@ class ObservationModel:
             self,
             support=support,
             interval_censored=not support.counted and bool((low < high).any()),
-        )
-
-
-def refuse_rows(name: str, values: Array, bad: Array, remedy: str) -> None:
-    """Name the first of the `bad` rows, if there are any."""
-    if bad.any():
-        raise InputError(
-            f"{name!r} is {values[bad][0]:.10g} in {row_at(int(bad.argmax()))} "
-            f"({counted(int(bad.sum()), 'such row')}). {remedy}"
         )

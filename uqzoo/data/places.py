@@ -7,7 +7,7 @@ import pandas as pd
 
 from uqzoo.base.arrays import Array
 from uqzoo.data import columns
-from uqzoo.data.observation_model import refuse_rows
+from uqzoo.data.columns import refuse_rows
 
 _RADIUS = 6371.0
 AXES = ("km east", "km north", "km up")

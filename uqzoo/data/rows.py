@@ -1,6 +1,6 @@
 """The checked, encoded rows that a model sees, and everything frozen from them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,7 +10,7 @@ import pandas as pd
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError, listed
-from uqzoo.data import columns
+from uqzoo.data import columns, row_columns
 from uqzoo.data.columns import Input
 from uqzoo.data.grouping import Grouping
 from uqzoo.data.imputation import Imputer
@@ -29,25 +29,19 @@ class Rows:
         Rows x features, in the user's units.
     z
         The same, centred and scaled as the training rows were.
-    error
-        Each row's known measurement error, as a standard deviation. Zero where none is given.
-    exposure
-        What a count is proportional to. One where none is given.
-    censored
-        -1 where the true target is at most the recorded one, 1 where it is at least, and else 0.
+    per_row
+        An array for each key of `ROW_COLUMNS`, which holds its default if no column was given.
     levels
-        Rows x effects: each row's level, as `Grouping.encode` gives it.
-    gaps
-        Rows x input columns: which cells were filled. It has no columns if none may be.
+        Rows x random effects: each row's level, as `Grouping.encode` gives it.
+    missing
+        Rows x input columns: which values were imputed. It has no columns if none may be.
     degrees
         Rows x 2: any declared longitude and latitude.
     """
 
     x: Array
     z: Array
-    error: Array
-    exposure: Array
-    censored: Array
+    per_row: Mapping[str, Array]
     levels: Array
     missing: Array
     degrees: Array
@@ -55,21 +49,46 @@ class Rows:
     def __len__(self) -> int:
         return len(self.x)
 
+    @property
+    def error(self) -> Array:
+        """Each row's known measurement error, as a standard deviation, or else zero."""
+        return self.per_row["error"]
+
+    @property
+    def exposure(self) -> Array:
+        """What a count's mean is proportional to, or else one."""
+        return self.per_row["exposure"]
+
+    @property
+    def censored(self) -> Array:
+        """-1 where the true target is at most the recorded one, 1 where at least, and else 0."""
+        return self.per_row["censored"]
+
     def take(self, index: Array) -> Self:
         """Some of the rows."""
-        return replace(self, **{f.name: getattr(self, f.name)[index] for f in fields(Rows)})
+        arrays = {name: getattr(self, name)[index] for name in _ARRAYS}
+        per_row = {key: values[index] for key, values in self.per_row.items()}
+        return replace(self, per_row=per_row, **arrays)
 
 
 #: What is known of each row beside its features.
 BESIDE = tuple(item.name for item in fields(Rows) if item.name not in ("x", "z"))
+_ARRAYS = tuple(item.name for item in fields(Rows) if item.name != "per_row")
+
+
+def stacked(parts: Sequence[Rows]) -> Rows:
+    """Several sets of rows, end to end."""
+    arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS}
+    per_row = {key: np.concatenate([p.per_row[key] for p in parts]) for key in parts[0].per_row}
+    return Rows(per_row=per_row, **arrays)
 
 
 @dataclass(frozen=True, eq=False)
 class Schema:
     """How a table becomes numbers. It is learnt from the training rows, and then frozen.
 
-    The features are those of the `columns`, then the height of any `places`, and then the marks of
-    filled cells. A table of effects alone gets one that is constant.
+    The features are those of the `columns`, then the height of any `places`, and then the
+    missing-value indicators. A table of effects alone gets one that is constant.
     """
 
     columns: tuple[Input, ...]
@@ -81,14 +100,14 @@ class Schema:
     y_scale: float
     classes: tuple[Any, ...] = ()
     observation: ObservationModel = field(default_factory=ObservationModel)
-    noise_column: str | None = None
-    #: If some inputs are nearly collinear, what turns them into what is each one's own.
+    #: If some inputs are nearly collinear, the matrix that decorrelates them.
     unmix: Array | None = None
     effects: tuple[Grouping, ...] = ()
     places: Places | None = None
     imputer: Imputer | None = None
-    #: The positions of the columns that had gaps in training, and of those that have a mark.
+    #: The positions of the columns that had missing values in training.
     incomplete: tuple[int, ...] = ()
+    #: The positions of those among them that have a missing-value indicator.
     marked: tuple[int, ...] = ()
 
     @property
@@ -102,9 +121,14 @@ class Schema:
         return self.observation.support
 
     @property
+    def noise_column(self) -> str | None:
+        """The column of known measurement errors."""
+        return self.observation.row_columns.get("error")
+
+    @property
     def extras(self) -> list[str]:
-        """The columns of X that describe the target. New rows need only an exposure."""
-        return [name for name in (self.noise_column, *self.observation.columns) if name is not None]
+        """The per-row columns of X, which describe the target."""
+        return self.observation.columns
 
     @property
     def names(self) -> list[str]:
@@ -113,35 +137,39 @@ class Schema:
 
     @property
     def sources(self) -> Array:
-        """For each feature up to the marks, the position of its column."""
+        """For each feature before the indicators, the position of its column."""
         own = [place for place, column in enumerate(self.columns) for _ in column.features]
         return np.array([*own, self.names.index(self.places.latitude)] if self.places else own, int)
 
     @property
     def axes(self) -> list[int]:
         """The positions of the features that hold a place."""
-        own = [self.names.index(name) for name in self.places.names] if self.places else []
-        return [int(np.argmax(self.sources == i)) for i in own] + [len(self.sources) - 1][
-            : len(own)
-        ]
+        if not self.places:
+            return []
+        sources = self.sources
+        east, north = (int(np.argmax(sources == self.names.index(n))) for n in self.places.names)
+        return [east, north, len(sources) - 1]
 
     @property
     def _added(self) -> list[Input]:
-        marks = [Input(f"{self.columns[place].name}[filled]", "boolean") for place in self.marked]
-        return marks if self.columns else [Input("(constant)", "boolean")]
+        if not self.columns:
+            return [Input("(constant)", "boolean")]
+        return [Input(f"{self.columns[place].name}[filled]", "boolean") for place in self.marked]
 
     @property
     def features(self) -> list[str]:
         """The name of each column of the encoded inputs."""
-        own = [name for column in self.columns for name in column.features]
-        names = own + [""] * bool(self.places) + [added.name for added in self._added]
+        names = [name for column in self.columns for name in column.features]
+        if self.places:
+            names.append(AXES[-1])
+        names += [added.name for added in self._added]
         for feature, axis in zip(self.axes, AXES, strict=False):
             names[feature] = axis
         return names
 
     @property
     def owners(self) -> list[Input]:
-        """The user's column behind each feature. A mark stands for itself."""
+        """The user's column behind each feature. An indicator stands for itself."""
         return [self.columns[place] for place in self.sources] + self._added
 
     def encode(self, table: Any) -> Rows:
@@ -158,7 +186,7 @@ class Schema:
                 )
             else:
                 frame = frame.set_axis(names, axis=1)
-        names += [n for n in self.extras if n in frame or n == self.observation.exposure_column]
+        names += [n for n in self.extras if n in frame or n in self.observation.columns_to_predict]
         frame = columns.pick(frame, names)
         filled = self.names if self.imputer else ()
         remedy = "Fill or drop those rows"
@@ -168,54 +196,58 @@ class Schema:
         x, beside = self.read(frame, bool(self.imputer))
         return self.filled(x, beside)
 
-    def read(self, frame: pd.DataFrame, with_missing: bool) -> tuple[Array, dict[str, Array]]:
-        """The features up to the marks, with NaN at any gap, and all that is `BESIDE` them."""
+    def read(self, frame: pd.DataFrame, with_missing: bool) -> tuple[Array, dict[str, Any]]:
+        """The features before the indicators, NaN where missing, and what is `BESIDE` them."""
         encode = Input.encode_with_missing if with_missing else Input.encode
         nothing = np.empty((len(frame), 0))
-        height = np.zeros((len(frame), int(bool(self.places))))
+        height = np.zeros((len(frame), 1)) if self.places else nothing
         x = np.hstack([*(encode(column, frame[column.name]) for column in self.columns), height])
         degrees = self.places.degrees(frame) if self.places else nothing
         if self.places:
             x[:, self.axes] = self.places.in_space(degrees)
         firsts = np.unique(self.sources, return_index=True)[1]
         codes = [each.encode(frame[each.name]) for each in self.effects]
+        observation = self.observation
         return x, {
-            "error": known_errors(frame, self.noise_column),
-            "exposure": self.observation.exposures(frame),
-            "censored": self.observation.sides(frame),
+            "per_row": row_columns.read(frame, observation.row_columns, observation.censoring),
             "levels": np.column_stack([nothing.astype(np.int64), *codes]),
             "missing": np.isnan(x[:, firsts] if with_missing else nothing),
             "degrees": degrees,
         }
 
     def standard(self, x: Array, missing: Array) -> Array:
-        """The features up to the marks, as the filling takes them."""
+        """The features before the indicators, as the imputer takes them."""
         own = slice(len(self.sources))
         return np.where(
             missing[:, self.sources], np.nan, (x[:, own] - self.centre[own]) / self.scale[own]
         )
 
     def unstandard(self, z: Array) -> Array:
-        """Filled cells in the user's units. An input that was never negative stays so."""
+        """Imputed values in the user's units. An input that was never negative stays so."""
         assert self.imputer is not None
-        x, low = (
-            self.centre[: z.shape[-1]] + self.scale[: z.shape[-1]] * v
-            for v in (z, self.imputer.low)
-        )
-        return np.where((x <= 0) & (low > -1e-9 * self.scale[: len(low)]), low, x)
+        centre = self.centre[: z.shape[-1]]
+        scale = self.scale[: z.shape[-1]]
+        x = centre + scale * z
+        least = centre + scale * self.imputer.low
+        return np.where((x <= 0) & (least > -1e-9 * scale), least, x)
 
-    def filled(self, x: Array, beside: Mapping[str, Array]) -> Rows:
-        """Rows from the features up to the marks, whatever those hold at their gaps."""
+    def filled(self, x: Array, beside: Mapping[str, Any]) -> Rows:
+        """Rows from the features before the indicators, with their missing values imputed."""
         x = np.array(x[:, : len(self.sources)])
         missing = beside["missing"]
-        if self.imputer and len(some := np.flatnonzero(missing.any(axis=1))):
+        some = np.flatnonzero(missing.any(axis=1))
+        if self.imputer and len(some):
             z = self.standard(x[some], missing[some])
             x[some] = np.where(np.isnan(z), self.unstandard(self.imputer.fill(z)), x[some])
-        marks = missing[:, list(self.marked)] if self.columns else np.zeros((len(x), 1))
-        return self.rows(np.ascontiguousarray(np.hstack([x, marks]), dtype=float), beside)
+        return self.rows(np.ascontiguousarray(self.with_indicators(x, missing), float), beside)
+
+    def with_indicators(self, x: Array, missing: Array) -> Array:
+        """The features with the missing-value indicators, or the constant, after them."""
+        added = missing[:, list(self.marked)] if self.columns else np.zeros((len(x), 1))
+        return np.hstack([x, added])
 
     def refilled[R: Rows](self, rows: R) -> R:
-        """Rows that another fit to the same table has filled, as this one would."""
+        """Rows that another fit to the same table has imputed, as this one would."""
         if not rows.missing.any():
             return rows
         again = self.filled(rows.x, vars(rows))
@@ -225,33 +257,32 @@ class Schema:
         """Rows that another fit to the same table has encoded, as this one would."""
         return self.refilled(replace(rows, z=self.rows(rows.x, vars(rows)).z))
 
-    def rows(self, x: Array, beside: Mapping[str, Array]) -> Rows:
+    def rows(self, x: Array, beside: Mapping[str, Any]) -> Rows:
         """Rows from inputs that are already numbers."""
         z = (x - self.centre) / self.scale
         z = z if self.unmix is None else z @ self.unmix
-        return Rows(x, z, **{name: beside[name] for name in BESIDE})
+        known = {name: beside[name] for name in BESIDE}
+        # A saved fit may be older than some kinds of per-row column.
+        known["per_row"] = row_columns.with_defaults(known["per_row"], len(x))
+        return Rows(x, z, **known)
 
     def decode(self, rows: Rows) -> pd.DataFrame:
-        """The table that these rows came from, with its gaps."""
-        cells = {}
+        """The table that these rows came from, with its missing values."""
+        decoded = {}
         sources = self.sources
         for place, column in enumerate(self.columns):
             missing = rows.missing[:, place] if rows.missing.shape[1] else np.zeros(len(rows), bool)
             block = rows.x[:, np.flatnonzero(sources == place)]
             values = pd.Series(column.decode(np.where(missing[:, None], 0.0, block)))
-            cells[column.name] = values.mask(missing) if missing.any() else values
+            decoded[column.name] = values.mask(missing) if missing.any() else values
         if self.places:
-            cells |= dict(zip(self.places.names, rows.degrees.T, strict=True))
+            decoded |= dict(zip(self.places.names, rows.degrees.T, strict=True))
         for each, codes in zip(self.effects, rows.levels.T, strict=True):
-            cells[each.name] = each.decode(codes)
-        frame = pd.DataFrame(cells)
-        if self.noise_column is not None:
-            frame[self.noise_column] = rows.error
-        if (name := self.observation.exposure_column) is not None:
-            frame[name] = rows.exposure
-        if (name := self.observation.censored_column) is not None:
-            both = self.observation.censoring == "both"
-            frame[name] = rows.censored if both else rows.censored != 0
+            decoded[each.name] = each.decode(codes)
+        frame = pd.DataFrame(decoded)
+        for key, name in self.observation.row_columns.items():
+            decode = row_columns.ROW_COLUMNS[key].decode
+            frame[name] = decode(rows.per_row[key], self.observation.censoring)
         return frame
 
 
@@ -268,7 +299,7 @@ class Data(Rows):
     state
         What the model's `prepare` learnt.
     original
-        If some rows are copies, the position of each row's first occurrence.
+        If some rows are duplicates, the position of each row's first occurrence.
     """
 
     observed: Array
@@ -316,18 +347,5 @@ class Data(Rows):
         return replace(super().take(index), observed=self.observed[index], original=None)
 
     def distinct(self) -> Self:
-        """The rows that are not copies."""
+        """The rows that are not duplicates."""
         return self if self.original is None else self.take(np.unique(self.original))
-
-
-def known_errors(frame: pd.DataFrame, noise_column: str | None) -> Array:
-    """Each row's measurement error, or zero where the table gives none."""
-    if noise_column is None or noise_column not in frame.columns:
-        return np.zeros(len(frame))
-    error = columns.as_numbers(noise_column, frame[noise_column])
-    if (error < 0).any():
-        raise InputError(
-            f"Column {noise_column!r} has {(error < 0).sum()} negative values. "
-            "Give each row's measurement error as a standard deviation."
-        )
-    return error

@@ -24,11 +24,12 @@ from uqzoo.findings.table import incomplete_rows_dropped
 
 MIN_ROWS = 3
 MAX_CELLS = 100_000_000
-#: From this many gaps in a column, a model can learn what they mean.
+#: From this many missing values in a column, a model can learn what they mean.
 MANY_MISSING = 10
 #: What a schema learns of the sizes of the inputs and the target.
 SCALES = ("centre", "scale", "unmix", "y_centre", "y_scale")
 _FOR_NUMBERS = "counts, censoring, bounds and resolution"
+_TRANSFORMED_ERRORS = {"log": ("ln y", "error / y"), "sqrt": ("√y", "error / 2√y")}
 
 
 def check_data(
@@ -37,7 +38,6 @@ def check_data(
     *,
     task: str | None = None,
     observation: ObservationModel | None = None,
-    noise_column: str | None = None,
     effects: Sequence[str] = (),
     places: Sequence[str] | None = None,
     drop_missing: bool = False,
@@ -49,17 +49,8 @@ def check_data(
     observation = observation or ObservationModel()
     y = columns.as_series(target, len(frame))
     frame = columns.pick(frame, list(frame.columns))
-    extras = [name for name in (noise_column, *observation.columns) if name is not None]
-    columns.pick(frame, roles := [*extras, *effects, *(places or ())])
-    for name in (name for name in roles if roles.count(name) > 1):
-        raise InputError(f"Column {name!r} has two roles. Give it one, or make a copy of it.")
-    if noise_column is not None and observation.transform:
-        own = ("ln y", "error / y") if observation.transform == "log" else ("√y", "error / 2√y")
-        raise InputError(
-            f"The errors in {noise_column!r} are in the units of y, so they do not fit a "
-            f"{observation.transform} transform. Leave the transform out, or make {own[0]} the "
-            f"target, with {own[1]} as the noise column."
-        )
+    extras = observation.columns
+    _check_roles(frame, observation, [*effects, *(places or ())])
     columns.refuse_shuffled({"X": table, "y": target})
     if named and y.name in frame.columns and len(y) and frame[y.name].equals(y):
         raise InputError(f"The target {y.name!r} is also a column of X. Drop it from X.")
@@ -72,8 +63,9 @@ def check_data(
     inputs = tuple(columns.learn_column(frame[n]) for n in frame if n not in (*extras, *effects))
     if not (inputs or effects):
         raise InputError("X has no input columns. Give at least one.")
-    for column in (c for c in inputs if c.name in (places or ()) and c.kind != "number"):
-        raise InputError(f"The place {column.name!r} holds {column.kind} values. Give degrees.")
+    for column in inputs:
+        if column.name in (places or ()) and column.kind != "number":
+            raise InputError(f"The place {column.name!r} holds {column.kind} values. Give degrees.")
     _check_size(inputs, len(frame))
 
     schema = Schema(
@@ -85,7 +77,6 @@ def check_data(
         y_centre=0.0,
         y_scale=1.0,
         observation=observation,
-        noise_column=noise_column,
         effects=tuple(Grouping.learnt(frame[name]) for name in effects),
         places=Places.learnt(frame, *places) if places else None,
     )
@@ -93,7 +84,7 @@ def check_data(
     apart = {name: told_apart(frame[name]) for name in effects if frame[name].hasnans}
     x, beside = schema.read(frame.assign(**apart), fill_missing)
     if len(y) and not classes:
-        observation = observation.learnt(str(y.name), observed, beside["censored"])
+        observation = observation.learnt(str(y.name), observed, beside["per_row"]["censored"])
     schema = scaled(
         replace(schema, classes=classes, observation=observation), x, beside, fill_missing
     )
@@ -102,6 +93,25 @@ def check_data(
     return with_target_scale(
         Data(**vars(schema.filled(x, beside)), observed=observed, schema=schema)
     )
+
+
+def _check_roles(frame: pd.DataFrame, observation: ObservationModel, others: list[str]) -> None:
+    """Refuse columns that are absent or have two roles, and known errors on another scale."""
+    roles = [*observation.columns, *others]
+    columns.pick(frame, roles)
+    repeated = [name for name in roles if roles.count(name) > 1]
+    if repeated:
+        raise InputError(
+            f"Column {repeated[0]!r} has two roles. Give it one, or make a copy of it."
+        )
+    noise_column = observation.row_columns.get("error")
+    if noise_column is not None and observation.transform:
+        target, error = _TRANSFORMED_ERRORS[observation.transform]
+        raise InputError(
+            f"The errors in {noise_column!r} are in the units of y, so they do not fit a "
+            f"{observation.transform} transform. Leave the transform out, or make {target} the "
+            f"target, with {error} as the noise column."
+        )
 
 
 def _usable(
@@ -123,25 +133,22 @@ def _usable(
     return frame, y
 
 
-def scaled(schema: Schema, x: Array, beside: Mapping[str, Array], fill: bool) -> Schema:
-    """The schema with the marks, the scales and any filling that its training features call for."""
+def scaled(schema: Schema, x: Array, beside: Mapping[str, Any], fill: bool) -> Schema:
+    """The schema with the indicators, the scales and any imputer that its features call for."""
     missing = beside["missing"]
     counts = missing.sum(axis=0)
-    firsts = dict[bytes, int]()
-    for place in np.flatnonzero(
-        counts >= MANY_MISSING
-    ):  # columns that go missing together share one
+    firsts: dict[bytes, int] = {}  # columns that go missing together share one indicator
+    for place in np.flatnonzero(counts >= MANY_MISSING):
         firsts.setdefault(missing[:, place].tobytes(), int(place))
     incomplete = tuple(np.flatnonzero(counts).tolist())
     schema = replace(schema, incomplete=incomplete, marked=tuple(firsts.values()), imputer=None)
-    marks = missing[:, list(schema.marked)] if schema.columns else np.zeros((len(x), 1))
-    centre, scale = _scaling(schema, np.hstack([x, marks]))
+    centre, scale = _scaling(schema, schema.with_indicators(x, missing))
     schema = replace(schema, centre=centre, scale=scale)
     return replace(schema, imputer=Imputer.learnt(schema.standard(x, missing))) if fill else schema
 
 
 def without(data: Data, held: Array, imputer: Imputer | None = None) -> Data:
-    """The other rows, with their gaps filled from them alone, or by a `imputer` so learnt."""
+    """The other rows, with missing values imputed from them alone, or by an `imputer` so learnt."""
     rest = data.take(np.delete(np.arange(len(data)), held))
     if not data.schema.incomplete:
         return rest
@@ -174,7 +181,8 @@ def rescaled(data: Data, **scales: Any) -> Data:
 def _check_size(inputs: Sequence[columns.Input], rows: int) -> None:
     """Refuse a table that would fill the memory as numbers."""
     width = sum(len(column.features) for column in inputs)
-    if rows * width > (most := MAX_CELLS if width <= 500 else MAX_CELLS // 4):
+    most = MAX_CELLS if width <= 500 else MAX_CELLS // 4
+    if rows * width > most:
         raise InputError(
             f"The {rows:,} rows of {width:,} inputs make {rows * width:,} numbers, and the limit "
             f"is {most:,}. Each level of a text column counts as an input. Leave columns out, "
@@ -192,8 +200,10 @@ def with_target_scale(data: Data) -> Data:
         centre = np.log(data.observed.sum() / data.exposure.sum())
         spread = np.sqrt(spread**2 + 1 / (1 + data.observed.mean()))
     elif np.isinf(data.ends).any():  # limits understate the spread of what lies beyond them
-        told = np.flatnonzero(np.isfinite(data.ends).any(axis=0))
-        low, high = (np.array(data.ends)[:, told[some_rows(len(told), 2000)]] - centre) / spread
+        bounded = np.flatnonzero(np.isfinite(data.ends).any(axis=0))
+        low, high = (
+            np.array(data.ends)[:, bounded[some_rows(len(bounded), 2000)]] - centre
+        ) / spread
         shift, stretch = stats.norm.fit(stats.CensoredData.interval_censored(low, high))
         centre = centre + spread * np.clip(shift, -5, 5)
         spread = spread * np.clip(stretch, 0.2, 5)
@@ -240,7 +250,7 @@ def _target(
 
 
 def _classes(y: pd.Series, observation: ObservationModel) -> tuple[Array, tuple[Any, ...]]:
-    if observation != ObservationModel():
+    if observation.transform or observation.support or observation.censoring:
         given = f"the {observation.transform} transform" if observation.transform else _FOR_NUMBERS
         raise InputError(f"The target {y.name!r} holds classes, so leave {given} out.")
     columns.refuse_stray_words(y)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from uqzoo.base.errors import InputError, listed
 from uqzoo.data.observation_model import ObservationModel
+from uqzoo.data.row_columns import ROW_COLUMNS
 from uqzoo.data.rows import Data
 from uqzoo.data.support import Support
 from uqzoo.data.training import scaled, with_target_scale
@@ -19,26 +20,21 @@ def merged(fits: Mapping[str, Posterior], logged: bool, support: Support) -> Dat
     """The training rows, with every column that any member has, in the widest member's order."""
     datas = [fit.table for fit in fits.values()]
     frame, inputs, effects = _columns(fits)
-    errors = {d.schema.noise_column for d in datas} - {None, *inputs}
-    if len(errors) > 1:
-        raise InputError(
-            f"The members have different noise columns, {listed(errors)}, for the same "
-            "measurements. Fit them with one."
-        )
     schema = replace(
         datas[0].schema,
         columns=tuple(inputs.values()),
         named=any(data.schema.named for data in datas),
         observation=_observation(datas, inputs, logged, support),
         unmix=None,
-        noise_column=next(iter(errors), None),
         effects=tuple(each for name, each in effects.items() if name not in inputs),
         places=next((data.schema.places for data in datas if data.schema.places), None),
     )
     fill = any(data.schema.imputer for data in datas)
     x, beside = schema.read(frame, fill)
     schema = scaled(schema, x, beside, fill)
-    beside["censored"] = datas[0].censored
+    for key, kind in ROW_COLUMNS.items():
+        if kind.defines_target:
+            beside["per_row"][key] = datas[0].per_row[key]
     original = min(datas, key=lambda data: len(data.distinct())).original
     rows = vars(schema.filled(x, beside))
     return with_target_scale(
@@ -80,14 +76,27 @@ def _same(first: pd.Series, second: pd.Series) -> bool:
 def _observation(
     datas: list[Data], inputs: Mapping[str, Any], logged: bool, support: Support
 ) -> ObservationModel:
-    exposures = {data.schema.observation.exposure_column for data in datas} - {None}
-    if len(exposures) > 1 or len({d.schema.observation.censored_column for d in datas}) > 1:
-        raise InputError(
-            "The members have different exposure or censored columns. Use one of each."
-        )
     return replace(
         datas[0].schema.observation,
         transform="log" if logged else None,
         support=support,
-        exposure_column=next(iter(exposures - {*inputs}), None),
+        row_columns=_row_columns(datas, inputs),
     )
+
+
+def _row_columns(datas: list[Data], inputs: Mapping[str, Any]) -> dict[str, str]:
+    """The members' per-row columns, but for those that another member takes as an input."""
+    found = {}
+    for key, kind in ROW_COLUMNS.items():
+        each = [data.schema.observation.row_columns.get(key) for data in datas]
+        names = sorted({name for name in each if name is not None})
+        own = [name for name in names if name not in inputs]
+        rivals = names if kind.needed_to_predict or kind.defines_target else own
+        if len(rivals) > 1 or (kind.defines_target and len(set(each)) > 1):
+            raise InputError(
+                f"The members have different {kind.option.replace('_', ' ')}s, "
+                f"{listed(dict.fromkeys(each))}, for the same measurements. Fit them with one."
+            )
+        if own:
+            found[key] = own[0]
+    return found

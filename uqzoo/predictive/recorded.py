@@ -135,7 +135,7 @@ def as_recorded(
     transform = observation.transform
     support = observation.support
     if not (noise or isinstance(parts, Categorical)):
-        if observation.bends:
+        if observation.mean_needs_quadrature:
             own = mix(parts, shares)
             assert isinstance(own, Mixture)
             drawn, shares = explicit(own.components, own.shares)

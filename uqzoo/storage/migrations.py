@@ -40,6 +40,7 @@ def _from_3(manifest: Record, groups: Groups) -> None:
         _rename(fit["rows"], gaps="missing")
         _rename(fit["schema"], recording="observation", filling="imputer", gapped="incomplete")
         _rename(fit["schema"]["observation"], gauge="support", coarse="interval_censored")
+        _gather_row_columns(fit)
         for posterior in (fit, *fit["nested"].values()):
             _findings_from_sentences(posterior)
 
@@ -66,6 +67,19 @@ def _sampling_findings(convergence: Record) -> dict[str, Finding]:
     found = {text: saved_sampling_problem(text) for text in convergence.pop("sampling_problems")}
     convergence["sampling_findings"] = tuple(found.values())
     return found
+
+
+def _gather_row_columns(fit: Record) -> None:
+    """Up to format 3, each per-row column had a field of its own."""
+    rows = fit["rows"]
+    rows["per_row"] = {key: rows.pop(key) for key in ("error", "exposure", "censored")}
+    observation = fit["schema"]["observation"]
+    names = {
+        "error": fit["schema"].pop("noise_column", None),
+        "exposure": observation.pop("exposure_column", None),
+        "censored": observation.pop("censored_column", None),
+    }
+    observation["row_columns"] = {key: name for key, name in names.items() if name is not None}
 
 
 def _rename(record: Record, **names: str) -> None:

@@ -18,7 +18,7 @@ from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import serial_blas
 from uqzoo.data.collinear import ties
 from uqzoo.data.observation_model import backward
-from uqzoo.data.rows import Data, Rows
+from uqzoo.data.rows import Data, Rows, stacked
 from uqzoo.findings import Finding, in_words
 from uqzoo.inference.psis import smooth
 from uqzoo.posterior import prediction
@@ -166,8 +166,8 @@ def _predictions(
         ]
         size = max(4000 // len(index), 1)
         for batch in (cases[first : first + size] for first in range(0, len(cases), size)):
-            stacked = {k: np.concatenate([vars(case[2])[k] for case in batch]) for k in vars(own)}
-            parts = prediction.components(fit.model, data, draws, Rows(**stacked))
+            together = stacked([case[2] for case in batch])
+            parts = prediction.components(fit.model, data, draws, together)
             values = _values(parts, np.tile(shares, (len(batch), 1)), data)
             for (number, donor, _), block in zip(batch, np.split(values, len(batch)), strict=True):
                 result[number][donor, index] = block

@@ -10,7 +10,7 @@ import pandas as pd
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.parallel import Executor
-from uqzoo.data.observation_model import refuse_rows
+from uqzoo.data.columns import refuse_rows
 from uqzoo.data.rows import Data
 from uqzoo.data.support import Support
 from uqzoo.findings import Finding, cross_validation, in_words
