@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,11 +11,12 @@ from uqzoo.api.model import Model
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError, check_choice
 from uqzoo.data.observation_model import ObservationModel, Transform
-from uqzoo.data.row_columns import Censoring, named_by
-from uqzoo.data.support import COUNTS, Support
-from uqzoo.families import COUNTED, NOISES
+from uqzoo.data.row_columns import ROW_COLUMNS, Censoring, named_by
+from uqzoo.data.support import Support
+from uqzoo.families import Likelihood, family_named
 
-_CONTINUOUS_ONLY = ("transform", "bounds", "resolution", "censored_column", "noise_column")
+#: The options that a model takes only if its family does.
+_FAMILY_OPTIONS = ("bounds", "resolution", *(kind.option for kind in ROW_COLUMNS.values()))
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -26,7 +27,7 @@ class Observed(Model):
     ----------
     noise
         `"gaussian"`; `"student"`, which resists outliers; or, for counts whose mean is eᶠ,
-        `"poisson"` or `"negative_binomial"`.
+        `"poisson"` or `"negative_binomial"`. `uqzoo.families.register` adds others.
     exposure_column
         A column of X, such as days or area, that a count's mean is proportional to.
     transform
@@ -46,7 +47,7 @@ class Observed(Model):
         points on the globe, in km, so that 179° and -179° are neighbours.
     """
 
-    noise: Literal["gaussian", "student", "poisson", "negative_binomial"] = "gaussian"
+    noise: str = "gaussian"
     exposure_column: str | None = None
     censored_column: str | None = None
     censoring: Censoring = None
@@ -59,7 +60,7 @@ class Observed(Model):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_choice("noise", self.noise, NOISES)
+        family_named(self.noise)
         check_choice("censoring", self.censoring, (None, "left", "right", "both"))
         if self.bounds is not None:
             object.__setattr__(self, "bounds", _checked_bounds(self.bounds))
@@ -73,14 +74,20 @@ class Observed(Model):
             if len(self.places) != 2:
                 raise InputError("places must name a longitude and a latitude, as ('lon', 'lat').")
         _check_pairs(self)
+        _check_family(self)
         self.observation()
+
+    @property
+    def family(self) -> Likelihood:
+        """The family that `noise` names."""
+        return family_named(self.noise)
 
     def roles(self) -> dict[str, Any]:
         return {"effects": self.effects, "places": self.places}
 
     def observation(self) -> ObservationModel:
-        if self.noise in COUNTED:
-            return ObservationModel(support=COUNTS, row_columns=named_by(self))
+        if self.family.support.counted:
+            return ObservationModel(support=self.family.support, row_columns=named_by(self))
         lower, upper = self.bounds or (None, None)
         if self.transform and any(end is not None and end < 0 for end in (lower, upper)):
             raise InputError(f"A {self.transform} transform allows no negative bound. Raise it.")
@@ -102,7 +109,9 @@ class Observed(Model):
 
 
 def _names(name: str, given: Any) -> tuple[str, ...]:
-    names = [given] if isinstance(given, str) else () if given is None else given
+    if given is None:
+        return ()
+    names = [given] if isinstance(given, str) else given
     if not isinstance(names, Iterable) or hasattr(names, "iloc"):
         raise InputError(f"{name} must list the names of columns of X, such as ['site'].")
     return tuple(map(str, names))
@@ -110,10 +119,9 @@ def _names(name: str, given: Any) -> tuple[str, ...]:
 
 def _checked_bounds(bounds: Any) -> tuple[float | None, float | None] | None:
     try:
-        lower, upper = (
-            far if end is None else float(end)
-            for end, far in zip(bounds, (-np.inf, np.inf), strict=True)
-        )
+        lower, upper = bounds
+        lower = -np.inf if lower is None else float(lower)
+        upper = np.inf if upper is None else float(upper)
     except (TypeError, ValueError):
         lower = upper = np.nan
     if not lower < upper:
@@ -134,19 +142,18 @@ def _check_pairs(model: Observed) -> None:
             "that marks the rows, and say 'left' for values below a detection limit, or 'right' "
             "for times cut short."
         )
-    if model.noise not in COUNTED and model.exposure_column is not None:
+
+
+def _check_family(model: Observed) -> None:
+    """Refuse the options that the family does not declare."""
+    family = model.family
+    if model.exposure_column is not None and not family.support.counted:
         raise InputError(
             f"An exposure is for counts. Add {option('noise', 'negative_binomial')}, or divide y "
             "by the exposure."
         )
-    for name in _CONTINUOUS_ONLY if model.noise in COUNTED else ():
-        if getattr(model, name, None) is not None:
-            raise InputError(
-                f"Counts with {option('noise', model.noise)} take no {option(name)}. Leave it out, "
-                f"or use continuous noise with {option('transform', 'sqrt')} and "
-                f"{option('resolution', 1)}."
-            )
-    if model.noise == "student" and getattr(model, "noise_column", None):
-        raise InputError(
-            f"Student-t noise takes no {option('noise_column')}. Leave out one of the two."
-        )
+    if model.transform is not None and model.transform not in family.transforms:
+        raise InputError(family.refusal(f"{model.transform} transform"))
+    for name in _FAMILY_OPTIONS:
+        if getattr(model, name, None) is not None and name not in family.options:
+            raise InputError(family.refusal(option(name)))

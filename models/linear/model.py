@@ -73,7 +73,9 @@ class Linear(Options):
         coords, dims = bases.coords(data)
         with pm.Model(coords=coords) as program:
             p = priors.parameters(self, data) | terms.variables(data, self.priors)
-            weights = pm.Deterministic("w_basis", priors.coefficients(data, p, dims), dims=dims)
+            weights = pm.Deterministic(
+                "w_basis", priors.coefficients(self, data, p, dims), dims=dims
+            )
             to_user = pm.Data("to_user", data.state["to_user"])
             pm.Deterministic("w", pm.math.dot(to_user, weights), dims=dims)
 
@@ -84,7 +86,9 @@ class Linear(Options):
     def plan(self, data: Data) -> Plan:
         state = data.state
         sd = float(data.state.get("rough_noise", 1.0))
-        start: dict[str, Any] = {"noise_variance": sd**2, "noise_sd": sd, "noise_scale": sd}
+        start: dict[str, Any] = {"noise_variance": sd**2}
+        if self.family.scale_parameter:
+            start[self.family.scale_parameter] = sd
         start |= {
             "w_scale": state.get("rough_scale", 1.0),
             "w_raw": state.get("start", np.nan * state["mean"]),
@@ -100,13 +104,11 @@ class Linear(Options):
 
     def components(self, data: Data, draws: Draws, rows: Rows) -> Components:
         """Given σ the weights are Gaussian, so they are integrated out where that holds."""
-        sigma = draws.get("noise_sd")
         tied = data.state["reference"] or "w_scale" not in draws
-        plain = not (
-            data.error.any() or data.schema.observation.interval_censored or terms.has_terms(data)
-        )
-        if sigma is None or not (plain and tied):
+        plain = is_gaussian(data, self.noise) and not (data.error.any() or terms.has_terms(data))
+        if not (plain and tied and "noise_sd" in draws):
             return self._given_weights(data, draws, rows)
+        sigma = draws["noise_sd"]
         t = priors.prior_sd(data, draws) * np.ones(len(sigma))
         mean, variance = priors.ridge_of(data).function(bases.design(data.state, rows), sigma, t)
         return Normal(mean, with_known_error(sigma, rows), variance)
@@ -130,9 +132,7 @@ class Linear(Options):
         weights = self.prior_cov is not None or "w" in self.priors
         given = self.prior_cov_scale is not None and conjugate
         given |= known_sd(self) is not None and (weights or self.prior_cov_scale is not None)
-        plain = self.noise == "gaussian" and not (
-            self.observation().support or self.censored_column
-        )
+        plain = self.family.conjugate and not (self.observation().support or self.censored_column)
         return given and plain and self.basis != "radial" and not (self.effects or self.places)
 
     def closed_form(self, data: Data) -> Conjugate | None:

@@ -56,9 +56,11 @@ class Surface:
             return log_terms(parts, self.data)
 
     def noise(self, point: Array) -> float:
-        """The scale of the noise, or 1 for counts."""
-        found = self.parameters(point[None, self.design.shape[1] :])
-        return float(found.get("noise_sd", found.get("noise_scale", np.ones(1)))[0])
+        """The scale of the noise, or 1 if the family has none."""
+        name = self.likelihood.scale_parameter
+        if name is None:
+            return 1.0
+        return float(self.parameters(point[None, self.design.shape[1] :])[name][0])
 
     def rows(self, point: Array) -> Array:
         """Each row's log likelihood."""
@@ -78,10 +80,12 @@ class Surface:
         moves = np.vstack([axes, *(axes[j] + axes[k] for j, k in pairs)])
         terms = self._terms(point, np.vstack([moves, -moves, np.zeros(size)]))
         ahead, behind = np.split(terms[:, :-1] - terms[:, -1:], 2, axis=1)
-        bends = ahead + behind
-        hessian = bends[:, :size, None] * np.eye(size)
+        second = ahead + behind
+        hessian = second[:, :size, None] * np.eye(size)
         for number, (j, k) in enumerate(pairs, size):
-            hessian[:, j, k] = hessian[:, k, j] = (bends[:, number] - bends[:, j] - bends[:, k]) / 2
+            hessian[:, j, k] = hessian[:, k, j] = (
+                second[:, number] - second[:, j] - second[:, k]
+            ) / 2
         return (ahead - behind)[:, :size] / (2 * steps), hessian / np.outer(steps, steps)
 
     def curvature(self, point: Array) -> tuple[Array, Array]:

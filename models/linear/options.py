@@ -55,7 +55,7 @@ def _check_options(model: Options) -> None:
         not isinstance(known, float) or known < 0 or (known == 0 and not model.noise_column)
     ):
         raise InputError(f"A known noise must be one positive number, not {known!r}.")
-    if model.noise != "gaussian" and (noises or "prior_cov_scale" in given):
+    if not model.family.conjugate and (noises or "prior_cov_scale" in given):
         raise InputError(
             f"{option('noise', model.noise)} takes no noise_sd or prior_cov_scale. Give priors for "
             "its own parameters, and prior_cov for the weights."

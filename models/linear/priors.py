@@ -36,7 +36,7 @@ def _noise_priors(model: Options, data: Data) -> dict[str, Any]:
         if given or model.noise_sd or model.noise_column or model.prior_cov_scale:
             raise InputError("Classes have no noise. Give only the basis and the weights' prior.")
         return {}
-    if model.noise != "gaussian":
+    if not model.family.conjugate:
         return override(defaults, given)
     coarse = data.schema.observation.interval_censored or has_terms(data)
     if coarse and model.prior_cov_scale is not None:
@@ -155,7 +155,7 @@ def learn(model: Options, data: Data) -> dict[str, Array]:
         user_mean = sized("prior_mean", 0.0 if user_mean is None else user_mean, (terms,))
         mean = solve_triangular(to_user, user_mean)
     unknown = isinstance(noise.get("noise_variance"), Prior) and not model.noise_column
-    unknown &= not (schema.observation.interval_censored or has_terms(data))
+    unknown &= is_gaussian(data, model.noise) and not has_terms(data)
     if covariance is not None:
         root = solve_triangular(to_user, _root(covariance, terms))
         root = root if absolute else root * (known_sd(model) or rough)
@@ -186,7 +186,7 @@ def _start(design: Array, y: Array, mean: Array, root: Array, sigma: float) -> A
     return np.asarray(start)
 
 
-def coefficients(data: Data, p: Mapping[str, Any], dims: tuple[str, ...]) -> Any:
+def coefficients(model: Options, data: Data, p: Mapping[str, Any], dims: tuple[str, ...]) -> Any:
     """mean + root u, in a program."""
     import pymc as pm
 
@@ -199,7 +199,7 @@ def coefficients(data: Data, p: Mapping[str, Any], dims: tuple[str, ...]) -> Any
     if state["reference"]:  # the conjugate prior, whose covariance is a multiple of σ²
         sd = p["noise_sd"] / pm.Data("reference", state["reference"])
     if _is_learnt(data):
-        noise = p.get("noise_sd", p.get("noise_scale"))
+        noise = p.get(model.family.scale_parameter or "")
         if noise is not None and state["in_noise_units"]:
             unit = noise / pm.Data("rough_noise", state["rough_noise"])
         is_level = pm.Data("is_level", np.eye(len(state["root"]))[0])

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from uqzoo.base.arrays import Array, Draws
+from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.spec import Method, Task
@@ -67,6 +68,11 @@ class MLE(Observed):
             raise InputError("Maximum likelihood takes no priors. Leave them out, or use Linear.")
         if self.effects:
             raise InputError("Pooled effects have a prior, which MLE lacks. Use Linear.")
+        if not self.family.smooth:
+            raise InputError(
+                f"MLE takes no {option('noise', self.noise)}: its standard errors need a family "
+                "that is declared smooth. Use Linear."
+            )
 
     def prepare(self, data: Data) -> Mapping[str, Array]:
         return bases.learn_basis(data, self.basis, self.degree, self.n_centres, self.width)

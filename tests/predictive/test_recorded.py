@@ -9,9 +9,9 @@ from scipy import integrate, special, stats
 
 from uqzoo.data.observation_model import ObservationModel
 from uqzoo.data.support import COUNTS, Support
+from uqzoo.families.counts import Counts
 from uqzoo.predictive.chunked import Chunked
 from uqzoo.predictive.combined import Blended, with_support
-from uqzoo.predictive.counts import Counts
 from uqzoo.predictive.distribution import Predictive
 from uqzoo.predictive.families import Marginalised, Normal, StudentT
 from uqzoo.predictive.recorded import as_recorded

@@ -1,10 +1,18 @@
-"""How y arises from a model's function. Each likelihood is one file, and every model shares it."""
+"""Likelihood families: how y arises from a model's function f. Every model shares them.
+
+The families, one to a file, are `gaussian`, `student`, `counts`, `categorical` and
+`normal_mixture`. The other files are what they share:
+
+- `table`: the families by name, and `register`
+- `base`: what a family supplies, and how a program observes y through it
+- `location_scale`: a base class that derives a family from a distribution of SciPy's
+- `censoring`, `interval_probability`: censored, bounded and rounded rows
+- `offsets`: random effects and imputation variance within a compiled score
+"""
 
 import numpy as np
 
 from uqzoo.base.arrays import Array
-from uqzoo.base.errors import InputError
-from uqzoo.data.rows import Data
 from uqzoo.families import (
     categorical,
     censoring,
@@ -15,33 +23,21 @@ from uqzoo.families import (
     student,
 )
 from uqzoo.families.base import Likelihood
+from uqzoo.families.location_scale import LocationScale
+from uqzoo.families.table import FAMILIES, family_named, is_gaussian, likelihood_of, register
 from uqzoo.native.elementary import kernel
 
-#: By the value of a model's `noise`.
-CONTINUOUS: dict[str, Likelihood] = {"gaussian": gaussian.Gaussian(), "student": student.Student()}
-COUNTED = {"poisson": counts.Poisson, "negative_binomial": counts.NegativeBinomial}
-NOISES = (*CONTINUOUS, *COUNTED)
+__all__ = [
+    "FAMILIES",
+    "Likelihood",
+    "LocationScale",
+    "family_named",
+    "is_gaussian",
+    "likelihood_of",
+    "register",
+]
 
-
-def likelihood_of(data: Data, noise: str = "gaussian", *, symmetric: bool = False) -> Likelihood:
-    """The likelihood for these rows. If `symmetric`, every class has a logit of its own."""
-    if data.n_classes:
-        if noise != "gaussian":
-            raise InputError("Classes have no noise. Leave noise out.")
-        return categorical.Classes(against_first=not symmetric)
-    if noise in COUNTED:
-        return COUNTED[noise](data.exposure)
-    inner = CONTINUOUS[noise]
-    return (
-        censoring.IntervalCensored(inner, data)
-        if data.schema.observation.interval_censored
-        else inner
-    )
-
-
-def is_gaussian(data: Data, noise: str) -> bool:
-    """Whether every row is f plus Gaussian noise, so that a Gaussian f can be integrated out."""
-    return isinstance(likelihood_of(data, noise), gaussian.Gaussian)
+COUNTED = tuple(name for name, family in FAMILIES.items() if family.support.counted)
 
 
 @kernel

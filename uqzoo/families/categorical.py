@@ -25,6 +25,8 @@ class Classes(Likelihood):
     """f has a logit for each class or, if `against_first`, the log odds of each later one."""
 
     against_first: bool
+    name = "categorical"
+    smooth = True
     code = CODE
 
     def distribution(self, f: Any, values: Any, log_scale: Any = 0.0) -> Any:
@@ -33,10 +35,11 @@ class Classes(Likelihood):
 
         if f.ndim == 1:
             return pm.Bernoulli.dist(logit_p=f)
-        first = [pt.zeros_like(f[:, :1])] * self.against_first
-        return pm.Categorical.dist(logit_p=pt.concatenate([*first, f], axis=1))
+        if self.against_first:
+            f = pt.concatenate([pt.zeros_like(f[:, :1]), f], axis=1)
+        return pm.Categorical.dist(logit_p=f)
 
-    def aligned(self, offset: Any, outputs: int) -> Any:
+    def effect_columns(self, offset: Any, outputs: int) -> Any:
         """Two classes have one effect, on the second. More have one each."""
         import pytensor.tensor as pt
 

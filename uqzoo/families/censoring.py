@@ -1,4 +1,4 @@
-"""Censoring, bounds and rounding: such a row has the probability of the stretch that it lies in."""
+"""Interval censoring: a censored, bounded or rounded row has the probability of its interval."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from uqzoo.base.arrays import Array, Draws
+from uqzoo.base.errors import InputError
 from uqzoo.data.rows import Data, Rows
 from uqzoo.families import gaussian, offsets, student
-from uqzoo.families.base import Free, Likelihood, Variables, compiled
+from uqzoo.families.base import AdditiveNoise, Free, Likelihood, Variables, compiled
 from uqzoo.families.interval_probability import normal_cells, student_cells
 from uqzoo.native.elementary import exp, kernel, log
 from uqzoo.predictive.families import Components
@@ -32,20 +33,33 @@ def recorded(data: Data, value: Any) -> Any:
     if support.step:
         y = support.origin + support.step * pt.ceil((y - support.origin) / support.step - 0.5)
     floor = np.where(data.censored < 0, data.observed, support.lower)
-    y = pt.clip(y, floor, np.where(data.censored > 0, data.observed, support.upper))
+    ceiling = np.where(data.censored > 0, data.observed, support.upper)
+    y = pt.clip(y, floor, ceiling)
     return {"log": pt.log(pt.maximum(y, support.step / 4)), "sqrt": pt.sqrt(y), None: y}[transform]
 
 
 @dataclass(frozen=True, eq=False)
-class IntervalCensored(Likelihood):
+class IntervalCensored(AdditiveNoise):
     """A continuous likelihood, for the training rows `data`, of which not all are exact."""
 
     inner: Likelihood
     data: Data
 
+    def __post_init__(self) -> None:
+        if self.inner.code not in (gaussian.CODE, student.CODE):  # all that the kernels know
+            raise InputError(self.inner.refusal("censored, bounded or rounded rows"))
+
+    @property
+    def scale_parameter(self) -> str | None:  # type: ignore[override]
+        return self.inner.scale_parameter
+
     @property
     def code(self) -> int:
+        assert self.inner.code is not None
         return CODE + self.inner.code
+
+    def row_constant(self, data: Data) -> Array:
+        return data.error
 
     def priors(self, data: Data) -> dict[str, Any]:
         return self.inner.priors(data)
@@ -61,7 +75,7 @@ class IntervalCensored(Likelihood):
             values = [(values[0] ** 2 + self.data.error**2) ** 0.5]
         return recorded(self.data, self.inner.distribution(f, values, log_scale))
 
-    def scored(self, y: Any, known: Any) -> Any:
+    def uncensored(self, y: Any, known: Any) -> Any:
         return y[known[:, 0] >= known[:, 1]]
 
     def log_constant(self, values: Any, y: Any) -> Any:
@@ -71,7 +85,7 @@ class IntervalCensored(Likelihood):
         return self.inner.components(f, draws, rows, log_scale)
 
     def observe(self, data: Data, f: Any, p: Variables) -> None:
-        self.observe_signal(data, compiled(f, (given_f, given_terms)), p)
+        self.observe_signal(data, compiled(f, given_f, given_terms), p)
 
 
 @kernel

@@ -5,18 +5,12 @@ from typing import Any
 import numpy as np
 
 from uqzoo.base.arrays import Array, Draws
-from uqzoo.contract.priors import Prior
 from uqzoo.data.rows import Data, Rows
-from uqzoo.families.base import Free, Likelihood, Variables
+from uqzoo.families.base import CENSORING_OPTIONS, AdditiveNoise, Variables, noise_prior
 from uqzoo.native.elementary import exp, kernel
 from uqzoo.predictive.families import Normal
 
 CODE = 0
-
-
-def noise_prior(y_scale: float) -> Prior:
-    """A prior for a noise scale: 95% of it lies between 1% and 4 times the target's own."""
-    return Prior("LogNormal", mu=np.log(0.2 * y_scale), sigma=1.5)
 
 
 def with_known_error(sd: Array, rows: Rows) -> Any:
@@ -32,16 +26,19 @@ def variance(data: Data, p: Variables) -> Any:
     return own + p["gap_variance"] if "gap_variance" in p else own
 
 
-class Gaussian(Likelihood):
+class Gaussian(AdditiveNoise):
     """Its parameter is `noise_sd`."""
 
+    name = "gaussian"
+    options = (*CENSORING_OPTIONS, "noise_column")
+    transforms = ("log", "sqrt")
+    scale_parameter = "noise_sd"
+    conjugate = True
+    smooth = True
     code = CODE
 
     def priors(self, data: Data) -> dict[str, Any]:
         return {"noise_sd": noise_prior(data.schema.y_scale)}
-
-    def free(self, data: Data) -> dict[str, Free]:
-        return {"noise_sd": Free("log_noise_sd", np.log(data.schema.y_scale), np.exp)}
 
     def values(self, p: Variables) -> list[Any]:
         return [p["noise_sd"]]
@@ -70,12 +67,12 @@ class Gaussian(Likelihood):
         from uqzoo.contract.ops import observe
 
         if data.error.any():
-            mean = (
-                pt.dot(design, weights) + p["offset"] if "offset" in p else pt.dot(design, weights)
-            )
+            mean = pt.dot(design, weights)
+            if "offset" in p:
+                mean += p["offset"]
             return self.observe(data, mean, {"noise_sd": pt.sqrt(variance(data, p))})
-        if {"offset", "gap_variance"} & p.keys():
-            return _observe_cells(data, design, weights, p)
+        if "offset" in p or "gap_variance" in p:
+            return _observe_strata(data, design, weights, p)
 
         def dist(design: Any, weights: Any, sd: Any) -> Any:
             return self.distribution(pt.dot(design, weights), [sd])
@@ -90,11 +87,11 @@ class Gaussian(Likelihood):
         observe(data.y, design, weights, p["noise_sd"], logp=logp, dist=dist)
 
 
-def _observe_cells(data: Data, design: Any, weights: Any, p: Variables) -> None:
-    """The same with effects or gaps, where a gradient's cost grows with the cells.
+def _observe_strata(data: Data, design: Any, weights: Any, p: Variables) -> None:
+    """The same with random effects or missing values, at a cost that grows with the strata.
 
-    A cell is the complete rows that share all their levels, or one row with a gap. Only its mean
-    meets the effects, and what varies within the cells goes into the triangle.
+    A stratum is the complete rows that share all their levels, or one row with a missing value.
+    Only its mean meets the effects, and what varies within the strata goes into the triangle.
     """
     import pymc as pm
     import pytensor.tensor as pt
@@ -103,29 +100,44 @@ def _observe_cells(data: Data, design: Any, weights: Any, p: Variables) -> None:
     from uqzoo.contract.ops import observe
 
     apart = np.where(data.missing.any(axis=1), np.arange(len(data)), -1)
-    _, firsts, cell, sizes = np.unique(np.c_[data.levels, apart], True, True, True, axis=0)
+    _, firsts, stratum, sizes = np.unique(
+        np.c_[data.levels, apart],
+        return_index=True,
+        return_inverse=True,
+        return_counts=True,
+        axis=0,
+    )
     own = terms.at_rows(data, data.take(firsts), p, "cell_")
 
-    def dist(design: Any, weights: Any, sd: Any, offset: Any, more: Any, cell: Any, _: Any) -> Any:
-        spread = pt.sqrt(sd**2 + (more[cell] if more.ndim else more))
-        return pm.Normal.dist(
-            pt.dot(design, weights) + (offset[cell] if offset.ndim else offset), spread
-        )
+    def dist(
+        design: Any, weights: Any, sd: Any, offset: Any, extra: Any, stratum: Any, sizes: Any
+    ) -> Any:
+        mean = pt.dot(design, weights) + (offset[stratum] if offset.ndim else offset)
+        return pm.Normal.dist(mean, pt.sqrt(sd**2 + (extra[stratum] if extra.ndim else extra)))
 
     def logp(
-        y: Any, design: Any, weights: Any, sd: Any, offset: Any, more: Any, cell: Any, sizes: Any
+        y: Any,
+        design: Any,
+        weights: Any,
+        sd: Any,
+        offset: Any,
+        extra: Any,
+        stratum: Any,
+        sizes: Any,
     ) -> Any:
         table = pt.concatenate([design, y[:, None]], axis=1)
-        means = pt.zeros((sizes.shape[0], table.shape[1]))[cell].inc(table) / sizes[:, None]
-        triangle = pt.linalg.qr(table - means[cell], mode="economic")[1]
-        within, between = (pt.dot(t[:, :-1], weights) - t[:, -1] for t in (triangle, means))
-        total = pt.sum(within**2) / sd**2 + pt.sum(sizes * (between + offset) ** 2 / (sd**2 + more))
-        total += sizes.sum() * pt.log(2 * pt.pi * sd**2) + pt.sum(pt.log1p(more / sd**2))
+        means = pt.zeros((sizes.shape[0], table.shape[1]))[stratum].inc(table) / sizes[:, None]
+        triangle = pt.linalg.qr(table - means[stratum], mode="economic")[1]
+        within = pt.dot(triangle[:, :-1], weights) - triangle[:, -1]
+        between = pt.dot(means[:, :-1], weights) - means[:, -1] + offset
+        total = pt.sum(within**2) / sd**2 + pt.sum(sizes * between**2 / (sd**2 + extra))
+        total += sizes.sum() * pt.log(2 * pt.pi * sd**2) + pt.sum(pt.log1p(extra / sd**2))
         return -total / 2
 
-    added = (own.get(name, np.float64(0)) for name in ("offset", "gap_variance"))
-    cells = pm.Data("cell", cell), pm.Data("cell_size", sizes.astype(float))
-    observe(data.y, design, weights, p["noise_sd"], *added, *cells, logp=logp, dist=dist)
+    offset = own.get("offset", np.float64(0))
+    extra = own.get("gap_variance", np.float64(0))
+    strata = pm.Data("cell", stratum), pm.Data("cell_size", sizes.astype(float))
+    observe(data.y, design, weights, p["noise_sd"], offset, extra, *strata, logp=logp, dist=dist)
 
 
 @kernel

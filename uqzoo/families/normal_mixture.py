@@ -1,26 +1,32 @@
 """y = f + σe, where e is a mixture of normals whose shape a model sets row by row.
 
-The first lump is standard. Each later one takes three outputs: its place, its log width, which
-is squeezed into (-3, 1), and its log odds against the first. All are in units of σ, so a lump that
+The first Gaussian is standard. Each later one takes three outputs: its mean, its log width, which
+is squeezed into (-3, 1), and its log odds against the first. All are in units of σ, so one that
 the data leave idle cannot inflate the noise by the target's own spread. It may not be much wider
-either: a rare and very wide lump costs no likelihood, and would multiply the variance.
+either: a rare and very wide one costs no likelihood, and would multiply the variance.
 """
 
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
+from scipy import special
 
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.data.rows import Rows
 from uqzoo.families.gaussian import Gaussian
-from uqzoo.native.elementary import exp, kernel, log
-from uqzoo.predictive.normal_mixture import NormalMixture
+from uqzoo.native.elementary import LOG_ROOT_TWO_PI, exp, kernel, log
+from uqzoo.predictive import quadrature
+from uqzoo.predictive.families import Normal
+from uqzoo.predictive.mixture import Mixture, Parts, summed_entropy
 
 CODE = 4
-#: Half the range of a lump's log width, that range's middle, and the shift that maps 0 to 0.
+#: Half the range of a Gaussian's log width.
 REACH = 2.0
+#: The middle of that range.
 MIDDLE = -1.0
+#: What makes an output of 0 give a log width of 0.
 SHIFT = 2 / 3**0.5
 
 
@@ -29,8 +35,12 @@ def _log_width(t: Any) -> Any:
 
 
 class NormalMixtureNoise(Gaussian):
-    """The last axis of f has the centre, and then the later lumps' outputs."""
+    """The last axis of f has the centre, and then the later Gaussians' outputs."""
 
+    name = "normal_mixture"
+    options = ()
+    transforms = ("log",)
+    conjugate = False
     code = CODE
 
     def distribution(self, f: Any, values: Any, log_scale: Any = 0.0) -> Any:
@@ -51,8 +61,130 @@ class NormalMixtureNoise(Gaussian):
         sd = (draws["noise_sd"] * np.exp(log_scale))[..., None]
         d, t, logits = (np.concatenate([first, f[..., k::3]], axis=2) for k in (1, 2, 3))
         return NormalMixture(
-            f[..., :1] + sd * d, sd * np.exp(_log_width(t)), softmax(logits, axis=2)
+            f[..., :1] + sd * d, sd * np.exp(_log_width(t)), special.softmax(logits, axis=2)
         )
+
+
+@dataclass(frozen=True)
+class NormalMixture:
+    """y ~ Σ weights N(means, sds²). Each array is rows x draws x Gaussians."""
+
+    means: Array
+    sds: Array
+    weights: Array
+
+    def _sum(self, values: Array) -> Array:
+        return np.asarray(np.einsum("...k,...k->...", values, self.weights))
+
+    def _scores(self, y: Array) -> Array:
+        return np.asarray((np.asarray(y)[..., None] - self.means) / self.sds)
+
+    def mean(self) -> Array:
+        return self._sum(self.means)
+
+    loc = property(mean)
+
+    def resolution(self) -> Array:
+        return np.asarray(self.sds.min(axis=2))
+
+    def variances(self) -> tuple[Array, Array]:
+        deviations = self.means - self.mean()[..., None]
+        return self._sum(self.sds**2 + deviations**2), np.zeros((1, 1))
+
+    def within(self) -> Array:
+        """The mutual information of y and the Gaussian that it came from."""
+        arrays = np.broadcast_arrays(self.means, self.sds, self.weights)
+        flat = (np.array(a.reshape(-1, a.shape[2]), order="C") for a in arrays)
+        return np.asarray(quadrature.gaussian_divergence(*flat).reshape(self.means.shape[:2]))
+
+    def entropies(self) -> tuple[Array, Array]:
+        own = self._sum(np.log(self.sds)) + LOG_ROOT_TWO_PI + 0.5
+        return own + self.within(), np.zeros((1, 1))
+
+    def logpdf(self, y: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            terms = np.log(self.weights / self.sds) - 0.5 * self._scores(y) ** 2
+        return np.asarray(np.logaddexp.reduce(terms, axis=2) - LOG_ROOT_TWO_PI)
+
+    def cdf(self, y: Array) -> Array:
+        return self._sum(special.ndtr(self._scores(y)))
+
+    def sf(self, y: Array) -> Array:
+        return self._sum(special.ndtr(-self._scores(y)))
+
+    def ppf(self, q: Array | float) -> Array:
+        """By bisection between the Gaussians' own quantiles."""
+        each = self.means + self.sds * special.ndtri(q)[..., None]
+        low = each.min(axis=2)
+        high = each.max(axis=2)
+        sign = np.where(np.greater(q, 0.5), -1.0, 1.0)
+        tail = np.minimum(q, 1 - q)
+        for _ in range(45):
+            middle = (low + high) / 2
+            beyond = self._sum(special.ndtr(sign[..., None] * self._scores(middle)))
+            short = sign * (beyond - tail) < 0
+            low = np.where(short, middle, low)
+            high = np.where(short, high, middle)
+        return np.asarray((low + high) / 2)
+
+    def sampled(self, rng: np.random.Generator) -> Array:
+        which = self._subcomponent(rng.random((*self.means.shape[:2], 1)))
+        means = np.take_along_axis(self.means, which, axis=2)
+        sds = np.take_along_axis(self.sds, which, axis=2)
+        return rng.normal(means[..., 0], sds[..., 0])
+
+    def from_scores(self, scores: Array) -> Array:
+        which = self._subcomponent(special.ndtr(scores[1])[:, None])
+        each = self.means + self.sds * scores[0][:, None]
+        return np.take_along_axis(each, which, axis=2)[..., 0]
+
+    def _subcomponent(self, uniform: Array) -> Array:
+        """Rows x draws x 1: the Gaussian that each uniform number selects."""
+        return np.asarray(
+            (self.weights.cumsum(axis=2)[..., :-1] < uniform).sum(axis=2, keepdims=True)
+        )
+
+    def shifted(self, offset: Array) -> "NormalMixture":
+        return replace(self, means=self.means + offset[..., None])
+
+    def widened(self, variance: Array) -> "NormalMixture":
+        """The whole shape stretches about the first Gaussian, which gains the variance."""
+        first = self.means[..., :1]
+        factor = np.sqrt(1 + variance[..., None] / self.sds[..., :1] ** 2)
+        return NormalMixture(first + factor * (self.means - first), factor * self.sds, self.weights)
+
+    def mixed(self, shares: Array) -> "NestedMixture":
+        return NestedMixture(self, shares)
+
+
+class NestedMixture(Mixture):
+    """A mixture of `NormalMixture`. Whatever ignores the draws sees one large mixture."""
+
+    @cached_property
+    def _flat(self) -> Mixture:
+        parts = self.components
+        arrays = np.broadcast_arrays(parts.means, parts.sds, parts.weights * self.shares[..., None])
+        means, sds, shares = (a.reshape(len(a), a.shape[1] * a.shape[2]) for a in arrays)
+        return Mixture(Normal(means, sds), shares)
+
+    def logpdf(self, y: Array) -> Array:
+        return self._flat.logpdf(y)
+
+    def ppf(self, q: Array) -> Array:
+        return self._flat.ppf(q)
+
+    def rvs(self, size: int, rng: np.random.Generator) -> Array:
+        return self._flat.rvs(size, rng)
+
+    def edges(self) -> Array:
+        return self._flat.edges()
+
+    def entropy(self) -> Parts:
+        """By the chain rule, I(y; draw) = I(y; draw, Gaussian) - I(y; Gaussian | draw)."""
+        flat = self._flat.entropy()
+        within = self._average(self.components.within())
+        between = np.maximum(flat["epistemic"] - within, 0.0)
+        return summed_entropy(np.c_[flat["aleatoric"] + within, between], self.shares.shape[1])
 
 
 @kernel

@@ -7,17 +7,22 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.contract.priors import Prior
 from uqzoo.data.rows import Data, Rows
-from uqzoo.families.base import Free, Likelihood, Variables
-from uqzoo.families.gaussian import noise_prior, precisions
+from uqzoo.families.base import CENSORING_OPTIONS, AdditiveNoise, Free, Variables, noise_prior
+from uqzoo.families.gaussian import precisions
 from uqzoo.native.elementary import kernel, log
 from uqzoo.predictive.families import StudentT
 
 CODE = 1
 
 
-class Student(Likelihood):
+class Student(AdditiveNoise):
     """The prior leaves room for heavy and for nearly Gaussian tails (Juárez and Steel, 2010)."""
 
+    name = "student"
+    options = CENSORING_OPTIONS
+    transforms = ("log", "sqrt")
+    scale_parameter = "noise_scale"
+    smooth = True
     code = CODE
 
     def priors(self, data: Data) -> dict[str, Any]:

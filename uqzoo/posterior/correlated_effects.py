@@ -21,7 +21,7 @@ from uqzoo.data.rows import Data
 from uqzoo.findings import Finding, fitting
 from uqzoo.posterior.random_effects import is_new, rows_behind
 from uqzoo.predictive.families import Categorical
-from uqzoo.predictive.location_scale import shifted, widened
+from uqzoo.predictive.operations import shifted, widened
 
 #: The name among a fit's constants of effects x (slope, centre, shared share, own variance).
 NAME = "effect_leaning"

@@ -29,8 +29,7 @@ from uqzoo.inference.settings import Settings
 from uqzoo.posterior import prediction
 from uqzoo.posterior.early_stopping import NO_EVIDENCE, find_optima
 from uqzoo.posterior.posterior import Posterior
-from uqzoo.predictive.counts import Counts
-from uqzoo.predictive.families import Categorical
+from uqzoo.predictive import operations
 
 _MONITORED_ROWS = 40
 _LIBRARIES = ("uqzoo", "pymc", "pytensor", "nutpie", "arviz", "numpy")
@@ -156,13 +155,7 @@ def monitored(model: Spec, data: Data, plan: Plan, draws: Draws, fixed: Draws) -
 def _predicted(model: Spec, data: Data, draws: Draws) -> Array:
     """Draws x the centres and widths, or the log odds, at some training rows."""
     parts = prediction.in_training(model, data, draws, some_rows(len(data), _MONITORED_ROWS))
-    if isinstance(parts, Categorical):
-        log_p = np.moveaxis(parts.log_p, 1, 0)
-        predicted = (log_p - log_p.mean(axis=2, keepdims=True)).reshape(len(log_p), -1)
-    elif isinstance(parts, Counts):
-        predicted = parts.loc.T
-    else:
-        predicted = np.vstack([parts.loc, parts.ppf(0.9) - parts.ppf(0.1)]).T
+    predicted = operations.monitored(parts)
     # A fixed noise gives intervals of constant width, which say nothing about convergence.
     moving = np.ptp(predicted, axis=0) > 1e-9 * np.ptp(predicted, axis=0).max()
     return predicted[:, moving] if moving.any() else predicted

@@ -14,9 +14,8 @@ from scipy.special import logsumexp, ndtr
 from uqzoo.base.arrays import Array, Draws, chunks, even_scores
 from uqzoo.data.rows import Data, Rows, Schema
 from uqzoo.data.training import MANY_MISSING
-from uqzoo.predictive.counts import Counts
 from uqzoo.predictive.families import Categorical, Components
-from uqzoo.predictive.location_scale import shifted, widened
+from uqzoo.predictive.operations import shift_and_variance, shifted, widened
 
 #: The draws of a cell, for numbers and for classes, and the most rows that they may make at once.
 _CELLS = 64
@@ -58,11 +57,7 @@ def with_missing(
     for index, each in drawn:
         f = each.loc.reshape(len(index), size + 1, -1)
         moves = f[:, 1:] - f[:, :1]
-        if isinstance(parts, Counts):
-            mean = np.exp(moves).mean(axis=1)
-            own = np.log(mean), np.exp(moves).var(axis=1) / mean**2
-        else:
-            own = moves.mean(axis=1), moves.var(axis=1)
+        own = shift_and_variance(parts, moves)
         shift[index, 0], variance[index, 0] = np.mean(own, axis=2)
     return widened(shifted(parts, shift), variance)
 

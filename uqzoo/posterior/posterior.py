@@ -24,9 +24,9 @@ from uqzoo.inference.settings import Settings
 from uqzoo.posterior import prediction
 from uqzoo.predictive.chunked import Chunked
 from uqzoo.predictive.distribution import Predictive
-from uqzoo.predictive.location_scale import sampled
 from uqzoo.predictive.mixture import Distribution
 from uqzoo.predictive.moments import recorded_moments
+from uqzoo.predictive.operations import sampled
 from uqzoo.predictive.recorded import as_recorded
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from uqzoo.contract.terms import firsts
 from uqzoo.data.grouping import AVERAGE
 from uqzoo.data.rows import Data
 from uqzoo.predictive.families import Categorical, Components, Normal, log_terms
-from uqzoo.predictive.location_scale import shifted
+from uqzoo.predictive.operations import shifted
 
 #: In sds of a level's posterior, the nodes over which it is integrated out, and their log widths.
 _STEPS = np.linspace(-4, 4, 33)

@@ -109,7 +109,7 @@ class Blended:
         return np.array([part.logpdf(y) for part in self.parts]).T
 
     def _nodes(self) -> tuple[Array, Array]:
-        return quadrature.cell_rule(self.edges(), self.support)
+        return quadrature.support_rule(self.edges(), self.support)
 
     def edges(self) -> Array:
         return np.unique(np.concatenate([part.edges() for part in self.parts]))

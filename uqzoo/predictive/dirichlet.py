@@ -6,7 +6,8 @@ import numpy as np
 from scipy import special
 
 from uqzoo.base.arrays import Array
-from uqzoo.predictive.families import Categorical
+from uqzoo.predictive.families import Categorical, take_rows
+from uqzoo.predictive.mixture import ClassMixture, Parts
 
 
 @dataclass(frozen=True)
@@ -37,3 +38,29 @@ class Dirichlet(Categorical):
         levels = rng.uniform(2**-53, 1, self.log_p.shape[1:])
         gammas = special.gammaincinv(self.mean() * self.precision, levels)
         return Categorical.from_logits(np.log(gammas))
+
+    def mixed(self, shares: Array) -> "DirichletMixture":
+        return DirichletMixture(self, shares)
+
+
+@dataclass(frozen=True)
+class DirichletMixture(ClassMixture):
+    """What a Dirichlet leaves open about the probabilities counts as epistemic."""
+
+    components: Dirichlet
+
+    def take(self, index: Array) -> "DirichletMixture":
+        return DirichletMixture(take_rows(self.components, index), self.shares[index])
+
+    def _moved(self, parts: Parts, spread: Array) -> Parts:
+        part = self._total(spread)
+        return parts | {
+            "aleatoric": parts["aleatoric"] - part,
+            "epistemic": parts["epistemic"] + part,
+        }
+
+    def variance(self) -> Parts:
+        return self._moved(super().variance(), self.components.variances())
+
+    def entropy(self) -> Parts:
+        return self._moved(super().entropy(), self.components.information())

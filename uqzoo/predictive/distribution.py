@@ -259,7 +259,7 @@ def _crps(support: Support, tail: float, distribution: Distribution, y: Array) -
             support.step
         ):  # a sum up to the nearest point of the grid, and a straight line from there
             point = np.clip(support.floor(y[[index]]), support.lower, support.upper)
-            nodes, weights = quadrature.cell_rule(np.union1d(edges, point), support)
+            nodes, weights = quadrature.support_rule(np.union1d(edges, point), support)
             misses = row.cdf(nodes) - (nodes > point - support.step / 2)
             slope = 2 * row.cdf(point)[0] - 1 if value >= support.lower else -1
             result[index] = support.step * weights @ misses**2 + slope * (value - point[0])

@@ -1,4 +1,7 @@
-"""What a model says about y for each posterior draw.
+"""Mixture components: the distribution of y for each row and posterior draw.
+
+Here are the protocols, and the three distributions that any model may return. Components that one
+family alone uses are in its file, in `uqzoo.families`.
 
 Every array is rows x draws, or 1 x draws where it is the same for all rows.
 """
@@ -11,15 +14,18 @@ from scipy import special
 
 from uqzoo.base.arrays import Array
 from uqzoo.data.rows import Data
-from uqzoo.predictive.counts import Counts
+from uqzoo.predictive import quadrature
 
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
+#: The metadata of a components' field that is no array, and is the same for all rows and draws.
+CONSTANT = {"constant": True}
 
 
 class Continuous(Protocol):
     """One distribution of a real y for each row and draw: a frozen dataclass of arrays.
 
-    The argument of `logpdf`, `cdf`, `sf` and `ppf` broadcasts against rows x draws.
+    The argument of `logpdf`, `cdf`, `sf` and `ppf` broadcasts against rows x draws. These
+    methods are enough. `uqzoo.predictive.operations` lists optional ones, and their defaults.
     """
 
     @property
@@ -42,9 +48,24 @@ class Continuous(Protocol):
         """The width of the density's narrowest feature: a Gaussian's standard deviation."""
 
 
+class Discrete(Protocol):
+    """The same for counts, where `loc` is the log of the mean and `logpdf` a log probability."""
+
+    @property
+    def loc(self) -> Array: ...
+
+    def mean(self) -> Array: ...
+    def variances(self) -> tuple[Array, Array]: ...
+    def logpdf(self, y: Array) -> Array: ...
+    def cdf(self, y: Array) -> Array: ...
+    def sf(self, y: Array) -> Array: ...
+    def sampled(self, rng: np.random.Generator) -> Array: ...
+    def mixed(self, shares: Array) -> Any: ...
+
+
 @runtime_checkable
 class Shaped(Protocol):
-    """Components whose noise has a learnt shape, which may be lopsided."""
+    """Components whose noise has a learnt shape, which may be skewed."""
 
     def skewness(self) -> Array: ...
 
@@ -105,6 +126,17 @@ class Normal:
         with np.errstate(divide="ignore", invalid="ignore"):  # a point mass has a step for a CDF
             return np.where((sd == 0) & (y == self.loc), np.inf, (y - self.loc) / sd)
 
+    def widened(self, variance: Array) -> "Normal":
+        return replace(self, noise_sd=np.sqrt(self.noise_sd**2 + variance))
+
+    def without_noise(self) -> "Normal":
+        return Normal(self.mean(), _zero(), self.latent_variance)
+
+    def mutual_information(self, shares: Array) -> Array:
+        """That of y and the draw, for each row, by a compiled quadrature."""
+        arrays = np.broadcast_arrays(self.loc, self.resolution(), shares)
+        return quadrature.gaussian_divergence(*(np.array(a, order="C") for a in arrays))
+
 
 @dataclass(frozen=True)
 class StudentT:
@@ -146,6 +178,13 @@ class StudentT:
     def ppf(self, q: Array | float) -> Array:
         return np.asarray(self.loc + self.scale * special.stdtrit(self.df, q))
 
+    def widened(self, variance: Array) -> "StudentT":
+        return replace(self, scale=np.sqrt(self.scale**2 + variance))
+
+    def tail_index(self) -> Array:
+        """The tails' probability falls as this power of the distance."""
+        return self.df
+
     def _log_constant(self) -> Array:
         return np.asarray(np.log(self.scale * np.sqrt(self.df)) + special.betaln(self.df / 2, 0.5))
 
@@ -154,7 +193,7 @@ class StudentT:
 class Marginalised(StudentT):
     """A Gaussian whose mean and variance were integrated out under a conjugate posterior.
 
-    `noise_share` of its variance is noise, and the rest is doubt about the mean.
+    `noise_share` of its variance is noise, and the rest is epistemic uncertainty about the mean.
     """
 
     noise_share: Array
@@ -167,6 +206,15 @@ class Marginalised(StudentT):
         log_variance = np.log(self.noise_share * self.scale**2 * self.df / 2)
         noise = _LOG_ROOT_TWO_PI + 0.5 + (log_variance - special.digamma(self.df / 2)) / 2
         return noise, super().entropies()[0] - noise
+
+    def widened(self, variance: Array) -> "Marginalised":
+        scale = np.sqrt(self.scale**2 + variance)
+        epistemic_share = (1 - self.noise_share) * (self.scale / scale) ** 2
+        return replace(self, scale=scale, noise_share=1 - epistemic_share)
+
+    def without_noise(self) -> "Marginalised":
+        scale = self.scale * np.sqrt(np.maximum(1 - self.noise_share, 1e-30))
+        return Marginalised(self.loc, scale, self.df, _zero())
 
 
 @dataclass(frozen=True)
@@ -188,8 +236,22 @@ class Categorical:
     def logpdf(self, y: Array) -> Array:
         return np.take_along_axis(self.log_p, y.astype(int)[..., None], axis=-1)[..., 0]
 
+    def shifted(self, offset: Array) -> "Categorical":
+        """Two classes have one offset, on the second. More have one each."""
+        offset = offset if offset.ndim == 3 else offset[..., None] * [0.0, 1.0]
+        return Categorical(special.log_softmax(self.log_p + offset, axis=2))
 
-type Components = Continuous | Counts | Categorical
+    def sampled(self, rng: np.random.Generator) -> Array:
+        """Classes by their positions."""
+        return np.asarray((self.log_p + rng.gumbel(size=self.log_p.shape)).argmax(axis=2))
+
+    def monitored(self) -> Array:
+        """The centred logits."""
+        log_p = np.moveaxis(self.log_p, 1, 0)
+        return np.asarray((log_p - log_p.mean(axis=2, keepdims=True)).reshape(len(log_p), -1))
+
+
+type Components = Continuous | Discrete | Categorical
 
 
 def log_between(components: Any, low: Array, high: Array) -> Array:
@@ -210,29 +272,25 @@ def log_between(components: Any, low: Array, high: Array) -> Array:
 
 
 def log_terms(components: Components, data: Data) -> Array:
-    """Rows x draws: the log density of each row's `y`, or the log probability of its cell."""
+    """Rows x draws: the log density of each row's `y`, or the log probability of its interval."""
     terms = components.logpdf(data.y[:, None])
     if data.schema.observation.interval_censored:
         low, high = data.ends
-        rough = np.flatnonzero(low < high)
-        terms[rough] = log_between(
-            take_rows(components, rough), low[rough, None], high[rough, None]
+        censored = np.flatnonzero(low < high)
+        terms[censored] = log_between(
+            take_rows(components, censored), low[censored, None], high[censored, None]
         )
     return terms
 
 
-def without_noise(components: Continuous | Counts) -> Continuous:
-    """The distribution of the mean of y."""
-    if isinstance(components, Marginalised):
-        scale = components.scale * np.sqrt(np.maximum(1 - components.noise_share, 1e-30))
-        return Marginalised(components.loc, scale, components.df, _zero())
-    latent = components.latent_variance if isinstance(components, Normal) else _zero()
-    return Normal(components.mean(), _zero(), latent)
+def _arrays(components: Any) -> dict[str, Array]:
+    names = [item.name for item in fields(components) if not item.metadata.get("constant")]
+    return {name: getattr(components, name) for name in names}
 
 
 def take_rows(components: Any, index: Array) -> Any:
     """The components of some rows."""
-    arrays = {item.name: getattr(components, item.name) for item in fields(components)}
+    arrays = _arrays(components)
     rows = max(len(array) for array in arrays.values())
     return replace(components, **{k: a[index] for k, a in arrays.items() if len(a) == rows})
 
@@ -240,8 +298,7 @@ def take_rows(components: Any, index: Array) -> Any:
 def take_draws(components: Any, index: Array) -> Any:
     """The components whose draws `index` names, row by row."""
     chosen = {}
-    for item in fields(components):
-        array = getattr(components, item.name)
+    for name, array in _arrays(components).items():
         full = np.broadcast_to(array, components.loc.shape + array.shape[2:])
-        chosen[item.name] = full[np.arange(len(index))[:, None], index]
+        chosen[name] = full[np.arange(len(index))[:, None], index]
     return replace(components, **chosen)

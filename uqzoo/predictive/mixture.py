@@ -1,7 +1,6 @@
 """The predictive distribution of a chunk of rows: a mixture over posterior draws."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -9,23 +8,17 @@ from scipy import special
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
-from uqzoo.data.support import COUNTS
 from uqzoo.predictive import quadrature
-from uqzoo.predictive.counts import Counts, cumulative
-from uqzoo.predictive.dirichlet import Dirichlet
 from uqzoo.predictive.families import (
     Categorical,
     Components,
-    Normal,
     log_between,
     take_draws,
     take_rows,
 )
-from uqzoo.predictive.normal_mixture import NormalMixture
 
 #: Named parts of an uncertainty, one value per row: `aleatoric`, `epistemic`, and perhaps more.
 type Parts = dict[str, Array]
-_TABLED = 400
 
 
 class Distribution(Protocol):
@@ -33,7 +26,7 @@ class Distribution(Protocol):
 
     `y` and `q` have one value per row. With a single row, `y` may have any length. Classes are
     given by position, and their `mean` is rows x classes of probabilities. Between the points of a
-    gauge's grid, `logpdf`, `cdf` and `sf` are those of a cell that is centred there.
+    discrete support, `logpdf`, `cdf` and `sf` are those of an interval that is centred there.
     """
 
     def __len__(self) -> int: ...
@@ -60,13 +53,12 @@ def mix(components: Components, shares: Array | None = None) -> Distribution:
     if shares is None:
         shares = np.full(lead.shape[1], 1 / lead.shape[1])
     shares = np.broadcast_to(shares, lead.shape[:2])
-    if isinstance(components, Dirichlet):
-        return DirichletMixture(components, shares)
+    if hasattr(components, "mixed"):
+        own: Distribution = components.mixed(shares)
+        return own
     if isinstance(components, Categorical):
         return ClassMixture(components, shares)
-    if isinstance(components, NormalMixture):
-        return NestedMixture(components, shares)
-    return (CountMixture if isinstance(components, Counts) else Mixture)(components, shares)
+    return Mixture(components, shares)
 
 
 def choose(shares: Array, size: int, rng: np.random.Generator) -> Array:
@@ -140,7 +132,7 @@ class Mixture:
         return {"aleatoric": self._average(noise), "epistemic": between + self._average(latent)}
 
     def entropy(self) -> Parts:
-        """By the chain rule: what y tells of the draw, plus what it then tells of the latent."""
+        """By the chain rule: the mutual information of y and the draw, and then the latent's."""
         noise, latent = self.components.entropies()
         between = np.maximum(self._divergence(), 0.0)
         return {
@@ -153,13 +145,12 @@ class Mixture:
         parts = self.components
         if self.shares.shape[1] == 1:
             return np.zeros(len(self))
-        if isinstance(parts, Normal):
-            arrays = np.broadcast_arrays(parts.loc, parts.resolution(), self.shares)
-            return quadrature.gaussian_divergence(*(np.array(a, order="C") for a in arrays))
+        if hasattr(parts, "mutual_information"):
+            return np.asarray(parts.mutual_information(self.shares))
         return np.array([self.take(np.array([i])).divergence() for i in range(len(self))])
 
     def divergence(self) -> float:
-        """What y tells of the draw, for a single row."""
+        """The mutual information of y and the draw, for a single row."""
         rule = quadrature.rule(self.edges())
         return quadrature.divergence(
             lambda y: self.components.logpdf(y[:, None]), self.shares[0], *rule
@@ -225,7 +216,10 @@ def grid_quantile(
     """The quantile on a grid that passes through `low`, by bisection. It is at most `high`."""
     first = np.zeros(len(q))
     last = np.ceil((high - low) / step - 1e-6)
-    while len(active := np.flatnonzero(last - first > 1e-13 * last)):
+    while True:
+        active = np.flatnonzero(last - first > 1e-13 * last)
+        if not len(active):
+            break
         # Halving the logarithm first reaches across many orders of magnitude.
         a = first[active]
         b = last[active]
@@ -240,105 +234,6 @@ def summed_entropy(each: Array | list[tuple[float, float]], draws: int) -> Parts
     """The parts of the entropy, from each row's `quadrature.entropies`."""
     noise, between = np.reshape(each, (-1, 2)).T
     return {"aleatoric": noise, "epistemic": between, "near_ceiling": near_ceiling(between, draws)}
-
-
-class NestedMixture(Mixture):
-    """A mixture of `NormalMixture`. Whatever ignores the draws sees one large mixture."""
-
-    @cached_property
-    def _flat(self) -> Mixture:
-        parts = self.components
-        arrays = np.broadcast_arrays(parts.places, parts.sds, parts.odds * self.shares[..., None])
-        places, sds, shares = (a.reshape(len(a), a.shape[1] * a.shape[2]) for a in arrays)
-        return Mixture(Normal(places, sds), shares)
-
-    def logpdf(self, y: Array) -> Array:
-        return self._flat.logpdf(y)
-
-    def ppf(self, q: Array) -> Array:
-        return self._flat.ppf(q)
-
-    def rvs(self, size: int, rng: np.random.Generator) -> Array:
-        return self._flat.rvs(size, rng)
-
-    def edges(self) -> Array:
-        return self._flat.edges()
-
-    def entropy(self) -> Parts:
-        """What y tells of the draw is what it tells of draw and lump, less that of the lump."""
-        flat = self._flat.entropy()
-        lump = self._average(self.components.within())
-        between = np.maximum(flat["epistemic"] - lump, 0.0)
-        return summed_entropy(np.c_[flat["aleatoric"] + lump, between], self.shares.shape[1])
-
-
-class CountMixture(Mixture):
-    """A mixture of `Counts`. The CDF of small counts comes from a table."""
-
-    @cached_property
-    def _table(self) -> Array:
-        arrays = np.broadcast_arrays(
-            self.components.mean(), self.components.dispersion, self.shares
-        )
-        mean, dispersion, shares = (np.array(a, dtype=float, order="C") for a in arrays)
-        return cumulative(mean, dispersion, shares, _TABLED)
-
-    def _rows(self, index: Array) -> Mixture:
-        return (
-            Mixture(self.components, self.shares)
-            if len(self) == 1
-            else Mixture(take_rows(self.components, index), self.shares[index])
-        )
-
-    def logpdf(self, y: Array) -> Array:
-        return self._log_average(self.components.logpdf(y[:, None]))
-
-    def cdf(self, y: Array) -> Array:
-        k = np.clip(y, 0, _TABLED - 1).astype(int)
-        values = self._table[np.arange(len(self)), k]
-        others = np.flatnonzero(k != y)
-        values[others] = self._rows(others).cdf(y[others])
-        return np.asarray(values)
-
-    def sf(self, y: Array) -> Array:
-        values = 1 - self.cdf(y)
-        small = np.flatnonzero(values < 1e-6)
-        values[small] = self._rows(small).sf(y[small])
-        return values
-
-    def ppf(self, q: Array) -> Array:
-        values = (self._table < q[:, None]).sum(axis=1).astype(float)
-        far = np.flatnonzero(values == _TABLED)
-        markov = np.maximum(self.mean()[far] / (1 - q[far]), _TABLED)
-        values[far] = grid_quantile(self._rows(far), q[far], values[far], markov, 1.0)
-        return np.asarray(values)
-
-    def rvs(self, size: int, rng: np.random.Generator) -> Array:
-        return np.asarray(take_draws(self.components, choose(self.shares, size, rng)).sample(rng))
-
-    def entropy(self) -> Parts:
-        rows = (self.take(np.array([i])) for i in range(len(self)))
-        return summed_entropy([row.entropies() for row in rows], self.shares.shape[1])
-
-    def entropies(self) -> tuple[float, float]:
-        """Those of a single row."""
-        rule = quadrature.cell_rule(self.edges(), COUNTS)
-        return quadrature.entropies(
-            lambda y: self.components.logpdf(y[:, None]), self.shares[0], *rule
-        )
-
-    def edges(self) -> Array:
-        if (reach := np.searchsorted(self._table[0], 1 - quadrature.TAIL)) < _TABLED:
-            return np.r_[np.arange(0, reach, 16), reach].astype(float)
-        mean = self.components.mean()[0]
-        sd = np.sqrt(self.components.variances()[0][0])
-        low = max((mean - 7 * sd).min(), 0.0)
-        high = (mean + 7 * sd + 25 * self.components.dispersion[0] * mean).max() + _TABLED
-        edges = quadrature.panel_edges(low, high, mean - 2.6 * sd, mean + 2.6 * sd, sd, 2000.0)
-        doubling = np.r_[
-            np.arange(0, _TABLED, 16), _TABLED * 2 ** np.arange(np.log2(high / _TABLED))
-        ]
-        return np.unique(np.r_[edges, high, doubling[doubling > low]])
 
 
 @dataclass(frozen=True)
@@ -393,26 +288,3 @@ class ClassMixture:
 
     def edges(self) -> Array:
         raise InputError("Classes have no density to integrate. Use proba().")
-
-
-@dataclass(frozen=True)
-class DirichletMixture(ClassMixture):
-    """What a Dirichlet leaves open about the probabilities counts as epistemic."""
-
-    components: Dirichlet
-
-    def take(self, index: Array) -> "DirichletMixture":
-        return DirichletMixture(take_rows(self.components, index), self.shares[index])
-
-    def _moved(self, parts: Parts, spread: Array) -> Parts:
-        part = self._total(spread)
-        return parts | {
-            "aleatoric": parts["aleatoric"] - part,
-            "epistemic": parts["epistemic"] + part,
-        }
-
-    def variance(self) -> Parts:
-        return self._moved(super().variance(), self.components.variances())
-
-    def entropy(self) -> Parts:
-        return self._moved(super().entropy(), self.components.information())

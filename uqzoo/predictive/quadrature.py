@@ -14,17 +14,18 @@ from uqzoo.base.arrays import Array, chunks
 from uqzoo.data.support import Support
 from uqzoo.native.elementary import LOG_ROOT_TWO_PI, exp, kernel, log
 
-#: The mass left out of each tail, and the mass in each tail beyond a component's core.
+#: The mass left out of each tail.
 TAIL = 1e-10
+#: The mass in each tail beyond a component's core.
 CORE = 5e-3
-# the like for a Gaussian, in standard deviations
+# The same two for a Gaussian, in standard deviations
 _TAIL_SDS = 7.5
 _CORE_SDS = 2.6
 _SPACING = 0.6
 _RUN = 16
 _MOST_NODES = 600
 _BATCH = 2000
-_FEW_CELLS = 32
+_FEW_POINTS = 32
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
 
 
@@ -63,19 +64,19 @@ def rule(edges: Array) -> tuple[Array, Array]:
     return nodes, weights
 
 
-def cell_rule(edges: Array, support: Support) -> tuple[Array, Array]:
-    """Nodes and weights that add up a distribution on a gauge: a sum, an integral, or both.
+def support_rule(edges: Array, support: Support) -> tuple[Array, Array]:
+    """Nodes and weights that add up a distribution on a support: a sum, an integral, or both.
 
-    A panel of many cells varies slowly, so its sum is an integral too.
+    A panel of many grid points varies slowly, so its sum is an integral too.
     """
     if not support.step:
         nodes, weights = rule(np.unique(np.clip(edges, support.lower, support.upper)))
         return np.r_[nodes, support.bounds], np.r_[weights, np.ones(len(support.bounds))]
-    marks = np.round((support.record(edges) - support.origin) / support.step)
-    marks = np.unique(np.r_[marks, marks.min() + 1, marks.max() + 1])
+    steps = np.round((support.record(edges) - support.origin) / support.step)
+    steps = np.unique(np.r_[steps, steps.min() + 1, steps.max() + 1])
     each = [
-        (np.arange(a, b), np.ones(int(b - a))) if b - a <= _FEW_CELLS else rule(np.r_[a, b] - 0.5)
-        for a, b in pairwise(marks)
+        (np.arange(a, b), np.ones(int(b - a))) if b - a <= _FEW_POINTS else rule(np.r_[a, b] - 0.5)
+        for a, b in pairwise(steps)
     ]
     nodes, weights = (np.concatenate(part) for part in zip(*each, strict=True))
     return np.clip(support.origin + support.step * nodes, support.lower, support.upper), weights

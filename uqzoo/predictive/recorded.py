@@ -10,9 +10,10 @@ from uqzoo.base.errors import InputError
 from uqzoo.data.observation_model import ObservationModel, Transform, backward, forward, log_slope
 from uqzoo.data.support import Support
 from uqzoo.predictive import quadrature
-from uqzoo.predictive.families import Categorical, Components, Normal, log_between, without_noise
+from uqzoo.predictive.families import Categorical, Components, Normal, log_between
 from uqzoo.predictive.mixture import Distribution, Mixture, Parts, mix, summed_entropy
 from uqzoo.predictive.moments import explicit, recorded_moments
+from uqzoo.predictive.operations import without_noise
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,12 @@ class Recorded:
         z = self._scaled(y)
         inside = (y >= self.support.lower) & (y <= self.support.upper) & np.isfinite(y)
         exact = np.flatnonzero(inside & (low == high) & np.isfinite(z))
-        rough = np.flatnonzero(inside & (low < high))
+        censored = np.flatnonzero(inside & (low < high))
         if len(exact):
             result[exact] = self._at(exact).inner.logpdf(z[exact])
             result[exact] += log_slope(self.transform, z[exact])
-        if len(rough):
-            result[rough] = self._at(rough).log_between(low[rough], high[rough])
+        if len(censored):
+            result[censored] = self._at(censored).log_between(low[censored], high[censored])
         return result
 
     def _at(self, index: Array) -> "Recorded":
@@ -107,13 +108,15 @@ class Recorded:
         def each(y: Array) -> Array:
             low, high = (self._scaled(end)[:, None] for end in self.support.interval(y))
             parts = self.inner.components
-            rough = (low < high)[:, 0]
+            censored = (low < high)[:, 0]
             terms = np.empty((len(y), parts.loc.shape[1]))
-            terms[rough] = log_between(parts, low[rough], high[rough])
-            terms[~rough] = parts.logpdf(high[~rough]) + log_slope(self.transform, high[~rough])
+            terms[censored] = log_between(parts, low[censored], high[censored])
+            terms[~censored] = parts.logpdf(high[~censored]) + log_slope(
+                self.transform, high[~censored]
+            )
             return np.nan_to_num(terms, nan=-np.inf)
 
-        rule = quadrature.cell_rule(self.edges(), self.support)
+        rule = quadrature.support_rule(self.edges(), self.support)
         return quadrature.entropies(each, self.inner.shares[0], *rule)
 
     def edges(self) -> Array:

@@ -20,6 +20,7 @@ from uqzoo.data.places import Places
 from uqzoo.data.rows import BESIDE, Data, Schema
 from uqzoo.data.support import Support
 from uqzoo.data.training import SCALES, rescaled, without
+from uqzoo.families.table import is_built_in
 from uqzoo.inference.convergence import Convergence
 from uqzoo.inference.evidence.estimate import Evidence
 from uqzoo.inference.settings import Settings
@@ -40,7 +41,7 @@ def record(fit: Posterior, annotations: Mapping[str, Any], path: str, groups: Gr
     model = describe(fit.model)
     return {
         "model": json.dumps(model),
-        "probe": None if model["complete"] else _probe(fit),
+        "probe": _probe(fit) if _needs_own_code(fit.model, model) else None,
         "schema": _record_schema(data.schema),
         "rows": {name: getattr(data, name) for name in ("x", *BESIDE, "observed", "original")},
         "state": dict(data.state),
@@ -76,7 +77,8 @@ def rebuild(saved: Record, groups: Groups, given: Spec | None, zoo: Zoo) -> Post
     if saved["probe"] is not None and not _reproduces(fit, saved["probe"]):
         raise InputError(
             "The model has the saved options, but does not give the saved predictions, so its "
-            "code or an object in it differs. Pass it exactly as it was fitted, or fit again."
+            "code, its family or an object in it differs. Pass it exactly as it was fitted, or "
+            "fit again."
         )
     return replace(fit, simpler=simpler)
 
@@ -211,6 +213,11 @@ def savable(annotations: Mapping[str, Any]) -> dict[str, Any]:
 
     encode(annotations, refuse)
     return dict(annotations)
+
+
+def _needs_own_code(model: Spec, described: Mapping[str, Any]) -> bool:
+    """Whether predictions rest on a class, a function or a family that no file holds."""
+    return not described["complete"] or not is_built_in(getattr(model, "noise", "gaussian"))
 
 
 def _probe(fit: Posterior) -> Array:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import stats
 from scipy.cluster import hierarchy
 
 from uqzoo.base.arrays import Array, even_scores, some_rows, thin
@@ -25,10 +25,9 @@ from uqzoo.posterior import prediction
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.posterior.posterior import Posterior
 from uqzoo.posterior.thinning import sketch
-from uqzoo.predictive.counts import Counts
 from uqzoo.predictive.distribution import label_codes
 from uqzoo.predictive.families import Categorical, take_draws
-from uqzoo.predictive.normal_mixture import NormalMixture
+from uqzoo.predictive.operations import from_scores
 from uqzoo.validation.baselines import is_clear
 from uqzoo.validation.folds import deal
 from uqzoo.validation.grading import sampling_cautions
@@ -200,15 +199,9 @@ def _values(parts: Any, shares: Array, data: Data) -> Array:
     scores = even_scores(_VALUES, 2, purpose=4).T
     marks = (np.arange(_VALUES) + 0.5) / _VALUES
     chosen = take_draws(parts, (shares.cumsum(axis=1)[:, None, :-1] < marks[:, None]).sum(axis=2))
-    if isinstance(chosen, Counts):  # as a gamma of that mean and variance (Wilson and Hilferty)
-        spread = np.minimum(chosen.variances()[0] / chosen.mean() ** 2 / 9, 0.5)
-        return np.asarray(chosen.mean() * np.maximum(1 - spread + scores[0] * spread**0.5, 0) ** 3)
-    if isinstance(chosen, NormalMixture):
-        lump = (chosen.odds.cumsum(axis=2)[..., :-1] < special.ndtr(scores[1])[:, None]).sum(axis=2)
-        each = chosen.places + chosen.sds * scores[0][:, None]
-        values = np.take_along_axis(each, lump[..., None], axis=2)[..., 0]
-    else:
-        values = chosen.ppf(special.ndtr(scores[0]))
+    values = from_scores(chosen, scores)
+    if data.schema.support.counted:
+        return values
     if data.schema.logged:  # a row far from the data can pass the largest float
         values = np.clip(values, -_MOST_LOG, _MOST_LOG)
     return data.schema.support.record(backward(data.schema.observation.transform, values))

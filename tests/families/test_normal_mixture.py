@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from uqzoo.families.normal_mixture import NormalMixture
 from uqzoo.predictive.mixture import mix
-from uqzoo.predictive.normal_mixture import NormalMixture
 
 rng = np.random.default_rng(0)
 SHAPE = (2, 5, 3)
@@ -14,7 +14,9 @@ LUMPS = NormalMixture(
 )
 GRID, STEP = np.linspace(-25, 25, 50_001, retstep=True)
 #: Grid x rows x draws.
-EACH = (LUMPS.odds * stats.norm.pdf(GRID[:, None, None, None], LUMPS.places, LUMPS.sds)).sum(axis=3)
+EACH = (LUMPS.weights * stats.norm.pdf(GRID[:, None, None, None], LUMPS.means, LUMPS.sds)).sum(
+    axis=3
+)
 
 
 def test_the_entropy_of_a_draws_lumps_is_all_aleatoric():

@@ -1,0 +1,82 @@
+"""The table of families, which models' options, their checks and saved fits all read."""
+
+from uqzoo.base.audience import option
+from uqzoo.base.errors import InputError, did_you_mean
+from uqzoo.data.rows import Data
+from uqzoo.data.support import COUNTS, Support
+from uqzoo.families import categorical, counts, gaussian, student
+from uqzoo.families.base import Likelihood
+from uqzoo.families.censoring import IntervalCensored
+
+_BUILT_IN = (
+    gaussian.Gaussian(),
+    student.Student(),
+    counts.Poisson(),
+    counts.NegativeBinomial(),
+)
+#: By the value of a model's `noise`. Add to it with `register`.
+FAMILIES: dict[str, Likelihood] = {family.name: family for family in _BUILT_IN}
+
+
+def register(family: Likelihood) -> None:
+    """Add a family of your own, which models then take as `noise=family.name`.
+
+    It replaces an earlier one of your own that has the same name.
+
+    Raises
+    ------
+    InputError
+        If it has a built-in family's name, or declares what only a compiled score can do.
+    """
+    if not isinstance(family, Likelihood):
+        raise InputError(f"Register an instance of a Likelihood, such as Mine(), not {family!r}.")
+    own = type(family).__name__
+    name = getattr(family, "name", None)
+    if not (isinstance(name, str) and name):
+        raise InputError(f"{own} has no name. Give the class one, such as name = 'laplace'.")
+    if is_built_in(name):
+        raise InputError(f"{name!r} is a built-in family. Give {own} another name.")
+    if family.code is not None or family.conjugate:
+        raise InputError(
+            f"{own} would be computed as a built-in family, whose score or closed form it claims. "
+            "Subclass LocationScale or Likelihood, and leave out code and conjugate."
+        )
+    if family.support not in (Support(), COUNTS):
+        raise InputError(f"The support of {own} must be the real line, or COUNTS.")
+    possible = {"exposure_column"} if family.support.counted else {"log"}
+    impossible = sorted({*family.options, *family.transforms} - possible)
+    if impossible:
+        raise InputError(f"{own} cannot take {', '.join(impossible)}. Leave that out of the class.")
+    FAMILIES[name] = family
+
+
+def is_built_in(name: str) -> bool:
+    """Whether uqzoo itself has a family of this name."""
+    return any(family.name == name for family in _BUILT_IN)
+
+
+def family_named(noise: str) -> Likelihood:
+    """The family that a model's `noise` selects."""
+    if not isinstance(noise, str) or noise not in FAMILIES:
+        raise InputError(
+            f"{option('noise', noise)} is not known. {did_you_mean(noise, FAMILIES)} A family of "
+            "your own must first be added, in each process, with uqzoo.families.register."
+        )
+    return FAMILIES[noise]
+
+
+def likelihood_of(data: Data, noise: str = "gaussian", *, symmetric: bool = False) -> Likelihood:
+    """The likelihood for these rows. If `symmetric`, every class has a logit of its own."""
+    if data.n_classes:
+        if noise != gaussian.Gaussian.name:
+            raise InputError("Classes have no noise. Leave noise out.")
+        return categorical.Classes(against_first=not symmetric)
+    family = family_named(noise).for_rows(data)
+    if data.schema.observation.interval_censored:
+        return IntervalCensored(family, data)
+    return family
+
+
+def is_gaussian(data: Data, noise: str) -> bool:
+    """Whether every row is f plus Gaussian noise, so that a Gaussian f can be integrated out."""
+    return likelihood_of(data, noise).conjugate
