@@ -65,7 +65,7 @@ def test_predictions_are_the_mixture_of_scipys(fit):
     each = by_draw(fit, NEW)
     y = 1.2 + 2 * NEW[["x"]].to_numpy()
     np.testing.assert_allclose(predictive.cdf(y[:, 0]), each.cdf(y).mean(axis=1), atol=0.01)
-    lower, upper = predictive.interval(0.9).T
+    lower, upper = predictive.interval(0.9)
     mass = each.cdf(upper[:, None]) - each.cdf(lower[:, None])
     np.testing.assert_allclose(mass.mean(axis=1), 0.9, atol=0.005)
 
@@ -75,7 +75,7 @@ def test_loo_is_that_of_scipys_densities_and_beats_gaussian_noise(fit):
     unsmoothed = np.log(terms.shape[1]) - special.logsumexp(-terms, axis=1)
     assert fit.loo().elpd == pytest.approx(unsmoothed.sum(), abs=0.1)
     gaussian = Linear().fit(X, Y, method="exact", seed=0)
-    assert uqzoo.compare({"gaussian": gaussian, "laplace": fit}).table.index[0] == "laplace"
+    assert uqzoo.compare({"gaussian": gaussian, "laplace": fit}).index[0] == "laplace"
 
 
 def test_the_variance_splits_as_the_draws_do(fit):
@@ -135,7 +135,7 @@ def test_another_family_of_that_name_does_not_open_it(fit, tmp_path):
 def test_the_report_has_no_failed_plot(fit, tmp_path):
     html = uqzoo.report({"laplace": fit}, tmp_path / "report.html", progress=False).read_text()
     assert html.count("<img") > 5
-    assert 'class="failure"' not in html
+    assert "could not be made" not in html
 
 
 @pytest.mark.parametrize("with_terms", [False, True])

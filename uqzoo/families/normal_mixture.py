@@ -38,8 +38,6 @@ class NormalMixtureNoise(Gaussian):
     """The last axis of f has the centre, and then the later Gaussians' outputs."""
 
     name = "normal_mixture"
-    options = ()
-    transforms = ("log",)
     conjugate = False
     code = CODE
 

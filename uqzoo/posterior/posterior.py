@@ -180,7 +180,7 @@ class Posterior:
         observation = self._observation(support)
         arguments = (self.data, self.draws, rows, size, rng)
         with serial_blas():
-            if observation.bends:
+            if observation.mean_needs_quadrature:
                 parts: Any = prediction.jointly(self.model, *arguments)
                 return recorded_moments(parts, observation.transform, observation.support)[0].T
             if prediction.is_plain(self.data, rows):
