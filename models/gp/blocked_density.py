@@ -1,4 +1,4 @@
-"""The exact GP's density for a table that fits in the cache, and kernels of distance alone.
+"""The exact GP's density by blocked Cholesky, for stationary kernels and a small table.
 
 Each row's covariances run from the tile that holds its diagonal to the padded end. They are kept
 end to end, so that one long loop finds them all, and the gradient reuses them.
@@ -12,12 +12,12 @@ from uqzoo.native import blocked_cholesky, lapack, simd
 from uqzoo.native.blocked_cholesky import WIDTH
 from uqzoo.native.elementary import LOG_ROOT_TWO_PI, kernel
 
-#: Beyond this the matrices leave the cache, and LAPACK's blocks win.
+#: Beyond this the matrices leave the processor's cache, and LAPACK is faster.
 MOST_ROWS = 350
 
 
 @kernel
-def _squares(z: Array, rows: int, packed: Array) -> None:
+def _squared_distances(z: Array, rows: int, packed: Array) -> None:
     """The squared distances between the columns of `z`."""
     at = 0
     size = z.shape[1]
@@ -25,15 +25,15 @@ def _squares(z: Array, rows: int, packed: Array) -> None:
         for j in range(i // WIDTH * WIDTH, size, WIDTH):
             total = simd.zeros(z)
             for start in range(0, z.size, size):
-                gap = simd.spread(z, start + i) - simd.load(z, start + j)
-                total += gap * gap
+                distance = simd.spread(z, start + i) - simd.load(z, start + j)
+                total += distance * distance
             simd.store(packed, at, total)
             at += WIDTH
 
 
 @kernel
 def _add_gradient(sums: Array, z: Array, rows: int, weights: Array, term: Array) -> None:
-    """Σ weights · values, and then Σ weights · slopes · gap² for each input, four at a time."""
+    """Σ weights · values, and then Σ weights · slopes · distance² for each input, in fours."""
     size = z.shape[1]
     last = len(z) - 1
     values = term[0]
@@ -57,14 +57,14 @@ def _add_gradient(sums: Array, z: Array, rows: int, weights: Array, term: Array)
             for j in range(i // WIDTH * WIDTH, size, WIDTH):
                 slope = simd.load(slopes, at)
                 at = at + WIDTH
-                gap = simd.spread(z, a * size + i) - simd.load(z, a * size + j)
-                p += slope * gap * gap
-                gap = simd.spread(z, b * size + i) - simd.load(z, b * size + j)
-                q += slope * gap * gap
-                gap = simd.spread(z, c * size + i) - simd.load(z, c * size + j)
-                r += slope * gap * gap
-                gap = simd.spread(z, d * size + i) - simd.load(z, d * size + j)
-                s += slope * gap * gap
+                distance = simd.spread(z, a * size + i) - simd.load(z, a * size + j)
+                p += slope * distance * distance
+                distance = simd.spread(z, b * size + i) - simd.load(z, b * size + j)
+                q += slope * distance * distance
+                distance = simd.spread(z, c * size + i) - simd.load(z, c * size + j)
+                r += slope * distance * distance
+                distance = simd.spread(z, d * size + i) - simd.load(z, d * size + j)
+                s += slope * distance * distance
         sums[1 + a] = simd.total(p)
         sums[1 + b] = simd.total(q)
         sums[1 + c] = simd.total(r)
@@ -81,9 +81,9 @@ def _covariance(matrix: Array, theta: Array, terms: Array, rows: int) -> None:
         line[:] = 0.0
         for term in range(len(terms)):
             values = terms[term, 0, at:]
-            height = theta[term, 0] ** 2
+            signal_variance = theta[term, 0] ** 2
             for j in range(len(line)):
-                line[j] += height * values[j]
+                line[j] += signal_variance * values[j]
         matrix[i, rows:] = 0.0
         at = at + len(line)
     for i in range(rows, size):
@@ -106,7 +106,7 @@ def blocked_logp(
     for term in range(len(kinds)):
         for k in range(inputs):
             z[term, k, :rows] = x[:, k] / theta[term, 1 + k]
-        _squares(z[term], rows, terms[term, 0])
+        _squared_distances(z[term], rows, terms[term, 0])
         profile(kinds[term], terms[term, 0], terms[term, 1])
     _covariance(matrix, theta, terms, rows)
     for i in range(rows):

@@ -19,7 +19,7 @@ def inverse_root(matrix: Array) -> Array:
     return np.triu(matrix)
 
 
-def _squares(matrix: Array) -> Array:
+def _squared_norms(matrix: Array) -> Array:
     return np.asarray(np.einsum("ij,ij->i", matrix, matrix))
 
 
@@ -29,23 +29,28 @@ class Features:
     def __init__(self, kernel: Covariance, points: Array, noise: Array | None = None) -> None:
         matrix = kernel.matrix(points, points)
         diagonal = np.einsum("ii->i", matrix)
-        diagonal *= 1 + (INDUCING_JITTER if noise is None else JITTER)
-        diagonal += 1e-200 if noise is None else noise
+        if noise is None:  # inducing points
+            diagonal *= 1 + INDUCING_JITTER
+            diagonal += 1e-200
+        else:
+            diagonal *= 1 + JITTER
+            diagonal += noise
         self.kernel = kernel
         self.points = points
         self.root = inverse_root(matrix)
 
     def __call__(self, x: Array) -> Array:
+        # A view is another object, so a kernel never takes `x` for the points and adds white noise.
         values = self.kernel.matrix(x.view(), self.points)
         lapack.times_triangle(values, self.root, False)
         return values
 
     def missed(self, x: Array, values: Array) -> Array:
         """The prior variance at `x` that its features `values` leave unexplained."""
-        return np.maximum(self.kernel.diagonal(x) - _squares(values), 0.0)
+        return np.maximum(self.kernel.diagonal(x) - _squared_norms(values), 0.0)
 
     def missed_jointly(self, x: Array, values: Array) -> Array:
-        """The same, as a covariance matrix."""
+        """`missed`, as a covariance matrix."""
         return np.asarray(self.kernel.matrix(x, x) - values @ values.T)
 
 
@@ -56,7 +61,7 @@ class Exact:
         self.features = Features(kernel, x, noise)
         self.weights = residual @ self.features.root
 
-    def spread(self, values: Array) -> Array:
+    def weight_root(self, values: Array) -> Array:
         """A root of the covariance that uncertain weights add. The exact weights add none."""
         return values[:, :0]
 
@@ -67,20 +72,21 @@ class Exact:
         for index in chunks(len(x), 512):
             values = self.features(x[index])
             means[index] = values @ self.weights
-            variances[index] = self.features.missed(x[index], values) + _squares(
-                self.spread(values)
-            )
+            missed = self.features.missed(x[index], values)
+            variances[index] = missed + _squared_norms(self.weight_root(values))
         return means, variances
 
     def jointly(self, x: Array) -> tuple[Array, Array]:
         """The mean and covariance of f."""
         values = self.features(x)
-        spread = self.spread(values)
-        return values @ self.weights, self.features.missed_jointly(x, values) + spread @ spread.T
+        weight_root = self.weight_root(values)
+        return values @ self.weights, self.features.missed_jointly(
+            x, values
+        ) + weight_root @ weight_root.T
 
     def left_out(self) -> tuple[Array, Array]:
         """Each row's residual (Qr)ᵢ/Qᵢᵢ and variance 1/Qᵢᵢ, given the others."""
-        precision = _squares(self.features.root)
+        precision = _squared_norms(self.features.root)
         return self.features.root @ self.weights / precision, 1 / precision
 
     def smoother(self, x: Array) -> Array:
@@ -89,7 +95,7 @@ class Exact:
 
 
 class Sparse(Exact):
-    """The same under FITC: a linear model in the inducing points' features.
+    """f given the residuals under FITC: a linear model in the inducing points' features.
 
     The variance that they miss joins the noise in training, and is added back in prediction.
     """
@@ -107,14 +113,17 @@ class Sparse(Exact):
         self._scores = residual / self._sd
         self.weights = self._root @ (self._scores @ self._scaled @ self._root)
 
-    def spread(self, values: Array) -> Array:
+    def weight_root(self, values: Array) -> Array:
         result = values.copy()
         lapack.times_triangle(result, self._root, False)
         return result
 
     def left_out(self) -> tuple[Array, Array]:
-        kept = 1 - _squares(self.spread(self._scaled))
-        return self._sd * (self._scores - self._scaled @ self.weights) / kept, self._sd**2 / kept
+        leverage = _squared_norms(self.weight_root(self._scaled))
+        residuals = self._sd * (self._scores - self._scaled @ self.weights)
+        return residuals / (1 - leverage), self._sd**2 / (1 - leverage)
 
     def smoother(self, x: Array) -> Array:
-        return np.asarray(self.spread(self.features(x)) @ self.spread(self._scaled).T / self._sd)
+        return np.asarray(
+            self.weight_root(self.features(x)) @ self.weight_root(self._scaled).T / self._sd
+        )

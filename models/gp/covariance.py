@@ -143,9 +143,11 @@ def variances(kinds: Array, theta: Array, points: Array) -> Array:
     result = np.empty((len(kinds), len(points)))
     for term in range(len(kinds)):
         for i in range(len(points)):
-            size = 0.0 if kinds[term] == LINEAR else 1.0
-            for d in range(points.shape[1] if kinds[term] == LINEAR else 0):
-                size += (points[i, d] / theta[term, 1 + d]) ** 2
+            size = 1.0
+            if kinds[term] == LINEAR:
+                size = 0.0
+                for d in range(points.shape[1]):
+                    size += (points[i, d] / theta[term, 1 + d]) ** 2
             result[term, i] = theta[term, 0] ** 2 * size
     return result
 

@@ -1,4 +1,8 @@
-"""The log densities of Gaussian processes, each with its gradient from one factorisation."""
+"""The log densities of Gaussian processes, each with its gradient from one factorisation.
+
+`by_a` is the gradient of the log density with respect to `a`. Each function returns that
+density, and then the gradients in the order of its arguments. `covariance` explains `theta`.
+"""
 
 import numpy as np
 
@@ -9,8 +13,9 @@ from uqzoo.models.gp.covariance import LINEAR, PERIODIC, add_gradient, covarianc
 from uqzoo.native import lapack
 from uqzoo.native.elementary import LOG_ROOT_TWO_PI, kernel
 
-#: A covariance's diagonal is stretched by these shares, so that it factorises in floating point.
+#: The share by which a covariance's diagonal is raised, so that it factorises in floating point.
 JITTER = 1e-10
+#: That share for the inducing points' covariance, which has no noise on its diagonal.
 INDUCING_JITTER = 1e-8
 
 
@@ -62,10 +67,10 @@ def exact_logp(
 
 
 @kernel
-def pooled_logp(
+def effects_logp(
     theta: Array, residual: Array, noise: Array, sds: Array, kinds: Array, x: Array, levels: Array
 ) -> tuple[float, Array, Array, Array, Array]:
-    """The same, where rows that share a level of an effect covary by the square of its sd."""
+    """`exact_logp`, where rows that share a level of a random effect covary by its variance."""
     others = np.ascontiguousarray(x.T)
     by_theta = np.zeros(theta.shape)
     by_sds = np.zeros(len(sds))
@@ -91,7 +96,7 @@ def pooled_logp(
 
 @kernel
 def matrix_logp(matrix: Array, residual: Array, noise: Array) -> tuple[float, Array, Array, Array]:
-    """The same, for a covariance matrix that the program computes."""
+    """`exact_logp`, for a covariance matrix that the program computes."""
     work = np.triu(matrix)
     logp, by_residual, by_noise = _gaussian(work, residual, noise)
     return logp, work, by_residual, by_noise
@@ -220,7 +225,7 @@ def latent_logp(
     x: Array,
     inducing: Array,
 ) -> tuple[float, Array, Array, Array, Array, Array]:
-    """The sum that `likelihoods.score_with` gives at f = offset + k(x, inducing) R raw."""
+    """The log likelihood, by `families.score_with`, at f = offset + k(x, inducing) R raw."""
     by_theta = np.zeros(theta.shape)
     by_values = np.zeros(len(values))
     by_terms = np.zeros(terms.shape)

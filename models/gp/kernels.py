@@ -53,6 +53,19 @@ def with_effects(kernel: Covariance, sds: Array) -> Covariance:
     return Covariance(matrix, lambda a: kernel.diagonal(a[own]) + (a[codes] >= 0) @ sds**2)
 
 
+def _prefixes(terms: list[str]) -> list[str]:
+    """What starts the names of each term's parameters. Terms of one kind are numbered."""
+    if len(terms) == 1:
+        return [""]
+    prefixes = []
+    for index, term in enumerate(terms):
+        if terms.count(term) == 1:
+            prefixes.append(f"{term}_")
+        else:
+            prefixes.append(f"{term}{terms[: index + 1].count(term)}_")
+    return prefixes
+
+
 class NamedKernel:
     """A sum such as `"rbf+periodic"`. In a sum, each parameter's name starts with its term's.
 
@@ -63,13 +76,10 @@ class NamedKernel:
         self.terms = [term.strip().lower() for term in text.split("+")]
         for term in self.terms:
             check_choice("kernel", term, KINDS)
-        self.prefixes = [
-            f"{term}{self.terms[: i + 1].count(term) if self.terms.count(term) > 1 else ''}_"
-            if len(self.terms) > 1
-            else ""
-            for i, term in enumerate(self.terms)
-        ] + [ROUGH] * rough
-        self.terms += ["matern12"] * rough
+        self.prefixes = _prefixes(self.terms)
+        if rough:
+            self.terms.append("matern12")
+            self.prefixes.append(ROUGH)
         self.kinds = np.array([KINDS.index(term) for term in self.terms])
         #: Whether the covariance only falls with distance.
         self.is_local = not {"periodic", "linear"} & set(self.terms)
@@ -86,12 +96,18 @@ class NamedKernel:
         scale = data.schema.scale
         priors = {}
         # Labels say little about hyperparameters, and wide priors then make a funnel.
-        firmness = 0.6 if data.n_classes else 1.0
-        width = 1.25 * firmness
+        amplitude_sigma = 0.6 if data.n_classes else 1.0
+        sigma = 1.25 * amplitude_sigma
         for i, (term, prefix) in enumerate(zip(self.terms, self.prefixes, strict=True)):
-            shorter = 5.0 ** self.terms[:i].count(term)  # tells two terms of one kind apart
-            shorter, height = (3.0, amplitude / 4) if prefix == ROUGH else (shorter, amplitude)
-            priors[f"{prefix}amplitude"] = Prior("LogNormal", mu=np.log(height), sigma=firmness)
+            if prefix == ROUGH:
+                shorter = 3.0
+                height = amplitude / 4
+            else:
+                shorter = 5.0 ** self.terms[:i].count(term)  # tells two terms of one kind apart
+                height = amplitude
+            priors[f"{prefix}amplitude"] = Prior(
+                "LogNormal", mu=np.log(height), sigma=amplitude_sigma
+            )
             if term == "periodic":
                 priors[f"{prefix}lengthscale"] = Prior("LogNormal", mu=0, sigma=0.75)
                 priors[f"{prefix}period"] = Prior(
@@ -99,7 +115,7 @@ class NamedKernel:
                 )
             elif term != "linear":
                 typical = 1.5 * np.sqrt(len(scale)) * scale / shorter
-                priors[f"{prefix}lengthscale"] = Prior("LogNormal", mu=np.log(typical), sigma=width)
+                priors[f"{prefix}lengthscale"] = Prior("LogNormal", mu=np.log(typical), sigma=sigma)
         return priors
 
     def starts(self, data: Data) -> list[dict[str, Array]]:
@@ -124,6 +140,7 @@ class NamedKernel:
 
     def parameters(self, data: Data, values: Any) -> list[tuple[Any, Any, Any]]:
         """Each term's amplitude, lengthscales and periods, from values by name."""
+        # The lengthscales of a linear term, and a filler for the periods of one that has none.
         fixed = data.schema.scale * np.sqrt(len(data.schema.scale))
         return [
             (
@@ -146,7 +163,7 @@ class NamedKernel:
         return pt.stack([pt.concatenate([a[None], tensor(s), tensor(p)]) for a, s, p in terms])
 
     def thetas(self, data: Data, draws: Draws) -> Array:
-        """The same for each draw."""
+        """`theta` for each draw, as draws x terms x parameters."""
         shape = (count(draws), data.x.shape[1])
         terms = [
             np.column_stack([a, np.broadcast_to(s, shape), np.broadcast_to(p, shape)])
@@ -162,8 +179,12 @@ class NamedKernel:
         """The same kernel as a `pm.gp.cov` object, from which a program generates data."""
         from pymc.gp import cov
 
-        stationary = {"rbf": cov.ExpQuad, "matern32": cov.Matern32, "matern52": cov.Matern52}
-        stationary["matern12"] = cov.Matern12
+        stationary = {
+            "rbf": cov.ExpQuad,
+            "matern12": cov.Matern12,
+            "matern32": cov.Matern32,
+            "matern52": cov.Matern52,
+        }
         parts = []
         for index, term in enumerate(self.terms):
             lengths = theta[index, 1 : 1 + inputs]
@@ -236,11 +257,10 @@ def _periods(data: Data) -> Array:
     periods = []
     for z, scale in zip(data.z[some].T, data.schema.scale, strict=True):
         trend = np.vander(z, 3)
-        wiggle = data.working[some] - trend @ np.linalg.lstsq(trend, data.working[some])[0]
+        detrended = data.working[some] - trend @ np.linalg.lstsq(trend, data.working[some])[0]
         span = np.ptp(z) or 1.0
         distinct = len(np.unique(z))
         frequencies = np.arange(1, max(distinct / 2, 2), 0.1) / span
-        periods.append(
-            scale / frequencies[lombscargle(z, wiggle, 2 * np.pi * frequencies).argmax()]
-        )
+        power = lombscargle(z, detrended, 2 * np.pi * frequencies)
+        periods.append(scale / frequencies[power.argmax()])
     return np.array(periods)

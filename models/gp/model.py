@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 import numpy as np
 
 from uqzoo.base.arrays import Array, Draws, even_scores, thin
+from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError, check_choice
 from uqzoo.contract import terms
 from uqzoo.contract.plan import Plan
@@ -21,6 +22,7 @@ from uqzoo.families.censoring import IntervalCensored
 from uqzoo.models.gp import planning, solver_choice
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
 from uqzoo.models.gp.prediction import Latent, Marginal, joint_parts
+from uqzoo.models.gp.state import State
 from uqzoo.models.observed import Observed
 from uqzoo.predictive.families import Components
 
@@ -90,7 +92,7 @@ class GP(Observed):
             raise InputError(
                 f"solver={self.solver!r} has no inducing points. Leave n_inducing out."
             )
-        if not (isinstance(self._kernel({}), NamedKernel) or callable(self.kernel)):
+        if not (isinstance(self._kernel(), NamedKernel) or callable(self.kernel)):
             raise InputError(
                 "kernel must be a name, a pm.gp.cov object or a function that makes one."
             )
@@ -114,27 +116,36 @@ class GP(Observed):
             mean = pm.Data("zero", zero) + p.get("intercept", 0.0)
             if self.mean == "linear":
                 mean += pm.math.dot(pm.Data("centred", data.x - data.schema.centre), p["slope"])
-            solvers.observe_process(data, mean, self._kernel(data.state), self._likelihood(data), p)
+            solvers.observe_process(data, mean, self._kernel(data), self._likelihood(data), p)
         return program
 
-    def _kernel(self, state: Mapping[str, Array]) -> NamedKernel | OwnKernel:
-        if isinstance(self.kernel, str):
-            return NamedKernel(self.kernel, rough="rough" in state)
-        return OwnKernel(self.kernel)
+    def _kernel(self, data: Data | None = None) -> NamedKernel | OwnKernel:
+        """The user's kernel, with any rough term that prepared `data` have added."""
+        if not isinstance(self.kernel, str):
+            return OwnKernel(self.kernel)
+        return NamedKernel(self.kernel, rough=data is not None and State.read(data.state).rough)
 
     def _likelihood(self, data: Data) -> Likelihood:
         """Two classes share one latent function, and more have one each."""
         own = likelihood_of(data, self.noise, symmetric=data.n_classes > 2)
-        sampled = is_gaussian(data, self.noise) and self._is_latent(data)
-        return (
-            IntervalCensored(own, data) if sampled else own
-        )  # whose kernel takes known errors too
+        if is_gaussian(data, self.noise) and self._is_latent(data):
+            # The compiled Gaussian score takes no known measurement errors, and this one does.
+            return IntervalCensored(own, data)
+        return own
 
     def _is_latent(self, data: Data) -> bool:
         """Whether f is sampled. Only the exact solver can integrate effects out with it."""
-        sparse = self.n_inducing or self.solver not in (None, "exact") or "inducing" in data.state
-        sparse = sparse or (self.solver is None and len(data) > solver_choice.EXACT_ROWS)
-        return not is_gaussian(data, self.noise) or bool(data.schema.effects and sparse)
+        if not is_gaussian(data, self.noise):
+            return True
+        return bool(data.schema.effects) and not self._is_exact(data)
+
+    def _is_exact(self, data: Data) -> bool:
+        """Whether the options, the rows and any state leave the solver exact."""
+        if self.n_inducing or State.read(data.state).inducing is not None:
+            return False
+        if self.solver is None:
+            return len(data) <= solver_choice.EXACT_ROWS
+        return self.solver == "exact"
 
     def integrates_effects(self, data: Data) -> bool:
         return not self._is_latent(data)
@@ -142,22 +153,23 @@ class GP(Observed):
     def effect_draws(self, data: Data, draws: Draws) -> Array:
         if self._is_latent(data):
             return draws["effect"]
-        given = self._posterior(data, thin(draws, 100))
-        mean, sd = given.each(given.effects)
+        posterior = self._posterior(data, thin(draws, 100))
+        mean, sd = posterior.each(posterior.effects)
         scores = even_scores(10 * len(mean), 1).reshape(10, -1, 1)
         return np.concatenate(mean + sd * scores)
 
     def _posterior(self, data: Data, draws: Draws) -> Marginal:
         kind = Latent if self._is_latent(data) else Marginal
-        return kind(self._kernel(data.state), self._likelihood(data), data, draws)
+        return kind(self._kernel(data), self._likelihood(data), data, draws)
 
     def resolved_priors(self, data: Data) -> dict[str, Any]:
         """The defaults for these rows, with the user's in their place."""
         schema = data.schema
-        centre, spread = (0.0, 3.0) if data.n_classes else (schema.y_centre, schema.y_scale)
-        priors = self._kernel(data.state).priors(
-            data, np.hypot(centre, spread) if self.mean == "zero" else spread
-        )
+        centre = 0.0 if data.n_classes else schema.y_centre
+        spread = 3.0 if data.n_classes else schema.y_scale
+        # With no intercept, f itself must reach the target's level.
+        amplitude = np.hypot(centre, spread) if self.mean == "zero" else spread
+        priors = self._kernel(data).priors(data, amplitude)
         priors |= self._likelihood(data).priors(data)
         if self.mean != "zero":
             priors["intercept"] = Prior("Normal", mu=centre, sigma=spread)
@@ -172,36 +184,46 @@ class GP(Observed):
     def _solvers(self, data: Data) -> tuple[str, ...]:
         rows, inputs = data.x.shape
         latent = self._is_latent(data)
-        if rows > (most := MAX_LATENT_ROWS if latent else MAX_ROWS) or inputs > MAX_INPUTS:
+        most = MAX_LATENT_ROWS if latent else MAX_ROWS
+        if rows > most or inputs > MAX_INPUTS:
+            which = "rows of such a target" if latent else "rows"
             raise InputError(
-                f"A GP takes at most {most:,} rows{' of such a target' * latent} and {MAX_INPUTS} "
+                f"A GP takes at most {most:,} {which} and {MAX_INPUTS} "
                 f"inputs, not {rows:,} and {inputs}. Use Linear, or fewer rows or columns."
             )
         if data.n_classes and self.noise_column:
-            raise InputError("Classes have no measurement error. Leave noise_column out.")
+            raise InputError(
+                f"Classes have no measurement error. Leave {option('noise_column')} out."
+            )
         if self.resolved_priors(data).get("noise_sd") == 0 and not data.error.all():
             raise InputError(
                 "Some rows have no noise at all. Fix noise_sd at a small positive value."
             )
         asked = "inducing" if self.n_inducing else self.solver
-        return solver_choice.candidates(self._kernel({}), rows, asked, latent)
+        return solver_choice.candidates(self._kernel(), rows, asked, latent)
 
     def prepare(self, data: Data) -> Mapping[str, Array]:
         solvers = self._solvers(data)
-        latent = self._is_latent(data)
         if "neighbours" in solvers:
-            usual = self.kernel == "matern52" and not {"amplitude", "lengthscale"} & {*self.priors}
-            return solver_choice.Pilot(self, self.kernel, data).choose("inducing" in solvers, usual)
-        return (
-            {}
-            if "exact" in solvers
-            else solver_choice.inducing_points(data, self.n_inducing, latent)
-        )
+            # A kernel that the user has chosen, or given priors, gains no rough term.
+            has_own_priors = "amplitude" in self.priors or "lengthscale" in self.priors
+            is_default = self.kernel == "matern52" and not has_own_priors
+            pilot = solver_choice.Pilot(self, self.kernel, data)
+            state = pilot.choose(try_inducing="inducing" in solvers, try_rough=is_default)
+        elif "exact" in solvers:
+            state = State()
+        else:
+            state = self._inducing_state(data)
+        return state.stored()
 
     def prepare_again(self, data: Data) -> Mapping[str, Array]:
-        """Inducing points that no pilot chose stay the solver."""
-        if set(data.state) != {"inducing"}:
-            return super().prepare_again(data)
+        """Inducing points that no pilot fit chose stay the solver."""
+        state = State.read(data.state)
+        if state.inducing is not None and not state.mode:
+            return self._inducing_state(data).stored()
+        return super().prepare_again(data)
+
+    def _inducing_state(self, data: Data) -> State:
         return solver_choice.inducing_points(data, self.n_inducing, self._is_latent(data))
 
     def unmixes(self) -> bool:
@@ -210,10 +232,10 @@ class GP(Observed):
         return isinstance(self.kernel, str) and not given and "periodic" not in self.kernel.lower()
 
     def plan(self, data: Data) -> Plan:
-        latent = self._is_latent(data)
-        return planning.plan(
-            self._kernel(data.state), data, self.priors, self.mean == "linear", latent
-        )
+        kernel = self._kernel(data)
+        if self._is_latent(data):
+            return planning.latent_plan(kernel, data, self.priors)
+        return planning.marginal_plan(kernel, data, self.priors, linear_mean=self.mean == "linear")
 
     def components(self, data: Data, draws: Draws, rows: Rows) -> Components:
         return self._posterior(data, draws).components(rows)

@@ -1,4 +1,4 @@
-"""The nearest-neighbour solver: which rows are near, and f given them."""
+"""The nearest-neighbour (Vecchia) solver: which rows are near, and f given them."""
 
 from functools import cached_property
 from weakref import WeakKeyDictionary
@@ -10,9 +10,11 @@ from scipy.spatial import KDTree
 from uqzoo.base.arrays import Array, chunks
 from uqzoo.data.rows import Data
 from uqzoo.models.gp import vecchia
+from uqzoo.models.gp.state import State
 
-#: How many rows a training row is conditioned on, and how many a new one.
+#: How many rows a training row is conditioned on.
 TRAINING = 30
+#: How many rows a new row is conditioned on.
 PREDICTING = 100
 #: A tree is no quicker than brute force in more dimensions than this.
 _SEARCHED_INPUTS = 10
@@ -24,12 +26,15 @@ def _earlier(points: Array, first: int, size: int) -> Array:
     start = first
     while start < len(points):
         # Few of the points in the tree come later, so twice as many as are needed will do.
-        stop = min(len(points), start + max(min((start - first) // 4, 20_000), size))
+        block = max(min((start - first) // 4, 20_000), size)
+        stop = min(len(points), start + block)
         own = np.arange(start, stop)[:, None]
         ranks = np.arange(1, 2 * size + 2)
         found = KDTree(points[:stop]).query(points[start:stop], ranks, eps=0.1)[1]
-        found = np.take_along_axis(found, np.argsort(found >= own, axis=1, kind="stable"), axis=1)
-        blocks.append(np.hstack([np.where(found < own, found, -1)[:, :size], own]))
+        earlier_first = np.argsort(found >= own, axis=1, kind="stable")
+        found = np.take_along_axis(found, earlier_first, axis=1)
+        earlier = np.where(found < own, found, -1)[:, :size]
+        blocks.append(np.hstack([earlier, own]))
         start = stop
     return np.vstack(blocks)
 
@@ -60,13 +65,13 @@ class Search:
         return np.asarray(sets[self._tree.indices], np.int32)  # near rows together, for the cache
 
     def nearest(self, x: Array) -> Array:
-        """The same for new rows, which are numbered on from the training rows."""
+        """Each new row's nearest training rows, and then itself, numbered on from those."""
         ranks = np.arange(1, min(PREDICTING, len(self.x)) + 1)
         found = self._tree.query(self._points(x), ranks)[1].reshape(len(x), len(ranks))
         return np.column_stack([found, len(self.x) + np.arange(len(x))]).astype(np.int32)
 
     def in_turn(self, x: Array) -> Array:
-        """The same where each new row also follows the new ones before it."""
+        """`nearest`, where the new rows before each one may be its neighbours too."""
         points = np.vstack([self._tree.data, self._points(x)])
         return _earlier(points, len(self.x), PREDICTING).astype(np.int32)
 
@@ -77,7 +82,9 @@ _searches: WeakKeyDictionary[Data, Search] = WeakKeyDictionary()
 def search_of(data: Data, x: Array) -> Search:
     """The search over a fit's rows, whose kernel inputs are `x`. It is built once."""
     if data not in _searches:
-        _searches[data] = Search(x, data.state["metric"])
+        metric = State.read(data.state).metric
+        assert metric is not None
+        _searches[data] = Search(x, metric)
     return _searches[data]
 
 
@@ -94,13 +101,15 @@ class Nearest:
         self.noise = noise
 
     def _roots(self, x: Array, sets: Array) -> Array:
+        """Each set's b, its row of the precision's root (see `vecchia`). `x` are new rows."""
         points = np.vstack([self.search.x, x])
         noise = np.r_[self.noise, np.zeros(len(x))]
         return vecchia.roots(self.theta, noise, self.kinds, np.ascontiguousarray(points), sets)
 
     def _weights(self, x: Array) -> tuple[Array, Array, Array]:
         """Each new row's neighbours, their weights in its mean, and its variance."""
-        b = self._roots(x, sets := self.search.nearest(x))
+        sets = self.search.nearest(x)
+        b = self._roots(x, sets)
         return sets[:, :-1], -b[:, :-1] / b[:, -1:], b[:, -1] ** -2
 
     def at(self, x: Array) -> tuple[Array, Array]:
@@ -117,7 +126,8 @@ class Nearest:
         if not len(x):
             return np.empty(0), np.empty((0, 0))
         order = np.random.RandomState(0).permutation(len(x))
-        b = self._roots(x[order], sets := self.search.in_turn(x[order]))
+        sets = self.search.in_turn(x[order])
+        b = self._roots(x[order], sets)
         rows, places = np.nonzero(sets >= len(self.residual))
         lower = np.zeros((len(x),) * 2)
         lower[rows, sets[rows, places] - len(self.residual)] = b[rows, places]
@@ -131,8 +141,9 @@ class Nearest:
         b = self._roots(self.search.x[:0], self.search.sets)
         sets = np.maximum(self.search.sets, 0)
         scores = np.einsum("ij,ij->i", b, self.residual[sets])[:, None]
-        pull, precision = (np.bincount(sets.ravel(), (b * v).ravel()) for v in (scores, b))
-        return pull / precision, 1 / precision
+        weighted = np.bincount(sets.ravel(), (b * scores).ravel())
+        precision = np.bincount(sets.ravel(), (b * b).ravel())
+        return weighted / precision, 1 / precision
 
     def smoother(self, x: Array) -> Array:
         """The matrix that turns the training residuals into the mean of f at `x`."""

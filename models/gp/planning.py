@@ -12,85 +12,99 @@ from uqzoo.contract.plan import Plan
 from uqzoo.data.rows import Data
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
 from uqzoo.models.gp.neighbours import PREDICTING, TRAINING
+from uqzoo.models.gp.state import State
 
-#: What precedes a parameter's name where the state holds its value at a mode.
-START = "start_"
+#: The noise at each of the first starts, and at any later one, as shares of the target's sd.
+_FIRST_NOISES = (0.5, 0.2, 0.1)
+_LATER_NOISE = 0.2
 
 
-def plan(
-    kernel: NamedKernel | OwnKernel,
-    data: Data,
-    given: Mapping[str, Any],
-    sloped: bool,
-    latent: bool,
+def latent_plan(kernel: NamedKernel | OwnKernel, data: Data, priors: Mapping[str, Any]) -> Plan:
+    """The plan where f is sampled at inducing points. `priors` are the user's."""
+    # Separable classes bound the logits only from below. These then scale with the amplitude, so
+    # it is better not to whiten them given it.
+    amplitude = "" if data.n_classes and _is_separable(data) else "amplitude"
+    return Plan(
+        starts=[_without(kernel.starts(data)[0], priors)],
+        geometry="blocks",
+        blocks=[("f_raw", amplitude)],
+        draws=1000 if len(data) <= 2000 else 400,
+        tune=150,
+        max_depth=7,
+        target_accept=0.85,
+        nuisance=("f_raw",),
+        predictive_draws=1000 if data.n_classes else 400,
+        notes=_notes(data),
+    )
+
+
+def marginal_plan(
+    kernel: NamedKernel | OwnKernel, data: Data, priors: Mapping[str, Any], *, linear_mean: bool
 ) -> Plan:
-    """The plan, for a user's `given` priors, a `sloped` mean, and a `latent` f that is sampled."""
-    inducing = data.state.get("inducing", ())
+    """The plan where f is integrated out. The more rows, the fewer draws, as each costs more."""
+    mode = State.read(data.state).mode
+    starts = [mode] if mode else _starts(kernel, data, priors, linear_mean)
+    plan = Plan(starts=starts, marginalised=True, notes=_notes(data))
+    if len(data) <= 150:
+        return replace(plan, draws=1000, tune=100, predictive_draws=400)
+    if len(data) <= 350:
+        return replace(plan, draws=750, tune=100, predictive_draws=400)
+    if len(data) <= 500:
+        return replace(plan, draws=500, tune=100, predictive_draws=400)
+    if len(data) <= 3000:
+        return replace(plan, draws=300, tune=60, predictive_draws=150)
+    # So many rows leave the posterior nearly Gaussian, and three leapfrog steps cross it.
+    return replace(plan, draws=250, tune=30, predictive_draws=40, max_depth=2)
+
+
+def _starts(
+    kernel: NamedKernel | OwnKernel, data: Data, priors: Mapping[str, Any], linear_mean: bool
+) -> list[dict[str, Any]]:
+    """Where the searches for a mode begin."""
+    schema = data.schema
+    starts: list[dict[str, Any]] = kernel.starts(data)
+    if starts[0].keys() & priors.keys():
+        starts.append(_without(starts[0], priors))
+    for number, start in enumerate(starts):
+        share = _FIRST_NOISES[number] if number < len(_FIRST_NOISES) else _LATER_NOISE
+        start["noise_sd"] = schema.y_scale * share
+    if linear_mean:
+        standardised = (data.x - schema.centre) / schema.scale
+        slope = np.linalg.lstsq(standardised, data.y - schema.y_centre, rcond=1e-3)[0]
+        for start in starts:
+            start["slope"] = slope / schema.scale
+    return starts
+
+
+def _without(start: Mapping[str, Any], priors: Mapping[str, Any]) -> dict[str, Any]:
+    """A start at which whatever the user gave a prior is left at that prior's centre."""
+    return {name: value for name, value in start.items() if name not in priors}
+
+
+def _notes(data: Data) -> list[str]:
+    """What a user should know of an approximate solver."""
+    state = State.read(data.state)
     notes = []
-    if 0 < len(inducing) < len(np.unique(data.x, axis=0)):
+    if state.inducing is not None and len(state.inducing) < len(np.unique(data.x, axis=0)):
         notes.append(
-            f"This GP is sparse: it sees the data through {len(inducing)} inducing points, and "
-            "loses detail finer than their spacing. A larger GP(n_inducing=) checks this."
+            f"This GP is sparse: it sees the data through {len(state.inducing)} inducing points, "
+            "and loses detail finer than their spacing. A larger GP(n_inducing=) checks this."
         )
-    if "metric" in data.state:
-        notes.append(
+    if state.metric is not None:
+        note = (
             f"This GP is sparse: it conditions each row on its {TRAINING} nearest neighbours, and "
             f"a new row on {PREDICTING}."
-            + " They showed fine detail, so it has a rough term too."
-            * ("rough" in data.state)
         )
-    starts: list[dict[str, Any]] = kernel.starts(data)
-    # What the user has given a prior starts at that prior's centre.
-    guided = {name: value for name, value in starts[0].items() if name not in given}
-    if latent:
-        return Plan(
-            starts=[guided],
-            geometry="blocks",
-            blocks=[("f_raw", "" if data.n_classes and _separable(data) else "amplitude")],
-            draws=1000 if len(data) <= 2000 else 400,
-            tune=150,
-            max_depth=7,
-            target_accept=0.85,
-            nuisance=("f_raw",),
-            predictive_draws=1000 if data.n_classes else 400,
-            notes=notes,
-        )
-    starts += [guided] * (len(guided) < len(starts[0]))
-    noises = data.schema.y_scale * np.r_[0.5, 0.2, 0.1, np.full(len(starts), 0.2)]
-    starts = [start | {"noise_sd": sd} for start, sd in zip(starts, noises, strict=False)]
-    if sloped:
-        slope = np.linalg.lstsq(
-            (data.x - data.schema.centre) / data.schema.scale,
-            data.y - data.schema.y_centre,
-            rcond=1e-3,
-        )[0]
-        starts = [start | {"slope": slope / data.schema.scale} for start in starts]
-    if mode := {k.removeprefix(START): v for k, v in data.state.items() if k.startswith(START)}:
-        starts = [mode]
-    draws = 1000 if len(data) <= 150 else 750 if len(data) <= 350 else 500
-    tune = 100
-    kept = 400
-    if len(data) > 500:
-        draws = 300
-        tune = 60
-        kept = 150
-    plan = Plan(
-        starts=starts, marginalised=True, draws=draws, tune=tune, predictive_draws=kept, notes=notes
-    )
-    # So many rows leave the posterior nearly Gaussian, and three steps cross it once whitened.
-    return (
-        replace(plan, tune=30, draws=250, max_depth=2, predictive_draws=40)
-        if len(data) > 3000
-        else plan
-    )
+        if state.rough:
+            note += " They showed fine detail, so it has a rough term too."
+        notes.append(note)
+    return notes
 
 
-def _separable(data: Data) -> bool:
-    """Whether nearly every row has its nearest neighbour's class.
-
-    The data then bound the logits only from below, and these scale with the amplitude, so it is
-    better not to whiten them given it.
-    """
+def _is_separable(data: Data) -> bool:
+    """Whether nearly every row has its nearest neighbour's class."""
     some = data.take(some_rows(len(data), 1000))
-    distances = cdist(some.z, some.z) + np.diag(np.full(len(some), np.inf))
-    return bool(np.mean(some.y[distances.argmin(axis=1)] == some.y) > 0.95)
+    distances = cdist(some.z, some.z)
+    np.fill_diagonal(distances, np.inf)
+    nearest = distances.argmin(axis=1)
+    return bool(np.mean(some.y[nearest] == some.y) > 0.95)

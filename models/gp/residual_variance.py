@@ -1,8 +1,8 @@
 """Adding back the variance that a finite basis misses.
 
 A basis built on the training inputs explains less and less of a GP's variance away from them, so
-that doubt would shrink where it should grow. What it misses at a typical training row was absorbed
-by the fit; anything beyond that is added back in prediction.
+that the epistemic uncertainty would shrink where it should grow. What it misses at a typical
+training row was absorbed by the fit; anything beyond that is added back in prediction.
 """
 
 import numpy as np

@@ -1,21 +1,20 @@
 """Which solver a GP gets. Beyond the exact one's reach, its training rows decide.
 
-Each candidate is a state of the model. Its own program is climbed to a mode, and scored there by
-LOO. The mode is kept in the state, as the sampler's start.
+Each candidate is a `State` of the model. A pilot fit finds its posterior mode, and scores it there
+by LOO. The mode is kept in the state, as the sampler's start.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from uqzoo.base.arrays import Array, some_rows
+from uqzoo.base.arrays import Array, Draws, some_rows
 from uqzoo.base.errors import InputError
 from uqzoo.contract.spec import Spec
 from uqzoo.contract.terms import planned
 from uqzoo.data.rows import Data
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
-from uqzoo.models.gp.planning import START
+from uqzoo.models.gp.state import State
 from uqzoo.models.inducing_points import coarse_to_fine, spread_points
 from uqzoo.posterior import prediction
 from uqzoo.validation.model_weights import is_tie
@@ -24,7 +23,6 @@ SOLVERS = (None, "exact", "inducing", "neighbours")
 EXACT_ROWS = 1500
 MOST_EXACT_ROWS = 5000
 _PILOT_ROWS = 20_000
-type State = Mapping[str, Array]
 
 
 def candidates(
@@ -32,22 +30,27 @@ def candidates(
 ) -> tuple[str, ...]:
     """The solvers that can serve, of which a user may have `asked` for one."""
     if isinstance(kernel, OwnKernel):
-        able = ["exact"][latent:]
+        able = [] if latent else ["exact"]
         why = "A kernel of your own serves only the exact solver"
     elif latent:
         able = ["inducing"]
         why = "Only plain Gaussian noise, without effects, can be integrated out"
     else:
-        able = ["exact", "inducing", "neighbours"][: 2 + kernel.is_local]
+        able = ["exact", "inducing", "neighbours"] if kernel.is_local else ["exact", "inducing"]
         why = "A periodic or linear term ties distant rows together"
     if asked == "exact" and rows > MOST_EXACT_ROWS:
         raise InputError(
             f"The exact solver takes at most {MOST_EXACT_ROWS:,} rows, not {rows:,}. "
             "Leave solver out."
         )
-    exact = rows <= EXACT_ROWS and "exact" in able
-    wanted = [asked] if asked else ["exact"] if exact else ["inducing", "neighbours"]
-    if found := tuple(name for name in wanted if name in able):
+    if asked:
+        wanted = [asked]
+    elif rows <= EXACT_ROWS and "exact" in able:
+        wanted = ["exact"]
+    else:
+        wanted = ["inducing", "neighbours"]
+    found = tuple(name for name in wanted if name in able)
+    if found:
         return found
     if isinstance(kernel, OwnKernel):
         raise InputError(
@@ -58,69 +61,86 @@ def candidates(
 
 
 def inducing_points(data: Data, asked: int | None, latent: bool) -> State:
-    """The state of the inducing solver."""
-    affordable = int(np.clip(np.sqrt(1.5e9 / len(data)), 150, 400))  # it costs rows x size²
-    # Sampled values cost more, and the less a row says, the fewer are needed.
-    sampled = 48 if data.n_classes else 64 if data.schema.support.counted else 100
-    size = asked or (sampled if latent else affordable)
-    return {"inducing": coarse_to_fine(spread_points(data.z, size)) * data.schema.scale}
+    """The state of the inducing solver, with as many points as were `asked` for, or a default."""
+    size = asked or _default_inducing(data, latent)
+    return State(inducing=coarse_to_fine(spread_points(data.z, size)) * data.schema.scale)
+
+
+def _default_inducing(data: Data, latent: bool) -> int:
+    if not latent:
+        return int(np.clip(np.sqrt(1.5e9 / len(data)), 150, 400))  # a gradient costs rows x size²
+    # Sampled values cost more, and the less a row says about f, the fewer are needed.
+    if data.n_classes:
+        return 48
+    return 64 if data.schema.support.counted else 100
 
 
 @dataclass(frozen=True)
 class Pilot:
-    """Fits of `model` at a mode. `text` names its kernel."""
+    """Fits of `model` at a posterior mode. `kernel` is its kernel's name."""
 
     model: Spec
-    text: str
+    kernel: str
     data: Data
 
-    def choose(self, inducing: bool, rough: bool) -> State:
-        """Neighbours, or whichever clearly beats the simpler ones if these may be tried too."""
-        found = [self._neighbours({"metric": 1 / self.data.schema.scale})]
-        if inducing:
-            start = {name: v for name, v in found[0].items() if name.startswith(START)}
-            found.insert(0, self._climbed({**inducing_points(self.data, None, False), **start}, 15))
-        if rough:
-            found.append(self._neighbours({**found[-1], "rough": np.array(True)}))
-        best = found[0]
-        scores = self._scores(found[0])
-        for state in found[1:]:
-            gains = self._scores(state) - scores
+    def choose(self, *, try_inducing: bool, try_rough: bool) -> State:
+        """The simplest candidate, unless a later one predicts clearly better.
+
+        From the simplest, they are: inducing points, neighbours, and neighbours with a rough term.
+        """
+        neighbours = self._with_metric(State(metric=1 / self.data.schema.scale))
+        states = [neighbours]
+        if try_inducing:
+            inducing = replace(inducing_points(self.data, None, False), mode=neighbours.mode)
+            states.insert(0, self._with_mode(inducing, 15))
+        if try_rough:
+            states.append(self._with_metric(replace(neighbours, rough=True)))
+        best = states[0]
+        scores = self._loo_scores(best)
+        for state in states[1:]:
+            gains = self._loo_scores(state) - scores
             if gains.sum() > 0 and not is_tie(gains):
                 best = state
                 scores = scores + gains
         return best
 
-    def _neighbours(self, state: State) -> State:
-        """Neighbours follow the lengthscales that have been found so far."""
+    def _with_metric(self, state: State) -> State:
+        """The neighbours and the lengthscales depend on each other, so they are found in turn."""
+        kernel = NamedKernel(self.kernel, rough=state.rough)
         for steps in (15, 25):
-            state = self._climbed(state, steps)
-            kernel = NamedKernel(self.text, rough="rough" in state)
-            [theta] = kernel.thetas(self.data, _mode(state))
-            lengths = theta[:, 1 : 1 + self.data.x.shape[1]]
-            state = {**state, "metric": np.linalg.norm(theta[:, :1] / lengths, axis=0)}
+            state = self._with_mode(state, steps)
+            [theta] = kernel.thetas(self.data, _as_draw(state))
+            amplitudes = theta[:, :1]
+            lengthscales = theta[:, 1 : 1 + self.data.x.shape[1]]
+            state = replace(state, metric=np.linalg.norm(amplitudes / lengthscales, axis=0))
         return state
 
-    def _climbed(self, state: State, steps: int) -> State:
+    def _with_mode(self, state: State, steps: int) -> State:
+        """The state after so many more steps of L-BFGS towards the mode."""
         from uqzoo.inference.density.log_density import Density
-        from uqzoo.inference.reparameterisation.whitening import find_mode, require_finite
+        from uqzoo.inference.optimisation import find_mode, require_finite
 
-        some = replace(self.data.take(some_rows(len(self.data), _PILOT_ROWS)), state=state)
+        some = self.data.take(some_rows(len(self.data), _PILOT_ROWS))
+        some = replace(some, state=state.stored())
         density = Density(self.model.program(some))
         point = np.empty(0)
         if density.size:
             starts = [density.point(start) for start in planned(self.model, some).starts]
-            value, point = find_mode(density, max(starts, key=lambda p: density(p)[0]), steps)
-            require_finite(value)
+            best_start = max(starts, key=lambda start: density(start)[0])
+            logp, point = find_mode(density, best_start, steps)
+            require_finite(logp)
         free, fixed = density.variables(point[None])
         values = {name: draws[0] for name, draws in free.items()} | dict(fixed)
-        return {**state, **{START + name: np.array(value) for name, value in values.items()}}
+        mode = {name: np.array(value) for name, value in values.items()}
+        return replace(state, mode={**state.mode, **mode})
 
-    def _scores(self, state: State) -> Array:
-        data = replace(self.data, state=state)
-        return prediction.left_out(self.model, data, _mode(state), np.arange(len(data)))[1][:, 0]
+    def _loo_scores(self, state: State) -> Array:
+        """Each row's log density given the others, at the mode."""
+        data = replace(self.data, state=state.stored())
+        rows = np.arange(len(data))
+        return prediction.left_out(self.model, data, _as_draw(state), rows)[1][:, 0]
 
 
-def _mode(state: State) -> State:
-    """The kept mode, as a single draw."""
-    return {k.removeprefix(START): v[None] for k, v in state.items() if k.startswith(START)}
+def _as_draw(state: State) -> Draws:
+    """The mode, as a single draw."""
+    return {name: value[None] for name, value in state.mode.items()}

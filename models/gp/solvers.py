@@ -14,13 +14,14 @@ from uqzoo.families.gaussian import Gaussian, variance
 from uqzoo.models.gp import densities, vecchia
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
 from uqzoo.models.gp.neighbours import search_of
+from uqzoo.models.gp.state import State
 
 EXACT = Fused(densities.exact_logp, 3)
 MATRIX = Fused(densities.matrix_logp, 3)
 SPARSE = Fused(densities.sparse_logp, 3)
 NEIGHBOURS = Fused(vecchia.neighbour_logp, 3)
 LATENT = Fused(densities.latent_logp, 5)
-POOLED = Fused(densities.pooled_logp, 4)
+WITH_EFFECTS = Fused(densities.effects_logp, 4)
 
 
 def coords(data: Data, likelihood: Likelihood) -> dict[str, Any]:
@@ -28,8 +29,11 @@ def coords(data: Data, likelihood: Likelihood) -> dict[str, Any]:
     found = {"obs": range(len(data)), "input": data.schema.features}
     if isinstance(likelihood, Gaussian):
         return found
-    latents = [str(c) for c in data.schema.classes[data.n_classes == 2 :]] or ["f"]
-    return found | {"inducing": range(len(data.state["inducing"])), "latent": latents}
+    latents = [str(name) for name in data.schema.classes] or ["f"]
+    if data.n_classes == 2:  # one function gives the second class's logit
+        latents = latents[1:]
+    inducing = State.read(data.state).inducing_points
+    return found | {"inducing": range(len(inducing)), "latent": latents}
 
 
 def observe_process(
@@ -37,32 +41,36 @@ def observe_process(
 ) -> None:
     """Observe y from mean + f, where f ~ GP(0, kernel), by the solver that suits the data."""
     x = kernel.inputs(data, data.x)
-    inducing = data.state.get("inducing")
+    state = State.read(data.state)
     if isinstance(kernel, OwnKernel):
         matrix = kernel.build(x.shape[1])(pm.Data("x", x))
-        for name in {"intercept", "slope"} & (pm.modelcontext(None).named_vars.keys() - p.keys()):
-            raise InputError(f"{name!r} names part of the mean. Rename it in the kernel.")
+        in_kernel = pm.modelcontext(None).named_vars.keys() - p.keys()
+        taken = sorted(in_kernel & {"intercept", "slope"})
+        if taken:
+            raise InputError(f"{taken[0]!r} names part of the mean. Rename it in the kernel.")
         if data.schema.effects:
-            matrix += _shared(p["effect_sd"], pm.Data("levels", data.levels.T.copy()))
+            matrix += _effect_covariance(p["effect_sd"], pm.Data("levels", data.levels.T.copy()))
         _matrix(data.y, mean, matrix, variance(data, p))
     elif not isinstance(likelihood, Gaussian):
         likelihood.observe_signal(data, _latent(data, mean, kernel, kernel.theta(data, p), x), p)
     elif data.schema.effects:
-        _pooled(data, mean, kernel, x, p)
-    elif "metric" in data.state:
+        _with_effects(data, mean, kernel, x, p)
+    elif state.metric is not None:
         sets = search_of(data, x).sets
-        _neighbours(data.y, mean, kernel, kernel.theta(data, p), x, variance(data, p), sets)
-    elif inducing is None:
+        _vecchia(data.y, mean, kernel, kernel.theta(data, p), x, variance(data, p), sets)
+    elif state.inducing is None:
         _exact(data.y, mean, kernel, kernel.theta(data, p), x, variance(data, p))
     else:
-        _sparse(data.y, mean, kernel, kernel.theta(data, p), x, variance(data, p), inducing)
+        _fitc(data.y, mean, kernel, kernel.theta(data, p), x, variance(data, p), state.inducing)
 
 
 def _marginal(mean: Any, matrix: Any, noise: Any) -> Any:
+    """The distribution of y, with f integrated out."""
     return pm.MvNormal.dist(mean, cov=matrix + pt.diag(noise + densities.JITTER * pt.diag(matrix)))
 
 
 def _features(function: Any, x: Any, inducing: Any) -> Any:
+    """k(x, inducing) L⁻ᵀ, where L is the Cholesky factor of the inducing points' covariance."""
     own = function(inducing)
     lower = pt.linalg.cholesky(own + pt.diag(densities.INDUCING_JITTER * pt.diag(own)))
     return pt.linalg.solve_triangular(lower, function(inducing, x), lower=True).T
@@ -70,9 +78,11 @@ def _features(function: Any, x: Any, inducing: Any) -> Any:
 
 def _matrix(y: Array, mean: Any, matrix: Any, noise: Any) -> None:
     """y ~ N(mean, matrix + diag(noise))."""
-    observe(
-        y, mean, matrix, noise, dist=_marginal, logp=lambda v, m, k, s: MATRIX.logp(k, v - m, s)
-    )
+
+    def logp(value: Any, mean: Any, matrix: Any, noise: Any) -> Any:
+        return MATRIX.logp(matrix, value - mean, noise)
+
+    observe(y, mean, matrix, noise, dist=_marginal, logp=logp)
 
 
 def _exact(y: Array, mean: Any, kernel: NamedKernel, theta: Any, x: Array, noise: Any) -> None:
@@ -84,38 +94,37 @@ def _exact(y: Array, mean: Any, kernel: NamedKernel, theta: Any, x: Array, noise
     def logp(value: Any, mean: Any, theta: Any, *rest: Any) -> Any:
         return EXACT.logp(theta, value - mean, *rest)
 
-    observe(
-        y, mean, theta, noise, pm.Data("kinds", kernel.kinds), pm.Data("x", x), dist=dist, logp=logp
-    )
+    data = pm.Data("kinds", kernel.kinds), pm.Data("x", x)
+    observe(y, mean, theta, noise, *data, dist=dist, logp=logp)
 
 
-def _shared(sds: Any, levels: Any) -> Any:
-    """The covariance that effects give the rows, from effects x rows of their levels."""
-    return (sds[:, None, None] ** 2 * pt.eq(levels[:, :, None], levels[:, None])).sum(axis=0)
+def _effect_covariance(sds: Any, levels: Any) -> Any:
+    """The covariance that random effects give the rows. `levels` is effects x rows."""
+    same_level = pt.eq(levels[:, :, None], levels[:, None])
+    return (sds[:, None, None] ** 2 * same_level).sum(axis=0)
 
 
-def _pooled(data: Data, mean: Any, kernel: NamedKernel, x: Array, p: Variables) -> None:
-    """The same, with the effects integrated out."""
+def _with_effects(data: Data, mean: Any, kernel: NamedKernel, x: Array, p: Variables) -> None:
+    """The exact GP, with random effects integrated out too."""
 
     def dist(
         mean: Any, theta: Any, noise: Any, sds: Any, kinds: Any, points: Any, levels: Any
     ) -> Any:
-        return _marginal(
-            mean, kernel.symbolic(theta, x.shape[1])(points) + _shared(sds, levels), noise
-        )
+        matrix = kernel.symbolic(theta, x.shape[1])(points) + _effect_covariance(sds, levels)
+        return _marginal(mean, matrix, noise)
 
     def logp(value: Any, mean: Any, theta: Any, *rest: Any) -> Any:
-        return POOLED.logp(theta, value - mean, *rest)
+        return WITH_EFFECTS.logp(theta, value - mean, *rest)
 
     given = pm.Data("kinds", kernel.kinds), pm.Data("x", x), pm.Data("levels", data.levels.T.copy())
     own = mean, kernel.theta(data, p), variance(data, p), p["effect_sd"]
     observe(data.y, *own, *given, dist=dist, logp=logp)
 
 
-def _sparse(
+def _fitc(
     y: Array, mean: Any, kernel: NamedKernel, theta: Any, x: Array, noise: Any, inducing: Array
 ) -> None:
-    """The same, with the covariance between different rows passing through inducing points."""
+    """FITC: the covariance between different rows passes through inducing points."""
 
     def dist(mean: Any, theta: Any, noise: Any, kinds: Any, points: Any, centres: Any) -> Any:
         function = kernel.symbolic(theta, x.shape[1])
@@ -131,10 +140,10 @@ def _sparse(
     observe(y, mean, theta, noise, *data, dist=dist, logp=logp)
 
 
-def _neighbours(
+def _vecchia(
     y: Array, mean: Any, kernel: NamedKernel, theta: Any, x: Array, noise: Any, sets: Array
 ) -> None:
-    """The same, where each row depends only on its neighbours. Generating y takes rows² memory."""
+    """Vecchia: each row depends only on its neighbours. Generating y takes rows² memory."""
 
     def dist(mean: Any, theta: Any, noise: Any, kinds: Any, points: Any, sets: Any) -> Any:
         whole = kernel.symbolic(theta, x.shape[1])(points)
@@ -173,5 +182,5 @@ def _latent(data: Data, mean: Any, kernel: NamedKernel, theta: Any, x: Array) ->
         return LATENT.logp(theta, raw, mean, values, or_none(terms), code, y, *rest)
 
     raw = pm.Normal("f_raw", dims=("inducing", "latent"))
-    places = pm.Data("x", x), pm.Data("inducing_x", data.state["inducing"])
+    places = pm.Data("x", x), pm.Data("inducing_x", State.read(data.state).inducing_points)
     return Signal([theta, raw, mean, pm.Data("kinds", kernel.kinds), *places], plain, fused)

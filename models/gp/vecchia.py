@@ -2,8 +2,8 @@
 
 A row of `sets` lists a row's neighbours and then the row itself, with -1 for none. With C their
 covariance, b = C⁻¹e / √(eᵀC⁻¹e), for the last unit vector e, is that row's part of the root of the
-precision matrix. The small factorisations run side by side, one to a lane. A triangle is packed
-row by row, with the lanes innermost.
+precision matrix. The small factorisations run side by side, one to a SIMD lane. A triangle is
+packed row by row, with the lanes innermost.
 """
 
 import numpy as np
@@ -15,64 +15,65 @@ from uqzoo.native import simd
 from uqzoo.native.elementary import LOG_ROOT_TWO_PI, kernel
 
 _LANES = simd.BYTES // 8
-#: A missing neighbour is the row itself, with so many times the variance that it says nothing.
+#: An absent neighbour is stood in for by the row itself, with this much noise, relative to the
+#: kernel's variance, so that it carries no information.
 ABSENT = 1e20
 
 
 @kernel
-def _start(i: int) -> int:
+def _row_start(i: int) -> int:
     """Where row `i` of a packed triangle starts."""
     return i * (i + 1) // 2 * _LANES
 
 
 @kernel
 def _covariances(
-    kinds: Array, theta: Array, x: Array, noise: Array, some: Array, z: Array, terms: Array
+    kinds: Array, theta: Array, x: Array, noise: Array, batch: Array, z: Array, terms: Array
 ) -> Array:
-    """The triangles of `some` sets. Fills in each term's scaled points, values and slopes."""
-    size = some.shape[1]
+    """The triangles of a `batch` of sets. Fills in each term's scaled points, values and slopes."""
+    size = batch.shape[1]
     inputs = x.shape[1]
-    matrix = np.zeros(_start(size))
+    matrix = np.zeros(_row_start(size))
     variance = (theta[:, 0] ** 2).sum()
     for term in range(len(kinds)):
         points = z[term]
         value = terms[term, 0]
         inverse = 1 / theta[term, 1 : 1 + inputs]
-        for v in range(_LANES):
+        for lane in range(_LANES):
             for i in range(size):
-                row = np.uintp(some[v, i] if some[v, i] >= 0 else some[v, size - 1])
+                row = np.uintp(batch[lane, i] if batch[lane, i] >= 0 else batch[lane, size - 1])
                 for k in range(inputs):
-                    points[i, k, v] = x[row, k] * inverse[k]
+                    points[i, k, lane] = x[row, k] * inverse[k]
         for i in range(size):
             for j in range(i + 1):
                 square = simd.zeros(points)
                 for k in range(inputs):
-                    gap = simd.load(points, (i * inputs + k) * _LANES)
-                    gap -= simd.load(points, (j * inputs + k) * _LANES)
-                    square += gap * gap
-                simd.store(value, _start(i) + j * _LANES, square)
+                    distance = simd.load(points, (i * inputs + k) * _LANES)
+                    distance -= simd.load(points, (j * inputs + k) * _LANES)
+                    square += distance * distance
+                simd.store(value, _row_start(i) + j * _LANES, square)
         profile(kinds[term], value, terms[term, 1])
-        height = theta[term, 0] ** 2
+        signal_variance = theta[term, 0] ** 2
         for at in range(len(matrix)):
-            matrix[at] += height * value[at]
+            matrix[at] += signal_variance * value[at]
     for i in range(size):
-        for v in range(_LANES):
-            own = noise[some[v, i]] if some[v, i] >= 0 else ABSENT * variance
-            matrix[_start(i) + i * _LANES + v] += own + JITTER * variance
+        for lane in range(_LANES):
+            own = noise[batch[lane, i]] if batch[lane, i] >= 0 else ABSENT * variance
+            matrix[_row_start(i) + i * _LANES + lane] += own + JITTER * variance
     return matrix
 
 
 @kernel
 def _factorise(matrix: Array, size: int) -> None:
-    """Cholesky's, a column at a time and four rows at once. The diagonal gets reciprocals."""
+    """Cholesky, a column at a time and four rows at once. The diagonal gets reciprocals."""
     for j in range(size):
-        pivot = _start(j) + j * _LANES
-        across = _start(j)
+        pivot = _row_start(j) + j * _LANES
+        across = _row_start(j)
         for i in range(j, size, 4):
-            a = _start(i)
-            b = _start(min(i + 1, size - 1))
-            c = _start(min(i + 2, size - 1))
-            d = _start(min(i + 3, size - 1))
+            a = _row_start(i)
+            b = _row_start(min(i + 1, size - 1))
+            c = _row_start(min(i + 2, size - 1))
+            d = _row_start(min(i + 3, size - 1))
             at = j * _LANES
             p = simd.load(matrix, a + at)
             q = simd.load(matrix, b + at)
@@ -89,46 +90,46 @@ def _factorise(matrix: Array, size: int) -> None:
             simd.store(matrix, c + at, r)
             simd.store(matrix, d + at, s)
         diagonal = matrix[pivot : pivot + _LANES]
-        for v in range(_LANES):
-            diagonal[v] = 1 / np.sqrt(max(diagonal[v], 1e-300))
+        for lane in range(_LANES):
+            diagonal[lane] = 1 / np.sqrt(max(diagonal[lane], 1e-300))
         inverse = simd.load(matrix, pivot)
         for i in range(j + 1, size):
-            at = _start(i) + j * _LANES
+            at = _row_start(i) + j * _LANES
             simd.store(matrix, at, simd.load(matrix, at) * inverse)
 
 
 @kernel
-def _forward(factor: Array, v: Array) -> None:
+def _solve_lower(factor: Array, v: Array) -> None:
     """Overwrite v, which is size x lanes, with L⁻¹v."""
     for i in range(len(v)):
         rest = simd.load(v, i * _LANES)
         for k in range(0, i * _LANES, _LANES):
-            rest -= simd.load(factor, _start(i) + k) * simd.load(v, k)
-        simd.store(v, i * _LANES, rest * simd.load(factor, _start(i) + i * _LANES))
+            rest -= simd.load(factor, _row_start(i) + k) * simd.load(v, k)
+        simd.store(v, i * _LANES, rest * simd.load(factor, _row_start(i) + i * _LANES))
 
 
 @kernel
-def _backward(factor: Array, v: Array) -> None:
+def _solve_upper(factor: Array, v: Array) -> None:
     """Overwrite v with L⁻ᵀv."""
     for i in range(len(v) - 1, -1, -1):
-        own = simd.load(v, i * _LANES) * simd.load(factor, _start(i) + i * _LANES)
+        own = simd.load(v, i * _LANES) * simd.load(factor, _row_start(i) + i * _LANES)
         simd.store(v, i * _LANES, own)
         for k in range(0, i * _LANES, _LANES):
-            simd.store(v, k, simd.load(v, k) - simd.load(factor, _start(i) + k) * own)
+            simd.store(v, k, simd.load(v, k) - simd.load(factor, _row_start(i) + k) * own)
 
 
 @kernel
 def _workspace(kinds: Array, x: Array, size: int) -> tuple[Array, Array, Array]:
     z = np.empty((len(kinds), size, x.shape[1], _LANES))
-    return np.empty((_LANES, size), np.int64), z, np.empty((len(kinds), 2, _start(size)))
+    return np.empty((_LANES, size), np.int64), z, np.empty((len(kinds), 2, _row_start(size)))
 
 
 @kernel
-def _fill(some: Array, sets: Array, first: int) -> int:
+def _fill(batch: Array, sets: Array, first: int) -> int:
     """Copy the next sets, repeating the last where they run out. Returns how many are real."""
-    for v in range(_LANES):
-        for i in range(some.shape[1]):
-            some[v, i] = sets[min(first + v, len(sets) - 1), i]
+    for lane in range(_LANES):
+        for i in range(batch.shape[1]):
+            batch[lane, i] = sets[min(first + lane, len(sets) - 1), i]
     return int(min(_LANES, len(sets) - first))
 
 
@@ -137,23 +138,23 @@ def roots(theta: Array, noise: Array, kinds: Array, x: Array, sets: Array) -> Ar
     """b for each set."""
     size = sets.shape[1]
     result = np.empty(sets.shape)
-    some, z, terms = _workspace(kinds, x, size)
+    batch, z, terms = _workspace(kinds, x, size)
     for first in range(0, len(sets), _LANES):
-        real = _fill(some, sets, first)
+        real = _fill(batch, sets, first)
         b = np.zeros((size, _LANES))
-        factor = _covariances(kinds, theta, x, noise, some, z, terms)
+        factor = _covariances(kinds, theta, x, noise, batch, z, terms)
         b[-1] = 1.0
         _factorise(factor, size)
-        _backward(factor, b)
-        for v in range(real):
+        _solve_upper(factor, b)
+        for lane in range(real):
             for i in range(size):
-                result[first + v, i] = b[i, v] if some[v, i] >= 0 else 0.0
+                result[first + lane, i] = b[i, lane] if batch[lane, i] >= 0 else 0.0
     return result
 
 
 @kernel
 def _add_gradient(sums: Array, a: Array, b: Array, z: Array, terms: Array, pairs: Array) -> None:
-    """Add Σ aᵀ dC b to one term's sums: for its values, and for each input's squared gaps."""
+    """Add Σ aᵀ dC b to one term's sums: for its values, and for each input's squared distances."""
     size = z.shape[0]
     inputs = z.shape[1]
     value = terms[0]
@@ -165,8 +166,8 @@ def _add_gradient(sums: Array, a: Array, b: Array, z: Array, terms: Array, pairs
         total += p * q
         for j in range(0, i * _LANES, _LANES):
             weight = p * simd.load(b, j) + q * simd.load(a, j)
-            total += weight * simd.load(value, _start(i) + j)
-            simd.store(pairs, _start(i) + j, weight * simd.load(slope, _start(i) + j))
+            total += weight * simd.load(value, _row_start(i) + j)
+            simd.store(pairs, _row_start(i) + j, weight * simd.load(slope, _row_start(i) + j))
     sums[0] += simd.total(total)
     for k in range(inputs):
         total = simd.zeros(a)
@@ -174,8 +175,8 @@ def _add_gradient(sums: Array, a: Array, b: Array, z: Array, terms: Array, pairs
             here = simd.load(z, (i * inputs + k) * _LANES)
             own = simd.zeros(a)
             for j in range(i):
-                gap = here - simd.load(z, (j * inputs + k) * _LANES)
-                own += simd.load(pairs, _start(i) + j * _LANES) * gap * gap
+                distance = here - simd.load(z, (j * inputs + k) * _LANES)
+                own += simd.load(pairs, _row_start(i) + j * _LANES) * distance * distance
             total += own
         sums[1 + k] += simd.total(total)
 
@@ -186,7 +187,7 @@ def neighbour_logp(
 ) -> tuple[float, Array, Array, Array]:
     """The sum of the rows' conditional log densities, and its gradients.
 
-    With r = bᵀy, and α = C⁻¹y over the neighbours alone, a row's changes by aᵀ dC b, where
+    With r = bᵀy, and α = C⁻¹y over the neighbours alone, a row's term changes by aᵀ dC b, where
     a = rα + (r² - 1) b / 2.
     """
     size = sets.shape[1]
@@ -194,30 +195,30 @@ def neighbour_logp(
     sums = np.zeros(theta.shape)
     by_residual = np.zeros(len(residual))
     by_noise = np.zeros(len(residual))
-    some, z, terms = _workspace(kinds, x, size)
-    pairs = np.empty(_start(size))
+    batch, z, terms = _workspace(kinds, x, size)
+    pairs = np.empty(_row_start(size))
     a = np.empty((size, _LANES))
     b = np.empty((size, _LANES))
     for first in range(0, len(sets), _LANES):
-        real = _fill(some, sets, first)
-        factor = _covariances(kinds, theta, x, noise, some, z, terms)
+        real = _fill(batch, sets, first)
+        factor = _covariances(kinds, theta, x, noise, batch, z, terms)
         _factorise(factor, size)
         for i in range(size):
-            for v in range(_LANES):
-                a[i, v] = residual[some[v, i]] if some[v, i] >= 0 else 0.0
-                b[i, v] = i == size - 1 and v < real
-        _forward(factor, a)
+            for lane in range(_LANES):
+                a[i, lane] = residual[batch[lane, i]] if batch[lane, i] >= 0 else 0.0
+                b[i, lane] = i == size - 1 and lane < real
+        _solve_lower(factor, a)
         r = a[-1].copy()
         a[-1] = 0.0
-        _backward(factor, a)
-        _backward(factor, b)
-        for v in range(real):
-            logp += np.log(b[-1, v]) - r[v] ** 2 / 2
+        _solve_upper(factor, a)
+        _solve_upper(factor, b)
+        for lane in range(real):
+            logp += np.log(b[-1, lane]) - r[lane] ** 2 / 2
             for i in range(size):
-                a[i, v] = r[v] * a[i, v] + (r[v] ** 2 - 1) / 2 * b[i, v]
-                if some[v, i] >= 0:
-                    by_residual[some[v, i]] -= r[v] * b[i, v]
-                    by_noise[some[v, i]] += a[i, v] * b[i, v]
+                a[i, lane] = r[lane] * a[i, lane] + (r[lane] ** 2 - 1) / 2 * b[i, lane]
+                if batch[lane, i] >= 0:
+                    by_residual[batch[lane, i]] -= r[lane] * b[i, lane]
+                    by_noise[batch[lane, i]] += a[i, lane] * b[i, lane]
         for term in range(len(kinds)):
             _add_gradient(sums[term], a, b, z[term], terms[term], pairs)
     for term in range(len(kinds)):

@@ -1,9 +1,10 @@
-"""Climbing a program's density by Adam (Kingma and Ba, 2015), while some variables are redrawn.
+"""Maximising a program's density by Adam (Kingma and Ba, 2015), while some variables are redrawn.
 
-Redrawn variables, such as a dropout mask, are standard normal. What is climbed is the density's
+Redrawn variables, such as a dropout mask, are standard normal. What is maximised is the density's
 mean over them. They are drawn in Latin hypercubes, so that every block of draws covers them evenly.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,17 +12,19 @@ from scipy.special import ndtri
 
 from uqzoo.base.arrays import Array
 from uqzoo.inference.density.callback import Callback, call
-from uqzoo.inference.reparameterisation.whitening import require_finite
+from uqzoo.inference.optimisation import require_finite
 from uqzoo.native.elementary import kernel
 
 #: The steps in one round.
 ROUND = 25
 _RATE = 0.02
+#: The rows of a state: three points, and Adam's running moments of the gradient.
+_POINT, _LAST_FINITE, _AVERAGE, _MEAN, _MEAN_SQUARE = range(5)
 
 
 @dataclass(frozen=True)
 class Redrawn:
-    """The coordinates that are drawn and not climbed, and the draws in a block and in a step."""
+    """The coordinates that are drawn and not optimised, and the draws in a block and a step."""
 
     places: Array
     block: int
@@ -29,13 +32,13 @@ class Redrawn:
 
     def values(self, size: int, rng: np.random.Generator) -> Array:
         """Draws x places, in as few whole blocks as hold `size` draws."""
-        shape = (-(-size // self.block), self.block, len(self.places))
+        shape = (math.ceil(size / self.block), self.block, len(self.places))
         strata = rng.random(shape).argsort(axis=1) + rng.uniform(1e-9, 1 - 1e-9, shape)
         return np.asarray(ndtri(strata / self.block).reshape(shape[0] * shape[1], shape[2]))
 
 
 class Ascent:
-    """One climb. Where it has `reached` is an average over the last tenth or so of its steps."""
+    """One run of Adam. Where it has `reached` is an average over about the last tenth of it."""
 
     def __init__(
         self, density: Callback, start: Array, redrawn: Redrawn, rng: np.random.Generator
@@ -44,7 +47,8 @@ class Ascent:
         self._density = density
         self._redrawn = redrawn
         self._rng = rng
-        self._state = np.array([start, start, start, 0 * start, 0 * start])
+        self._state = np.zeros((5, len(start)))
+        self._state[[_POINT, _LAST_FINITE, _AVERAGE]] = start
         self._waiting = redrawn.values(0, rng)
         self._rate = _RATE
         self.rounds = 0
@@ -65,7 +69,7 @@ class Ascent:
     def reached(self, draws: int, rng: np.random.Generator) -> Array:
         """The point, once for each of at least so many draws of what is redrawn."""
         values = self._redrawn.values(draws, rng)
-        points = np.tile(self._state[2], (len(values), 1))
+        points = np.tile(self._state[_AVERAGE], (len(values), 1))
         points[:, self._redrawn.places] = values
         return points
 
@@ -73,13 +77,13 @@ class Ascent:
 @kernel
 def _adam(table: int, state: Array, places: Array, values: Array, done: int, rate: float) -> float:
     """`values` is steps x draws x places. A step to where there is no density halves the rate."""
-    point = state[0]
-    kept = state[1]
-    average = state[2]
-    mean = state[3]
-    square = state[4]
+    point = state[_POINT]
+    last_finite = state[_LAST_FINITE]
+    average = state[_AVERAGE]
+    mean = state[_MEAN]
+    mean_square = state[_MEAN_SQUARE]
     gradient = np.empty(len(point))
-    slope = np.empty(len(point))
+    one_gradient = np.empty(len(point))
     for row in range(len(values)):
         step = done + row + 1
         total = 0.0
@@ -87,21 +91,21 @@ def _adam(table: int, state: Array, places: Array, values: Array, done: int, rat
         for drawn in values[row]:
             for i in range(len(places)):
                 point[places[i]] = drawn[i]
-            total += call(table, point, slope)
+            total += call(table, point, one_gradient)
             for i in range(len(point)):
-                gradient[i] += slope[i]
+                gradient[i] += one_gradient[i]
         if not np.isfinite(total + gradient.sum()):
             for i in range(len(point)):
-                point[i] = kept[i]
+                point[i] = last_finite[i]
             rate /= 2
             continue
-        first = rate / np.sqrt(1 + step / 1000) / (1 - 0.9**step)
-        second = 1 / (1 - 0.99**step)
+        step_size = rate / np.sqrt(1 + step / 1000) / (1 - 0.9**step)
+        bias_correction = 1 / (1 - 0.99**step)
         share = 10 / (step + 9)
         for i in range(len(point)):
-            kept[i] = point[i]
+            last_finite[i] = point[i]
             average[i] += share * (point[i] - average[i])
             mean[i] += 0.1 * (gradient[i] - mean[i])
-            square[i] += 0.01 * (gradient[i] ** 2 - square[i])
-            point[i] += first * mean[i] / (np.sqrt(second * square[i]) + 1e-8)
+            mean_square[i] += 0.01 * (gradient[i] ** 2 - mean_square[i])
+            point[i] += step_size * mean[i] / (np.sqrt(bias_correction * mean_square[i]) + 1e-8)
     return rate

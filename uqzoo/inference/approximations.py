@@ -15,17 +15,19 @@ import numpy as np
 from scipy.special import logsumexp
 
 from uqzoo.base.arrays import Array
+from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import thread_map
 from uqzoo.base.progress import Progress
 from uqzoo.contract.plan import Plan
 from uqzoo.inference.convergence import MAX_APPROXIMATION_K
 from uqzoo.inference.density.log_density import Density
+from uqzoo.inference.optimisation import LogDensity, climb
 from uqzoo.inference.psis import smooth
 from uqzoo.inference.reparameterisation import whitening
-from uqzoo.inference.reparameterisation.whitening import LogDensity, Whitened
+from uqzoo.inference.reparameterisation.whitening import Reparameterised
 from uqzoo.inference.samplers.nuts import Chains
-from uqzoo.inference.sampling import Sample, locate
+from uqzoo.inference.sampling import Sample, reparameterise
 from uqzoo.inference.settings import Settings
 
 #: Laplace's method factorises a matrix of this many parameters squared.
@@ -33,7 +35,7 @@ MAX_LAPLACE = 2000
 #: Up to this many parameters ADVI learns their correlations too.
 MAX_FULL_RANK = 30
 _MOST_ROUNDS = 40
-_SLOWINGS = 3
+_HALVINGS = 3
 
 
 @dataclass(frozen=True)
@@ -67,10 +69,11 @@ def approximate(density: Density, plan: Plan, settings: Settings, progress: Prog
     """
     if settings.method == "laplace" and density.size > MAX_LAPLACE:
         raise InputError(
-            f"method='laplace' takes at most {MAX_LAPLACE:,} parameters, and this model has "
-            f"{density.size:,}. Use method='advi' or method='nuts'."
+            f"{option('method', 'laplace')} takes at most {MAX_LAPLACE:,} parameters, and this "
+            f"model has {density.size:,}. Use {option('method', 'advi')} or "
+            f"{option('method', 'nuts')}."
         )
-    space, starts = locate(density, plan, settings, progress)
+    space, starts = reparameterise(density, plan, settings, progress)
     with progress.stage(f"fitting the {settings.method} approximation"):
         parts = _fit(space, starts, plan, settings)
     shape = (len(starts), settings.draws or plan.draws)
@@ -91,24 +94,29 @@ def approximate(density: Density, plan: Plan, settings: Settings, progress: Prog
 
 
 def _fit(
-    space: Whitened, starts: Sequence[Array], plan: Plan, settings: Settings
+    space: Reparameterised, starts: Sequence[Array], plan: Plan, settings: Settings
 ) -> list[Gaussian]:
     size = len(starts[0])
     separate = plan.geometry == "separate"
-    centres = list(starts) if separate else [np.mean(starts, axis=0)]
-    if plan.geometry == "laplace":  # these coordinates are the Laplace approximation's own
+    if separate:
+        centres = list(starts)
+    elif plan.geometry == "laplace":  # these coordinates are the Laplace approximation's own
         centres = [np.zeros(size)]
+    else:
+        centres = [np.mean(starts, axis=0)]
 
     def fit(job: tuple[Array, np.random.Generator]) -> Gaussian:
         centre, rng = job
-        if settings.method == "advi":
+        if settings.method == "advi" and separate:
             # Coordinates that are not whitened give no hint of the spread, so start narrow there.
-            spread, rate, steps = (0.01, 0.02, 500) if separate else (1.0, 0.05, 100)
-            return advi(space, centre, spread, rate, steps, rng)
+            return advi(space, centre, spread=0.01, rate=0.02, steps=500, rng=rng)
+        if settings.method == "advi":
+            return advi(space, centre, spread=1.0, rate=0.05, steps=100, rng=rng)
         if plan.geometry == "laplace":
             return Gaussian(centre, np.ones(size))
         with np.errstate(all="ignore"):  # a line search may overflow, and then steps back
-            whitened = whitening.laplace(space, whitening.climb(space, centre, plan.climb)[1])
+            _, mode = climb(space, centre, plan.climb)
+            whitened = whitening.laplace(space, mode)
         return Gaussian(whitened.centre, whitened.root)
 
     jobs = zip(centres, settings.rng("advi").spawn(len(centres)), strict=True)
@@ -129,12 +137,13 @@ def advi(
     `rate`, and the third such round ends the search. The result is the last round's average.
     """
     size = len(centre)
+    # The places of the root's free entries below its diagonal. Mean-field ADVI has none.
     below = np.tril_indices(size if size <= MAX_FULL_RANK else 0, -1)
     state = np.concatenate([centre, np.full(size, np.log(spread)), np.zeros(len(below[0]))])
     momentum = np.zeros(len(state))
-    power = np.zeros(len(state))
+    mean_square = np.zeros(len(state))
     previous = -np.inf
-    slowings = 0
+    halvings = 0
     taken = 0
     for _ in range(_MOST_ROUNDS):
         bounds = []
@@ -145,18 +154,18 @@ def advi(
                 bounds.append(bound)
                 taken += 1
                 momentum += 0.1 * (gradient - momentum)
-                power += max(0.01, 1 / taken) * (gradient**2 - power)
+                mean_square += max(0.01, 1 / taken) * (gradient**2 - mean_square)
                 # The 1 lets the steps die away where the approximation is exact.
-                state = state + rate * momentum / (1 + np.sqrt(power))
+                state = state + rate * momentum / (1 + np.sqrt(mean_square))
             total += state
         if not bounds:  # every draw met a density of zero: the start was too wide
             state[size : 2 * size] -= 1
             continue
         if np.mean(bounds) - previous <= np.std(bounds) / np.sqrt(len(bounds)) + 1e-3:
-            rate = rate / 2
-            slowings = slowings + 1
+            rate /= 2
+            halvings += 1
         previous = float(np.mean(bounds))
-        if slowings == _SLOWINGS:
+        if halvings == _HALVINGS:
             break
     return _unpack(total / steps, size, below)
 
@@ -173,22 +182,22 @@ def _unpack(state: Array, size: int, below: tuple[Array, ...]) -> Gaussian:
 def lower_bound(
     density: LogDensity, state: Array, below: tuple[Array, ...], noise: Array
 ) -> tuple[float, Array]:
-    """The bound, up to a constant, and its gradient, from a mirrored pair of draws.
+    """The ELBO, up to a constant, and its gradient, from an antithetic pair of draws.
 
     The gradient leaves out the score term, whose mean is zero, so that it has no noise at all
     where the approximation is exact (Roeder, Wu and Duvenaud, 2017).
     """
     size = len(noise)
     q = _unpack(state, size, below)
-    (ahead, slope_ahead), (behind, slope_behind) = (
-        _guarded(density, point) for point in q.place(np.array([noise, -noise]))
-    )
+    point, mirrored = q.place(np.array([noise, -noise]))
+    ahead, gradient_ahead = _guarded(density, point)
+    behind, gradient_behind = _guarded(density, mirrored)
     bound = (ahead + behind + noise @ noise) / 2 + state[size : 2 * size].sum()
-    own = noise / q.root if q.root.ndim == 1 else np.linalg.solve(q.root.T, noise)
-    stretch = (slope_ahead - slope_behind) / 2 + own
-    by_below = (stretch * np.exp(state[size : 2 * size]))[below[0]] * noise[below[1]]
-    by_diagonal = stretch * (q.place(noise) - q.centre)
-    return bound, np.concatenate([(slope_ahead + slope_behind) / 2, by_diagonal, by_below])
+    by_entropy = noise / q.root if q.root.ndim == 1 else np.linalg.solve(q.root.T, noise)
+    by_offset = (gradient_ahead - gradient_behind) / 2 + by_entropy
+    by_below = (by_offset * np.exp(state[size : 2 * size]))[below[0]] * noise[below[1]]
+    by_diagonal = by_offset * (q.place(noise) - q.centre)
+    return bound, np.concatenate([(gradient_ahead + gradient_behind) / 2, by_diagonal, by_below])
 
 
 def _guarded(density: LogDensity, point: Array) -> tuple[float, Array]:
@@ -208,5 +217,5 @@ def _resample(log_ratios: Array, rng: np.random.Generator) -> Array:
     if not k[0] <= MAX_APPROXIMATION_K:
         return np.arange(len(log_ratios))
     totals = np.cumsum(np.exp(weights[0]))
-    marks = (np.arange(len(totals)) + rng.random()) / len(totals)
-    return rng.permutation(np.searchsorted(totals, marks * totals[-1]))
+    positions = (np.arange(len(totals)) + rng.random()) / len(totals)
+    return rng.permutation(np.searchsorted(totals, positions * totals[-1]))

@@ -7,6 +7,7 @@ import numpy as np
 from uqzoo.base.arrays import Array
 from uqzoo.contract.plan import Plan
 from uqzoo.inference.density.log_density import Density
+from uqzoo.inference.optimisation import require_finite
 from uqzoo.inference.reparameterisation import whitening
 from uqzoo.inference.reparameterisation.block_whitening import BlockWhitened, Layout
 from uqzoo.inference.samplers.nuts import Sampler
@@ -24,18 +25,17 @@ def whiten_blocks(
 ) -> tuple[BlockWhitened, list[Array]]:
     """Learn the coordinates in rounds of short runs, and give a start in them for each chain.
 
-    Runs serve better than an optimum, where the noise is too small and the amplitudes too large.
+    Draws serve better than the mode, where the noise is too small and the amplitudes too large.
     """
-    whitening.require_finite(density(start)[0])
+    require_finite(density(start)[0])
     layout = Layout(density, plan, start)
     pilot = replace(sampler, draws=12, tune=30, max_depth=6)
     space = BlockWhitened(layout, start[None], sampler.cores)
-    starts = [whitening.near(space, space.backward(start), rng) for _ in range(chains)]
+    starts = [whitening.jittered(space, space.backward(start), rng) for _ in range(chains)]
     for number in range(_ROUNDS):
         run = pilot.run(space, starts, rng, f"pilot run {number + 1} of {_ROUNDS}")
         points = np.array([[space.forward(v)[0] for v in chain] for chain in run.points])
-        space = BlockWhitened(
-            layout, points.reshape(-1, density.size), sampler.cores, space.precision
-        )
+        pooled = points.reshape(-1, density.size)
+        space = BlockWhitened(layout, pooled, sampler.cores, space.precision)
         starts = [space.backward(point) for point in points[:, -1]]
     return space, starts

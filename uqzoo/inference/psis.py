@@ -27,9 +27,10 @@ def smooth(log_ratios: Array, efficiency: float = 1.0) -> tuple[Array, Array]:
     if log_ratios.shape[1] >= _MIN_DRAWS:
         # A tail that is constant is bounded, which is the best case.
         tops = np.partition(log_ratios, -5, axis=1)[:, -5:]
-        bounded = (np.ptp(tops, axis=1) < 1e-9) & (weights.max(axis=1) < np.log(0.01))
+        tail_range = np.ptp(tops, axis=1)
+        bounded = (tail_range < 1e-9) & (weights.max(axis=1) < np.log(0.01))
         k[bounded] = 0.0
-        fitted = ~flat & (np.ptp(tops, axis=1) >= 1e-9)
+        fitted = ~flat & (tail_range >= 1e-9)
         if fitted.any():
             with np.errstate(all="ignore"):  # one dominant ratio overflows, and leaves k infinite
                 smoothed, shapes = array_stats.psislw(-log_ratios[fitted], r_eff=efficiency)

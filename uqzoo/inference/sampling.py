@@ -1,7 +1,8 @@
-"""Choosing coordinates for a program, and drawing from its posterior in them."""
+"""Choosing a reparameterisation for a PyMC program, and running NUTS in it."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,15 +11,22 @@ from uqzoo.base.arrays import Array, spread_out
 from uqzoo.base.parallel import thread_map
 from uqzoo.base.progress import Progress
 from uqzoo.contract.plan import Plan
+from uqzoo.inference import optimisation
 from uqzoo.inference.convergence import MAX_RHAT, MIN_ESS, Convergence
 from uqzoo.inference.density.log_density import Density
 from uqzoo.inference.pilot_runs import whiten_blocks
 from uqzoo.inference.reparameterisation import whitening
-from uqzoo.inference.reparameterisation.coupling_flow import Coupled
-from uqzoo.inference.reparameterisation.marginal_transforms import Bent
-from uqzoo.inference.reparameterisation.whitening import Plain, Whitened
-from uqzoo.inference.samplers.nuts import Chains, Sampler
+from uqzoo.inference.reparameterisation.coupling_flow import CouplingFlow
+from uqzoo.inference.reparameterisation.marginal_transforms import MarginalTransforms
+from uqzoo.inference.reparameterisation.whitening import Identity, Reparameterised
+from uqzoo.inference.samplers.nuts import Chains, Sampler, stricter
 from uqzoo.inference.settings import Settings
+
+_MOST_EXTENSIONS = 2
+#: Transforms are learnt only if the tuning draws of all chains number this many per parameter.
+_TUNING_PER_PARAMETER = 10
+#: The most draws that transforms are fitted to.
+_FITTED_DRAWS = 600
 
 
 @dataclass(frozen=True)
@@ -28,15 +36,15 @@ class Sample:
     `log_ratios` is ln(posterior / approximation), up to the evidence, if the draws are from one.
     """
 
-    space: Whitened
+    space: Reparameterised
     chains: Chains
-    log_ratios: Array | None = field(default=None)
+    log_ratios: Array | None = None
 
     @cached_property
     def unwhitened(self) -> tuple[Array, Array]:
         """The program's points, chain after chain, and its own log density at each."""
         flat = self.chains.points.reshape(-1, self.chains.points.shape[-1])
-        points, log_jacobians = zip(*map(self.space.forward, flat), strict=True)
+        points, log_jacobians = zip(*[self.space.forward(v) for v in flat], strict=True)
         return np.array(points), self.chains.stats["lp"].ravel() - np.array(log_jacobians)
 
 
@@ -63,9 +71,9 @@ def _starts(density: Density, plan: Plan, chains: int, rng: np.random.Generator)
     ]
 
 
-def locate(
+def reparameterise(
     density: Density, plan: Plan, settings: Settings, progress: Progress
-) -> tuple[Whitened, list[Array]]:
+) -> tuple[Reparameterised, list[Array]]:
     """Coordinates that suit the posterior, and a dispersed start in them for each chain."""
     rng = settings.rng("starts")
     chains = settings.chains or plan.chains
@@ -74,16 +82,16 @@ def locate(
         pilot = make_sampler(plan, settings, progress)
         return whiten_blocks(density, plan, starts[0], pilot, chains, rng)
     with progress.stage("finding the mode"):
-        ascend = whitening.climb if plan.geometry == "separate" else whitening.find_mode
-        optima = thread_map(lambda x: ascend(density, x, plan.climb), starts, settings.cores)
+        maximise = optimisation.climb if plan.geometry == "separate" else optimisation.find_mode
+        optima = thread_map(lambda x: maximise(density, x, plan.climb), starts, settings.cores)
         if plan.geometry == "separate":
-            whitening.require_finite(min(value for value, _ in optima))
-            return Plain(density), [point for _, point in optima]
-        modes = whitening.rank_optima(optima)
-        space = whitening.laplace(Plain(density), modes[0])
-    # Rival modes get chains of their own, so that r-hat can see them.
+            optimisation.require_finite(min(logp for logp, _ in optima))
+            return Identity(density), [point for _, point in optima]
+        modes = optimisation.rank_optima(optima)
+        space = whitening.laplace(Identity(density), modes[0])
+    # Competing modes get chains of their own, so that r-hat can see them.
     centres = [space.backward(modes[chain % len(modes)]) for chain in range(chains)]
-    return space, [whitening.near(space, centre, rng) for centre in centres]
+    return space, [whitening.jittered(space, centre, rng) for centre in centres]
 
 
 def sample_nuts(
@@ -93,86 +101,104 @@ def sample_nuts(
     progress: Progress,
     judge: Callable[[Sample], Convergence],
 ) -> Sample:
-    """Run NUTS. A run of default length that falls short is continued, at most twice.
+    """Run NUTS. A run of default length that falls short is extended, at most twice.
 
     A run that diverged is repeated with smaller steps; any other keeps its draws.
     """
     sampler = make_sampler(plan, settings, progress)
     rng = settings.rng("nuts")
     if plan.geometry == "separate":
-        starts = _starts(density, plan, settings.chains or plan.chains, rng)
-        late = np.zeros(density.size, bool)
-        for name in density.where.keys() & set(plan.warm_up.held):
-            late[density.where[name]] = True
-        chains = sampler.scatter(
-            density.callback, density.given(plan.warm_up.cheaper_data), late, starts, rng
-        )
-        return Sample(Plain(density), chains)
-    space, starts = locate(density, plan, settings, progress)
+        return _sample_separately(density, plan, settings.chains or plan.chains, sampler, rng)
+    space, starts = reparameterise(density, plan, settings, progress)
     if plan.geometry == "laplace":
-        space, starts = whitening.unskew(space, starts)
-    bends = plan.marginalised and sampler.tune * len(starts) >= 10 * density.size
-    if bends:
-        space, starts = _bend(density, space, starts, sampler, rng)
-        sampler = replace(sampler, tune=-(-sampler.tune // 4))
-    run = Sampler.glide if bends else Sampler.run
+        space, starts = whitening.correct_skew(space, starts)
+    has_tuning_to_spare = sampler.tune * len(starts) >= _TUNING_PER_PARAMETER * density.size
+    learns_transforms = plan.marginalised and has_tuning_to_spare
+    if learns_transforms:
+        space, starts = _learn_transforms(density, space, starts, sampler, rng)
+        sampler = replace(sampler, tune=math.ceil(sampler.tune / 4))
+    run = Sampler.run_fixed_metric if learns_transforms else Sampler.run
     sample = Sample(space, run(sampler, space, starts, rng, "sampling"))
-    automatic = plan.extend and settings.extend and settings.has_default_length
-    for _ in range(2 if automatic else 0):
+    if not (plan.extend and settings.extend and settings.has_default_length):
+        return sample
+    for _ in range(_MOST_EXTENSIONS):
         verdict = judge(sample)
         if not verdict.could_improve:
             break
-        sample = _bent_again(density, sample, sampler.cores) if bends else sample
+        if learns_transforms:
+            sample = _with_refitted_transforms(density, sample, sampler.cores)
         space = sample.space
         ends = list(sample.chains.points[:, -1])
         if verdict.diverged:
-            accept = 1 - (1 - sampler.target_accept) / 4
+            accept = stricter(sampler.target_accept)
             sampler = replace(sampler, target_accept=accept, tune=2 * sampler.tune)
             chains = run(sampler, space, ends, rng, "sampling again, with smaller steps")
         else:
             drawn = sample.chains.points.shape[1]
-            more = replace(sampler, draws=drawn // 2 if _is_near(verdict) else drawn)
+            more = replace(sampler, draws=drawn // 2 if _nearly_converged(verdict) else drawn)
             chains = sample.chains.then(run(more, space, ends, rng, "sampling for longer"))
         sample = Sample(space, chains)
     return sample
 
 
-def _bent(density: Density, points: Array, cores: int | None) -> Coupled:
-    some = points[spread_out(len(points), 600)]
-    blocks = np.array_split(some, 4)
-    gradients = np.vstack(thread_map(lambda x: [density(p)[1] for p in x], blocks, cores))
-    return Coupled(Bent(density, some, gradients), some, gradients)
+def _sample_separately(
+    density: Density, plan: Plan, chains: int, sampler: Sampler, rng: np.random.Generator
+) -> Sample:
+    """Chains that each find a mode of their own, in the program's own coordinates."""
+    starts = _starts(density, plan, chains, rng)
+    held = np.zeros(density.size, bool)
+    for name in plan.warm_up.held:
+        if name in density.where:
+            held[density.where[name]] = True
+    exact = density.callback
+    cheaper = density.given(plan.warm_up.cheaper_data)
+    return Sample(Identity(density), sampler.run_separately(exact, cheaper, held, starts, rng))
 
 
-def _bend(
+def _fit_transforms(density: Density, points: Array, cores: int | None) -> CouplingFlow:
+    """Marginal transforms and then a coupling flow, fitted to some of the program's `points`."""
+    some = points[spread_out(len(points), _FITTED_DRAWS)]
+
+    def gradients_at(block: Array) -> list[Array]:
+        return [density(point)[1] for point in block]
+
+    gradients = np.vstack(thread_map(gradients_at, np.array_split(some, 4), cores))
+    return CouplingFlow(MarginalTransforms(density, some, gradients), some, gradients)
+
+
+def _learn_transforms(
     density: Density,
-    space: Whitened,
+    space: Reparameterised,
     starts: list[Array],
     sampler: Sampler,
     rng: np.random.Generator,
-) -> tuple[Whitened, list[Array]]:
-    """Learn bent coordinates in two pilot runs, which take three quarters of the tuning."""
+) -> tuple[Reparameterised, list[Array]]:
+    """Learn the transforms in two pilot runs, which take three quarters of the tuning."""
     seen: list[Array] = []
-    for number, share in enumerate((4, 2), 1):
-        pilot = replace(sampler, tune=8, draws=-(-sampler.tune // share))
-        run = Sample(space, pilot.glide(space, starts, rng, f"pilot run {number} of 2"))
-        seen.append(points := run.unwhitened[0])
-        space = bent = _bent(density, np.vstack(seen), sampler.cores)
-        starts = list(bent.backward(points[pilot.draws - 1 :: pilot.draws])[0])
+    for number, share in enumerate((1 / 4, 1 / 2), 1):
+        pilot = replace(sampler, tune=8, draws=math.ceil(share * sampler.tune))
+        chains = pilot.run_fixed_metric(space, starts, rng, f"pilot run {number} of 2")
+        points, _ = Sample(space, chains).unwhitened
+        seen.append(points)
+        flow = _fit_transforms(density, np.vstack(seen), sampler.cores)
+        ends = points[pilot.draws - 1 :: pilot.draws]
+        starts = list(flow.backward(ends)[0])
+        space = flow
     return space, starts
 
 
-def _bent_again(density: Density, sample: Sample, cores: int | None) -> Sample:
+def _with_refitted_transforms(density: Density, sample: Sample, cores: int | None) -> Sample:
     """The same draws, in coordinates that are learnt from them."""
     points, logp = sample.unwhitened
     shape = sample.chains.points.shape
-    space = _bent(density, points, cores)
+    space = _fit_transforms(density, points, cores)
     v, log_jacobian = space.backward(points)
     stats = {**sample.chains.stats, "lp": (logp + log_jacobian).reshape(shape[:2])}
     return Sample(space, Chains(v.reshape(shape), stats))
 
 
-def _is_near(verdict: Convergence) -> bool:
-    """Whether half as many draws again should do. The excess of r-hat falls as one over them."""
-    least = min(verdict.ess_bulk or 0, verdict.ess_tail or 0)
-    return least >= MIN_ESS and (verdict.r_hat or 1) - 1 < 1.5 * (MAX_RHAT - 1)
+def _nearly_converged(verdict: Convergence) -> bool:
+    """Whether half as many draws again should do, given that r-hat - 1 falls as 1 / draws."""
+    ess = min(verdict.ess_bulk or 0, verdict.ess_tail or 0)
+    excess = (verdict.r_hat or 1) - 1
+    return ess >= MIN_ESS and excess < 1.5 * (MAX_RHAT - 1)

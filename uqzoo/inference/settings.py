@@ -26,16 +26,14 @@ class Settings:
     @classmethod
     def chosen(cls, method: str, seed: Any, draws: Any, tune: Any, chains: Any, cores: Any) -> Self:
         """Check a user's settings, and choose a seed if there is none."""
-        given = {"seed": seed, "draws": draws, "tune": tune, "chains": chains, "cores": cores}
-        for name, least in zip(given, (0, 4, 1, 1, 1), strict=True):
-            value = given[name]
-            if value is not None and (not isinstance(value, Integral) or int(value) < least):
-                raise InputError(
-                    f"{name} must be a whole number of {least} or more, not {value!r}."
-                )
-            given[name] = value if value is None else int(value)
-        given["seed"] = secrets.randbits(31) if seed is None else given["seed"]
-        return cls(method, **given)
+        return cls(
+            method,
+            seed=secrets.randbits(31) if seed is None else _whole("seed", seed, 0),
+            draws=None if draws is None else _whole("draws", draws, 4),
+            tune=None if tune is None else _whole("tune", tune, 1),
+            chains=None if chains is None else _whole("chains", chains, 1),
+            cores=None if cores is None else _whole("cores", cores, 1),
+        )
 
     @property
     def has_default_length(self) -> bool:
@@ -45,3 +43,9 @@ class Settings:
     def rng(self, purpose: str) -> np.random.Generator:
         """A random stream that depends only on the seed and on `purpose`."""
         return np.random.default_rng([self.seed, *purpose.encode()])
+
+
+def _whole(name: str, value: Any, least: int) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
+    return int(value)

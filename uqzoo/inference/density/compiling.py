@@ -61,11 +61,13 @@ def value_and_gradient(
     source = _source(example, len(parameters))
     form = fingerprint([logp], inputs)
     tools = _RELEASES, _OWN, pytensor.config.numba__fastmath
-    key = form and hashlib.sha256(f"{form}{source}{tools}".encode()).hexdigest()
+    key = None if form is None else hashlib.sha256(f"{form}{source}{tools}".encode()).hexdigest()
     with _lock:
         if key not in _compiled:
             _link(logp, progress)
-        function = (_compiled.get(key) or _load(key, source)) if key else None
+        function = None
+        if key:
+            function = _compiled.get(key) or _load(key, source)
         if function is None:
             with (
                 progress.stage("compiling (once for each form of model)"),
@@ -95,12 +97,13 @@ def _source(example: Sequence[Array], parameters: int) -> str:
     offsets = f"integers(table, {len(example)})"
     arguments = []
     for index, value in enumerate(example):
-        at = f"point + 8 * {offsets}[{index}]" if index < parameters else f"word(table, {index}, 0)"
         shape = "".join(f"word(table, {index}, {axis + 1}), " for axis in range(value.ndim))
-        kind = "bool_" if value.dtype == bool else value.dtype.name
-        view = f"carray(pointer({at}), ({shape}), np.{'float64' if index < parameters else kind})"
-        plain = index >= parameters or kind == "float64"
-        arguments.append(view if plain else f"{view}.astype(np.{kind})")
+        dtype = "bool_" if value.dtype == bool else value.dtype.name
+        if index < parameters:  # a stretch of the point, which is always in double precision
+            view = f"carray(pointer(point + 8 * {offsets}[{index}]), ({shape}), np.float64)"
+            arguments.append(view if dtype == "float64" else f"{view}.astype(np.{dtype})")
+        else:
+            arguments.append(f"carray(pointer(word(table, {index}, 0)), ({shape}), np.{dtype})")
     gather = "".join(_GATHER.format(index + 1) for index in range(parameters))
     return _SOURCE.format(arguments=", ".join(arguments), size=f"{offsets}[-1]", gather=gather)
 

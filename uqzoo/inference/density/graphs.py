@@ -34,7 +34,7 @@ def hoist(output: Any, parameters: Sequence[Any]) -> tuple[Any, list[Any], list[
     """
     varying = set(parameters)
     data: set[Any] = set()
-    frontier: dict[Any, None] = {}
+    frontier: dict[Any, None] = {}  # the data that the rest of the graph reads, as an ordered set
 
     def is_data(variable: Any) -> bool:
         if variable in varying:
@@ -48,16 +48,18 @@ def hoist(output: Any, parameters: Sequence[Any]) -> tuple[Any, list[Any], list[
             frontier.update({v: None for v in node.inputs if is_data(v)})
             varying.update(node.outputs)
         elif any(is_data(variable) for variable in node.inputs):
-            tensors = all(isinstance(v.type, DenseTensorType) for v in node.outputs)
-            if not tensors:
+            if all(isinstance(v.type, DenseTensorType) for v in node.outputs):
+                data.update(node.outputs)
+            else:  # only dense tensors can be passed in, so this node stays in the graph
                 frontier.update({v: None for v in node.inputs if is_data(v)})
-            (data if tensors else varying).update(node.outputs)
+                varying.update(node.outputs)
     if is_data(output):
         frontier[output] = None
     inputs = {v: v.type() for v in frontier if isinstance(v.type, DenseTensorType)}
     # A sparse matrix cannot be passed by its address, so it is compiled in.
     shared = [v for v in frontier if v not in inputs and not isinstance(v, Constant)]
-    rest = clone_replace(output, inputs | {v: v.type.make_constant(v.get_value()) for v in shared})
+    constants = {v: v.type.make_constant(v.get_value()) for v in shared}
+    rest = clone_replace(output, inputs | constants)
     return rest, list(inputs.values()), evaluate(list(inputs))
 
 
@@ -93,7 +95,8 @@ def _describe(op: Any) -> str:
         raise _Opaque
     if isinstance(op, HasInnerGraph):
         stated = hasattr(op, "inline") and not getattr(op, "pullback_overrides", None)
-        if not (inner := stated and fingerprint(op.inner_outputs, op.inner_inputs)):
+        inner = fingerprint(op.inner_outputs, op.inner_inputs) if stated else None
+        if inner is None:
             raise _Opaque
         return f"{kind.__qualname__}({inner})"
     for wrapped in ("scalar_op", "core_op"):

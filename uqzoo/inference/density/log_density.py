@@ -62,7 +62,7 @@ class Density:
         return self._compiled()
 
     def given(self, data: Mapping[str, Any]) -> Callback:
-        """`callback`, had some of the program's data these values."""
+        """`callback`, with some of the program's data set to these values."""
         before = {name: self.program[name].get_value() for name in data}
         try:
             for name, value in data.items():
@@ -120,9 +120,10 @@ class Density:
         varying: dict[str, Array] = {}
         fixed: dict[str, Array] = {}
         for variable, graph, value in zip(named, graphs, self.at(graphs, points), strict=True):
-            (fixed if set(self._values).isdisjoint(ancestors([graph])) else varying)[
-                variable.name
-            ] = value
+            if set(self._values).isdisjoint(ancestors([graph])):
+                fixed[variable.name] = value
+            else:
+                varying[variable.name] = value
         return varying, fixed
 
     def log_priors(self, points: Array) -> tuple[Draws, Array]:

@@ -6,12 +6,14 @@ import numpy as np
 from scipy.special import expit, logsumexp
 
 from uqzoo.base.arrays import Array, spread_out
+from uqzoo.base.audience import option
 from uqzoo.base.parallel import thread_map
 from uqzoo.base.progress import Progress
 from uqzoo.inference.convergence import Convergence
 from uqzoo.inference.evidence.estimate import Evidence
-from uqzoo.inference.reparameterisation.coupling_flow import Coupled
-from uqzoo.inference.reparameterisation.whitening import LogDensity, Plain, from_draws
+from uqzoo.inference.optimisation import LogDensity
+from uqzoo.inference.reparameterisation.coupling_flow import CouplingFlow
+from uqzoo.inference.reparameterisation.whitening import Identity, from_draws
 from uqzoo.inference.sampling import Sample
 from uqzoo.inference.settings import Settings
 
@@ -32,21 +34,23 @@ def bridge(
 
     half = points.shape[1] // 2
     size = points.shape[2]
-    first, second = (part.reshape(-1, size) for part in np.split(points, [half], axis=1))
+    first = points[:, :half].reshape(-1, size)
+    second = points[:, half:].reshape(-1, size)
     if size > _MOST_CORRELATED:
         centre = first.mean(axis=0)
         sds = first.std(axis=0) + 1e-9
-        later = (second - centre) / sds
+        whitened_draws = (second - centre) / sds
         log_volume = np.log(sds).sum()
 
         def space(v: Array) -> tuple[float, Array]:
             return density(centre + sds * v)[0] + log_volume, v
 
     else:
-        space = affine = from_draws(Plain(density), first)
-        later = np.linalg.solve(affine.root, (second - affine.centre).T).T
+        affine = from_draws(Identity(density), first)
+        space = affine
+        whitened_draws = np.linalg.solve(affine.root, (second - affine.centre).T).T
         log_volume = np.linalg.slogdet(affine.root)[1]
-    proposed = rng.standard_normal((len(later), size))
+    proposed = rng.standard_normal((len(whitened_draws), size))
 
     def log_normal(v: Array) -> Array:
         return np.asarray(-0.5 * (v**2).sum(axis=1) - size / 2 * np.log(2 * np.pi))
@@ -57,28 +61,29 @@ def bridge(
 
     values = np.concatenate(thread_map(evaluate, np.array_split(proposed, 16), cores))
     at_proposals = np.where(np.isfinite(values), values, -np.inf) - log_normal(proposed)
-    at_draws = logp[:, half:].ravel() + log_volume - log_normal(later)
+    at_draws = logp[:, half:].ravel() + log_volume - log_normal(whitened_draws)
 
+    # The optimal bridge's fixed point. The `at_` arrays hold ln(posterior / proposal).
     estimate = float(np.median(at_draws))
     for _ in range(1000):
-        above = logsumexp(-np.logaddexp(0, estimate - at_proposals))
-        below = logsumexp(-np.logaddexp(0, at_draws - estimate))
-        if not np.isfinite(above - below):
+        numerator = logsumexp(-np.logaddexp(0, estimate - at_proposals))
+        denominator = logsumexp(-np.logaddexp(0, at_draws - estimate))
+        if not np.isfinite(numerator - denominator):
             return Evidence.missing("Bridge sampling found no overlap with the posterior.")
-        estimate += (above - below) / 2
-        if abs(above - below) < 1e-9:
+        estimate += (numerator - denominator) / 2
+        if abs(numerator - denominator) < 1e-9:
             break
-    first = expit(at_proposals - estimate)
-    second = expit(estimate - at_draws)
-    with np.errstate(all="ignore"):  # no overlap gives NaN, which is judged unreliable below
-        effective = array_stats.ess(second.reshape(len(points), -1), method="mean")
-        variance = first.var() / first.mean() ** 2 / len(first)
-        se = float(np.sqrt(variance + second.var() / second.mean() ** 2 / effective))
-    if se <= MAX_SE and len(later) >= max(200, size) and first.sum() >= 10:
+    proposal_terms = expit(at_proposals - estimate)
+    draw_terms = expit(estimate - at_draws)
+    with np.errstate(all="ignore"):  # no overlap gives NaN, which is judged unreliable denominator
+        effective = array_stats.ess(draw_terms.reshape(len(points), -1), method="mean")
+        variance = proposal_terms.var() / proposal_terms.mean() ** 2 / len(proposal_terms)
+        se = float(np.sqrt(variance + draw_terms.var() / draw_terms.mean() ** 2 / effective))
+    if se <= MAX_SE and len(whitened_draws) >= max(200, size) and proposal_terms.sum() >= 10:
         return Evidence(float(estimate), se, "bridge", True)
     note = (
         f"{points.shape[0] * points.shape[1]} draws are too few for bridge sampling in {size} "
-        "dimensions. Raise draws, or compare by LOO."
+        f"dimensions. Raise {option('draws')}, or compare by LOO."
     )
     return Evidence(float(estimate), se, "bridge", False, note)
 
@@ -91,7 +96,9 @@ def estimate_evidence(
         with progress.stage("estimating the evidence"):
             points = sample.chains.points
             logp = sample.chains.stats["lp"]
-            if isinstance(sample.space, Coupled):  # so near a Gaussian that few draws are needed
+            if isinstance(
+                sample.space, CouplingFlow
+            ):  # so near a Gaussian that few draws are needed
                 some = spread_out(logp.shape[1], max(1200 // len(logp), 4))
                 points = points[:, some]
                 logp = logp[:, some]
@@ -100,8 +107,9 @@ def estimate_evidence(
         ratios = np.where(np.isfinite(sample.log_ratios), sample.log_ratios, -np.inf).ravel()
         estimate = float(logsumexp(ratios) - np.log(len(ratios)))
         se = float(np.exp(ratios - estimate).std() / np.sqrt(len(ratios)))
-        note = "" if se <= MAX_SE else "The importance weights are too uneven. Use method='nuts'."
-        evidence = Evidence(estimate, se, "importance", not note, note)
+        reliable = se <= MAX_SE
+        uneven = f"The importance weights are too uneven. Use {option('method', 'nuts')}."
+        evidence = Evidence(estimate, se, "importance", reliable, "" if reliable else uneven)
     if convergence.ok:
         return evidence
     return replace(evidence, reliable=False, note="The draws it rests on fail fit.health.")

@@ -67,9 +67,9 @@ def bridge_evidence(model: Any, idata: Any, *, seed: int | None = 0) -> Evidence
 
     stats = {k: v.values for k, v in idata.children.get("sample_stats", xr.Dataset()).items()}
     moving = {name: points[..., part] for name, part in density.where.items()}
-    doubts = [*_mismatch(stats, logp), *_unnormalised(model), *_unconverged(moving, stats, shape)]
-    if doubts:
-        return replace(evidence, reliable=False, note=" ".join([*doubts, evidence.note]).strip())
+    problems = [*_mismatch(stats, logp), *_unnormalised(model), *_unconverged(moving, stats, shape)]
+    if problems:
+        return replace(evidence, reliable=False, note=" ".join([*problems, evidence.note]).strip())
     if model.potentials and evidence.reliable:
         return replace(evidence, note="It is right only if each pm.Potential keeps its constants.")
     return evidence
@@ -125,12 +125,12 @@ def _unnormalised(model: Any) -> list[str]:
         f"The transform of {listed(changed)} is not its prior's own, and may cut that prior off "
         "without renormalising it. For k ordered, exchangeable values, add ln k! yourself."
     )
-    doubts = [note] if changed else []
+    problems = [note] if changed else []
     if "CARRV" in {type(v.owner.op).__name__ for v in ancestors(model.basic_RVs) if v.owner}:
-        doubts.append("PyMC's CAR density leaves out a constant. Use an MvNormal in its place.")
+        problems.append("PyMC's CAR density leaves out a constant. Use an MvNormal in its place.")
     if any(isinstance(t, CircularTransform) for t in model.rvs_to_transforms.values()):
-        doubts.append("An angle's density repeats without end. Its other turns may be counted.")
-    return doubts
+        problems.append("An angle's density repeats without end. Its other turns may be counted.")
+    return problems
 
 
 def _unconverged(draws: dict[str, Array], stats: dict[Any, Array], shape: tuple) -> tuple[str, ...]:

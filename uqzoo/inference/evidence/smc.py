@@ -24,7 +24,7 @@ from uqzoo.inference.density.log_density import Density
 from uqzoo.inference.evidence.bridge_sampling import MAX_SE
 from uqzoo.inference.evidence.estimate import Evidence
 from uqzoo.inference.evidence.pymc_model import improper_priors
-from uqzoo.inference.reparameterisation.whitening import Affine, Plain, from_draws
+from uqzoo.inference.reparameterisation.whitening import Affine, Identity, from_draws
 from uqzoo.inference.settings import Settings
 
 RUNS = 6
@@ -49,7 +49,7 @@ def smc_evidence(model: Spec, data: Data, settings: Settings) -> Evidence:
         prior = pm.draw(program.free_RVs, 500, random_seed=rng, mode="FAST_COMPILE")
         points = density.points(dict(zip(density.where, prior, strict=True)))
         low, centre, high = np.nanpercentile(points, [16, 50, 84], axis=0)
-        space = Affine(Plain(density), centre, np.diag((high - low) / 2))
+        space = Affine(Identity(density), centre, np.diag((high - low) / 2))
         stages = _pilot(space, rng)
     if not stages:
         return Evidence.missing("SMC could not get from the prior to the posterior. Use LOO.")
@@ -58,8 +58,9 @@ def smc_evidence(model: Spec, data: Data, settings: Settings) -> Evidence:
     se = runs.std(ddof=1) / np.sqrt(RUNS)
     # A few runs can agree by luck. Even with perfect moves, each stage's weights add this variance.
     se = max(se, np.sqrt((len(stages) - 1) * (1 / _EFFECTIVE - 1) / PARTICLES / RUNS))
-    note = "" if se <= MAX_SE else "The runs of SMC disagree. Use bridge sampling, or LOO."
-    return Evidence(float(estimate + shift), float(se), "smc", not note, note)
+    reliable = bool(se <= MAX_SE)
+    note = "" if reliable else "The runs of SMC disagree. Use bridge sampling, or LOO."
+    return Evidence(float(estimate + shift), float(se), "smc", reliable, note)
 
 
 @dataclass(frozen=True)
@@ -120,11 +121,12 @@ class _Particles:
             end = _Particles.at(space, end.points + step * momentum @ stage.root.T)
             momentum = momentum + step / 2 * force(end)
         taken = rng.exponential(size=len(before)) > energy(end, momentum) - before
-        return _Particles(
+        moved = _Particles(
             np.where(taken[:, None], end.points, self.points),
             np.where(taken, end.log_ratio, self.log_ratio),
             np.where(taken[:, None], end.gradient, self.gradient),
-        ), float(taken.mean())
+        )
+        return moved, float(taken.mean())
 
 
 @np.errstate(all="ignore")  # a move that overflows is rejected
@@ -137,13 +139,14 @@ def _pilot(space: Affine, rng: np.random.Generator) -> list[_Stage]:
     while stage.beta < 1:
         if len(stages) == _MOST_STAGES or not np.isfinite(particles.log_ratio).any():
             return []
-        rise = _rise(particles.log_ratio, 1 - stage.beta)
+        rise = _next_rise(particles.log_ratio, 1 - stage.beta)
         particles = particles.resampled(rise, rng)
         whitened = np.linalg.solve(stage.root, particles.points.T).T
         root = stage.root @ from_draws(space, whitened).root
-        stage = _Stage(1.0 if rise == 1 - stage.beta else stage.beta + rise, root, stage.step)
+        beta = 1.0 if rise == 1 - stage.beta else stage.beta + rise  # exactly 1 despite rounding
+        stage = _Stage(beta, root, stage.step)
         start = particles.log_ratio
-        while stage.moves < _MOST_MOVES and _alike(start, particles.log_ratio):
+        while stage.moves < _MOST_MOVES and _still_correlated(start, particles.log_ratio):
             particles, accepted = particles.moved(space, stage, rng)
             step = stage.step * np.exp(2 * (accepted - 0.8))
             stage = replace(stage, step=step, moves=stage.moves + 1)
@@ -151,12 +154,12 @@ def _pilot(space: Affine, rng: np.random.Generator) -> list[_Stage]:
     return stages
 
 
-def _alike(before: Array, after: Array) -> bool:
+def _still_correlated(before: Array, after: Array) -> bool:
     """Whether the particles still remember the order of their weights."""
     return bool(np.corrcoef(rankdata([before, after], axis=1))[0, 1] > 0.25)
 
 
-def _rise(log_ratio: Array, most: float) -> float:
+def _next_rise(log_ratio: Array, most: float) -> float:
     """About the largest rise in β that leaves enough particles effective."""
     alive = log_ratio[np.isfinite(log_ratio)]
     rise = most
@@ -167,12 +170,15 @@ def _rise(log_ratio: Array, most: float) -> float:
 
 @np.errstate(all="ignore")
 def _run(space: Affine, stages: list[_Stage], rng: np.random.Generator) -> float:
+    """One run's estimate of the log evidence."""
     particles = _Particles.at(space, rng.standard_normal((PARTICLES, len(space.centre))))
-    total = beta = 0.0
+    total = 0.0
+    beta = 0.0
     for stage in stages:
         total += logsumexp((stage.beta - beta) * particles.log_ratio) - np.log(PARTICLES)
         particles = particles.resampled(stage.beta - beta, rng)
         beta = stage.beta
-        for _ in range(stage.moves if beta < 1 else 0):
-            particles = particles.moved(space, stage, rng)[0]
+        if beta < 1:  # after the last weights, moves would change nothing
+            for _ in range(stage.moves):
+                particles = particles.moved(space, stage, rng)[0]
     return total

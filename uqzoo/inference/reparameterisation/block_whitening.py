@@ -1,21 +1,25 @@
-"""Whitening blocks of coefficients given their amplitudes.
+"""Whitening blocks of coefficients given their amplitudes: a partially centred parameterisation.
 
-A block is w = a u, with u standard normal. Neither u nor w is easy to sample: the data fix some
-directions of w and leave others to the prior, and which are which changes with a.
+A block is w = a u, with u standard normal. Neither u (non-centred) nor w (centred) is easy to
+sample: the data fix some directions of w and leave others to the prior, and which are which changes
+with a.
 
 Let the log likelihood be nearly bᵀw - wᵀHw/2. Take the blocks in order, with the later ones
-integrated out of H, and turn each to the eigenvectors Q of its own part, with eigenvalues λ. Given
-a and the earlier blocks, Qᵀw is then nearly Gaussian with the diagonal precision D = λ + 1/a² and a
-mean m that is linear in the earlier blocks. The sampler's coordinates are v = √D (Qᵀw - m).
+integrated out of H, and rotate each to the eigenvectors Q of its own part, with eigenvalues λ.
+Given a and the earlier blocks, Qᵀw is then nearly Gaussian with the diagonal precision D = λ + 1/a²
+and a mean m that is linear in the earlier blocks. The sampler's coordinates are v = √D (Qᵀw - m).
 
 The map is triangular, so its Jacobian is known, and it costs a few products of a matrix and a
 vector. H and b come from short pilot runs. They affect efficiency alone.
 
-A row has one level of an effect, so that effect's own part of H is diagonal. A large one comes
-last, needs no turning, and costs its levels times the other coefficients.
+A row has one level of a random effect, so that effect's own part of H is diagonal. A large one
+comes last, needs no rotation, and costs its levels times the other coefficients.
+
+`by_a` is the gradient of the log density with respect to `a`.
 """
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -26,54 +30,79 @@ from uqzoo.contract.plan import Plan
 from uqzoo.inference.density.callback import Callback, floats, inner, integers, matrix, vector
 from uqzoo.inference.density.log_density import Density
 from uqzoo.inference.reparameterisation import whitening
-from uqzoo.inference.reparameterisation.whitening import Plain
+from uqzoo.inference.reparameterisation.whitening import Identity
 from uqzoo.native.elementary import kernel
 
+#: The step of finite differences.
 _STEP = 1e-6
-#: The largest effect is diagonal beyond this many coefficients, and the others beyond these in all.
+#: The largest random effect is a dense block only up to this many levels.
 _FEW_LEVELS = 100
+#: Random effects are dense blocks only up to this many levels in all.
 _DENSE_LEVELS = 600
-#: A block's coordinates in the program's point, and that of its log amplitude, if that is free.
-type Block = tuple[Array, int | None]
 
 
-def _blocks(density: Density, plan: Plan) -> tuple[list[Block], list[Block]]:
+class _Block(NamedTuple):
+    """Where in the program's point a block's coefficients are, and its log amplitude, if free."""
+
+    members: Array
+    amplitude: int | None
+
+
+def _blocks(density: Density, plan: Plan) -> tuple[list[_Block], list[_Block]]:
     """The dense blocks, and the diagonal ones with the largest first."""
     everything = np.arange(density.size)
     where = density.where
-    dense = [(everything[where[n]], where[a].start if a in where else None) for n, a in plan.blocks]
+    dense = [
+        _Block(everything[where[name]], where[amplitude].start if amplitude in where else None)
+        for name, amplitude in plan.blocks
+    ]
     if not plan.effect_sizes:
         return dense, []
     members = np.split(everything[where["effect_raw"]], np.cumsum(plan.effect_sizes)[:-1])
     sds = everything[where["effect_sd"]].tolist() if "effect_sd" in where else [None] * len(members)
-    pools = sorted(zip(members, sds, strict=True), key=lambda block: len(block[0]))
-    small = np.cumsum([len(block[0]) for block in pools]) <= _DENSE_LEVELS
-    small[-1] &= len(pools[-1][0]) <= _FEW_LEVELS
-    return pools[: small.sum()] + dense, pools[small.sum() :][::-1]
+    effects = [_Block(levels, sd) for levels, sd in zip(members, sds, strict=True)]
+    effects.sort(key=lambda effect: len(effect.members))
+    sizes = [len(effect.members) for effect in effects]
+    is_small = np.cumsum(sizes) <= _DENSE_LEVELS
+    if sizes[-1] > _FEW_LEVELS:
+        is_small[-1] = False
+    small = effects[: is_small.sum()]
+    large = effects[is_small.sum() :]
+    return small + dense, large[::-1]
 
 
 class Layout:
     """Where a program keeps its blocks, their log amplitudes, and the rest.
 
     Amplitudes are relative to those at `start`, and the rest is whitened by its curvature there, so
-    that the coefficients ω are all of moderate size. They are the dense blocks' w, up to `blocked`,
-    the rest, up to `dense`, and then the diagonal blocks' w.
+    that the coefficients ω are all of moderate size. They are the dense blocks' w, then the rest,
+    and then the diagonal blocks' w.
+
+    Attributes
+    ----------
+    order, amplitudes, rest
+        The places in the program's point of ω, of the free log amplitudes, and of the rest.
+    bounds, free
+        Where each block starts and ends in ω, and whether its amplitude is free.
+    rest_block, dense
+        The number of the block that is the rest, and the length of ω up to its end.
     """
 
     def __init__(self, density: Density, plan: Plan, start: Array) -> None:
         self.density = density
-        first, last = _blocks(density, plan)
-        self.amplitudes = np.array([at for _, at in first + last if at is not None], int)
-        taken = np.concatenate([*(members for members, _ in first + last), self.amplitudes])
+        dense, diagonal = _blocks(density, plan)
+        scaled = dense + diagonal
+        self.amplitudes = np.array([b.amplitude for b in scaled if b.amplitude is not None], int)
+        taken = np.concatenate([*(block.members for block in scaled), self.amplitudes])
         self.rest = np.setdiff1d(np.arange(density.size), taken)
-        blocks = [*first, (self.rest, None), *last]
-        self.free = np.array([at is not None for _, at in blocks])
-        self.order = np.concatenate([members for members, _ in blocks])
-        self.bounds = np.cumsum([0, *(len(members) for members, _ in blocks)])
+        blocks = [*dense, _Block(self.rest, None), *diagonal]
+        self.free = np.array([block.amplitude is not None for block in blocks])
+        self.order = np.concatenate([block.members for block in blocks])
+        self.bounds = np.cumsum([0, *(len(block.members) for block in blocks)])
         self.origin = start[self.amplitudes]
-        self.rest_block = len(first)
-        self.blocked, self.dense = map(int, self.bounds[len(first) : len(first) + 2])
-        self._own = slice(self.blocked, self.dense)
+        self.rest_block = len(dense)
+        self.dense = int(self.bounds[self.rest_block + 1])
+        self._rest_part = slice(int(self.bounds[self.rest_block]), self.dense)
 
         def rest_alone(values: Array) -> tuple[float, Array]:
             point = start.copy()
@@ -84,11 +113,11 @@ class Layout:
         self.centre = start[self.rest]
         self.root = np.eye(len(self.rest))
         if len(self.rest):
-            space = whitening.laplace(Plain(rest_alone), start[self.rest])
+            space = whitening.laplace(Identity(rest_alone), start[self.rest])
             self.centre = space.centre
             self.root = space.root
 
-    def spread(self, logs: Array) -> Array:
+    def all_logs(self, logs: Array) -> Array:
         """The log amplitude of every block, from the free ones."""
         result = np.zeros(len(self.free))
         result[self.free] = logs
@@ -99,28 +128,97 @@ class Layout:
         point = np.empty(self.density.size)
         point[self.order] = raw
         point[self.amplitudes] = self.origin + logs
-        point[self.rest] = self.centre + self.root @ raw[self._own]
+        point[self.rest] = self.centre + self.root @ raw[self._rest_part]
         return point
 
-    def pull(self, gradient: Array) -> Array:
+    def pull_back(self, gradient: Array) -> Array:
         """The gradient for `raw`, from the program's."""
         result = gradient[self.order]
-        result[self._own] = gradient[self.rest] @ self.root
+        result[self._rest_part] = gradient[self.rest] @ self.root
         return result
 
     def split(self, point: Array) -> tuple[Array, Array]:
         """ω and the free log amplitudes."""
         logs = point[self.amplitudes] - self.origin
         raw = point[self.order]
-        raw[self._own] = np.linalg.solve(self.root, point[self.rest] - self.centre)
-        return raw * np.repeat(np.exp(self.spread(logs)), np.diff(self.bounds)), logs
+        raw[self._rest_part] = np.linalg.solve(self.root, point[self.rest] - self.centre)
+        return raw * np.repeat(np.exp(self.all_logs(logs)), np.diff(self.bounds)), logs
 
     def likelihood(self, omega: Array) -> tuple[float, Array]:
         """The log density without the blocks' priors, which does not depend on the amplitudes."""
-        value, gradient = self.density(self.point(omega, 0 * self.origin))
+        value, gradient = self.density(self.point(omega, np.zeros(len(self.origin))))
         blocks = omega.copy()
-        blocks[self._own] = 0.0
-        return value + blocks @ blocks / 2, self.pull(gradient) + blocks
+        blocks[self._rest_part] = 0.0
+        return value + blocks @ blocks / 2, self.pull_back(gradient) + blocks
+
+
+class _Conditionals(NamedTuple):
+    """Each coefficient's Gaussian given the earlier blocks, without its prior. Rows follow ω.
+
+    Row j of `table` holds its coupling to the earlier blocks, and then its eigenvector. Its mean is
+    (offsets[j] - coupling · ω) / precision, where the precision is eigenvalues[j] + 1/a².
+    """
+
+    eigenvalues: Array
+    offsets: Array
+    table: Array
+
+
+def _fit_conditionals(
+    layout: Layout, points: Array, earlier_precision: Array | None, cores: int | None
+) -> tuple[_Conditionals, Array]:
+    """The conditionals of a quadratic fitted about `points`, and the precision of the dense ω."""
+    size = len(layout.order)
+    dense = layout.dense
+    rest = layout.rest_block
+    bounds = layout.bounds
+    splits = [layout.split(point) for point in points]
+    omegas = np.array([omega for omega, _ in splits])
+    logs = np.array([log for _, log in splits])
+    eigenvalues = np.zeros(size)
+    offsets = np.zeros(size)
+    table = np.zeros((size, dense))
+
+    # H: its dense part, its diagonal part, and the coupling between them.
+    some = omegas[spread_out(len(omegas), 8 if dense < 300 else 4)]
+    axes = np.eye(dense) if earlier_precision is None else earlier_precision
+    hessian, table[dense:] = _dense_hessian(layout, some, axes, cores)
+    eigenvalues[dense:] = _diagonal_hessian(layout, some)
+    # Large effects are not coupled to each other, so only one may make up for the intercept.
+    table[bounds[min(rest + 2, len(bounds) - 1)] :] = 0.0
+    typical_amplitudes = np.exp(layout.all_logs(np.median(logs, axis=0)))
+    block_priors = typical_amplitudes**-2
+    block_priors[rest] = 1e-3
+    priors = np.repeat(block_priors, np.diff(bounds))
+    precision = hessian + np.diag(priors[:dense])
+    diagonal_precision = (eigenvalues + priors)[dense:]
+    table[dense:] = _without_saddles(table[dense:], diagonal_precision, precision)
+
+    # b, from the mean gradient at the mean point.
+    gradient = np.mean([layout.likelihood(omega)[1] for omega in omegas], axis=0)
+    mean = omegas.mean(axis=0)
+    linear = gradient[:dense] + hessian @ mean[:dense] + mean @ table
+    offsets[dense:] = (gradient + eigenvalues * mean + table @ mean[:dense])[dense:]
+
+    # Integrate out the diagonal blocks, and then each dense one from the last: Schur complements.
+    scaled = table[dense:].T / diagonal_precision
+    hessian = hessian - scaled @ table[dense:]
+    linear = linear - scaled @ offsets[dense:]
+    for block in reversed(range(rest + 1)):
+        start = bounds[block]
+        own = slice(start, bounds[block + 1])
+        values, vectors = np.linalg.eigh(hessian[own, own])
+        is_rest = block == rest
+        eigenvalues[own] = np.maximum(values, 0.05 if is_rest else 0.0)
+        offsets[own] = linear[own] @ vectors
+        coupling = vectors.T @ hessian[own, :start]
+        table[own, :start] = coupling
+        table[own, own] = vectors.T
+        prior = 0 if is_rest else typical_amplitudes[block] ** -2
+        scaled = coupling.T / (eigenvalues[own] + prior)
+        hessian[:start, :start] -= scaled @ coupling
+        linear[:start] -= scaled @ offsets[own]
+    return _Conditionals(eigenvalues, offsets, table), precision
 
 
 class BlockWhitened:
@@ -137,64 +235,32 @@ class BlockWhitened:
         precision: Array | None = None,
     ) -> None:
         self.layout = layout
-        size = len(layout.order)
-        dense = layout.dense
-        rest = layout.rest_block
-        omegas, logs = map(np.array, zip(*map(layout.split, points), strict=True))
-        some = omegas[spread_out(len(omegas), 8 if dense < 300 else 4)]
-        values = np.zeros(size)
-        offsets = np.zeros(size)
-        table = np.zeros((size, dense))
-        hessian, table[dense:] = _hessian(
-            layout, some, np.eye(dense) if precision is None else precision, cores
-        )
-        values[dense:] = _diagonal(layout, some)
-        # Large effects are not coupled to each other, so only one may make up for the intercept.
-        table[layout.bounds[min(rest + 2, len(layout.bounds) - 1)] :] = 0.0
-        typical = np.exp(layout.spread(np.median(logs, axis=0)))
-        bounds = layout.bounds
-        priors = np.repeat(
-            np.where(np.arange(len(typical)) == rest, 1e-3, typical**-2), np.diff(bounds)
-        )
-        self.precision = hessian + np.diag(priors[:dense])
-        table[dense:] = _tamed(table[dense:], (values + priors)[dense:], self.precision)
-        slope = np.mean([layout.likelihood(omega)[1] for omega in omegas], axis=0)
-        omega = omegas.mean(axis=0)
-        linear = slope[:dense] + hessian @ omega[:dense] + omega @ table
-        offsets[dense:] = (slope + values * omega + table @ omega[:dense])[dense:]
-        scaled = table[dense:].T / (values + priors)[dense:]
-        hessian = hessian - scaled @ table[dense:]
-        linear = linear - scaled @ offsets[dense:]
-        for block in reversed(range(rest + 1)):
-            start = bounds[block]
-            own = slice(bounds[block], bounds[block + 1])
-            eigenvalues, vectors = np.linalg.eigh(hessian[own, own])
-            is_rest = block == rest
-            values[own] = np.maximum(eigenvalues, 0.05 if is_rest else 0.0)
-            offsets[own] = linear[own] @ vectors
-            coupling = vectors.T @ hessian[own, :start]
-            table[own, :start] = coupling
-            table[own, own] = vectors.T
-            scaled = coupling.T / (values[own] + (0 if is_rest else typical[block] ** -2))
-            hessian[:start, :start] -= scaled @ coupling
-            linear[:start] -= scaled @ offsets[own]
-        # Row j of the table holds its coupling to the earlier blocks, and then its eigenvector.
-        self._arrays = bounds, values, offsets, table
+        self._conditionals, self.precision = _fit_conditionals(layout, points, precision, cores)
         self._constant = float(np.linalg.slogdet(layout.root)[1])
         self.callback = Callback(
-            _whitened,
+            _whitened_logp,
             layout.density.callback,
-            *self._arrays,
-            *(layout.order, layout.amplitudes, np.flatnonzero(layout.free)),
-            *(layout.origin, layout.centre, layout.root, np.array([self._constant])),
-            np.array([rest]),
+            layout.bounds,
+            *self._conditionals,
+            layout.order,
+            layout.amplitudes,
+            np.flatnonzero(layout.free),
+            layout.origin,
+            layout.centre,
+            layout.root,
+            np.array([self._constant]),
+            np.array([layout.rest_block]),
         )
 
     def forward(self, v: Array) -> tuple[Array, float]:
         size = len(self.layout.order)
-        logs = self.layout.spread(v[size:])
-        raw, _, _, log_jacobian = _colour(
-            np.array(v[:size]), logs, *self._arrays, self.layout.rest_block
+        logs = self.layout.all_logs(v[size:])
+        raw, _, _, log_jacobian = _unwhiten(
+            np.array(v[:size]),
+            logs,
+            self.layout.bounds,
+            *self._conditionals,
+            self.layout.rest_block,
         )
         return self.layout.point(raw, v[size:]), log_jacobian + self._constant
 
@@ -204,21 +270,22 @@ class BlockWhitened:
     def backward(self, point: Array) -> Array:
         """The coordinates of a program's point."""
         omega, logs = self.layout.split(point)
-        bounds, values, offsets, table = self._arrays
-        priors = np.exp(-2 * self.layout.spread(logs))
+        bounds = self.layout.bounds
+        eigenvalues, offsets, table = self._conditionals
+        priors = np.exp(-2 * self.layout.all_logs(logs))
         priors[self.layout.rest_block] = 0.0
         dense = self.layout.dense
         v = np.empty(len(omega))
         for prior, start, end in zip(priors, bounds[:-1], bounds[1:], strict=True):
             own = slice(start, end)
-            precision = values[start:end] + prior
+            precision = eigenvalues[start:end] + prior
             mean = (offsets[own] - table[own, :start] @ omega[: min(start, dense)]) / precision
-            along = omega[own] if end > dense else table[own, own] @ omega[own]
-            v[own] = np.sqrt(precision) * (along - mean)
+            rotated = omega[own] if end > dense else table[own, own] @ omega[own]
+            v[own] = np.sqrt(precision) * (rotated - mean)
         return np.concatenate([v, logs])
 
 
-def _hessian(
+def _dense_hessian(
     layout: Layout, omegas: Array, precision: Array, cores: int | None
 ) -> tuple[Array, Array]:
     """The dense part's mean curvature, clipped to be positive semi-definite, and its coupling.
@@ -228,19 +295,18 @@ def _hessian(
     """
     scales = np.sqrt(np.diag(precision))
     values, vectors = np.linalg.eigh(precision / np.outer(scales, scales))
-    spreads = np.sqrt(np.maximum(values, 1e-14))
-    root = vectors / spreads / scales[:, None]
-    inverse = vectors * spreads * scales[:, None]
+    root_eigenvalues = np.sqrt(np.maximum(values, 1e-14))
+    root = vectors / root_eigenvalues / scales[:, None]
+    inverse = vectors * root_eigenvalues * scales[:, None]
 
     def at(omega: Array) -> Array:
         base = layout.likelihood(omega)[1]
-        rest = (0, len(omega) - len(root))
+        padding = (0, len(omega) - len(root))
         changes = [
-            base - layout.likelihood(omega + _STEP * np.pad(axis, rest))[1] for axis in root.T
+            base - layout.likelihood(omega + _STEP * np.pad(axis, padding))[1] for axis in root.T
         ]
-        return np.nan_to_num(
-            np.reshape(changes, (len(root), len(omega))) / _STEP, posinf=0, neginf=0
-        )
+        differences = np.reshape(changes, (len(root), len(omega))) / _STEP
+        return np.nan_to_num(differences, posinf=0, neginf=0)
 
     changes = np.mean(thread_map(at, omegas, cores), axis=0)
     whitened = changes[:, : len(root)] @ root
@@ -249,7 +315,7 @@ def _hessian(
     return factor @ factor.T, (inverse @ changes[:, len(root) :]).T
 
 
-def _tamed(coupling: Array, diagonal: Array, precision: Array) -> Array:
+def _without_saddles(coupling: Array, diagonal: Array, precision: Array) -> Array:
     """The coupling, weakened wherever it would make a saddle, as it can far from the posterior."""
     if not coupling.size:
         return coupling
@@ -257,7 +323,7 @@ def _tamed(coupling: Array, diagonal: Array, precision: Array) -> Array:
     return np.asarray(coupling @ (axes / np.where(shares < 1, 1, 2 * shares)) @ axes.T @ precision)
 
 
-def _diagonal(layout: Layout, omegas: Array) -> Array:
+def _diagonal_hessian(layout: Layout, omegas: Array) -> Array:
     """The diagonal blocks' mean curvature. A block's levels all move at once, by random signs."""
     total = np.zeros(len(layout.order))
     rng = np.random.default_rng(0)
@@ -271,9 +337,16 @@ def _diagonal(layout: Layout, omegas: Array) -> Array:
 
 
 @kernel
-def _colour(
-    v: Array, logs: Array, bounds: Array, values: Array, offsets: Array, table: Array, rest: int
+def _unwhiten(
+    v: Array,
+    logs: Array,
+    bounds: Array,
+    eigenvalues: Array,
+    offsets: Array,
+    table: Array,
+    rest: int,
 ) -> tuple[Array, Array, Array, float]:
+    """From v to `raw`, with the conditional means and precisions, and the log Jacobian."""
     omega = np.zeros(len(v))
     raw = np.empty(len(v))
     means = np.empty(len(v))
@@ -287,17 +360,17 @@ def _colour(
         prior = np.exp(-2 * logs[block]) if block != rest else 0.0
         for j in range(start, end):
             row = table[j]
-            vector = table[j, start:end]
+            eigenvector = table[j, start:end]
             total = offsets[j]
             for i in range(min(start, len(row))):
                 total -= row[i] * omega[i]
-            precisions[j] = values[j] + prior
+            precisions[j] = eigenvalues[j] + prior
             means[j] = total / precisions[j]
-            along = means[j] + v[j] / np.sqrt(precisions[j])
-            for i in range(len(vector)):
-                own[i] += along * vector[i]
+            rotated = means[j] + v[j] / np.sqrt(precisions[j])
+            for i in range(len(eigenvector)):
+                own[i] += rotated * eigenvector[i]
             if block > rest:
-                omega[j] = along
+                omega[j] = rotated
             log_jacobian -= np.log(precisions[j]) / 2 + logs[block]
         for j in range(start, end):
             raw[j] = omega[j] / amplitude
@@ -315,6 +388,7 @@ def _pull_back(
     bounds: Array,
     table: Array,
 ) -> tuple[Array, Array]:
+    """`_unwhiten` in reverse mode: the gradients for v and for the log amplitudes."""
     by_omega = np.zeros(len(v))
     by_v = np.empty(len(v))
     by_log = np.zeros(len(logs))
@@ -328,13 +402,13 @@ def _pull_back(
             by_log[block] -= by_raw[j] * raw[j] + 1
         for j in range(start, end):
             row = table[j]
-            vector = table[j, start:end]
-            by_along = by_omega[j] * (j >= table.shape[1])
-            for i in range(len(vector)):
-                by_along += vector[i] * own[i]
+            eigenvector = table[j, start:end]
+            by_rotated = by_omega[j] if j >= table.shape[1] else 0.0  # a diagonal block
+            for i in range(len(eigenvector)):
+                by_rotated += eigenvector[i] * own[i]
             sd = 1 / np.sqrt(precisions[j])
-            by_total = by_along / precisions[j]
-            by_v[j] = by_along * sd
+            by_total = by_rotated / precisions[j]
+            by_v[j] = by_rotated * sd
             by_log[block] += (by_total * (2 * means[j] + v[j] * sd) + sd * sd) / amplitude**2
             for i in range(min(start, len(row))):
                 by_omega[i] -= by_total * row[i]
@@ -342,21 +416,21 @@ def _pull_back(
 
 
 @kernel
-def _whitened(at: int, gradient_at: int, given: int) -> float:
+def _whitened_logp(at: int, gradient_at: int, arguments: int) -> float:
     """`BlockWhitened.forward`, the program's density there, and the way back for its gradient."""
-    bounds = integers(given, 1)
-    values = vector(given, 2)
-    offsets = vector(given, 3)
-    table = matrix(given, 4)
-    order = integers(given, 5)
-    amplitudes = integers(given, 6)
-    free = integers(given, 7)
-    origin = vector(given, 8)
-    centre = vector(given, 9)
-    root = matrix(given, 10)
+    bounds = integers(arguments, 1)
+    eigenvalues = vector(arguments, 2)
+    offsets = vector(arguments, 3)
+    table = matrix(arguments, 4)
+    order = integers(arguments, 5)
+    amplitudes = integers(arguments, 6)
+    free = integers(arguments, 7)
+    origin = vector(arguments, 8)
+    centre = vector(arguments, 9)
+    root = matrix(arguments, 10)
     size = len(order)
-    rest = integers(given, 12)[0]
-    blocked = bounds[rest]
+    rest = integers(arguments, 12)[0]
+    rest_start = bounds[rest]
     v = floats(at, size + len(free))
     by_v = floats(gradient_at, size + len(free))
     logs = np.zeros(len(bounds) - 1)
@@ -367,26 +441,26 @@ def _whitened(at: int, gradient_at: int, given: int) -> float:
     for k in range(len(free)):
         logs[free[k]] = v[size + k]
         point[amplitudes[k]] = origin[k] + v[size + k]
-    raw, means, precisions, log_jacobian = _colour(
-        v[:size], logs, bounds, values, offsets, table, rest
+    raw, means, precisions, log_jacobian = _unwhiten(
+        v[:size], logs, bounds, eigenvalues, offsets, table, rest
     )
     for j in range(size):
         point[order[j]] = raw[j]
     for i in range(len(centre)):
-        point[order[blocked + i]] = centre[i]
+        point[order[rest_start + i]] = centre[i]
         for j in range(len(centre)):
-            point[order[blocked + i]] += root[i, j] * raw[blocked + j]
+            point[order[rest_start + i]] += root[i, j] * raw[rest_start + j]
 
-    value = inner(given, point, gradient)
+    logp = inner(arguments, point, gradient)
 
     for j in range(size):
-        by_raw[j] = 0.0 if blocked <= j < bounds[rest + 1] else gradient[order[j]]
+        by_raw[j] = 0.0 if rest_start <= j < bounds[rest + 1] else gradient[order[j]]
     for i in range(len(centre)):
         for j in range(len(centre)):
-            by_raw[blocked + j] += gradient[order[blocked + i]] * root[i, j]
+            by_raw[rest_start + j] += gradient[order[rest_start + i]] * root[i, j]
     by_own, by_log = _pull_back(by_raw, v[:size], logs, raw, means, precisions, bounds, table)
     for j in range(size):
         by_v[j] = by_own[j]
     for k in range(len(free)):
         by_v[size + k] = by_log[free[k]] + gradient[amplitudes[k]]
-    return float(value + log_jacobian + vector(given, 11)[0])
+    return float(logp + log_jacobian + vector(arguments, 11)[0])

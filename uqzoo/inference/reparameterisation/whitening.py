@@ -1,23 +1,23 @@
-"""Exact changes of variable that make a posterior look like a standard normal."""
+"""Whitening: exact reparameterisations that bring a posterior near to a standard normal.
 
-from collections.abc import Callable, Sequence
+Whitening by a covariance does what a dense mass matrix would. Each class here is the log density in
+the new coordinates v, once in NumPy and once compiled. `by_a` is the gradient with respect to `a`.
+"""
+
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol, cast
 
 import numpy as np
-from scipy import optimize
 
 from uqzoo.base.arrays import Array
-from uqzoo.base.errors import SamplingError
 from uqzoo.inference.density.callback import Callback, floats, inner, matrix, vector
+from uqzoo.inference.optimisation import LogDensity, curvature
+from uqzoo.inference.optimisation import climb as climb
 from uqzoo.native.elementary import kernel
 
-#: Gives the log density at a point, and its gradient.
-type LogDensity = Callable[[Array], tuple[float, Array]]
 
-
-class Whitened(Protocol):
+class Reparameterised(Protocol):
     """A log density in other coordinates, with the Jacobian of the change included."""
 
     def __call__(self, v: Array, /) -> tuple[float, Array]: ...
@@ -31,7 +31,7 @@ class Whitened(Protocol):
 
 
 @dataclass(frozen=True)
-class Plain:
+class Identity:
     """No change of variable."""
 
     density: Any
@@ -50,15 +50,15 @@ class Plain:
 class Affine:
     """The coordinates v in which the point of `inner` is centre + root v."""
 
-    def __init__(self, inner: Whitened, centre: Array, root: Array) -> None:
+    def __init__(self, inner: Reparameterised, centre: Array, root: Array) -> None:
         self.inner = inner
         self.centre = centre
         self.root = root
         self._log_jacobian = float(np.linalg.slogdet(root)[1])
 
     def __call__(self, v: Array) -> tuple[float, Array]:
-        value, gradient = self.inner(self.centre + self.root @ v)
-        return value + self._log_jacobian, gradient @ self.root
+        logp, gradient = self.inner(self.centre + self.root @ v)
+        return logp + self._log_jacobian, gradient @ self.root
 
     @cached_property
     def callback(self) -> Callback:
@@ -82,44 +82,47 @@ def _affine(at: int, gradient_at: int, table: int) -> float:
     v = floats(at, size)
     by_v = floats(gradient_at, size)
     work = np.empty((2, size))
+    point = work[0]
+    gradient = work[1]
     for i in range(size):
-        work[0, i] = centre[i]
+        point[i] = centre[i]
         by_v[i] = 0.0
         for j in range(size):
-            work[0, i] += root[i, j] * v[j]
-    value = inner(table, work[0], work[1])
+            point[i] += root[i, j] * v[j]
+    logp = inner(table, point, gradient)
     for i in range(size):
         for j in range(size):
-            by_v[j] += work[1, i] * root[i, j]
-    return float(value + vector(table, 3)[0])
+            by_v[j] += gradient[i] * root[i, j]
+    return float(logp + vector(table, 3)[0])
 
 
-class Skewed:
+class SkewCorrected:
     """The coordinates v in which the point of `inner` is v + skew (√(v² + 4) - 2).
 
     Far from zero, the slope is 1 + skew on one side and 1 - skew on the other.
     """
 
-    def __init__(self, inner: Whitened, skew: Array) -> None:
+    def __init__(self, inner: Reparameterised, skew: Array) -> None:
         self.inner = inner
         self.skew = skew
 
-    def _bend(self, v: Array) -> tuple[Array, Array, Array]:
+    def _transform(self, v: Array) -> tuple[Array, Array, Array]:
+        """The point of `inner`, its derivative, and √(v² + 4)."""
         radius = np.hypot(v, 2.0)
         return v + self.skew * (radius - 2), 1 + self.skew * v / radius, radius
 
     def __call__(self, v: Array) -> tuple[float, Array]:
-        point, slope, radius = self._bend(v)
-        value, gradient = self.inner(point)
-        return value + np.log(slope).sum(), gradient * slope + 4 * self.skew / (radius**3 * slope)
+        point, slope, radius = self._transform(v)
+        logp, gradient = self.inner(point)
+        return logp + np.log(slope).sum(), gradient * slope + 4 * self.skew / (radius**3 * slope)
 
     @cached_property
     def callback(self) -> Callback:
         return Callback(_skewed, self.inner.callback, self.skew)
 
     def forward(self, v: Array) -> tuple[Array, float]:
-        bent, slope, _ = self._bend(v)
-        point, log_jacobian = self.inner.forward(bent)
+        transformed, slope, _ = self._transform(v)
+        point, log_jacobian = self.inner.forward(transformed)
         return point, log_jacobian + float(np.log(slope).sum())
 
     def backward(self, point: Array) -> Array:
@@ -136,81 +139,42 @@ def _skewed(at: int, gradient_at: int, table: int) -> float:
     v = floats(at, size)
     by_v = floats(gradient_at, size)
     work = np.empty((2, size))
+    point = work[0]
+    gradient = work[1]
     for i in range(size):
-        work[0, i] = v[i] + skew[i] * (np.hypot(v[i], 2.0) - 2)
-    value = inner(table, work[0], work[1])
+        point[i] = v[i] + skew[i] * (np.hypot(v[i], 2.0) - 2)
+    logp = inner(table, point, gradient)
     for i in range(size):
         radius = np.hypot(v[i], 2.0)
         slope = 1 + skew[i] * v[i] / radius
-        value += np.log(slope)
-        by_v[i] = work[1, i] * slope + 4 * skew[i] / (radius**3 * slope)
-    return value
+        logp += np.log(slope)
+        by_v[i] = gradient[i] * slope + 4 * skew[i] / (radius**3 * slope)
+    return logp
 
 
-def unskew(space: Whitened, starts: list[Array]) -> tuple[Whitened, list[Array]]:
-    """Bend coordinates that are whitened at a mode, so that the density falls alike on each side.
+def correct_skew(
+    space: Reparameterised, starts: list[Array]
+) -> tuple[Reparameterised, list[Array]]:
+    """Transform coordinates that are whitened at a mode, so that both tails of each fall alike.
 
-    A lengthscale that the data bound only from below has a wall on one side and a plain on the
-    other, and no one step size suits both.
+    The density of a lengthscale that the data bound only from below drops steeply on one side and
+    slowly on the other, and no one step size suits both.
     """
     size = len(starts[0])
     reach = 2.5
     with np.errstate(all="ignore"):
         sides = [[space(side * reach * axis)[0] for axis in np.eye(size)] for side in (1, -1)]
     drops = np.nan_to_num(space(np.zeros(size))[0] - np.array(sides), nan=np.inf)
-    right, left = np.clip(drops, 0.3, 100) ** -0.5
-    skew = np.clip((right - left) / (right + left) * reach / (np.hypot(reach, 2) - 2), -0.8, 0.8)
+    right_sd, left_sd = np.clip(drops, 0.3, 100) ** -0.5  # up to a common factor
+    asymmetry = (right_sd - left_sd) / (right_sd + left_sd)
+    skew = np.clip(asymmetry * reach / (np.hypot(reach, 2) - 2), -0.8, 0.8)
     if np.abs(skew).max() < 0.2:
         return space, starts
-    bent = Skewed(space, skew)
-    return bent, [bent.backward(start) for start in starts]
+    corrected = SkewCorrected(space, skew)
+    return corrected, [corrected.backward(start) for start in starts]
 
 
-def climb(density: LogDensity, start: Array, steps: int) -> tuple[float, Array]:
-    """Go uphill with L-BFGS. Returns the best log density met, and where."""
-    best: list[Any] = [-np.inf, start]
-
-    def loss(point: Array) -> tuple[float, Array]:
-        value, gradient = density(point)
-        if not (np.isfinite(value) and np.isfinite(gradient).all()):
-            # Finite, and worse than the best so far, so that the line search steps back.
-            return 1e3 + abs(best[0]) - best[0] if np.isfinite(best[0]) else 0.0, 0 * point
-        if value > best[0]:
-            best[:] = value, point.copy()
-        return -value, -gradient
-
-    options = {"maxiter": steps, "maxfun": 2 * steps + 20, "ftol": 1e-9, "maxcor": 20}
-    optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options)
-    return float(best[0]), np.asarray(best[1])
-
-
-def find_mode(density: LogDensity, start: Array, steps: int) -> tuple[float, Array]:
-    """`climb`, in units of the curvature at `start`, so as not to leap off a narrow peak."""
-    units = 1 / np.sqrt(np.maximum(np.abs(np.diag(curvature(density, start, 1e-4, False))), 1.0))
-
-    def scaled(v: Array) -> tuple[float, Array]:
-        value, gradient = density(start + units * v)
-        return value, units * gradient
-
-    value, v = climb(scaled, np.zeros(len(start)), steps)
-    return value, start + units * v
-
-
-def curvature(density: LogDensity, point: Array, step: float, central: bool = True) -> Array:
-    """The negative Hessian, from differences of gradients."""
-    base = density(point)[1]
-    result = np.empty((len(point), len(point)))
-    for index in range(len(point)):
-        shift = np.zeros(len(point))
-        shift[index] = step
-        behind = density(point - shift)[1] if central else base
-        result[index] = (behind - density(point + shift)[1]) / (step * (1 + central))
-    if not np.isfinite(result).all():
-        return curvature(density, point, step / 30) if step > 1e-7 else np.eye(len(point))
-    return (result + result.T) / 2
-
-
-def laplace(density: Whitened, near_mode: Array) -> Affine:
+def laplace(density: Reparameterised, near_mode: Array) -> Affine:
     """The coordinates in which the Laplace approximation at a mode is a standard normal.
 
     The curvature is measured twice: roughly, and then again in the coordinates that this gives,
@@ -220,17 +184,16 @@ def laplace(density: Whitened, near_mode: Array) -> Affine:
     precision = curvature(density, near_mode, 1e-4, central=False)
     scales = 1 / np.sqrt(np.maximum(np.abs(np.diag(precision)), 1e-2))
     root = scales[:, None] * _inverse_root(precision * np.outer(scales, scales), 1e-6)
-    left, spreads, _ = np.linalg.svd(root)
-    rough = Affine(density, near_mode, left * np.minimum(spreads, 10.0))
+    left, sds, _ = np.linalg.svd(root)
+    rough = Affine(density, near_mode, left * np.minimum(sds, 10.0))
     _, mode = climb(rough, np.zeros(size), 50)
     root = rough.root @ _inverse_root(curvature(rough, mode, 0.05), 1e-2)
     # The symmetric root keeps each coordinate near one parameter, so that the sampler's own
-    # diagonal adaptation can mend a parameter whose posterior is skewed.
-    spreads = np.linalg.norm(root, axis=1)
-    left, values, _ = np.linalg.svd(root / spreads[:, None])
-    return Affine(
-        density, rough.centre + rough.root @ mode, spreads[:, None] * (left * values) @ left.T
-    )
+    # diagonal mass matrix can mend a parameter whose posterior is skewed.
+    sds = np.linalg.norm(root, axis=1)
+    left, values, _ = np.linalg.svd(root / sds[:, None])
+    symmetric_root = sds[:, None] * (left * values) @ left.T
+    return Affine(density, rough.centre + rough.root @ mode, symmetric_root)
 
 
 def _inverse_root(precision: Array, floor: float) -> Array:
@@ -238,36 +201,20 @@ def _inverse_root(precision: Array, floor: float) -> Array:
     return np.asarray(vectors / np.sqrt(np.maximum(np.abs(values), floor)))
 
 
-def rank_optima(optima: Sequence[tuple[float, Array]]) -> list[Array]:
-    """The optima that come within 3 nats of the best, best first."""
-    ranked = sorted(optima, key=lambda optimum: -optimum[0])
-    require_finite(ranked[0][0])
-    return [point for value, point in ranked if value > ranked[0][0] - 3]
-
-
-def require_finite(value: float) -> None:
-    """Stop if no starting point has a finite density."""
-    if not np.isfinite(value):
-        raise SamplingError(
-            "The model's density is not finite at any starting point. Check that its priors and "
-            "fixed values suit the data's units, and that a fixed noise is not zero."
-        )
-
-
-def from_draws(density: Whitened, draws: Array) -> Affine:
+def from_draws(density: Reparameterised, draws: Array) -> Affine:
     """The coordinates in which earlier `draws` have zero mean and nearly unit covariance."""
     size = draws.shape[1]
-    spreads = draws.std(axis=0) + 1e-9
+    sds = draws.std(axis=0) + 1e-9
     shrinkage = size / (size + len(draws) / 20)
-    scores = (draws - draws.mean(axis=0)) / spreads
+    scores = (draws - draws.mean(axis=0)) / sds
     correlation = (1 - shrinkage) * scores.T @ scores / len(draws) + shrinkage * np.eye(size)
     values, vectors = np.linalg.eigh(correlation)
-    root = spreads[:, None] * (vectors * np.sqrt(values)) @ vectors.T
+    root = sds[:, None] * (vectors * np.sqrt(values)) @ vectors.T
     return Affine(density, draws.mean(axis=0), root)
 
 
-def near(space: Whitened, centre: Array, rng: np.random.Generator) -> Array:
-    """A draw about `centre`, pulled in until its density is not absurdly low."""
+def jittered(space: Reparameterised, centre: Array, rng: np.random.Generator) -> Array:
+    """A chain's start: a draw about `centre`, pulled in until its density is not absurdly low."""
     floor = space(centre)[0] - 10 - 2 * len(centre)
     offset = rng.standard_normal(len(centre))
     for _ in range(20):

@@ -1,10 +1,15 @@
-"""NUTS with steps that are given, for coordinates that have already been learnt.
+"""NUTS with a fixed diagonal metric, for a posterior whose scales have already been learnt.
 
 nutpie always starts its own adaptation afresh, which takes longer than such a run. This is the
-multinomial form (Hoffman and Gelman, 2014; Betancourt, 2017), built leaf by leaf.
+multinomial form (Hoffman and Gelman, 2014; Betancourt, 2017), built leaf by leaf without recursion.
+
+The metric is given as `steps`, a leapfrog step size for each coordinate, with unit momenta. That is
+the same as one step size with a mass matrix proportional to diag(1 / steps²).
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,88 +17,119 @@ from uqzoo.base.arrays import Array
 from uqzoo.inference.density.callback import Callback, call
 from uqzoo.native.elementary import kernel
 
-_STATS = ("lp", "energy", "acceptance_rate", "n_steps", "tree_depth")
-_FLAGS = ("diverging", "reached_max_treedepth")
+#: The rows of a state.
 _POINT, _MOMENTUM, _GRADIENT = range(3)
+#: The error in the energy at which a trajectory counts as divergent.
 _DIVERGENT = 1000.0
-#: The longest rotation, in radians. Three of them still stop short of a full turn.
-_MOST_TURN = 1.3
+#: The largest rotation in one step, in radians. Three of them still stop short of a full turn.
+_MOST_ROTATION = 1.3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The settings of one chain.
+
+    A finite `trajectory_length` says that the density is nearly a standard normal, and that no
+    trajectory need be longer.
+    """
+
+    tune: int
+    draws: int
+    max_depth: int
+    target_accept: float
+    trajectory_length: float = np.inf
+
+
+class _Stats(NamedTuple):
+    """A draw's statistics, by ArviZ's names."""
+
+    lp: float
+    energy: float
+    acceptance_rate: float
+    n_steps: int
+    tree_depth: int
+    diverging: bool
+    reached_max_treedepth: bool
 
 
 def run(
     density: Callback,
     start: Array,
     steps: Array,
-    lengths: tuple[int, int, int],
-    target_accept: float,
+    options: Options,
     rng: np.random.Generator,
     tick: Callable[[], None],
-    span: float = np.inf,
 ) -> tuple[Array, dict[str, Array]]:
-    """Points and statistics, for `lengths` of tuning, of draws and of the deepest tree.
+    """One chain's points and statistics. Tuning changes only one factor on all the `steps`."""
+    logp, gradient = density(start)
+    state = np.array([start, np.zeros(len(start)), gradient])
+    near_normal = bool(np.isfinite(options.trajectory_length))
 
-    Tuning changes only one factor on all the `steps`. A finite `span` says that the density is
-    nearly a standard normal, and that a tree of that length is long enough.
-    """
-    tune, draws, depth = lengths
-    value, gradient = density(start)
-    state = np.array([start, 0 * start, gradient])
-    logs = [0.0]
-    points = np.empty((draws, len(start)))
-    table = np.empty((draws, len(_STATS) + len(_FLAGS)))
-    normal = bool(np.isfinite(span))
-    most = np.log(_MOST_TURN / steps[0]) if normal else np.inf
-    for number in range(tune):
-        stats = _draw(density.table, state, value, steps * np.exp(logs[-1]), depth, normal, rng)
-        value = stats[0]
-        logs.append(min(logs[-1] + 2 * (stats[2] - target_accept) / np.sqrt(number + 2), most))
+    def draw(factor: float, depth: int) -> _Stats:
+        nonlocal logp
+        found = _transition(density.table, state, logp, steps * factor, depth, near_normal, rng)
+        stats = _Stats(*found)
+        logp = stats.lp
         tick()
-    factors = np.exp(np.mean(logs[len(logs) // 2 :])) * rng.uniform(0.9, 1.1, draws)
-    size = np.sqrt(np.mean(steps**2))
-    depth = int(min(depth, max(np.ceil(np.log2(span / size / factors.mean() + 1)), 2)))
+        return stats
+
+    # Robbins-Monro on the log of the factor, which is then averaged over the second half.
+    log_factors = [0.0]
+    largest = np.log(_MOST_ROTATION / steps[0]) if near_normal else np.inf
+    for number in range(options.tune):
+        accepted = draw(np.exp(log_factors[-1]), options.max_depth).acceptance_rate
+        change = 2 * (accepted - options.target_accept) / np.sqrt(number + 2)
+        log_factors.append(min(log_factors[-1] + change, largest))
+    tuned = np.exp(np.mean(log_factors[len(log_factors) // 2 :]))
+
+    factors = tuned * rng.uniform(0.9, 1.1, options.draws)  # jitter breaks up periodic orbits
+    step_size = np.sqrt(np.mean(steps**2))
+    leapfrogs = options.trajectory_length / step_size / factors.mean()
+    depth = int(min(options.max_depth, max(np.ceil(np.log2(leapfrogs + 1)), 2)))
+    points = np.empty((options.draws, len(start)))
+    drawn = []
     for number, factor in enumerate(factors):
-        table[number] = _draw(density.table, state, value, steps * factor, depth, normal, rng)
-        value = table[number, 0]
+        drawn.append(draw(factor, depth))
         points[number] = state[_POINT]
-        tick()
-    found = dict(zip(_STATS + _FLAGS, table.T, strict=True))
-    found |= {name: found[name].astype(bool) for name in _FLAGS}
-    found |= {name: found[name].astype(np.int64) for name in _STATS[-2:]}
-    return points, found | {"step_size": factors * size}
+    stats = {name: np.array([getattr(each, name) for each in drawn]) for name in _Stats._fields}
+    return points, stats | {"step_size": factors * step_size}
 
 
 @kernel
-def _leap(table: int, state: Array, steps: Array, sign: float, normal: bool) -> tuple[float, float]:
-    """One step in place. Returns the log density and the energy.
+def _leapfrog(
+    table: int, state: Array, steps: Array, sign: float, near_normal: bool
+) -> tuple[float, float]:
+    """One leapfrog step, in place. Returns the log density and the energy.
 
-    If `normal`, the motion under a standard normal is followed exactly, as a rotation, and only
-    the rest of the gradient kicks (Shahbaba and others, 2014). All steps are then equal.
+    If `near_normal`, the motion under a standard normal is followed exactly, as a rotation, and
+    only the rest of the gradient changes the momentum (split HMC: Shahbaba and others, 2014). All
+    steps are then equal.
     """
     point = state[_POINT]
     momentum = state[_MOMENTUM]
     gradient = state[_GRADIENT]
-    cosine, sine = (np.cos(steps[0]), sign * np.sin(steps[0])) if normal else (1.0, 0.0)
+    cosine, sine = (np.cos(steps[0]), sign * np.sin(steps[0])) if near_normal else (1.0, 0.0)
     for i in range(len(point)):
-        kicked = momentum[i] + sign * steps[i] / 2 * (gradient[i] + normal * point[i])
+        kicked = momentum[i] + sign * steps[i] / 2 * (gradient[i] + near_normal * point[i])
         momentum[i] = cosine * kicked - sine * point[i]
-        point[i] = cosine * point[i] + (sine if normal else sign * steps[i]) * kicked
-    value = call(table, point, gradient)
+        point[i] = cosine * point[i] + (sine if near_normal else sign * steps[i]) * kicked
+    logp = call(table, point, gradient)
     kinetic = 0.0
     for i in range(len(point)):
-        momentum[i] += sign * steps[i] / 2 * (gradient[i] + normal * point[i])
+        momentum[i] += sign * steps[i] / 2 * (gradient[i] + near_normal * point[i])
         kinetic += momentum[i] ** 2 / 2
-    return value, kinetic - value
+    return logp, kinetic - logp
 
 
 @kernel
-def _turned(first: Array, last: Array, steps: Array, sign: float) -> bool:
-    """Whether either end of a stretch has begun to come back towards the other."""
-    one = other = 0.0
+def _is_u_turn(first: Array, last: Array, steps: Array, sign: float) -> bool:
+    """Whether either end of a trajectory has begun to come back towards the other."""
+    at_first = at_last = 0.0
     for i in range(len(steps)):
-        span = sign * (last[_POINT, i] - first[_POINT, i]) / steps[i]
-        one += span * first[_MOMENTUM, i]
-        other += span * last[_MOMENTUM, i]
-    return one < 0 or other < 0
+        displacement = sign * (last[_POINT, i] - first[_POINT, i]) / steps[i]
+        at_first += displacement * first[_MOMENTUM, i]
+        at_last += displacement * last[_MOMENTUM, i]
+    return at_first < 0 or at_last < 0
 
 
 @kernel
@@ -104,60 +140,62 @@ def _copy(target: Array, source: Array) -> None:
 
 
 @kernel
-def _draw(
+def _transition(
     table: int,
     state: Array,
-    value: float,
+    logp: float,
     steps: Array,
-    deepest: int,
-    normal: bool,
+    max_depth: int,
+    near_normal: bool,
     rng: np.random.Generator,
-) -> tuple[float, float, float, float, float, float, float]:
-    """Replace `state` by the next draw, and return its statistics."""
+) -> tuple[float, float, float, int, int, bool, bool]:
+    """Replace `state` by the next draw, and return the fields of its `_Stats`."""
     state[_MOMENTUM] = rng.standard_normal(len(steps))
-    energy = start = (state[_MOMENTUM] ** 2).sum() / 2 - value
-    work = np.empty((deepest + 3, 3, len(steps)))
+    initial_energy = (state[_MOMENTUM] ** 2).sum() / 2 - logp
+    energy = initial_energy
+    work = np.empty((max_depth + 3, 3, len(steps)))
     ends = work[:2]
-    chosen = work[2]
-    firsts = work[3:]
+    proposal = work[2]
+    first_leaves = work[3:]
     _copy(ends[0], state)
     _copy(ends[1], state)
-    mass = 0.0
+    log_weight = 0.0
     accepted = 0.0
-    leaps = 0
+    leapfrogs = 0
     depth = 0
     diverged = False
     stopped = False
-    while depth < deepest and not stopped:
+    while depth < max_depth and not stopped:
         side = int(rng.random() < 0.5)
         edge = ends[side]
         sign = 2.0 * side - 1
-        own = -np.inf
-        offer = (value, energy)
+        subtree_log_weight = -np.inf
+        proposal_stats = (logp, energy)
         for leaf in range(2**depth):
-            found = _leap(table, edge, steps, sign, normal)
-            gain = start - found[1]
-            leaps = leaps + 1
-            if not abs(gain) < _DIVERGENT:
+            leaf_logp, leaf_energy = _leapfrog(table, edge, steps, sign, near_normal)
+            leaf_log_weight = initial_energy - leaf_energy
+            leapfrogs += 1
+            if not abs(leaf_log_weight) < _DIVERGENT:
                 diverged = stopped = True
                 break
-            accepted = accepted + np.exp(min(gain, 0.0))
-            own = np.logaddexp(own, gain)
-            if np.log(rng.random()) < gain - own:
-                _copy(chosen, edge)
-                offer = found
+            accepted += np.exp(min(leaf_log_weight, 0.0))
+            subtree_log_weight = np.logaddexp(subtree_log_weight, leaf_log_weight)
+            if np.log(rng.random()) < leaf_log_weight - subtree_log_weight:
+                _copy(proposal, edge)
+                proposal_stats = (leaf_logp, leaf_energy)
             for level in range(depth):  # the subtrees of 2, 4, 8 ... leaves that start or end here
                 if leaf % (2 << level) == 0:
-                    _copy(firsts[level], edge)
+                    _copy(first_leaves[level], edge)
                 elif (leaf + 1) % (2 << level) == 0:
-                    stopped = stopped or _turned(firsts[level], edge, steps, sign)
+                    stopped = stopped or _is_u_turn(first_leaves[level], edge, steps, sign)
             if stopped:
                 break
         if not stopped:
-            if np.log(rng.random()) < own - mass:
-                _copy(state, chosen)
-                value, energy = offer
-            mass = np.logaddexp(mass, own)
-            depth = depth + 1
-            stopped = _turned(ends[0], ends[1], steps, 1.0)
-    return value, energy, accepted / leaps, 1.0 * leaps, 1.0 * depth, 1.0 * diverged, 1.0 - stopped
+            # Biased progressive sampling, which favours the new half of the trajectory.
+            if np.log(rng.random()) < subtree_log_weight - log_weight:
+                _copy(state, proposal)
+                logp, energy = proposal_stats
+            log_weight = np.logaddexp(log_weight, subtree_log_weight)
+            depth += 1
+            stopped = _is_u_turn(ends[0], ends[1], steps, 1.0)
+    return logp, energy, accepted / leapfrogs, leapfrogs, depth, diverged, not stopped

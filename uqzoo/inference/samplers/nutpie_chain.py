@@ -28,6 +28,7 @@ _STATS = {
     "mean_tree_accept": "acceptance_rate",
     "logp": "lp",
 }
+#: The entries of the counts that Python and the compiled code share.
 _DRAWS, _STOP, _FAILURES = range(3)
 
 
@@ -73,10 +74,13 @@ class Chain:
             with suppress(ValueError, RuntimeError):  # it has ended by itself
                 self._running.cancel()
         points, stats = (pyarrow.record_batch(batches[0]) for batches in result.get_arrow_trace())
-        kept = ~stats["tuning"].to_numpy(False)
-        return points["point"].flatten().to_numpy().reshape(len(kept), -1)[kept], {
-            ours: stats[theirs].to_numpy(False)[kept] for theirs, ours in _STATS.items()
+        kept = ~stats["tuning"].to_numpy(zero_copy_only=False)
+        positions = points["point"].flatten().to_numpy().reshape(len(kept), -1)
+        named = {
+            ours: stats[theirs].to_numpy(zero_copy_only=False)[kept]
+            for theirs, ours in _STATS.items()
         }
+        return positions[kept], named
 
 
 @dataclass(frozen=True)
@@ -98,7 +102,8 @@ class _Target(CompiledModel):
         size = self.n_dim
         table = self.density.table
         sizes = dict[str, int]()
-        logp, record = (c_address(each, (numba.intp,) * 5) for each in (_logp, _record))
+        logp = c_address(_logp, (numba.intp,) * 5)
+        record = c_address(_record, (numba.intp,) * 5)
         model = _lib.PyMcModel(
             _lib.LogpFunc(logp, table, self),
             _lib.ExpandFunc(size, size, record, table, self),
@@ -142,6 +147,7 @@ def _logp(size: int, at: int, gradient_at: int, value_at: int, table: int) -> in
 
 @kernel
 def _record(size: int, same_size: int, at: int, draw_at: int, table: int) -> int:
+    """Copy a draw for nutpie to store, and count it."""
     point = floats(at, size)
     draw = floats(draw_at, size)
     for i in range(size):

@@ -1,9 +1,10 @@
 """Running several chains of NUTS on a log density."""
 
+import math
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,15 +14,21 @@ from uqzoo.base.errors import SamplingError
 from uqzoo.base.parallel import thread_map
 from uqzoo.base.progress import Progress
 from uqzoo.inference.density.callback import Callback
-from uqzoo.inference.reparameterisation.coupling_flow import Coupled
-from uqzoo.inference.reparameterisation.whitening import Whitened, require_finite
+from uqzoo.inference.optimisation import require_finite
+from uqzoo.inference.reparameterisation.coupling_flow import CouplingFlow
+from uqzoo.inference.reparameterisation.whitening import Reparameterised
 from uqzoo.inference.samplers import fixed_metric_nuts, langevin_warmup
 from uqzoo.inference.samplers.nutpie_chain import Chain
 
-#: Counts the draws that were made, by default one, and raises an error if the run should end.
+#: Reports draws to the progress bar, by default one, and raises an error if the run should end.
 type Tick = Callable[..., None]
 #: The share of its draws at which a separate chain may diverge, and be kept.
-_RARE = 0.02
+_RARELY = 0.02
+
+
+def stricter(target_accept: float) -> float:
+    """The target for a run that is repeated because it diverged: a quarter of the rejections."""
+    return 1 - (1 - target_accept) / 4
 
 
 @dataclass(frozen=True)
@@ -51,75 +58,86 @@ class Sampler:
     progress: Progress
 
     def run(
-        self, space: Whitened, starts: Sequence[Array], rng: np.random.Generator, action: str
+        self, space: Reparameterised, starts: Sequence[Array], rng: np.random.Generator, action: str
     ) -> Chains:
-        """One chain from each start. Each has its own seed, so cores do not affect the result."""
-        return self._each(partial(self._chain, space), starts, rng, action)
+        """nutpie's NUTS, which adapts a step size and a diagonal mass matrix, from each start."""
+        return self._in_parallel(partial(self._nutpie_chain, space), starts, rng, action)
 
-    def glide(
-        self, space: Whitened, starts: Sequence[Array], rng: np.random.Generator, action: str
+    def run_fixed_metric(
+        self, space: Reparameterised, starts: Sequence[Array], rng: np.random.Generator, action: str
     ) -> Chains:
-        """The same in coordinates that need no more whitening, so that only the step is tuned.
+        """NUTS in coordinates that are already whitened, so that only the step size is tuned.
 
-        Trees stay shallow. Longer ones reach the posterior's walls, and shrink the step for all.
+        Trees stay shallow. Deeper ones reach where the density drops steeply, and the rejections
+        there would shrink the step size everywhere.
         """
-        lengths = self.tune, self.draws, min(self.max_depth, 3)
-        span = 1.8 * space.spread if isinstance(space, Coupled) else np.inf
-        steps = np.full(len(starts[0]), min(1.3 * len(starts[0]) ** -0.25, 1.0))
+        size = len(starts[0])
+        steps = np.full(size, min(1.3 * size**-0.25, 1.0))
+        options = fixed_metric_nuts.Options(
+            tune=self.tune,
+            draws=self.draws,
+            max_depth=min(self.max_depth, 3),
+            target_accept=self.target_accept,
+            trajectory_length=1.8 * space.largest_sd if isinstance(space, CouplingFlow) else np.inf,
+        )
 
         def chain(start: Array, seed: int, tick: Tick) -> tuple[Array, dict[str, Array]]:
-            own = np.random.default_rng(seed)
-            return fixed_metric_nuts.run(
-                space.callback, start, steps, lengths, self.target_accept, own, tick, span
-            )
+            chain_rng = np.random.default_rng(seed)
+            return fixed_metric_nuts.run(space.callback, start, steps, options, chain_rng, tick)
 
-        return self._each(chain, starts, rng, action)
+        return self._in_parallel(chain, starts, rng, action)
 
-    def scatter(
+    def run_separately(
         self,
         density: Callback,
-        sketch: Callback,
-        late: Array,
+        cheaper: Callback,
+        held: Array,
         starts: Sequence[Array],
         rng: np.random.Generator,
     ) -> Chains:
-        """The same where each chain finds its own mode and steps, on a `sketch` of the density.
+        """NUTS where each chain first finds its own mode and metric, on a `cheaper` density.
 
-        Most of `tune` is spent as rounds of Langevin steps, each of which costs about a draw. A
-        chain that diverges is repeated with smaller steps, at most twice.
+        Most of `tune` is spent as rounds of Langevin warm-up, each of which costs about a draw.
+        `held` marks the coordinates that stay still for the first half of those. A chain that
+        diverges is repeated with smaller steps, at most twice.
         """
-        settle = -(-self.tune // 7)
+        nuts_tune = math.ceil(self.tune / 7)
+        rounds = self.tune - nuts_tune
 
         def chain(start: Array, seed: int, tick: Tick) -> tuple[Array, dict[str, Array]]:
-            own = np.random.default_rng(seed)
-            lengths = (settle, self.draws, self.max_depth)
-            point, steps = langevin_warmup.warm_up(
-                sketch, start, late, self.tune - settle, own, tick
-            )
+            chain_rng = np.random.default_rng(seed)
+            point, steps = langevin_warmup.warm_up(cheaper, start, held, rounds, chain_rng, tick)
             require_finite(density(point)[0])
             steps = steps / 4
-            accept = self.target_accept
-            points, stats = fixed_metric_nuts.run(density, point, steps, lengths, accept, own, tick)
+            options = fixed_metric_nuts.Options(
+                tune=nuts_tune,
+                draws=self.draws,
+                max_depth=self.max_depth,
+                target_accept=self.target_accept,
+            )
+            points, stats = fixed_metric_nuts.run(density, point, steps, options, chain_rng, tick)
             for _ in range(2):
-                if stats["diverging"].mean() <= _RARE:
+                if stats["diverging"].mean() <= _RARELY:
                     break
                 steps = steps / 2
-                accept = 1 - (1 - accept) / 4
+                options = replace(options, target_accept=stricter(options.target_accept))
                 points, stats = fixed_metric_nuts.run(
-                    density, points[-1], steps, lengths, accept, own, lambda: tick(0)
+                    density, points[-1], steps, options, chain_rng, lambda: tick(0)
                 )
             return points, stats
 
-        return self._each(chain, starts, rng, "sampling")
+        return self._in_parallel(chain, starts, rng, "sampling")
 
-    def _each(
+    def _in_parallel(
         self,
         chain: Callable[[Array, int, Tick], tuple[Array, dict[str, Array]]],
         starts: Sequence[Array],
         rng: np.random.Generator,
         action: str,
     ) -> Chains:
-        jobs = list(zip(starts, rng.integers(2**63, size=len(starts)).tolist(), strict=True))
+        """One chain from each start. Each has its own seed, so cores do not affect the result."""
+        seeds = rng.integers(2**63, size=len(starts)).tolist()
+        jobs = list(zip(starts, seeds, strict=True))
         stop = threading.Event()
         with self.progress.stage(action, len(jobs) * (self.tune + self.draws)) as step:
 
@@ -134,11 +152,12 @@ class Sampler:
             finally:
                 stop.set()  # after Ctrl-C or a failure, the other chains end at once
         points, stats = zip(*done, strict=True)
-        return Chains(np.array(points), {k: np.array([s[k] for s in stats]) for k in stats[0]})
+        stacked = {name: np.array([each[name] for each in stats]) for name in stats[0]}
+        return Chains(np.array(points), stacked)
 
-    def _chain(
+    def _nutpie_chain(
         self,
-        space: Whitened,
+        space: Reparameterised,
         start: Array,
         seed: int,
         tick: Tick,
@@ -154,18 +173,20 @@ class Sampler:
             target_accept=self.target_accept,
         )
 
-        def look() -> None:
+        def poll() -> None:
             nonlocal shown
             fresh = chain.draws - shown
             shown += fresh
             tick(fresh)
-            if (point := chain.failed_at) is not None:
-                # A leap that overflows is a divergence. Any other error is raised anew, to be seen.
+            point = chain.failed_at
+            if point is not None:
+                # Compiled code swallows errors, so the call is repeated here for the user to see
+                # its error. An overflow is only a divergence.
                 with suppress(ArithmeticError, np.linalg.LinAlgError), np.errstate(all="ignore"):
                     space(point)
 
         try:
-            return chain.wait(look)
+            return chain.wait(poll)
         except SamplingError:
             raise
         except RuntimeError as error:

@@ -1,4 +1,4 @@
-"""NUTS with given steps, the Langevin warm-up and bent coordinates, on densities that are known."""
+"""NUTS with a fixed metric, and the learnt transforms that it runs in, on a known density."""
 
 import numpy as np
 import pymc as pm
@@ -9,9 +9,10 @@ from scipy.optimize import approx_fprime
 
 from uqzoo.base.progress import SILENT
 from uqzoo.inference.density.log_density import Density
-from uqzoo.inference.reparameterisation.coupling_flow import Coupled
-from uqzoo.inference.reparameterisation.marginal_transforms import Bent
-from uqzoo.inference.samplers import fixed_metric_nuts, langevin_warmup
+from uqzoo.inference.reparameterisation.coupling_flow import CouplingFlow
+from uqzoo.inference.reparameterisation.marginal_transforms import MarginalTransforms
+from uqzoo.inference.samplers import fixed_metric_nuts
+from uqzoo.inference.samplers.fixed_metric_nuts import Options
 from uqzoo.inference.samplers.nuts import Sampler
 
 LEVELS = np.array([0.02, 0.2, 0.5, 0.8, 0.98])
@@ -27,12 +28,16 @@ def density():
 
 
 @pytest.fixture(scope="module")
-def coupled(density):
+def flow(density):
     rng = np.random.default_rng(0)
     a = rng.gumbel(size=400)
     points = np.column_stack([a, rng.normal(np.tanh(a) * a, 0.5)])
     gradients = np.array([density(point)[1] for point in points])
-    return Coupled(Bent(density, points, gradients), points, gradients), points, gradients
+    return (
+        CouplingFlow(MarginalTransforms(density, points, gradients), points, gradients),
+        points,
+        gradients,
+    )
 
 
 def assert_true_quantiles(points):
@@ -46,32 +51,45 @@ def assert_true_quantiles(points):
 
 
 def test_unequal_steps_sample_the_target(density):
-    rng, steps = np.random.default_rng(0), np.array([0.5, 0.2])
+    rng = np.random.default_rng(0)
+    steps = np.array([0.5, 0.2])
     points, figures = fixed_metric_nuts.run(
-        density.callback, np.zeros(2), steps, (100, 30_000, 6), 0.8, rng, int
+        density.callback,
+        np.zeros(2),
+        steps,
+        Options(tune=100, draws=30_000, max_depth=6, target_accept=0.8),
+        rng,
+        int,
     )
     assert_true_quantiles(points[None])
     assert figures["lp"][-1] == pytest.approx(density(points[-1])[0])
 
 
-def test_rotations_in_bent_coordinates_sample_the_target(coupled):
-    space = coupled[0]
+def test_rotations_in_learnt_coordinates_sample_the_target(flow):
+    space = flow[0]
     sampler = Sampler(draws=4000, tune=50, max_depth=6, target_accept=0.8, cores=1, progress=SILENT)
-    chains = sampler.glide(space, [np.zeros(2)] * 4, np.random.default_rng(0), "")
+    chains = sampler.run_fixed_metric(space, [np.zeros(2)] * 4, np.random.default_rng(0), "")
     assert_true_quantiles(np.array([[space.forward(w)[0] for w in c] for c in chains.points]))
 
 
 def test_a_step_that_is_far_too_long_diverges_and_stays_put(density):
-    rng, start = np.random.default_rng(0), np.zeros(2)
+    rng = np.random.default_rng(0)
+    start = np.zeros(2)
     points, figures = fixed_metric_nuts.run(
-        density.callback, start, np.full(2, 1e3), (0, 20, 6), 0.8, rng, int
+        density.callback,
+        start,
+        np.full(2, 1e3),
+        Options(tune=0, draws=20, max_depth=6, target_accept=0.8),
+        rng,
+        int,
     )
     assert figures["diverging"].all()
     assert not points.any()
 
 
-def test_bending_is_an_exact_change_of_variable_towards_a_standard_normal(density, coupled):
-    (space, points, gradients), w = coupled, np.array([0.7, -1.2])
+def test_the_flow_is_an_exact_change_of_variable_towards_a_standard_normal(density, flow):
+    space, points, gradients = flow
+    w = np.array([0.7, -1.2])
     point, log_jacobian = space.forward(w)
     jacobian = approx_fprime(w, lambda v: space.forward(v)[0])
     assert log_jacobian == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=1e-5)
@@ -83,18 +101,5 @@ def test_bending_is_an_exact_change_of_variable_towards_a_standard_normal(densit
 
     root = np.linalg.cholesky(np.cov(points.T))
     whitened = np.linalg.solve(root, (points - points.mean(axis=0)).T).T + gradients @ root
-    bent = np.array([space(v)[1] + v for v in space.backward(points)[0]])
-    assert np.mean(bent**2) < np.mean(whitened**2) / 2
-
-
-def test_the_warm_up_reaches_the_typical_set_and_gives_stiff_parameters_short_steps():
-    sds = np.repeat([0.01, 1.0], [20, 180])
-    with pm.Model() as program:
-        pm.Normal("x", 1, sds)
-    density, rng = Density(program), np.random.default_rng(0)
-    point, steps = langevin_warmup.warm_up(
-        density.callback, np.zeros(200), np.zeros(200, bool), 60, rng, int
-    )
-    # Unadjusted steps run a little warm, but neither stay at the mode nor fly off.
-    assert 0.5 < np.mean(((point - 1) / sds) ** 2) < 2
-    assert steps[:20].max() < steps[20:].min() / 10
+    transformed = np.array([space(v)[1] + v for v in space.backward(points)[0]])
+    assert np.mean(transformed**2) < np.mean(whitened**2) / 2
