@@ -4,20 +4,20 @@ Computation uses a well-conditioned basis: standardised inputs, or Legendre poly
 that users see, `w`, multiply the plain inputs or their plain powers.
 """
 
-from collections.abc import Mapping
 from itertools import combinations_with_replacement
 from math import comb
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import Legendre, Polynomial, legendre
+from numpy.polynomial import Legendre, Polynomial
 from scipy.spatial.distance import cdist
 
-from uqzoo.base.arrays import Array, is_constant
+from uqzoo.base.arrays import is_constant
 from uqzoo.base.errors import InputError, check_choice
-from uqzoo.data.rows import Data, Rows
+from uqzoo.data.rows import Data
 from uqzoo.models.inducing_points import spread_points
+from uqzoo.models.linear.state import Basis, PolynomialBasis, RadialBasis, basis_of
 
 MAX_TERMS = 500
 MAX_CELLS = 100_000_000
@@ -39,47 +39,21 @@ def check_basis(basis: str, degree: int | None, n_centres: int | None, width: fl
 
 def learn_basis(
     data: Data, basis: str, degree: int | None, n_centres: int | None, width: float | None
-) -> dict[str, Array]:
-    """Freeze a basis. `to_user` turns its coefficients into the weights `w`."""
+) -> Basis:
+    """Freeze a basis."""
     if basis == "polynomial":
-        state = _polynomial(data, 3 if degree is None else degree)
-    elif basis == "radial":
-        state = _radial(data, n_centres or 9, width)
-    else:
-        _check_size(data, data.x.shape[1] + 1, "Use fewer columns")
-        to_user = np.diag(np.r_[1, 1 / data.schema.scale])
-        to_user[0, 1:] = -data.schema.centre / data.schema.scale
-        state = {"to_user": to_user}
-    return state
-
-
-def design(state: Mapping[str, Array], rows: Rows) -> Array:
-    """The basis functions at `rows`: rows x terms, with the constant first."""
-    if "powers" in state:
-        unit = (rows.x - state["middle"]) / state["half_range"]
-        values = np.ones((len(rows), len(state["powers"])))
-        for column, powers in enumerate(state["powers"].T):
-            table = legendre.legvander(unit[:, column], powers.max())
-            values *= (table * np.sqrt(2 * np.arange(table.shape[1]) + 1))[:, powers]
-        return values
-    values = rows.z
-    if "centres" in state:
-        values = np.exp(-0.5 * cdist(rows.z, state["centres"], "sqeuclidean") / state["width"] ** 2)
-    return np.column_stack([np.ones(len(rows)), values])
+        return polynomial_basis(data, 3 if degree is None else degree)
+    if basis == "radial":
+        return _radial(data, n_centres or 9, width)
+    _check_size(data, data.x.shape[1] + 1, "Use fewer columns")
+    to_user = np.diag(np.r_[1, 1 / data.schema.scale])
+    to_user[0, 1:] = -data.schema.centre / data.schema.scale
+    return Basis(to_user)
 
 
 def term_names(data: Data) -> list[str]:
     """A name for each weight, after the user's columns."""
-    state = data.state
-    names = data.schema.features
-    if "powers" in state:
-        names = [f"({name})" if set(name) & set("^*()") else name for name in names]
-        names = [
-            "*".join(n if p == 1 else f"{n}^{p}" for n, p in zip(names, powers, strict=True) if p)
-            for powers in state["powers"][1:]
-        ]
-    elif "centres" in state:
-        names = [f"bump {index + 1}" for index in range(len(state["centres"]))]
+    names = basis_of(data).names(data.schema.features)
     constant = "intercept"
     while constant in names:
         constant = f"({constant})"
@@ -100,7 +74,8 @@ def _check_size(data: Data, terms: int, remedy: str) -> None:
         )
 
 
-def _polynomial(data: Data, degree: int) -> dict[str, Array]:
+def polynomial_basis(data: Data, degree: int) -> PolynomialBasis:
+    """All products of the inputs up to a total `degree`."""
     inputs = data.x.shape[1]
     owners = data.schema.owners
     remedy = "Use a lower degree, fewer columns or a GP"
@@ -128,16 +103,16 @@ def _polynomial(data: Data, degree: int) -> dict[str, Array]:
             coefficients = Legendre.basis(order)(unit).coef
             table[: len(coefficients), order] = np.sqrt(2 * order + 1) * coefficients
         to_user *= table[np.ix_(used, used)]
-    return {"powers": powers, "middle": middle, "half_range": half, "to_user": to_user}
+    return PolynomialBasis(to_user, powers, middle, half)
 
 
-def _radial(data: Data, size: int, width: float | None) -> dict[str, Array]:
+def _radial(data: Data, size: int, width: float | None) -> RadialBasis:
     _check_size(data, size + 1, "Use fewer centres")
     if data.z.shape[1] == 1:
         centres = np.unique(np.linspace(data.z.min(), data.z.max(), size))[:, None]
     else:
         centres = spread_points(data.z, size)
     if width is None:
-        gaps = np.sort(cdist(centres, centres), axis=1)
-        width = float(gaps[:, 1].mean()) if len(centres) > 1 else 1.0
-    return {"centres": centres, "width": np.array(width), "to_user": np.eye(len(centres) + 1)}
+        distances = np.sort(cdist(centres, centres), axis=1)
+        width = float(distances[:, 1].mean()) if len(centres) > 1 else 1.0
+    return RadialBasis(np.eye(len(centres) + 1), centres, width)

@@ -1,6 +1,5 @@
 """Closed forms for y = Φc + noise, with a Gaussian prior on c whose scale may be unknown."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +11,7 @@ from uqzoo.contract.priors import Prior
 from uqzoo.data.rows import Rows
 from uqzoo.families.gaussian import with_known_error
 from uqzoo.models.linear.ridge import Ridge
+from uqzoo.models.linear.state import Basis
 from uqzoo.predictive.families import Marginalised, Normal
 
 _STEP = 0.02
@@ -19,7 +19,7 @@ _STEP = 0.02
 #: exponentially. The posterior of that log has an sd of at least 0.03, at 500 terms.
 SCALES = np.exp(np.arange(-20, 30, _STEP))
 #: Its density is (1 + scale²)^(-3/2). A half-Cauchy's tail would let σ fall to nothing where the
-#: terms outnumber the rows, since the level's prior is centred on the rows and narrows with σ.
+#: terms outnumber the rows, since the intercept's prior is centred on y and narrows with σ.
 SCALE_PRIOR = Prior("HalfStudentT", nu=2, sigma=0.5**0.5)
 LOG_MASSES = np.log(_STEP * SCALES) - 1.5 * np.log1p(SCALES**2)
 
@@ -33,8 +33,7 @@ class Conjugate:
     """
 
     ridge: Ridge
-    design: Callable[[Rows], Array]
-    to_user: Array
+    basis: Basis
     ratios: Array
     log_masses: Array
     known: float | None = None
@@ -64,11 +63,11 @@ class Conjugate:
     def _nodes(self, depth: float) -> tuple[Array, Array]:
         """Positions among the ratios, within `depth` nats of the best, and their shares.
 
-        They are as far apart as the sharpest bend of the posterior allows.
+        They are as far apart as the greatest curvature of the posterior allows.
         """
         near = self.log_joint > self.log_joint.max() - depth
-        bend = np.abs(np.diff(self.log_joint, 2))[near[1:-1]].max(initial=0.0025)
-        stride = max(int(0.8 / np.sqrt(bend)), 1)
+        curvature = np.abs(np.diff(self.log_joint, 2))[near[1:-1]].max(initial=0.0025)
+        stride = max(int(0.8 / np.sqrt(curvature)), 1)
         index = np.flatnonzero(
             near & ((np.arange(len(near)) - self.log_joint.argmax()) % stride == 0)
         )
@@ -90,11 +89,18 @@ class Conjugate:
         along = rng.normal(means, np.sqrt(variances))
         coefficients = self.ridge.mean + along @ self.ridge.axes.T
         raw = along @ self.ridge.rotation.T
-        return {"w": coefficients @ self.to_user.T, **drawn, "w_basis": coefficients, "w_raw": raw}
+        return {
+            "w": coefficients @ self.basis.to_user.T,
+            **drawn,
+            "w_basis": coefficients,
+            "w_raw": raw,
+        }
 
     def predictive(self, rows: Rows) -> tuple[Normal | Marginalised, Array]:
         index, shares = self._nodes(16)
-        mean, variance = self.ridge.function(self.design(rows), np.ones(1), self.ratios[index])
+        mean, variance = self.ridge.function(
+            self.basis.design(rows), np.ones(1), self.ratios[index]
+        )
         if self.known is not None:
             return Normal(mean, with_known_error(np.array([self.known]), rows), variance), shares
         shape, scales = self._variances
@@ -108,7 +114,9 @@ class Conjugate:
         """
         index, shares = self._nodes(40)
         unit = 1.0 if self.known is None else with_known_error(np.array([self.known]), rows)
-        mean, variance = self.ridge.function(self.design(rows), np.ones(1), self.ratios[index])
+        mean, variance = self.ridge.function(
+            self.basis.design(rows), np.ones(1), self.ratios[index]
+        )
         slack = np.maximum(1 - variance / unit**2, 1e-16)
         residuals = (y[:, None] - mean) / slack
         if self.known is not None:

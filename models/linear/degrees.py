@@ -21,10 +21,13 @@ from uqzoo.data.training import with_target_scale
 from uqzoo.models.linear import bases
 from uqzoo.models.linear.polynomial import Polynomial
 from uqzoo.models.linear.ridge import fits_exactly
+from uqzoo.models.linear.state import basis_of
 
-#: Default degrees stop here, at this many terms, and at this many rows x terms².
+#: Default degrees stop at this one,
 _HIGHEST = 9
+#: or at this many terms,
 _MOST_TERMS = 300
+#: or at this many rows x terms².
 _MOST_WORK = 2e9
 
 
@@ -112,9 +115,9 @@ def _default_degrees(data: Data) -> Iterator[int]:
     useful = sum(len(np.unique(column)) - 1 for column in data.x.T)
     terms = inputs + 1
     for degree in range(2, min(_HIGHEST, useful) + 1):
+        previous = terms
         try:
-            previous = terms
-            terms = len(bases.learn_basis(data, "polynomial", degree, None, None)["powers"])
+            terms = len(bases.polynomial_basis(data, degree).powers)
         except InputError:  # beyond the limits of any basis
             return
         if not previous < terms <= most:
@@ -130,7 +133,7 @@ def _score(model: Polynomial, data: Data) -> dict[str, Any]:
             f"{model!r} has no closed form. Compare degrees with Gaussian noise and the default "
             "priors, or fit each degree and use uqzoo.compare."
         )
-    design = bases.design(data.state, data)
+    design = basis_of(data).design(data)
     shift = data.log_jacobian
     unit = np.ones(len(data)) if closed.known is None else np.hypot(closed.known, data.error)
     peak, parameters = _peak(design, data.y, unit, closed.known is not None)

@@ -1,7 +1,7 @@
-"""Bayesian regression and classification that are linear in their weights."""
+"""Bayesian linear regression and generalised linear models (GLMs), with random effects."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -17,6 +17,7 @@ from uqzoo.families.gaussian import with_known_error
 from uqzoo.models.linear import bases, priors
 from uqzoo.models.linear.conjugate import Conjugate
 from uqzoo.models.linear.options import Options, known_sd
+from uqzoo.models.linear.state import LearntScale, basis_of, weight_prior_of
 from uqzoo.predictive.families import Components, Normal
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class Linear(Options):
 
     By default the prior's scale is learnt, and both closed forms hold. With p standardised terms:
 
-        w_scale ~ HalfStudentT(2, √½),  weights ~ N(0, w_scale² σ² / p),   level ~ N(ȳ, (2.5 σ)²)
+        w_scale ~ HalfStudentT(2, √½),  weights ~ N(0, w_scale² σ² / p),  intercept ~ N(ȳ, (2.5 σ)²)
         σ² (1 + w_scale²) ~ InverseGamma(½, var y)
 
     Where σ is known or has no conjugate prior, sd(y) takes its place in the first line. A line that
@@ -65,7 +66,7 @@ class Linear(Options):
 
     def prepare(self, data: Data) -> Mapping[str, Array]:
         basis = bases.learn_basis(data, self.basis, self.degree, self.n_centres, self.width)
-        return {**basis, **priors.learn(self, replace(data, state=basis))}
+        return basis.as_state() | priors.learn(self, data, basis).as_state()
 
     def program(self, data: Data) -> "pm.Model":
         import pymc as pm
@@ -76,23 +77,21 @@ class Linear(Options):
             weights = pm.Deterministic(
                 "w_basis", priors.coefficients(self, data, p, dims), dims=dims
             )
-            to_user = pm.Data("to_user", data.state["to_user"])
+            to_user = pm.Data("to_user", basis_of(data).to_user)
             pm.Deterministic("w", pm.math.dot(to_user, weights), dims=dims)
 
-            design = pm.Data("design", bases.design(data.state, data))
+            design = pm.Data("design", basis_of(data).design(data))
             likelihood_of(data, self.noise).observe_linear(data, design, weights, p)
         return program
 
     def plan(self, data: Data) -> Plan:
-        state = data.state
-        sd = float(data.state.get("rough_noise", 1.0))
+        prior = weight_prior_of(data)
+        sd = float(prior.rough_noise)
         start: dict[str, Any] = {"noise_variance": sd**2}
         if self.family.scale_parameter:
             start[self.family.scale_parameter] = sd
-        start |= {
-            "w_scale": state.get("rough_scale", 1.0),
-            "w_raw": state.get("start", np.nan * state["mean"]),
-        }
+        start["w_scale"] = prior.rough_scale if isinstance(prior, LearntScale) else 1.0
+        start["w_raw"] = np.full(prior.mean.shape, np.nan) if prior.start is None else prior.start
         cheap = is_gaussian(data, self.noise) and not data.error.any()
         return Plan(
             starts=[start],
@@ -104,13 +103,13 @@ class Linear(Options):
 
     def components(self, data: Data, draws: Draws, rows: Rows) -> Components:
         """Given σ the weights are Gaussian, so they are integrated out where that holds."""
-        tied = data.state["reference"] or "w_scale" not in draws
+        tied = weight_prior_of(data).reference or "w_scale" not in draws
         plain = is_gaussian(data, self.noise) and not (data.error.any() or terms.has_terms(data))
         if not (plain and tied and "noise_sd" in draws):
             return self._given_weights(data, draws, rows)
         sigma = draws["noise_sd"]
         t = priors.prior_sd(data, draws) * np.ones(len(sigma))
-        mean, variance = priors.ridge_of(data).function(bases.design(data.state, rows), sigma, t)
+        mean, variance = priors.ridge_of(data).function(basis_of(data).design(rows), sigma, t)
         return Normal(mean, with_known_error(sigma, rows), variance)
 
     def loo_components(self, data: Data, draws: Draws, index: Array) -> Components:
@@ -123,7 +122,7 @@ class Linear(Options):
         return self._given_weights(data, chosen, rows), chosen
 
     def _given_weights(self, data: Data, draws: Draws, rows: Rows) -> Components:
-        mean = np.tensordot(bases.design(data.state, rows), draws["w_basis"], (1, 1))
+        mean = np.tensordot(basis_of(data).design(rows), draws["w_basis"], (1, 1))
         return likelihood_of(data, self.noise).components(mean, draws, rows)
 
     def is_all_prior(self) -> bool:
@@ -143,9 +142,10 @@ class Linear(Options):
         if not is_gaussian(data, self.noise):
             return None
         p = {name: np.median(draws[name]) for name in {"noise_sd", "w_scale"} & set(draws)}
-        # In these units the noise has an sd of `unit`, and a pinned level's prior an sd of 1.
-        units = p["noise_sd"] if data.state["reference"] else 1.0
+        # In these units the noise has an sd of `unit`, and a pinned intercept's prior an sd of 1.
+        units = p["noise_sd"] if weight_prior_of(data).reference else 1.0
         unit = np.hypot(p["noise_sd"], data.error) / units
         t = priors.prior_sd(data, p) / units
-        design, new = (bases.design(data.state, some) for some in (data, rows))
-        return priors.ridge_of(data, unit).jackknife(design, data.y, unit, t, new)
+        basis = basis_of(data)
+        ridge = priors.ridge_of(data, unit)
+        return ridge.jackknife(basis.design(data), data.y, unit, t, basis.design(rows))

@@ -112,7 +112,8 @@ class Surface:
                 break
             step /= max(1.0, np.abs(step[self.design.shape[1] :]).max(initial=0.0))
             for _ in range(40):
-                if (reached := self.height(point + step)) > height:
+                reached = self.height(point + step)
+                if reached > height:
                     break
                 step /= 2
             else:

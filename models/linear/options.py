@@ -40,9 +40,9 @@ def _check_options(model: Options) -> None:
         for name in ("prior_mean", "prior_cov", "prior_cov_scale")
         if getattr(model, name) is not None
     }
-    noises = ({"noise_sd", "noise_variance"} & set(model.priors)) | (
-        {"noise_sd="} if model.noise_sd is not None else set()
-    )
+    noises = [name for name in ("noise_sd", "noise_variance") if name in model.priors]
+    if model.noise_sd is not None:
+        noises.append("noise_sd")
     weights = model.priors.get("w")
     if {"prior_cov", "prior_cov_scale"} <= given or (given and weights is not None):
         raise InputError("Give the weights' prior once: prior_cov, prior_cov_scale or priors['w'].")

@@ -12,7 +12,7 @@ class Polynomial(Linear):
 
     Plain powers are ill-conditioned, so the default prior and all computation use Legendre
     polynomials on the training range. `w`, and any prior that a user gives, refer to plain powers.
-    Beyond the training range a polynomial, and its doubt, grow as the highest power.
+    Beyond the training range a polynomial, and its uncertainty, grow as the highest power.
     `uqzoo.compare_degrees` chooses the degree.
     """
 

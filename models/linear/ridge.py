@@ -55,7 +55,7 @@ class Ridge:
         self.axes = root @ self.rotation
         self.rows = len(y)
         self.scaled = np.arange(terms) >= first
-        self._leftover = triangle[-1, -1] ** 2
+        self._residual_square = triangle[-1, -1] ** 2
         self._log_units = float(np.log(unit).sum() + np.log(np.abs(triangle[0, :first])).sum())
 
     def moments(self, sigma: Array, t: Array) -> tuple[Array, Array]:
@@ -83,9 +83,9 @@ class Ridge:
 
     def misfit(self, ratios: Array) -> tuple[Array, Array]:
         """rᵀC⁻¹r and ln det C, where σ²C is the covariance of y, for each of the `ratios` t/σ."""
-        stretch = 1 + np.outer(ratios, self.singular[self.scaled]) ** 2
-        square = self._leftover + (self.projected[self.scaled] ** 2 / stretch).sum(axis=1)
-        return square, np.log(stretch).sum(axis=1) + 2 * self._log_units
+        inflation = 1 + np.outer(ratios, self.singular[self.scaled]) ** 2
+        square = self._residual_square + (self.projected[self.scaled] ** 2 / inflation).sum(axis=1)
+        return square, np.log(inflation).sum(axis=1) + 2 * self._log_units
 
     def log_evidence(self, sigma: Array | float, t: Array | float) -> Array:
         """ln p(y | σ, t)."""

@@ -1,5 +1,7 @@
 """The default prior of a `Linear` model, whose scale is learnt, and a first guess at that scale."""
 
+from typing import Any
+
 import numpy as np
 
 from uqzoo.base.arrays import Array
@@ -9,25 +11,26 @@ from uqzoo.models.linear.conjugate import LOG_MASSES, SCALES
 from uqzoo.models.linear.newton import Surface
 from uqzoo.models.linear.options import Options, known_sd
 from uqzoo.models.linear.ridge import Ridge
+from uqzoo.models.linear.state import LearntScale
 
-#: The level's prior sd, in units of the noise or of the spread of y.
+#: The intercept's prior sd, in units of the noise or of the spread of y.
 SPREAD = 2.5
 
 
 def learnt_scale(
     model: Options, data: Data, design: Array, mean: Array, rough: float, conjugate: bool
-) -> dict[str, Array]:
-    """The state for centred terms that share one scale, beside a level that has its own."""
+) -> LearntScale:
+    """The prior of centred terms that share one scale, beside an intercept that has its own."""
     terms = design.shape[1]
     spread = data.schema.y_scale
     root = np.eye(terms) / np.sqrt(max(terms - 1, 1))
     root[0] = -design.mean(axis=0) @ root
     root[0, 0] = SPREAD
     if data.schema.support.counted or data.schema.observation.interval_censored:
-        return _by_stand_in(model, data, design, mean, spread * root)
+        return _by_working_response(model, data, design, mean, spread * root)
     if model.prior_mean is None:
         mean = np.r_[data.y.mean(), mean[1:]]
-    elif conjugate:  # the level is not centred on the rows, and may lie many σ from them
+    elif conjugate:  # the intercept is not centred on the rows, and may lie many σ from them
         root[0, 0] *= np.hypot(spread, np.mean(data.y - design @ mean)) / rough
     ridge = Ridge(design, data.y, mean, root, pinned=True)
     squares, log_dets = ridge.misfit(SCALES)
@@ -40,20 +43,25 @@ def learnt_scale(
         scale = scale * sigma / spread
         unit = np.hypot(known_sd(model) or sigma, data.error)
         ridge = Ridge(design, data.y, mean, root, unit, pinned=True)
-    numbers = {"reference": float(conjugate), "rough_noise": sigma, "rough_scale": scale}
-    numbers["in_noise_units"] = not conjugate and _is_one_noise(model, data)
-    return _state(mean, root, ridge, numbers)
+    return _record(
+        ridge,
+        root,
+        reference=float(conjugate),
+        rough_noise=sigma,
+        rough_scale=scale,
+        in_noise_units=not conjugate and _is_one_noise(model, data),
+    )
 
 
 def _is_one_noise(model: Options, data: Data) -> bool:
-    """Whether the weights' doubt is in proportion to a noise that is learnt."""
+    """Whether the weights' posterior sd is in proportion to a noise that is learnt."""
     return not (data.error.any() or known_sd(model) or data.schema.effects)
 
 
-def _stand_in(
+def _working_ridge(
     model: Options, data: Data, design: Array, mean: Array, root: Array
 ) -> tuple[Ridge, float]:
-    """A ridge regression that resembles the posterior near its peak, and the noise there."""
+    """The weighted ridge regression of the last step of IRLS, and the noise at the mode."""
     likelihood = likelihood_of(data, model.noise)
     terms = len(mean)
     precision = np.r_[np.ones(terms), np.full(len(likelihood.free(data)), 0.5)]
@@ -66,17 +74,28 @@ def _stand_in(
     return Ridge(design, y, mean, root, weights**-0.5, pinned=True), sigma
 
 
-def _by_stand_in(
+def _by_working_response(
     model: Options, data: Data, design: Array, mean: Array, root: Array
-) -> dict[str, Array]:
-    """The same for counts, and for rows that are not exact."""
-    ridge, sigma = _stand_in(model, data, design, mean, root)
+) -> LearntScale:
+    """The same for counts, and for interval-censored rows."""
+    ridge, sigma = _working_ridge(model, data, design, mean, root)
     scale = SCALES[(LOG_MASSES + ridge.log_evidence(1.0, SCALES)).argmax()]
-    numbers = {"reference": 0.0, "rough_noise": sigma, "rough_scale": scale}
-    numbers["in_noise_units"] = _is_one_noise(model, data)
-    return _state(mean, root, ridge, numbers)
+    return _record(
+        ridge,
+        root,
+        reference=0.0,
+        rough_noise=sigma,
+        rough_scale=scale,
+        in_noise_units=_is_one_noise(model, data),
+    )
 
 
-def _state(mean: Array, root: Array, ridge: Ridge, numbers: dict[str, float]) -> dict[str, Array]:
-    whitening = {name: getattr(ridge, name) for name in ("rotation", "singular", "projected")}
-    return {"mean": mean, "root": root, **whitening} | {k: np.array(v) for k, v in numbers.items()}
+def _record(ridge: Ridge, root: Array, **numbers: Any) -> LearntScale:
+    return LearntScale(
+        mean=ridge.mean,
+        root=root,
+        rotation=ridge.rotation,
+        singular=ridge.singular,
+        projected=ridge.projected,
+        **numbers,
+    )

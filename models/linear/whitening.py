@@ -1,6 +1,5 @@
 """An exact change of variable that takes the funnel out of weights whose prior scale is learnt."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,28 +7,28 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
-from uqzoo.base.arrays import Array
+from uqzoo.models.linear.state import LearntScale
 
 
 class GivenScale(Transform):
     """Measures Gaussian weights in the sds of a ridge regression's posterior, given their prior sd.
 
     Under Gaussian noise the result is exactly standard normal. Otherwise the ridge regression is
-    of a Gaussian stand-in for the likelihood, which affects efficiency alone. A transform sees only
-    the prior, so it reads the noise from the level's prior sd: that is σ under the conjugate prior,
-    and 1 / σ where the weights are in units of σ.
+    of a Gaussian approximation to the likelihood, which affects only speed. A transform sees only
+    the prior, so it reads the noise from the intercept's prior sd: that is σ under the conjugate
+    prior, and 1 / σ where the weights are in units of σ.
     """
 
     name = "whitened"
     ndim_supp = 1
     is_affine = True
 
-    def __init__(self, state: Mapping[str, Array]) -> None:
-        self._conjugate = bool(state["reference"])
-        rotation = state["rotation"]
-        self._rotation, self._singular, self._projected = (
-            pytensor.shared(state[name]) for name in ("rotation", "singular", "projected")
-        )
+    def __init__(self, prior: LearntScale) -> None:
+        self._conjugate = bool(prior.reference)
+        rotation = prior.rotation
+        self._rotation = pytensor.shared(rotation)
+        self._singular = pytensor.shared(prior.singular)
+        self._projected = pytensor.shared(prior.projected)
         self._inverse = pytensor.shared(np.linalg.inv(rotation))
         self._scaled = pytensor.shared(np.sign(np.arange(len(rotation), dtype=float)))
         self._constant = pytensor.shared(np.linalg.slogdet(rotation)[1])

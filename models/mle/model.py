@@ -16,6 +16,7 @@ from uqzoo.contract.terms import has_missing
 from uqzoo.data.rows import Data, Rows
 from uqzoo.families import is_gaussian, likelihood_of
 from uqzoo.models.linear import bases
+from uqzoo.models.linear.state import basis_of
 from uqzoo.models.mle.optimum import LeastSquares, Softmax, least_squares, softmax
 from uqzoo.models.mle.wald import Wald, wald
 from uqzoo.models.observed import Observed
@@ -38,7 +39,7 @@ class MLE(Observed):
     - In regression I = ΦᵀΦ/s², with s² = RSS/(n - p). Intervals and regions are the exact t and F
       ones, and the predictive is the classical t prediction interval's.
     - For classes I = Σ φφᵀ ⊗ (diag p - ppᵀ), and ŵ is Gaussian only as the rows grow many.
-    - So it is for counts, heavy tails and inexact rows, where I is the observed curvature.
+    - So it is for counts, heavy tails and censored rows, where I is the observed curvature.
 
     The fit's draws come from that sampling distribution. There is no prior, and so no evidence.
     Nor is there anything to settle what the data leave open: collinear terms, too few rows, a
@@ -75,7 +76,9 @@ class MLE(Observed):
             )
 
     def prepare(self, data: Data) -> Mapping[str, Array]:
-        return bases.learn_basis(data, self.basis, self.degree, self.n_centres, self.width)
+        return bases.learn_basis(
+            data, self.basis, self.degree, self.n_centres, self.width
+        ).as_state()
 
     def program(self, data: Data) -> "pm.Model":
         """Its priors are flat, so its density is the likelihood."""
@@ -84,9 +87,9 @@ class MLE(Observed):
 
         coords, dims = bases.coords(data)
         with pm.Model(coords=coords) as program:
-            design = pm.Data("design", bases.design(data.state, data))
+            design = pm.Data("design", basis_of(data).design(data))
             weights = pm.Flat("w_basis", dims=dims)
-            to_user = pm.Data("to_user", data.state["to_user"])
+            to_user = pm.Data("to_user", basis_of(data).to_user)
             pm.Deterministic("w", pt.dot(to_user, weights), dims=dims)
             likelihood = likelihood_of(data, self.noise)
             p = {
@@ -105,7 +108,7 @@ class MLE(Observed):
             )
         if data.n_classes:
             rarest = np.bincount(data.y).min()
-            terms = len(data.state["to_user"])
+            terms = len(basis_of(data).to_user)
             if rarest < 10 * (terms - 1):
                 notes.append(
                     f"The rarest class has {rarest} rows for {terms} terms. Below 10 rows for each "
@@ -116,7 +119,7 @@ class MLE(Observed):
         return Plan(nuisance=("w_basis", *numbers), notes=notes)
 
     def components(self, data: Data, draws: Draws, rows: Rows) -> Components:
-        mean = np.tensordot(bases.design(data.state, rows), draws["w_basis"], (1, 1))
+        mean = np.tensordot(basis_of(data).design(rows), draws["w_basis"], (1, 1))
         return likelihood_of(data, self.noise).components(mean, draws, rows)
 
     def closed_form(self, data: Data) -> LeastSquares | Softmax | Wald:

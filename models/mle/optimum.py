@@ -1,6 +1,5 @@
 """The peak of a likelihood that is linear in its weights, and the sampling distribution there."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,6 +13,7 @@ from uqzoo.data.rows import Data, Rows
 from uqzoo.families.categorical import first_at_zero
 from uqzoo.models.linear import bases
 from uqzoo.models.linear.ridge import fits_exactly
+from uqzoo.models.linear.state import Basis, basis_of
 from uqzoo.models.mle.estimate import Estimate
 from uqzoo.predictive.families import Categorical, Marginalised
 
@@ -27,7 +27,7 @@ class LeastSquares:
     That inverts the estimate's exact pivots, so its intervals are the classical t intervals.
     """
 
-    state: Mapping[str, Array]
+    basis: Basis
     coefficients: Array
     root: Array  # of (ΦᵀΦ)⁻¹
     square: float
@@ -40,25 +40,25 @@ class LeastSquares:
         offsets = rng.standard_normal((size, len(self.root))) @ self.root.T
         weights = self.coefficients + sigma[:, None] * offsets
         return {
-            "w": weights @ self.state["to_user"].T,
+            "w": weights @ self.basis.to_user.T,
             "noise_sd": sigma,
             "w_basis": weights,
             "log_noise_sd": np.log(sigma),
         }
 
     def predictive(self, rows: Rows) -> tuple[Marginalised, Array]:
-        design = bases.design(self.state, rows)
-        stretch = 1 + ((design @ self.root) ** 2).sum(axis=1, keepdims=True)
+        design = self.basis.design(rows)
+        inflation = 1 + ((design @ self.root) ** 2).sum(axis=1, keepdims=True)
         mean = design @ self.coefficients[:, None]
-        scale = np.sqrt(self.square / self.df * stretch)
-        return Marginalised(mean, scale, np.array(float(self.df)), 1 / stretch), np.ones(1)
+        scale = np.sqrt(self.square / self.df * inflation)
+        return Marginalised(mean, scale, np.array(float(self.df)), 1 / inflation), np.ones(1)
 
     def jackknife(self, data: Data, rows: Rows) -> tuple[Array, Array]:
         """Leave-one-out residuals, and predictions at `rows` as rows x rows left out."""
-        design = bases.design(self.state, data)
-        new = bases.design(self.state, rows)
+        design = self.basis.design(data)
+        new = self.basis.design(rows)
         along = design @ self.root
-        slack = 1 - (along**2).sum(axis=1)
+        slack = 1 - (along**2).sum(axis=1)  # one less the leverage
         alone = slack < 1e-10  # without such a row, nothing can be said about it
         residuals = (data.y - design @ self.coefficients) / np.where(alone, np.inf, slack)
         shifts = new @ self.root @ (along * residuals[:, None]).T
@@ -67,7 +67,7 @@ class LeastSquares:
 
 def least_squares(data: Data) -> LeastSquares:
     """The peak for a Gaussian y."""
-    design = bases.design(data.state, data)
+    design = basis_of(data).design(data)
     names = bases.term_names(data)
     rows = len(data)
     df = len(data) - len(names)
@@ -90,7 +90,7 @@ def least_squares(data: Data) -> LeastSquares:
     square = float(residuals @ residuals)
     peak = -rows / 2 * (np.log(2 * np.pi * square / rows) + 1) + data.log_jacobian.sum()
     noise_sd = float(np.sqrt(square / df))
-    to_user = data.state["to_user"]
+    to_user = basis_of(data).to_user
     estimate = Estimate(
         float(peak),
         noise_sd,
@@ -101,7 +101,7 @@ def least_squares(data: Data) -> LeastSquares:
         partial(_highest_gaussian, peak, rows, df),
         {"noise_sd": noise_sd},
     )
-    return LeastSquares(data.state, coefficients, root, square, df, estimate)
+    return LeastSquares(basis_of(data), coefficients, root, square, df, estimate)
 
 
 def _highest_gaussian(peak: float, rows: int, df: int, u: Array, free: Array) -> float:
@@ -112,7 +112,7 @@ def _highest_gaussian(peak: float, rows: int, df: int, u: Array, free: Array) ->
 class Softmax:
     """Logistic or softmax regression, with c ~ N(ĉ, the inverse of the Fisher information)."""
 
-    state: Mapping[str, Array]
+    basis: Basis
     coefficients: Array  # terms x later classes
     root: Array  # of the covariance: terms x later classes x weights
     estimate: Estimate
@@ -121,23 +121,25 @@ class Softmax:
     def sample(self, size: int, rng: np.random.Generator) -> Draws:
         normal = rng.standard_normal((size, self.coefficients.size))
         weights = self.coefficients + np.tensordot(normal, self.root, (1, 2))
-        draws = {"w": self.state["to_user"] @ weights, "w_basis": weights}
+        draws = {"w": self.basis.to_user @ weights, "w_basis": weights}
         return draws if weights.shape[2] > 1 else {name: w[..., 0] for name, w in draws.items()}
 
     def predictive(self, rows: Rows) -> tuple[Categorical, Array]:
         """A row's log odds are Gaussian, and are integrated on a fixed set of Sobol points."""
-        design = bases.design(self.state, rows)
+        design = self.basis.design(rows)
         later = self.coefficients.shape[1]
         spread = np.linalg.qr(np.tensordot(design, self.root, 1).swapaxes(1, 2), mode="r")
-        cells = stats.qmc.Sobol(later, scramble=False).random_base2(10)
-        offsets = special.ndtri(cells + 0.5 / len(cells)) @ spread
+        points = stats.qmc.Sobol(later, scramble=False).random_base2(10)
+        offsets = special.ndtri(points + 0.5 / len(points)) @ spread
         log_odds = (design @ self.coefficients)[:, None] + offsets
-        return Categorical.from_logits(first_at_zero(log_odds)), np.full(len(cells), 1 / len(cells))
+        return Categorical.from_logits(first_at_zero(log_odds)), np.full(
+            len(points), 1 / len(points)
+        )
 
 
 def softmax(data: Data) -> Softmax:
     """The peak for classes."""
-    design = bases.design(data.state, data)
+    design = basis_of(data).design(data)
     names = bases.term_names(data)
     later = data.n_classes - 1
     y = data.y
@@ -155,19 +157,19 @@ def softmax(data: Data) -> Softmax:
     if not values[0] > 1e-9:
         counts = np.bincount(y, minlength=data.n_classes)
         few = [c for c, rows in zip(data.schema.classes, counts, strict=True) if rows < len(names)]
+        rare = f"The class {listed(few)} has fewer rows than there are terms. " if few else ""
         raise InputError(
             "The inputs separate some classes perfectly, so the likelihood has no peak: the "
-            "weights would grow without end. "
-            + (f"The class {listed(few)} has fewer rows than there are terms. " if few else "")
-            + "One extreme input, far from all others, can look the same. "
-            + "Use Linear, whose prior keeps the weights finite."
+            f"weights would grow without end. {rare}"
+            "One extreme input, far from all others, can look the same. "
+            "Use Linear, whose prior keeps the weights finite."
         )
     whiten = vectors / np.sqrt(values)
     coefficients = unmix @ found.reshape(-1, later)
     root = np.kron(unmix, np.eye(later)) @ whiten
     if later > 1:
         names = [f"{name}: {label}" for name in names for label in data.schema.classes[1:]]
-    to_user = np.kron(data.state["to_user"], np.eye(later))
+    to_user = np.kron(basis_of(data).to_user, np.eye(later))
     estimate = Estimate(
         peak,
         None,
@@ -177,7 +179,7 @@ def softmax(data: Data) -> Softmax:
         to_user @ root,
         partial(_highest_softmax, orthogonal, y, found, whiten),
     )
-    return Softmax(data.state, coefficients, root.reshape(-1, later, size), estimate)
+    return Softmax(basis_of(data), coefficients, root.reshape(-1, later, size), estimate)
 
 
 def _highest_softmax(

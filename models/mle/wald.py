@@ -1,4 +1,4 @@
-"""Maximum likelihood for counts, heavy tails and inexact rows, with Wald's approximation."""
+"""Maximum likelihood for a GLM or a censored regression, with Wald's approximation."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +12,7 @@ from uqzoo.data.rows import Data, Rows
 from uqzoo.families.base import Likelihood
 from uqzoo.models.linear import bases
 from uqzoo.models.linear.newton import Surface
+from uqzoo.models.linear.state import basis_of
 from uqzoo.models.mle.estimate import Estimate
 from uqzoo.models.mle.optimum import orthogonalise
 from uqzoo.predictive.families import Components
@@ -35,7 +36,7 @@ class Wald:
         numbers, weights = np.split(points, [len(self.surface.free)], axis=1)
         names = [free.name for free in self.surface.free.values()]
         return {
-            "w": weights @ self.surface.data.state["to_user"].T,
+            "w": weights @ basis_of(self.surface.data).to_user.T,
             **self.surface.parameters(numbers),
             "w_basis": weights,
             **dict(zip(names, numbers.T, strict=True)),
@@ -43,22 +44,22 @@ class Wald:
 
     def predictive(self, rows: Rows) -> tuple[Components, Array]:
         """A row's f and the free numbers are Gaussian, and are integrated on Sobol points."""
-        design = bases.design(self.surface.data.state, rows)
+        design = basis_of(self.surface.data).design(rows)
         free = len(self.surface.free)
-        cells = stats.qmc.Sobol(free + 1, scramble=False).random_base2(9)
-        scores = special.ndtri(cells + 0.5 / len(cells))
+        points = stats.qmc.Sobol(free + 1, scramble=False).random_base2(9)
+        scores = special.ndtri(points + 0.5 / len(points))
         scores /= scores.std(axis=0)
         along = design @ self.root[free:]
         spread = np.column_stack([along[:, :free], np.linalg.norm(along[:, free:], axis=1)])
         f = (design @ self.centre[free:])[:, None] + spread @ scores.T
         numbers = self.centre[:free] + scores[:, :free] @ self.root[:free, :free].T
         parts = self.surface.likelihood.components(f, self.surface.parameters(numbers), rows)
-        return parts, np.full(len(cells), 1 / len(cells))
+        return parts, np.full(len(points), 1 / len(points))
 
 
 def wald(data: Data, likelihood: Likelihood) -> Wald:
     """The peak, and the observed information there."""
-    design = bases.design(data.state, data)
+    design = basis_of(data).design(data)
     names = bases.term_names(data)
     schema = data.schema
     terms = len(names)
@@ -71,9 +72,8 @@ def wald(data: Data, likelihood: Likelihood) -> Wald:
     orthogonal, unmix = orthogonalise(design, names)
     unit = schema.y_scale * np.sqrt(len(data))
     surface = Surface(likelihood, data, orthogonal * unit, schema.y_centre)
-    start = (
-        surface.start + np.r_[orthogonal.T @ (data.working - schema.y_centre) / unit, [0] * free]
-    )
+    least_squares = orthogonal.T @ (data.working - schema.y_centre) / unit
+    start = surface.start + np.r_[least_squares, np.zeros(free)]
     height, point = surface.climb(start, np.eye(len(start)))
     gradient, information = surface.curvature(point)
     values, vectors = np.linalg.eigh(np.nan_to_num(information))
@@ -89,7 +89,7 @@ def wald(data: Data, likelihood: Likelihood) -> Wald:
     coefficients[0] += schema.y_centre
     found = {k: float(v[0]) for k, v in surface.parameters(point[None, terms:]).items()}
     shift = float(data.log_jacobian.sum())
-    to_user = data.state["to_user"]
+    to_user = basis_of(data).to_user
     estimate = Estimate(
         height + shift,
         found.get("noise_sd"),

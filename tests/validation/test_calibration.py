@@ -11,7 +11,7 @@ from sklearn.calibration import calibration_curve
 import uqzoo
 from uqzoo import InputError
 from uqzoo.models import MLE, Linear
-from uqzoo.models.linear import bases
+from uqzoo.models.linear.state import basis_of
 
 EXACT = {"method": "exact", "seed": 0}
 
@@ -98,7 +98,7 @@ def test_faults_that_cancel_overall_show_along_an_input():
 def test_loo_pit_is_each_rows_cdf_without_it(sine):
     fit = Linear(basis="radial", noise_sd=0.2, prior_cov=4).fit(*sine(), **EXACT)
     fit.loo(repair=True)
-    design = bases.design(fit.data.state, fit.data)
+    design = basis_of(fit.data).design(fit.data)
     root, y = design @ fit.data.state["root"], fit.y - design @ fit.data.state["mean"]
     precision = np.linalg.inv(root @ root.T + 0.2**2 * np.eye(60))
     exact = stats.norm.cdf(precision @ y / np.sqrt(np.diag(precision)))

@@ -24,7 +24,7 @@ _FAMILIES: dict[str, tuple[tuple[str, ...], ...]] = {
     "Gamma": (("alpha", "beta"), ("mu", "sigma")),
     "InverseGamma": (("alpha", "beta"), ("mu", "sigma")),
 }
-#: The parameters that every model shares, and that `terms` sees to.
+#: The parameters that every model shares, which `terms.variables` adds.
 SHARED = ("effect_sd", "gap_sd")
 _SIGNED = ("Normal", "StudentT", "Laplace")
 

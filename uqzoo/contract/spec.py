@@ -41,18 +41,24 @@ class ClosedForm(Protocol):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Spec:
-    """What the lower layers ask of a model. `uqzoo.Model` describes the options."""
+    """What the lower layers ask of a model. `uqzoo.Model` describes the options.
+
+    A model must supply `program` and `components`. One that integrates out a latent function must
+    also supply `loo_components` and `joint_draws`. Every other method has a default that suits
+    most models, and they are grouped below by who would override them.
+    """
 
     priors: Mapping[str, Any] = field(default_factory=Priors)
     transform: Transform = None
     task: Task | None = None
 
+    #: The kinds of target that the model takes.
     tasks: ClassVar[tuple[Task, ...]] = ("regression",)
     #: The values of `method` that the model takes. The first is the default.
     methods: ClassVar[tuple[Method, ...]] = ("nuts", "exact", "laplace", "advi")
-    #: A root has a probability at zero, which only the zoo's likelihoods can observe.
+    #: The values of `transform` that it takes. A root needs censoring at zero, as in `Observed`.
     transforms: ClassVar[tuple[Transform, ...]] = (None, "log")
-    #: Whether a row that is a copy of another counts again, as in classical estimates.
+    #: Whether a duplicate row counts again, as in classical estimates.
     counts_duplicates: ClassVar[bool] = False
     #: Whether joint draws of the function need all their rows at once.
     has_latent: ClassVar[bool] = False
@@ -67,9 +73,12 @@ class Spec:
         shown = []
         for item in fields(self):
             default = item.default if item.default_factory is MISSING else item.default_factory()
-            if (value := getattr(self, item.name)) is not default and value != default:
+            value = getattr(self, item.name)
+            if value is not default and value != default:
                 shown.append(f"{item.name}={value!r}")
         return f"{type(self).__name__}({', '.join(shown)})"
+
+    # Required
 
     def program(self, data: Data) -> "pm.Model":
         """The PyMC program, with one observed variable whose value is `data.y`.
@@ -82,13 +91,11 @@ class Spec:
         """The distribution of y at `rows`, for each of the `draws`."""
         raise NotImplementedError
 
+    # Learning from the rows, and sampling
+
     def prepare(self, data: Data) -> Mapping[str, Array]:
         """Check the model against the data, and learn what becomes the frozen `data.state`."""
         return {}
-
-    def check(self, data: Data) -> None:
-        """Refuse what `prepare` would. A model overrides this where that is costly."""
-        self.prepare(data)
 
     def prepare_again(self, data: Data) -> Mapping[str, Array]:
         """`prepare` for a fold's rows, which come with the whole fit's state.
@@ -97,23 +104,11 @@ class Spec:
         """
         return self.prepare(replace(data, state={}))
 
-    def observation(self) -> ObservationModel:
-        """How y was recorded, and the scale on which it is modelled."""
-        errors = getattr(self, "noise_column", None)
-        named = {} if errors is None else {"error": errors}
-        return ObservationModel(self.transform, row_columns=named)
-
-    def roles(self) -> dict[str, Any]:
-        """The columns that are `effects`, and those that are `places`."""
-        return {}
-
-    def unmixes(self) -> bool:
-        """Whether `rows.z` should hold each nearly collinear input's own part, in its place."""
-        return False
-
     def plan(self, data: Data) -> Plan:
         """How to sample."""
         return Plan()
+
+    # Required of a model that integrates out a latent function
 
     def loo_components(self, data: Data, draws: Draws, index: Array) -> Components:
         """For each draw, the distribution of the training rows `index` given all the others.
@@ -132,11 +127,31 @@ class Spec:
         """
         return self.joint_components(data, draws, rows, size, rng).mean()
 
-    def joint_components(
-        self, data: Data, draws: Draws, rows: Rows, size: int, rng: np.random.Generator
-    ) -> Components:
-        """The distribution of y given each of those joint draws."""
-        return self.joint_parts(data, draws, rows, size, rng)[0]
+    # How the table is read. `Observed` supplies the first two
+
+    def observation(self) -> ObservationModel:
+        """How y was recorded, and the scale on which it is modelled."""
+        errors = getattr(self, "noise_column", None)
+        named = {} if errors is None else {"error": errors}
+        return ObservationModel(self.transform, row_columns=named)
+
+    def roles(self) -> dict[str, Any]:
+        """The columns that are `effects`, and those that are `places`."""
+        return {}
+
+    def unmixes(self) -> bool:
+        """Whether `rows.z` should hold each nearly collinear input's residual on the others."""
+        return False
+
+    def is_all_prior(self) -> bool:
+        """Whether the user has given every prior of a closed form, so that no rows are needed."""
+        return False
+
+    def check(self, data: Data) -> None:
+        """Refuse what `prepare` would. A model overrides this where that is costly."""
+        self.prepare(data)
+
+    # Joint draws, for a model whose noise also varies with them
 
     def joint_parts(
         self, data: Data, draws: Draws, rows: Rows, size: int, rng: np.random.Generator
@@ -145,9 +160,17 @@ class Spec:
         chosen = resample(draws, size, rng)
         return self.components(data, chosen, rows), chosen
 
+    def joint_components(
+        self, data: Data, draws: Draws, rows: Rows, size: int, rng: np.random.Generator
+    ) -> Components:
+        """The distribution of y given each of those joint draws."""
+        return self.joint_parts(data, draws, rows, size, rng)[0]
+
     def draws_rows_together(self) -> bool:
         """Whether the model `has_latent`, or draws its function in a way of its own."""
         return self.has_latent or type(self).joint_draws is not Spec.joint_draws
+
+    # Random effects that are integrated out, as in a GP
 
     def integrates_effects(self, data: Data) -> bool:
         """Whether `components` holds the known levels' effects, and no draws of them are made."""
@@ -156,6 +179,8 @@ class Spec:
     def effect_draws(self, data: Data, draws: Draws) -> Array:
         """Draws x the levels of all effects, and then any classes."""
         return draws["effect"]
+
+    # Closed forms that spare sampling or refits
 
     def closed_form(self, data: Data) -> ClosedForm | None:
         """The exact posterior, if there is one."""
@@ -169,13 +194,11 @@ class Spec:
         """
         return None
 
+    # Ensembles of other models' predictions, as the BNE
+
     def member_columns(self, data: Data) -> list[str]:
         """The inputs that the model takes for other models' predictions of y."""
         return []
-
-    def is_all_prior(self) -> bool:
-        """Whether the user has given every prior of a closed form, so that no rows are needed."""
-        return False
 
     def nested_models(self) -> Mapping[str, Self]:
         """Simpler models to fit beside this one, simplest first."""
@@ -210,7 +233,8 @@ def checked(
             f"The target {data.schema.target!r} holds classes, but {type(model).__name__} is "
             "for regression. Use Linear, GP, BNN or MLE."
         )
-    if model.unmixes() and (unmix := unmixing(data)) is not None:
+    unmix = unmixing(data) if model.unmixes() else None
+    if unmix is not None:
         data = replace(data, z=data.z @ unmix, schema=replace(data.schema, unmix=unmix))
     return data if count_copies else replace(data, original=find_duplicates(data))
 

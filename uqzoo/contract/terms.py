@@ -1,7 +1,7 @@
-"""What every model's program adds to its function: pooled effects, and the doubt of gaps.
+"""What every model's program adds to its function: random effects, and imputation variance.
 
     f  ← f + Σ effect[level],     effect ~ N(0, effect_sd²),  effect_sd ~ HalfNormal(sd y)
-    σ² ← σ² + Σ gap_sd²,          over a row's filled cells,  gap_sd ~ HalfNormal(sd y)
+    σ² ← σ² + Σ gap_sd²,          over its imputed inputs,   gap_sd ~ HalfNormal(sd y)
 
 For counts the second sum adds to the dispersion. Classes have no noise, and so no `gap_sd`.
 """
@@ -28,7 +28,7 @@ def has_missing(data: Data) -> bool:
 
 
 def has_terms(data: Data) -> bool:
-    """Whether there is anything to add."""
+    """Whether there are random effects or imputation variance to add."""
     return bool(data.schema.effects) or has_missing(data)
 
 
@@ -47,20 +47,17 @@ def variables(data: Data, given: Mapping[str, Any], sampled: bool = True) -> dic
 
     schema = data.schema
     program = pm.modelcontext(None)
-    labels = {
-        "effect_sd": ("grouping", [each.name for each in schema.effects]),
-        "gap_sd": (
-            "gapped",
-            [schema.columns[i].name for i in schema.incomplete if has_missing(data)],
-        ),
-    }
+    labels = {}
+    if schema.effects:
+        labels["effect_sd"] = ("grouping", [each.name for each in schema.effects])
+    if has_missing(data):
+        labels["gap_sd"] = ("gapped", [schema.columns[i].name for i in schema.incomplete])
     default = Prior("HalfNormal", sigma=_LOGIT_SCALE if data.n_classes else schema.y_scale)
     p = {}
     for name, (dim, names) in labels.items():
-        if names:
-            prior = priors.override({name: default}, {name: given.get(name, default)})[name]
-            program.add_coord(dim, names)
-            p[name] = priors.variable(name, prior, dim)
+        prior = priors.override({name: default}, {name: given.get(name, default)})[name]
+        program.add_coord(dim, names)
+        p[name] = priors.variable(name, prior, dim)
     if schema.effects and sampled:
         program.add_coord(
             "effect_level", [f"{e.name}[{v}]" for e in schema.effects for v in e.levels]
@@ -94,7 +91,7 @@ def at_rows(data: Data, rows: Rows, p: Mapping[str, Any], prefix: str = "") -> d
 
 
 def line_residuals(data: Data) -> Array:
-    """What a ridge regression leaves of the model's rough function."""
+    """The residuals of a ridge regression of `data.working` on the inputs."""
     design = np.column_stack([np.ones(len(data)), data.z])
     gram = design.T @ design + np.diag(np.r_[0, np.ones(data.z.shape[1])])
     return np.asarray(data.working - design @ np.linalg.solve(gram, data.working @ design))
@@ -106,11 +103,11 @@ def rough_effects(data: Data, residuals: Array) -> tuple[Array, Array]:
     sds = np.zeros(len(data.sizes))
     for _ in range(5):
         for k, (codes, sizes) in enumerate(zip(data.levels.T, data.sizes, strict=True)):
-            left = residuals - residuals.mean() - values.sum(axis=1) + values[:, k]
-            means = np.bincount(codes, left, len(sizes)) / np.maximum(sizes, 1)
-            spare = len(data) - np.count_nonzero(sizes)
-            total = left.var() + 1e-200
-            noise = np.sum((left - means[codes]) ** 2) / spare if spare else total / 2
+            partial = residuals - residuals.mean() - values.sum(axis=1) + values[:, k]
+            means = np.bincount(codes, partial, len(sizes)) / np.maximum(sizes, 1)
+            df = len(data) - np.count_nonzero(sizes)
+            total = partial.var() + 1e-200
+            noise = np.sum((partial - means[codes]) ** 2) / df if df else total / 2
             variance = max(total - noise, 0.02 * total)
             values[:, k] = (means * variance / (variance + noise / np.maximum(sizes, 1)))[codes]
             sds[k] = np.sqrt(variance)
@@ -139,17 +136,15 @@ def planned(model: Spec, data: Data) -> Plan:
     plan = model.plan(data)
     if not has_terms(data):
         return plan
-    plan = replace(
-        plan, starts=[{**start, **own} for start in [_start(data)] for own in plan.starts]
-    )
+    start = _start(data)
+    plan = replace(plan, starts=[{**start, **own} for own in plan.starts])
     if not data.schema.effects or model.integrates_effects(data):
         return plan
+    per_level = data.n_classes if data.n_classes > 2 else 1
     return replace(
         plan,
         geometry="separate" if plan.geometry == "separate" else "blocks",
-        effect_sizes=(
-            np.diff(firsts(data)) * (data.n_classes if data.n_classes > 2 else 1)
-        ).tolist(),
+        effect_sizes=(np.diff(firsts(data)) * per_level).tolist(),
         nuisance=(*plan.nuisance, "effect_raw", "effect"),
         unused=(*plan.unused, "effect_raw"),
     )

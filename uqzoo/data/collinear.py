@@ -25,8 +25,10 @@ def ties(data: Data) -> list[list[str]]:
     """
     found: list[set[str]] = []
     owners = data.schema.owners
-    for feature, weights, left in _determined(data):
-        own = {owners[i].name for i in (feature, *np.flatnonzero(np.abs(weights) > left + 1e-6))}
+    for feature, weights, residual_sd in _determined(data):
+        own = {
+            owners[i].name for i in (feature, *np.flatnonzero(np.abs(weights) > residual_sd + 1e-6))
+        }
         if len(own) > 1:
             own = own.union(*(tie for tie in found if tie & own))
             found = [tie for tie in found if not tie & own] + [own]
@@ -42,7 +44,7 @@ def _determined(data: Data) -> Iterator[tuple[int, Array, float]]:
         return
     z = (x - x.mean(axis=0)) / schema.scale
     triangle = np.linalg.qr(z[:, numbers], "r") / np.sqrt(len(x))
-    kept = list[int]()
+    kept: list[int] = []
     for place, feature in enumerate(numbers):
         if abs(triangle[place, place]) > _NEARLY:
             kept.append(place)
@@ -54,9 +56,9 @@ def _determined(data: Data) -> Iterator[tuple[int, Array, float]]:
 
 
 def unmixing(data: Data) -> Array | None:
-    """The matrix that puts any nearly collinear input's own part in its place, at unit sd."""
+    """The matrix that puts any nearly collinear input's residual in its place, at unit sd."""
     unmix = None
-    for feature, weights, left in nearly_collinear(data):
+    for feature, weights, residual_sd in nearly_collinear(data):
         unmix = np.eye(len(weights)) if unmix is None else unmix
-        unmix[:, feature] = (unmix[:, feature] - weights) / left
+        unmix[:, feature] = (unmix[:, feature] - weights) / residual_sd
     return unmix

@@ -211,7 +211,7 @@ def kind_of(values: pd.Series) -> Kind:
 def learn_column(values: pd.Series) -> Input:
     """Freeze how a training column is encoded."""
     name = str(values.name)
-    empty = [MISSING] * values.hasnans
+    empty = [MISSING] if values.hasnans else []
     values = values.dropna()
     if values.empty and empty:
         raise InputError(f"Column {name!r} is empty, so it cannot be filled. Leave it out.")
@@ -243,7 +243,8 @@ def as_numbers(name: str, values: pd.Series) -> Array:
     numbers = pd.to_numeric(
         values.astype(object) if values.dtype == "category" else values, errors="coerce"
     ).to_numpy(dtype=float, na_value=np.nan)
-    if (words := np.flatnonzero(~np.isfinite(numbers))).size:
+    words = np.flatnonzero(~np.isfinite(numbers))
+    if words.size:
         raise InputError(
             f"Column {name!r} should hold numbers, but has {values.iloc[words[0]]!r} in "
             f"{row_at(int(words[0]))} ({words.size} such cells). Correct them or, if the column "
@@ -265,7 +266,7 @@ def pick(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
 
 def unusable(values: pd.Series, filled: Collection[str] = ()) -> Array:
     """Which cells are infinite, or are missing from a column that is not one of those `filled`."""
-    missing = values.isna().to_numpy() & (values.name not in filled)
+    missing = np.zeros(len(values), bool) if values.name in filled else values.isna().to_numpy()
     if types.is_float_dtype(values) or values.dtype == object:
         return np.asarray(missing | values.isin([np.inf, -np.inf]).to_numpy(bool, na_value=False))
     return np.asarray(missing)
@@ -276,7 +277,8 @@ def refuse_unusable(
 ) -> None:
     """Refuse such cells, with each column's count."""
     counts = [(values.name, int(unusable(values, filled).sum())) for values in columns]
-    if found := [f"{cells} in {name!r}" for name, cells in counts if cells]:
+    found = [f"{cells} in {name!r}" for name, cells in counts if cells]
+    if found:
         raise InputError(f"Some cells are missing or infinite: {', '.join(found)}. {remedy}")
 
 

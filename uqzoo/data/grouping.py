@@ -1,4 +1,4 @@
-"""Columns whose levels each have a pooled effect, as codes."""
+"""The grouping factors of random effects, with their levels as codes."""
 
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -78,7 +78,9 @@ def _labels(values: pd.Series, dated: bool) -> Array:
 
 def _label(value: Any, dated: bool) -> str:
     """7 and 7.0 are one level, and so is a moment however it is written."""
-    if dated and pd.notna(moment := pd.to_datetime(str(value), errors="coerce", format="ISO8601")):
+    moment = pd.to_datetime(str(value), errors="coerce", format="ISO8601") if dated else None
+    if pd.notna(moment):
+        assert moment is not None
         moment = moment.tz_convert("UTC") if moment.tz else moment
         return str(moment.isoformat(" ")).removesuffix(" 00:00:00")
     return str(int(value) if isinstance(value, float | np.floating) and value % 1 == 0 else value)

@@ -1,6 +1,6 @@
-"""Filling a row's empty cells from its other inputs, which are taken as jointly Gaussian.
+"""Imputation of a row's missing values from its other inputs, which are taken as jointly Gaussian.
 
-The target takes no part. Everything here is in standardised units, and NaN marks a gap.
+The target takes no part. Everything is in standardised units, and NaN marks a missing value.
 """
 
 from collections.abc import Iterator
@@ -31,44 +31,44 @@ class Imputer:
         z = z[np.union1d(some_rows(len(z), _ROWS), np.isfinite(z).argmax(axis=0))]
         rows, size = z.shape
         ridge = min(size / rows, 1.0) ** 4
-        doubt = np.diag(np.isnan(z).sum(axis=0))
+        conditional = np.diag(np.isnan(z).sum(axis=0))
         filled = np.nan_to_num(z)
-        volume = np.inf
+        log_det = np.inf
         with serial_blas():
-            for _ in range(_ROUNDS if doubt.any() else 1):
+            for _ in range(_ROUNDS if conditional.any() else 1):
                 centred = filled - filled.mean(axis=0)
-                covariance = (centred.T @ centred + doubt) / rows
+                covariance = (centred.T @ centred + conditional) / rows
                 covariance += np.diag(ridge * np.diag(covariance) + 1e-10)
                 found = cls(filled.mean(axis=0), np.linalg.inv(covariance), *ends)
-                before = volume
-                volume = np.linalg.slogdet(covariance)[1]
-                if abs(before - volume) < 1e-3:
+                before = log_det
+                log_det = np.linalg.slogdet(covariance)[1]
+                if abs(before - log_det) < 1e-3:
                     break
-                doubt = np.zeros((size, size))
-                for index, cells, means, covariances in found.conditionals(z):
-                    filled[index, cells] = means
-                    np.add.at(doubt, (cells[:, :, None], cells[:, None]), covariances)
+                conditional = np.zeros((size, size))
+                for index, columns, means, covariances in found.conditionals(z):
+                    filled[index, columns] = means
+                    np.add.at(conditional, (columns[:, :, None], columns[:, None]), covariances)
         return found
 
     def conditionals(self, z: Array) -> Iterator[tuple[Array, Array, Array, Array]]:
-        """For rows with equally many gaps: the rows, the gaps, and their means and covariances."""
+        """Rows with equally many missing values, those columns, their means and covariances."""
         missing = np.isnan(z)
         counts = missing.sum(axis=1)
         for count in np.unique(counts[counts > 0]):
             alike = np.flatnonzero(counts == count)
             for some in chunks(len(alike), 2_000_000 // (count * z.shape[1])):
                 index = alike[some]
-                cells = np.nonzero(missing[index])[1].reshape(-1, count)
-                covariances = np.linalg.inv(self.precision[cells[:, :, None], cells[:, None]])
+                columns = np.nonzero(missing[index])[1].reshape(-1, count)
+                covariances = np.linalg.inv(self.precision[columns[:, :, None], columns[:, None]])
                 pull = np.nan_to_num(z[index] - self.mean) @ self.precision
-                shifts = covariances @ np.take_along_axis(pull, cells, axis=1)[..., None]
-                yield index[:, None], cells, self.mean[cells] - shifts[..., 0], covariances
+                shifts = covariances @ np.take_along_axis(pull, columns, axis=1)[..., None]
+                yield index[:, None], columns, self.mean[columns] - shifts[..., 0], covariances
 
     def fill(self, z: Array) -> Array:
-        """Each gap at its mean."""
+        """Each missing value at its conditional mean."""
         filled = z.copy()
-        for index, cells, means, _ in self.conditionals(z):
-            filled[index, cells] = means
+        for index, columns, means, _ in self.conditionals(z):
+            filled[index, columns] = means
         return filled
 
     def scatter(self, z: Array, scores: Array) -> Array:
@@ -77,11 +77,13 @@ class Imputer:
         No draw leaves the training range by far, since a model may be wild there.
         """
         drawn = np.repeat(z[:, None], len(scores), axis=1)
-        for index, cells, means, covariances in self.conditionals(z):
+        for index, columns, means, covariances in self.conditionals(z):
             values, vectors = np.linalg.eigh(covariances)
             roots = vectors * np.sqrt(np.maximum(values, 0))[:, None] @ vectors.swapaxes(1, 2)
             reach = np.sqrt(3 * np.maximum(np.einsum("ijj->ij", covariances), 0))
-            low = np.minimum(self.low[cells] - means, -reach)[..., None]
-            high = np.maximum(self.high[cells] - means, reach)[..., None]
-            drawn[index, :, cells] = means[..., None] + np.clip(roots @ scores.T[cells], low, high)
+            low = np.minimum(self.low[columns] - means, -reach)[..., None]
+            high = np.maximum(self.high[columns] - means, reach)[..., None]
+            drawn[index, :, columns] = means[..., None] + np.clip(
+                roots @ scores.T[columns], low, high
+            )
         return drawn

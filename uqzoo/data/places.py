@@ -34,7 +34,7 @@ class Places:
         return self.longitude, self.latitude
 
     def degrees(self, frame: pd.DataFrame) -> Array:
-        """Rows x 2, checked. A missing cell is NaN."""
+        """Rows x 2, checked. A missing value is NaN."""
         result = np.full((len(frame), 2), np.nan)
         for values, name, most in zip(result.T, self.names, (360, 90), strict=True):
             known = frame[name].notna().to_numpy()
@@ -52,5 +52,5 @@ class Places:
 
 
 def _points(lon: Array, lat: Array) -> Array:
-    height = np.sin(lat) + 0 * lon  # a place is missing whole
+    height = np.sin(lat) + 0 * lon  # NaN if either coordinate is
     return np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), height])

@@ -1,4 +1,4 @@
-"""The values that a target can take, and the stretch of the line that each stands for."""
+"""The values that a target can take, and the interval that each stands for."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from uqzoo.base.errors import InputError
 class Support:
     """It stops at `lower` and `upper`, and rounds to `origin` plus a multiple of any `step`.
 
-    A value between the steps stands for the cell around it, unless the target is `counted`.
+    A value between the steps stands for the interval around it, unless the target is `counted`.
     """
 
     lower: float = -np.inf
@@ -46,7 +46,7 @@ class Support:
         )
 
     def record(self, values: Array) -> Array:
-        """What it shows for these true values."""
+        """What is recorded for these true values."""
         if self.step:
             values = self._point(np.ceil((values - self.origin) / self.step - 0.5))
         return np.asarray(np.clip(values, self.lower, self.upper) + 0.0)
@@ -63,7 +63,9 @@ class Support:
 
     def _slack(self, y: Array) -> Array:
         """In steps, how far from the grid a value may have strayed, as in single precision."""
-        return np.clip(1.2e-7 * np.abs(y) / (self.step or 1.0), 1e-6, 0.01) * (not self.counted)
+        if self.counted:
+            return np.zeros(np.shape(y))
+        return np.clip(1.2e-7 * np.abs(y) / (self.step or 1.0), 1e-6, 0.01)
 
     def floor(self, y: Array) -> Array:
         """The highest point of the grid that is at most `y`."""
@@ -78,7 +80,7 @@ class Support:
             return np.asarray(np.abs(y - self.floor(y)) <= self._slack(y) * self.step)
 
     def allows(self, y: Array) -> Array:
-        """Which values it could show."""
+        """Which values could be recorded."""
         inside = (y >= self.lower) & (y <= self.upper)
         return np.asarray(inside & self.on_grid(y) if self.counted else inside)
 
@@ -90,12 +92,11 @@ def common(supports: Iterable[Support]) -> Support:
     """The coarsest of several, by which all their models can be scored alike."""
     each = list(supports)
     widest = max(each, key=lambda support: (support.step, support.counted, bool(support.bounds)))
-    lower = max(g.lower for g in each)
-    upper = min(g.upper for g in each)
+    lower = max(one.lower for one in each)
+    upper = min(one.upper for one in each)
     found = Support(lower, upper, widest.step, widest.origin, widest.counted)
-    if (any(g.counted for g in each) and found != COUNTS) or not all(
-        found.on_grid(np.array(found.bounds))
-    ):
+    spoils_counts = any(one.counted for one in each) and found != COUNTS
+    if spoils_counts or not found.on_grid(np.array(found.bounds)).all():
         raise InputError(
             "These fits record the target in ways that have no cells in common. Give them the "
             "same bounds and resolution; beside counts, those are (0, None) and 1."

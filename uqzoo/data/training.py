@@ -204,9 +204,9 @@ def with_target_scale(data: Data) -> Data:
         low, high = (
             np.array(data.ends)[:, bounded[some_rows(len(bounded), 2000)]] - centre
         ) / spread
-        shift, stretch = stats.norm.fit(stats.CensoredData.interval_censored(low, high))
+        shift, factor = stats.norm.fit(stats.CensoredData.interval_censored(low, high))
         centre = centre + spread * np.clip(shift, -5, 5)
-        spread = spread * np.clip(stretch, 0.2, 5)
+        spread = spread * np.clip(factor, 0.2, 5)
     return replace(data, schema=replace(data.schema, y_centre=float(centre), y_scale=float(spread)))
 
 
@@ -224,7 +224,8 @@ def _scaling(schema: Schema, x: Array) -> tuple[Array, Array]:
         raise InputError("X has a column outside 1e-100 to 1e100. Correct it, or use other units.")
     scale = np.where(constant, np.where(x[0] == 0, 1.0, np.abs(x[0])), x.std(axis=0))
     scale = np.where(constant, scale, scale / np.sqrt(known))
-    if axes := schema.axes:  # one scale keeps the distances between places
+    axes = schema.axes
+    if axes:  # one scale keeps the distances between places
         scale[axes] = np.sqrt(x[:, axes].var(axis=0).sum() / 2) or 1.0
     # A rare level's standard deviation is tiny, and would put its rows far from all others.
     return np.where(constant, x[0], x.mean(axis=0)), np.where(indicator, 0.5, scale)

@@ -199,7 +199,7 @@ def log_scale(distribution: Distribution) -> Distribution:
 
 
 def with_support(support: Support, distribution: Distribution) -> Distribution:
-    """The same prediction, as a gauge would record it that is at least as coarse as its own."""
+    """The same prediction, recorded on a support that is at least as coarse as its own."""
     if isinstance(distribution, Blended | Interleaved):
         whole = replace(
             distribution, parts=[with_support(support, part) for part in distribution.parts]

@@ -38,7 +38,7 @@ class Predictive:
         The labels, in the order of `proba`'s columns. Empty in regression.
     logged
         Whether ln y was modelled, in which case y may have no mean or variance.
-    gauge, censored
+    support, censored
         The values that y can take, and -1 or 1 at each row that X marks as censored.
     """
 
@@ -116,7 +116,8 @@ class Predictive:
         y = self._argument(label_codes(self.classes, y) if self.classes else y)
         values = np.where(self.support.allows(y), self.chunked.pointwise("logpdf", y), -np.inf)
         for side in (-1, 1):
-            if len(index := np.flatnonzero(self.sides == side)):
+            index = np.flatnonzero(self.sides == side)
+            if len(index):
                 beyond = partial(_log_beyond, self.support, side)
                 values[..., index] = self.chunked.take(index).pointwise(beyond, y[..., index])
         return values
@@ -208,7 +209,7 @@ def some_of(predictive: Predictive, index: Array) -> Predictive:
 
 
 def on_support(predictive: Predictive, support: Support) -> Predictive:
-    """The same predictions, as a coarser gauge would record them."""
+    """The same predictions, recorded on a coarser support."""
     if support == predictive.support:
         return predictive
     return replace(

@@ -47,11 +47,12 @@ class Recorded:
         means, variances = self._moments
         noise = (variances * self.inner.shares).sum(axis=1)
         between = ((means - self.mean()[:, None]) ** 2 * self.inner.shares).sum(axis=1)
-        if (drawn := self._explicit()).inner.components is self.inner.components:
+        drawn = self._explicit()
+        if drawn.inner.components is self.inner.components:
             return {"aleatoric": noise, "epistemic": between}
         parts = drawn.variance()
-        stretch = (noise + between) / np.maximum(sum(parts.values()), 1e-300)
-        return {name: part * stretch for name, part in parts.items()}
+        factor = (noise + between) / np.maximum(sum(parts.values()), 1e-300)
+        return {name: part * factor for name, part in parts.items()}
 
     def _explicit(self) -> "Recorded":
         return replace(self, inner=Mixture(*explicit(self.inner.components, self.inner.shares)))
