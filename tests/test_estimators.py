@@ -1,8 +1,11 @@
 """The estimators under scikit-learn's own checks, and inside its tools."""
 
+import pickle
+
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.base import clone
 from sklearn.ensemble import RandomForestRegressor, StackingRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -13,6 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import uqzoo
 from uqzoo.estimators import Classifier, Regressor
 from uqzoo.models import BNE, MLE, Linear, Polynomial
+from uqzoo.workflow import model_choice
 
 
 @parametrize_with_checks(
@@ -91,3 +95,29 @@ def test_with_no_random_state_the_seed_comes_from_numpys_global_one(sine):
         return Regressor(method="exact", draws=10).fit(*sine()).fit_.settings.seed
 
     assert seed(0) == seed(0) != seed(1)
+
+
+def test_the_automatic_model_is_the_one_that_the_run_recommends():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, (60, 1))
+    y = x[:, 0] ** 2 + rng.normal(0, 0.3, 60)
+    regressor = clone(Regressor("auto", method="exact", draws=100, random_state=0))
+    assert regressor.get_params()["model"] == "auto"
+    with pytest.warns(uqzoo.TrustWarning, match="Skipped"):
+        regressor.fit(x, y)
+    assert regressor.result_.answer.model == "polynomial"
+    assert regressor.fit_ is regressor.result_.best
+    expected = Polynomial(degree=2).fit(x, y, method="exact", draws=100, seed=0).predict(x).mean()
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(regressor)).predict(x), expected)
+    with pytest.raises(uqzoo.InputError, match="has no options"):
+        regressor.set_params(model__degree=2)
+
+
+def test_the_automatic_classifier_keeps_every_label_apart(monkeypatch):
+    monkeypatch.setattr(model_choice, "_FOR_CLASSES", ("linear",))
+    rng = np.random.default_rng(0)
+    X = pl.DataFrame({"y": np.repeat([-2.0, 0, 2], 30) + rng.normal(0, 0.7, 90)})
+    labels = np.repeat(["a", "NA", "A"], 30)
+    classifier = Classifier("auto", random_state=0).fit(X, labels)
+    assert list(classifier.classes_) == ["A", "NA", "a"]
+    assert list(classifier.predict(pl.DataFrame({"y": [-2.0, 0.0, 2.0]}))) == ["a", "NA", "A"]

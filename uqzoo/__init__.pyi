@@ -22,5 +22,7 @@ from .inference.evidence.pymc_model import bridge_evidence as bridge_evidence
 from .loading import load as load
 from .models.linear.degrees import compare_degrees as compare_degrees
 from .validation.calibration import calibration as calibration
+from .workflow.result import Result as Result
+from .workflow.run import run as run
 
 __version__: str

@@ -1,19 +1,22 @@
-"""Any model of the zoo as a scikit-learn estimator."""
+"""Any model of the zoo, or the automatic run, as a scikit-learn estimator."""
 
 from dataclasses import fields, replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+import uqzoo
 from uqzoo.api.model import Model
 from uqzoo.base.arrays import Array
-from uqzoo.base.errors import InputError, did_you_mean
+from uqzoo.base.errors import InputError, SamplingError, did_you_mean
 from uqzoo.contract.spec import Method, Task
+from uqzoo.data.columns import as_frame
 from uqzoo.data.training import MIN_ROWS
 from uqzoo.models.linear.model import Linear
 from uqzoo.predictive.distribution import Predictive
@@ -24,7 +27,7 @@ __all__ = ["Classifier", "Regressor"]
 class _Estimator(BaseEstimator):
     def __init__(
         self,
-        model: Model | None = None,
+        model: Model | Literal["auto"] | None = None,
         *,
         method: Method | None = None,
         draws: int | None = None,
@@ -52,18 +55,27 @@ class _Estimator(BaseEstimator):
         """Change settings. A model is immutable, so `model__degree=2` puts a copy in its place."""
         nested = {name for name in params if name.startswith("model__")}
         super().set_params(**{name: params[name] for name in params.keys() - nested})
-        if options := {name.removeprefix("model__"): params[name] for name in nested}:
-            model = self._model()
-            for name in options.keys() - _options(model):
-                raise InputError(
-                    f"{model!r} has no option {name!r}. {did_you_mean(name, _options(model))}"
-                )
-            self.model = replace(model, **options)
+        options = {name.removeprefix("model__"): params[name] for name in nested}
+        if not options:
+            return self
+        if self._is_automatic():
+            raise InputError('model="auto" has no options. Give a model, such as GP(), to set any.')
+        model = self._model()
+        known = _options(model)
+        for name in options:
+            if name not in known:
+                raise InputError(f"{model!r} has no option {name!r}. {did_you_mean(name, known)}")
+        self.model = replace(model, **options)
         return self
+
+    def _is_automatic(self) -> bool:
+        return isinstance(self.model, str) and self.model == "auto"
 
     def _model(self) -> Model:
         if not isinstance(self.model, Model | None):
-            raise InputError(f"model must be a uqzoo model, such as GP(), not {self.model!r}.")
+            raise InputError(
+                f'model must be a uqzoo model, such as GP(), or "auto", not {self.model!r}.'
+            )
         return Linear() if self.model is None else self.model
 
     def _inputs(self, X: Any, *, reset: bool) -> Any:
@@ -85,21 +97,31 @@ class _Estimator(BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
-        self.fit_ = replace(self._model(), task=task).fit(
-            X,
-            y,
-            seed=seed,
-            method=self.method,
-            draws=self.draws,
-            tune=self.tune,
-            chains=self.chains,
-            cores=self.cores,
-            progress=False,
-        )
+        sampling: dict[str, Any] = {
+            "seed": seed,
+            "method": self.method,
+            "draws": self.draws,
+            "tune": self.tune,
+            "chains": self.chains,
+            "cores": self.cores,
+            "progress": False,
+        }
+        if not self._is_automatic():
+            self.result_ = None
+            self.fit_ = replace(self._model(), task=task).fit(X, y, **sampling)
+            return self
+        table, target = _as_table(X, y)
+        result = uqzoo.run(table, target=target, task=task, **sampling)
+        if result.best is None:
+            raise SamplingError(str(result.answer or result.comparison.attrs["verdict"]))
+        self.result_ = result
+        self.fit_ = result.best
         return self
 
     def _predictive(self, X: Any) -> Predictive:
         check_is_fitted(self, "fit_")
+        if self.result_ is not None:
+            return self.result_.predict(self._inputs(X, reset=False), progress=False)
         marks = self.fit_.data.schema.observation.censored_column
         if marks and hasattr(X, "assign") and marks not in X:  # new rows need no such column
             X = X.assign(**{marks: False}).filter(items=self.feature_names_in_)
@@ -113,6 +135,7 @@ class Regressor(RegressorMixin, _Estimator):
     ----------
     model
         The specification, by default `Linear()`. A search reaches its options as `model__degree`.
+        With `"auto"`, `uqzoo.run` fits several models, and the one that it recommends predicts.
     method, draws, tune, chains, cores
         As for `Model.fit`.
     random_state
@@ -122,6 +145,8 @@ class Regressor(RegressorMixin, _Estimator):
     ----------
     fit_ : Fit
         The whole fit, for its health, decomposition and report.
+    result_ : Result or None
+        With `model="auto"`, the whole run, for its answer and comparison.
     """
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -146,6 +171,8 @@ class Classifier(ClassifierMixin, _Estimator):
     ----------
     fit_ : Fit
         The whole fit, for its health, decomposition and report.
+    result_ : Result or None
+        With `model="auto"`, the whole run, for its answer and comparison.
     classes_ : numpy.ndarray
         The labels, in the order of `predict_proba`'s columns.
     """
@@ -155,8 +182,12 @@ class Classifier(ClassifierMixin, _Estimator):
         X = self._inputs(X, reset=True)
         y = self._target(y)
         check_classification_targets(y)
-        if len(classes := np.unique(y)) < 2:
+        classes = np.unique(y)
+        if len(classes) < 2:
             raise InputError("y holds only one class. Give rows of two or more.")
+        if self._is_automatic():
+            # The run would merge labels that differ only in case, and take "NA" as missing.
+            y = np.searchsorted(classes, y)
         self._fit(X, y, "classification")
         self.classes_ = classes
         return self
@@ -169,6 +200,19 @@ class Classifier(ClassifierMixin, _Estimator):
         """The most probable label."""
         best = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
+
+
+def _as_table(X: Any, y: Array) -> tuple[pd.DataFrame, str]:
+    """The inputs and the target as one table, and the target's name in it."""
+    inputs = as_frame(X)[0]
+    if len(y) != len(inputs):
+        raise InputError(f"X has {len(inputs)} rows, but y has {len(y)}.")
+    if pd.isna(y).any():
+        raise InputError("y has missing values. Drop those rows.")
+    target = "y"
+    while target in inputs:
+        target += "_"
+    return inputs.assign(**{target: y}), target
 
 
 def _unmasked(values: Any) -> Any:

@@ -10,9 +10,9 @@ import pytest
 
 import uqzoo
 from uqzoo.base.parallel import executor_map
-from uqzoo.cli import predictions
-from uqzoo.cli.cluster import Cluster, connect
-from uqzoo.cli.output import Output
+from uqzoo.workflow import predictions
+from uqzoo.workflow.dask_cluster import Cluster, connect
+from uqzoo.workflow.log import Log
 
 distributed = pytest.importorskip("distributed")
 
@@ -95,7 +95,7 @@ def test_a_large_array_is_sent_once(address, monkeypatch):
         return submit(client, function, *arguments, **options)
 
     monkeypatch.setattr(distributed.Client, "submit", counting)
-    with connect(address, Output()) as cluster:
+    with connect(address, Log()) as cluster:
         found = list(executor_map(lambda i: large[i], range(20), cluster))
     assert found == list(range(20))
     assert large.nbytes < sum(sent) < 1.1 * large.nbytes
@@ -105,7 +105,7 @@ def test_a_lost_scheduler_is_one_line():
     import dask
 
     def work():
-        with connect(cluster.scheduler_address, Output(quiet=True)) as executor:
+        with connect(cluster.scheduler_address, Log()) as executor:
             waiting = executor.submit(abs, 1)
             cluster.close()
             waiting.result()

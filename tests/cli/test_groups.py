@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import uqzoo
-from uqzoo.cli import main, totals
+from uqzoo.cli import main
+from uqzoo.workflow import totals
 
 RUN = "--target y --models linear --seed 0 --refits 0"
 

@@ -13,11 +13,12 @@ import pytest
 from scipy import stats
 
 import uqzoo
-from uqzoo.cli import application, demo, main, predictions
+from uqzoo.cli import application, main
 from uqzoo.cli.flags import Reading
 from uqzoo.models import MLE, Linear, Polynomial
 from uqzoo.posterior import posterior
 from uqzoo.tables import ReadOptions
+from uqzoo.workflow import demo_data, predictions
 
 EXACT = {"method": "exact", "draws": 100, "seed": 0}
 
@@ -214,7 +215,7 @@ def test_every_flag_is_documented():
 
 
 def test_the_demo_truth_is_the_one_it_states():
-    frame, truth = demo.ensemble_rows(20_000, np.random.default_rng(0))
+    frame, truth = demo_data.ensemble_rows(20_000, np.random.default_rng(0))
     x = frame["x"]
     sd = 0.15 + 0.5 / (1 + np.exp(-2 * x))
     gamma = 3 + np.sqrt(3) * (frame["y"] - np.sin(1.5 * x) - x / 2) / sd

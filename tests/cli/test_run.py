@@ -335,3 +335,20 @@ def test_only_a_model_that_could_win_is_continued(call, reports, monkeypatch, sh
     assert (result["best"], result["cut_short"]) == ("polynomial", ["linear"] * loses)
     assert any("'linear' was cut short" in note for note in given["notes"]) == loses
     assert (fits[short.__name__.lower()].posterior.memory["drawn"] == 4 * 30) == loses
+
+
+def test_every_warning_has_a_finding_with_a_code(table, call):
+    table.loc[7, "y"] += 400
+    table.loc[3, "y"] = np.nan
+    table[["x", "y"]].assign(id=range(60)).to_csv("data.csv", index=False)
+    result = call(f"{RUN} --models linear --refits 0 --seed 0")
+    found = {finding["code"]: finding for finding in result["findings"]}
+    assert found["missing_targets_left_out"]["figures"] == {"target": "y", "rows": [5]}
+    assert found["identifier_left_out"]["severity"] == "note"
+    assert found["high_pareto_k"]["model"] == "linear"
+    assert "--refits" in found["high_pareto_k"]["message"]
+    assert sum(f["severity"] != "note" for f in result["findings"]) == len(result["warnings"])
+    assert "high_pareto_k" in [
+        f["code"] for f in call("predict out/linear.nc sites.csv")["findings"]
+    ]
+    assert call("run data.csv", 2)["findings"] == []

@@ -79,7 +79,7 @@ def test_a_layout_gives_the_clean_values(table, layout, expected):
     content, note = LAYOUTS[layout]
     opened = table(content, expected)
     assert opened.read(["x", "y"]).frame.to_dict("list") == {"x": X, "y": Y}
-    assert note in " ".join(opened.notes)
+    assert note in " ".join(each.message for each in opened.notes)
     assert bool(note) == bool(opened.notes)
 
 
@@ -104,8 +104,12 @@ def test_the_header_is_the_row_with_the_expected_name(table):
         ("cp949", ["면적", "가격"]),
     ],
 )
-def test_windows_text_is_read_so_that_it_spells_the_target(table, codec, names):
-    assert table((",".join(names) + "\n" + CSV).encode(codec), names[1:]).names == names
+def test_western_text_is_read_and_other_code_pages_need_their_name(table, codec, names):
+    content = (",".join(names) + "\n" + CSV).encode(codec)
+    assert table(content, names[1:], encoding=None if codec == "cp1252" else codec).names == names
+    if codec != "cp1252":
+        with pytest.raises(InputError, match=r"no column.*Read the text as cp1252.*--encoding"):
+            table(content, names[1:]).column(names[1])
 
 
 def test_row_names_are_no_input(table):

@@ -96,7 +96,7 @@ def test_resaved_files_give_the_clean_values(table, form):
 )
 def test_a_guessed_encoding_is_reported_and_can_be_corrected(table, codec, labels):
     content = ("city,y\n" + "".join(f"{label},1\n" for label in labels)).encode(codec)
-    assert "If names look wrong, pass --encoding" in table(content).notes[0]
+    assert "If names look wrong, pass --encoding" in table(content).notes[0].message
     opened = table(content, encoding=None if codec == "cp1252" else codec)
     assert opened.read(["city"]).frame["city"].tolist() == labels
 
@@ -104,7 +104,7 @@ def test_a_guessed_encoding_is_reported_and_can_be_corrected(table, codec, label
 def test_rows_are_numbered_as_in_the_file(table):
     opened = table('Title\n\nx,y,note\n1,2,"two\nlines"\n\n3,4,\nTotal,6,\n')
     assert opened.read(["x"]).rows.tolist() == [4, 7]
-    assert opened.notes == [
+    assert [note.message for note in opened.notes] == [
         "Took the column names from row 3.",
         "Left out row 8: totals or averages below the data.",
     ]
@@ -237,7 +237,7 @@ def test_missing_cells_are_named_and_dropped_only_on_request(table):
     assert complete.frame.to_dict("list") == {"x": [1, 6], "site": ["A", "B"], "ok": [True, False]}
     assert complete.frame["ok"].dtype == bool
     assert complete.rows.tolist() == [2, 8]
-    assert note.startswith("Left out 4 of 6 rows")
+    assert note.message.startswith("Left out 4 of 6 rows")
     refuse_missing(complete)
 
 
@@ -277,7 +277,7 @@ def test_identifiers_are_left_out_aloud(table, name, cell):
     opened = table(numbered(f"{name},x,y", cell + ",{j}.5,1"))
     names, notes = choose_features(opened, exclude=["y"])
     assert names == ["x"]
-    assert "--features" in notes[0]
+    assert "--features" in notes[0].message
     assert choose_features(opened, features="*", exclude=["y"]) == (opened.names[:2], [])
 
 
@@ -292,7 +292,7 @@ def test_identifiers_are_left_out_aloud(table, name, cell):
 def test_a_counter_that_may_be_a_real_input_is_used_aloud(table, header, row, expected):
     names, notes = choose_features(table(numbered(header, row)), exclude=["y"])
     assert names == expected
-    assert notes[0].startswith(f"Used {expected[0]!r}")
+    assert notes[0].message.startswith(f"Used {expected[0]!r}")
 
 
 def test_the_target_cannot_be_an_input(table):

@@ -28,6 +28,11 @@ def speaking_to(audience: Audience) -> Iterator[None]:
         _audience.reset(token)
 
 
+def current_audience() -> Audience:
+    """Who is being spoken to, for passing on to another thread or process."""
+    return _audience.get()
+
+
 def for_audience(*, library: str, run: str | None = None, shell: str) -> str:
     """One of several wordings. Callers of `uqzoo.run` get the library's unless `run` is given."""
     wordings = {"library": library, "run": library if run is None else run, "shell": shell}
@@ -58,6 +63,11 @@ def option(name: str, value: object = None) -> str:
     if value is None:
         return name
     return f"{name}=" if value is ... else f"{name}={value!r}"
+
+
+def quoted_option(name: str, value: str) -> str:
+    """An option whose value is the user's own text, and so is quoted for every reader."""
+    return for_audience(library=option(name, value), shell=f"{option(name)} {value!r}")
 
 
 @contextmanager

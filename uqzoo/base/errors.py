@@ -1,7 +1,7 @@
 """What uqzoo raises and warns."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from numbers import Integral
 from typing import Any
@@ -27,12 +27,19 @@ class TrustWarning(UserWarning):
     findings: tuple[Any, ...] = ()
 
 
+def nearest(name: object, known: Iterable[object]) -> str | None:
+    """The one of the `known` names that `name` may be a misspelling of."""
+    names = {str(option).casefold(): str(option) for option in known}
+    close = get_close_matches(str(name).casefold(), names, n=1)
+    return names[close[0]] if close else None
+
+
 def did_you_mean(name: object, known: Iterable[object]) -> str:
     """A sentence that offers the nearest of the `known` names, or else lists them."""
     names = {str(option).casefold(): str(option) for option in known}
-    close = get_close_matches(str(name).casefold(), names, n=1)
-    if close:
-        return f"Did you mean {names[close[0]]!r}?"
+    close = nearest(name, names.values())
+    if close is not None:
+        return f"Did you mean {close!r}?"
     return f"Choose from {listed(names.values())}." if names else "There are none to choose from."
 
 
@@ -41,6 +48,14 @@ def listed(names: Iterable[object], most: int = 12) -> str:
     quoted = [repr(str(name)) for name in names]
     rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest
+
+
+def rows_phrase(rows: Sequence[int], *, count: bool = True, most: int = 5) -> str:
+    """Name rows for a message, cutting a long list short."""
+    shown = ", ".join(str(row) for row in rows[:most])
+    if len(rows) > most:
+        shown += f" and {len(rows) - most} more" if count else " and more"
+    return f"row {shown}" if len(rows) == 1 else f"rows {shown}"
 
 
 def check_choice(option: str, value: object, choices: Iterable[object]) -> None:

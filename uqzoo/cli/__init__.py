@@ -1,4 +1,4 @@
-"""The `uqzoo` command.
+"""The `uqzoo` command: flags in, text or JSON out. The work is in `uqzoo.workflow`.
 
 A command's module holds its flags, and imports the numerical libraries only when it runs, so that
 `--help` is quick.
@@ -59,7 +59,8 @@ def application() -> typer.Typer:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line on `arguments`, or on the process's own, and return the exit code."""
     words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    words = predict.with_page_named(words) if words[0] == "predict" else words
+    if words[0] == "predict":
+        words = predict.with_page_named(words)
     command = typer.main.get_command(application())
     try:
         return int(command.main(words, prog_name="uqzoo", standalone_mode=False) or 0)
@@ -67,6 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         context = getattr(error, "ctx", None)
         advice = f"See {context.command_path if context else 'uqzoo'} --help."
         message = error.format_message()
-        message += "" if message.endswith((".", "?", ")")) else "."
+        if not message.endswith((".", "?", ")")):
+            message += "."
         Output(json="--json" in words).fail(f"{message} {advice}", Exit.MISTAKE)
         return int(Exit.MISTAKE)

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import uqzoo
-from uqzoo.cli.cluster import connect
 from uqzoo.cli.flags import FitFiles, Reading, Scheduler, Test, check_out, flag
 from uqzoo.cli.output import Output
 
@@ -22,17 +21,19 @@ def compare(
     output: Output,
 ) -> None:
     """Compare saved fits, scored as their run scored them."""
-    from uqzoo.cli.saved import gather
-    from uqzoo.cli.scoring import as_rows, show_comparison
     from uqzoo.tables import write_table
+    from uqzoo.workflow.conclusions import assess
+    from uqzoo.workflow.dask_cluster import connect
+    from uqzoo.workflow.saved_fits import gather
+    from uqzoo.workflow.scoring import as_rows
 
     if out is not None:
         check_out(out, test)
-    found = gather(fits, test, reading, output)
+    found = gather(fits, test, reading.parsed(), output.log)
     repair: dict[str, Any] = {"repair": True, "budget": refits} if refits else {}
-    with connect(scheduler, output) as cluster:
+    with connect(scheduler, output.log) as cluster:
         table = uqzoo.compare(found.fits, **found.scoring.arguments, **repair, executor=cluster)
-    show_comparison(table, found.fits, found.scoring, output)
+    assess(table, found.fits, found.scoring, output.log)
     if out is not None:
         write_table(out, as_rows(table))
-        output.results["files"] = {"comparison": out}
+        output.log.facts["files"] = {"comparison": out}

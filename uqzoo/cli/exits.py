@@ -1,22 +1,19 @@
 """How a command ends: its exit code, and one line on what went wrong."""
 
-import errno
 import os
-import signal
 import sys
-import threading
 import traceback
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 from functools import wraps
 from typing import Any
 
-from uqzoo.base.errors import InputError, SamplingError, TrustWarning
+from uqzoo.base.audience import speaking_to
+from uqzoo.base.errors import InputError, SamplingError
 from uqzoo.cli.output import Output
-
-_interrupted = threading.Event()
+from uqzoo.workflow.failures import explain, noting_interrupts
+from uqzoo.workflow.log import logging_warnings
 
 
 class Exit(IntEnum):
@@ -30,29 +27,17 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
-def explain(error: BaseException) -> tuple[str, Exit]:
-    """An error as one line, and its exit code."""
-    if isinstance(error, KeyboardInterrupt) or _interrupted.is_set():
-        return "Interrupted. The files that were finished are whole.", Exit.INTERRUPTED
+def exit_code(error: BaseException) -> Exit:
+    """The code for a command that ends in this error."""
+    if isinstance(error, KeyboardInterrupt):
+        return Exit.INTERRUPTED
     if isinstance(error, InputError):
-        return str(error), Exit.MISTAKE
+        return Exit.MISTAKE
     if isinstance(error, SamplingError):
-        return str(error), Exit.MODEL_FAILED
-    if isinstance(error, MemoryError):
-        return "There is not enough memory. Use fewer rows, or fewer --draws.", Exit.SYSTEM
-    if isinstance(error, OSError):
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            advice = "Earlier files are whole. Free some space, or choose another --out."
-            return f"There is no room to write: {os.strerror(error.errno)}. {advice}", Exit.SYSTEM
-        where = f"{error.filename}: " if error.filename else ""
-        return f"{where}{str(error.strerror or error).rstrip('.')}.", Exit.SYSTEM
-    return f"{type(error).__name__}: {error}", Exit.BUG
-
-
-def stop_if_interrupted() -> None:
-    """Act on a Ctrl-C that compiled code swallowed, or turned into another error."""
-    if _interrupted.is_set():
-        raise KeyboardInterrupt
+        return Exit.MODEL_FAILED
+    if isinstance(error, MemoryError | OSError):
+        return Exit.SYSTEM
+    return Exit.BUG
 
 
 def guarded(command: Callable[..., Exit | None]) -> Callable[..., int]:
@@ -61,13 +46,13 @@ def guarded(command: Callable[..., Exit | None]) -> Callable[..., int]:
     @wraps(command)
     def call(**arguments: Any) -> int:
         output: Output = arguments["output"]
-        with _noting_interrupts(), _without_bars(output), warnings.catch_warnings():
-            warnings.simplefilter("always", TrustWarning)
-            warnings.showwarning = lambda message, *_, **__: output.warn(str(message))
+        with speaking_to("shell"), _without_bars(output), logging_warnings(output.log, Warning):
             try:
-                code = command(**arguments) or Exit.DONE
+                with noting_interrupts():
+                    code = command(**arguments) or Exit.DONE
             except (Exception, KeyboardInterrupt) as error:
-                message, code = explain(error)
+                code = exit_code(error)
+                message = explain(error)
                 if code == Exit.BUG:
                     traceback.print_exc()
                     message = f"This is a fault in uqzoo. Please report it. {message}"
@@ -90,23 +75,7 @@ def _without_bars(output: Output) -> Iterator[None]:
     try:
         yield
     finally:
-        del os.environ["TTY_COMPATIBLE"]
-        os.environ.update({} if before is None else {"TTY_COMPATIBLE": before})
-
-
-@contextmanager
-def _noting_interrupts() -> Iterator[None]:
-    def note(*_: object) -> None:
-        _interrupted.set()
-        raise KeyboardInterrupt
-
-    usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    if not usual or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    signal.signal(signal.SIGINT, note)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        _interrupted.clear()
+        if before is None:
+            del os.environ["TTY_COMPATIBLE"]
+        else:
+            os.environ["TTY_COMPATIBLE"] = before

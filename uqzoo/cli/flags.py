@@ -4,11 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from uqzoo.base.errors import InputError
+
+if TYPE_CHECKING:
+    from uqzoo.workflow import job
 
 _READING = "Reading files"
 _MODELS = "Models"
@@ -56,6 +59,12 @@ class Reading:
     missing: Annotated[
         list[str] | None, flag("VALUE", "Another spelling of missing, such as -999.", _READING)
     ] = None
+
+    def parsed(self) -> "job.Reading":
+        """The same, as the workflow takes it."""
+        from uqzoo.workflow import job
+
+        return job.settings_from(job.Reading, vars(self))
 
 
 @dataclass(frozen=True)
@@ -195,7 +204,9 @@ def expanded(command: Callable[..., int]) -> Callable[..., int]:
             values[name] = group(**{field: values.pop(field) for field in inner[name]})
         return command(**values)
 
-    flat = [part for name, p in parameters.items() for part in inner.get(name, {name: p}).values()]
+    flat: list[Parameter] = []
+    for name, parameter in parameters.items():
+        flat += inner[name].values() if name in inner else [parameter]
     call.__name__ = command.__name__
     call.__doc__ = command.__doc__
     call.__annotations__ = {part.name: part.annotation for part in flat}

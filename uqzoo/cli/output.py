@@ -5,9 +5,9 @@ import math
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, Any, TextIO
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 from rich import box
 from rich.console import Console
@@ -15,19 +15,22 @@ from rich.table import Table
 from rich.text import Text
 from typer import Option
 
-from uqzoo.base.flags import in_flags
+from uqzoo.workflow.json_values import plain
+from uqzoo.workflow.log import Log
 
 if TYPE_CHECKING:
-    from uqzoo.api.answer import Answer
-    from uqzoo.api.predictor import Predictor
-    from uqzoo.findings import Finding
+    import pandas as pd
 
+    from uqzoo.api.answer import Answer
+    from uqzoo.workflow.assessment import Assessment
+
+_SCORES = ("elpd", "se", "elpd_diff", "dse")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 @dataclass
 class Output:
-    """Results go to standard output; warnings, errors and progress bars to standard error."""
+    """The workflow's listener. Warnings, errors and progress bars go to standard error."""
 
     json: Annotated[
         bool, Option("--json", help="Print one JSON object.", rich_help_panel="Output")
@@ -36,66 +39,86 @@ class Output:
         bool,
         Option("--quiet", "-q", help="Print only warnings and errors.", rich_help_panel="Output"),
     ] = False
-    results: dict[str, Any] = field(default_factory=dict, init=False)
-    notes: list[str] = field(default_factory=list, init=False)
-    warnings: list[str] = field(default_factory=list, init=False)
+    log: Log = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        self.log = Log(self)
 
     @property
     def progress(self) -> bool:
         """Whether progress bars are wanted. They appear only on a terminal."""
         return not self.quiet
 
-    def say(self, text: str = "", style: str = "") -> None:
+    def say(self, text: str = "", *, bold: bool = False) -> None:
         """A line for people only."""
+        self.show(text, "bold" if bold else "")
+
+    def show(self, text: str, style: str) -> None:
+        """The same, in any of Rich's styles."""
         if not (self.json or self.quiet):
             _print(sys.stdout, Text(_line(text), style))
 
-    def note(self, *sentences: str) -> None:
-        """Something that was assumed, chosen or left out."""
-        for sentence in map(in_flags, sentences):
-            self.notes.append(sentence)
-            self.say(sentence)
+    def warn(self, text: str) -> None:
+        """A warning. Nothing silences it."""
+        _print(sys.stderr, Text.assemble(("Warning: ", "yellow"), _line(text)))
 
-    def warn(self, sentence: str) -> None:
-        """A reason for doubt. Nothing silences it, and it is given once."""
-        if (sentence := in_flags(sentence)) not in self.warnings:
-            self.warnings.append(sentence)
-            _print(sys.stderr, Text.assemble(("Warning: ", "yellow"), _line(sentence)))
+    def show_comparison(self, assessment: "Assessment") -> None:
+        """The answer, the table and the verdict."""
+        from uqzoo.workflow.scoring import as_rows
 
-    def findings(self, found: Iterable["Finding"]) -> None:
-        """What is suspect in the training rows, each thing once."""
-        for finding in found:
-            if finding.severity != "note":
-                self.warn(finding.message)
-            elif in_flags(finding.message) not in self.notes:
-                self.note(finding.message)
+        table = assessment.table
+        weights = assessment.blend_weights
+        if assessment.answer is not None:
+            self._show_answer(assessment.answer)
+        lines = []
+        for name, row in table.iterrows():
+            weight = weights[name] if weights else row["weight"]
+            scores = [_rounded(row[column], 1) for column in _SCORES]
+            lines.append([name, row["grade"], *scores, _rounded(weight, 2), row["scored_by"]])
+        self.table(["model", "grade", *_SCORES, "weight", "scored by"], lines)
+        self.say(table.attrs["verdict"], bold=True)
+        if len(table) > 1:
+            mixture = "the saved blend" if weights else "the mixture that predicts these rows best"
+            self.say(f"weight is each model's share of {mixture}. It is not a probability.")
+        self._show_accuracy(assessment)
+        for key in ("verdict", "best", "grade", "reasons"):
+            self.log.facts[key] = table.attrs[key]
+        self.log.facts["trusted"] = assessment.trusted
+        self.log.facts["comparison"] = as_rows(table).to_dict("records")
 
-    def doubt(self, path: object, fit: "Predictor") -> None:
-        """Give the grade of the saved fit in use, and the reasons for it."""
-        health = fit.health
-        self.results["grade"] = health.grade
-        self.results["trusted"] = not fit.sampling_problems and health.grade == "sound"
-        for reason in health.reasons:
-            self.warn(f"{path} is graded {health.grade}. {reason}")
-        for doubt in getattr(fit, "doubts", ()):
-            self.warn(f"{path}: {doubt}")
-        self.note(*getattr(fit, "notes", ()))
-
-    def answer(self, answer: "Answer") -> None:
+    def _show_answer(self, answer: "Answer") -> None:
         """The first screen: its sentences, a bar for each error, and the next step."""
-        first, *rest = sentences = [in_flags(line) for line in answer.sentences]
-        step = in_flags(answer.next_step)
-        facts = {name: value for name, value in vars(answer).items() if name != "bars"}
-        self.results["answer"] = facts | {"sentences": sentences, "next_step": step}
+        self.log.facts["answer"] = {k: value for k, value in vars(answer).items() if k != "bars"}
+        first, *rest = answer.sentences
         self.say()
-        self.say(first, "bold")
+        self.say(first, bold=True)
         for line in rest:
             self.say(line)
-        width = max((len(bar[0]) for bar in answer.bars), default=0)
+        width = max((len(name) for name, _, _ in answer.bars), default=0)
         block = _block(sys.stdout)
         for name, text, share in answer.bars:
             self.say(f"  {name:>{width}}  {block * max(round(30 * share), 1)} {text}")
-        self.say(f"Next: {step}", "bold")
+        self.say(f"Next: {answer.next_step}", bold=True)
+
+    def _show_accuracy(self, assessment: "Assessment") -> None:
+        if assessment.accuracy is None:
+            return
+        self.log.facts["accuracy"] = assessment.accuracy
+        shown = []
+        for name, accuracy in assessment.accuracy.items():
+            mark = " (unreliable)" if name in assessment.unreliable else ""
+            shown.append(f"{name} {accuracy:.1%}{mark}")
+        if shown:
+            self.say(f"Held-out accuracy: {', '.join(shown)}.")
+
+    def frame(self, rows: "pd.DataFrame", digits: int) -> None:
+        """A DataFrame for people, with its numbers to so many significant digits."""
+
+        def shown(cell: object) -> str:
+            return f"{cell:.{digits}g}" if isinstance(cell, float) else str(cell)
+
+        records = rows.to_dict("records")
+        self.table(list(rows), ([shown(cell) for cell in row.values()] for row in records))
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         """A table for people. No cell is ever cut short."""
@@ -110,38 +133,27 @@ class Output:
 
     def fail(self, message: str, code: int) -> None:
         """End with an error."""
-        self.results["error"] = message = " ".join(in_flags(message).splitlines())
+        message = " ".join(message.splitlines())
+        self.log.facts["error"] = message
         _print(sys.stderr, Text.assemble(("Error: ", "bold red"), _line(message)))
         self.finish(code)
 
     def finish(self, code: int) -> None:
         """End, with the JSON object if that was asked for."""
-        if self.json:
-            said = {"notes": self.notes, "warnings": self.warnings, "exit_code": int(code)}
-            _write(sys.stdout, json.dumps(plain({**self.results, **said}), indent=2) + "\n")
+        if not self.json:
+            return
+        result = {
+            **self.log.facts,
+            "notes": self.log.notes,
+            "warnings": list(self.log.warnings),
+            "findings": [finding.as_dict() for finding in self.log.findings],
+            "exit_code": int(code),
+        }
+        _write(sys.stdout, json.dumps(plain(result), indent=2) + "\n")
 
 
-class Silent(Output):
-    """For a second reading of a file, about which everything has been said."""
-
-    def note(self, *sentences: str) -> None:
-        """Nothing."""
-
-    def warn(self, sentence: str) -> None:
-        """Nothing."""
-
-
-def plain(value: Any) -> Any:
-    """A value as JSON can hold it. A number that is missing or infinite becomes None."""
-    if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if hasattr(value, "tolist"):
-        return plain(value.tolist())
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    return value if value is None or isinstance(value, str | int) else str(value)
+def _rounded(value: float, places: int) -> str:
+    return "-" if math.isnan(value) else f"{value:.{places}f}"
 
 
 def _block(stream: TextIO) -> str:

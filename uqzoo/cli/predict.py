@@ -1,6 +1,5 @@
 """`uqzoo predict`."""
 
-import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +8,6 @@ from typer import Argument, Option
 
 import uqzoo
 from uqzoo.base.errors import InputError
-from uqzoo.cli.cluster import connect
 from uqzoo.cli.flags import FitFile, Keep, Reading, Scheduler, check_out, flag
 from uqzoo.cli.output import Output
 
@@ -42,14 +40,12 @@ def predict(
     output: Output,
 ) -> None:
     """Predict new rows, each with its uncertainty and the parts of it."""
-    from uqzoo.cli.predictions import Request, write_predictions
-    from uqzoo.cli.totals import write_totals
-    from uqzoo.predictive.distribution import check_level
+    from uqzoo.workflow.conclusions import log_grade
+    from uqzoo.workflow.dask_cluster import connect
+    from uqzoo.workflow.predictions import Request, write_predictions
+    from uqzoo.workflow.totals import write_totals
 
     request = Request(0.9 if level is None else level, tuple(above or ()), conformal)
-    check_level(request.level)
-    if not all(map(math.isfinite, request.above)):
-        raise InputError("--above needs a finite number.")
     if total_by and (conformal or keep or scheduler):
         raise InputError(
             "--total-by writes no single rows. Leave out --conformal, --keep and --scheduler."
@@ -63,24 +59,24 @@ def predict(
     loaded = uqzoo.load(fit)
     if loaded.classes and ((level and not total_by) or above or conformal):
         raise InputError(f"{fit} predicts classes. Leave out --level, --above and --conformal.")
-    output.doubt(fit, loaded)
-    request = replace(request, grade=output.results["grade"])
+    log = output.log
+    options = reading.parsed()
+    request = replace(request, grade=log_grade(fit, loaded, log))
     if total_by:
-        write_totals(loaded, request, data, total_by, reading, out, output)
+        write_totals(loaded, request, data, total_by, options, out, log)
     else:
-        with connect(scheduler, output) as cluster:
-            write_predictions(loaded, request, data, keep, reading, out, cluster, output)
+        with connect(scheduler, log) as cluster:
+            write_predictions(loaded, request, data, keep, options, out, cluster, log)
     if page is not None:
-        from uqzoo.cli.page import report_rows
+        from uqzoo.workflow.prediction_report import report_rows
 
-        report_rows(loaded, data, request.level, reading, page, output)
+        report_rows(loaded, data, request.level, options, page, log)
 
 
 def with_page_named(words: list[str]) -> list[str]:
     """The command's words, where a `--report` that names no HTML file has a name to parse."""
-    following = [word.lower().endswith((".html", ".htm")) for word in [*words[1:], ""]]
-    bare = f"--report={UNNAMED}"
-    return [
-        bare if w == "--report" and not named else w
-        for w, named in zip(words, following, strict=True)
-    ]
+    named = []
+    for word, following in zip(words, [*words[1:], ""], strict=True):
+        is_bare = word == "--report" and not following.lower().endswith((".html", ".htm"))
+        named.append(f"--report={UNNAMED}" if is_bare else word)
+    return named

@@ -18,13 +18,13 @@ def report(
     output: Output,
 ) -> None:
     """Write the report on saved fits, scored as their run scored them."""
-    from uqzoo.cli.saved import gather
-    from uqzoo.cli.scoring import show_comparison
+    from uqzoo.workflow.conclusions import assess
+    from uqzoo.workflow.saved_fits import gather
 
     check_out(out, test, *fits)
-    found = gather(fits, test, reading, output)
+    found = gather(fits, test, reading.parsed(), output.log)
     table = uqzoo.compare(found.fits, **found.scoring.arguments)
-    show_comparison(table, found.fits, found.scoring, output)
+    assess(table, found.fits, found.scoring, output.log)
     failures = found.run.get("failures", {})
     uqzoo.report(
         found.fits,
@@ -35,6 +35,6 @@ def report(
         notes=found.run.get("notes", ()),
         progress=output.progress,
     )
-    output.results["files"] = {"report": out}
+    output.log.facts["files"] = {"report": out}
     output.say()
-    output.say(f"Open {out}", "bold")
+    output.say(f"Open {out}", bold=True)

@@ -1,14 +1,17 @@
 """`uqzoo run`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
-from uqzoo.cli.cluster import connect
 from uqzoo.cli.exits import Exit
 from uqzoo.cli.flags import Modelling, Reading, Roles, Sampling, Scheduler, Validation, flag
 from uqzoo.cli.output import Output
+
+if TYPE_CHECKING:
+    from uqzoo.base.parallel import Executor
+    from uqzoo.workflow.job import Job
 
 
 def run(
@@ -27,16 +30,22 @@ def run(
 
     Each fit is saved as it finishes, and a second run reuses those that are unchanged.
     """
-    from uqzoo.cli.pipeline import Job, carry_out
+    from uqzoo.workflow.dask_cluster import connect
+    from uqzoo.workflow.job import Job
 
-    job = Job(
-        data=data,
-        out=out,
-        roles=roles,
-        modelling=modelling,
-        sampling=sampling,
-        validation=validation,
-        reading=reading,
-    )
-    with connect(scheduler, output) as cluster:
-        return carry_out(job, cluster, output)
+    options = {"table": data, "out": out}
+    for flags in (roles, modelling, validation, sampling, reading):
+        options |= vars(flags)
+    job = Job.from_options(options)
+    with connect(scheduler, output.log) as cluster:
+        return run_job(job, cluster, output)
+
+
+def run_job(job: "Job", executor: "Executor | None", output: Output) -> Exit:
+    """Do a whole run, and point to its report."""
+    from uqzoo.workflow.pipeline import carry_out, prepare
+
+    result = carry_out(prepare(job, output.log), executor, output.log)
+    output.say()
+    output.say(f"Open {output.log.facts['files']['report']}", bold=True)
+    return Exit.MODEL_FAILED if result.failures else Exit.DONE

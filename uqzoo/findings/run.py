@@ -1,1 +1,190 @@
 """Findings of the automatic run and of the commands: what was assumed, chosen or left out."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from uqzoo.base.audience import option
+from uqzoo.base.errors import listed
+from uqzoo.findings.finding import Words, kind
+
+
+@kind("warning")
+def few_target_values(target: str, values: int) -> Words:
+    """A numeric target has so few values that they may be classes."""
+    return Words(
+        f"The target {target!r} has only {values} different values, and is modelled as a quantity.",
+        f"If they are classes, pass {option('task', 'classification')}.",
+    )
+
+
+@kind("note")
+def limits_read_as_censored(target: str, below: int, above: int) -> Words:
+    """The target has cells such as <1."""
+    return Words(
+        f"Cells of {target!r} such as <1 and >1 are read as censored: {below:,} lie below a "
+        f"limit, and {above:,} above one."
+    )
+
+
+@kind("note")
+def exposure_implies_counts() -> Words:
+    """An exposure was given, and no family."""
+    return Words("An exposure is for counts, so the noise is negative binomial.")
+
+
+@kind("note")
+def family_detected(options: Mapping[str, Any], reason: str) -> Words:
+    """The target's values suggest counts, bounds or rounding, which these options model."""
+    return Words(reason, f"For a plain continuous target, pass {option('noise', 'gaussian')}.")
+
+
+@kind("warning")
+def model_skipped(name: str, reason: str) -> Words:
+    """A default model cannot take this table, or these options."""
+    return Words(f"Skipped {name}. {reason}")
+
+
+@kind("warning")
+def members_as_inputs() -> Words:
+    """An ensemble's members were named, but the model that weighs them is not in the run."""
+    return Words(
+        f"Only bne weighs {option('members', ...)} as an ensemble. Here they are ordinary inputs."
+    )
+
+
+@kind("note")
+def degree_chosen(degree: int, lowest: int, highest: int, stand_in: bool) -> Words:
+    """The polynomial's degree. With `stand_in`, it was chosen under a simpler likelihood."""
+    under = " under plain Gaussian noise" if stand_in else ""
+    return Words(
+        f"The polynomial has degree {degree}, which has the highest evidence of degrees {lowest} "
+        f"to {highest}{under}. All the rows took part in that choice, which flatters its "
+        "cross-validation a little."
+    )
+
+
+@kind("warning")
+def model_failed(name: str, reason: str) -> Words:
+    """A model raised an error, and the run went on without it."""
+    return Words(f"{name} failed, and is left out. {reason}")
+
+
+@kind("note")
+def effort_spared(cut_short: Sequence[str], unrepaired: Sequence[str]) -> Words:
+    """Sampling or refits were spared for models that could not be the best."""
+    spared = []
+    if cut_short:
+        spared.append(f"the sampling of {listed(cut_short)} was cut short")
+    if unrepaired:
+        spared.append(f"the LOO of {listed(unrepaired)} was left unrepaired")
+    return Words(
+        f"More work could not change which model to use, so {' and '.join(spared)}.",
+        f"{option('thorough', True)} does it all.",
+    )
+
+
+@kind("warning")
+def repair_refused(name: str, reason: str) -> Words:
+    """The refits that a model's LOO needs could not be made."""
+    return Words(f"The LOO of {name} was not repaired. {reason}")
+
+
+@kind("warning")
+def repair_too_slow(name: str, rows: int) -> Words:
+    """A model's LOO needs refits, which a large table does not get by default."""
+    return Words(
+        f"The LOO of {name} needs repair, but refits are slow on {rows:,} rows.",
+        f"Pass {option('refits', 5)} to spend them, or score on a {option('test', ...)} table.",
+    )
+
+
+@kind("note")
+def unfinished_members(names: Sequence[str]) -> Words:
+    """Models whose scores were left unreliable take no part in the blend."""
+    return Words(f"The blend gives no weight to {listed(names)}, for want of a reliable score.")
+
+
+@kind("warning")
+def answer_failed(reason: str) -> Words:
+    """The comparison was made, but not its summary."""
+    return Words(f"The summary could not be made. {reason}")
+
+
+@kind("warning")
+def leftover_files(folder: str, files: Sequence[str]) -> Words:
+    """The folder holds results that this run did not write."""
+    return Words(
+        f"{folder} also holds {listed(files)} from before this run.",
+        "Delete them if they are out of date.",
+    )
+
+
+@kind("note")
+def own_blend_left_out(path: str) -> Words:
+    """A run's blend is not compared with its own members."""
+    return Words(f"Left out {path}, which blends the others by these same scores.")
+
+
+@kind("warning")
+def no_workers() -> Words:
+    """The Dask cluster has nothing to work on."""
+    return Words("The Dask cluster has no workers yet. The work waits until one joins.")
+
+
+@kind("warning")
+def other_warning(text: str) -> Words:
+    """A warning from another library, passed on by a command."""
+    return Words(text)
+
+
+def _flagged(flagged: int, rows: int, meaning: str, column: str) -> Words:
+    return Words(f"{flagged:,} of {rows:,} rows are {meaning}.", f"See the column {column}.")
+
+
+@kind("warning")
+def rows_outside(flagged: int, rows: int) -> Words:
+    """Predictions extrapolate."""
+    meaning = "outside the training data, where the uncertainty may be understated"
+    return _flagged(flagged, rows, meaning, "outside")
+
+
+@kind("warning")
+def rows_near_ceiling(flagged: int, rows: int) -> Words:
+    """The epistemic entropy is near the most that the draws can show."""
+    meaning = "so uncertain that the epistemic entropy is only a lower bound"
+    return _flagged(flagged, rows, meaning, "near_ceiling")
+
+
+@kind("warning")
+def rows_imputed(flagged: int, rows: int) -> Words:
+    """Predictions rest on imputed inputs."""
+    meaning = "predicted with a cell filled in, since it is empty or has an unknown label"
+    return _flagged(flagged, rows, meaning, "filled")
+
+
+@kind("warning")
+def rows_in_new_groups(flagged: int, rows: int) -> Words:
+    """Predictions are for new levels of a random effect."""
+    meaning = "in a group that training did not have, and are predicted from the population"
+    return _flagged(flagged, rows, meaning, "new_group")
+
+
+@kind("note")
+def log_scale_columns() -> Words:
+    """Some columns of the predictions describe ln y."""
+    return Words(
+        "This is a model of the target's log, so the target itself may have no mean or "
+        "variance. Columns that begin with log_ describe its natural log."
+    )
+
+
+@kind("warning")
+def new_targets_unreadable(reason: str) -> Words:
+    """The page on new rows cannot score them."""
+    return Words(f"The report has no scores. {reason}")
+
+
+@kind("note")
+def candidates_sampled(considered: int, candidates: int) -> Words:
+    """Only some of the candidates were considered."""
+    return Words(f"Weighed a sample of {considered} of the {candidates:,} candidates.")

@@ -1,13 +1,14 @@
 """Cells as a file holds them, and what every kind of file must supply."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
-from uqzoo.base.errors import InputError
+from uqzoo.base.errors import InputError, rows_phrase
+from uqzoo.findings import Finding
 
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 BLOCK_ROWS = 50_000
@@ -45,6 +46,8 @@ class Cells:
         The cells in the file's own type, where a whole column has one.
     labels : bool
         Whether the file itself declares the column to be categorical.
+    in_file : bool
+        False for the cells of a DataFrame.
     """
 
     name: str
@@ -52,13 +55,14 @@ class Cells:
     native: np.ndarray
     stored: pd.Series | None = None
     labels: bool = False
+    in_file: bool = True
 
     def present(self, missing: Iterable[str] = ()) -> "Cells":
         """The cells that are not missing, as numbers and dates spell that, without padding."""
         text = self.text.str.strip()
         spellings = MISSING_VALUES.union(spelling.strip().lower() for spelling in missing)
         keep = ~text.str.lower().isin(spellings).to_numpy()
-        return Cells(self.name, text[keep], self.native[keep], labels=self.labels)
+        return replace(self, text=text[keep], native=self.native[keep], stored=None)
 
     def refusal(self, rows: pd.Index, problem: str) -> InputError:
         """An error that shows the first of the `rows`, followed by `problem`."""
@@ -77,7 +81,7 @@ class Block:
 
 
 class Source(Protocol):
-    """A file of any format, seen as named columns of cells.
+    """A file of any format or a DataFrame, seen as named columns of cells.
 
     Attributes
     ----------
@@ -85,22 +89,17 @@ class Source(Protocol):
         One per column; "" where the file gives none.
     delimiter : str or None
         What separates the cells, if anything does.
-    notes : list of str
+    encoding : str or None
+        The codec by which a text file is read.
+    notes : list of Finding
         What was assumed or left out. Reading to the end may add to it.
     """
 
     names: list[str]
     delimiter: str | None
-    notes: list[str]
+    encoding: str | None
+    notes: list[Finding]
 
     def blocks(self, positions: Sequence[int], size: int) -> Iterator[Block]:
         """Read from the top, `size` rows at a time. A table with no rows gives one empty block."""
         ...
-
-
-def rows_phrase(rows: Sequence[int], *, count: bool = True, most: int = 5) -> str:
-    """Name rows for a message, cutting a long list short."""
-    shown = ", ".join(str(row) for row in rows[:most])
-    if len(rows) > most:
-        shown += f" and {len(rows) - most} more" if count else " and more"
-    return f"row {shown}" if len(rows) == 1 else f"rows {shown}"

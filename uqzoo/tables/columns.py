@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from uqzoo.base.errors import InputError, counted
-from uqzoo.tables.cells import rows_phrase
+from uqzoo.base.audience import option
+from uqzoo.base.errors import InputError, counted, rows_phrase
+from uqzoo.findings import Finding, reading
 from uqzoo.tables.rules import ColumnRule
 
 
@@ -47,18 +48,18 @@ def refuse_missing(columns: Columns) -> None:
     if missing := missing_cells(columns):
         raise InputError(
             f"Some cells have no usable value: {_account(columns, missing)}. "
-            "Fill them in, or pass --drop-missing to leave those rows out."
+            f"Fill them in, or pass {option('drop_missing', True)} to leave those rows out."
         )
 
 
-def drop_missing(columns: Columns) -> tuple[Columns, str | None]:
+def drop_missing(columns: Columns) -> tuple[Columns, Finding | None]:
     """Leave out the rows that have a missing or infinite cell.
 
     Returns
     -------
     columns : Columns
         The complete rows, of which there may be none.
-    note : str or None
+    note : Finding or None
         What was left out, for the user; None if nothing was.
     """
     missing = missing_cells(columns)
@@ -72,8 +73,9 @@ def drop_missing(columns: Columns) -> tuple[Columns, str | None]:
         rows=columns.rows[keep],
         kept=columns.kept[keep].reset_index(drop=True),
     )
-    dropped = f"Left out {(~keep).sum()} of {counted(len(keep), 'row')}"
-    return complete, f"{dropped}: {_account(columns, missing)}."
+    dropped = int((~keep).sum())
+    account = _account(columns, missing)
+    return complete, reading.incomplete_rows_left_out(dropped, len(keep), account)
 
 
 def _unusable(values: pd.Series) -> np.ndarray:

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from uqzoo.base.audience import option
 from uqzoo.tables.cells import BLOCK_ROWS, Cells, Source
 from uqzoo.tables.dates import best_orders, needs_order, to_dates
 from uqzoo.tables.delimited import has_one_column
@@ -16,7 +17,7 @@ from uqzoo.tables.numbers import is_number, marked, shown_mark, to_numbers
 from uqzoo.tables.options import DATE_ORDERS, ReadOptions
 from uqzoo.tables.rules import ColumnRule
 
-_GLANCE_ROWS = 1_000
+_TOP_ROWS = 1_000
 
 
 class Conventions:
@@ -44,11 +45,13 @@ class Conventions:
             mark = self._options.decimal or self._mark(position, rule)
             if mark is None:
                 first = text.iloc[:1]
-                point, comma = (to_numbers(first, either).iloc[0] for either in ".,")
+                point = to_numbers(first, ".").iloc[0]
+                comma = to_numbers(first, ",").iloc[0]
                 raise cells.refusal(
                     first.index,
                     "and the file does not show its decimal mark. Pass "
-                    f"--decimal point to read {point:g}, or --decimal comma to read {comma:g}.",
+                    f"{option('decimal', 'point')} to read {point:g}, or "
+                    f"{option('decimal', 'comma')} to read {comma:g}.",
                 )
             self.marks[position] = mark
         return self.marks[position]
@@ -63,38 +66,38 @@ class Conventions:
             orders = [stated] if stated else self._own_orders(position)
             if len(orders) > 1:
                 readings = pd.DataFrame({order: to_dates(text, order) for order in orders})
-                doubtful = readings[readings.nunique(axis=1) > 1]
-                if doubtful.empty:
+                ambiguous = readings[readings.nunique(axis=1) > 1]
+                if ambiguous.empty:
                     return orders[0]
                 choices = ", or ".join(
-                    f"--date-order {order} to read {date:%d %B %Y}"
-                    for order, date in doubtful.iloc[0].dropna().items()
+                    f"{option('date_order', order)} to read {date:%d %B %Y}"
+                    for order, date in ambiguous.iloc[0].dropna().items()
                 )
                 raise cells.refusal(
-                    doubtful.index[:1], f"and the file does not show the day. Pass {choices}."
+                    ambiguous.index[:1], f"and the file does not show the day. Pass {choices}."
                 )
             self.orders[position] = orders[0]
         return self.orders[position]
 
     def _column(self, position: int) -> Iterator[Cells]:
         """A column's first cells, which nearly always suffice, and then all of them."""
-        yield self._glance[position]
+        yield self._top_cells[position]
         for block in self._source.blocks([position], BLOCK_ROWS):
             yield block.columns[0].present()
 
     @cached_property
-    def _glance(self) -> list[Cells]:
-        block = next(self._source.blocks(range(len(self._source.names)), _GLANCE_ROWS))
+    def _top_cells(self) -> list[Cells]:
+        block = next(self._source.blocks(range(len(self._source.names)), _TOP_ROWS))
         return [cells.present() for cells in block.columns]
 
     @cached_property
     def _marks_elsewhere(self) -> set[str | None]:
-        numeric = [cells for cells in self._glance if is_number(cells.text).mean() > 0.9]
+        numeric = [cells for cells in self._top_cells if is_number(cells.text).mean() > 0.9]
         return {shown_mark(marked(cells)) for cells in numeric} - {None}
 
     def _mark(self, position: int, rule: ColumnRule) -> str | None:
         """The mark shown by a column's top, or else by its neighbours, or else lower down."""
-        if mark := shown_mark(marked(self._glance[position])):
+        if mark := shown_mark(marked(self._top_cells[position])):
             return mark
         delimiter = self._source.delimiter
         elsewhere = self._marks_elsewhere

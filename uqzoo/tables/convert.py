@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from uqzoo.base.arrays import Array
+from uqzoo.base.audience import option, quoted_option
 from uqzoo.base.errors import counted, listed
 from uqzoo.tables.cells import Cells
 from uqzoo.tables.conventions import Conventions
@@ -17,11 +18,6 @@ from uqzoo.tables.numbers import has_unit, is_number, read_numbers, to_hours, to
 from uqzoo.tables.rules import ColumnRule
 
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
-_NUMBER_REMARKS = {
-    r"\(.*\)|.*[0-9]-": "negatives written as (1) or 1-",
-    r"0[0-9]+": "leading zeros (if these are codes, pass --text)",
-    r"-9{3,}(?:[.,]0+)?": "has a value like -999 (if that means missing, pass --missing)",
-}
 
 
 def convert(
@@ -47,38 +43,62 @@ def convert(
     elif rule.kind == "date":
         order = conventions.date_order(position, present, rule)
         values = to_dates(present.text, order)
-        expected = f"a date with the {_ORDERS[order]} (see --date-order)" if order else "a date"
+        expected = "a date"
+        if order:
+            expected += f" with the {_ORDERS[order]} (see {option('date_order', ...)})"
     else:
         values = to_booleans(present.text)
         expected = "true or false"
 
     stray = present.text[values.isna()]
     if not stray.empty:
-        remedy = f"Correct or empty the cell, or pass --skip-rows {stray.index[0]}."
         if rule.kind == "number" and is_number(stray[:1]).all():
-            expected += f" with {mark!r} as its decimal mark (see --decimal)"
-        elif rule.kind == "number" and re.match(r"[<>≤≥]=?\s*[-+.,0-9]", stray.iloc[0]):
-            remedy = (
-                "Such a limit is read only in the target, if the training rows have limits too. "
-                "Otherwise give every file the bare numbers, and mark them with --censored-column."
-            )
-        elif rule.kind == "number" and UNDETECTED.fullmatch(stray.iloc[0]):
-            remedy += (
-                " If it lies below a limit, write the limit in the target, as in <0.5. "
-                f"To take it as missing, pass --missing {stray.iloc[0][:20]!r}."
-            )
-        elif rule.kind == "number" and has_unit(stray[:1]).all():
-            remedy = "Leave only the number in each cell, and put any unit in the column's name."
-        elif rule.kind == "number":
-            remedy += f" If it stands for a missing value, pass --missing {stray.iloc[0][:20]!r}."
+            expected += f" with {mark!r} as its decimal mark (see {option('decimal', ...)})"
+        remedy = _remedy(stray[:1], rule, in_file=cells.in_file)
         if training:
-            remedy += f" If the column holds labels, pass --text {cells.name!r}."
+            remedy += f" If the column holds labels, pass {quoted_option('text', cells.name)}."
         raise cells.refusal(stray.index, f"which is not {expected}. {remedy}")
 
     if rule.kind == "number" and rule.missing:
         values = values.mask(values.isin(_codes(pd.Series(rule.missing, dtype=cells.text.dtype))))
     values = values.reindex(cells.text.index)
     return values.astype(bool) if rule.kind == "boolean" and values.notna().all() else values
+
+
+def _remedy(stray: pd.Series, rule: ColumnRule, *, in_file: bool) -> str:
+    """What to do about one cell that is not of its column's kind."""
+    way_out = f"pass {option('skip_rows', int(stray.index[0]))}" if in_file else "drop the row"
+    correct = f"Correct or empty the cell, or {way_out}."
+    if rule.kind != "number" or is_number(stray).all():
+        return correct
+    cell = stray.iloc[0]
+    as_missing = quoted_option("missing", cell[:20])
+    if re.match(r"[<>≤≥]=?\s*[-+.,0-9]", cell):
+        return (
+            "Such a limit is read only in the target, if the training rows have limits too. "
+            "Otherwise give every file the bare numbers, and mark them with "
+            f"{option('censored_column', ...)}."
+        )
+    if UNDETECTED.fullmatch(cell):
+        return (
+            f"{correct} If it lies below a limit, write the limit in the target, as in <0.5. "
+            f"To take it as missing, pass {as_missing}."
+        )
+    if has_unit(stray).all():
+        return "Leave only the number in each cell, and put any unit in the column's name."
+    return f"{correct} If it stands for a missing value, pass {as_missing}."
+
+
+def _number_remarks(text: pd.Series) -> list[str]:
+    """What is unusual in how a column's numbers are written."""
+    remarks = {
+        r"\(.*\)|.*[0-9]-": "negatives written as (1) or 1-",
+        r"0[0-9]+": f"leading zeros (if these are codes, pass {option('text', ...)})",
+        r"-9{3,}(?:[.,]0+)?": (
+            f"has a value like -999 (if that means missing, pass {option('missing', ...)})"
+        ),
+    }
+    return [remark for form, remark in remarks.items() if text.str.fullmatch(form).any()]
 
 
 def _codes(spellings: pd.Series) -> Array:
@@ -98,7 +118,7 @@ def describe(cells: Cells, values: pd.Series, rule: ColumnRule) -> str:
         parts = [f"{held} from {found.min():.10g} to {found.max():.10g}"]
         if rule.decimal == ",":
             parts.append("decimal comma")
-        parts += [say for form, say in _NUMBER_REMARKS.items() if text.str.fullmatch(form).any()]
+        parts += _number_remarks(text)
     elif rule.kind == "date":
         first, last = (str(end).removesuffix(" 00:00:00") for end in (found.min(), found.max()))
         parts = [f"dates from {first} to {last}"]
@@ -110,7 +130,8 @@ def describe(cells: Cells, values: pd.Series, rule: ColumnRule) -> str:
         merged = [f"{cell!r} as {level!r}" for cell, level in pairs if tidy(cell) != level]
         if merged:
             more = f" and {len(merged) - 3} more" if len(merged) > 3 else ""
-            parts.append(f"read {', '.join(merged[:3])}{more} (--text keeps them apart)")
+            remedy = f"{option('text', ...)} keeps them apart"
+            parts.append(f"read {', '.join(merged[:3])}{more} ({remedy})")
     else:
         parts = ["true or false"]
     if len(found) < len(values):

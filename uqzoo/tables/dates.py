@@ -97,5 +97,7 @@ def _as_iso(value: str, order: str | None) -> str | None:
     if part["half"] and hour <= 12:
         hour = hour % 12 + (12 if part["half"] == "pm" else 0)
     second = (part["second"] or "").replace(",", ".")
-    zone = "" if part["zone"] is None else "Z" if part["zone"].isalpha() else part["zone"]
+    zone = part["zone"] or ""
+    if zone.isalpha():
+        zone = "Z"
     return f"{date}T{hour:02}:{part['minute']}{second}{zone}"

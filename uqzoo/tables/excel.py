@@ -9,7 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from uqzoo.base.audience import option, quoted_option
 from uqzoo.base.errors import InputError, did_you_mean, listed
+from uqzoo.findings import reading
 from uqzoo.tables import sizes
 from uqzoo.tables.cells import Native
 from uqzoo.tables.grid import Grid
@@ -43,7 +45,7 @@ def open_excel(path: Path, options: ReadOptions, expected: Sequence[str], *, leg
         ) from error
     grid = Grid(lambda: enumerate(rows, start=1), options, expected=expected)
     if len(sheets) > 1:
-        grid.notes.insert(0, f"Read the sheet {name!r}.")
+        grid.notes.insert(0, reading.sheet_read(name))
     return grid
 
 
@@ -70,13 +72,18 @@ def _choose(sheets: dict[str, _Sheet], wanted: str | int | None) -> str:
             if sheet.visible and any(_spell(value) for row in _bounded(sheet) for value in row)
         ]
         if len(filled) > 1:
-            raise InputError(f"The sheets {listed(filled)} all hold data. Choose one with --sheet.")
+            raise InputError(
+                f"The sheets {listed(filled)} all hold data. "
+                f"Choose one with {option('sheet', ...)}."
+            )
         return (filled or names)[0]
-    if isinstance(wanted, str) and (name := find(wanted, names)) is not None:
+    name = find(wanted, names) if isinstance(wanted, str) else None
+    if name is not None:
         return name
     if str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
         return names[int(wanted) - 1]
-    raise InputError(f"--sheet {wanted!r} is not in the workbook. {did_you_mean(wanted, names)}")
+    given = quoted_option("sheet", str(wanted))
+    raise InputError(f"{given} is not in the workbook. {did_you_mean(wanted, names)}")
 
 
 def _spell(value: object) -> str:

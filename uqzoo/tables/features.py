@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
+from uqzoo.findings import Finding, reading
 from uqzoo.tables.cells import Cells
 from uqzoo.tables.kinds import infer_rule
 from uqzoo.tables.names import IDENTIFIER, SERIAL, fold
@@ -20,10 +22,10 @@ _FEWEST_ROWS = 5
 
 
 class Features(NamedTuple):
-    """The input columns, and notes for the user on what was left out or is in doubt."""
+    """The input columns, and notes for the user on what was left out or is suspect."""
 
     names: list[str]
-    notes: list[str]
+    notes: list[Finding]
 
 
 def choose_features(
@@ -53,7 +55,9 @@ def choose_features(
         chosen = table.select(typed)
         for name in chosen:
             if name in taken and fold(name) in literal:
-                raise InputError(f"{name!r} already has another role. Remove it from --features.")
+                raise InputError(
+                    f"{name!r} already has another role. Remove it from {option('features', ...)}."
+                )
         return Features([name for name in chosen if name not in taken], [])
 
     as_text = table.select(table.options.text)
@@ -65,25 +69,26 @@ def choose_features(
         present = cells.present(table.options.missing)
         if present.text.empty and not cells.text.empty:
             if name not in table.unnamed:
-                notes.append(f"Left out {name!r}: it is empty.")
+                notes.append(reading.empty_column_left_out(name))
         elif name in as_text:
             names.append(name)
         elif reason := _why_identifier(present, unnamed=name in table.unnamed):
-            notes.append(_left_out(name, reason))
+            notes.append(reading.identifier_left_out(name, reason))
         elif _is_serial(present):
             counters.append(name)
-        elif (start := _counts_from(present)) is None:
-            names.append(name)
-        elif start > 1 or _AXIS.search(fold(name)):
-            names.append(name)
-            notes.append(_used(name))
         else:
-            counters.append(name)
+            start = _counts_from(present)
+            if start is None:
+                names.append(name)
+            elif start > 1 or _AXIS.search(fold(name)):
+                names.append(name)
+                notes.append(reading.serial_number_used(name))
+            else:
+                counters.append(name)
     if not names and len(counters) == 1:
-        return Features(counters, [*notes, _used(counters[0])])
-    return Features(
-        names, notes + [_left_out(name, "it seems to number the rows") for name in counters]
-    )
+        return Features(counters, [*notes, reading.serial_number_used(counters[0])])
+    notes += [reading.identifier_left_out(name, "it seems to number the rows") for name in counters]
+    return Features(names, notes)
 
 
 def _why_identifier(cells: Cells, *, unnamed: bool) -> str | None:
@@ -124,14 +129,3 @@ def _counts_from(cells: Cells) -> float | None:
     values = np.sort(to_numbers(cells.text, ".").to_numpy())
     whole = np.isfinite(values).all() and values[0] >= 0 and values[0] % 1 == 0
     return float(values[0]) if whole and (np.diff(values) == 1).all() else None
-
-
-def _left_out(name: str, reason: str) -> str:
-    return f"Left out {name!r}: {reason}. If it is a real input, list it in --features."
-
-
-def _used(name: str) -> str:
-    return (
-        f"Used {name!r} as an input, though it looks like a serial number. "
-        "If it only numbers the rows, list the real inputs in --features."
-    )

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError, counted
-from uqzoo.tables.cells import TEXT, Block, Cells, Native, rows_phrase
+from uqzoo.findings import Finding, reading
+from uqzoo.tables.cells import TEXT, Block, Cells, Native
 from uqzoo.tables.layout import REMARK, Record, count_summaries, find_layout, first_rows, is_figure
 from uqzoo.tables.names import fold, tidy, unmarked
 from uqzoo.tables.options import ReadOptions
@@ -48,7 +50,8 @@ class Grid:
         row_names: bool = False,
     ) -> None:
         self.delimiter = delimiter
-        self.notes: list[str] = []
+        self.encoding: str | None = None
+        self.notes: list[Finding] = []
         self._records = records
         self._skipped = set(options.skip_rows)
 
@@ -63,17 +66,17 @@ class Grid:
         self._body = layout.body
         self._numeric = layout.numeric
         if self._header_row != (remarks or sample)[0][0]:
-            self.notes.append(f"Took the column names from row {self._header_row}.")
-        if below := [row for row, _ in remarks if row > self._header_row] + layout.subheads:
+            self.notes.append(reading.header_found(self._header_row))
+        below = [row for row, _ in remarks if row > self._header_row] + layout.subheads
+        if below:
             self._skipped.update(below)
-            self.notes.append(f"Left out {rows_phrase(below)}: units or notes beneath the names.")
+            self.notes.append(reading.unit_rows_left_out(below))
         if layout.row_names:
-            self.notes.append("The header is one name short, so the first cells name the rows.")
+            self.notes.append(reading.row_names_assumed())
 
         self.names = [tidy(cell) for cell in header]
-        self._marked = 2 * sum(cells[0].startswith("# ") for _, cells in self._body) > len(
-            self._body
-        )
+        marked = sum(cells[0].startswith("# ") for _, cells in self._body)
+        self._mostly_marked = marked > len(self._body) / 2
         self._body = [record for record in self._body if not self._is_remark(record[1])]
         if delimiter is None:
             self.names += [""] * (max(len(cells) for _, cells in sample) - len(header))
@@ -82,9 +85,9 @@ class Grid:
         # Some programs drop a row's trailing empty cells. Otherwise a short row has lost one.
         self._ragged = delimiter != " " and lengths[False] > max(1, lengths[True] / 10)
         known = len(set(map(fold, expected)) & set(map(fold, self.names))) if expected else 0
-        #: How many of the expected names it has, and then of rows as long as the header.
+        #: For ranking delimiters: the expected names found, then the rows as long as the header.
         self.regularity = known, sum(len(cells) == len(header) for _, cells in self._body)
-        #: Likewise, of rows that can be read.
+        #: The same, but counting the rows that can be read.
         self.fitting = known, sum(not self._misfit(cells) for _, cells in self._body)
 
     def is_aligned(self) -> bool:
@@ -99,7 +102,7 @@ class Grid:
         """The last of the remarks that open the file, and the first rows after them."""
         remarks: deque[Record] = deque(maxlen=_LAST_REMARKS)
         records = self._filled(header_row or 1)
-        rest = list[Record]()
+        rest: list[Record] = []
         for record in records:
             check_columns(f"Row {record[0]}", len(record[1]))
             if header_row or not REMARK.match(record[1][0]):
@@ -131,7 +134,7 @@ class Grid:
             return False
         if 0 in self._numeric or (self.delimiter == " " and cells[0] in "#%"):
             return True
-        if cells[0].startswith("# ") and not self._marked:
+        if cells[0].startswith("# ") and not self._mostly_marked:
             return True
         figures = (is_figure(cells[i]) for i in self._numeric if i < len(cells))
         return len(cells) != len(self.names) and not any(figures)
@@ -185,13 +188,17 @@ class Grid:
 
         tail = list(waiting)
         end = len(tail) - count_summaries(tail, self._body)
-        left_out = {"totals or averages below the data": [row for row, _ in tail[end:]]}
-        for what, rows in {"remarks": remarks, **left_out}.items():
-            note = f"Left out {rows_phrase(rows, count=False)}: {what}."
-            if rows and note not in self.notes:
-                self.notes.append(note)
+        totals = [row for row, _ in tail[end:]]
+        if remarks:
+            self._note_once(reading.comment_rows_left_out(remarks))
+        if totals:
+            self._note_once(reading.total_rows_left_out(totals))
         for record in tail[:end]:
             yield self._fitted(*record)
+
+    def _note_once(self, note: Finding) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
 
     def _misfit(self, cells: Sequence[str]) -> bool:
         if len(cells) > len(self.names):
@@ -210,7 +217,8 @@ class Grid:
             raise InputError(
                 f"Row {row} ({self.delimiter.join(cells)[:60]!r}) has "
                 f"{counted(len(cells), 'cell')}, but the header in row {self._header_row} has "
-                f"{self._named}. {cause}, or pass --skip-rows {row}. "
-                "If the whole file is misread, pass --delimiter or --header-row."
+                f"{self._named}. {cause}, or pass {option('skip_rows', row)}. "
+                f"If the whole file is misread, pass {option('delimiter', ...)} or "
+                f"{option('header_row', ...)}."
             )
         return row, [*cells, *[""] * (width - len(cells))]

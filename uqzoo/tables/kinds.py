@@ -16,11 +16,14 @@ _FEW_LEVELS = 12
 
 def infer_rule(cells: Cells, missing: tuple[str, ...], *, as_text: bool) -> ColumnRule:
     """The rule for a whole column. `as_text` is the user's word that it holds labels."""
-    kind = _kind(present := cells.present(missing))
+    present = cells.present(missing)
+    kind = _kind(present)
     if present.text.empty and cells.text[cells.text.str.fullmatch(r"\*+")].nunique() > 1:
         kind = "text"  # ratings, since there are no numbers for the stars to stand in for
     if kind != "text" and not as_text:
-        return ColumnRule(kind.replace("hours", "number"), missing=missing, hours=kind == "hours")
+        if kind == "hours":
+            return ColumnRule("number", missing=missing, hours=True)
+        return ColumnRule(kind, missing=missing)
     # Said of what is plainly text, `as_text` can only mean that "NA", "aa" and "Aa" are labels.
     absent = {""} if as_text and kind == "text" else MISSING_LABELS
     levels = find_levels(cells.text, absent.union(missing), merge=not as_text)
@@ -47,13 +50,15 @@ def _kind(cells: Cells) -> str:
     if quantities.mean() < 0.5:
         return "text"
     # 39.1 mm is a number in the wrong form, but 1.5Fin beside 2Story is a label.
-    units = units_of(amounts := text[quantities])
+    amounts = text[quantities]
+    units = units_of(amounts)
     known = all(map(UNIT.fullmatch, units))
     many = amounts.nunique() > _FEW_LEVELS
     fractions = amounts.str.contains("[0-9][.,][0-9]").any()
     spaced = len(units) == 1 and amounts.str.contains("[0-9] ").all()
-    measured = (known or fractions or len(units) == 1) if many else fractions and (known or spaced)
-    return "number" if measured else "text"
+    if many:
+        return "number" if known or fractions or len(units) == 1 else "text"
+    return "number" if fractions and (known or spaced) else "text"
 
 
 def _is_timed(cells: Cells) -> bool:

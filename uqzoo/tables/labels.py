@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from uqzoo.base.audience import option
 from uqzoo.tables.cells import MISSING_LABELS, TEXT, Cells
 from uqzoo.tables.names import fold, tidy
 from uqzoo.tables.rules import ColumnRule, Level
@@ -33,8 +34,8 @@ def read_labels(cells: Cells, rule: ColumnRule) -> pd.Series:
     if damaged.any():
         raise cells.refusal(
             cells.text.index[damaged],
-            "which is not readable text. Pass the file's --encoding, correct the cell, "
-            "or leave the column out.",
+            f"which is not readable text. Pass the file's {option('encoding', ...)}, correct the "
+            "cell, or leave the column out.",
         )
     levels = rule.levels
     absent = MISSING_LABELS.union(rule.missing)
@@ -43,7 +44,8 @@ def read_labels(cells: Cells, rule: ColumnRule) -> pd.Series:
     for level in levels:
         if not rule.verbatim:
             similar[_loosely(str(level))].append(level)
-        if (number := _whole_number(str(level))) is not None:
+        number = _whole_number(str(level))
+        if number is not None:
             similar[number].append(level)
 
     def level_of(value: str) -> Level | None:

@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
+from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
 from uqzoo.tables.cells import MISSING_VALUES
 from uqzoo.tables.limits import UNDETECTED
@@ -55,13 +57,23 @@ class Layout:
     numeric: set[int]
 
 
+class _Candidate(NamedTuple):
+    """A row that may be the header. The highest `rank` is the most like one."""
+
+    at: int
+    wanted_names: int
+    is_remark: bool
+    rank: tuple[int, ...]
+
+
 def first_rows[T](rows: Iterable[T], size: Callable[[T], int]) -> list[T]:
     """Enough rows to show the layout, and fewer if they are very long."""
     sample = []
     total = 0
     for row in islice(rows, _SAMPLE_ROWS):
         sample.append(row)
-        if (total := total + size(row)) > _SAMPLE_SIZE and len(sample) > 4:
+        total += size(row)
+        if total > _SAMPLE_SIZE and len(sample) > 4:
             break
     return sample
 
@@ -80,7 +92,9 @@ def find_layout(
     `expected` names is preferred.
     """
     if header_row is not None and (not sample or sample[0][0] != header_row):
-        raise InputError(f"--header-row {header_row} names a row that is empty or past the end.")
+        raise InputError(
+            f"{option('header_row', header_row)} names a row that is empty or past the end."
+        )
     if not sample:
         raise InputError("The file is empty. It needs a row of column names, then the data.")
 
@@ -102,7 +116,7 @@ def find_layout(
     at = len(remarks) if at is None else at
     header = rows[at]
     body = sample[max(at + 1 - len(remarks), 0) :]
-    subheads = list[int]()
+    subheads: list[int] = []
     while len(body) > 1 and len(subheads) < _MOST_SUBHEADS and _is_subhead(body, numeric):
         subheads.append(body.pop(0)[0])
     return Layout(header, body, subheads, header[0] in short, numeric)
@@ -147,13 +161,15 @@ def _header_position(
     wanted: set[str],
 ) -> int | None:
     """Of the rows above the data, the one with the `wanted` names, or else the most like names."""
-    candidates: list[tuple[int, ...]] = []
+    candidates: list[_Candidate] = []
     paragraph = 0
     for at, (row, cells) in enumerate(rows):
-        paragraph += at > 0 and row > rows[at - 1][0] + 1
+        if at > 0 and row > rows[at - 1][0] + 1:
+            paragraph += 1
         filled = {i for i, cell in enumerate(cells) if cell.strip()}
         remark = row in remarks
-        if used and len(filled & used) <= len(used) / 2 and not (filled == used - {0} != set()):
+        lacks_only_first = bool(filled) and filled == used - {0}
+        if used and len(filled & used) <= len(used) / 2 and not lacks_only_first:
             continue
         known = len(wanted & {fold(unmarked(cell)) for cell in cells}) if wanted else 0
         words = {i for i in filled if not is_figure(cells[i])}
@@ -168,28 +184,35 @@ def _header_position(
                 break
             raise InputError(
                 f"Row {row} holds data ({', '.join(map(repr, cells[:4]))}), and no row above it "
-                f"names its {len(cells)} columns. Add the names, or pass --header-row {row} if "
-                "this row holds them. If the cells are split wrongly, pass --delimiter."
+                f"names its {len(cells)} columns. Add the names, or pass "
+                f"{option('header_row', row)} if this row holds them. If the cells are split "
+                f"wrongly, pass {option('delimiter', ...)}."
             )
-        gaps = sum(_is_absent(cells[i]) for i in words & numeric)
-        if candidates and gaps and gaps == len(filled & numeric) and "".join(cells).strip("- "):
+        absent = sum(_is_absent(cells[i]) for i in words & numeric)
+        if candidates and absent and absent == len(filled & numeric) and "".join(cells).strip("- "):
             break  # the first row of data, with all its numbers missing
         named = sum(_is_word(cells[i]) or not candidates for i in words & used)
         over = [unmarked(cells[i]) for i in filled & numeric]
         symbols = [cell for cell in over if UNIT.fullmatch(cell)]
         units = symbols == over and any(len(cell) > 1 for cell in over)
         plain = not any(_PROSE.match(cell) for cell in cells)
-        form = not units and (plain or not remark), fits, not remark
         distinct = len({cells[i] for i in filled}) == len(filled)
-        order = (
-            (plain, distinct, -len(symbols), at) if remark else (paragraph, distinct, plain, -at)
-        )
-        candidates.append((known, named, *form, at * bool(known), *order, not remark, at))
+        like_names = not units and (plain or not remark)
+        last_with_wanted = at if known else 0
+        tie_break: tuple[int, ...]
+        if remark:
+            tie_break = (plain, distinct, -len(symbols), at)
+        else:
+            tie_break = (paragraph, distinct, plain, -at)
+        rank = (known, named, like_names, fits, not remark, last_with_wanted, *tie_break)
+        candidates.append(_Candidate(at, known, remark, rank))
         if not numeric and not remark and (known or not wanted):
             break
-    if not numeric and candidates:  # rows of labels look like names
-        candidates = [(known, real, -at, at) for known, *_, real, at in candidates]
-    return max(candidates)[-1] if candidates else None
+    if not candidates:
+        return None
+    if not numeric:  # rows of labels look like names, so the first is taken
+        return max(candidates, key=lambda c: (c.wanted_names, not c.is_remark, -c.at)).at
+    return max(candidates, key=lambda c: (c.rank, c.at)).at
 
 
 def _is_subhead(body: list[Record], numeric: set[int]) -> bool:

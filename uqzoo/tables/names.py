@@ -56,7 +56,8 @@ def expand(typed: str, known: Sequence[str]) -> list[str]:
     A name that itself holds a comma or an asterisk is taken as it is. A part that matches
     nothing is returned unchanged, for the caller to refuse.
     """
-    if (name := find(typed, known)) is not None:
+    name = find(typed, known)
+    if name is not None:
         return [name]
     if "," in typed:
         parts = [part.strip() for part in typed.split(",") if part.strip()]

@@ -72,7 +72,9 @@ def shown_mark(text: pd.Series) -> str | None:
     """The decimal mark that most cells prove: 12,5 proves one, and 1,234 proves nothing."""
     text = text.str.lstrip("<>=≤≥ ")
     point, comma = (int(to_numbers(text, mark).notna().sum()) for mark in ".,")
-    return None if point == comma else "." if point > comma else ","
+    if point == comma:
+        return None
+    return "." if point > comma else ","
 
 
 def read_numbers(cells: Cells, mark: str) -> pd.Series:

@@ -1,8 +1,9 @@
-"""What a user can say about a file when its contents leave doubt."""
+"""What a user can say about a file when its contents are ambiguous."""
 
 import io
 from dataclasses import dataclass
 
+from uqzoo.base.audience import option, quoted_option
 from uqzoo.base.errors import InputError, check_choice
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
@@ -56,19 +57,23 @@ class ReadOptions:
 
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
             raise InputError(
-                f"--delimiter {self.delimiter!r} cannot be used. "
+                f"{quoted_option('delimiter', self.delimiter)} cannot be used. "
                 "Give one character, such as ';', or the word tab or space."
             )
         if self.decimal is not None:
-            check_choice("--decimal", self.decimal, ".,")
+            check_choice(option("decimal"), self.decimal, ".,")
         if self.date_order is not None:
-            check_choice("--date-order", self.date_order, DATE_ORDERS)
+            check_choice(option("date_order"), self.date_order, DATE_ORDERS)
         if any(row is not None and row < 1 for row in (self.header_row, *self.skip_rows)):
-            raise InputError("--header-row and --skip-rows count the rows of the file from 1.")
+            raise InputError(
+                f"{option('header_row', ...)} and {option('skip_rows', ...)} count the rows of "
+                "the file from 1."
+            )
         if self.encoding is not None:
             try:
                 io.TextIOWrapper(io.BytesIO(), encoding=self.encoding)
             except LookupError:
                 raise InputError(
-                    f"--encoding {self.encoding!r} is not known. Try utf-8, utf-16 or cp1252."
+                    f"{quoted_option('encoding', self.encoding)} is not known. "
+                    "Try utf-8, utf-16 or cp1252."
                 ) from None

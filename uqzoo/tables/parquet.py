@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from uqzoo.base.errors import InputError
-from uqzoo.tables.cells import TEXT, Block, Cells
+from uqzoo.findings import Finding
+from uqzoo.tables.arrow import typed_cells
+from uqzoo.tables.cells import Block
 from uqzoo.tables.names import tidy
 from uqzoo.tables.options import ReadOptions
 from uqzoo.tables.sizes import check_columns, rows_per_block
-
-_TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 class Parquet:
@@ -24,7 +24,8 @@ class Parquet:
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.delimiter: str | None = None
-        self.notes: list[str] = []
+        self.encoding: str | None = None
+        self.notes: list[Finding] = []
         self._path = path
         self._skipped = options.skip_rows
         self._wide = _has_wide_integers(path)
@@ -53,7 +54,7 @@ class Parquet:
                 keep = ~np.isin(numbers, self._skipped)
                 rows = pd.Index(numbers[keep])
                 columns = [
-                    _cells(self.names[position], self._plain(batch[field]).filter(keep), rows)
+                    typed_cells(self.names[position], self._plain(batch[field]).filter(keep), rows)
                     for position, field in zip(positions, fields, strict=True)
                 ]
                 yield Block(rows, columns)
@@ -98,25 +99,3 @@ def _without_arrow_types(path: Path) -> pa.BufferReader:
         content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
     content[content.rfind(b"ARROW:schema")] = ord("_")
     return pa.BufferReader(content)
-
-
-def _cells(name: str, array: pa.Array, rows: pd.Index) -> Cells:
-    labels = pa.types.is_dictionary(array.type)
-    if labels:
-        array = array.dictionary_decode()
-    kind = array.type
-    stored = pd.Series(pd.arrays.ArrowExtensionArray(array), index=rows)
-    native = pa.types.is_primitive(kind) or pa.types.is_decimal(kind)
-    if pa.types.is_floating(kind):
-        array = array.cast(pa.float64())
-    elif pa.types.is_duration(kind):
-        ticks = array.cast(pa.int64()).to_numpy(zero_copy_only=False)
-        array = pa.array(ticks / _TICKS_PER_SECOND[kind.unit])
-    elif pa.types.is_timestamp(kind):
-        array = array.cast(pa.timestamp(kind.unit, kind.tz and "UTC"))
-    try:
-        spelt = array.cast(pa.large_string()).fill_null("")
-    except pa.ArrowException:  # lists, records and raw bytes: refused only if they are used
-        spelt = pa.array([f"\ufffd {kind}"] * len(array), pa.large_string())
-    text = pd.Series(spelt, index=rows, dtype=TEXT)
-    return Cells(name, text, np.full(len(rows), native), stored, labels)

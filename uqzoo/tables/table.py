@@ -1,10 +1,11 @@
-"""Opening a file of any format, and reading its columns whole or in chunks."""
+"""Opening a file of any format or a DataFrame, and reading its columns whole or in chunks."""
 
 import os
 import shutil
 import tempfile
 import weakref
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -12,12 +13,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uqzoo.base.errors import InputError, did_you_mean
+from uqzoo.base.audience import option
+from uqzoo.base.errors import InputError, did_you_mean, nearest
+from uqzoo.findings import Finding, reading
 from uqzoo.tables import sizes
 from uqzoo.tables.cells import BLOCK_ROWS, Cells, Source
 from uqzoo.tables.columns import Columns
 from uqzoo.tables.conventions import Conventions
 from uqzoo.tables.convert import convert, describe
+from uqzoo.tables.dataframe import FrameSource
 from uqzoo.tables.delimited import open_delimited
 from uqzoo.tables.excel import open_excel
 from uqzoo.tables.kinds import infer_rule
@@ -32,11 +36,12 @@ from uqzoo.tables.rules import ColumnRule
 class Table:
     """A file whose header has been found. No cell is judged until its column is read.
 
-    Use `open_table` to make one. It holds no open file.
+    Use `open_table` or `open_frame` to make one. It holds no open file.
 
     Attributes
     ----------
-    path : pathlib.Path
+    name : str
+        What messages call it.
     options : ReadOptions
     names : list of str
         The columns, in the file's order, without stray spaces.
@@ -44,34 +49,38 @@ class Table:
         Those that the file gives no name. They are called "column 1" and so on.
     """
 
-    def __init__(self, path: Path, options: ReadOptions, expected: Sequence[str]) -> None:
-        self.path = self._plain = path
+    def __init__(
+        self, name: str, source: Source, options: ReadOptions, file: Path | None = None
+    ) -> None:
+        self.name = name
         self.options = options
-        if path.suffix.lower() in OPENERS:
-            folder = tempfile.mkdtemp(prefix="uqzoo-")
-            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-            self._plain = Path(folder, path.name)
-            unpack(path, self._plain)
-        source = _source(self._plain, options, expected)
+        self._file = file
         self.names = [name or f"column {i}" for i, name in enumerate(source.names, start=1)]
         self.unnamed = set(self.names) - set(source.names)
         self._source = source
         self._conventions = Conventions(source, options)
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Finding]:
         """What was assumed or left out, for the user. Complete once the file has been read."""
         return list(self._source.notes)
 
+    @property
+    def is_file(self) -> bool:
+        """False for a DataFrame."""
+        return self._file is not None
+
     def estimated_rows(self) -> int | None:
         """About how many rows there are, for a progress bar. A spreadsheet's are not known."""
-        return self._source.rows if isinstance(self._source, Parquet) else self._lines or None
+        if isinstance(self._source, Parquet | FrameSource):
+            return self._source.rows
+        return self._lines or None
 
     @cached_property
     def _lines(self) -> int:
-        if self._source.delimiter is None:
+        if self._file is None or self._source.delimiter is None:
             return 0
-        with self._plain.open("rb") as file:
+        with self._file.open("rb") as file:
             parts = iter(lambda: file.read(1 << 20), b"")
             return max(sum(part.count(b"\n") or part.count(b"\r") for part in parts) - 1, 0)
 
@@ -81,13 +90,21 @@ class Table:
         if found is None and fold(unmarked(name)) == fold(unmarked(self.names[0])) != "":
             return self.names[0]  # its # or % may have marked the header as a remark
         if found is None:
-            named = [option for option in self.names if option not in self.unnamed]
-            advice = did_you_mean(name, named)
-            if not advice.endswith("?"):
-                advice += " If those are not its column names, pass --header-row or --delimiter."
-            advice += "".join(f" {note}" for note in self.notes if "--encoding" in note)
-            raise InputError(f"{self.path.name} has no column {name!r}. {advice}")
+            raise InputError(f"{self.name} has no column {name!r}. {self._advice(name)}")
         return found
+
+    def _advice(self, name: str) -> str:
+        """What to try when there is no column of this name."""
+        named = [each for each in self.names if each not in self.unnamed]
+        advice = did_you_mean(name, named)
+        if self.is_file and nearest(name, named) is None:
+            advice += (
+                f" If those are not its column names, pass {option('header_row', ...)} or "
+                f"{option('delimiter', ...)}."
+            )
+        if self._source.encoding:
+            advice += f" {reading.encoding_assumed(self._source.encoding).message}"
+        return advice
 
     def select(self, typed: str | Iterable[str]) -> list[str]:
         """The columns meant by names, patterns such as ``pred_*``, or comma-separated lists."""
@@ -100,9 +117,9 @@ class Table:
         positions = [self._position(name) for name in names]
         rows = self.estimated_rows() or 0
         remedy = "Train on a sample of the rows"
-        sizes.check_size(self.path.name, rows, sizes.MAX_ROWS, "rows", f"{remedy}.")
-        remedy += ", or name fewer columns in --features."
-        sizes.check_size(self.path.name, rows * len(positions), sizes.MAX_CELLS, "cells", remedy)
+        sizes.check_size(self.name, rows, sizes.MAX_ROWS, "rows", f"{remedy}.")
+        remedy += f", or name fewer columns in {option('features', ...)}."
+        sizes.check_size(self.name, rows * len(positions), sizes.MAX_CELLS, "cells", remedy)
         blocks = [block.columns for block in self._source.blocks(positions, BLOCK_ROWS)]
         return [
             Cells(
@@ -110,6 +127,7 @@ class Table:
                 pd.concat([part.text for part in parts]),
                 np.concatenate([part.native for part in parts]),
                 labels=parts[0].labels,
+                in_file=parts[0].in_file,
             )
             for position, parts in zip(positions, zip(*blocks, strict=True), strict=True)
         ]
@@ -134,11 +152,12 @@ class Table:
         descriptions = {}
         for cells in self.cells(names):
             if cells.text.empty:
-                raise InputError(f"{self.path.name} has column names, but no rows of data.")
+                raise InputError(f"{self.name} has column names, but no rows of data.")
             name = cells.name
             position = self._position(cells.name)
             limited = name == limits and name not in as_text
-            if limited := limited and has_limits(cells.present(self.options.missing)):
+            limited = limited and has_limits(cells.present(self.options.missing))
+            if limited:
                 cells, values[sides_name(name)] = split_limits(cells)
             rule = infer_rule(cells, self.options.missing, as_text=name in as_text)
             if name in flags and rule.kind == "text":
@@ -179,7 +198,7 @@ class Table:
             if owners.setdefault(position, name) != name:
                 raise InputError(
                     f"The model needs both {owners[position]!r} and {name!r}, "
-                    f"but {self.path.name} has only {self.names[position]!r}."
+                    f"but {self.name} has only {self.names[position]!r}."
                 )
         extended = {
             name: replace(rule, missing=(*rule.missing, *self.options.missing))
@@ -208,11 +227,12 @@ class Table:
 
     def _position(self, name: str) -> int:
         name = self.column(name)
-        if (count := self.names.count(name)) > 1:
-            raise InputError(
-                f"{self.path.name} has {count} columns named {name!r}. Give each its own name, "
-                "or pass --header-row if the names are in another row."
-            )
+        count = self.names.count(name)
+        if count > 1:
+            remedy = "Give each its own name"
+            if self.is_file:
+                remedy += f", or pass {option('header_row', ...)} if the names are in another row"
+            raise InputError(f"{self.name} has {count} columns named {name!r}. {remedy}.")
         return self.names.index(name)
 
 
@@ -235,9 +255,29 @@ def open_table(
             raise InputError(f"The file {path} does not exist.")
         if not path.is_file():
             raise InputError(f"{path} is a folder or a pipe. Give the name of one file.")
-        return Table(path, options or ReadOptions(), list(expected))
+        return _open_file(path, options or ReadOptions(), list(expected))
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from error
+
+
+def open_frame(frame: pd.DataFrame, name: str, options: ReadOptions | None = None) -> Table:
+    """A DataFrame as a table, which messages call `name`. Options for a file's layout are idle."""
+    if not frame.shape[1]:
+        raise InputError(f"{name} has no columns.")
+    return Table(name, FrameSource(frame), options or ReadOptions())
+
+
+def _open_file(path: Path, options: ReadOptions, expected: Sequence[str]) -> Table:
+    if path.suffix.lower() not in OPENERS:
+        return Table(path.name, _source(path, options, expected), options, path)
+    with ExitStack() as cleanup:
+        folder = tempfile.mkdtemp(prefix="uqzoo-")
+        cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+        unpacked = Path(folder, path.name)
+        unpack(path, unpacked)
+        table = Table(path.name, _source(unpacked, options, expected), options, unpacked)
+        weakref.finalize(table, cleanup.pop_all().close)  # the copy lasts as long as the table
+    return table
 
 
 def _source(path: Path, options: ReadOptions, expected: Sequence[str]) -> Source:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.csv as pacsv
 import pyarrow.parquet as pq
 
+from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError, listed
 from uqzoo.base.files import replacing
 from uqzoo.tables.cells import TEXT
@@ -70,7 +71,7 @@ def _tables(frames: Iterable[pd.DataFrame]) -> Iterator[pa.Table]:
         if repeated := sorted({name for name in names if names.count(name) > 1}):
             raise InputError(
                 f"The output would have two columns named {listed(repeated)}. "
-                "Rename the one in your file, or leave it out of --keep."
+                f"Rename the one in your file, or leave it out of {option('keep', ...)}."
             )
         expected = expected or names
         if names != expected:

@@ -35,7 +35,7 @@ def propose(data: Data, others: Any = None) -> tuple[dict[str, Any], str]:
     every = y if others is None else np.r_[y, others]
     if data.n_classes or len(data) < _FEWEST_ROWS or np.ptp(some.observed) == 0:
         return {}, ""
-    if any(fill_codes(name, y)):  # a pile of these is no bound
+    if any(fill_codes(name, y)):  # a code for missing values is no bound
         return {}, ""
     if 0 <= every.min() <= _LEAST_COUNT and not (every % 1).any():
         counts = {"noise": "negative_binomial"}
@@ -46,28 +46,25 @@ def propose(data: Data, others: Any = None) -> tuple[dict[str, Any], str]:
             )
     options: dict[str, Any] = {}
     facts = []
-    ends = [y.min() if _is_piled(y, every) else None, y.max() if _is_piled(-y, -every) else None]
-    if ends != [None, None] and not np.isin(some.observed, np.array(ends)).all():
+    low = y.min() if _has_point_mass(y, every) else None
+    high = y.max() if _has_point_mass(-y, -every) else None
+    ends = [low, high]
+    bounds = [float(end) for end in ends if end is not None]
+    if bounds and not np.isin(some.observed, bounds).all():
         options["bounds"] = tuple(None if end is None else float(end) for end in ends)
-        facts += [
-            f"a bound at {e:g}, where {np.mean(y == e):.0%} of it lies"
-            for e in ends
-            if e is not None
-        ]
-    if (step := _step(y)) and step >= _COARSE * _noise(some):
+        facts += [f"a bound at {end:g}, where {np.mean(y == end):.0%} of it lies" for end in bounds]
+    step = _step(y)
+    if step and step >= _COARSE * _noise(some):
         options["resolution"] = step
         facts.append(f"a resolution of {step:g}, which is coarse beside its noise")
-    if (
-        "bounds" in options
-        and ends[0] == 0
-        and _beats(some, options | {"transform": "sqrt"}, options)
-    ):
+    has_floor_at_zero = "bounds" in options and low == 0
+    if has_floor_at_zero and _beats(some, options | {"transform": "sqrt"}, options):
         options["transform"] = "sqrt"
         facts.append("a square root, which fits it better")
     return options, f"{name} is modelled with {'; and '.join(facts)}."
 
 
-def _is_piled(y: Array, every: Array) -> bool:
+def _has_point_mass(y: Array, every: Array) -> bool:
     """Whether the least value is far more common than its neighbours, and nothing is beneath it."""
     counts = np.unique(y, return_counts=True)[1]
     return bool(
@@ -86,7 +83,7 @@ def _step(y: Array) -> float:
     return 0.0
 
 
-def _peak(data: Data, options: dict[str, Any]) -> tuple[Surface, Array]:
+def _optimum(data: Data, options: dict[str, Any]) -> tuple[Surface, Array]:
     model = Observed(**options)
     observation = model.observation().learnt(data.schema.target, data.observed, data.censored)
     data = with_target_scale(replace(data, schema=replace(data.schema, observation=observation)))
@@ -97,14 +94,17 @@ def _peak(data: Data, options: dict[str, Any]) -> tuple[Surface, Array]:
 
 
 def _noise(data: Data) -> float:
-    surface, point = _peak(data, {})
+    surface, point = _optimum(data, {})
     return surface.noise(point)
 
 
+def _log_likelihoods(data: Data, options: dict[str, Any]) -> Array:
+    surface, point = _optimum(data, options)
+    return surface.rows(point) + surface.data.log_jacobian
+
+
 def _beats(data: Data, options: dict[str, Any], rival: dict[str, Any]) -> bool:
-    """Whether a line fits clearly better under some options than others, on the same cells."""
-    first, second = (
-        surface.rows(point) + surface.data.log_jacobian
-        for surface, point in (_peak(data, each) for each in (options, rival))
-    )
+    """Whether a line fits clearly better under some options than others, on the same intervals."""
+    first = _log_likelihoods(data, options)
+    second = _log_likelihoods(data, rival)
     return bool(first.sum() > second.sum()) and not is_tie(first - second, None)

@@ -1,4 +1,4 @@
-"""The work of `predict`: from a file of any length to its predictions, a chunk at a time."""
+"""Predictions to a file: from a file of any length to its predictions, a chunk at a time."""
 
 import math
 from collections import Counter
@@ -13,22 +13,29 @@ import pandas as pd
 
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array, chunks
-from uqzoo.base.errors import counted
+from uqzoo.base.audience import option
+from uqzoo.base.errors import InputError, counted
 from uqzoo.base.parallel import Executor, executor_map
 from uqzoo.base.progress import Progress
-from uqzoo.cli.flags import Reading
-from uqzoo.cli.output import Output
-from uqzoo.cli.reading import fillable, input_rules, new_rows, open_file
+from uqzoo.findings import run
 from uqzoo.posterior.model_average import Measure
-from uqzoo.predictive.distribution import Predictive, label_array
-from uqzoo.tables import Columns, write_table
+from uqzoo.predictive.distribution import Predictive, check_level, label_array
+from uqzoo.tables import Columns, open_table, write_table
 from uqzoo.tables.cells import BLOCK_ROWS
+from uqzoo.workflow.job import Reading
+from uqzoo.workflow.log import Log
+from uqzoo.workflow.new_rows import (
+    imputable,
+    input_rules,
+    read_blocks,
+)
 
+#: The columns that flag a row, each with the finding that counts such rows.
 FLAGGED = {
-    "outside": "outside the training data, where the uncertainty may be understated",
-    "near_ceiling": "so uncertain that the epistemic entropy is only a lower bound",
-    "filled": "predicted with a cell filled in, since it is empty or has an unknown label",
-    "new_group": "in a group that training did not have, and are predicted from the population",
+    "outside": run.rows_outside,
+    "near_ceiling": run.rows_near_ceiling,
+    "filled": run.rows_imputed,
+    "new_group": run.rows_in_new_groups,
 }
 
 
@@ -41,6 +48,11 @@ class Request:
     conformal: bool
     grade: str = ""
 
+    def __post_init__(self) -> None:
+        check_level(self.level)
+        if not all(map(math.isfinite, self.above)):
+            raise InputError(f"{option('above')} needs a finite number.")
+
 
 def write_predictions(
     fit: Predictor,
@@ -50,56 +62,53 @@ def write_predictions(
     reading: Reading,
     out: Path,
     executor: Executor | None,
-    output: Output,
+    log: Log,
 ) -> None:
     """Write one row for each row of `data`, in bounded memory, and say what the columns mean."""
-    table = open_file(data, reading, fit.data.schema.names)
+    table = open_table(data, reading, fit.data.schema.names)
     sample = fit.X[:1]
     size = min(max(fit.predict(sample).chunked.size, 1), BLOCK_ROWS)
-    rules = input_rules(fit, table, output)
-    filled = fillable(*fit.model_average.tables)
-    blocks = new_rows(table, rules, keep, reading, output, BLOCK_ROWS // size * size, filled)
+    rules = input_rules(fit, table, log)
+    imputed = imputable(*fit.model_average.tables)
+    blocks = read_blocks(table, rules, keep, reading, log, BLOCK_ROWS // size * size, imputed)
     flagged: Counter[str] = Counter()
 
     def frames() -> Iterator[pd.DataFrame]:
         if request.conformal:  # any refits happen once, here, and the fit remembers them
             found = fit.conformal(sample, request.level, executor=executor)
-            output.note(f"The conformal interval is {found.method}. {found.guarantee}")
+            log.note(f"The conformal interval is {found.method}. {found.guarantee}")
         inputs, kept = tee(_pieces(blocks, size))
         results = executor_map(partial(_predict, fit, request), (X for X, _ in inputs), executor)
         steps = math.ceil((table.estimated_rows() or 0) / size) or None
-        with Progress(data.name, output.progress).stage("predicting", steps) as step:
+        with Progress(data.name, log.listener.progress).stage("predicting", steps) as step:
             for result, (_, copied) in zip(results, kept, strict=True):
                 flagged.update({name: int(result[name].sum()) for name in FLAGGED.keys() & result})
-                output.results["columns"] = [*copied.columns, *result.columns]
+                log.facts["columns"] = [*copied.columns, *result.columns]
                 yield pd.concat([copied.reset_index(drop=True), result], axis=1)
                 step()
 
     rows = write_table(out, frames())
-    output.results |= {"rows": rows, "outside": flagged["outside"], "files": {"predictions": out}}
-    output.say(f"Wrote {counted(rows, 'row')} to {out}.", "bold")
+    log.facts |= {"rows": rows, "outside": flagged["outside"], "files": {"predictions": out}}
+    log.say(f"Wrote {counted(rows, 'row')} to {out}.", bold=True)
     if fit.model_average.measure == "entropy":
-        output.note("Entropies are in nats.")
+        log.note("Entropies are in nats.")
     if not fit.classes:
-        output.results["level"] = request.level
-        output.note(f"lower and upper bound the central {100 * request.level:g}% interval.")
-    if "log_mean" in output.results["columns"]:
-        output.note(
-            "This is a model of the target's log, so the target itself may have no mean or "
-            "variance. Columns that begin with log_ describe its natural log."
-        )
-    warn_of_flags(flagged, rows, output)
+        log.facts["level"] = request.level
+        log.note(f"lower and upper bound the central {100 * request.level:g}% interval.")
+    if "log_mean" in log.facts["columns"]:
+        log.tell(run.log_scale_columns())
+    warn_of_flags(flagged, rows, log)
 
 
-def warn_of_flags(flagged: Counter[str], rows: int, output: Output) -> None:
+def warn_of_flags(flagged: Counter[str], rows: int, log: Log) -> None:
     """Say how many rows bear each flag."""
-    for name, meaning in FLAGGED.items():
+    for name, finding in FLAGGED.items():
         if flagged[name]:
-            output.warn(f"{flagged[name]:,} of {rows:,} rows are {meaning}. See the column {name}.")
+            log.tell(finding(int(flagged[name]), rows))
 
 
-def lacks(fit: Predictor, X: pd.DataFrame) -> dict[str, Array]:
-    """Which rows have a filled cell, and which a new group, for a fit that takes such rows."""
+def input_flags(fit: Predictor, X: pd.DataFrame) -> dict[str, Array]:
+    """Which rows have an imputed value, and which a new group, for a fit that takes such rows."""
     schema = fit.data.schema
     flags = {}
     if schema.imputer:
@@ -128,7 +137,7 @@ def _predict(fit: Predictor, request: Request, X: pd.DataFrame) -> pd.DataFrame:
         outside=fit.outside(X),
         fit_ok=not fit.sampling_problems,
         grade=request.grade,
-        **lacks(fit, X),
+        **input_flags(fit, X),
     )
 
 
@@ -145,23 +154,22 @@ def _classes(fit: Predictor, X: pd.DataFrame, predictive: Predictive) -> dict[st
 def _numbers(
     fit: Predictor, X: pd.DataFrame, predictive: Predictive, request: Request
 ) -> dict[str, Array]:
-    tails = (1 - request.level) / 2, (1 + request.level) / 2
     if fit.model_average.measure == "entropy":  # a blend of y and ln y has no scale for a variance
         parts = _parts(fit, X, predictive, "entropy", "entropy")
     elif predictive.logged:
-        log = predictive.log_scale()
-        parts = _parts(fit, X, log, "variance", "log_var")
-        parts = {"log_mean": log.mean(), "log_sd": np.sqrt(parts["log_var_total"]), **parts}
+        of_log = predictive.log_scale()
+        parts = _parts(fit, X, of_log, "variance", "log_var")
+        parts = {"log_mean": of_log.mean(), "log_sd": np.sqrt(parts["log_var_total"]), **parts}
     else:
         parts = _parts(fit, X, predictive, "variance", "var")
     if predictive.logged:
         centre = {"median": predictive.median()}
     else:
         centre = {"mean": predictive.mean(), "sd": np.sqrt(parts["var_total"])}
-    lower, upper = map(predictive.ppf, tails)
-    chances = map(predictive.sf, request.above)
+    lower = predictive.ppf((1 - request.level) / 2)
+    upper = predictive.ppf((1 + request.level) / 2)
     at_bounds = {f"p_at_{end:.15g}": predictive.pdf(end) for end in predictive.support.bounds}
-    above = {f"p_above_{v:.15g}": p for v, p in zip(request.above, chances, strict=True)}
+    above = {f"p_above_{value:.15g}": predictive.sf(value) for value in request.above}
     return {**centre, "lower": lower, "upper": upper, **at_bounds, **above, **parts}
 
 

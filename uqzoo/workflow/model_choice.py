@@ -1,4 +1,4 @@
-"""Turning the flags into model specifications, and finding out early which of them cannot run."""
+"""Which models a run fits: their specifications, and why any of them cannot run."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -6,16 +6,19 @@ from typing import Any
 
 from uqzoo import models
 from uqzoo.api.model import Model
+from uqzoo.base.audience import for_audience, option
 from uqzoo.base.errors import InputError, did_you_mean, listed
 from uqzoo.base.parallel import serial_blas
-from uqzoo.cli.flags import Modelling, Sampling
-from uqzoo.cli.output import Output, plain
-from uqzoo.cli.reading import Training
 from uqzoo.contract.spec import checked, prepared, seen
 from uqzoo.contract.terms import has_missing, has_terms
 from uqzoo.data.rows import Data
 from uqzoo.families import is_gaussian
+from uqzoo.findings import run
 from uqzoo.models.linear.degrees import plainly, score_degrees
+from uqzoo.workflow.job import Modelling, Sampling
+from uqzoo.workflow.json_values import plain
+from uqzoo.workflow.log import Log
+from uqzoo.workflow.training_rows import Training
 
 #: The quickest come first, so that an interrupted run has the most to show.
 CLASSES = {
@@ -45,11 +48,13 @@ class Entry:
 
 
 def requested(modelling: Modelling) -> list[str]:
-    """The names that --models gives."""
-    typed = [part.strip().lower() for item in modelling.models or () for part in item.split(",")]
+    """The models that the user named, in the order of fitting."""
+    typed = [part.strip().lower() for item in modelling.models for part in item.split(",")]
     for name in typed:
         if name not in CLASSES:
-            raise InputError(f"--models has no model {name!r}. {did_you_mean(name, CLASSES)}")
+            raise InputError(
+                f"{option('models', ...)} has no model {name!r}. {did_you_mean(name, CLASSES)}"
+            )
     return [name for name in CLASSES if name in typed]
 
 
@@ -59,26 +64,30 @@ def choose_models(
     target: Mapping[str, Any],
     modelling: Modelling,
     sampling: Sampling,
-    output: Output,
+    log: Log,
 ) -> tuple[dict[str, Entry], dict[str, str]]:
     """The models to fit, and why each other default was skipped. A named model is never skipped."""
     if classes and (target.get("noise", "gaussian") != "gaussian" or "noise_column" in target):
-        raise InputError("Classes have no noise model. Leave out --noise and --noise-column.")
+        raise InputError(
+            f"Classes have no noise model. Leave out {option('noise', ...)} and "
+            f"{option('noise_column', ...)}."
+        )
     asked = requested(modelling)
     entries = {}
     skipped = {}
     for name in asked or (_FOR_CLASSES if classes else _FOR_NUMBERS):
         try:
-            entries[name] = _entry(name, training, target, modelling, sampling, output)
+            entries[name] = _entry(name, training, target, modelling, sampling, log)
         except InputError as error:
             if asked:
                 raise InputError(f"{name} cannot be fitted. {error}") from error
             skipped[name] = str(error)
-            output.warn(f"Skipped {name}. {error}")
+            log.tell(run.model_skipped(name, str(error)))
     if not entries:
-        raise InputError("No model can be fitted to this table with these flags.")
+        options = for_audience(library="options", shell="flags")
+        raise InputError(f"No model can be fitted to this table with these {options}.")
     if training.members and "bne" not in entries:
-        output.warn("Only bne weighs --members as an ensemble. Here they are ordinary inputs.")
+        log.tell(run.members_as_inputs())
     return entries, skipped
 
 
@@ -88,56 +97,59 @@ def _entry(
     target: Mapping[str, Any],
     modelling: Modelling,
     sampling: Sampling,
-    output: Output,
+    log: Log,
 ) -> Entry:
     kind = getattr(models, CLASSES[name])
-    given = {**target, **training.roles, "task": modelling.task}
+    given = {**target, **training.input_options, "task": modelling.task}
     if name == "bne":
         given["members"] = training.members or None
         if target == {"noise": "negative_binomial"} and not modelling.noise:
             given |= {"noise": "gaussian", "transform": "sqrt", "resolution": 1}
-    for option in given.keys() - {item.name for item in fields(kind) if item.init}:
-        raise InputError(f"It does not take {option}.")
+    taken = {item.name for item in fields(kind) if item.init}
+    refused = [keyword for keyword in given if keyword not in taken]
+    if refused:
+        raise InputError(f"It does not take {option(refused[0], ...)}.")
     if modelling.task == "classification" and "classification" not in kind.tasks:
         raise InputError("It is for regression only.")
     if modelling.task == "regression" and "regression" not in kind.tasks:
         raise InputError("It is for classes only.")
     if sampling.method not in (None, *kind.methods):
-        raise InputError(f"It does not take --method {sampling.method}.")
+        raise InputError(f"It does not take {option('method', sampling.method)}.")
     model = kind(**given)
     # A line stands in for the polynomial, whose degree is chosen only once it is known to run.
     trial = replace(model, degree=1) if name == "polynomial" else model
-    data = checked(trial, training.X, training.y, fill_missing=training.fill)
+    data = checked(trial, training.X, training.y, fill_missing=training.impute)
     if name != "polynomial" and sampling.method != "exact":
         with serial_blas():
             model.check(seen(model, data))
         return Entry(model)
     data = prepared(trial, data)
     if sampling.method == "exact" and trial.closed_form(data) is None:
-        if has_missing(data):
-            names = [data.schema.names[i] for i in data.schema.incomplete]
-            raise InputError(
-                f"The empty cells of {listed(names)} "
-                "leave it no closed form, which --method exact needs. Leave that out, or pass "
-                "--drop-missing."
-            )
-        raise InputError(
-            "It has no closed form here, which --method exact needs. Leave that out, or use "
-            "--models mle."
+        raise _no_closed_form(data)
+    return _with_degree(model, data, log) if name == "polynomial" else Entry(model)
+
+
+def _no_closed_form(data: Data) -> InputError:
+    exact = option("method", "exact")
+    if has_missing(data):
+        names = [data.schema.names[i] for i in data.schema.incomplete]
+        return InputError(
+            f"The empty cells of {listed(names)} leave it no closed form, which {exact} needs. "
+            f"Leave that out, or pass {option('drop_missing', True)}."
         )
-    return _with_degree(model, data, output) if name == "polynomial" else Entry(model)
+    return InputError(
+        f"It has no closed form here, which {exact} needs. Leave that out, or use "
+        f"{option('models', 'mle')}."
+    )
 
 
-def _with_degree(model: Any, data: Data, output: Output) -> Entry:
+def _with_degree(model: Any, data: Data, log: Log) -> Entry:
     """Chosen in closed form, where Gaussian noise on the modelled scale stands in for others."""
     is_plain = is_gaussian(data, model.noise) and model.noise_column is None and not has_terms(data)
     table = score_degrees(model, data) if is_plain else score_degrees(type(model)(), plainly(data))
     best = int(table.attrs["best"])
-    output.note(
-        f"The polynomial has degree {best}, which has the highest evidence of degrees "
-        f"{table.index.min()} to {table.index.max()}"
-        + ("." if is_plain else " under plain Gaussian noise.")
-        + " All the rows took part in that choice, which flatters its cross-validation a little."
-    )
+    lowest = int(table.index.min())
+    highest = int(table.index.max())
+    log.tell(run.degree_chosen(best, lowest, highest, stand_in=not is_plain))
     degrees = plain(table.reset_index().to_dict("list"))
     return Entry(replace(model, degree=best), {"degrees": degrees})

@@ -6,24 +6,24 @@ from dataclasses import replace
 from uqzoo.api.blend import Blend
 from uqzoo.api.blend import blend as stack
 from uqzoo.api.fit import Fit
-from uqzoo.base.errors import listed
-from uqzoo.cli.scoring import Scoring
 from uqzoo.contract.terms import has_terms
 from uqzoo.data.rows import Data
-from uqzoo.findings.fitting import saved_remark
+from uqzoo.findings import run
 from uqzoo.validation.grading import standing
 from uqzoo.validation.holdout import held_out, shared_support
 from uqzoo.validation.model_weights import is_tie
 from uqzoo.validation.psis_loo import standard_error
 from uqzoo.validation.schemes import HeldOut, rescored
+from uqzoo.workflow.scoring import Scoring
 
 
-def default_refits(name: str, data: Data) -> int:
+def default_refits(name: str, data: Data, thorough: bool) -> int:
     """The budget for repairing a model's LOO. It does not depend on the machine's speed."""
-    is_heavy = has_terms(data) and data.x.size > 200_000  # effects and gaps have no closed form
+    # With random effects or imputation, a linear model has no closed form.
+    is_heavy = has_terms(data) and data.x.size > 200_000
     if name in ("linear", "mle", "polynomial") and not is_heavy:
         return 10
-    return 5 if len(data) <= 2000 else 0
+    return 5 if thorough or len(data) <= 2000 else 0
 
 
 def ranking(fits: Mapping[str, Fit], scoring: Scoring) -> dict[str, HeldOut]:
@@ -39,23 +39,23 @@ def ranking(fits: Mapping[str, Fit], scoring: Scoring) -> dict[str, HeldOut]:
 def is_outdone(name: str, fits: Mapping[str, Fit]) -> bool:
     """Whether more work on a model could not make it the clear choice.
 
-    Its LOO is too kind as it stands. So it is enough that a sound model's reliable score is tied
+    Its LOO is optimistic as it stands. So it is enough that a sound model's reliable score is tied
     with it or better, or that a usable model's is clearly better.
     """
     scored = ranking(fits, Scoring())
     for other, held in scored.items():
         if other == name or name not in scored or held.in_doubt:
             continue
-        gaps = held.elpd - scored[name].elpd
-        tied = is_tie(gaps, held.groups)
-        if tied or gaps.sum() > 0:
+        differences = held.elpd - scored[name].elpd
+        tied = is_tie(differences, held.groups)
+        if tied or differences.sum() > 0:
             grade = standing(fits[other].model_average).grade
             if grade == "sound" or (grade == "caution" and not tied):
                 return True
     return False
 
 
-def has_folded_rival(name: str, fits: Mapping[str, Fit]) -> bool:
+def has_kfold_rival(name: str, fits: Mapping[str, Fit]) -> bool:
     """Whether the best of the others is scored by K-fold, which LOO would have an edge over."""
     others = [held for other, held in ranking(fits, Scoring()).items() if other != name]
     return bool(others) and others[0].scheme.is_kfold
@@ -72,35 +72,22 @@ def is_cut_short(fit: Fit) -> bool:
     )
 
 
-def spared(cut_short: Sequence[str], unrepaired: Sequence[str]) -> str:
-    """What was spared, if anything, in a note."""
-    parts = [f"the sampling of {listed(cut_short)} was cut short"] * bool(cut_short)
-    parts += [f"the LOO of {listed(unrepaired)} was left unrepaired"] * bool(unrepaired)
-    return bool(parts) * (
-        f"More work could not change which model to use, so {' and '.join(parts)}. "
-        "--thorough does it all."
-    )
-
-
 def blend(fits: Mapping[str, Fit], unfinished: Sequence[str], scoring: Scoring) -> Blend:
-    """The stack, in which a score that was left too kind earns no weight."""
+    """The stack, in which a score that was left optimistic earns no weight."""
     barred = [name for name in fits if name in unfinished and held_out(fits[name]).in_doubt]
     rest = {name: fit for name, fit in fits.items() if name not in barred}
     found = stack(rest, **scoring.units, folds=scoring.folds)
-    note = f"The blend gives no weight to {listed(barred)}, for want of a reliable score."
-    return replace(
-        found,
-        fits=dict(fits),
-        shares=found.weights.reindex(list(fits), fill_value=0.0).to_numpy(),
-        findings=found.findings + (saved_remark(note),) * bool(barred),
-    )
+    findings = found.findings
+    if barred:
+        findings = (*findings, run.unfinished_members(barred))
+    shares = found.weights.reindex(list(fits), fill_value=0.0).to_numpy()
+    return replace(found, fits=dict(fits), shares=shares, findings=findings)
 
 
 def so_far(fits: Mapping[str, Fit], scoring: Scoring) -> str:
     """The standing, in a line."""
-    shown = [
-        f"{name} {held.elpd.sum():,.1f} ± {standard_error(held.elpd, held.groups):,.1f}"
-        + " (unreliable)" * held.in_doubt
-        for name, held in ranking(fits, scoring).items()
-    ]
+    shown = []
+    for name, held in ranking(fits, scoring).items():
+        score = f"{name} {held.elpd.sum():,.1f} ± {standard_error(held.elpd, held.groups):,.1f}"
+        shown.append(f"{score} (unreliable)" if held.in_doubt else score)
     return f"So far, by ELPD, best first and not yet graded: {', '.join(shown)}."

@@ -1,4 +1,4 @@
-"""The work of `predict --total-by`: each group's total and mean, from joint draws."""
+"""Totals of predictions: each group's total and mean, from joint draws."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -12,17 +12,24 @@ from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array, chunks
 from uqzoo.base.errors import InputError, counted
 from uqzoo.base.progress import Progress
-from uqzoo.cli.flags import Reading
-from uqzoo.cli.output import Output, Silent
-from uqzoo.cli.predictions import Request, lacks, warn_of_flags
-from uqzoo.cli.reading import fillable, input_rules, new_rows, open_file
 from uqzoo.models.gp.prediction import MAX_JOINT_ROWS
-from uqzoo.tables import write_table
+from uqzoo.tables import open_table, write_table
+from uqzoo.workflow.job import Reading
+from uqzoo.workflow.log import Log
+from uqzoo.workflow.new_rows import (
+    imputable,
+    input_rules,
+    read_blocks,
+)
+from uqzoo.workflow.predictions import Request, input_flags, warn_of_flags
 
 _DRAWS = 2000
-#: The rows that are drawn at once, and the most that one reading of the file leaves waiting.
+#: The rows that are drawn at once.
 _BATCH = 500
+#: The most rows that one reading of the file leaves waiting in memory.
 _WAITING = 200_000
+#: A group's label, and some or all of its rows.
+type Piece = tuple[str, pd.DataFrame]
 #: Reads the file, and gives each block's inputs and its rows' groups.
 type Reader = Callable[[], Iterator[tuple[pd.DataFrame, pd.Series]]]
 
@@ -34,22 +41,22 @@ def write_totals(
     by: str,
     reading: Reading,
     out: Path,
-    output: Output,
+    log: Log,
 ) -> None:
     """Write one row for each group, or for each group and class."""
-    table = open_file(data, reading, fit.data.schema.names)
-    rules = input_rules(fit, table, output)
+    table = open_table(data, reading, fit.data.schema.names)
+    rules = input_rules(fit, table, log)
     by = table.column(by)
 
-    def read(said: Output | None = None) -> Iterator[tuple[pd.DataFrame, pd.Series]]:
-        filled = fillable(*fit.model_average.tables)
-        said = said or Silent()
-        for block in new_rows(table, rules, [by], reading, said, filled=filled):
+    def read(said: Log | None = None) -> Iterator[tuple[pd.DataFrame, pd.Series]]:
+        imputed = imputable(*fit.model_average.tables)
+        said = said or Log()  # a second reading has nothing new to say
+        for block in read_blocks(table, rules, [by], reading, said, imputed=imputed):
             labels = block.frame[by] if by in rules and rules[by].kind == "text" else block.kept[by]
             yield block.frame, labels.astype(object).fillna("").astype(str).str.strip()
 
     sizes: Counter[str] = Counter()
-    for _, labels in read(output):
+    for _, labels in read(log):
         sizes.update(labels)
     if not sizes:
         raise InputError(f"{data.name} has no rows, so there is nothing to total.")
@@ -61,22 +68,22 @@ def write_totals(
             f"{MAX_JOINT_ROWS:,} together. Total by smaller groups, or use linear or bnn."
         )
     totals = _Totals(fit, request, sizes, MAX_JOINT_ROWS if latent else _BATCH)
-    with Progress(data.name, output.progress).stage("drawing each group", len(sizes)) as step:
+    with Progress(data.name, log.listener.progress).stage("drawing each group", len(sizes)) as step:
         for some in _passes(sizes):
             for _ in totals.add(read, some):
                 step()
     result = pd.concat([totals.done[label] for label in sizes]).assign(grade=request.grade)
     name = f"{by}_" if by in result else by
     write_table(out, result.rename_axis(name).reset_index())
-    output.results |= {"rows": sizes.total(), "groups": len(sizes), "level": request.level}
-    output.results |= {"columns": [name, *result], "files": {"totals": out}}
-    output.say(f"Wrote the totals of {counted(len(sizes), 'group')} to {out}.", "bold")
-    output.note(
+    log.facts |= {"rows": sizes.total(), "groups": len(sizes), "level": request.level}
+    log.facts |= {"columns": [name, *result], "files": {"totals": out}}
+    log.say(f"Wrote the totals of {counted(len(sizes), 'group')} to {out}.", bold=True)
+    log.note(
         f"Each is the {'median' if fit.data.schema.logged else 'mean'} of {_DRAWS:,} joint draws, "
         f"with their central {100 * request.level:g}% interval. Rows share the model's doubt and "
         "their effects. Any other error that they share makes these intervals too narrow."
     )
-    warn_of_flags(totals.flagged, sizes.total(), output)
+    warn_of_flags(totals.flagged, sizes.total(), log)
 
 
 def _passes(sizes: Counter[str]) -> Iterator[set[str]]:
@@ -84,6 +91,21 @@ def _passes(sizes: Counter[str]) -> Iterator[set[str]]:
     ends = np.cumsum([min(size, MAX_JOINT_ROWS) for size in sizes.values()]) // _WAITING
     labels = np.array(list(sizes), dtype=object)
     return (set(labels[ends == number]) for number in np.unique(ends))
+
+
+def _batches(pieces: list[Piece]) -> Iterator[list[Piece]]:
+    """Consecutive pieces, as many at a time as fit in one batch, and at least one."""
+    batch: list[Piece] = []
+    size = 0
+    for label, rows in pieces:
+        if batch and size + len(rows) > _BATCH:
+            yield batch
+            batch = []
+            size = 0
+        batch.append((label, rows))
+        size += len(rows)
+    if batch:
+        yield batch
 
 
 @dataclass
@@ -102,41 +124,37 @@ class _Totals:
     def add(self, read: Reader, wanted: set[str]) -> Iterator[str]:
         """Draw the `wanted` groups in one reading of the file, and give each as it is done."""
         waiting = defaultdict(list)
-        ready = list[tuple[str, pd.DataFrame]]()
         for X, labels in read():
+            ready: list[Piece] = []
             for label, index in labels.groupby(labels, sort=False).indices.items():
-                if label in wanted:
-                    waiting[label].append(X.iloc[index])
-                    if (
-                        sum(map(len, waiting[label])) == self.sizes[label]
-                        or self.sizes[label] > self.whole
-                    ):
-                        rows = pd.concat(waiting.pop(label))
-                        ready += [(label, rows.iloc[i]) for i in chunks(len(rows), self.whole)]
-            ends = np.cumsum([len(rows) for _, rows in ready])
-            batch: list[tuple[str, pd.DataFrame]] = []
-            for place, piece in enumerate(ready):
-                batch.append(piece)
-                following = ends[min(place + 1, len(ready) - 1)] - ends[place]
-                if not following or sum(len(rows) for _, rows in batch) + following > _BATCH:
-                    yield from self._draw(batch)
-                    batch = []
-            ready.clear()
+                if label not in wanted:
+                    continue
+                waiting[label].append(X.iloc[index])
+                is_complete = sum(map(len, waiting[label])) == self.sizes[label]
+                if is_complete or self.sizes[label] > self.whole:
+                    rows = pd.concat(waiting.pop(label))
+                    ready += [(label, rows.iloc[i]) for i in chunks(len(rows), self.whole)]
+            for batch in _batches(ready):
+                yield from self._draw(batch)
 
-    def _draw(self, batch: list[tuple[str, pd.DataFrame]]) -> Iterator[str]:
+    def _draw(self, batch: list[Piece]) -> Iterator[str]:
         X = pd.concat([rows for _, rows in batch], ignore_index=True)
         X.index += self._pieces * MAX_JOINT_ROWS  # rows with no label must not meet by their index
         draws = self.fit.model_average.joint_rvs(X, _DRAWS, seed=0, piece=self._pieces)
-        flags = pd.DataFrame({"rows": 1, "outside": self.fit.outside(X), **lacks(self.fit, X)})
-        self._pieces = self._pieces + 1
+        flags = pd.DataFrame(
+            {"rows": 1, "outside": self.fit.outside(X), **input_flags(self.fit, X)}
+        )
+        self._pieces += 1
         start = 0
         self.flagged.update(flags.sum().to_dict())
         for label, rows in batch:
             own = slice(start, start + len(rows))
-            start = start + len(rows)
-            each = [draws[:, own] == code for code in range(len(self.fit.classes))]
+            start += len(rows)
+            summed = [draws[:, own]]
+            if self.fit.classes:
+                summed = [draws[:, own] == code for code in range(len(self.fit.classes))]
             sums, counts = self._sums.pop(label, (0.0, 0))
-            sums = sums + np.array([values.sum(axis=1) for values in each or [draws[:, own]]])
+            sums = sums + np.array([values.sum(axis=1) for values in summed])
             counts = counts + flags[own].sum()
             if counts["rows"] < self.sizes[label]:
                 self._sums[label] = sums, counts

@@ -9,8 +9,11 @@ from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
 
+from uqzoo.base.audience import for_audience, option, quoted_option
 from uqzoo.base.errors import InputError
-from uqzoo.cli.output import Output
+from uqzoo.base.parallel import Executor
+from uqzoo.findings import run
+from uqzoo.workflow.log import Log
 
 #: An array of this many bytes travels apart from the tasks that use it.
 _LARGE = 16_384
@@ -36,9 +39,11 @@ class Cluster:
         used: dict[str, Any] = {}
 
         def is_small(buffer: pickle.PickleBuffer) -> bool:
-            if (content := buffer.raw()).nbytes < _LARGE:
+            content = buffer.raw()
+            if content.nbytes < _LARGE:
                 return True
-            digests.append(digest := hashlib.sha256(content).hexdigest())
+            digest = hashlib.sha256(content).hexdigest()
+            digests.append(digest)
             if digest in self._sent:
                 used[digest] = self._sent[digest]
             elif digest not in used:
@@ -58,13 +63,24 @@ def _call(call: bytes, *arrays: bytes) -> Any:
     return function(*arguments)
 
 
+def as_executor(given: Any) -> Executor | None:
+    """The user's executor, as one whose futures are those of `concurrent.futures`."""
+    if hasattr(given, "get_executor"):  # a Dask client
+        return Cluster(given)
+    if given is not None and not hasattr(given, "submit"):
+        raise InputError(
+            f"executor must be a Dask client or a concurrent.futures executor, not {given!r}."
+        )
+    return given
+
+
 def is_lost(error: Exception) -> bool:
     """Whether a task ended without running, as all do when the scheduler goes."""
     return isinstance(error, CancelledError)
 
 
 @contextmanager
-def connect(address: str | None, output: Output) -> Iterator[Cluster | None]:
+def connect(address: str | None, log: Log) -> Iterator[Cluster | None]:
     """The cluster whose scheduler is at `address`, or None if there is no address."""
     if address is None:
         yield None
@@ -73,8 +89,9 @@ def connect(address: str | None, output: Output) -> Iterator[Cluster | None]:
         import distributed
     except ImportError:
         raise InputError(
-            "--scheduler needs Dask, which is not installed. Install uqzoo with its extra, as "
-            "'uqzoo[dask]', or leave the flag out."
+            f"{option('scheduler', ...)} needs Dask, which is not installed. Install uqzoo with "
+            f"its extra, as 'uqzoo[dask]', or leave {for_audience(library='it', shell='the flag')} "
+            "out."
         ) from None
     try:
         # A client that meets a malformed address prints a traceback when it is collected.
@@ -82,14 +99,16 @@ def connect(address: str | None, output: Output) -> Iterator[Cluster | None]:
         client = distributed.Client(address, set_as_default=False)
     except (ValueError, TypeError, NotImplementedError) as error:
         raise InputError(
-            f"--scheduler {address!r} cannot be used ({error}). Give it as tcp://HOST:PORT."
+            f"{quoted_option('scheduler', address)} cannot be used ({error}). "
+            "Give it as tcp://HOST:PORT."
         ) from error
     except OSError as error:
         raise ConnectionError(
-            f"No Dask scheduler answers at {address}. Check the address, or leave --scheduler out."
+            f"No Dask scheduler answers at {address}. Check the address, or leave "
+            f"{option('scheduler', ...)} out."
         ) from error
     try:
-        _check_workers(client, output)
+        _check_workers(client, log)
         yield Cluster(client)
     except distributed.KilledWorker as error:
         raise ConnectionError(
@@ -105,11 +124,12 @@ def connect(address: str | None, output: Output) -> Iterator[Cluster | None]:
         client.close()
 
 
-def _check_workers(client: Any, output: Output) -> None:
+def _check_workers(client: Any, log: Log) -> None:
     found = client.run(version, "uqzoo", on_error="return")
     if not found:
-        output.warn("The Dask cluster has no workers yet. The work waits until one joins.")
+        log.tell(run.no_workers())
+    ours = version("uqzoo")
     for worker, theirs in found.items():
-        if theirs != (ours := version("uqzoo")):
+        if theirs != ours:
             has = f"uqzoo {theirs}" if isinstance(theirs, str) else "no uqzoo"
             raise InputError(f"The Dask worker {worker} has {has}. Install uqzoo {ours} there.")

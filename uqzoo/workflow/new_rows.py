@@ -1,0 +1,169 @@
+"""Reading new rows and test rows by the rules of the training columns."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from uqzoo.api.predictor import Predictor
+from uqzoo.base.audience import option
+from uqzoo.base.errors import InputError, counted, listed
+from uqzoo.data.rows import Data
+from uqzoo.findings.reading import new_rows_left_out, noise_column_absent, test_groups_absent
+from uqzoo.tables import ColumnRule, Columns, Table, drop_missing, rules_from_record
+from uqzoo.tables.cells import BLOCK_ROWS
+from uqzoo.tables.limits import sides_name
+from uqzoo.tables.names import find
+from uqzoo.workflow.job import Reading, TableSource
+from uqzoo.workflow.log import Log
+from uqzoo.workflow.training_rows import as_labels, open_source, usable_rows
+
+#: How many of the rows that were left out are named.
+_NAMED_ROWS = 5
+
+
+class HeldOutRows(NamedTuple):
+    """A test table's name, inputs and targets, and its groups if it has any."""
+
+    name: str
+    X: pd.DataFrame
+    y: pd.Series
+    groups: pd.Series | None
+
+
+def rules_of(fit: Predictor) -> dict[str, ColumnRule]:
+    """How to read the fit's columns and its target, also if it was saved from Python."""
+    schema = fit.data.schema
+    rules = {column.name: ColumnRule(column.kind, column.levels) for column in schema.columns}
+    for each in schema.effects:
+        rules[each.name] = ColumnRule("date") if each.dated else ColumnRule("text", each.levels)
+    rules |= dict.fromkeys(schema.extras, ColumnRule("number"))
+    marks = schema.observation.censored_column
+    if marks and schema.observation.censoring != "both":
+        rules[marks] = ColumnRule("boolean")
+    labels = ColumnRule("text", fit.classes) if fit.classes else ColumnRule("number")
+    rules.setdefault(schema.target, labels)
+    recorded = rules_from_record(fit.annotations.get("columns", {}))
+    if schema.target in recorded and recorded[schema.target].limits:
+        del rules[sides_name(schema.target)]
+    return {name: recorded.get(name, rule) for name, rule in rules.items()}
+
+
+def input_rules(fit: Predictor, table: Table, log: Log) -> dict[str, ColumnRule]:
+    """The rules for the columns that a prediction reads from `table`."""
+    rules = rules_of(fit)
+    schema = fit.data.schema
+    if schema.target not in schema.names:
+        del rules[schema.target]
+    rules.pop(schema.observation.censored_column or "", None)
+    noise = schema.noise_column
+    if noise is not None and find(noise, table.names) is None:
+        del rules[noise]
+        log.tell(noise_column_absent(table.name, noise))
+    return rules
+
+
+def imputable(*datas: Data) -> list[str]:
+    """The columns whose missing values every one of these fits would impute."""
+    strict = {name for data in datas if not data.schema.imputer for name in data.schema.names}
+    return [name for data in datas for name in data.schema.names if name not in strict]
+
+
+def read_blocks(
+    table: Table,
+    rules: Mapping[str, ColumnRule],
+    keep: Iterable[str] | None,
+    reading: Reading,
+    log: Log,
+    size: int = BLOCK_ROWS,
+    imputed: Collection[str] = (),
+    target: str | None = None,
+) -> Iterator[Columns]:
+    """The usable rows, a block at a time. What was left out is logged after the last."""
+    total = 0
+    dropped = 0
+    first: list[int] = []
+    for block in table.chunks(rules, keep=keep or (), size=size):
+        usable = drop_missing(block)[0] if reading.drop_missing else block
+        usable = usable_rows(usable, target, imputed)
+        left_out = block.rows[~np.isin(block.rows, usable.rows)]
+        total += len(block.rows)
+        dropped += len(left_out)
+        first += left_out[: _NAMED_ROWS - len(first)].tolist()
+        yield usable
+    log.tell(*table.notes)
+    if dropped:
+        log.tell(new_rows_left_out(table.name, dropped, total, first))
+
+
+def concatenate(blocks: Iterable[Columns]) -> Columns:
+    """The blocks as one."""
+    parts = list(blocks)
+    return replace(
+        parts[0],
+        frame=pd.concat([part.frame for part in parts], ignore_index=True),
+        rows=np.concatenate([part.rows for part in parts]),
+        kept=pd.concat([part.kept for part in parts], ignore_index=True),
+    )
+
+
+def read_test(
+    source: TableSource,
+    rules: Mapping[str, ColumnRule],
+    trained_on: pd.Series,
+    group: str | None,
+    imputed: Collection[str],
+    reading: Reading,
+    log: Log,
+) -> HeldOutRows:
+    """A test table, read as the training table was. `trained_on` is the training target."""
+    table = open_source(source, "test", reading, rules)
+    target = str(trained_on.name)
+    group_column = find(group, table.names) if group else None
+    keep = [group_column] if group_column else []
+    blocks = read_blocks(table, rules, keep, reading, log, imputed=imputed, target=target)
+    rows = concatenate(blocks)
+    groups = rows.kept.iloc[:, 0].astype(str).str.strip() if keep else None
+    if group and (groups is None or groups.nunique() < 2):
+        groups = None
+        log.tell(test_groups_absent(table.name, group))
+    X = rows.frame
+    if len(X) < 2:
+        raise InputError(
+            f"{table.name} has {counted(len(X), 'row')}. {option('test', ...)} needs at least 2."
+        )
+    y = X.pop(target)
+    if rules[target].kind == "text":
+        unknown = y[~y.isin(trained_on)].unique()
+        if len(unknown):
+            raise InputError(
+                f"{table.name} has the class {listed(unknown)}, which the training rows lack. "
+                "Add rows of it to them, or leave it out."
+            )
+    if trained_on.dtype.kind == "i":
+        y = as_labels(y)
+    return HeldOutRows(table.name, X, y, groups)
+
+
+def check_test(test: HeldOutRows, data: Data) -> None:
+    """Refuse test rows that cannot be predicted, or that are just the training rows again."""
+    classes = data.schema.classes
+    rows = data.schema.encode(test.X)
+    observed = test.y
+    if classes:
+        observed = pd.Index(classes, dtype=object).get_indexer(test.y.astype(object))
+    if np.array_equal(rows.x, data.x) and np.array_equal(observed, data.observed):
+        raise same_rows_error(test.name)
+    if classes:
+        return
+    try:
+        data.schema.observation.check(str(test.y.name), test.y.to_numpy(), rows.censored)
+    except InputError as error:
+        raise InputError(f"In {test.name}: {error}") from error
+
+
+def same_rows_error(name: str) -> InputError:
+    """The refusal of a test table that is the training table."""
+    return InputError(f"{name} holds the training rows. Give {option('test', ...)} other rows.")

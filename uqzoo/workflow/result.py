@@ -1,0 +1,147 @@
+"""What a run gives back."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import uqzoo
+from uqzoo.api.answer import Answer, as_html
+from uqzoo.api.blend import Blend
+from uqzoo.api.fit import Fit
+from uqzoo.base.audience import numbering_rows, speaking_to
+from uqzoo.base.errors import SamplingError
+from uqzoo.data.columns import as_frame
+from uqzoo.findings import Finding
+from uqzoo.predictive.distribution import Predictive
+from uqzoo.workflow.job import Reading
+from uqzoo.workflow.log import Log
+from uqzoo.workflow.new_rows import concatenate, input_rules
+from uqzoo.workflow.scoring import Scoring
+from uqzoo.workflow.training_rows import open_source
+
+_SHOWN = ["grade", "elpd", "se", "elpd_diff", "dse", "scored_by"]
+
+
+@dataclass(frozen=True, eq=False)
+class ReportContents:
+    """What the report on a run needs, beside the fits."""
+
+    scoring: Scoring
+    title: str
+    notes: Sequence[str]
+    failures: Mapping[str, str]
+    brief: bool
+
+    def write(self, fits: Mapping[str, Fit], path: str | os.PathLike[str], progress: bool) -> Path:
+        """Write the report on these fits."""
+        return uqzoo.report(
+            fits,
+            path,
+            **self.scoring.arguments,
+            title=self.title,
+            failures=self.failures,
+            notes=self.notes,
+            progress=progress,
+            brief=self.brief,
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Result:
+    """The outcome of `uqzoo.run`. It shows the answer when it is printed, or in a notebook.
+
+    Attributes
+    ----------
+    answer
+        Which model to use, how wrong it will be, and what to do next. It is None only if a
+        warning said that it could not be made.
+    comparison
+        The table of `uqzoo.compare`, best first.
+    fits
+        Each model's fit, by name.
+    blend
+        Their mixture by stacking weights. None if there is one fit, or none is usable.
+    findings
+        Everything that was warned of or noted, each with a stable `code`.
+    columns
+        For each column in use, its `role` and what it was `read_as`.
+    failures
+        Why each model that failed did so, by name.
+    seed
+        The seed that repeats the run.
+    """
+
+    answer: Answer | None
+    comparison: pd.DataFrame
+    fits: Mapping[str, Fit]
+    blend: Blend | None
+    findings: tuple[Finding, ...]
+    columns: pd.DataFrame
+    failures: Mapping[str, str]
+    seed: int
+    _reading: Reading
+    _report: ReportContents
+
+    @property
+    def best(self) -> Fit | None:
+        """The fit that the answer recommends. None if every one failed its checks."""
+        return self.fits.get(self.comparison.attrs["best"])
+
+    def predict(self, X: Any, *, progress: bool = True) -> Predictive:
+        """The best fit's predictive distribution at each of some new rows.
+
+        Parameters
+        ----------
+        X
+            A DataFrame or a path. It is read by the rules of the training table, so that labels
+            and dates match. Other columns are ignored, and no row is left out.
+        progress
+            Whether to show progress bars.
+
+        Raises
+        ------
+        SamplingError
+            If no model passed its checks.
+        """
+        fit = self.best
+        if fit is None:
+            raise SamplingError(
+                "No model passed its checks: see .answer. To predict with one all the same, take "
+                "it from .fits."
+            )
+        source = Path(X) if isinstance(X, str | os.PathLike) else as_frame(X)[0]
+        with speaking_to("run"):
+            table = open_source(source, "X", self._reading, fit.data.schema.names)
+            rows = concatenate(table.chunks(input_rules(fit, table, Log())))
+            with numbering_rows(rows.rows.tolist()):
+                return fit.predict(rows.frame, progress=progress)
+
+    def report(self, path: str | os.PathLike[str], *, progress: bool = True) -> Path:
+        """Write the run's report, as one HTML file that opens offline, and return its path."""
+        with speaking_to("run"):
+            return self._report.write(self.fits, path, progress)
+
+    def __repr__(self) -> str:
+        answer = self.comparison.attrs["verdict"] if self.answer is None else repr(self.answer)
+        table = self._shown().to_string(float_format="{:.1f}".format)
+        return "\n".join([answer, *self._failed(), "", table])
+
+    def _repr_html_(self) -> str:
+        lines = self._failed()
+        if self.answer is None:
+            lines.insert(0, self.comparison.attrs["verdict"])
+        answer = "" if self.answer is None else as_html(self.answer)
+        paragraphs = "".join(f"<p>{escape(line)}</p>" for line in lines)
+        table = self._shown().to_html(escape=True, border=0, float_format="{:.1f}".format)
+        return f'{answer}<div class="tex2jax_ignore mathjax_ignore">{paragraphs}{table}</div>'
+
+    def _shown(self) -> pd.DataFrame:
+        return pd.DataFrame(self.comparison)[_SHOWN]
+
+    def _failed(self) -> list[str]:
+        return [f"{name} failed. {reason}" for name, reason in self.failures.items()]

@@ -1,0 +1,138 @@
+"""What each column of a training table is for: from the options, and from its name and values."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+import pandas as pd
+
+from uqzoo.base.audience import for_audience, option
+from uqzoo.base.errors import InputError
+from uqzoo.data.columns import MAX_LEVELS
+from uqzoo.findings import Finding, in_words
+from uqzoo.findings.reading import column_pooled, effects_suggested
+from uqzoo.tables import Columns, Table, choose_features
+from uqzoo.tables.kinds import infer_rule
+from uqzoo.tables.names import fold
+from uqzoo.workflow.job import Roles
+
+#: The roles of columns that describe the target.
+DESCRIBING = ("noise", "exposure", "censored")
+PLACES = ("longitude", "latitude")
+_GROUP_NAME = re.compile(
+    r"(.* )?(id|site|station|school|batch|subject|patient|lab|county|plot|group|cluster|lot)( no)?"
+)
+#: A column of labels looks like groups from this many levels.
+_MANY_LEVELS = 20
+#: One that is named like groups needs only this many.
+_FEW_LEVELS = 5
+
+
+def named(role_of: Mapping[str, str], *roles: str) -> list[str]:
+    """The columns that have any of these roles."""
+    return [name for name, role in role_of.items() if role in roles]
+
+
+def assign(table: Table, roles: Roles) -> tuple[dict[str, str], list[Finding]]:
+    """Each column's role, the target first, and notes on the choice of inputs."""
+    role_of = _given_roles(table, roles)
+    # A group is an input as well only if the user lists it.
+    may_be_listed = ("group", *PLACES) if roles.features else ()
+    taken = [name for name, role in role_of.items() if role not in may_be_listed]
+    inputs, notes = choose_features(table, features=roles.features, exclude=taken)
+    if roles.time:
+        time = table.column(roles.time)
+        if time not in (*role_of, *inputs):
+            role_of[time] = "time" if roles.features else "input"
+            notes = [note for note in notes if note.figures["column"] != time]
+    if not (inputs or named(role_of, "input", "member", "effect", *PLACES)):
+        remedy = "Add a column that could predict it"
+        if table.is_file:
+            remedy += f", or check {option('delimiter', ...)}"
+        raise InputError(
+            f"{table.name} has no inputs for {roles.target!r}. {in_words(notes) or remedy + '.'}"
+        )
+    _read_as_labels(table, named(role_of, "effect"))
+    places = named(role_of, *PLACES)
+    return role_of | {name: "input" for name in inputs if name not in places}, notes
+
+
+def pool_many_labels(
+    role_of: dict[str, str], columns: Columns
+) -> tuple[dict[str, str], list[Finding]]:
+    """Make a random effect of each input that has too many labels to encode, and note that."""
+    role_of = dict(role_of)
+    notes = []
+    for name in named(role_of, "input"):
+        labels = len(columns.rules[name].levels)
+        # A missing label is encoded as one more level.
+        levels = labels + 1 if columns.frame[name].hasnans else labels
+        if levels > MAX_LEVELS:
+            role_of[name] = "effect"
+            notes.append(column_pooled(name, labels))
+    return role_of, notes
+
+
+def suggest_effects(table: Table, role_of: dict[str, str], columns: Columns) -> list[Finding]:
+    """A note on any columns that look like groups, and have no random effect."""
+    unused = [name for name in table.names if name not in role_of and table.names.count(name) == 1]
+    unused = [name for name in unused if _GROUP_NAME.fullmatch(fold(name))]
+    values = {cells.name: cells.text for cells in table.cells(unused)} if unused else {}
+    values |= {name: columns.frame[name] for name in named(role_of, "input", "group")}
+    names = [
+        name for name in values if _looks_grouped(name, values[name], role_of.get(name) == "group")
+    ]
+    return [effects_suggested(names)] if names else []
+
+
+def _given_roles(table: Table, roles: Roles) -> dict[str, str]:
+    role_of = {table.column(roles.target): "target"}
+    if roles.time and roles.group:
+        raise InputError(
+            f"{option('time', ...)} and {option('group', ...)} are two ways to hold rows out. "
+            "Leave one out."
+        )
+    given = [("member", name) for name in table.select(roles.members)]
+    effects = table.select(roles.effects)
+    given += [("effect", name) for name in effects]
+    if roles.places:
+        places = table.select(roles.places)
+        if len(places) != 2:
+            example = for_audience(library="('lon', 'lat')", shell="lon,lat")
+            raise InputError(
+                f"{option('places', ...)} needs a longitude and then a latitude, such as {example}."
+            )
+        given += zip(PLACES, places, strict=True)
+    for role in DESCRIBING:
+        name = getattr(roles, f"{role}_column")
+        if name is not None:
+            given.append((role, name))
+    if roles.group and table.column(roles.group) not in effects:
+        given.append(("group", roles.group))
+    for role, name in given:
+        first_role = role_of.setdefault(table.column(name), role)
+        if first_role != role:
+            raise InputError(
+                f"{name!r} cannot be both the {first_role} column and a {role} column. "
+                "Give it one role."
+            )
+    return role_of
+
+
+def _read_as_labels(table: Table, effects: list[str]) -> None:
+    """Numbers that stand for groups are only names."""
+    if not effects:
+        return
+    for cells in table.cells(effects):
+        if infer_rule(cells, table.options.missing, as_text=False).kind not in ("text", "date"):
+            table.options = replace(table.options, text=(*table.options.text, cells.name))
+
+
+def _looks_grouped(name: str, values: pd.Series, is_group: bool) -> bool:
+    named_so = is_group or bool(_GROUP_NAME.fullmatch(fold(name)))
+    is_date = values.dtype.kind == "M"
+    is_quantity = values.dtype == float and (not named_so or (values % 1).any())
+    if not is_group and (is_date or is_quantity):
+        return False
+    fewest = _FEW_LEVELS if named_so else _MANY_LEVELS
+    return bool(fewest <= values.nunique() <= len(values) / 2)
