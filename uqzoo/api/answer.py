@@ -34,7 +34,7 @@ class Answer:
     important
         The inputs that matter, the most first. Those that share their importance come together.
     reducible
-        The share of an interval's width, or of a class's doubt, that more rows could remove.
+        The share of an interval's width, or of a class's entropy, that more rows could remove.
     sentences, next_step
         All that in words, and the one thing to do.
     """

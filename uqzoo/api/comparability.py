@@ -24,7 +24,8 @@ def by_name(fits: Any) -> dict[str, Predictor]:
         fits = [fits]
     if not isinstance(fits, Mapping | Sequence) or isinstance(fits, str) or not fits:
         raise InputError("Give one or more fits, as a dict such as {'line': a, 'gp': b}.")
-    for fit in fits.values() if isinstance(fits, Mapping) else fits:
+    given = fits.values() if isinstance(fits, Mapping) else fits
+    for fit in given:
         if not isinstance(fit, Predictor):
             raise InputError(f"{fit!r} is not a fit. Pass the result of model.fit(X, y).")
     if isinstance(fits, Mapping):

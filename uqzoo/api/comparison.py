@@ -160,12 +160,12 @@ def _scores(
     rows = {}
     for name, held in scored.items():
         row = dict.fromkeys(("elpd", "se", "elpd_diff", "dse"), np.nan)
-        gaps = held.elpd - scored[ranked[0]].elpd if name in ranked else None
-        if gaps is not None:
+        differences = held.elpd - scored[ranked[0]].elpd if name in ranked else None
+        if differences is not None:
             row["elpd"] = held.elpd.sum()
             row["se"] = standard_error(held.elpd, held.groups)
-            row["elpd_diff"] = min(gaps.sum(), 0.0)
-            row["dse"] = standard_error(gaps, held.groups)
+            row["elpd_diff"] = min(differences.sum(), 0.0)
+            row["dse"] = standard_error(differences, held.groups)
         elif held.complete and np.isfinite(held.elpd).all():  # unusable: listed, but not ranked
             row["elpd"] = held.elpd.sum()
             row["se"] = standard_error(held.elpd, held.groups)
@@ -174,7 +174,7 @@ def _scores(
         rows[name] = {
             **row,
             "weight": weights.get(name, np.nan),
-            "tied": gaps is not None and is_tie(gaps, held.groups),
+            "tied": differences is not None and is_tie(differences, held.groups),
             "scored_by": held.method,
             "elpd_ok": held.reliable,
         }

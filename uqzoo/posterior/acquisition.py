@@ -1,8 +1,8 @@
-"""Design towards a goal: the best value of the function, or where it crosses a threshold.
+"""Acquisition functions: for the best value of the function, or where it crosses a threshold.
 
 The best is sought by the expected improvement of a whole batch on the best training row, both from
 joint draws, so that neither noise nor near-copies mislead it (Letham and others, 2019). A threshold
-weighs each candidate's doubt by how near it may lie (Picheny and others, 2010).
+weighs each candidate's variance by how near it may lie (Picheny and others, 2010).
 """
 
 from numbers import Real
@@ -89,11 +89,17 @@ def improve(
     picks: list[int] = []
     gains = []
     for _ in range(n):
-        gaps = values - best[:, None]
-        gain = np.maximum(gaps, 0).mean(axis=0)
+        improvements = values - best[:, None]
+        gain = np.maximum(improvements, 0).mean(axis=0)
         gain[picks] = -1.0
         # Where no draw improves, the nearest to doing so comes first.
-        picks.append(int(np.lexsort([gaps.mean(axis=0) / (gaps.std(axis=0) + 1e-100), gain])[-1]))
+        picks.append(
+            int(
+                np.lexsort([improvements.mean(axis=0) / (improvements.std(axis=0) + 1e-100), gain])[
+                    -1
+                ]
+            )
+        )
         gains.append(float(gain[picks[-1]]))
         best = np.maximum(best, values[:, picks[-1]])
     return draws[:, : len(X)], picks, gains

@@ -1,4 +1,4 @@
-"""What to measure next: the rows that most reduce the doubt about all the candidates.
+"""Active learning: the rows that most reduce the epistemic variance of all the candidates.
 
 With C the posterior covariance of the function, observing row j with noise variance Nⱼ lowers the
 variance at row i by Cᵢⱼ² / (Cⱼⱼ + Nⱼ), whatever is observed. The best row is taken, C is
@@ -21,9 +21,11 @@ from uqzoo.posterior import acquisition
 from uqzoo.posterior.acquisition import Goal
 from uqzoo.posterior.model_average import ModelAverage
 
-#: The most candidates that are weighed, the most rows x classes in C, and the draws behind it.
+#: The most candidates that are weighed.
 _POOL = 600
+#: The most rows x classes in C.
 _MOST_OUTPUTS = 3000
+#: The draws from which C is estimated.
 _DRAWS = 2000
 MAX_PICKS = 300
 
@@ -87,12 +89,12 @@ def _shortlist(z: Array, size: int, rng: np.random.Generator) -> tuple[Array, in
     typical = 2 * size // 3
     pool = list(rng.choice(len(z), typical, replace=False))
     lengths = (z**2).sum(axis=1)
-    gaps = np.full(len(z), np.inf)
+    distances = np.full(len(z), np.inf)
     for step in range(size):
         if step >= typical:
-            pool.append(gaps.argmax())
-        gaps = np.minimum(gaps, lengths - 2 * (z @ z[pool[step]]) + lengths[pool[step]])
-        gaps[pool[step]] = -np.inf
+            pool.append(distances.argmax())
+        distances = np.minimum(distances, lengths - 2 * (z @ z[pool[step]]) + lengths[pool[step]])
+        distances[pool[step]] = -np.inf
     return np.array(pool), typical
 
 
@@ -121,7 +123,7 @@ def _label_noise(p: Array) -> Array:
 def _greedy(draws: Array, noise: Array, weights: Array, n: int) -> tuple[list[int], list[float]]:
     """Pick rows, from draws x rows x outputs and the noise covariance of each row's outputs.
 
-    The doubt that counts is that of the first rows, by their `weights`.
+    The variance that counts is that of the first rows, by their `weights`.
     """
     size, rows, outputs = draws.shape
     typical = len(weights)
@@ -138,7 +140,8 @@ def _greedy(draws: Array, noise: Array, weights: Array, n: int) -> tuple[list[in
         near = reach[..., : typical * outputs] * np.sqrt(np.repeat(weights, outputs))
         falls = np.linalg.solve(totals, near @ near.swapaxes(1, 2)).trace(axis1=1, axis2=2)
         falls[picks] = -np.inf
-        picks.append(best := int(falls.argmax()))
+        best = int(falls.argmax())
+        picks.append(best)
         gains.append(float(falls[best] / typical))
         covariance = covariance - reach[best].T @ np.linalg.solve(totals[best], reach[best])
     return picks, gains

@@ -108,8 +108,8 @@ def _fit(
         },
         versions={name: version(name) for name in _LIBRARIES},
     )
-    leaning = prediction.effect_correlations(model, data, fit.draws)
-    return replace(fit, trace=_tree(program, groups, {**fixed, **leaning})) if leaning else fit
+    trends = prediction.effect_correlations(model, data, fit.draws)
+    return replace(fit, trace=_tree(program, groups, {**fixed, **trends})) if trends else fit
 
 
 def _explore(

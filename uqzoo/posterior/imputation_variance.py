@@ -1,6 +1,6 @@
-"""What a filled cell adds to its row's prediction.
+"""The variance that an imputed value adds to its row's prediction.
 
-Where training had many gaps in a column, the model has learnt their variance. Any other cell is
+Where training lacked many values of a column, the model has learnt their variance. Any other is
 drawn many times, and the spread of the function over those draws takes that variance's place.
 """
 
@@ -17,14 +17,15 @@ from uqzoo.data.training import MANY_MISSING
 from uqzoo.predictive.families import Categorical, Components
 from uqzoo.predictive.operations import shift_and_variance, shifted, widened
 
-#: The draws of a cell, for numbers and for classes, and the most rows that they may make at once.
-_CELLS = 64
-_CLASS_CELLS = 16
+#: The number of imputations of a row, in regression and in classification.
+_IMPUTATIONS = 64
+_CLASS_IMPUTATIONS = 16
+#: The most imputed rows that are predicted at once.
 _MOST_ROWS = 4096
 
 
 def with_learnt(parts: Components, data: Data, draws: Draws, missing: Array) -> Components:
-    """With the variance that was learnt for these `gaps`."""
+    """With the variance that was learnt for these `missing` cells."""
     if not (missing.any() and "gap_sd" in draws):
         return parts
     return widened(parts, missing[:, list(data.schema.incomplete)] @ (draws["gap_sd"] ** 2).T)
@@ -33,7 +34,7 @@ def with_learnt(parts: Components, data: Data, draws: Draws, missing: Array) -> 
 def with_missing(
     parts: Components, data: Data, draws: Draws, rows: Rows, at: Callable[[Rows], Any]
 ) -> Components:
-    """With all the doubt of the rows' gaps.
+    """With all the variance of the rows' imputed values.
 
     `at` gives the components at other rows. For classes they are of the same draws as `parts`.
     """
@@ -42,9 +43,10 @@ def with_missing(
     learnt = (data.missing.sum(axis=0) >= MANY_MISSING) & ("gap_sd" in draws)
     parts = with_learnt(parts, data, draws, rows.missing & learnt)
     open_cells = rows.missing & ~learnt
-    if not len(some := np.flatnonzero(open_cells.any(axis=1))):
+    some = np.flatnonzero(open_cells.any(axis=1))
+    if not len(some):
         return parts
-    size = _CLASS_CELLS if data.n_classes else _CELLS
+    size = _CLASS_IMPUTATIONS if data.n_classes else _IMPUTATIONS
     blocks = [some[index] for index in chunks(len(some), _MOST_ROWS // size)]
     drawn = ((i, at(_drawn(data.schema, rows.take(i), open_cells[i], size))) for i in blocks)
     if isinstance(parts, Categorical):

@@ -1,4 +1,4 @@
-"""Posteriors that predict together, each with a share. A single fit is a committee of one."""
+"""A model average: weighted posteriors that predict together. A single fit is one of one."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -55,7 +55,7 @@ class Posterior:
 
     @cached_property
     def data(self) -> Data:
-        """The rows that the model saw: the table's, with any copies counted once."""
+        """The rows that the model saw: the table's, with any duplicates counted once."""
         return seen(self.model, self.table)
 
     @cached_property

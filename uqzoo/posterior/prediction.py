@@ -1,4 +1,4 @@
-"""A model's components with its effects and gaps in them. Everything that predicts asks here."""
+"""A model's predictive components, with random effects and imputation variance added."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from uqzoo.data.rows import Data, Rows
 from uqzoo.posterior import correlated_effects, imputation_variance, random_effects
 from uqzoo.predictive.families import Components, Normal, log_terms, take_rows
 
-#: The draws over which the spread of a gap is averaged.
+#: The draws over which the spread of an imputed value is averaged.
 _FEW_DRAWS = 16
 
 
@@ -107,7 +107,7 @@ def in_training(model: Spec, data: Data, draws: Draws, index: Array) -> Componen
 
 
 def effect_correlations(model: Spec, data: Data, draws: Draws) -> Draws:
-    """The constant that `leaning` describes, if any effect leans."""
+    """The constants of `correlated_effects`, if any effect goes with the prediction."""
     if not data.schema.effects or data.n_classes > 2:
         return {}
     rows = data.take(some_rows(len(data), 25_000))
@@ -130,7 +130,9 @@ def effect_correlations(model: Spec, data: Data, draws: Draws) -> Draws:
         found.append(
             correlated_effects.learnt(f - by_level.sum(axis=1), rows.levels[:, k], values, variance)
         )
-    leans = any(row[0] for row in found)
+    correlated = any(trend.slope for trend in found)
     return (
-        {correlated_effects.NAME: np.array(found), correlated_effects.USUAL: usual} if leans else {}
+        {correlated_effects.NAME: np.array(found), correlated_effects.USUAL: usual}
+        if correlated
+        else {}
     )

@@ -1,4 +1,4 @@
-"""Pooled effects in predictions: of known levels, of new ones, and of a row that is left out."""
+"""Random effects in predictions: of known levels, of new ones, and of a row that is left out."""
 
 from dataclasses import replace
 from typing import Any
@@ -46,7 +46,7 @@ def with_known(parts: Components, data: Data, draws: Draws, levels: Array) -> Co
 
 
 def with_new(parts: Components, data: Data, draws: Draws, new: Array) -> Components:
-    """With the population's doubt. One value per draw serves all rows, as for a finite basis."""
+    """With the variance among groups. One value per draw serves all rows, as for a finite basis."""
     if not new.any():
         return parts
     variance = new @ (draws["effect_sd"] ** 2).T
@@ -60,7 +60,7 @@ def with_new(parts: Components, data: Data, draws: Draws, new: Array) -> Compone
 def with_drawn(parts: Components, data: Data, draws: Draws, levels: Array, key: int) -> Components:
     """With a draw of each new level, which depends on the `key` and the level alone."""
     new = is_new(data, levels)
-    shape = (count(draws), *[data.n_classes] * (data.n_classes > 2))
+    shape = (count(draws), data.n_classes) if data.n_classes > 2 else (count(draws),)
     if not new.any():
         return parts
     offset = np.zeros((len(levels), *shape))

@@ -69,7 +69,8 @@ def _checked(fit: ModelAverage, inputs: Any) -> tuple[dict[str, Any], dict[str, 
         raise InputError("inputs must be a dict, such as {'a': scipy.stats.uniform(0, 1)}.")
     schema = fit.data.schema
     given = {str(name): value for name, value in inputs.items()}
-    for name in given.keys() - {*schema.names, *schema.extras}:
+    if unknown := [name for name in given if name not in (*schema.names, *schema.extras)]:
+        name = unknown[0]
         raise InputError(f"The fit has no input {name!r}. {did_you_mean(name, schema.names)}")
     if lacking := [column.name for column in schema.columns if column.name not in given]:
         raise InputError(f"Give {listed(lacking)} a distribution too, or one value to hold it at.")

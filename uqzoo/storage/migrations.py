@@ -11,9 +11,14 @@ from uqzoo.findings.sampling import saved_sampling_problem
 from uqzoo.storage.records import Groups, Record
 
 
+def _fits(manifest: Record) -> list[Record]:
+    """A blend's members, or the one fit."""
+    return list(manifest["members"].values()) if manifest["kind"] == "blend" else [manifest]
+
+
 def _from_1(manifest: Record, groups: Groups) -> None:
     """Format 1 counted every row, held no verdict, and had only continuous targets or classes."""
-    for fit in manifest["members"].values() if manifest["kind"] == "blend" else [manifest]:
+    for fit in _fits(manifest):
         size = len(fit["rows"]["x"])
         transform = "log" if fit["schema"].pop("logged") else None
         fit["schema"]["recording"] = {"transform": transform, "gauge": {}}
@@ -24,8 +29,8 @@ def _from_1(manifest: Record, groups: Groups) -> None:
 
 
 def _from_2(manifest: Record, groups: Groups) -> None:
-    """Format 2 had no effects, gaps or places."""
-    for fit in manifest["members"].values() if manifest["kind"] == "blend" else [manifest]:
+    """Format 2 had no random effects, missing values or places."""
+    for fit in _fits(manifest):
         nothing = np.empty((len(fit["rows"]["x"]), 0))
         fit["rows"] |= {"levels": nothing.astype(int), "gaps": nothing > 0, "degrees": nothing}
         fit["schema"] |= {"effects": [], "places": None, "filling": None}
@@ -36,7 +41,7 @@ def _from_3(manifest: Record, groups: Groups) -> None:
     if manifest["kind"] == "blend":
         warnings = [saved_remark(text).with_severity("warning") for text in manifest.pop("doubts")]
         manifest["findings"] = (*warnings, *map(saved_remark, manifest.pop("notes")))
-    for fit in manifest["members"].values() if manifest["kind"] == "blend" else [manifest]:
+    for fit in _fits(manifest):
         _rename(fit["rows"], gaps="missing")
         _rename(fit["schema"], recording="observation", filling="imputer", gapped="incomplete")
         _rename(fit["schema"]["observation"], gauge="support", coarse="interval_censored")

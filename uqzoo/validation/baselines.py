@@ -36,7 +36,8 @@ def centres(held: HeldOut) -> Array:
 def errors(fit: ModelAverage, whole: HeldOut, members: Sequence[str]) -> Errors:
     """Against the `members`' mean, the training rows' average, or their commonest class."""
     data = fit.data
-    held = whole.take(some := some_rows(len(whole), MOST_ROWS))
+    some = some_rows(len(whole), MOST_ROWS)
+    held = whole.take(some)
     if classes := data.schema.classes:
         codes = label_codes(classes, held.y.to_numpy())
         rows = np.arange(len(held))

@@ -151,9 +151,9 @@ def calibration_of(fit: Scorable, whole: HeldOut, levels: Sequence[float] = _LEV
         terms, reliability = _classes(held)
         pit = np.empty(0)
         widths = pd.DataFrame()
-        gaps = (reliability["predicted"] - reliability["observed"]).abs()
+        misses = (reliability["predicted"] - reliability["observed"]).abs()
         scores = terms[["brier", "accuracy"]].mean().to_dict()
-        scores["calibration_error"] = np.average(gaps, weights=reliability["rows"])
+        scores["calibration_error"] = np.average(misses, weights=reliability["rows"])
     else:
         terms, widths = _numbers(held, chosen)
         pit = terms["pit"].to_numpy()
@@ -209,7 +209,9 @@ def _at_bounds(held: HeldOut) -> pd.DataFrame:
     """The reliability table of the probability at each bound. Censored rows cannot be told."""
     tables = []
     bounds = held.predictive.support.bounds
-    for bound in bounds if not held.predictive.sides.any() else ():
+    if held.predictive.sides.any():
+        return pd.DataFrame()
+    for bound in bounds:
         chance = held.predictive.pdf(bound)
         hits = (held.y.to_numpy() == bound).astype(int)
         proba = np.column_stack([1 - chance, chance])

@@ -21,9 +21,9 @@ _JUMP_SEED = 0x9E3779B9
 _PROBABILITY_BINS = 10
 _BINS = 5
 #: By level, the least shortfall and the least excess in coverage that matter over all rows.
-_LEAST_GAPS = {0.5: (0.1, 0.15), 0.9: (0.035, 0.06)}
-#: The least gap that matters in a part of the rows.
-_LEAST_LOCAL_GAP = 0.1
+_LEAST_DIFFERENCES = {0.5: (0.1, 0.15), 0.9: (0.035, 0.06)}
+#: The least difference that matters in a part of the rows.
+_LEAST_LOCAL_DIFFERENCE = 0.1
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,13 @@ class _Test:
     expected: float
     error: float
     rows: int
-    least_gap: float
+    least_difference: float
     finding: Finding
 
     @property
     def chance(self) -> float:
         """A two-sided binomial p-value, from as many rows as would give this standard error."""
-        if abs(self.observed - self.expected) < self.least_gap:
+        if abs(self.observed - self.expected) < self.least_difference:
             return 1.0
         effective_rows = (
             self.expected * (1 - self.expected) / self.error**2 if self.error else self.rows
@@ -93,11 +93,12 @@ def pit_of(held: HeldOut) -> Array:
     y = held.y.to_numpy(dtype=float)
     pit = predictive.chunked.pointwise("cdf", y)
     low, high = predictive.support.interval(y, predictive.sides)
-    if len(rough := np.flatnonzero(low < high)):
-        mass = some_of(predictive, rough).pdf(y[rough])
-        top = np.where(np.isinf(high[rough]), 1.0, np.where(np.isinf(low[rough]), mass, pit[rough]))
-        uniform = np.random.default_rng(_JUMP_SEED).random(held.rows.max() + 1)[held.rows[rough]]
-        pit[rough] = np.clip(top - mass * uniform, 0, 1)
+    jumps = np.flatnonzero(low < high)
+    if len(jumps):
+        mass = some_of(predictive, jumps).pdf(y[jumps])
+        top = np.where(np.isinf(high[jumps]), 1.0, np.where(np.isinf(low[jumps]), mass, pit[jumps]))
+        uniform = np.random.default_rng(_JUMP_SEED).random(held.rows.max() + 1)[held.rows[jumps]]
+        pit[jumps] = np.clip(top - mass * uniform, 0, 1)
     return pit
 
 
@@ -111,7 +112,9 @@ def faults(whole: HeldOut) -> list[Finding]:
             list(_probabilities(reliability_table(proba, codes, classes, held.groups)))
         )
     pit = pit_of(held)
-    everywhere = [_coverage(held, pit, np.arange(len(pit)), level, "") for level in _LEAST_GAPS]
+    everywhere = [
+        _coverage(held, pit, np.arange(len(pit)), level, "") for level in _LEAST_DIFFERENCES
+    ]
     local = [_coverage(held, pit, index, 0.9, where) for where, index in _parts(held)]
     if _clearest(everywhere[1:]):  # a fault of all the rows shows in every part of them too
         local = []
@@ -133,7 +136,7 @@ def _coverage(held: HeldOut, pit: Array, index: Array, level: float, where: str)
     error = share_error(inside, level, None if held.groups is None else held.groups[index])
     coverage = float(inside.mean())
     found = calibration.interval_coverage(level, coverage, where, held.predictive.support.counted)
-    least = _LEAST_LOCAL_GAP if where else _LEAST_GAPS[level][coverage > level]
+    least = _LEAST_LOCAL_DIFFERENCE if where else _LEAST_DIFFERENCES[level][coverage > level]
     return _Test(coverage, level, error, len(index), least, found)
 
 
@@ -167,8 +170,8 @@ def gain_from_ties(held: HeldOut) -> float:
     y = held.y.to_numpy(dtype=float)
     exact = np.equal(*held.predictive.support.interval(y, held.predictive.sides))
     values, which, counts = np.unique(y, False, True, True)
-    gaps = np.diff(values, prepend=-np.inf, append=np.inf)
-    excess = held.elpd + np.log(np.minimum(gaps[:-1], gaps[1:]))[which]
+    spacing = np.diff(values, prepend=-np.inf, append=np.inf)
+    excess = held.elpd + np.log(np.minimum(spacing[:-1], spacing[1:]))[which]
     heaped = exact & (counts[which] > 1) & (excess > 1) & np.isfinite(excess)
     # A target without noise is sharp at all its rows, and rightly so.
     return 0.0 if np.mean(excess > 1) > 0.9 else float(excess[heaped].sum() / len(held))

@@ -76,10 +76,11 @@ def conformal(
             f"{np.ceil(sides / alpha - 1 - _ROUNDING):.0f} training rows, and this fit has "
             f"{rows}. Add rows, or lower the level."
         )
-    size = len(new := fit.data.schema.encode(X))
-    gaps = new.missing.any(axis=1).sum()
-    if gaps:
-        warn(prediction.conformal_on_imputed(int(gaps)), stacklevel=3)
+    new = fit.data.schema.encode(X)
+    size = len(new)
+    imputed = new.missing.any(axis=1).sum()
+    if imputed:
+        warn(prediction.conformal_on_imputed(int(imputed)), stacklevel=3)
     scale = _scale(fit)
     if left_out := fit.only and _closed_form(fit.only, X):
         method = "jackknife+"
@@ -95,7 +96,7 @@ def conformal(
     upper = np.empty(size)
     k = min(rank, rows) - 1
     censored = (fit.only.data if fit.only else fit.data.distinct()).censored
-    for index in chunks(size, _CHUNK // rows) if size else ():
+    for index in filter(len, chunks(size, _CHUNK // rows)):
         residuals, predictions = left_out(index)
         below = above = np.abs(residuals)
         if censored.any():  # each side on its own, with every censored row at its worst

@@ -43,8 +43,8 @@ def split(data: Data, folds: int, groups: Array | None = None) -> list[Array]:
     """The positions that each fold holds out.
 
     Groups stay whole, and go from the largest down to the fold with the fewest rows. Without
-    groups the rows are shuffled, and each class is spread evenly. Copies stay with their originals,
-    and no fold is empty.
+    groups the rows are shuffled, and each class is spread evenly. Duplicates share a fold, and
+    no fold is empty.
     """
     check_count("folds", folds, 2)
     if groups is None and data.original is not None:

@@ -29,15 +29,15 @@ def stacking(elpd: Array) -> Array:
     best density, because unscaled densities underflow at an outlier. Equal models share equally.
     """
     elpd = elpd[np.isfinite(elpd.max(axis=1))]
-    distinct, which, copies = np.unique(elpd, axis=1, return_inverse=True, return_counts=True)
+    distinct, which, repeats = np.unique(elpd, axis=1, return_inverse=True, return_counts=True)
     density = np.exp(distinct - distinct.max(axis=1, keepdims=True))
 
     def loss(weights: Array) -> tuple[float, Array]:
         mixture = np.maximum(density @ weights, 1e-100)
         return -np.log(mixture).mean(), -(density / mixture[:, None]).mean(axis=0)
 
-    weights = np.full(len(copies), 1 / len(copies))
-    if len(copies) > 1 and len(elpd):
+    weights = np.full(len(repeats), 1 / len(repeats))
+    if len(repeats) > 1 and len(elpd):
         for _ in range(50):  # expectation-maximisation: slow to finish, but it cannot go astray
             weights = -weights * loss(weights)[1]
         found = optimize.minimize(
@@ -51,4 +51,4 @@ def stacking(elpd: Array) -> Array:
         ).x
         found = np.where(found < 1e-9, 0.0, found)
         weights = min(found / found.sum(), weights, key=lambda w: round(loss(w)[0], 9))
-    return np.asarray((weights / copies)[which.ravel()])
+    return np.asarray((weights / repeats)[which.ravel()])

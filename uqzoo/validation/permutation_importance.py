@@ -1,4 +1,4 @@
-"""What each input is worth: how far the held-out score worsens when it is not known.
+"""Permutation importance: how far the held-out score worsens when an input is not known.
 
 An input is unknown when the prediction is mixed over other rows' values of it. Inputs that follow
 each other closely, or add up to another, are replaced together, since some could stand in for the
@@ -35,12 +35,15 @@ from uqzoo.validation.psis_loo import standard_error
 from uqzoo.validation.refits import Refit
 from uqzoo.validation.schemes import HeldOut
 
-#: The predictions to spend, their draws, and the values of y drawn for each one.
+#: The number of predictions to spend in all.
 _PREDICTIONS = 32_000
+#: The posterior draws behind each prediction.
 _DRAWS = 100
+#: The values of y that are drawn from each prediction.
 _VALUES = 32
-#: The rank correlation from which inputs share their worth, and the least share that is important.
+#: The rank correlation from which inputs are permuted together.
 _TWINS = 0.9
+#: The least share of the score that makes an input important.
 _LEAST_SHARE = 0.01
 _MOST_LOG = 700.0
 
@@ -82,7 +85,7 @@ def permutation_importance(
             }
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("input")
     table = table.sort_values("worth", ascending=False, kind="stable")
-    target = "ln " * _is_logged(fit) + fit.data.schema.target
+    target = f"ln {fit.data.schema.target}" if _is_logged(fit) else fit.data.schema.target
     table.attrs = {
         "score": "Brier score" if fit.data.n_classes else f"CRPS of {target}",
         "whole": float(scores[0].mean()),
@@ -136,8 +139,8 @@ def _sources(
         if refit.fit is not None and (some := np.isin(own, refit.held)).any():
             left &= ~some
             yield np.flatnonzero(some), sketch(refit.fit), refit.fit.data, None
-    # Weights take a row out of what was sampled. What is integrated out needs other rows,
-    # which are shuffled lest a periodic design put all of a group in one hand.
+    # Importance weights remove a row from the draws, but a GP's function is conditioned on its
+    # rows, so these are also left out in five folds. Shuffling spreads each group over the folds.
     for index in deal(np.random.default_rng(0).permutation(np.flatnonzero(left)), 5):
         rest = fit.data.take(np.delete(np.arange(len(fit.data)), own[index]))
         yield index, sketch(fit), rest if len(rest) > 2 else fit.data, own[index]
