@@ -21,8 +21,16 @@ FIRST = [
     "validation/",
 ]
 FIRST += ["contract/", "models/", "test_docs", "test_estimators", "cli/", "inference/"]
+#: `pytest -m quick` runs these, which reach every layer but sample little.
+QUICK = ["tables/", "predictive/", "base/", "data/", "families/", "storage/test_storage"]
+QUICK += ["api/test_blending", "api/test_comparison", "api/test_foreign_draws"]
+QUICK += ["validation/test_validation", "validation/test_calibration", "validation/test_time"]
+QUICK += ["validation/test_conformal", "posterior/test_goals", "diagnostics/test_plots"]
+QUICK += ["models/test_linear", "models/test_mle", "models/test_degrees", "models/test_teaching"]
+QUICK += ["cli/test_predict", "cli/test_first_screen", "test_interface", "test_finding_codes"]
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects by marker
 def pytest_collection_modifyitems(items):
     def place(item):
         own = (n for n, start in enumerate(FIRST) if item.nodeid.startswith(f"tests/{start}"))
@@ -30,6 +38,8 @@ def pytest_collection_modifyitems(items):
 
     items.sort(key=place)
     for item in items:
+        if item.nodeid.removeprefix("tests/").startswith(tuple(QUICK)):
+            item.add_marker(pytest.mark.quick)
         if item.get_closest_marker("slow") and not os.environ.get("UQZOO_SLOW"):
             item.add_marker(pytest.mark.skip(reason="needs UQZOO_SLOW=1"))
 

@@ -19,12 +19,14 @@ import typer
 
 import uqzoo
 from uqzoo.cli import application
+from uqzoo.families import FAMILIES
 
 RELEASES = Path(__file__).parent / "released"
 PATHS = {
     "uqzoo.model": ["Plan"],
     "uqzoo.data": ["Data", "Rows"],
     "uqzoo.predictive.families": ["Normal", "StudentT", "Categorical", "Continuous"],
+    "uqzoo.families": ["Likelihood", "LocationScale", "register"],
     "uqzoo.storage": ["describe"],
     "uqzoo.validation": ["held_out"],
 }
@@ -91,7 +93,8 @@ def flags():
             for word in item.opts:
                 entry = [None if word.startswith("-") else place, default]
                 found.setdefault(f"$ uqzoo {name}", {})[word] = entry
-                for choice in choices(command.callback.__annotations__.get(item.name)):
+                annotation = command.callback.__annotations__.get(item.name)
+                for choice in FAMILIES if word == "--noise" else choices(annotation):
                     found[f"$ uqzoo {name} {word} {choice}"] = {}
     return found
 

@@ -17,6 +17,7 @@ from uqzoo.diagnostics.plots import predictions, priors
 from uqzoo.diagnostics.report import answer as verdict
 from uqzoo.diagnostics.report.page import to_precision
 from uqzoo.models import BNE, MLE, Linear, Polynomial
+from uqzoo.validation.schemes import choose_scheme
 
 SCRIPT = "<script>alert(1)</script>"
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
@@ -49,9 +50,9 @@ def pictures(path):
 
 
 def answer(fits, **scoring):
-    scoring = {"groups": None, "folds": None, "test": None, **scoring}
+    scheme = choose_scheme(**scoring)
     table = uqzoo.compare(fits, **scoring)
-    return verdict.answer(table, [verdict.Entry(n, fits[n], scoring) for n in table.index], {})
+    return verdict.answer(table, [verdict.Entry(n, fits[n], scheme) for n in table.index], {})
 
 
 def parabola(rows=150, seed=0, noise=0.3):

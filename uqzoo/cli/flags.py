@@ -122,7 +122,7 @@ class Modelling:
         bool, Option("--log", help="Model the log of the target.", rich_help_panel=_TARGET)
     ] = False
     noise: Annotated[
-        Literal["gaussian", "student", "poisson", "negative_binomial"] | None,
+        str | None,
         flag(
             "KIND",
             "gaussian, student to resist outliers, poisson or negative_binomial. By default, "

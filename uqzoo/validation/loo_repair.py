@@ -92,7 +92,7 @@ def repaired_loo(fit: Posterior) -> RepairedLoo:
         )
         at_stake = (scores.fitted - scores.elpd)[scores.doubtful].sum()
         is_slight = not problems and not has_poor_draws and at_stake < _SLIGHT
-        problems.insert(0, high_k.with_severity("warning") if is_slight else high_k)
+        problems.append(high_k.with_severity("warning") if is_slight else high_k)
 
     findings = list(problems)
     if has_poor_draws:

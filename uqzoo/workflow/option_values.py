@@ -15,6 +15,7 @@ from uqzoo.base.audience import for_audience, option, quoted_option
 from uqzoo.base.errors import InputError, check_choice
 from uqzoo.contract.spec import Method, Task
 from uqzoo.data.columns import as_frame
+from uqzoo.families import family_named
 
 _REQUIRED = ("table", "target")
 
@@ -149,9 +150,8 @@ def _bound(end: Any) -> float | None:
     return None if str(end).strip().lower() in ("", "none") else float(end)
 
 
-def _for_the_models(name: str, value: Any) -> Any:
-    """An option that the models check themselves."""
-    return value
+def _family(name: str, value: Any) -> str:
+    return family_named(value).name
 
 
 _SWITCHES = ("log", "count_copies", "thorough", "drop_missing", "progress")
@@ -172,7 +172,7 @@ _SINGLE: dict[str, Callable[[str, Any], Any]] = {
     "draws": partial(_whole_number, 4),
     "task": partial(_choice, get_args(Task.__value__)),
     "method": partial(_choice, get_args(Method.__value__)),
-    "noise": _for_the_models,
+    "noise": _family,
     "bounds": _bounds,
     "resolution": _number,
     "out": _path,
