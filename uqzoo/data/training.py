@@ -127,7 +127,9 @@ def _usable(
         remedy = f"Fill them, or pass {option('drop_missing', True)} to drop those rows"
         remedy += "." if fill else ", or fill_missing=True to have the inputs filled."
         columns.refuse_unusable(cells, remedy, filled)
-    elif (bad := np.any([columns.unusable(values, filled) for values in cells], axis=0)).any():
+        return frame, y
+    bad = np.any([columns.unusable(values, filled) for values in cells], axis=0)
+    if bad.any():
         warn(incomplete_rows_dropped(int(bad.sum()), len(bad)), stacklevel=5)
         return frame[~bad], y[~bad]
     return frame, y

@@ -11,7 +11,8 @@ def as_dataset(parts: Parts, measure: str, unit: str) -> xr.Dataset:
     """The parts and their total, over `obs`."""
     terms = {"total": parts["aleatoric"] + parts["epistemic"], **parts}
     coords = {"obs": ("obs", np.arange(len(terms["total"])))}
-    if (ceiling := terms.pop("near_ceiling", None)) is not None:
+    ceiling = terms.pop("near_ceiling", None)
+    if ceiling is not None:
         coords["near_ceiling"] = ("obs", ceiling)
         if ceiling.any():
             warn(prediction.entropy_ceiling(int(ceiling.sum())), stacklevel=3)
