@@ -38,6 +38,7 @@ CASES = {
     "gp yacht": (GP(), "yacht", "resistance", 150),
     "gp energy": (GP(), "energy", "heating_load", 150),
     "gp concrete": (GP(), "concrete", "strength", 150),
+    "gp wide yacht": (GP(), "yacht", "resistance", 50),
     "linear sleepstudy": (Linear(effects=["Subject"]), "sleepstudy", "Reaction", 180),
     "linear radon": (Linear(effects=["county"]), "radon", "log_radon", 919),
     "linear concrete": (Linear(), "concrete", "strength", 15),
@@ -88,7 +89,7 @@ def with_plan(**changes: Any) -> Any:
 STAGES: dict[str, tuple[Callable[[], Any], list[str]]] = {
     "coupling-flow": (without_flow, GPS),
     "marginal-transforms": (without_marginal_transforms, GPS),
-    "skew-correction": (without_skew_correction, [*GPS[:2], "linear concrete"]),
+    "skew-correction": (without_skew_correction, [*GPS[:2], "gp wide yacht", "linear concrete"]),
     "fixed-metric": (without_fixed_metric, GPS[:2]),
     "block-whitening": (
         partial(with_plan, geometry="laplace"),
@@ -106,6 +107,10 @@ def efficiency(folder: Path, case: str, seed: int, length: int | None = None) ->
     model, name, target, rows = CASES[case]
     table = pd.read_csv(folder / f"{name}.csv")
     table = table.sample(min(rows, len(table)), random_state=0)
+    X = table.drop(columns=target)
+    if case == "gp wide yacht":  # with too many inputs for transforms to be learnt
+        noise = np.random.default_rng(0).normal(size=(32, len(X)))
+        X = X.assign(**{f"noise{index}": column for index, column in enumerate(noise)})
 
     def timed(density: Any, plan: Any, settings: Any, progress: Any, judge: Any) -> None:
         density.compile()
@@ -119,7 +124,7 @@ def efficiency(folder: Path, case: str, seed: int, length: int | None = None) ->
 
     try:
         with patch.object(fitting, "sample_nuts", timed):
-            model.fit(table.drop(columns=target), table[target], seed=seed, cores=1, progress=False)
+            model.fit(X, table[target], seed=seed, cores=1, progress=False)
     except SampledError as sampled:
         return float(sampled.args[0])
     raise RuntimeError(f"{case} was not sampled by NUTS.")
