@@ -22,7 +22,7 @@ from common import clock, parser, show, uci_split
 import uqzoo
 from uqzoo.base.parallel import serial_blas
 from uqzoo.inference import sampling
-from uqzoo.inference.reparameterisation import marginal_transforms, whitening
+from uqzoo.inference.reparameterisation import marginal_transforms
 from uqzoo.inference.reparameterisation.coupling_flow import CouplingFlow
 from uqzoo.inference.samplers.nuts import Sampler
 from uqzoo.models import BNN, GP, Linear
@@ -38,10 +38,8 @@ CASES = {
     "gp yacht": (GP(), "yacht", "resistance", 150),
     "gp energy": (GP(), "energy", "heating_load", 150),
     "gp concrete": (GP(), "concrete", "strength", 150),
-    "gp wide yacht": (GP(), "yacht", "resistance", 50),
     "linear sleepstudy": (Linear(effects=["Subject"]), "sleepstudy", "Reaction", 180),
     "linear radon": (Linear(effects=["county"]), "radon", "log_radon", 919),
-    "linear concrete": (Linear(), "concrete", "strength", 15),
 }
 GPS = ["gp mcycle", "gp concrete", "gp yacht", "gp energy"]
 
@@ -67,10 +65,6 @@ def without_marginal_transforms() -> Any:
     )
 
 
-def without_skew_correction() -> Any:
-    return patch.object(whitening, "correct_skew", lambda space, starts: (space, starts))
-
-
 def without_fixed_metric() -> Any:
     """nutpie in the same coordinates, with enough tuning for its own adaptation."""
 
@@ -89,7 +83,6 @@ def with_plan(**changes: Any) -> Any:
 STAGES: dict[str, tuple[Callable[[], Any], list[str]]] = {
     "coupling-flow": (without_flow, GPS),
     "marginal-transforms": (without_marginal_transforms, GPS),
-    "skew-correction": (without_skew_correction, [*GPS[:2], "gp wide yacht", "linear concrete"]),
     "fixed-metric": (without_fixed_metric, GPS[:2]),
     "block-whitening": (
         partial(with_plan, geometry="laplace"),
@@ -108,9 +101,6 @@ def efficiency(folder: Path, case: str, seed: int, length: int | None = None) ->
     table = pd.read_csv(folder / f"{name}.csv")
     table = table.sample(min(rows, len(table)), random_state=0)
     X = table.drop(columns=target)
-    if case == "gp wide yacht":  # with too many inputs for transforms to be learnt
-        noise = np.random.default_rng(0).normal(size=(32, len(X)))
-        X = X.assign(**{f"noise{index}": column for index, column in enumerate(noise)})
 
     def timed(density: Any, plan: Any, settings: Any, progress: Any, judge: Any) -> None:
         density.compile()

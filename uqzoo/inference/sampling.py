@@ -110,8 +110,6 @@ def sample_nuts(
     if plan.geometry == "separate":
         return _sample_separately(density, plan, settings.chains or plan.chains, sampler, rng)
     space, starts = reparameterise(density, plan, settings, progress)
-    if plan.geometry == "laplace":
-        space, starts = whitening.correct_skew(space, starts)
     has_tuning_to_spare = sampler.tune * len(starts) >= _TUNING_PER_PARAMETER * density.size
     learns_transforms = plan.marginalised and has_tuning_to_spare
     if learns_transforms:
