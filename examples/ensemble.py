@@ -1,4 +1,4 @@
-"""The BNE finds what all of an ensemble's members miss: here a bump, and noise that grows."""
+"""The BNE finds what all of an ensemble's members miss: a bump, and heteroscedastic noise."""
 
 import numpy as np
 import pandas as pd

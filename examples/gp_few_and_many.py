@@ -1,4 +1,4 @@
-"""More points shrink a GP's epistemic uncertainty, but not the noise, nor its doubt beyond them."""
+"""More points shrink a GP's epistemic uncertainty where they lie, and leave the noise as it is."""
 
 import numpy as np
 from matplotlib.figure import Figure

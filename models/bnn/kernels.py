@@ -14,6 +14,7 @@ from uqzoo.data.rows import Data
 from uqzoo.families import score_with
 from uqzoo.models.bnn import layers
 from uqzoo.models.bnn.layers import BLOCK, STEP
+from uqzoo.models.bnn.state import Architecture
 from uqzoo.native.elementary import kernel, tanh
 
 #: The most by which the log of the noise's scale can depart from its typical value.
@@ -21,12 +22,18 @@ NOISE_REACH = 5.0
 
 
 def read_outputs(top: Any, data: Data, varying: bool) -> tuple[Any, Any]:
-    """f and the log factor on the noise, from an array or a tensor whose last axis has outputs."""
+    """f and the log factor on the noise, from an array or a tensor whose last axis has outputs.
+
+    Output 0 is f. If the noise is `varying`, output 1 scales it. Any others describe its mixture
+    components, and are returned with f along the last axis.
+    """
     if data.n_classes:
         return top, 0.0
-    later = list(range(2, data.state["sizes"][-1]))
-    shift = NOISE_REACH * np.tanh(top[..., 1] / NOISE_REACH) if varying else 0.0
-    return top[..., [0, *later] if later else 0], shift
+    log_scale = NOISE_REACH * np.tanh(top[..., 1] / NOISE_REACH) if varying else 0.0
+    mixture = range(2, Architecture.read(data.state).n_outputs)
+    if mixture:
+        return top[..., [0, *mixture]], log_scale
+    return top[..., 0], log_scale
 
 
 @kernel
@@ -129,15 +136,17 @@ def _score_block(
     for k in range(len(f)):
         for i in range(rows):
             f[k, i] = top[k, i]
-    for i in range(rows * varying):
-        f[1, i] = NOISE_REACH * tanh(f[1, i] / NOISE_REACH)
+    if varying:
+        for i in range(rows):
+            f[1, i] = NOISE_REACH * tanh(f[1, i] / NOISE_REACH)
     total = score_with(code, f, terms, marks, noise, by_f, by_noise, by_terms)
-    for i in range(rows * varying):
-        by_f[1, i] *= 1 - (f[1, i] / NOISE_REACH) ** 2
+    if varying:
+        for i in range(rows):
+            by_f[1, i] *= 1 - (f[1, i] / NOISE_REACH) ** 2
     for k in range(len(f)):
         slope = by_top[k]
         found = by_f[k]
-        for i in range(rows):  # subnormal numbers are slow
+        for i in range(rows):  # tiny values become zero, since subnormal numbers are slow
             slope[i] = found[i] if abs(found[i]) > 1e-20 else 0.0
         slope[rows:] = 0.0
     return float(total)
@@ -183,7 +192,7 @@ def log_likelihood(
     sizes: Array,
     options: Array,
 ) -> tuple[float, Array, Array, Array]:
-    """The sum that `likelihoods.score_with` gives, and its gradients by weights, noise and terms.
+    """The sum that `families.score_with` gives, and its gradients by weights, noise and terms.
 
     `options` has the activation, whether a second output varies the noise, and whether single
     precision will do.

@@ -85,26 +85,32 @@ def activate(values: Array, kind: int, rows: int) -> None:
     number = values.dtype.type
     for j in range(len(values)):
         line = values[j]
-        for i in range(rows if kind == RAMP else 0):
-            v = line[i]
-            line[i] = number(0.5) * (v + np.sqrt(v * v + number(0.25))) - number(0.25)
-        for i in range(rows if kind == RELU else 0):
-            line[i] = max(line[i], number(0))
-        for i in range(rows if kind == TANH else 0):
-            line[i] = tanh(np.float64(line[i]))
+        if kind == RAMP:
+            for i in range(rows):
+                v = line[i]
+                line[i] = number(0.5) * (v + np.sqrt(v * v + number(0.25))) - number(0.25)
+        elif kind == RELU:
+            for i in range(rows):
+                line[i] = max(line[i], number(0))
+        else:
+            for i in range(rows):
+                line[i] = tanh(np.float64(line[i]))
 
 
 @kernel
 def pull_back(slopes: Array, values: Array, kind: int, rows: int) -> None:
-    """Turn derivatives by activations into derivatives by what went into them."""
+    """Backpropagate through the activation in place, given its `values`."""
     number = values.dtype.type
     for j in range(len(values)):
         slope = slopes[j]
         line = values[j]
-        for i in range(rows if kind == RAMP else 0):
-            square = (line[i] + number(0.25)) * (line[i] + number(0.25))
-            slope[i] *= square / (square + number(1 / 16))
-        for i in range(rows if kind == RELU else 0):
-            slope[i] = slope[i] if line[i] > 0 else number(0)
-        for i in range(rows if kind == TANH else 0):
-            slope[i] *= number(1) - line[i] * line[i]
+        if kind == RAMP:
+            for i in range(rows):
+                square = (line[i] + number(0.25)) * (line[i] + number(0.25))
+                slope[i] *= square / (square + number(1 / 16))
+        elif kind == RELU:
+            for i in range(rows):
+                slope[i] = slope[i] if line[i] > 0 else number(0)
+        else:
+            for i in range(rows):
+                slope[i] *= number(1) - line[i] * line[i]

@@ -18,7 +18,8 @@ from uqzoo.families.base import Likelihood
 from uqzoo.families.normal_mixture import NormalMixtureNoise
 from uqzoo.models.bnn.kernels import outputs, read_outputs
 from uqzoo.models.bnn.layers import ACTIVATIONS
-from uqzoo.models.bnn.sizes import check_limits, checked_widths, count_weights, default_widths
+from uqzoo.models.bnn.sizes import check_limits, checked_widths, default_widths
+from uqzoo.models.bnn.state import Architecture
 from uqzoo.models.observed import Observed
 from uqzoo.predictive.families import Components
 
@@ -26,8 +27,9 @@ if TYPE_CHECKING:
     import pymc as pm
 
 _STARTS = 32
-_LUMPS = 3
-_MOST_LUMPS = 8
+#: The components of the noise's normal mixture, which the option `lumps` counts.
+_DEFAULT_COMPONENTS = 3
+_MOST_COMPONENTS = 8
 _SCALES = ("lengthscale", "gain", "amplitude", "noise_variation", "lumpiness")
 _DIMS = {"lengthscale": "input", "gain": "layer"}
 
@@ -44,8 +46,9 @@ class BNN(Observed):
         σ  = noise_sd exp(5 tanh(noise_variation u·h / 5√n))
         y  = f + σe, a count with the mean eᶠ, or a class with the probabilities softmax(f)
 
-    e is Student's t, or a mixture of normal `lumps`: a standard one, and others whose places,
-    widths and odds are further outputs, scaled by `lumpiness`.
+    The noise is heteroscedastic. e is Student's t, or a normal mixture with `lumps` components, as
+    in a mixture density network. One component is standard. The means, sds and weights of the
+    others are further outputs, scaled by `lumpiness`.
 
     Weights and their scales trade off against each other, so convergence is judged on predictions
     and on the noise. The chains nearly always settle in different modes. `fit.health` then says
@@ -61,12 +64,14 @@ class BNN(Observed):
     noise, exposure_column, censored_column, censoring, bounds, resolution
         For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
     effects, places
-        Columns of groups, and a longitude and a latitude. See `models.observed.Observed`.
+        Columns of groups for random effects, and a longitude and a latitude. See
+        `models.observed.Observed`.
     varying_noise
-        Whether the size of continuous noise depends on the inputs.
+        Whether continuous noise is heteroscedastic: whether its size depends on the inputs.
     lumps
-        The normals in the noise's mixture. By default 3 where Gaussian noise varies under its
-        default priors and the target is not censored, bounded or rounded, and otherwise 1.
+        The number of mixture components in the noise. By default 3 where Gaussian noise varies
+        under its default priors and the target is not censored, bounded or rounded, and
+        otherwise 1.
     priors
         For `lengthscale` (one per input), `gain` (one per layer), `amplitude`, `intercept`
         (Normal), `noise_sd`, `noise_variation` and `lumpiness`.
@@ -87,8 +92,8 @@ class BNN(Observed):
         if self.hidden is not None:
             object.__setattr__(self, "hidden", checked_widths(self.hidden))
         if self.lumps is not None:
-            check_choice("lumps", self.lumps, range(1, _MOST_LUMPS + 1))
-        if (self.lumps or 1) > 1 and not self._is_plain():
+            check_choice("lumps", self.lumps, range(1, _MOST_COMPONENTS + 1))
+        if (self.lumps or 1) > 1 and not self._allows_mixture():
             raise InputError(
                 "Several lumps need Gaussian noise that varies, and rows that are not censored, "
                 "bounded or rounded. Leave lumps out."
@@ -100,63 +105,79 @@ class BNN(Observed):
     def prepare(self, data: Data) -> Mapping[str, Array]:
         if data.n_classes and (self.lumps or 1) > 1:
             raise InputError("Classes have no noise. Leave lumps out.")
-        gain = self.priors.get("gain", 1.0)
-        given = dict(gain.parameters).values() if isinstance(gain, Prior) else [gain]
-        usual = default_widths(len(data), data.z.shape[1], max(map(np.size, given)))
+        gains = max(np.size(value) for value in _numbers_in(self.priors.get("gain", 1.0)))
+        usual = default_widths(len(data), data.z.shape[1], gains)
         hidden = usual if self.hidden is None else checked_widths(self.hidden)
-        heads = data.n_classes or self._varies(data) + 3 * self._lumps(data) - 2
-        sizes = [data.z.shape[1], *hidden, heads]
-        check_limits(len(data), sizes)
-        shapes = {"lengthscale": (sizes[0],), "gain": (len(hidden),)}
-        shapes["intercept"] = (data.n_classes or 1,)
-        for name, prior in self._priors(data, len(hidden)).items():
-            for value in dict(prior.parameters).values() if isinstance(prior, Prior) else [prior]:
-                sized(name, value, shapes.get(name, ()))
-            divides = name in ("lengthscale", "noise_sd", "noise_scale")
-            if divides and not isinstance(prior, Prior) and np.min(prior) == 0:
-                raise InputError(f"A fixed {name} cannot be zero. Give it a positive value.")
-        return {"sizes": np.array(sizes, dtype=np.int64)}
+        architecture = Architecture([data.z.shape[1], *hidden, self._n_outputs(data)])
+        check_limits(len(data), architecture)
+        self._check_priors(data, architecture)
+        return architecture.stored()
 
     def prepare_again(self, data: Data) -> Mapping[str, Array]:
         return data.state
 
-    def _is_plain(self) -> bool:
+    def _check_priors(self, data: Data, architecture: Architecture) -> None:
+        layers = len(architecture.hidden)
+        shapes = {
+            "lengthscale": (architecture.n_inputs,),
+            "gain": (layers,),
+            "intercept": (data.n_classes or 1,),
+        }
+        for name, prior in self._priors(data, layers).items():
+            for value in _numbers_in(prior):
+                sized(name, value, shapes.get(name, ()))
+            divides = name in ("lengthscale", "noise_sd", "noise_scale")
+            if divides and not isinstance(prior, Prior) and np.min(prior) == 0:
+                raise InputError(f"A fixed {name} cannot be zero. Give it a positive value.")
+
+    def _allows_mixture(self) -> bool:
+        """A normal mixture stands in for Gaussian noise alone, and never for another family."""
         exact = not self.observation().support and self.censored_column is None
         return self.noise == "gaussian" and self.varying_noise and exact
 
-    def _lumps(self, data: Data) -> int:
-        """A fit's outputs tell, since one from before there were lumps does not name them."""
+    def _n_components(self, data: Data) -> int:
+        """The number of mixture components in the noise."""
         if data.n_classes:
             return 1
-        if "sizes" in data.state:
-            return int(data.state["sizes"][-1]) // 3 + 1
-        free = self._is_plain() and not {"noise_sd", "noise_variation"} & {*self.priors}
-        return self.lumps or (_LUMPS if free else 1)
+        if data.state:  # an old fit may have fewer than today's default, so its outputs decide
+            return Architecture.read(data.state).n_outputs // 3 + 1
+        if self.lumps:
+            return self.lumps
+        has_own_priors = "noise_sd" in self.priors or "noise_variation" in self.priors
+        return _DEFAULT_COMPONENTS if self._allows_mixture() and not has_own_priors else 1
+
+    def _n_outputs(self, data: Data) -> int:
+        """One for each class. Or f, any scale of the noise, and three for each later component."""
+        if data.n_classes:
+            return data.n_classes
+        first = 2 if self._is_heteroscedastic(data) else 1
+        return first + 3 * (self._n_components(data) - 1)
 
     def _likelihood(self, data: Data) -> Likelihood:
-        return (
-            NormalMixtureNoise()
-            if self._lumps(data) > 1
-            else likelihood_of(data, self.noise, symmetric=True)
-        )
+        if self._n_components(data) > 1:
+            return NormalMixtureNoise()
+        return likelihood_of(data, self.noise, symmetric=True)
 
-    def _varies(self, data: Data) -> bool:
+    def _is_heteroscedastic(self, data: Data) -> bool:
         return self.varying_noise and not (data.n_classes or data.schema.support.counted)
 
     def _priors(self, data: Data, layers: int) -> dict[str, Any]:
         schema = data.schema
-        centre, spread = (0.0, 2.5) if data.n_classes else (schema.y_centre, schema.y_scale)
-        later, height = (2, spread / 2) if self.activation == "ramp" else (2**0.5, spread)
+        centre = 0.0 if data.n_classes else schema.y_centre
+        spread = 2.5 if data.n_classes else schema.y_scale
+        is_ramp = self.activation == "ramp"
+        later_gain = 2 if is_ramp else 2**0.5
+        amplitude = spread / 2 if is_ramp else spread
         defaults = {
             "lengthscale": Prior("LogNormal", mu=np.log(schema.scale), sigma=1),
-            "gain": Prior("LogNormal", mu=np.log([2] + [later] * (layers - 1)), sigma=0.5),
-            "amplitude": Prior("LogNormal", mu=np.log(height), sigma=0.75),
+            "gain": Prior("LogNormal", mu=np.log([2] + [later_gain] * (layers - 1)), sigma=0.5),
+            "amplitude": Prior("LogNormal", mu=np.log(amplitude), sigma=0.75),
             "intercept": Prior("Normal", mu=centre, sigma=spread),
             **self._likelihood(data).priors(data),
         }
-        if self._varies(data):
+        if self._is_heteroscedastic(data):
             defaults["noise_variation"] = Prior("HalfNormal", sigma=1)
-        if self._lumps(data) > 1:
+        if self._n_components(data) > 1:
             defaults["lumpiness"] = Prior("LogNormal", mu=np.log(0.2), sigma=1)
         return override(defaults, self.priors)
 
@@ -165,12 +186,12 @@ class BNN(Observed):
 
         from uqzoo.models.bnn import network
 
-        priors = self._priors(data, len(data.state["sizes"]) - 2)
+        priors = self._priors(data, len(Architecture.read(data.state).hidden))
         intercept = priors.pop("intercept")
         with pm.Model(coords=network.coords(data)) as program:
             p = variables(priors, _DIMS) | terms.variables(data, self.priors)
             weights = network.scaled(data, self._standard_weights(data), p, intercept)
-            f = network.signal(data, weights, self.activation, self._varies(data))
+            f = network.signal(data, weights, self.activation, self._is_heteroscedastic(data))
             self._likelihood(data).observe_signal(data, f, p)
         return program
 
@@ -185,8 +206,9 @@ class BNN(Observed):
 
     def plan(self, data: Data) -> Plan:
         rng = np.random.default_rng(0)
-        size = count_weights(data.state["sizes"].tolist())
-        # Lumps that start out alike seldom part, whereas idle ones soon shrink.
+        size = Architecture.read(data.state).n_weights
+        # Mixture components that start alike seldom separate, whereas needless ones soon shrink.
+        # So they start far apart.
         free = {} if "lumpiness" in self.priors else {"lumpiness": 1.0}
         return Plan(
             chains=8,
@@ -204,8 +226,18 @@ class BNN(Observed):
 
     def components(self, data: Data, draws: Draws, rows: Rows) -> Components:
         """Activations are never held for more than one draw and one block of rows."""
-        weights, z = (np.array(a, dtype=float, order="C") for a in (draws["weights"], rows.z))
-        sizes = np.array(data.state["sizes"], dtype=np.int64)
-        top = outputs(weights, z, sizes, ACTIVATIONS.index(self.activation))
-        f, log_scale = read_outputs(top, data, self._varies(data))
+        top = self._outputs(data, draws, rows)
+        f, log_scale = read_outputs(top, data, self._is_heteroscedastic(data))
         return self._likelihood(data).components(np.ascontiguousarray(f), draws, rows, log_scale)
+
+    def _outputs(self, data: Data, draws: Draws, rows: Rows) -> Array:
+        """The network's outputs, as rows x draws x outputs."""
+        weights = np.array(draws["weights"], dtype=float, order="C")
+        z = np.array(rows.z, dtype=float, order="C")
+        sizes = Architecture.read(data.state).as_array()
+        return outputs(weights, z, sizes, ACTIVATIONS.index(self.activation))
+
+
+def _numbers_in(prior: Any) -> list[Any]:
+    """A prior's parameters, or its fixed value."""
+    return list(dict(prior.parameters).values()) if isinstance(prior, Prior) else [prior]

@@ -1,7 +1,7 @@
-"""A network inside a program: where each weight lies, and the outputs in two forms."""
+"""A network inside a program: its weights' priors, and its outputs, plain and compiled."""
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -15,10 +15,12 @@ from uqzoo.data.rows import Data
 from uqzoo.families.base import Signal, Variables, or_none
 from uqzoo.models.bnn.kernels import log_likelihood, read_outputs
 from uqzoo.models.bnn.layers import ACTIVATIONS
-from uqzoo.models.bnn.sizes import count_weights
+from uqzoo.models.bnn.state import Architecture
 
 _LOG_LIKELIHOOD = Fused(log_likelihood, differentiable=3)
 _OUTPUT_SCALES = ("amplitude", "noise_variation", "lumpiness")
+#: Positions in the vector of learnt scales, which is (1, *_OUTPUT_SCALES, *gain).
+_UNSCALED, _AMPLITUDE, _NOISE_VARIATION, _LUMPINESS, _FIRST_GAIN = range(5)
 
 _ACTIVATIONS = {
     "tanh": pt.tanh,
@@ -41,9 +43,14 @@ def network(weights: Any, z: Any, sizes: list[int], activation: str) -> Any:
     return values
 
 
+def shared_integers(values: list[int]) -> Any:
+    """Integers that a kernel takes as data, so that one compiled program serves all values."""
+    return pytensor.shared(np.array(values, dtype=np.int64))
+
+
 def signal(data: Data, weights: Any, activation: str, varying: bool) -> Signal:
     """The network at the training rows. If `varying`, its second output scales the noise."""
-    sizes = data.state["sizes"].tolist()
+    sizes = Architecture.read(data.state).sizes
 
     def plain(weights: Any, z: Any, single: Any) -> tuple[Any, Any]:
         return read_outputs(network(weights, z, sizes, activation), data, varying)
@@ -51,10 +58,10 @@ def signal(data: Data, weights: Any, activation: str, varying: bool) -> Signal:
     def fused(
         values: Any, code: Any, y: Any, weights: Any, z: Any, single: Any, terms: Any = None
     ) -> Any:
-        options = [ACTIVATIONS.index(activation), varying]
-        shape, form = (pytensor.shared(np.array(v, dtype=np.int64)) for v in (sizes, options))
-        form = pt.concatenate([form, single[None].astype("int64")])
-        return _LOG_LIKELIHOOD.logp(weights, values, or_none(terms), code, y, z, shape, form)
+        shape = shared_integers(sizes)
+        options = shared_integers([ACTIVATIONS.index(activation), varying])
+        options = pt.concatenate([options, single[None].astype("int64")])
+        return _LOG_LIKELIHOOD.logp(weights, values, or_none(terms), code, y, z, shape, options)
 
     single = pm.Data("single_precision", 0.0)
     return Signal([weights, pm.Data("inputs", data.z), single], plain, fused, sizes[-1])
@@ -62,44 +69,61 @@ def signal(data: Data, weights: Any, activation: str, varying: bool) -> Signal:
 
 def coords(data: Data) -> dict[str, Any]:
     """The program's dimensions."""
-    sizes = data.state["sizes"].tolist()
-    inner = {"layer": range(1, len(sizes) - 1), "weight": range(count_weights(sizes))}
-    return {"obs": range(len(data)), "input": data.schema.features, **inner}
+    architecture = Architecture.read(data.state)
+    return {
+        "obs": range(len(data)),
+        "input": data.schema.features,
+        "layer": range(1, len(architecture.hidden) + 1),
+        "weight": range(architecture.n_weights),
+    }
 
 
 def scaled(data: Data, raw: Any, p: Variables, intercept: Any) -> Any:
     """The weights, from standard normal ones and the scales of their priors."""
-    mean, unit, group, source = _layout(data, intercept)
+    layout = _layout(data, intercept)
     one = np.ones(1)
     top = [p[name][None] if name in p else one for name in _OUTPUT_SCALES]
-    by_group = pt.concatenate([one, *top, p["gain"]])[pm.Data("group", group)]
+    by_group = pt.concatenate([one, *top, p["gain"]])[pm.Data("group", layout.group)]
     per_input = pm.Data("input_sd", data.schema.scale) / p["lengthscale"]
-    by_input = pt.concatenate([one, per_input])[pm.Data("source", source)]
-    sd = pm.Data("unit", unit) * by_group * by_input
-    return pm.Deterministic("weights", pm.Data("mean", mean) + sd * raw, dims="weight")
+    by_input = pt.concatenate([one, per_input])[pm.Data("source", layout.source)]
+    sd = pm.Data("unit", layout.unit) * by_group * by_input
+    return pm.Deterministic("weights", pm.Data("mean", layout.mean) + sd * raw, dims="weight")
 
 
-def _layout(data: Data, intercept: Any) -> tuple[Array, Array, Array, Array]:
-    """For each weight: its prior mean, the fixed factor of its prior sd, and its two learnt ones.
+class _Layout(NamedTuple):
+    """The priors of some weights. A scalar serves them all."""
 
-    The first learnt factor is a position in (1, *_OUTPUT_SCALES, *gain). The second is 0,
-    or else the input that the weight reads, counted from 1.
-    """
-    sizes = data.state["sizes"].tolist()
-    targets = data.n_classes or 1
-    known = not isinstance(intercept, Prior)
-    centre, spread = (intercept, 0.0) if known else (intercept["mu"], intercept["sigma"])
-    parts: list[tuple[Any, ...]] = []
-    for layer, (inputs, units) in enumerate(pairwise(sizes)):
+    #: The fixed factor of each weight's prior sd.
+    unit: Array
+    #: The position of the learnt scale that multiplies it.
+    group: Array | int
+    #: The input whose lengthscale divides it, counted from 1, or 0 for none.
+    source: Array | int = 0
+    mean: Array | float = 0.0
+
+
+def _layout(data: Data, intercept: Any) -> _Layout:
+    """The prior of every weight, in the order in which the kernels hold them."""
+    *hidden, (last_width, outputs) = pairwise(Architecture.read(data.state).sizes)
+    parts = []
+    for layer, (inputs, units) in enumerate(hidden):
         source = np.tile(np.arange(1, inputs + 1), units) if layer == 0 else 0
-        if layer < len(sizes) - 2:
-            parts += [(0.0, np.full(units * inputs, inputs**-0.5), 4 + layer, source)]
-            parts += [(0.0, np.ones(units), 4 + layer, 0)]
-        else:  # the noise's output has no bias of its own: noise_sd plays that part
-            kinds = np.select([np.arange(units) < targets, np.arange(units) == targets], [1, 2], 3)
-            parts += [(0.0, np.full(units * inputs, inputs**-0.5), np.repeat(kinds, inputs), 0)]
-            parts += [(centre, sized("intercept", spread, (targets,)), 0, 0)]
-            parts += [(0.0, np.where(kinds[targets:] == 2, 0.0, 1.0), 3, 0)]
+        parts.append(_Layout(np.full(units * inputs, inputs**-0.5), _FIRST_GAIN + layer, source))
+        parts.append(_Layout(np.ones(units), _FIRST_GAIN + layer))
+
+    targets = data.n_classes or 1
+    groups = np.full(outputs, _LUMPINESS)
+    groups[:targets] = _AMPLITUDE
+    groups[targets : targets + 1] = _NOISE_VARIATION
+    unit = np.full(outputs * last_width, last_width**-0.5)
+    parts.append(_Layout(unit, np.repeat(groups, last_width)))
+
+    is_learnt = isinstance(intercept, Prior)
+    centre = intercept["mu"] if is_learnt else intercept
+    spread = intercept["sigma"] if is_learnt else 0.0
+    parts.append(_Layout(sized("intercept", spread, (targets,)), _UNSCALED, mean=centre))
+    # The output that scales the noise has no bias of its own: noise_sd plays that part.
+    parts.append(_Layout(np.where(groups[targets:] == _NOISE_VARIATION, 0.0, 1.0), _LUMPINESS))
+
     columns = zip(*(np.broadcast_arrays(*part) for part in parts), strict=True)
-    mean, unit, group, source = (np.concatenate(column) for column in columns)
-    return mean, unit, group, source
+    return _Layout(*(np.concatenate(column) for column in columns))

@@ -1,13 +1,12 @@
 """How large a network is by default, and how large it may be."""
 
-from collections.abc import Sequence
-from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from uqzoo.base.errors import InputError
+from uqzoo.models.bnn.state import Architecture
 
 MAX_ROWS = 50_000
 MAX_WEIGHTS = 5_000
@@ -27,20 +26,21 @@ def checked_widths(hidden: Any) -> tuple[int, ...]:
     return tuple(int(width) for width in widths)
 
 
-def default_widths(rows: int, inputs: int, gains: int) -> tuple[int, ...]:
-    """Three layers, unless a user gave several `gains`. Many inputs narrow the first."""
+def first_width(rows: int, inputs: int, usual: int) -> int:
+    """The first hidden layer's default units: fewer than `usual` if there are many inputs."""
     room = min(MAX_WEIGHTS, MAX_WORK // rows) // 2 // (inputs + 1)
-    return (max(min(16, room), 4), *[16] * (gains - 1 if gains > 1 else 2))
+    return max(min(usual, room), 4)
 
 
-def count_weights(sizes: Sequence[int]) -> int:
-    """The weights and biases, from the inputs, each layer's units and the outputs."""
-    return sum((inputs + 1) * units for inputs, units in pairwise(sizes))
+def default_widths(rows: int, inputs: int, gains: int) -> tuple[int, ...]:
+    """Three hidden layers or, if a user gave several `gains`, one for each."""
+    layers = gains if gains > 1 else 3
+    return (first_width(rows, inputs, 16), *[16] * (layers - 1))
 
 
-def check_limits(rows: int, sizes: Sequence[int]) -> None:
+def check_limits(rows: int, architecture: Architecture) -> None:
     """Refuse a network that would take too long."""
-    weights = count_weights(sizes)
+    weights = architecture.n_weights
     most = min(MAX_WEIGHTS, MAX_WORK // rows)
     if rows > MAX_ROWS:
         raise InputError(
@@ -49,6 +49,7 @@ def check_limits(rows: int, sizes: Sequence[int]) -> None:
         )
     if weights > most:
         raise InputError(
-            f"This network has {weights:,} weights, for {sizes[0]} inputs, and the limit at "
-            f"{rows:,} rows is {most:,}. Use a smaller hidden, fewer inputs or levels, or Linear."
+            f"This network has {weights:,} weights, for {architecture.n_inputs} inputs, and the "
+            f"limit at {rows:,} rows is {most:,}. Use a smaller hidden, fewer inputs or levels, "
+            "or Linear."
         )

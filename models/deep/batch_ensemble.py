@@ -8,7 +8,8 @@ from scipy.special import ndtri
 
 from uqzoo.contract.plan import Plan, Redrawing
 from uqzoo.data.rows import Data
-from uqzoo.models.deep.optimised import Optimised, check_count, ends
+from uqzoo.models.bnn.state import Architecture
+from uqzoo.models.deep.optimised import Optimised, check_count
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -19,8 +20,8 @@ class BatchEnsemble(Optimised):
         m  ~ uniform
 
     and the rest is the `BNN`. The entries of r and s start as random signs, and their prior stays
-    centred there. Every step climbs the log density's mean over the members. Each draw is one
-    member, and their disagreement is the epistemic part.
+    centred there. Every step raises the log density's mean over the members. Each draw is one
+    member, and their disagreement is the epistemic uncertainty.
 
     It has far fewer parameters than a `DeepEnsemble`, but here it is no quicker: the paper's gain
     in speed is a GPU's. It is no posterior: it has no evidence, and is scored by K-fold.
@@ -30,7 +31,7 @@ class BatchEnsemble(Optimised):
     n_members
         The number of members.
     hidden, activation, varying_noise, lumps, priors
-        As for `BNN`, but by default with two layers of 32 and one lump.
+        As for `BNN`, but by default with two layers of 32 and one mixture component.
     noise, exposure_column, censored_column, censoring, bounds, resolution
         For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
     """
@@ -45,13 +46,17 @@ class BatchEnsemble(Optimised):
         import pymc as pm
         import pytensor.tensor as pt
 
-        sizes = data.state["sizes"]
-        reads, feeds = ends(data.state["sizes"])
+        architecture = Architecture.read(data.state)
+        reads, feeds = architecture.connections()
         bias = reads < 0
-        below = sizes[:-1].sum()
-        above = sizes[1:].sum()
-        lengths = {"member": self.n_members, "factor": below + above, "own_bias": above}
-        lengths["shared"] = np.count_nonzero(~bias)
+        below = sum(architecture.sizes[:-1])  # the units that are read, each with an entry of r
+        above = sum(architecture.sizes[1:])  # the units that are fed, each with an entry of s
+        lengths = {
+            "member": self.n_members,
+            "factor": below + above,
+            "own_bias": above,
+            "shared": int(np.count_nonzero(~bias)),
+        }
         pm.modelcontext(None).add_coords({dim: range(size) for dim, size in lengths.items()})
         signs = np.random.RandomState(0).choice([-1.0, 1.0], (self.n_members, below + above))
         # A member has only its share of the likelihood, so its own priors are that much weaker.
@@ -61,17 +66,21 @@ class BatchEnsemble(Optimised):
             pm.Data("signs", signs) + pm.Normal("factors_raw", dims=("member", "factor")) * wide / 2
         )
         biases = pm.Normal("biases_raw", dims=("member", "own_bias"))
+
+        # A standard normal picks the member: each owns an equally likely interval of it.
         cuts = pm.Data("cuts", ndtri(np.arange(1, self.n_members) / self.n_members))
         member = (pm.Normal("member_raw") > cuts).sum()
         own = factors[member]
         r = pm.Data("r", reads[~bias])
-        s = pm.Data("s", below + feeds[~bias] - sizes[0])
+        s = pm.Data("s", below + feeds[~bias] - architecture.n_inputs)
+        # The matrices and the biases are built apart, and put back in the kernels' order.
         order = pm.Data("order", np.argsort(np.argsort(bias, kind="stable")))
         return pt.concatenate([shared * own[r] * own[s], wide * biases[member]])[order]
 
     def plan(self, data: Data) -> Plan:
         plan = super().plan(data)
-        bias = ends(data.state["sizes"])[0] < 0
+        reads, _ = Architecture.read(data.state).connections()
+        bias = reads < 0
         raws = np.array([start["weights_raw"] for start in plan.starts])
         starts = [
             {

@@ -34,7 +34,7 @@ def _concentrations(weights: Array, z: Array, sizes: Array, activation: int) -> 
 
 
 @kernel
-def _gammas(x: float) -> tuple[float, float]:
+def _polygammas(x: float) -> tuple[float, float]:
     """ψ(x) and ψ'(x) for x ≥ 1, by recurrence up to x + 8 and the asymptotic series there."""
     first = 0.0
     second = 0.0
@@ -57,10 +57,11 @@ def log_likelihood(
     total = 0.0
     for i in range(len(z)):
         label = int(y[i])
-        whole = alpha[i].sum()
-        total += log(alpha[i, label] / whole)
+        alpha_0 = alpha[i].sum()
+        total += log(alpha[i, label] / alpha_0)
         for k in range(alpha.shape[1]):
-            slope[i, k] *= (k == label) / alpha[i, k] - 1 / whole
+            by_label = 1 / alpha[i, k] if k == label else 0.0
+            slope[i, k] *= by_label - 1 / alpha_0
     return total, pulled_back(weights, z, sizes, options[0], slope)
 
 
@@ -74,19 +75,19 @@ def remainder(
     classes = alpha.shape[1]
     for i in range(len(z)):
         label = int(y[i]) if i < len(y) else -1
-        whole = alpha[i].sum()
-        psi_whole, curve_whole = _gammas(whole)
-        divergence = lgamma(whole) - lgamma(classes) - (whole - classes) * psi_whole
+        alpha_0 = alpha[i].sum()
+        digamma_0, trigamma_0 = _polygammas(alpha_0)
+        divergence = lgamma(alpha_0) - lgamma(classes) - (alpha_0 - classes) * digamma_0
         for k in range(classes):
-            own = alpha[i, k]
-            psi, curve = _gammas(own)
-            divergence += (own - 1) * psi - lgamma(own)
-            by_own = flatness[i] * ((whole - classes) * curve_whole - (own - 1) * curve)
+            alpha_k = alpha[i, k]
+            digamma, trigamma = _polygammas(alpha_k)
+            divergence += (alpha_k - 1) * digamma - lgamma(alpha_k)
+            by_alpha = flatness[i] * ((alpha_0 - classes) * trigamma_0 - (alpha_k - 1) * trigamma)
             if label >= 0:
-                by_own += 1 / whole - curve_whole
+                by_alpha += 1 / alpha_0 - trigamma_0
             if k == label:
-                total += psi - psi_whole - log(own / whole)
-                by_own += curve - 1 / own
-            slope[i, k] *= by_own
+                total += digamma - digamma_0 - log(alpha_k / alpha_0)
+                by_alpha += trigamma - 1 / alpha_k
+            slope[i, k] *= by_alpha
         total -= flatness[i] * divergence
     return total, pulled_back(weights, z, sizes, options[0], slope)

@@ -12,8 +12,8 @@ class DeepEnsemble(Optimised):
     """An equal mixture of networks, each optimised on all the rows from a random start of its own.
 
     Each member is the `BNN`'s network, with an output for the mean and one for the noise, and
-    climbs the `BNN`'s density. The members' disagreement is the epistemic part. It comes from their
-    starts alone, so it can be far below the true error: they all saw the same noise.
+    maximises the `BNN`'s density. The members' disagreement is the epistemic uncertainty. It comes
+    from their starts alone, so it can be far below the true error: they all saw the same noise.
 
     The paper's optional adversarial rows are left out, and the mixture is kept whole where the
     paper matches a Gaussian to it. It is no posterior: it has no evidence, and is scored by K-fold.
@@ -23,7 +23,7 @@ class DeepEnsemble(Optimised):
     n_members
         The number of networks. `chains`, if given to `fit`, takes its place.
     hidden, activation, varying_noise, lumps, priors
-        As for `BNN`, but by default with two layers of 32 and one lump.
+        As for `BNN`, but by default with two layers of 32 and one mixture component.
     noise, exposure_column, censored_column, censoring, bounds, resolution
         For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
     """

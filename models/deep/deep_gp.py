@@ -10,12 +10,13 @@ from uqzoo.contract.priors import Prior
 from uqzoo.data.rows import Data
 from uqzoo.families.base import Signal, Variables
 from uqzoo.models.deep.processes import deep_gp_logp
-from uqzoo.models.deep.warped import Warp, Warped, matern, plain_layer, signal
+from uqzoo.models.deep.state import Inducing
+from uqzoo.models.deep.warped import Warp, WarpedGP, matern, plain_layer, signal
 from uqzoo.models.gp.conditioning import Features
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class DeepGP(Warped):
+class DeepGP(WarpedGP):
     """A GP on the outputs of GPs, which stretch the inputs where the function changes fast.
 
         uⱼ ~ GP(0, inner_amplitude² Matérn₅⸝₂(|x - x'| / inner_lengthscale)),  one per input
@@ -34,18 +35,23 @@ class DeepGP(Warped):
     noise, exposure_column, censored_column, censoring, bounds, resolution
         For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
     effects, places
-        Columns of groups, and a longitude and a latitude. See `models.observed.Observed`.
+        Columns of groups for random effects, and a longitude and a latitude. See
+        `models.observed.Observed`.
     priors
         For `lengthscale` and `inner_lengthscale` (one per input), `inner_amplitude`, `amplitude`,
         `intercept` and `noise_sd`.
     """
 
     def _warp_priors(self, data: Data) -> dict[str, Any]:
-        reach = np.sqrt(len(data.schema.scale))
+        root_inputs = np.sqrt(len(data.schema.scale))
         return {
-            "lengthscale": Prior("LogNormal", mu=np.log(1.5 * reach * data.schema.scale), sigma=1),
-            "inner_lengthscale": Prior("LogNormal", mu=np.log(reach * data.schema.scale), sigma=1),
-            "inner_amplitude": Prior("LogNormal", mu=np.log(0.5 / reach), sigma=0.75),
+            "lengthscale": Prior(
+                "LogNormal", mu=np.log(1.5 * root_inputs * data.schema.scale), sigma=1
+            ),
+            "inner_lengthscale": Prior(
+                "LogNormal", mu=np.log(root_inputs * data.schema.scale), sigma=1
+            ),
+            "inner_amplitude": Prior("LogNormal", mu=np.log(0.5 / root_inputs), sigma=0.75),
         }
 
     def _signal(self, data: Data, p: Variables, last: list[Any], z: Any) -> Signal:
@@ -55,18 +61,19 @@ class DeepGP(Warped):
         inner = p["inner_amplitude"] * pm.Normal("inner_raw", dims=("inducing", "input"))
         lengths = pt.stack([p["lengthscale"], p["inner_lengthscale"]])
         scales = pm.Data("input_sd", data.schema.scale) / lengths
+        size = len(Inducing.read(data.state).points)
 
         def warp(inner: Any, scales: Any, z: Any) -> Any:
-            return z * scales[0] + plain_layer(z * scales[1], inner, len(data.state["inducing"]))
+            return z * scales[0] + plain_layer(z * scales[1], inner, size)
 
         return signal(data, last, warp, deep_gp_logp, [inner, scales], [z])
 
     def _warp(self, data: Data, draw: Draws) -> Warp:
         outer = data.schema.scale / draw["lengthscale"][0]
         inner = data.schema.scale / draw["inner_lengthscale"][0]
-        basis = Features(matern(lambda z: z * inner, 1.0), data.state["inducing"])
+        basis = Features(matern(lambda z: z * inner, 1.0), Inducing.read(data.state).points)
         raw = draw["inner_amplitude"][0] * draw["inner_raw"][0]
         return lambda z: z * outer + basis(z) @ raw
 
     def _start(self, data: Data, rng: np.random.Generator) -> dict[str, Array]:
-        return {"inner_raw": 0.3 * rng.normal(size=data.state["inducing"].shape)}
+        return {"inner_raw": 0.3 * rng.normal(size=Inducing.read(data.state).points.shape)}

@@ -13,14 +13,15 @@ from uqzoo.data.rows import Data
 from uqzoo.families.base import Signal, Variables
 from uqzoo.models.bnn.kernels import outputs
 from uqzoo.models.bnn.layers import ACTIVATIONS
-from uqzoo.models.bnn.sizes import MAX_WEIGHTS, checked_widths, count_weights
-from uqzoo.models.deep.optimised import check_count, ends
+from uqzoo.models.bnn.sizes import MAX_WEIGHTS, checked_widths
+from uqzoo.models.bnn.state import Architecture
+from uqzoo.models.deep.optimised import check_count
 from uqzoo.models.deep.processes import deep_kernel_logp
-from uqzoo.models.deep.warped import Warp, Warped, signal
+from uqzoo.models.deep.warped import Warp, WarpedGP, signal
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class DeepKernel(Warped):
+class DeepKernel(WarpedGP):
     """A GP on a small network's features, which can learn a jump or a change of smoothness.
 
     With every entry of W, b and V standard normal, and n counting a layer's inputs:
@@ -46,7 +47,8 @@ class DeepKernel(Warped):
     noise, exposure_column, censored_column, censoring, bounds, resolution
         For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
     effects, places
-        Columns of groups, and a longitude and a latitude. See `models.observed.Observed`.
+        Columns of groups for random effects, and a longitude and a latitude. See
+        `models.observed.Observed`.
     priors
         For `lengthscale` (one per input), `gain`, `amplitude`, `intercept` and `noise_sd`.
     """
@@ -64,13 +66,15 @@ class DeepKernel(Warped):
 
     def prepare(self, data: Data) -> Mapping[str, Array]:
         state = super().prepare(data)
-        sizes = [data.z.shape[1], *checked_widths(self.hidden), self.n_features]
-        if (weights := count_weights(sizes)) > MAX_WEIGHTS:
+        architecture = Architecture(
+            [data.z.shape[1], *checked_widths(self.hidden), self.n_features]
+        )
+        if architecture.n_weights > MAX_WEIGHTS:
             raise InputError(
-                f"This network has {weights:,} weights, and the limit is {MAX_WEIGHTS:,}. Use a "
-                "smaller hidden."
+                f"This network has {architecture.n_weights:,} weights, and the limit is "
+                f"{MAX_WEIGHTS:,}. Use a smaller hidden."
             )
-        return {**state, "sizes": np.array(sizes, dtype=np.int64)}
+        return {**state, **architecture.stored()}
 
     def _warp_priors(self, data: Data) -> dict[str, Any]:
         return {
@@ -80,34 +84,38 @@ class DeepKernel(Warped):
 
     def _signal(self, data: Data, p: Variables, last: list[Any], z: Any) -> Signal:
         import pymc as pm
-        import pytensor
         import pytensor.tensor as pt
 
-        from uqzoo.models.bnn.network import network
+        from uqzoo.models.bnn.network import network, shared_integers
 
-        sizes = data.state["sizes"]
-        reads, feeds = ends(data.state["sizes"])
-        pm.modelcontext(None).add_coord("weight", range(len(reads)))
-        inner = feeds < sizes[:-1].sum()
-        first = (reads >= 0) & (reads < sizes[0])
-        unit = np.where(reads < 0, inner, np.repeat(sizes, sizes)[reads] ** -0.5)
+        architecture = Architecture.read(data.state)
+        sizes = architecture.sizes
+        reads, feeds = architecture.connections()
+        pm.modelcontext(None).add_coord("weight", range(architecture.n_weights))
+        is_bias = reads < 0
+        feeds_hidden = feeds < sum(sizes[:-1])
+        reads_input = ~is_bias & (reads < architecture.n_inputs)
+        fan_in = np.repeat(sizes, sizes)[reads]
+        # The features have no biases, since the kernel sees only their differences.
+        unit = np.where(is_bias, np.where(feeds_hidden, 1.0, 0.0), fan_in**-0.5)
         per_input = p["gain"] * pm.Data("input_sd", data.schema.scale) / p["lengthscale"]
         scales = pt.concatenate([np.ones(1), p["gain"][None], per_input])
-        sd = pm.Data("unit", unit) * scales[pm.Data("group", np.where(first, reads + 2, inner))]
+        position = np.select([reads_input, feeds_hidden], [reads + 2, 1], 0)  # in `scales`
+        sd = pm.Data("unit", unit) * scales[pm.Data("group", position)]
         raw = pm.Normal("weights_raw", dims="weight")
         weights = pm.Deterministic("weights", sd * raw, dims="weight")
-        options = (sizes, [ACTIVATIONS.index(self.activation)])
-        form = [pytensor.shared(np.array(v, dtype=np.int64)) for v in options]
+        form = [shared_integers(sizes), shared_integers([ACTIVATIONS.index(self.activation)])]
 
         def warp(weights: Any, z: Any, *form: Any) -> Any:
-            return network(weights, z, sizes.tolist(), self.activation)
+            return network(weights, z, sizes, self.activation)
 
         return signal(data, last, warp, deep_kernel_logp, [weights], [z, *form])
 
     def _warp(self, data: Data, draw: Draws) -> Warp:
         weights = np.array(draw["weights"], dtype=float, order="C")
-        form = np.array(data.state["sizes"], dtype=np.int64), ACTIVATIONS.index(self.activation)
-        return lambda z: outputs(weights, np.array(z, order="C"), *form)[:, 0]
+        sizes = Architecture.read(data.state).as_array()
+        activation = ACTIVATIONS.index(self.activation)
+        return lambda z: outputs(weights, np.array(z, order="C"), sizes, activation)[:, 0]
 
     def _start(self, data: Data, rng: np.random.Generator) -> dict[str, Array]:
-        return {"weights_raw": 0.5 * rng.normal(size=count_weights(data.state["sizes"].tolist()))}
+        return {"weights_raw": 0.5 * rng.normal(size=Architecture.read(data.state).n_weights)}

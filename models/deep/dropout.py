@@ -10,7 +10,8 @@ from scipy.special import ndtri
 from uqzoo.base.errors import InputError
 from uqzoo.contract.plan import Plan, Redrawing
 from uqzoo.data.rows import Data
-from uqzoo.models.deep.optimised import Optimised, ends
+from uqzoo.models.bnn.state import Architecture
+from uqzoo.models.deep.optimised import Optimised
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -20,9 +21,10 @@ class Dropout(Optimised):
         kept ~ Bernoulli(1 - rate)          for each hidden unit
         W    = M diag(kept) / (1 - rate)    for each layer above a hidden one
 
-    and the rest is the `BNN`. M climbs the log density's mean over the masks, which is the paper's
-    variational objective. Each draw is one mask, and their disagreement is the epistemic part. Its
-    size follows `rate` more than the data: it need not fall with more rows, nor rise in a gap.
+    and the rest is the `BNN`. M maximises the log density's mean over the masks, which is the
+    paper's variational objective. Each draw is one mask, and their disagreement is the epistemic
+    uncertainty. Its size follows `rate` more than the data: it need not fall with more rows, nor
+    rise between clusters of them.
 
     The paper also drops inputs, which is ruinous for a table that has few, and searches a grid for
     a noise that is learnt here. It is no posterior: it has no evidence, and is scored by K-fold.
@@ -32,7 +34,7 @@ class Dropout(Optimised):
     rate
         The probability that a unit is dropped.
     hidden, activation, varying_noise, lumps, priors
-        As for `BNN`, but by default with two layers of 32 and one lump.
+        As for `BNN`, but by default with two layers of 32 and one mixture component.
     noise, exposure_column, censored_column, censoring, bounds, resolution
         For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
     """
@@ -48,11 +50,13 @@ class Dropout(Optimised):
         import pymc as pm
         import pytensor.tensor as pt
 
-        sizes = data.state["sizes"]
-        pm.modelcontext(None).add_coord("hidden_unit", range(sizes[1:-1].sum()))
+        architecture = Architecture.read(data.state)
+        pm.modelcontext(None).add_coord("hidden_unit", range(sum(architecture.hidden)))
         kept = pm.Normal("mask_raw", dims="hidden_unit") > pm.Data("cut", ndtri(self.rate))
         factors = pt.concatenate([np.ones(1), kept / pm.Data("kept_share", 1.0 - self.rate)])
-        reads = np.maximum(ends(sizes)[0] - sizes[0] + 1, 0)
+        # Each weight's position in `factors`. Biases, and weights that read an input, take the 1.
+        units, _ = architecture.connections()
+        reads = np.maximum(units - architecture.n_inputs + 1, 0)
         return super()._standard_weights(data) * factors[pm.Data("reads", reads)]
 
     def plan(self, data: Data) -> Plan:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -15,7 +14,8 @@ from uqzoo.contract.priors import Prior
 from uqzoo.contract.spec import Method
 from uqzoo.data.rows import Data
 from uqzoo.models.bnn.model import BNN
-from uqzoo.models.bnn.sizes import MAX_WEIGHTS, MAX_WORK, count_weights
+from uqzoo.models.bnn.sizes import first_width
+from uqzoo.models.bnn.state import Architecture
 
 _WIDTH = 32
 _STARTS = 64
@@ -23,7 +23,7 @@ _STARTS = 64
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Optimised(BNN):
-    """The `BNN`'s program, climbed by Adam until held-out rows stop gaining."""
+    """The `BNN`'s program, optimised by Adam with early stopping on held-out rows."""
 
     lumps: int | None = 1
 
@@ -38,12 +38,11 @@ class Optimised(BNN):
             )
 
     def prepare(self, data: Data) -> Mapping[str, Array]:
-        room = min(MAX_WEIGHTS, MAX_WORK // len(data)) // 2 // (data.z.shape[1] + 1)
-        hidden = self.hidden or (max(min(_WIDTH, room), 4), _WIDTH)
+        hidden = self.hidden or (first_width(len(data), data.z.shape[1], _WIDTH), _WIDTH)
         return BNN.prepare(replace(self, hidden=hidden), data)
 
     def _priors(self, data: Data, layers: int) -> dict[str, Any]:
-        """A noise that may vary freely explains away the hard rows before the mean has met them."""
+        """A tighter prior on heteroscedasticity, lest noise absorb what the mean has yet to fit."""
         priors = super()._priors(data, layers)
         if "noise_variation" in priors.keys() - self.priors.keys():
             priors["noise_variation"] = Prior("HalfNormal", sigma=0.1)
@@ -51,7 +50,7 @@ class Optimised(BNN):
 
     def plan(self, data: Data) -> Plan:
         sampled = super().plan(data)
-        size = count_weights(data.state["sizes"].tolist())
+        size = Architecture.read(data.state).n_weights
         starts = np.random.default_rng(0).normal(size=(_STARTS, size))
         return Plan(
             chains=1,
@@ -73,20 +72,3 @@ def check_count(name: str, value: Any, least: int, most: int) -> None:
     """Refuse an option that is not a whole number within these limits."""
     if isinstance(value, bool) or not (isinstance(value, Integral) and least <= int(value) <= most):
         raise InputError(f"{name} must be a whole number from {least} to {most}, not {value!r}.")
-
-
-def ends(sizes: Array) -> tuple[Array, Array]:
-    """The unit that each weight reads and the one that it feeds, counted from the first input.
-
-    A bias reads -1.
-    """
-    reads = []
-    feeds = []
-    first = 0
-    for inputs, units in pairwise(sizes.tolist()):
-        below = first + np.arange(inputs)
-        above = first + inputs + np.arange(units)
-        reads += [np.tile(below, units), np.full(units, -1)]
-        feeds += [np.repeat(above, inputs), above]
-        first += inputs
-    return np.concatenate(reads), np.concatenate(feeds)

@@ -8,26 +8,30 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from uqzoo.base.arrays import Array, Draws, resample, some_rows
+from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
 from uqzoo.contract.plan import Plan, WarmUp
 from uqzoo.contract.priors import variables
 from uqzoo.contract.spec import Task
 from uqzoo.data.rows import Data, Rows
-from uqzoo.models.bnn.kernels import outputs
 from uqzoo.models.bnn.layers import ACTIVATIONS
+from uqzoo.models.bnn.state import Architecture
 from uqzoo.models.deep.concentrations import concentrations, log_likelihood, remainder
 from uqzoo.models.deep.optimised import Optimised
+from uqzoo.models.deep.state import OutOfDistribution
 from uqzoo.predictive.dirichlet import Dirichlet
 from uqzoo.predictive.families import Components
 
 if TYPE_CHECKING:
     import pymc as pm
 
-#: The generated rows, and the furthest that they stray, in the inputs' standard deviations.
+#: The number of out-of-distribution rows that are generated.
 _GENERATED = 1000
+#: The largest sd of the noise that generates them, in the inputs' standard deviations.
 _FURTHEST = 30.0
-#: Together they count as this share of the training rows, or of so many if those are fewer.
+#: Their total weight in the loss, as a share of the training rows.
 _WEIGHT = 0.3
+#: For that weight, a smaller table counts as this many rows.
 _LEAST_ROWS = 300
 
 
@@ -50,8 +54,8 @@ class PriorNetwork(Optimised):
     Parameters
     ----------
     precision
-        How many rows' worth of certainty it is taught to have among the data. By default, as many
-        as there are rows.
+        The concentration that the target adds for a training row's class. By default, the number
+        of rows.
     hidden, activation, priors
         As for `BNN`, but by default with two layers of 32.
     """
@@ -70,25 +74,28 @@ class PriorNetwork(Optimised):
         if not data.n_classes:
             raise InputError(
                 f"PriorNetwork is for classes, and the target {data.schema.target!r} holds "
-                "numbers. If they are labels, pass task='classification'. Or use DeepEnsemble."
+                f"numbers. If they are labels, pass {option('task', 'classification')}. Or use "
+                "DeepEnsemble."
             )
-        return {**super().prepare(data), "generated": _away_from(data.z)}
+        return {**super().prepare(data), **OutOfDistribution(_away_from(data.z)).stored()}
 
     def prepare_again(self, data: Data) -> Mapping[str, Array]:
-        return {**data.state, "generated": _away_from(data.z)}
+        return {**data.state, **OutOfDistribution(_away_from(data.z)).stored()}
 
     def program(self, data: Data) -> "pm.Model":
         """Up to a constant, y and the potential add up to minus the KL, over `precision`."""
         import pymc as pm
-        import pytensor
 
         from uqzoo.contract.ops import Fused, observe
         from uqzoo.models.bnn import network
 
-        sizes = data.state["sizes"].tolist()
-        generated = data.state["generated"]
-        options = (sizes, [ACTIVATIONS.index(self.activation)])
-        form = [pytensor.shared(np.array(v, dtype=np.int64)) for v in options]
+        architecture = Architecture.read(data.state)
+        sizes = architecture.sizes
+        generated = OutOfDistribution.read(data.state).rows
+        form = [
+            network.shared_integers(sizes),
+            network.shared_integers([ACTIVATIONS.index(self.activation)]),
+        ]
 
         def dist(weights: Any, z: Any, *form: Any) -> Any:
             alpha = concentrations(network.network(weights, z, sizes, self.activation))
@@ -99,7 +106,7 @@ class PriorNetwork(Optimised):
 
         away = _WEIGHT * max(len(data), _LEAST_ROWS) / len(generated)
         flatness = np.repeat([1 / (self.precision or len(data)), away], [len(data), len(generated)])
-        priors = self._priors(data, len(sizes) - 2)
+        priors = self._priors(data, len(architecture.hidden))
         intercept = priors.pop("intercept")
         with pm.Model(coords=network.coords(data)) as program:
             p = variables(priors, {"lengthscale": "input", "gain": "layer"})
@@ -114,10 +121,7 @@ class PriorNetwork(Optimised):
         return replace(super().plan(data), tune=64, warm_up=WarmUp())
 
     def components(self, data: Data, draws: Draws, rows: Rows) -> Dirichlet:
-        weights, z = (np.array(a, dtype=float, order="C") for a in (draws["weights"], rows.z))
-        sizes = np.array(data.state["sizes"], dtype=np.int64)
-        top = outputs(weights, z, sizes, ACTIVATIONS.index(self.activation))
-        return Dirichlet.from_concentrations(concentrations(top))
+        return Dirichlet.from_concentrations(concentrations(self._outputs(data, draws, rows)))
 
     def joint_parts(
         self, data: Data, draws: Draws, rows: Rows, size: int, rng: np.random.Generator
@@ -137,12 +141,12 @@ def _away_from(z: Array) -> Array:
     distinct = np.unique(z, axis=0)
     search = NearestNeighbors(n_neighbors=1).fit(distinct)
     probes = distinct[some_rows(len(distinct), 2000)]
-    gaps = search.kneighbors(probes, min(len(distinct), 2))[0][:, -1]
-    reach = max(2 * np.quantile(gaps, 0.95), 0.1)
+    distances = search.kneighbors(probes, min(len(distinct), 2))[0][:, -1]
+    reach = max(2 * np.quantile(distances, 0.95), 0.1)
     shape = (8 * _GENERATED, z.shape[1])
     least = reach / np.sqrt(z.shape[1])
     sizes = least * max(_FURTHEST / least, 4) ** (rng.random((shape[0], 1)) ** 2)
-    # Each input moves or stays by chance, so that a row that is odd in a few is among them.
+    # Each input moves or stays by chance, so that some rows are unusual in only a few inputs.
     moves = rng.random(shape) < rng.uniform(0.1, 1.5, sizes.shape)
     moved = rng.choice(distinct, shape[0]) + sizes * moves * rng.standard_normal(shape)
     return np.asarray(moved[search.kneighbors(moved)[0][:, 0] > reach][:_GENERATED])

@@ -14,7 +14,7 @@ from uqzoo.models.gp.densities import INDUCING_JITTER
 from uqzoo.native import lapack
 from uqzoo.native.elementary import kernel
 
-#: White noise at the inducing points. A warp may bring two together, and the density stays smooth.
+#: White noise at the inducing points, which keeps the density smooth if a warp brings two together.
 NUGGET = 1e-4
 DIAGONAL = (1 + NUGGET) * (1 + INDUCING_JITTER)
 
@@ -23,15 +23,15 @@ DIAGONAL = (1 + NUGGET) * (1 + INDUCING_JITTER)
 def _forward(points: Array, raw: Array) -> tuple[Array, Array, Array, Array]:
     """f at every point; and the correlations, their slopes and R, which `_backward` needs."""
     size = len(raw)
-    lengths = np.zeros(len(points))
+    squared_norms = np.zeros(len(points))
     for i in range(len(points)):
         for d in range(points.shape[1]):
-            lengths[i] += points[i, d] ** 2
+            squared_norms[i] += points[i, d] ** 2
     cross = points @ points[:size].T
     for i in range(len(points)):
         line = cross[i]
         for j in range(size):
-            line[j] = max(lengths[i] + lengths[j] - 2 * line[j], 0.0)
+            line[j] = max(squared_norms[i] + squared_norms[j] - 2 * line[j], 0.0)
     slopes = np.empty(cross.shape)
     profile(MATERN52, cross.reshape(-1), slopes.reshape(-1))
     root = np.zeros((size, size))
@@ -53,24 +53,30 @@ def _backward(
     whitened = raw @ by_raw.T  # the Cholesky factor's gradient keeps a triangle (Murray, 2016)
     for i in range(size):
         for j in range(size):
-            whitened[i, j] *= -1.0 if j < i else -0.5 if j == i else 0.0
-    by_own = root @ whitened @ root.T
-    pulls = by_f @ (root @ raw).T
+            if j < i:
+                whitened[i, j] *= -1.0
+            elif j == i:
+                whitened[i, j] *= -0.5
+            else:
+                whitened[i, j] = 0.0
+    by_gram = root @ whitened @ root.T
+    by_cross = by_f @ (root @ raw).T
     by_row = np.zeros(len(points))
     by_column = np.zeros(size)
     for i in range(len(points)):
-        line = pulls[i]
+        line = by_cross[i]
         slope = slopes[i]
         total = 0.0
-        for j in range(size if i < size else 0):
-            line[j] += by_own[i, j]
+        if i < size:
+            for j in range(size):
+                line[j] += by_gram[i, j]
         for j in range(size):
             line[j] *= slope[j]
             by_column[j] += line[j]
             total += line[j]
         by_row[i] = total
-    by_points = pulls @ points[:size]
-    by_inducing = pulls.T @ points
+    by_points = by_cross @ points[:size]
+    by_inducing = by_cross.T @ points
     for i in range(len(points)):
         for d in range(points.shape[1]):
             by_points[i, d] -= by_row[i] * points[i, d]
@@ -80,10 +86,10 @@ def _backward(
 
 
 @kernel
-def _top(
+def _last_layer(
     features: Array, raw: Array, offset: Array, values: Array, terms: Array, code: int, marks: Array
 ) -> tuple[float, Array, Array, Array, Array, Array]:
-    """The sum that `likelihoods.score_with` gives at offset + the last layer, with gradients."""
+    """The sum that `families.score_with` gives at offset + the last layer, with gradients."""
     size = len(raw)
     f, cross, slopes, root = _forward(features, raw)
     signal = np.empty(offset.shape[::-1])
@@ -115,9 +121,9 @@ def deep_kernel_logp(
     sizes: Array,
     options: Array,
 ) -> tuple[float, Array, Array, Array, Array, Array]:
-    """`_top` on the outputs of a network, whose activation is in `options`."""
+    """`_last_layer` on the outputs of a network, whose activation is in `options`."""
     features = outputs(weights.reshape(1, -1), z, sizes, options[0]).reshape(len(z), -1)
-    logp, by_features, by_raw, by_offset, by_values, by_terms = _top(
+    logp, by_features, by_raw, by_offset, by_values, by_terms = _last_layer(
         features, raw, offset, values, terms, code[0], marks
     )
     by_weights = pulled_back(weights, z, sizes, options[0], by_features)
@@ -136,7 +142,7 @@ def deep_gp_logp(
     marks: Array,
     z: Array,
 ) -> tuple[float, Array, Array, Array, Array, Array, Array]:
-    """`_top` on z scales[0] + a layer at z scales[1]."""
+    """`_last_layer` on z scales[0] + a layer at z scales[1]."""
     points = np.empty(z.shape)
     by_scales = np.zeros(scales.shape)
     for i in range(len(z)):
@@ -146,7 +152,7 @@ def deep_gp_logp(
     for i in range(len(z)):
         for d in range(z.shape[1]):
             features[i, d] += z[i, d] * scales[0, d]
-    logp, by_features, by_raw, by_offset, by_values, by_terms = _top(
+    logp, by_features, by_raw, by_offset, by_values, by_terms = _last_layer(
         features, raw, offset, values, terms, code[0], marks
     )
     by_points, by_inner = _backward(points, inner_raw, by_features, cross, slopes, root)

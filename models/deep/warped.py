@@ -18,6 +18,7 @@ from uqzoo.families import likelihood_of
 from uqzoo.families.base import Likelihood, Signal, Variables, or_none
 from uqzoo.models.deep.optimised import check_count
 from uqzoo.models.deep.processes import DIAGONAL, NUGGET
+from uqzoo.models.deep.state import Inducing
 from uqzoo.models.gp.covariance import MATERN52, between
 from uqzoo.models.gp.kernels import Covariance, NamedKernel
 from uqzoo.models.gp.prediction import Latent, joint_parts
@@ -39,7 +40,7 @@ type Warp = Callable[[Array], Array]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Warped(Observed):
+class WarpedGP(Observed):
     """f = intercept + a GP on warp(x), which is sampled at inducing points that are warped too."""
 
     n_inducing: int = 64
@@ -73,7 +74,8 @@ class Warped(Observed):
 
     def _priors(self, data: Data) -> dict[str, Any]:
         schema = data.schema
-        centre, spread = (0.0, 3.0) if data.n_classes else (schema.y_centre, schema.y_scale)
+        centre = 0.0 if data.n_classes else schema.y_centre
+        spread = 3.0 if data.n_classes else schema.y_scale
         defaults = {
             **self._warp_priors(data),
             "amplitude": Prior("LogNormal", mu=np.log(spread), sigma=0.6),
@@ -92,7 +94,7 @@ class Warped(Observed):
         for name, prior in self._priors(data).items():
             if name.endswith(_DIVISORS) and not isinstance(prior, Prior) and np.min(prior) == 0:
                 raise InputError(f"A fixed {name} cannot be zero. Give it a positive value.")
-        return {"inducing": coarse_to_fine(spread_points(data.z, self.n_inducing))}
+        return Inducing(coarse_to_fine(spread_points(data.z, self.n_inducing))).stored()
 
     def unmixes(self) -> bool:
         return not any(name.endswith("lengthscale") for name in self.priors)
@@ -101,8 +103,8 @@ class Warped(Observed):
         import pymc as pm
 
         priors = self._priors(data)
-        inducing = data.state["inducing"]
-        latents = [str(c) for c in data.schema.classes[data.n_classes == 2 :]] or ["f"]
+        inducing = Inducing.read(data.state).points
+        latents = _latent_names(data)
         coords = {"obs": range(len(data)), "input": data.schema.features, "latent": latents}
         dims = {name: "input" for name in priors if name.endswith("lengthscale")}
         with pm.Model(coords=coords | {"inducing": range(len(inducing))}) as program:
@@ -118,11 +120,13 @@ class Warped(Observed):
         rng = np.random.default_rng(0)
         scales = (*self._warp_priors(data), "amplitude")
         starts = [self._start(data, rng) for _ in range(_STARTS)]
-        inducing = data.state["inducing"]
-        sparse = (
-            f"This GP sees the data through {len(inducing)} inducing points, and loses detail that "
-            "its warp cannot bring within their reach. A larger n_inducing checks this."
-        )
+        inducing = Inducing.read(data.state).points
+        notes = []
+        if len(inducing) < len(np.unique(data.z, axis=0)):
+            notes.append(
+                f"This GP sees the data through {len(inducing)} inducing points, and loses detail "
+                "that its warp cannot bring within their reach. A larger n_inducing checks this."
+            )
         return Plan(
             chains=6,
             draws=35,
@@ -132,7 +136,7 @@ class Warped(Observed):
             geometry="separate",
             starts=starts,
             nuisance=(*scales, *starts[0], "weights", "f_raw", "intercept"),
-            notes=[sparse] * (len(inducing) < len(np.unique(data.z, axis=0))),
+            notes=notes,
         )
 
     def _posterior(self, data: Data, draws: Draws) -> Latent:
@@ -151,14 +155,24 @@ class Warped(Observed):
         return joint_parts(partial(self._posterior, data), draws, rows, size, rng)
 
 
+def _latent_names(data: Data) -> list[str]:
+    """The names of the latent functions. Two classes need one, and more need one each."""
+    if not data.n_classes:
+        return ["f"]
+    names = [str(label) for label in data.schema.classes]
+    return names[1:] if data.n_classes == 2 else names
+
+
 def matern(warp: Warp, amplitude: float) -> Covariance:
     """The kernel of `processes` on warped inputs. Its nugget counts within one set of points."""
 
     def matrix(a: Array, b: Array) -> Array:
         left = warp(a)
         theta = np.r_[amplitude, np.ones(2 * left.shape[1])][None]
-        found = between(np.array([MATERN52]), theta, left, left if a is b else warp(b))
-        return found + NUGGET * amplitude**2 * np.eye(len(a)) if a is b else found
+        covariances = between(np.array([MATERN52]), theta, left, left if a is b else warp(b))
+        if a is b:
+            return covariances + NUGGET * amplitude**2 * np.eye(len(a))
+        return covariances
 
     return Covariance(matrix, lambda a: np.full(len(a), (1 + NUGGET) * amplitude**2))
 
@@ -188,7 +202,7 @@ def signal(
     """
     from uqzoo.contract.ops import Fused
 
-    size = len(data.state["inducing"])
+    size = len(Inducing.read(data.state).points)
     op = Fused(density, differentiable=4 + len(learnt))
 
     def plain(raw: Any, mean: Any, *rest: Any) -> tuple[Any, Any]:
