@@ -8,7 +8,6 @@ A row may carry the members' deviations d after its inputs. The kernel then has 
 k(x, x') d·d', which is the covariance of Σ βₖ(x) dₖ when each weight βₖ is a GP.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +25,7 @@ _WEIGHTS = slice(2, 3)
 
 
 def _theta(amplitudes: Array, lengths: Array) -> Array:
+    """The kernel's parameters as `gp.covariance` takes them, with one row for each term."""
     return np.column_stack([amplitudes, lengths, np.ones_like(lengths)])
 
 
@@ -47,7 +47,8 @@ def _kernel(parameters: Array) -> Covariance:
         return result
 
     def diagonal(a: Array) -> Array:
-        plain, weights = (np.sum(theta[terms, 0] ** 2) for terms in (_PLAIN, _WEIGHTS))
+        plain = np.sum(theta[_PLAIN, 0] ** 2)
+        weights = np.sum(theta[_WEIGHTS, 0] ** 2)
         return np.asarray(plain + weights * (a[:, inputs:] ** 2).sum(axis=1))
 
     return Covariance(matrix, diagonal)
@@ -66,7 +67,10 @@ def fit_pilot(rows: Array, inputs: int, values: Array, most: int) -> Pilot:
     """Maximise the posterior of a GP's hyperparameters, on at most `most` distinct rows."""
     points, index, counts = np.unique(rows, axis=0, return_inverse=True, return_counts=True)
     unit = float(np.sqrt(np.mean(values**2))) or 1.0
-    terms = 2 + (rows.shape[1] > inputs)
+    weights_vary = rows.shape[1] > inputs
+    terms = 3 if weights_vary else 2
+
+    # Rows with the same inputs enter through their mean, and their scatter about it.
     means = np.bincount(index, values / unit) / counts
     within = np.bincount(index, (values / unit - means[index]) ** 2)
     kept = np.sort(np.random.default_rng(0).permutation(len(points))[:most])
@@ -96,11 +100,13 @@ def fit_pilot(rows: Array, inputs: int, values: Array, most: int) -> Pilot:
         matrix = _kernel(theta).matrix(points, points)
         by_theta = np.zeros(theta.shape)
         value, by_matrix, _, by_noise = matrix_logp(matrix, means, noise / counts)
-        for some in (_PLAIN, _WEIGHTS)[: terms - 1]:
-            if some == _WEIGHTS:
-                by_matrix *= deviations @ deviations.T
+        covariance.add_gradient(
+            by_theta[_PLAIN], _KINDS[_PLAIN], theta[_PLAIN], *pair, by_matrix, True
+        )
+        if weights_vary:
+            by_matrix *= deviations @ deviations.T
             covariance.add_gradient(
-                by_theta[some], _KINDS[some], theta[some], *pair, by_matrix, True
+                by_theta[_WEIGHTS], _KINDS[_WEIGHTS], theta[_WEIGHTS], *pair, by_matrix, True
             )
         by_log = by_theta * theta
         smooth, rough, *third = by_log[:, 1 : 1 + inputs]
@@ -109,66 +115,40 @@ def fit_pilot(rows: Array, inputs: int, values: Array, most: int) -> Pilot:
         gradient = np.hstack([rough.sum(), by_sd, by_log[:, 0], smooth + rough, *third])
         return value, gradient - scores / spread
 
+    # A fast wave can pass for noise, so small tables are also tried from shorter lengthscales.
     shorter = np.r_[np.zeros(2 + terms), np.full(len(lengths), -1.5)]
     starts = [centre + steps * shorter for steps in range(3 if len(points) <= 600 else 1)]
-    theta, noise = unpack(max((climb(density, s, 30) for s in starts), key=lambda end: end[0])[1])
+    optima = [climb(density, start, 30) for start in starts]
+    _, best = max(optima, key=lambda optimum: optimum[0])
+    theta, noise = unpack(best)
     amplitude = float(np.linalg.norm(theta[:, 0]))
     theta[:, 0] /= amplitude
     return Pilot(theta, unit * amplitude, unit * float(np.sqrt(noise)))
 
 
-def eigenbasis(
-    name: str, theta: Array, rows: Array, most: int, floor: float, least: int
-) -> dict[str, Array]:
-    """The state of a basis of `least` to `most` functions whose Σφ² is above `floor`."""
-    distinct, counts = np.unique(rows, axis=0, return_counts=True)
-    size = int(np.clip(4 * most, 200, 2400))
-    points = distinct[np.sort(np.random.default_rng(0).permutation(len(distinct))[:size])]
-    features = Features(_kernel(theta), points)
-    gram = np.zeros((len(points),) * 2)
-    for index in chunks(len(distinct), 4096):
-        values = features(distinct[index]) * np.sqrt(counts[index, None])
-        gram += values.T @ values
-    strengths, vectors = (part[..., ::-1] for part in np.linalg.eigh(gram))
-    kept = min(max(int((strengths > floor).sum()), least), most, len(points))
-    vectors = vectors[:, :kept] * np.where(vectors[:, :kept].sum(axis=0) < 0, -1, 1)
-    return {
-        f"{name}_kernel": theta,
-        f"{name}_points": points,
-        f"{name}_projection": features.root @ vectors,
-        f"{name}_missed": np.array(max(1 - strengths[:kept].sum() / len(rows), 0.0)),
-    }
-
-
 @dataclass(frozen=True)
 class Basis:
-    """A basis, read from a fit's state."""
+    """The functions k(x, `points`) `projection`, for the kernel with the parameters `theta`."""
 
-    state: Mapping[str, Array]
-    name: str
-
-    def _part(self, part: str) -> Array:
-        return self.state[f"{self.name}_{part}"]
-
-    @property
-    def typical_missed(self) -> float:
-        """The share of the variance that the basis misses at the average training row."""
-        return float(self._part("missed"))
+    theta: Array
+    points: Array
+    projection: Array
+    #: The share of the variance that the basis misses at the average training row.
+    typical_missed: float
 
     def __call__(self, rows: Array) -> Array:
         """Rows x functions."""
-        kernel = _kernel(self._part("kernel"))
-        points = self._part("points")
+        kernel = _kernel(self.theta)
         return np.vstack(
             [
-                kernel.matrix(rows[index], points) @ self._part("projection")
+                kernel.matrix(rows[index], self.points) @ self.projection
                 for index in chunks(len(rows), 2048)
             ]
         )
 
     def variance(self, rows: Array) -> Array:
         """The prior variance at each row."""
-        return _kernel(self._part("kernel")).diagonal(rows)
+        return _kernel(self.theta).diagonal(rows)
 
     def missed(self, rows: Array, values: Array) -> Array:
         """The variance that the basis, whose `values` are given, misses at each row."""
@@ -177,4 +157,23 @@ class Basis:
     def missed_jointly(self, rows: Array) -> Array:
         """The covariance that the basis misses."""
         values = self(rows)
-        return np.asarray(_kernel(self._part("kernel")).matrix(rows, rows) - values @ values.T)
+        return np.asarray(_kernel(self.theta).matrix(rows, rows) - values @ values.T)
+
+
+def eigenbasis(theta: Array, rows: Array, most: int, floor: float, least: int) -> Basis:
+    """A basis of `least` to `most` functions, whose Σφ² over the rows is above `floor`."""
+    distinct, counts = np.unique(rows, axis=0, return_counts=True)
+    size = int(np.clip(4 * most, 200, 2400))
+    points = distinct[np.sort(np.random.default_rng(0).permutation(len(distinct))[:size])]
+    features = Features(_kernel(theta), points)
+    gram = np.zeros((len(points),) * 2)
+    for index in chunks(len(distinct), 4096):
+        values = features(distinct[index]) * np.sqrt(counts[index, None])
+        gram += values.T @ values
+    eigenvalues, vectors = np.linalg.eigh(gram)
+    eigenvalues = eigenvalues[::-1]
+    vectors = vectors[:, ::-1]
+    kept = min(max(int((eigenvalues > floor).sum()), least), most, len(points))
+    vectors = vectors[:, :kept] * np.where(vectors[:, :kept].sum(axis=0) < 0, -1, 1)
+    missed = max(1 - eigenvalues[:kept].sum() / len(rows), 0.0)
+    return Basis(theta, points, features.root @ vectors, float(missed))

@@ -1,4 +1,4 @@
-"""The observed part of the full BNE's program."""
+"""The likelihood of the full BNE, whose noise is a warped normal."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from uqzoo.families.censoring import recorded
 from uqzoo.models.bne import warp
 
 WARPED = Fused(warp.warped_logp, 3)
-CELLS = Fused(warp.warped_cells, 3)
+INTERVAL_CENSORED = Fused(warp.warped_interval_logp, 3)
 
 
 def plain_warp(z: Any, g: Any) -> Any:
@@ -52,9 +52,14 @@ def observe_warped(data: Data, median: Any, log_scale: Any, g: Any, p: Variables
         return recorded(data, _generate(median, log_scale, g))
 
     def logp(y: Any, median: Any, log_scale: Any, g: Any, ends: Any) -> Any:
-        exact, rough = (pt.flatnonzero(test(ends[0], ends[1])) for test in (pt.ge, pt.lt))
-        cells = CELLS.logp(median[rough], log_scale[rough], g[:, rough], ends[:, rough])
-        return cells + _exact(y[exact], median[exact], log_scale[exact], g[:, exact])
+        lower = ends[0]
+        upper = ends[1]
+        exact = pt.flatnonzero(lower >= upper)
+        censored = pt.flatnonzero(lower < upper)
+        intervals = INTERVAL_CENSORED.logp(
+            median[censored], log_scale[censored], g[:, censored], ends[:, censored]
+        )
+        return intervals + _exact(y[exact], median[exact], log_scale[exact], g[:, exact])
 
     observe(
         data.y, median, log_scale, g, pm.Data("ends", np.array(data.ends)), dist=dist, logp=logp

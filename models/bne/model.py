@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from uqzoo.base.arrays import Array, Draws, correlated_normal, count, even_scores, resample
+from uqzoo.base.audience import for_audience, option
 from uqzoo.base.errors import InputError
 from uqzoo.contract import terms as shared
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior, override, variables
 from uqzoo.data.rows import Data, Rows
-from uqzoo.families import COUNTED, likelihood_of
-from uqzoo.models.bne import state as bne_state
+from uqzoo.families import likelihood_of
 from uqzoo.models.bne.basis import Basis
+from uqzoo.models.bne.preparation import learn
+from uqzoo.models.bne.state import LENGTHSCALES, State
 from uqzoo.models.bne.warp import Warped
 from uqzoo.models.gp import residual_variance
 from uqzoo.models.gp.prediction import check_joint_rows
@@ -24,8 +26,8 @@ from uqzoo.predictive.families import Normal
 if TYPE_CHECKING:
     import pymc as pm
 
-_WARP = ("scale_amplitude", "drift_amplitude", "shape_amplitude")
-_STRAIN = ("spread_weight", "sparsity_weight")
+_WARP_AMPLITUDES = ("scale_amplitude", "drift_amplitude", "shape_amplitude")
+_NOISE_COVARIATES = ("spread_weight", "sparsity_weight")
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,18 +35,20 @@ class BNE(Observed):
     """An ensemble of members fₖ, with a GP for its bias and a learnt noise distribution.
 
         μ(x)     = β₀ + Σ βₖ fₖ(x) + δ(x),      δ a zero-mean GP
-        z        = (y - μ(x)) / (σ exp h(x)),    h a GP, plus two signs of strain
+        z        = (y - μ(x)) / (σ exp h(x)),    h a GP, plus two covariates
         F(y | x) = Φ(Tₓ(z)),                     Tₓ' = Σⱼ exp(gⱼ(x)) Bⱼ, and Tₓ(0) = 0
 
-    g is a GP across eight slopes, with one part shared by all x and one that drifts slowly. With
-    h = g = 0 the noise is Gaussian. The paper keeps its G monotone with constraints; this warp is
-    monotone by construction, and has an exact density. μ is the median of y.
+    h makes the noise heteroscedastic. g sets its shape: it is a GP across eight slopes, with one
+    part shared by all x and one that drifts slowly. The two outer slopes have a floor, which keeps
+    the predictive variance finite. With h = g = 0 the noise is Gaussian. The paper keeps its G
+    monotone with constraints; this warp is monotone by construction, and has an exact density.
+    μ is the median of y.
 
     With three members or more, δ also lets their weights change with x.
 
     Three nested models are fitted: `"weights"`, `"delta"` and `"full"`. The differences between
     their epistemic parts are the structural terms of `decompose`. The GPs' amplitudes are sampled.
-    Their lengthscales come from a pilot fit, so doubt about those is left out.
+    Their lengthscales come from a pilot fit, so uncertainty about those is left out.
 
     Members' predictions should be out of sample: a member that has seen the training rows looks
     better than it is, and takes too much weight.
@@ -60,7 +64,8 @@ class BNE(Observed):
     transform, censored_column, censoring, bounds, resolution
         See `models.observed.Observed`. Members are transformed as y is.
     effects, places
-        Columns of groups, and a longitude and a latitude. See `models.observed.Observed`.
+        Columns of groups for random effects, and a longitude and a latitude. See
+        `models.observed.Observed`.
     priors
         For `weights`, `level` (μ at the average members), `noise_sd`, `delta_amplitude`,
         `scale_amplitude`, `shape_amplitude`, `drift_amplitude`, and the weights in h of the
@@ -77,10 +82,16 @@ class BNE(Observed):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.noise != "gaussian":
-            other = "transform='sqrt' and resolution=1" if self.noise in COUNTED else "warp=True"
+            if self.observation().support.counted:
+                other = f"{option('transform', 'sqrt')} and {option('resolution', 1)}"
+                remedy = f"Leave that out, and use {other}."
+            else:
+                remedy = for_audience(
+                    library="Leave that out, and use warp=True.", shell="Leave that out."
+                )
             raise InputError(
-                f"The BNE learns the shape of its noise, so it takes no noise={self.noise!r}. "
-                f"Leave that out, and use {other}."
+                "The BNE learns the shape of its noise, so it takes no "
+                f"{option('noise', self.noise)}. {remedy}"
             )
         if self.members is not None:
             names = [self.members] if isinstance(self.members, str) else list(self.members)
@@ -94,99 +105,106 @@ class BNE(Observed):
 
         from uqzoo.models.bne import likelihood, terms
 
-        state = data.state
-        members = bne_state.member_values(data, state, data)
-        names = [data.schema.features[index] for index in state["members"]]
+        state = State.read(data.state)
+        members = state.ensemble.values(data, data)
+        names = [data.schema.features[index] for index in state.ensemble.members]
 
         with pm.Model(coords={"obs": range(len(data)), "member": names}) as program:
-            given = variables(self._priors(data), {"weights": "member"})
+            given = variables(self._priors(data, state), {"weights": "member"})
             given |= shared.variables(data, self.priors)
-            centre = pm.Data("member_centre", state["member_centre"])
+            centre = pm.Data("member_centre", state.ensemble.member_centre)
             pm.Deterministic("intercept", given["level"] - pt.dot(centre, given["weights"]))
             median = given["level"] + pt.dot(pm.Data("members", members) - centre, given["weights"])
 
             if self.delta:
-                median += terms.delta(data, given)
-            if not self.warp:
-                likelihood_of(data).observe(data, median, given)
+                median += terms.delta(data, state, given)
+            if self.warp:
+                log_scale, g = terms.noise_shape(data, state, given)
+                likelihood.observe_warped(data, median, log_scale, g, given)
             else:
-                likelihood.observe_warped(data, median, *terms.noise_shape(data, given), given)
+                likelihood_of(data, self.noise).observe(data, median, given)
         return program
 
-    def _priors(self, data: Data) -> dict[str, Any]:
-        state = data.state
-        residual = float(data.state["residual_sd"])
+    def _priors(self, data: Data, state: State) -> dict[str, Any]:
         defaults = {
             "level": Prior("Normal", mu=data.schema.y_centre, sigma=data.schema.y_scale),
-            "weights": Prior("Normal", mu=state["weight_mean"], sigma=state["weight_sd"]),
-            "noise_sd": Prior("LogNormal", mu=np.log(residual / 2), sigma=1.5),
+            "weights": Prior("Normal", mu=state.weight_mean, sigma=state.weight_sd),
+            "noise_sd": Prior("LogNormal", mu=np.log(state.residual_sd / 2), sigma=1.5),
             "delta_amplitude": Prior(
-                "HalfNormal", sigma=1.5 * max(residual, float(state["pilot_amplitude"]))
+                "HalfNormal", sigma=1.5 * max(state.residual_sd, state.pilot_amplitude)
             ),
             "scale_amplitude": Prior("HalfNormal", sigma=1),
-            "drift_amplitude": 0.5 if state["fixes_drift"] else Prior("HalfNormal", sigma=0.5),
+            "drift_amplitude": 0.5 if state.fixes_drift else Prior("HalfNormal", sigma=0.5),
             "shape_amplitude": Prior("HalfNormal", sigma=0.75),
             "spread_weight": Prior("Normal", mu=0, sigma=0.5),
             "sparsity_weight": Prior("Normal", mu=0, sigma=1),
         }
-        priors = override(defaults | dict.fromkeys(bne_state.LENGTHSCALES, 1.0), self.priors)
-        unused = {*bne_state.LENGTHSCALES, *(() if self.warp else _WARP)}
-        unused |= {
-            *(() if self.delta else ["delta_amplitude"]),
-            *(() if self.warp and state["uses_strain"] else _STRAIN),
-        }
+        priors = override(defaults | dict.fromkeys(LENGTHSCALES, 1.0), self.priors)
+        unused = set(LENGTHSCALES)
+        if not self.delta:
+            unused.add("delta_amplitude")
+        if not self.warp:
+            unused.update(_WARP_AMPLITUDES)
+        if not (self.warp and state.has_noise_covariates):
+            unused.update(_NOISE_COVARIATES)
         return {name: prior for name, prior in priors.items() if name not in unused}
 
     def prepare(self, data: Data) -> Mapping[str, Array]:
-        return bne_state.learn(self.members, self.priors, data)
+        return learn(self.members, self.priors, data).stored()
 
     def prepare_again(self, data: Data) -> Mapping[str, Array]:
-        state = self.prepare(data)
-        return {k: v for k, v in state.items() if k != "follows_noise" or k in data.state}
+        """A fold of an older fit keeps that fit's form."""
+        whole = State.read(data.state)
+        fold = replace(learn(self.members, self.priors, data), follows_noise=whole.follows_noise)
+        if whole.log_tail_floor is None:
+            fold = replace(fold, log_tail_floor=None)
+        return fold.stored()
 
     def unmixes(self) -> bool:
-        return self.members is None and not set(bne_state.LENGTHSCALES) & set(self.priors)
+        return self.members is None and not set(LENGTHSCALES) & set(self.priors)
 
     def plan(self, data: Data) -> Plan:
-        state = data.state
+        state = State.read(data.state)
         start = {
-            "level": state["stack"][0],
-            "weights": state["stack"][1:],
-            "noise_sd": state["pilot_noise" if self.delta else "residual_sd"],
-            "delta_amplitude": state["pilot_amplitude"],
-            "delta_raw": state["delta_start"],
-            **dict.fromkeys(_WARP, 0.3),
-            **{
-                name: state[name]
-                for name in ("effect_sd", "effect_raw")
-                if name in state and self.delta
-            },
+            "level": state.stack[0],
+            "weights": state.stack[1:],
+            "noise_sd": state.pilot_noise if self.delta else state.residual_sd,
+            "delta_amplitude": state.pilot_amplitude,
+            "delta_raw": state.delta_start,
+            **dict.fromkeys(_WARP_AMPLITUDES, 0.3),
         }
-        parts = ["delta"] * self.delta + ["scale", "drift", "shape"] * self.warp
-        large = len(data) > 5000 or len(state["delta_start"]) > 200
-        missed = state["delta_missed"] * (state["pilot_amplitude"] / state["pilot_noise"]) ** 2
+        processes = []
+        if self.delta:
+            start.update(state.effect_start)
+            processes.append("delta")
+        if self.warp:
+            processes += ["scale", "drift", "shape"]
+
         notes = []
-        coarse = self.delta and missed > 0.1 and not state.get("sites_pooled")
-        if coarse:
+        needs_folds = ""
+        if self.delta and _basis_is_too_small(state):
             notes.append(
-                f"δ uses a basis of {len(state['delta_start'])} functions, and books finer "
+                f"δ uses a basis of {len(state.delta_start)} functions, and books finer "
                 "detail as noise. An exact GP may find less noise."
             )
-        if self.delta and state["weights_vary"]:
+            if self.warp and not state.follows_noise:
+                needs_folds = "δ's basis leaves more doubt at new rows than at training rows"
+        if self.delta and state.ensemble.weights_vary:
             notes.append("δ lets the members' weights change with x. `weights` are their averages.")
+
+        large = len(data) > 5000 or len(state.delta_start) > 200
+        long_run = self.warp and not large
         return Plan(
             starts=[start],
-            geometry="blocks" if parts else "laplace",
-            blocks=[(f"{part}_raw", f"{part}_amplitude") for part in parts],
-            nuisance=[f"{part}_raw" for part in parts],
-            draws=1000 if self.warp and not large else 500,
-            tune=200 if self.warp and not large else 100,
+            geometry="blocks" if processes else "laplace",
+            blocks=[(f"{name}_raw", f"{name}_amplitude") for name in processes],
+            nuisance=[f"{name}_raw" for name in processes],
+            draws=1000 if long_run else 500,
+            tune=200 if long_run else 100,
             max_depth=8,
-            target_accept=0.9 if self.warp and not large else 0.8,
+            target_accept=0.9 if long_run else 0.8,
             predictive_draws=600,
-            needs_folds="δ's basis leaves more doubt at new rows than at training rows"
-            if coarse and self.warp and "follows_noise" not in state
-            else "",
+            needs_folds=needs_folds,
             notes=notes,
         )
 
@@ -204,64 +222,62 @@ class BNE(Observed):
         parts = self._components(data, draws, rows, add_back=False)
         if not self.delta:
             return parts, draws
-        basis = Basis(data.state, "delta")
-        places = bne_state.delta_rows(data, data.state, rows)
+        state = State.read(data.state)
+        at = state.ensemble.delta_inputs(data, rows)
         missed = residual_variance.excess_covariance(
-            basis.missed_jointly(places), basis.typical_missed
+            state.delta.missed_jointly(at), state.delta.typical_missed
         )
         extra = draws["delta_amplitude"] * correlated_normal(missed, size, rng)
         if isinstance(parts, Warped):
-            extra *= _local_share(data.state, places, np.diag(missed), parts.scale)
+            extra *= _local_share(state, at, np.diag(missed), parts.scale)
         return replace(parts, loc=parts.loc + extra), draws
 
     def _components(self, data: Data, draws: Draws, rows: Rows, add_back: bool) -> Normal | Warped:
-        state = data.state
-        z = rows.z[:, data.state["inputs"]]
-        members = bne_state.member_values(data, state, rows)
+        """If `add_back`, the variance that the finite bases miss at these rows is included."""
+        state = State.read(data.state)
+        ensemble = state.ensemble
+        centred = ensemble.values(data, rows) - ensemble.member_centre
+        median = draws["level"] + centred @ draws["weights"].T
 
-        def process(name: str, at: Array, centre: Any = 0.0) -> tuple[Array, Array, Array]:
-            """A GP's basis, its value, and the sd that the basis misses, at unit amplitude."""
-            basis = Basis(state, name)
-            amplitude = draws[f"{name}_amplitude"]
-            values = basis(at)
-            missed = residual_variance.excess_sd(basis.missed(at, values), basis.typical_missed)
-            value = (values - centre) @ draws[f"{name}_raw"].T * amplitude
-            return values - centre, value, add_back * missed
-
-        median = draws["level"] + (members - state["member_centre"]) @ draws["weights"].T
-        places = bne_state.delta_rows(data, state, rows)
-        delta, doubt = np.zeros((2, 1, 1))
+        at = ensemble.delta_inputs(data, rows)
+        latent_sd = np.zeros((1, 1))
         if self.delta:
-            _, delta, excess = process("delta", places)
-            doubt = np.outer(excess, draws["delta_amplitude"])
+            basis, delta_missed_sd = _evaluate(state.delta, at, add_back)
+            median = median + basis @ draws["delta_raw"].T * draws["delta_amplitude"]
+            latent_sd = np.outer(delta_missed_sd, draws["delta_amplitude"])
         if not self.warp:
-            return Normal(median + delta, draws["noise_sd"], doubt**2)
+            return Normal(median, draws["noise_sd"], latent_sd**2)
 
-        scores = even_scores(count(draws), 2)
-        basis, h, h_doubt = process("scale", z, state["scale_centre"])
-        for name, sign in bne_state.strain(state, members, z).items():
-            h += np.outer(sign, draws[name])
-        drift = draws["drift_amplitude"][:, None, None] * draws["drift_raw"] @ state["knot_modes"].T
-        g = np.tensordot(basis[:, : state["drift_size"]], drift, (1, 1))
-        g += draws["shape_amplitude"][:, None] * draws["shape_raw"] @ state["knot_modes"].T
-        scale = draws["noise_sd"] * np.exp(
-            h + np.outer(h_doubt, draws["scale_amplitude"]) * scores[:, 1]
-        )
+        basis, h_missed_sd = _evaluate(state.scale, rows.z[:, ensemble.inputs], add_back)
+        basis = basis - state.scale_centre
+        h = basis @ draws["scale_raw"].T * draws["scale_amplitude"]
+        for name, covariate in state.noise_covariates(data, rows).items():
+            h += np.outer(covariate, draws[name])
         if self.delta and add_back:
-            doubt = doubt * _local_share(state, places, excess**2, draws["noise_sd"] * np.exp(h))
+            noise = draws["noise_sd"] * np.exp(h)
+            latent_sd = latent_sd * _local_share(state, at, delta_missed_sd**2, noise)
+
+        # A warped normal has no closed form for what the bases miss, so each draw samples it.
+        delta_scores, h_scores = even_scores(count(draws), 2).T
+        h += np.outer(h_missed_sd, draws["scale_amplitude"]) * h_scores
         return Warped(
-            median + delta + doubt * scores[:, 0], scale, np.exp(np.clip(g, -15, 15, g), g)
+            median + latent_sd * delta_scores,
+            draws["noise_sd"] * np.exp(h),
+            _slopes(state, basis, draws),
         )
 
     def member_columns(self, data: Data) -> list[str]:
-        return [data.schema.features[i] for i in data.state["members"]] if self.members else []
+        if not self.members:
+            return []
+        return [data.schema.features[i] for i in State.read(data.state).ensemble.members]
 
     def nested_models(self) -> Mapping[str, Self]:
-        nested = {
-            "weights": replace(self, delta=False, warp=False),
-            "delta": replace(self, warp=False),
-        }
-        return dict(list(nested.items())[: self.delta + self.warp])
+        nested = {}
+        if self.delta or self.warp:
+            nested["weights"] = replace(self, delta=False, warp=False)
+        if self.delta and self.warp:
+            nested["delta"] = replace(self, warp=False)
+        return nested
 
     def split_epistemic(self, epistemic: Mapping[str, Array]) -> Mapping[str, Array]:
         full = epistemic["full"]
@@ -275,14 +291,38 @@ class BNE(Observed):
         }
 
 
-def _local_share(state: Mapping[str, Array], places: Array, excess: Array, noise: Array) -> Any:
+def _basis_is_too_small(state: State) -> bool:
+    """Whether δ's basis misses more than a tenth of the noise's variance."""
+    missed = state.delta.typical_missed * (state.pilot_amplitude / state.pilot_noise) ** 2
+    return missed > 0.1 and not state.sites_pooled
+
+
+def _evaluate(basis: Basis, at: Array, add_back: bool) -> tuple[Array, Array]:
+    """A basis as rows x functions, and the sd to add back at each row, at unit amplitude."""
+    values = basis(at)
+    if not add_back:
+        return values, np.zeros(len(at))
+    return values, residual_variance.excess_sd(basis.missed(at, values), basis.typical_missed)
+
+
+def _slopes(state: State, scale_basis: Array, draws: Draws) -> Array:
+    """The warp's slopes exp(g), as rows x draws x slopes, from the centred basis of h."""
+    drift = draws["drift_amplitude"][:, None, None] * draws["drift_raw"] @ state.knot_modes.T
+    g = np.tensordot(scale_basis[:, : state.drift_size], drift, (1, 1))
+    g += draws["shape_amplitude"][:, None] * draws["shape_raw"] @ state.knot_modes.T
+    # The compiled likelihood also keeps g within ±15.
+    np.clip(g, np.maximum(state.log_slope_floors(), -15), 15, out=g)
+    return np.asarray(np.exp(g, out=g))
+
+
+def _local_share(state: State, at: Array, excess: Array, noise: Array) -> Array | float:
     """The factor on the sd that is added back for δ's basis, as rows x draws.
 
-    What the basis misses at the training rows is part of their `noise`. So where G finds that to be
-    small, so is the detail that is missed nearby. As the `excess` variance nears the prior's whole,
-    the data have no say, and the factor goes to one. Fits from format 1 have no such factor.
+    What the basis misses at the training rows is part of their `noise`. So where the noise is
+    small, so is the detail that is missed nearby. As the `excess` variance nears the whole prior
+    variance, the data say nothing about it, and the factor goes to one.
     """
-    if "follows_noise" not in state:
+    if not state.follows_noise:
         return 1.0
-    far = np.minimum(excess / Basis(state, "delta").variance(places), 1.0)[:, None]
-    return np.sqrt(far + (1 - far) * (noise / state["pilot_noise"]) ** 2)
+    far = np.minimum(excess / state.delta.variance(at), 1.0)[:, None]
+    return np.asarray(np.sqrt(far + (1 - far) * (noise / state.pilot_noise) ** 2))

@@ -8,6 +8,7 @@ rises, `loc` is the median, and equal slopes of one give a Gaussian.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -27,7 +28,7 @@ _AT_KNOT = np.exp(KNOTS / WIDTH)
 @kernel
 def _steps(z: Array, ramps: Array, steps: Array) -> None:
     """Fill row k with the k-th logistic step at z, and with its integral from zero. Row 0 is 1."""
-    # one exponential serves every knot
+    # One exponential serves every knot. Row 0 is used as scratch space until the end.
     falling = ramps[0]
     rising = steps[0]
     for i in range(len(z)):
@@ -94,22 +95,26 @@ def unwarp(target: Array, slopes: Array) -> Array:
     low = np.empty(size)
     high = np.empty(size)
     for row in range(len(z)):
-        own = min(row, len(slopes) - 1)
+        slope_row = min(row, len(slopes) - 1)
         for i in range(size):
-            first = target[row, i] / slopes[own, i].min()
-            second = target[row, i] / slopes[own, i].max()
+            first = target[row, i] / slopes[slope_row, i].min()
+            second = target[row, i] / slopes[slope_row, i].max()
             low[i] = min(first, second)
             high[i] = max(first, second)
             z[row, i] = second
         for attempt in range(100):
-            value, slope = warp(z[row : row + 1], slopes[own : own + 1])
+            value, slope = warp(z[row : row + 1], slopes[slope_row : slope_row + 1])
             worst = 0.0
             for i in range(size):
                 here = z[row, i]
                 miss = value[0, i] - target[row, i]
                 if abs(miss) > 1e-11:
-                    low[i], high[i] = (here, high[i]) if miss < 0 else (low[i], here)
+                    if miss < 0:
+                        low[i] = here
+                    else:
+                        high[i] = here
                     following = here - miss / slope[0, i]
+                    # Every eighth step bisects, in case Newton's steps cycle.
                     inside = low[i] <= following <= high[i] and attempt % 8 != 7
                     z[row, i] = following if inside else (low[i] + high[i]) / 2
                     worst = max(worst, abs(miss))
@@ -153,9 +158,9 @@ def moments(slopes: Array) -> Array:
                     for i in range(size):
                         value[i] += jump[i] * ramp
                         slope[i] += jump[i] * step
-                alive = 0
+                with_mass_left = 0
                 for i in range(size):
-                    alive += value[i] * value[i] < 64
+                    with_mass_left += value[i] * value[i] < 64
                     value[i] = log(slope[i]) - min(value[i] * value[i] / 2, 300.0)
                     slope[i] = weight * exp(value[i])
                 for power in range(4):
@@ -166,7 +171,7 @@ def moments(slopes: Array) -> Array:
                 total = sums[4]
                 for i in range(size):
                     total[i] += slope[i] * value[i]
-                if alive == 0:
+                if with_mass_left == 0:
                     break
         for i in range(size):
             mean = sums[1, i] / sums[0, i]
@@ -200,13 +205,13 @@ def warped_logp(residual: Array, log_scale: Array, g: Array) -> tuple[float, Arr
         inverse = scratch[1]
         value = scratch[2, :size]
         slope = scratch[3, :size]
-        bend = scratch[4]
-        own = residual[first:]
-        own_log = log_scale[first:]
+        by_z = scratch[4]  # holds T'' at first
+        residuals = residual[first:]
+        log_scales = log_scale[first:]
         for i in range(size):
-            inverse[i] = exp(-own_log[i])
-            z[i] = own[i] * inverse[i]
-            bend[i] = 0.0
+            inverse[i] = exp(-log_scales[i])
+            z[i] = residuals[i] * inverse[i]
+            by_z[i] = 0.0
         _steps(z, ramps, steps)
         for k in range(SLOPES):
             logs = g[k, first:]
@@ -214,22 +219,22 @@ def warped_logp(residual: Array, log_scale: Array, g: Array) -> tuple[float, Arr
             jump = jumps[k]
             step = steps[k]
             before = slopes[k - 1]
-            has_before = 1.0 * (k > 0)
+            has_before = 1.0 if k > 0 else 0.0
             for i in range(size):
                 c[i] = exp(min(max(logs[i], -15.0), 15.0))
             for i in range(size):
                 jump[i] = c[i] - has_before * before[i]
-                bend[i] += jump[i] * step[i] * (1 - step[i]) / WIDTH
+                by_z[i] += jump[i] * step[i] * (1 - step[i]) / WIDTH
         _combine(jumps, ramps, value)
         _combine(jumps, steps, slope)
         out = by_residual[first:]
         out_log = by_log_scale[first:]
         for i in range(size):
-            logp += log(max(slope[i], 1e-300)) - value[i] * value[i] / 2 - own_log[i]
-            bend[i] = bend[i] / slope[i] - value[i] * slope[i]
+            logp += log(max(slope[i], 1e-300)) - value[i] * value[i] / 2 - log_scales[i]
+            by_z[i] = by_z[i] / slope[i] - value[i] * slope[i]
         for i in range(size):
-            out[i] = bend[i] * inverse[i]
-            out_log[i] = -bend[i] * z[i] - 1
+            out[i] = by_z[i] * inverse[i]
+            out_log[i] = -by_z[i] * z[i] - 1
         for k in range(SLOPES):
             out = by_g[k, first:]
             c = slopes[k]
@@ -245,7 +250,7 @@ def warped_logp(residual: Array, log_scale: Array, g: Array) -> tuple[float, Arr
 
 
 @kernel
-def warped_cells(
+def warped_interval_logp(
     loc: Array, log_scale: Array, g: Array, ends: Array
 ) -> tuple[float, Array, Array, Array]:
     """The log probability that each y lies between its two `ends`, and its gradients."""
@@ -263,7 +268,7 @@ def warped_cells(
     z = np.zeros((2, block))
     value = np.zeros((2, block))
     slope = np.zeros((2, block))
-    pull = np.zeros((2, block))
+    by_ends = np.zeros((2, block))
     for first in range(0, rows, block):
         size = min(block, rows - first)
         for k in range(SLOPES):
@@ -271,27 +276,28 @@ def warped_cells(
             c = slopes[k]
             jump = jumps[k]
             before = slopes[k - 1]
+            has_before = 1.0 if k > 0 else 0.0
             for i in range(size):
                 c[i] = exp(min(max(logs[i], -15.0), 15.0))
             for i in range(size):
-                jump[i] = c[i] - (k > 0) * before[i]
-        own = loc[first:]
-        own_log = log_scale[first:]
+                jump[i] = c[i] - has_before * before[i]
+        locs = loc[first:]
+        log_scales = log_scale[first:]
         for i in range(size):
-            inverse[i] = exp(-own_log[i])
+            inverse[i] = exp(-log_scales[i])
         for side in range(2):
             here = z[side, :size]
             end = ends[side, first:]
             for i in range(size):
-                here[i] = min(max((end[i] - own[i]) * inverse[i], -FAR), FAR)
+                here[i] = min(max((end[i] - locs[i]) * inverse[i], -FAR), FAR)
             _steps(here, ramps[side], steps[side])
             _combine(jumps, ramps[side], value[side, :size])
             _combine(jumps, steps[side], slope[side, :size])
-        logp += normal_cells(value[0, :size], value[1, :size], pull[0], pull[1])
+        logp += normal_cells(value[0, :size], value[1, :size], by_ends[0], by_ends[1])
         for side in range(2):
             out = by_loc[first:]
             out_log = by_log_scale[first:]
-            by_value = pull[side]
+            by_value = by_ends[side]
             for i in range(size):
                 out[i] -= by_value[i] * slope[side, i] * inverse[i]
                 out_log[i] -= by_value[i] * slope[side, i] * z[side, i]
@@ -303,6 +309,15 @@ def warped_cells(
                 for i in range(size):
                     out[i] += by_value[i] * c[i] * (ramp[i] - next_ramp[i])
     return logp, by_loc, by_log_scale, by_g
+
+
+class _Moments(NamedTuple):
+    """Those of z, each as rows x draws."""
+
+    mean: Array
+    variance: Array
+    skewness: Array
+    entropy: Array
 
 
 @dataclass(frozen=True)
@@ -318,8 +333,8 @@ class Warped:
         return np.ascontiguousarray(self.slopes)
 
     @cached_property
-    def _moments(self) -> Array:
-        return moments(self._slopes)
+    def _moments(self) -> _Moments:
+        return _Moments(*moments(self._slopes))
 
     def _warp(self, y: Array) -> tuple[Array, Array]:
         return warp(
@@ -327,16 +342,16 @@ class Warped:
         )
 
     def mean(self) -> Array:
-        return np.asarray(self.loc + self.scale * self._moments[0])
+        return np.asarray(self.loc + self.scale * self._moments.mean)
 
     def variances(self) -> tuple[Array, Array]:
-        return self.scale**2 * self._moments[1], np.zeros((1, 1))
+        return self.scale**2 * self._moments.variance, np.zeros((1, 1))
 
     def skewness(self) -> Array:
-        return np.asarray(self._moments[2])
+        return np.asarray(self._moments.skewness)
 
     def entropies(self) -> tuple[Array, Array]:
-        return np.log(self.scale) + self._moments[3], np.zeros((1, 1))
+        return np.log(self.scale) + self._moments.entropy, np.zeros((1, 1))
 
     def logpdf(self, y: Array) -> Array:
         value, slope = self._warp(y)

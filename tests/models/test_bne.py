@@ -15,6 +15,7 @@ from uqzoo.contract.spec import checked, prepared
 from uqzoo.inference.density.log_density import Density
 from uqzoo.inference.reparameterisation.block_whitening import BlockWhitened, Layout
 from uqzoo.models import BNE
+from uqzoo.models.bne.state import State
 from uqzoo.models.bne.warp import Warped, warped_logp
 from uqzoo.predictive.mixture import mix
 
@@ -152,7 +153,7 @@ def test_nested_loo_and_bias_find_both_faults(fit):
 
 
 @pytest.mark.parametrize("measure", ["variance", "entropy"])
-def test_the_split_adds_up_and_doubt_grows_away_from_the_data(fit, measure):
+def test_the_split_adds_up_and_epistemic_uncertainty_grows_away_from_the_data(fit, measure):
     X = inputs(np.array([2.0, 3.5, 6.0]))
     parts = fit.decompose(X, measure=measure)
     split = parts["parametric"] + parts["structural_mean"] + parts["structural_shape"]
@@ -222,10 +223,10 @@ def test_weights_follow_the_member_that_is_right_at_each_input():
     assert covered.mean() == pytest.approx(0.9, abs=3 * np.sqrt(0.09 * (1 / 500 + 1 / 200)))
 
     far = pd.DataFrame({"x": 4.0, "m0": [1.0, 3.0], "m1": [-1.0, -3.0], "m2": 0.0})
-    doubt = fit.decompose(far)["epistemic"].values
-    assert doubt[1] > 4 * doubt[0]  # nine times, but for the part of δ that ignores the members
+    epistemic = fit.decompose(far)["epistemic"].values
+    assert epistemic[1] > 4 * epistemic[0]  # nine times, but for δ's part that ignores the members
     joint = fit.function_draws(far, 4000, seed=0)
-    np.testing.assert_allclose(np.var(joint, axis=0), doubt, rtol=0.15)
+    np.testing.assert_allclose(np.var(joint, axis=0), epistemic, rtol=0.15)
 
 
 def test_only_an_old_fit_with_too_small_a_basis_is_scored_by_folds():
@@ -241,3 +242,36 @@ def test_the_pilot_does_not_take_a_fast_wave_for_noise():
     x = np.linspace(0, 150, 150)
     y, model = np.random.default_rng(0).normal(np.sin(x), 0.01), BNE()
     assert prepared(model, checked(model, x, y)).state["pilot_noise"] < y.std() / 2
+
+
+def with_flat_tails(data):
+    """The program's density, and a point at which g is -8 in both tails and 0 near the centre."""
+    density = Density(BNE().program(data))
+    modes = State.read(data.state).knot_modes
+    raw = np.linalg.lstsq(modes, [-8.0, 0, 0, 0, 0, 0, 0, -8.0])[0]
+    return density, density.point({"shape_amplitude": 1.0, "shape_raw": raw})[None]
+
+
+def test_tails_that_no_row_reaches_cannot_inflate_the_variance(sine):
+    """Without a floor, one such draw in a thousand sets the predictive variance."""
+    data = prepared(BNE(), checked(BNE(), *sine()))
+    old = replace(data, state=replace(State.read(data.state), log_tail_floor=None).stored())
+    ratios = []
+    for rows in (data, old):
+        density, point = with_flat_tails(rows)
+        parts = BNE().loo_components(rows, density.variables(point)[0], np.arange(60))
+        ratios.append(np.max(parts.variances()[0] / parts.scale**2))
+        [expected] = density.at([density.program.observedlogp], point)
+        assert parts.logpdf(rows.y[:, None]).sum() == pytest.approx(expected.item())
+    assert ratios[0] < 2
+    assert ratios[1] > 1000
+    assert State.read(BNE().prepare_again(old)).log_tail_floor is None
+    assert State.read(BNE().prepare_again(data)).log_tail_floor is not None
+
+
+def test_the_floor_lets_a_tail_reach_a_gross_outlier(sine):
+    X, y = sine(200)
+    y[0] += 50 * 0.2
+    state = State.read(prepared(BNE(), checked(BNE(), X, y)).state)
+    widest_sd = np.exp(-state.log_tail_floor)  # in units of the noise's scale
+    assert widest_sd > 50
