@@ -12,8 +12,10 @@ import pandas as pd
 import polars
 import pymc as pm
 import pytest
+from arviz_stats.base import array_stats
 
 import uqzoo
+from uqzoo.base.arrays import thin
 from uqzoo.inference.density.log_density import Density
 from uqzoo.models import BNE, BNN, GP, MLE, Linear, Polynomial
 
@@ -160,7 +162,7 @@ def test_one_output_per_row_whatever_its_companions(fitted, sine, model):
 
 
 @every(ZOO)
-def test_doubt_grows_away_from_the_data_and_such_rows_are_flagged(fitted, model):
+def test_epistemic_uncertainty_grows_away_from_the_data_and_such_rows_are_flagged(fitted, model):
     parts = fitted(model).decompose([5, 12, 100])
     assert (np.diff(parts["epistemic"]) > 0).all()
     assert list(parts["outside"]) == [False, True, True]
@@ -232,11 +234,26 @@ def test_degenerate_tables_give_finite_results(model, case):
     assert (parts["aleatoric"] > 0).all()
     assert (parts["epistemic"] >= 0).all()
     if case == "noise-free and repeated" and isinstance(model, BNN):
-        # A brief run may not find the line, and ten points leave room for a rare, distant lump.
+        # A brief run may miss the line, and ten points allow a rare, distant mixture component.
         with pytest.warns(uqzoo.TrustWarning):
             np.testing.assert_allclose(model.fit(X, y, seed=0).predict(X).median(), y, atol=0.02)
     elif case == "noise-free and repeated":
         np.testing.assert_allclose(fit.predict(X).mean(), y, atol=0.02)
+
+
+def variance_mcse(fit):
+    """The Monte Carlo standard error of `fit.predict(GRID).var()`.
+
+    That variance is a mean of one term for each draw that a prediction uses, and those draws are
+    correlated within their chains.
+    """
+    draws = thin(fit.posterior.draws, fit.posterior.plan.predictive_draws)
+    parts = fit.model.components(fit.data, draws, fit.data.schema.encode(GRID))
+    means = parts.mean()
+    terms = sum(parts.variances()) + (means - means.mean(axis=1, keepdims=True)) ** 2
+    chains = fit.trace["posterior"].sizes["chain"]
+    whole = terms.shape[1] // chains * chains
+    return array_stats.mcse(terms[:, :whole].reshape(len(GRID), chains, -1), method="mean")
 
 
 @every(ZOO)
@@ -249,10 +266,11 @@ def test_units_of_the_target_carry_through(fitted, sine, model):
         assert after["epistemic"].mean() == pytest.approx(
             factor * before["epistemic"].mean(), rel=error
         )
-    parts = model.components(plain.data, plain.posterior.draws, plain.data.schema.encode(GRID))
-    squares = sum(parts.variances()) + (parts.mean() - parts.mean().mean(axis=1)[:, None]) ** 2
-    gap = scaled.predict(GRID).var() / 1e6 - plain.predict(GRID).var()
-    assert (np.abs(gap) < error * squares.std(axis=1)).all()  # the variance is their mean
+    difference = scaled.predict(GRID).var() / 1e6 - plain.predict(GRID).var()
+    mcse = np.hypot(variance_mcse(scaled) / 1e6, variance_mcse(plain))
+    np.testing.assert_array_less(np.abs(difference), 4 * mcse)
+    # An unstable variance must not pass on the strength of its own large error.
+    np.testing.assert_array_less(mcse, 0.1 * plain.predict(GRID).var())
     shift = 60 * np.log(1000)
     assert scaled.loo().elpd == pytest.approx(plain.loo().elpd - shift, abs=1 + plain.health.high_k)
     before, after = plain.evidence(), scaled.evidence()
@@ -262,7 +280,7 @@ def test_units_of_the_target_carry_through(fitted, sine, model):
 
 
 @every(FLEXIBLE)
-def test_more_rows_cut_the_doubt_and_not_the_noise(sine, model):
+def test_more_rows_cut_the_epistemic_uncertainty_and_not_the_noise(sine, model):
     few, many = (brief(model, *sine(rows), draws=60).decompose(GRID).mean() for rows in (30, 300))
     assert many["epistemic"] < few["epistemic"] / 3
     assert many["aleatoric"] == pytest.approx(0.04, rel=4 * np.sqrt(2 / 300))
