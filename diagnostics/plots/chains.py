@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array, spread_out
+from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
 from uqzoo.diagnostics.plots import grids, style
 from uqzoo.diagnostics.plots.style import ALARM, GREY, INK, PALE, SERIES, plain, styled
@@ -48,7 +49,7 @@ def scalars(fit: Fit) -> dict[str, Array]:
 def worst_first(draws: dict[str, Array]) -> list[str]:
     """The names of chains x draws, by falling r-hat. An undefined one is the worst."""
     table = np.array(list(draws.values()))
-    if table.shape[1] == 1:
+    if table.shape[1] == 1:  # a single chain is compared with itself, in two halves
         half = table.shape[2] // 2
         table = table[..., : 2 * half].reshape(len(table), 2, half)
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -75,16 +76,10 @@ def plot_chains(fit: Fit, most: int = 4) -> Figure:
     draws = scalars(fit)
     first = []
     if fit.posterior.plan.nuisance and fit.convergence.worst not in fit.trace["posterior"]:
-        from uqzoo.posterior.fitting import monitored
-
-        watched = monitored(
-            fit.model, fit.posterior.data, fit.posterior.plan, fit.posterior.draws, {}
-        )[fit.convergence.worst]
-        shape = fit.trace["sample_stats"]["energy"].shape
-        predicted = {str(i): values.reshape(shape) for i, values in enumerate(watched.T)}
         name = f"the worst of {fit.convergence.worst}"
-        draws[name] = predicted[worst_first(predicted)[0]]
-        first = [name] if has_only_nuisances(fit) else []
+        draws[name] = _worst_prediction(fit)
+        if has_only_nuisances(fit):
+            first = [name]
     names = list(dict.fromkeys([*first, *worst_first(draws)]))[:most]
     figure, grid = style.panels(len(names), 2, 0.6 + 1.05 * len(names), width_ratios=[3, 2])
     for name, (trace, ranks) in zip(names, grid, strict=True):
@@ -93,9 +88,8 @@ def plot_chains(fit: Fit, most: int = 4) -> Figure:
         shown = spread_out(values.shape[1], 120)
         for chain, colour in zip(range(len(values)), np.resize(SERIES, len(values)), strict=True):
             trace.plot(shown, values[chain, shown], color=colour, lw=0.6, alpha=0.8)
-            ranks.stairs(
-                *np.histogram(order[chain], 10, (0, 1), density=True), color=colour, baseline=None
-            )
+            heights, edges = np.histogram(order[chain], 10, (0, 1), density=True)
+            ranks.stairs(heights, edges, color=colour, baseline=None)
         ranks.axhline(1, color=INK, lw=0.8, ls="dashed")
         trace.set_title(plain(name, 34), fontsize=9)
         trace.tick_params(labelbottom=name == names[-1])
@@ -103,6 +97,20 @@ def plot_chains(fit: Fit, most: int = 4) -> Figure:
     grid[-1, 0].set_xlabel("draw")
     grid[-1, 1].set_xlabel("rank among all chains")
     return figure
+
+
+def _worst_prediction(fit: Fit) -> Array:
+    """Chains x draws of the monitored prediction that has the worst r-hat."""
+    from uqzoo.posterior.fitting import monitored
+
+    posterior = fit.posterior
+    predictions = monitored(fit.model, posterior.data, posterior.plan, posterior.draws, {})
+    shape = fit.trace["sample_stats"]["energy"].shape
+    by_row = {
+        str(row): values.reshape(shape)
+        for row, values in enumerate(predictions[fit.convergence.worst].T)
+    }
+    return by_row[worst_first(by_row)[0]]
 
 
 @styled
@@ -126,7 +134,7 @@ def plot_energy(fit: Fit) -> Figure:
 
 @styled
 def plot_pareto_k(fit: Fit) -> Figure:
-    """Each training row's Pareto k, which says whether importance-sampled LOO holds there."""
+    """Each training row's Pareto k, which says whether PSIS-LOO is reliable there."""
     if not isinstance(fit, Fit):
         raise InputError("A blend has no Pareto k of its own. Plot each of its .fits.")
     scores = importance_loo(fit.posterior).take(fit.posterior.source)
@@ -151,4 +159,6 @@ def plot_pareto_k(fit: Fit) -> Figure:
 
 def _need_chains(fit: Predictor) -> None:
     if not has_chains(fit):
-        raise InputError("This plot is of Markov chains. Give it a fit with method='nuts'.")
+        raise InputError(
+            f"This plot is of Markov chains. Give it a fit with {option('method', 'nuts')}."
+        )

@@ -1,4 +1,4 @@
-"""Plots of predictions against rows that the fit has not seen."""
+"""Plots of held-out predictions and their calibration."""
 
 from typing import Any
 
@@ -57,7 +57,7 @@ def plot_held_out(
     strokes(axes, centre, lower - centre, upper - centre, color="#CBD2D9", label="90% interval")
     axes.axhline(0, color=GREY, lw=0.8)
     style.dots(axes, centre[inside], (y - centre)[inside], label="inside")
-    limits(axes, centre, y - centre, sides * ~missed)
+    limits(axes, centre, y - centre, np.where(missed, 0, sides))
     look = {"color": style.ALARM, "marker": "D", "ms": 3.5}
     style.dots(axes, centre[missed], (y - centre)[missed], label="outside", **look)
     axes.set(xlabel=f"predicted {target_label(fit)}", ylabel="observed − predicted")
@@ -68,39 +68,46 @@ def plot_held_out(
 def plot_outcomes(held: HeldOut) -> Figure:
     """What held-out rows turned out to be, against what was predicted for them."""
     figure, axes = style.canvas(3.5)
-    name = plain(held.y.name, 22)
-    if classes := held.predictive.classes:
-        shown = np.sort(
-            np.argsort(-np.bincount(label_codes(classes, held.y), minlength=len(classes)))[:10]
-        )
-        counts = np.zeros((len(classes),) * 2, int)
-        np.add.at(counts, (label_codes(classes, held.y), held.predictive.proba().argmax(axis=1)), 1)
-        counts = counts[np.ix_(shown, shown)]
-        axes.pcolormesh(
-            *[np.arange(len(shown))] * 2,
-            counts**0.5,
-            cmap=style.ramp(GREY),
-            vmin=0,
-            vmax=2.5 * counts.max() ** 0.5,
-        )
-        for (row, column), count in np.ndenumerate(counts):
-            colour = style.ALARM if count and row != column else INK
-            axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour)
-        style.label_ticks(axes, [classes[k] for k in shown])
-        style.label_rows(axes, [plain(classes[k], 14) for k in shown])
+    if held.predictive.classes:
+        _confusion_matrix(axes, held)
     else:
-        some = held.take(grids.some(len(held), 300))
-        x = centres(some)
-        y = some.y.to_numpy(float)
-        sides = some.predictive.sides
-        ends = [min(x.min(), y.min()), max(x.max(), y.max())]
-        axes.plot(ends, ends, color=GREY, lw=1, label="a perfect prediction")
-        style.dots(axes, x[sides == 0], y[sides == 0], color=SERIES[0], label="a held-out row")
-        limits(axes, x, y, sides)
-        if some.predictive.logged and ends[1] > 100 * ends[0] > 0:
-            axes.set(xscale="log", yscale="log")
+        _observed_against_predicted(axes, held)
+    name = plain(held.y.name, 22)
     axes.set(xlabel=f"predicted {name}", ylabel=f"true {name}")
     return _finish(figure, held)
+
+
+def _confusion_matrix(axes: Axes, held: HeldOut) -> None:
+    """For the ten commonest classes."""
+    classes = held.predictive.classes
+    true = label_codes(classes, held.y)
+    predicted = held.predictive.proba().argmax(axis=1)
+    shown = np.sort(np.argsort(-np.bincount(true, minlength=len(classes)))[:10])
+    counts = np.zeros((len(classes), len(classes)), int)
+    np.add.at(counts, (true, predicted), 1)
+    counts = counts[np.ix_(shown, shown)]
+    positions = np.arange(len(shown))
+    darkest = 2.5 * counts.max() ** 0.5
+    axes.pcolormesh(positions, positions, counts**0.5, cmap=style.ramp(GREY), vmin=0, vmax=darkest)
+    for (row, column), count in np.ndenumerate(counts):
+        colour = style.ALARM if count and row != column else INK
+        axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour)
+    style.label_ticks(axes, [classes[k] for k in shown])
+    style.label_rows(axes, [plain(classes[k], 14) for k in shown])
+
+
+def _observed_against_predicted(axes: Axes, held: HeldOut) -> None:
+    some = held.take(grids.some(len(held), 300))
+    x = centres(some)
+    y = some.y.to_numpy(float)
+    sides = some.predictive.sides
+    low = min(x.min(), y.min())
+    high = max(x.max(), y.max())
+    axes.plot([low, high], [low, high], color=GREY, lw=1, label="a perfect prediction")
+    style.dots(axes, x[sides == 0], y[sides == 0], color=SERIES[0], label="a held-out row")
+    limits(axes, x, y, sides)
+    if some.predictive.logged and high > 100 * low > 0:
+        axes.set(xscale="log", yscale="log")
 
 
 @styled
@@ -117,19 +124,23 @@ def plot_pit(checked: Calibration | Predictor) -> Figure:
     rows = len(checked.pit)
     below = np.searchsorted(np.sort(checked.pit), u, side="right") / rows
     figure, axes = style.canvas()
-    axes.fill_between(u, *(uniform_band(_worth(checked)) - u), color=PALE, lw=0, label=_CHANCE)
+    lower, upper = uniform_band(_effective_rows(checked))
+    axes.fill_between(u, lower - u, upper - u, color=PALE, lw=0, label=_CHANCE)
     axes.axhline(0, color=GREY, lw=0.8)
     axes.plot(u, below - u, color=INK, label="this model")
     axes.set(xlabel=f"PIT ({checked.method})", ylabel="share of rows below, less PIT", xlim=(0, 1))
     return _finish(figure, checked)
 
 
-def _worth(checked: Calibration) -> int:
-    """How many independent rows the PIT values are worth, where the rows of a group are alike."""
+def _effective_rows(checked: Calibration) -> int:
+    """The effective sample size of the PIT values, where the rows of a group are correlated."""
     inflation = 1.0
-    for below in (checked.pit < u for u in np.quantile(checked.pit, [0.25, 0.5, 0.75])):
-        grouped, plain = (share_error(1.0 * below, below.mean(), g) for g in (checked.groups, None))
-        inflation = max(inflation, (grouped / plain) ** 2 if plain else 1.0)
+    for quartile in np.quantile(checked.pit, [0.25, 0.5, 0.75]):
+        below = (checked.pit < quartile).astype(float)
+        clustered = share_error(below, below.mean(), checked.groups)
+        independent = share_error(below, below.mean(), None)
+        if independent:
+            inflation = max(inflation, (clustered / independent) ** 2)
     return max(round(len(checked.pit) / inflation), 2)
 
 
@@ -204,7 +215,8 @@ def plot_reliability(checked: Calibration | Predictor) -> Figure:
         ends = (x - error).clip(0), (x + error).clip(None, 1)
         strokes(axes, x, *ends, color=colour, alpha=0.25, lw=2)
         size = 14 + 110 * np.sqrt(part["rows"] / checked.reliability["rows"].max())
-        label = f"at {label:g}" if len(checked.pit) else label
+        if len(checked.pit):  # in regression, the "classes" are the bounds of y
+            label = f"at {label:g}"
         name = plain(label, 14) if index < 12 else None
         axes.scatter(x, part["observed"], size, color=colour, marker=marker, lw=0, label=name)
     axes.set(xlabel="predicted probability", ylabel="share of held-out rows")
@@ -231,18 +243,20 @@ def plot_rootogram(
     y = held.y.to_numpy()
     start = y.min()
     top = max(np.quantile(y, 0.99, method="lower"), y.min() + 2)
-    tops = np.unique(np.round(np.linspace(np.sqrt(start), np.sqrt(top), 16) ** 2))
-    tops = np.arange(start, top + 1) if top - start < 16 else tops
-    chances = np.diff(held.predictive.cdf(tops[:, None]), axis=0, prepend=0, append=1)
-    expected = chances.sum(axis=1)
-    error = 2 * np.sqrt((chances * (1 - chances)).sum(axis=1))
-    seen = np.bincount(np.searchsorted(tops, y), minlength=len(chances))
-    places = range(len(chances))
+    if top - start < 16:
+        tops = np.arange(start, top + 1)
+    else:
+        tops = np.unique(np.round(np.linspace(np.sqrt(start), np.sqrt(top), 16) ** 2))
+    probabilities = np.diff(held.predictive.cdf(tops[:, None]), axis=0, prepend=0, append=1)
+    expected = probabilities.sum(axis=1)
+    error = 2 * np.sqrt((probabilities * (1 - probabilities)).sum(axis=1))
+    seen = np.bincount(np.searchsorted(tops, y), minlength=len(probabilities))
+    positions = range(len(probabilities))
     figure, axes = style.canvas()
-    axes.bar(places, seen, 0.8, color="#CBD2D9", label="observed")
+    axes.bar(positions, seen, 0.8, color="#CBD2D9", label="observed")
     look: dict[str, Any] = {"color": INK, "marker": "o", "ms": 4, "ls": "none", "elinewidth": 1}
     axes.errorbar(
-        places, expected, [np.minimum(error, expected), error], label="expected ± 2 se", **look
+        positions, expected, [np.minimum(error, expected), error], label="expected ± 2 se", **look
     )
     spans = zip(np.r_[0, tops[:-1] + 1], tops, strict=True)
     names = [f"{b:.0f}" if a == b else f"{a:.0f}–{b:.0f}" for a, b in spans]
@@ -262,18 +276,18 @@ def has_counts(fit: Predictor) -> bool:
 def _against_chance(
     axes: Axes, table: pd.DataFrame, levels: Array, series: int, name: str = "observed"
 ) -> None:
-    places = np.arange(len(table))
+    positions = np.arange(len(table))
     error = 2 * table["se"].to_numpy()
     low = np.maximum(levels - error, 0)
     high = np.minimum(levels + error, 1)
-    axes.bar(places, high - low, 0.7, low, color=PALE, label="± 2 se")
-    axes.hlines(levels, places - 0.35, places + 0.35, color=GREY, lw=1)
+    axes.bar(positions, high - low, 0.7, low, color=PALE, label="± 2 se")
+    axes.hlines(levels, positions - 0.35, positions + 0.35, color=GREY, lw=1)
     look: dict[str, Any] = {
         "marker": MARKERS[series],
         "color": INK,
         "mfc": "white" if series else INK,
     }
-    axes.plot(places, table["coverage"], ls="none", label=name, **look)
+    axes.plot(positions, table["coverage"], ls="none", label=name, **look)
 
 
 def _bin_names(centres: pd.Series) -> list[str]:

@@ -39,21 +39,16 @@ def plot_bias(fit: Fit, column: str | None = None) -> Figure:
     _need_ensemble(fit)
     grid = grids.grid(fit, grids.find_column(fit, column))
     bias = _bias(fit, *grid.columns)
-    x = predictions.places(grid)
+    x = predictions.positions(grid)
     joined = grids.is_continuous(grid.columns[0]) and not grid.scattered
     figure, rows = style.panels(3, 1, 5.0, sharex=True)
-    for axes, name, kind, unbiased, title in zip(
-        rows[:, 0],
-        ("mean", "sd_ratio", "skewness"),
-        ("structural_mean", "structural_shape", "structural_shape"),
-        (0, 1, 0),
-        (
-            f"mean of {target_label(fit, modelled=True)}, less the ensemble's",
-            "noise's sd, over the constant one",
-            "noise's skewness",
-        ),
-        strict=True,
-    ):
+    mean_title = f"mean of {target_label(fit, modelled=True)}, less the ensemble's"
+    panels = [
+        ("mean", "structural_mean", 0, mean_title),
+        ("sd_ratio", "structural_shape", 1, "noise's sd, over the constant one"),
+        ("skewness", "structural_shape", 0, "noise's skewness"),
+    ]
+    for axes, (name, kind, unbiased, title) in zip(rows[:, 0], panels, strict=True):
         ends = (bias[f"{name}_lower"], bias[f"{name}_upper"])
         colour = tint(KINDS[kind], 0.4)
         if joined:
@@ -113,10 +108,13 @@ def plot_densities(fit: Predictor, X: Any = None) -> Figure:
         raise InputError("Classes have no density. Use plot_fit, for their probabilities.")
     rows, labels = _few_rows(fit, X)
     predictive = fit.predict(rows, progress=False)
-    predictive, support = replace(predictive, censored=None), predictive.support
+    predictive = replace(predictive, censored=None)
+    support = predictive.support
     y = np.linspace(*predictive.interval(0.998), 200)
     densities = predictive.pdf(support.record(y)) / (support.step or 1.0)
-    masses = [(end, predictive.pdf(end)) for end in support.bounds if not support.step]
+    masses = []
+    if not support.step:  # a continuous y has a point mass at each bound
+        masses = [(end, predictive.pdf(end)) for end in support.bounds]
     densities[np.isin(y, [end for end, _ in masses])] = np.nan
     figure, axes = style.canvas()
     for index, (label, density) in enumerate(zip(labels, densities.T, strict=True)):
@@ -130,16 +128,16 @@ def plot_densities(fit: Predictor, X: Any = None) -> Figure:
 
 def member_scores(fit: Predictor, held: HeldOut, name: str) -> pd.DataFrame:
     """The errors of each member, of their mean, and of the fit on rows that it has not seen."""
-    guesses = held.X[list(grids.members(fit))].astype(float)
+    members = held.X[list(grids.members(fit))].astype(float)
     predictive = held.predictive
     own = predictive.median() if predictive.logged else predictive.mean()
-    errors = np.column_stack([guesses, guesses.mean(axis=1), own]).T - held.y.to_numpy()
+    errors = np.column_stack([members, members.mean(axis=1), own]).T - held.y.to_numpy()
     scores = {
         "RMSE": np.sqrt((errors**2).mean(axis=1)),
         "mean absolute error": np.abs(errors).mean(axis=1),
         "mean error": errors.mean(axis=1),
     }
-    return pd.DataFrame(scores, [*guesses.columns, "mean of the members", name])
+    return pd.DataFrame(scores, [*members.columns, "mean of the members", name])
 
 
 @grids.per_fit
@@ -148,6 +146,7 @@ def _bias(fit: Fit, *columns: Input) -> xr.Dataset:
 
 
 def _few_rows(fit: Predictor, X: Any) -> tuple[pd.DataFrame, list[str]]:
+    """The rows of X, or else three training rows, and a label for each."""
     column = grids.find_column(fit, None)
     schema = fit.data.schema
     if X is None:
@@ -162,8 +161,9 @@ def _few_rows(fit: Predictor, X: Any) -> tuple[pd.DataFrame, list[str]]:
     labels = [f"{name} = {plain(form.format(value), 10)}" for value in rows[column.name]]
     if len(set(labels)) < len(labels):
         labels = [f"{label} ({index + 1})" for index, label in enumerate(labels)]
-    flags = fit.outside(rows)
-    return rows, [text + ", outside" * bool(far) for text, far in zip(labels, flags, strict=True)]
+    for index in np.flatnonzero(fit.outside(rows)):
+        labels[index] += ", outside"
+    return rows, labels
 
 
 def _look(index: int) -> dict[str, Any]:

@@ -18,13 +18,14 @@ from uqzoo.base.arrays import Array, some_rows
 from uqzoo.base.errors import InputError, check_choice
 from uqzoo.data.collinear import ties
 from uqzoo.data.columns import Input
+from uqzoo.predictive.distribution import Predictive
 
 MOST_INPUTS = 4
 MOST_ROWS = 400
 MOST_LEVELS = 12
 _POINTS = 100
 _PLANE = 36
-_SHUFFLED_ROWS = 40
+_PERMUTED_ROWS = 40
 _MARGIN = 0.12
 
 _kept: WeakKeyDictionary[Predictor, dict[Any, Any]] = WeakKeyDictionary()
@@ -48,7 +49,7 @@ def per_fit[F: Callable[..., Any]](function: F) -> F:
 class Grid:
     """Rows that run along one input or over two, and the fit's `values` at each.
 
-    `rows` are training rows if `observed` is given, and otherwise made up. `values` has the parts
+    `rows` are training rows if `observed` is given, and otherwise synthetic. `values` has the parts
     of the uncertainty, `outside`, and each class's probability under its position. Along one
     input in regression it has `lower`, `upper`, `mean_lower`, `mean_upper` and `centre`, which is
     the mean or, under a log transform, the median.
@@ -110,12 +111,12 @@ def find_column(fit: Predictor, name: str | None) -> Input:
 
 @per_fit
 def tied(fit: Predictor) -> list[list[str]]:
-    """The sets of inputs that no plot may part. A member's relation to others is its own."""
+    """The sets of nearly collinear inputs, which must move together. Members are left out."""
     return [tie for tie in ties(fit.data) if not {*tie} & {*members(fit)}]
 
 
 def moved(fit: Predictor, rows: pd.DataFrame, changes: dict[str, Any]) -> pd.DataFrame:
-    """The rows with new values in some columns. Those tied to them follow, as in the data."""
+    """The rows with new values in some columns. Collinear ones follow, as in the data."""
     after = rows.assign(**changes)
     columns = {column.name: column for column in fit.data.schema.columns}
 
@@ -123,23 +124,23 @@ def moved(fit: Predictor, rows: pd.DataFrame, changes: dict[str, Any]) -> pd.Dat
         return np.hstack([columns[name].encode_with_missing(table[name]) for name in names])
 
     for tie in tied(fit):
-        led = [n for n in tie if n in changes]
-        others = [n for n in tie if n not in changes]
-        if led and others:
-            x = fit.data.x[:, [fit.data.schema.features.index(name) for name in led + others]]
-            x = x - x.mean(axis=0)
-            slopes = np.linalg.lstsq(x[:, : len(led)], x[:, len(led) :])[0]
-            steps = np.nan_to_num(numbers(after, led) - numbers(rows, led))
-            for name, values in zip(
-                others, (numbers(rows, others) + steps @ slopes).T, strict=True
-            ):
-                after[name] = columns[name].decode(values[:, None])
+        changed = [name for name in tie if name in changes]
+        others = [name for name in tie if name not in changes]
+        if not (changed and others):
+            continue
+        x = fit.data.x[:, [fit.data.schema.features.index(name) for name in changed + others]]
+        x = x - x.mean(axis=0)
+        slopes = np.linalg.lstsq(x[:, : len(changed)], x[:, len(changed) :])[0]
+        steps = np.nan_to_num(numbers(after, changed) - numbers(rows, changed))
+        followed = numbers(rows, others) + steps @ slopes
+        for name, values in zip(others, followed.T, strict=True):
+            after[name] = columns[name].decode(values[:, None])
     return after
 
 
 @per_fit
 def ranked(fit: Predictor) -> list[tuple[Input, float]]:
-    """The inputs, by how far the prediction and its spread move when each is shuffled."""
+    """The inputs, by how far the prediction and its spread move when each is permuted."""
     X = fit.X
     columns = fit.data.schema.columns
     varying = [column for column in columns if X[column.name].nunique() > 1] or list(columns)
@@ -147,18 +148,24 @@ def ranked(fit: Predictor) -> list[tuple[Input, float]]:
     if len(inputs) <= 1:
         return [(column, 1.0) for column in inputs]
     rng = np.random.default_rng(0)
-    size = int(np.clip(800 // len(inputs), 10, _SHUFFLED_ROWS))
+    size = int(np.clip(800 // len(inputs), 10, _PERMUTED_ROWS))
     base, other = (X.iloc[rng.integers(len(X), size=size)] for _ in range(2))
     changed = [moved(fit, base, {c.name: other[c.name].to_numpy()}) for c in inputs]
-    p = fit.predict(pd.concat([base, *changed]), progress=False)
-    if fit.classes:
-        summary = p.proba()
-    else:
-        own = p.log_scale().interval(0.5) if p.logged and not p.partly_logged else None
-        summary = np.transpose(own or (p.interval(0.5) if p.logged else [p.mean(), p.std()]))
-    summary = summary.reshape(len(inputs) + 1, -1)
+    predictive = fit.predict(pd.concat([base, *changed]), progress=False)
+    summary = _summary(predictive).reshape(len(inputs) + 1, -1)
     effects = np.nan_to_num(((summary[1:] - summary[0]) ** 2).mean(axis=1))
     return [(inputs[i], float(effects[i])) for i in np.argsort(-effects, kind="stable")]
+
+
+def _summary(predictive: Predictive) -> Array:
+    """A few numbers for each row that follow both the prediction and its spread."""
+    if predictive.classes:
+        return predictive.proba()
+    if not predictive.logged:
+        return np.transpose([predictive.mean(), predictive.std()])
+    if predictive.partly_logged:
+        return np.transpose(predictive.interval(0.5))
+    return np.transpose(predictive.log_scale().interval(0.5))
 
 
 def important(fit: Predictor) -> list[Input]:
@@ -171,7 +178,9 @@ def plane_columns(fit: Predictor, names: tuple[str, str] | None = None) -> tuple
     """The two named inputs, or else the two most important numbers or dates, if there are two."""
     if names is None:
         chosen = [column for column, _ in ranked(fit) if is_continuous(column)][:2]
-        return tuple(c for c in fit.data.schema.columns if c in chosen and len(chosen) == 2)
+        if len(chosen) < 2:
+            return ()
+        return tuple(column for column in fit.data.schema.columns if column in chosen)
     columns = tuple(find_column(fit, name) for name in names)
     if len(columns) != 2 or len(set(columns)) != 2 or not all(map(is_continuous, columns)):
         raise InputError("A map needs two different columns of numbers or dates. Name two.")
@@ -187,7 +196,9 @@ def typical_row(fit: Predictor) -> pd.DataFrame:
 
 def is_slice(fit: Predictor, shown: int = 1) -> bool:
     """Whether a plot along `shown` inputs has to hold others still."""
-    others = bool(np.ptp(fit.data.exposure)) + len(fit.data.schema.effects)
+    others = len(fit.data.schema.effects)
+    if np.ptp(fit.data.exposure):
+        others += 1
     return not members(fit) and len(ranked(fit)) + others > shown
 
 
@@ -210,22 +221,26 @@ def has_split(fit: Predictor) -> bool:
 def grid(fit: Predictor, *columns: Input) -> Grid:
     """The fit along one input or over two. With no columns, at some of its training rows."""
     planned = _planned(fit)
-    return planned[columns] if columns in planned else _survey(fit, (columns,))[columns]
+    return planned[columns] if columns in planned else _evaluate(fit, (columns,))[columns]
 
 
 def _planned(fit: Predictor) -> dict[tuple[Input, ...], Grid]:
+    """The grids that the default plots need."""
     wanted: list[tuple[Input, ...]] = [(column,) for column in important(fit)]
     if has_map(fit):
         wanted.append(plane_columns(fit))
     if has_split(fit):
         wanted.append(())
-    return _survey(fit, tuple(wanted))
+    return _evaluate(fit, tuple(wanted))
 
 
 @per_fit
-def _survey(fit: Predictor, wanted: tuple[tuple[Input, ...], ...]) -> dict[tuple[Input, ...], Grid]:
+def _evaluate(
+    fit: Predictor, wanted: tuple[tuple[Input, ...], ...]
+) -> dict[tuple[Input, ...], Grid]:
+    """The grids over these sets of columns, from one prediction."""
     chosen = some(len(fit.data))
-    tables = {c: _made_up(fit, c) for c in wanted if c and not needs_real_rows(fit)}
+    tables = {c: _synthetic_rows(fit, c) for c in wanted if c and not needs_real_rows(fit)}
     if len(tables) < len(wanted):
         tables[()] = fit.X.iloc[chosen]
     keys = np.repeat(np.arange(len(tables)), [len(rows) for rows in tables.values()])
@@ -235,34 +250,40 @@ def _survey(fit: Predictor, wanted: tuple[tuple[Input, ...], ...]) -> dict[tuple
         columns: Grid(columns, rows, None if columns else fit.data.observed[chosen], own)
         for (columns, rows), (_, own) in zip(tables.items(), values.groupby(keys), strict=True)
     }
+    # Any other grid is of the training rows, in order along its first column.
     for columns in set(wanted) - set(grids):
         real = grids[()]
         order = np.argsort(position(columns[0], real.rows), kind="stable")
-        order = order[real.rows[[c.name for c in columns]].notna().all(axis=1).to_numpy()[order]]
+        complete = real.rows[[c.name for c in columns]].notna().all(axis=1).to_numpy()
+        order = order[complete[order]]
         observed = fit.data.observed[chosen][order]
         grids[columns] = Grid(columns, real.rows.iloc[order], observed, real.values.iloc[order])
     return grids
 
 
-def _made_up(fit: Predictor, columns: tuple[Input, ...]) -> pd.DataFrame:
+def _synthetic_rows(fit: Predictor, columns: tuple[Input, ...]) -> pd.DataFrame:
+    """Copies of a typical row, in which these columns run over a regular grid."""
     X = fit.X
     points = _POINTS if len(columns) == 1 else _PLANE
-    margin = 0.0 if members(fit) else _MARGIN  # beyond the rows, the members are not known
     places = fit.data.schema.places
-    margin *= not (places and {c.name for c in columns} & {*places.names})  # nor is a pole passed
+    is_geographic = places and any(column.name in places.names for column in columns)
+    # Beyond the training rows, members' predictions are unknown, and a latitude may pass a pole.
+    margin = 0.0 if members(fit) or is_geographic else _MARGIN
     product = pd.MultiIndex.from_product(
         [_steps(c, X[c.name].dropna(), points, margin) for c in columns]
     )
     rows = typical_row(fit).iloc[np.zeros(len(product), int)].reset_index(drop=True)
     rows = moved(fit, rows, {c.name: product.get_level_values(i) for i, c in enumerate(columns)})
     for name in set(members(fit)) - {columns[0].name}:
-        known, new = (columns[0].encode_with_missing(t[columns[0].name])[:, 0] for t in (X, rows))
+        known = columns[0].encode_with_missing(X[columns[0].name])[:, 0]
+        new = columns[0].encode_with_missing(rows[columns[0].name])[:, 0]
         means = X[name].groupby(known).mean().dropna()
         rows[name] = np.interp(new, means.index, means)
     return rows
 
 
 def _steps(column: Input, values: pd.Series, points: int, share: float) -> Any:
+    """The commonest levels, or even steps that pass each end by a `share` of the range."""
     if not is_continuous(column):
         common = set(values.value_counts().index[:MOST_LEVELS])
         return [level for level in levels(column) if level in common]
@@ -275,12 +296,14 @@ def _steps(column: Input, values: pd.Series, points: int, share: float) -> Any:
 
 
 def _values(fit: Predictor, rows: pd.DataFrame, banded: Array) -> pd.DataFrame:
+    """`Grid.values` at the rows. Only those that are `banded` get intervals, which are costly."""
     split = fit.decompose(rows, progress=False)
     values = pd.DataFrame({name: split[name].values for name in [*split.data_vars, "outside"]})
     if fit.classes:
         values[list(range(len(fit.classes)))] = fit.predict(rows, progress=False).proba()
     elif banded.any():
-        noisy, mean = (fit.predict(rows[banded], noise=n, progress=False) for n in (True, False))
+        noisy = fit.predict(rows[banded], progress=False)
+        mean = fit.predict(rows[banded], noise=False, progress=False)
         centre = noisy.median() if noisy.logged else mean.mean()
         bands = np.column_stack([centre, *noisy.interval(0.9), *mean.interval(0.9)])
         names = ["centre", "lower", "upper", "mean_lower", "mean_upper"]

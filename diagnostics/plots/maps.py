@@ -42,10 +42,10 @@ def plot_decision_regions(fit: Predictor, columns: tuple[str, str] | None = None
     x, y = (grids.position(column, fit.X.iloc[chosen]) for column in grid.columns)
     for index, label in enumerate(fit.classes):
         colour = SERIES[index % len(SERIES)]
-        lead = proba[:, index] - np.delete(proba, index, axis=1).max(axis=1)
-        if lead.max() > 0:
+        margin = proba[:, index] - np.delete(proba, index, axis=1).max(axis=1)
+        if margin.max() > 0:
             shade = ListedColormap([style.tint(colour, 0.25)])
-            axes.contourf(*_mesh(grid, lead), levels=[0, 2], cmap=shade)
+            axes.contourf(*_mesh(grid, margin), levels=[0, 2], cmap=shade)
         rows = fit.data.observed[chosen] == index
         marker = MARKERS[(index + index // len(SERIES)) % len(MARKERS)]
         name = plain(label, 14) if index < 11 else None
@@ -79,7 +79,8 @@ def plot_uncertainty_map(
 
 def plane(fit: Predictor, names: tuple[str, str] | None) -> Grid:
     """The fit over the two inputs of a map."""
-    if not (columns := grids.plane_columns(fit, names)):
+    columns = grids.plane_columns(fit, names)
+    if not columns:
         raise InputError("A map needs two inputs that hold numbers or dates. Use plot_fit.")
     return grids.grid(fit, *columns)
 

@@ -72,7 +72,8 @@ def plot_epistemic_split(fit: Predictor, column: str | None = None) -> Figure:
     Negative parts are stacked below zero. See `plot_fit` for the arguments.
     """
     grid = grids.grid(fit, grids.find_column(fit, column))
-    if not (terms := epistemic_terms(grid)):
+    terms = epistemic_terms(grid)
+    if not terms:
         raise InputError(
             "This fit does not split its epistemic part. Use a BNE or a blend, or "
             "plot_decomposition."
@@ -84,12 +85,14 @@ def plot_epistemic_split(fit: Predictor, column: str | None = None) -> Figure:
 
 def epistemic_terms(grid: Grid) -> list[str]:
     """The finest parts that add up to the epistemic one."""
-    terms = [name for name in NAMES if name in grid.values][2:]
+    terms = [
+        name for name in NAMES if name in grid.values and name not in ("aleatoric", "epistemic")
+    ]
     return [name for name in terms if not any(other.startswith(f"{name}_") for other in terms)]
 
 
 def measure_label(fit: Predictor) -> str:
-    """What the parts are parts of."""
+    """The measure of uncertainty that is decomposed."""
     if fit.model_average.measure == "entropy":
         return "entropy (nats)"
     return f"variance of {target_label(fit, modelled=True)}"
@@ -98,7 +101,8 @@ def measure_label(fit: Predictor) -> str:
 def target_label(fit: Predictor, modelled: bool = False) -> str:
     """The target's name or, if `modelled`, that of its transform."""
     schema = fit.data.schema
-    return ("ln " if modelled and schema.logged else "") + plain(schema.target, 22)
+    name = plain(schema.target, 22)
+    return f"ln {name}" if modelled and schema.logged else name
 
 
 def frame_along(axes: Axes, fit: Predictor, grid: Grid) -> None:
@@ -128,7 +132,7 @@ def frame_along(axes: Axes, fit: Predictor, grid: Grid) -> None:
         axes.axvspan(starts[first], ends[after - 1], **look)
 
 
-def places(grid: Grid) -> Array:
+def positions(grid: Grid) -> Array:
     """The rows' horizontal positions, with the levels that are shown side by side."""
     x = grid.position()
     return x if is_continuous(grid.columns[0]) else np.unique(x, return_inverse=True)[1]
@@ -139,89 +143,110 @@ def _shown_levels(grid: Grid) -> list[Any]:
 
 
 def centre_name(fit: Predictor) -> str:
-    """What a prediction without noise is of y."""
+    """The statistic of y that a prediction without noise estimates."""
     return "median" if fit.data.schema.logged else "mean"
 
 
+def _band_labels(fit: Predictor) -> dict[str, str]:
+    return {
+        "aleatoric": "90% with noise (aleatoric)",
+        "epistemic": f"90% of the {centre_name(fit)} (epistemic)",
+    }
+
+
 def _bands(axes: Axes, fit: Predictor, grid: Grid) -> None:
-    column = grid.columns[0]
-    x = places(grid)
-    v = grid.values
-    centre = centre_name(fit)
-    doubt = f"90% of the {centre} (epistemic)"
-    bands = [
-        ("lower", "upper", tint(KINDS["aleatoric"], 0.45), "90% with noise (aleatoric)"),
-        ("mean_lower", "mean_upper", tint(KINDS["epistemic"], 0.6), doubt),
-    ]
-    for low, high, colour, label in bands:
-        if is_continuous(column):
-            axes.fill_between(x, v[low], v[high], color=colour, lw=0, label=label)
+    x = positions(grid)
+    values = grid.values
+    continuous = is_continuous(grid.columns[0])
+    labels = _band_labels(fit)
+    for kind, low, high, strength in [
+        ("aleatoric", values["lower"], values["upper"], 0.45),
+        ("epistemic", values["mean_lower"], values["mean_upper"], 0.6),
+    ]:
+        colour = tint(KINDS[kind], strength)
+        if continuous:
+            axes.fill_between(x, low, high, color=colour, lw=0, label=labels[kind])
         else:
-            bars = axes.bar(x, v[high] - v[low], 0.55, v[low], color=colour, label=label)
+            bars = axes.bar(x, high - low, 0.55, low, color=colour, label=labels[kind])
             for bar in bars:
                 bar.sticky_edges.y.clear()
-    if is_continuous(column):
-        axes.plot(x, v["centre"], color=INK, lw=1.2, label=centre)
+    centre = centre_name(fit)
+    if continuous:
+        axes.plot(x, values["centre"], color=INK, lw=1.2, label=centre)
     else:
-        axes.hlines(v["centre"], x - 0.275, x + 0.275, color=INK, lw=1.2, label=centre)
+        axes.hlines(values["centre"], x - 0.275, x + 0.275, color=INK, lw=1.2, label=centre)
 
-    chosen = grids.some(len(fit.data))
-    at = grids.position(column, fit.X.iloc[chosen])
-    seen = fit.data.observed[chosen]
-    inside = v[~v["outside"]] if not v["outside"].all() else v
+    inside = values if values["outside"].all() else values[~values["outside"]]
     ends = [inside["lower"].min(), inside["upper"].max()]
     if not grids.is_slice(fit):
-        sides = fit.data.censored[chosen]
-        if not is_continuous(column):
-            kept = np.isin(at, shown := np.unique(grid.position()))
-            seen = seen[kept]
-            sides = sides[kept]
-            at = np.searchsorted(shown, at[kept])
-            at = at + np.random.default_rng(0).uniform(-0.2, 0.2, len(at))
-        style.dots(axes, at[sides == 0], seen[sides == 0])
-        limits(axes, at, seen, sides)
-        ends += [seen.min(), seen.max()]
-    elif is_continuous(column):
-        rug = np.unique(at)
-        rug = rug[grids.some(len(rug), 100)]
-        look = {"marker": "|", "ms": 6, "mew": 0.8, "color": GREY}
-        style.dots(axes, rug, np.full(len(rug), 0.02), transform=axes.get_xaxis_transform(), **look)
-    # Far from the data a band can be vast, and would flatten all the rest.
-    low = min(ends)
-    high = max(ends)
+        observed = _training_rows(axes, fit, grid)
+        ends += [observed.min(), observed.max()]
+    elif continuous:
+        _rug(axes, fit, grid)
+    _limit_height(axes, fit, min(ends), max(ends))
+    axes.set_ylabel(target_label(fit))
+
+
+def _training_rows(axes: Axes, fit: Predictor, grid: Grid) -> Array:
+    """Draw some training rows, and return their values of y."""
+    column = grid.columns[0]
+    chosen = grids.some(len(fit.data))
+    x = grids.position(column, fit.X.iloc[chosen])
+    y = fit.data.observed[chosen]
+    sides = fit.data.censored[chosen]
+    if not is_continuous(column):
+        shown = np.unique(grid.position())
+        kept = np.isin(x, shown)
+        y = y[kept]
+        sides = sides[kept]
+        jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(y))
+        x = np.searchsorted(shown, x[kept]) + jitter
+    style.dots(axes, x[sides == 0], y[sides == 0])
+    limits(axes, x, y, sides)
+    return np.asarray(y)
+
+
+def _rug(axes: Axes, fit: Predictor, grid: Grid) -> None:
+    """Mark the training inputs along the axis. Their y is not comparable with a slice."""
+    rows = fit.X.iloc[grids.some(len(fit.data))]
+    x = np.unique(grids.position(grid.columns[0], rows))
+    x = x[grids.some(len(x), 100)]
+    look = {"marker": "|", "ms": 6, "mew": 0.8, "color": GREY}
+    style.dots(axes, x, np.full(len(x), 0.02), transform=axes.get_xaxis_transform(), **look)
+
+
+def _limit_height(axes: Axes, fit: Predictor, low: float, high: float) -> None:
+    """Show little beyond this range. Far from the data, a vast band would flatten the rest."""
     bottom, top = axes.get_ylim()
     if fit.data.schema.logged and high > 100 * low > 0:
         axes.set(yscale="log", ylim=(low / 2, high * 2))
     else:
-        axes.set_ylim(max(bottom, low - 0.3 * (high - low)), min(top, high + 0.3 * (high - low)))
-    axes.set_ylabel(target_label(fit))
+        margin = 0.3 * (high - low)
+        axes.set_ylim(max(bottom, low - margin), min(top, high + margin))
 
 
 def _residuals(axes: Axes, fit: Predictor, grid: Grid) -> None:
-    x = places(grid)
-    v = grid.values
+    x = positions(grid)
+    values = grid.values
+    centre = values["centre"]
     if not is_continuous(grid.columns[0]):
         x = x + np.random.default_rng(0).uniform(-0.3, 0.3, len(x))
-    for low, high, kind, strength, label in [
-        ("lower", "upper", "aleatoric", 0.5, "90% with noise (aleatoric)"),
-        (
-            "mean_lower",
-            "mean_upper",
-            "epistemic",
-            0.7,
-            f"90% of the {centre_name(fit)} (epistemic)",
-        ),
+    labels = _band_labels(fit)
+    for kind, low, high, strength in [
+        ("aleatoric", values["lower"], values["upper"], 0.5),
+        ("epistemic", values["mean_lower"], values["mean_upper"], 0.7),
     ]:
-        ends = v[low] - v["centre"], v[high] - v["centre"]
-        strokes(axes, x, *ends, color=tint(KINDS[kind], strength), lw=2, label=label)
-    style.dots(axes, x, grid.observed - v["centre"])
+        colour = tint(KINDS[kind], strength)
+        strokes(axes, x, low - centre, high - centre, color=colour, lw=2, label=labels[kind])
+    style.dots(axes, x, grid.observed - centre)
     axes.set_ylabel(f"{target_label(fit)} − prediction")
 
 
 def limits(axes: Axes, x: Array, y: Array, sides: Array) -> None:
     """Censored rows, as open arrowheads that point to their true values."""
     for side, marker, label in ((-1, "v", "at most this"), (1, "^", "at least this")):
-        if (rows := sides == side).any():
+        rows = sides == side
+        if rows.any():
             look = {"marker": marker, "ms": 4.5, "mew": 0.7, "mfc": "none", "label": label}
             style.dots(axes, x[rows], y[rows], **look)
 
@@ -233,7 +258,7 @@ def strokes(axes: Axes, x: Any, low: Any, high: Any, **look: Any) -> None:
 
 
 def _probabilities(axes: Axes, fit: Predictor, grid: Grid) -> None:
-    x = places(grid)
+    x = positions(grid)
     joined = is_continuous(grid.columns[0])
     common = np.argsort(-np.bincount(fit.data.observed), kind="stable")[: len(SERIES)]
     for place, index in enumerate(np.sort(common)):
@@ -244,7 +269,8 @@ def _probabilities(axes: Axes, fit: Predictor, grid: Grid) -> None:
 
 
 def _stack(axes: Axes, fit: Predictor, grid: Grid, terms: list[str], total: str) -> None:
-    x = places(grid)
+    """Stack the `terms`, the negative ones below zero. Scattered rows are averaged in bins."""
+    x = positions(grid)
     values = grid.values[[*terms, total]]
     inside = ~grid.values["outside"].to_numpy()
     bars = not is_continuous(grid.columns[0])

@@ -1,4 +1,4 @@
-"""What the priors say before the data, and how much they still matter afterwards."""
+"""Prior predictive checks, and the posterior's sensitivity to power-scaling."""
 
 import logging
 from typing import Any
@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array
+from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
 from uqzoo.diagnostics.plots import chains, grids, style
 from uqzoo.diagnostics.plots.predictions import target_label
@@ -52,12 +53,14 @@ def plot_prior_predictive(fit: Fit) -> Figure:
     real = fit.data.y
     figure, axes = style.canvas()
     if fit.classes:
-        places = np.arange(len(fit.classes))
-        shares = (simulated[..., None] == places).mean(axis=1)
+        positions = np.arange(len(fit.classes))
+        shares = (simulated[..., None] == positions).mean(axis=1)
         jitter = np.random.default_rng(0).uniform(-0.2, 0.2, shares.shape)
-        style.dots(axes, (places + jitter).ravel(), shares.ravel(), color=GREY, label="the priors")
-        seen = np.bincount(real, minlength=len(places)) / len(real)
-        axes.hlines(seen, places - 0.3, places + 0.3, color=INK, lw=2.5, label="the data")
+        style.dots(
+            axes, (positions + jitter).ravel(), shares.ravel(), color=GREY, label="the priors"
+        )
+        seen = np.bincount(real, minlength=len(positions)) / len(real)
+        axes.hlines(seen, positions - 0.3, positions + 0.3, color=INK, lw=2.5, label="the data")
         style.label_ticks(axes, fit.classes)
         axes.set(ylabel="share of rows", ylim=(-0.03, 1.03))
     else:
@@ -69,8 +72,10 @@ def plot_prior_predictive(fit: Fit) -> Figure:
         low, high = np.quantile(simulated, [0.02, 0.98])
         pad = 0.05 * np.ptp(real)
         axes.set_xlim(min(low, real.min()) - pad, max(high, real.max()) + pad)
-        root = "√" * (fit.data.schema.observation.transform == "sqrt")
-        axes.set(xlabel=root + target_label(fit, modelled=True), ylabel="share of rows below")
+        label = target_label(fit, modelled=True)
+        if fit.data.schema.observation.transform == "sqrt":
+            label = f"√{label}"
+        axes.set(xlabel=label, ylabel="share of rows below")
         if fit.data.schema.support.counted:
             axes.set_xscale("symlog", linthresh=1)
             axes.set_xlim(0, max(high, real.max()) + 1)
@@ -85,7 +90,7 @@ def prior_predictive(fit: Fit) -> Array:
     program = _program(fit)
     name = program.observed_RVs[0].name
     log = logging.getLogger("pymc.sampling.forward")
-    log.addFilter(quiet := lambda record: record.levelno > logging.INFO)
+    log.addFilter(_is_above_info)
     try:
         draws = pm.sample_prior_predictive(
             draws=_DATA_SETS,
@@ -96,8 +101,12 @@ def prior_predictive(fit: Fit) -> Array:
             compile_kwargs={"mode": "FAST_COMPILE"},
         )
     finally:
-        log.removeFilter(quiet)
+        log.removeFilter(_is_above_info)
     return np.reshape(draws[name], (_DATA_SETS, -1))
+
+
+def _is_above_info(record: logging.LogRecord) -> bool:
+    return record.levelno > logging.INFO
 
 
 @grids.per_fit
@@ -122,7 +131,7 @@ def scaled_priors(fit: Fit) -> list[str]:
 def sensitivity(fit: Fit) -> pd.DataFrame:
     """ArviZ's power-scaling sensitivity to the `prior` and the `likelihood`, greatest first."""
     if not has_log_prior(fit):
-        raise InputError("Power-scaling needs a fit with method='nuts'.")
+        raise InputError(f"Power-scaling needs a fit with {option('method', 'nuts')}.")
     if chains.has_only_nuisances(fit):
         raise InputError(NO_PARAMETERS + " Use plot_prior_predictive.")
     draws = chains.scalars(fit)
@@ -157,12 +166,14 @@ def plot_prior_sensitivity(fit: Fit, most: int = 10) -> Figure:
         raise InputError(f"most must be at least 1, not {most}.")
     table = sensitivity(fit).head(most)
     figure, axes = style.canvas(1.5 + 0.22 * len(table))
-    places = np.arange(len(table))
+    positions = np.arange(len(table))
     axes.axvspan(0, SENSITIVE, color=PALE, lw=0, label="insensitive")
-    axes.plot(table["likelihood"], places, "s", color=GREY, mfc="none", label="to the likelihood")
-    axes.plot(table["prior"], places, "o", color=INK, label="to the prior")
+    axes.plot(
+        table["likelihood"], positions, "s", color=GREY, mfc="none", label="to the likelihood"
+    )
+    axes.plot(table["prior"], positions, "o", color=INK, label="to the prior")
     flagged = (table["prior"] >= SENSITIVE).to_numpy()
-    axes.plot(table["prior"][flagged], places[flagged], "o", color=ALARM)
+    axes.plot(table["prior"][flagged], positions[flagged], "o", color=ALARM)
     style.label_rows(axes, table.index)
     axes.set_xlabel("power-scaling sensitivity")
     axes.set_xlim(0, None)

@@ -1,4 +1,4 @@
-"""Plots of pooled effects."""
+"""Plots of random effects."""
 
 import numpy as np
 import pandas as pd
@@ -29,24 +29,28 @@ def effect_sds(fit: Fit) -> pd.DataFrame:
 
 
 def function_label(fit: Fit) -> str:
-    """What effects and coefficients add to."""
+    """The scale of the linear predictor, which random effects and coefficients add to."""
     schema = fit.data.schema
+    if len(fit.classes) > 2:
+        return "log odds"
     if fit.classes:
-        return (
-            "log odds" if len(fit.classes) > 2 else f"log odds of {style.plain(fit.classes[1], 22)}"
-        )
-    root = "√" * (schema.observation.transform == "sqrt")
-    return "ln mean " * schema.support.counted + root + target_label(fit, modelled=True)
+        return f"log odds of {style.plain(fit.classes[1], 22)}"
+    label = target_label(fit, modelled=True)
+    if schema.observation.transform == "sqrt":
+        return f"√{label}"
+    if schema.support.counted:
+        return f"ln mean {label}"
+    return label
 
 
 @styled
 def plot_effects(fit: Fit, column: str | None = None) -> Figure:
-    """The most unusual levels of one effect, with 90% intervals, against where a new level may lie.
+    """A random effect's most extreme levels, with 90% intervals, against a new level's range.
 
     Parameters
     ----------
     fit
-        A fit with effects.
+        A fit with random effects.
     column
         The effect. By default, the first.
     """
@@ -54,20 +58,20 @@ def plot_effects(fit: Fit, column: str | None = None) -> Figure:
         raise InputError("A blend has no effects of its own. Plot a member, from .fits.")
     levels = levels_of(fit)
     sds = effect_sds(fit)
-    check_choice("column", column := sds.index[0] if column is None else str(column), sds.index)
+    column = sds.index[0] if column is None else str(column)
+    check_choice("column", column, sds.index)
     own = levels.loc[column]
-    shown = own.iloc[np.argsort(-own["mean"].abs().to_numpy())[:_MOST_LEVELS]].sort_values(
-        "mean", ascending=False
-    )
+    extreme = np.argsort(-own["mean"].abs().to_numpy())[:_MOST_LEVELS]
+    shown = own.iloc[extreme].sort_values("mean", ascending=False)
     figure, axes = style.canvas(1.5 + 0.2 * len(shown))
-    places = np.arange(len(shown))
-    reach = 1.645 * sds["sd"][column]
-    axes.axvspan(-reach, reach, color=PALE, lw=0, label="90% of all levels")
+    positions = np.arange(len(shown))
+    half_width = 1.645 * sds["sd"][column]
+    axes.axvspan(-half_width, half_width, color=PALE, lw=0, label="90% of all levels")
     axes.axvline(0, color=GREY, lw=0.8)
     axes.hlines(
-        places, shown["lower"], shown["upper"], color=KINDS["epistemic"], label="90% interval"
+        positions, shown["lower"], shown["upper"], color=KINDS["epistemic"], label="90% interval"
     )
-    axes.plot(shown["mean"], places, "o", color=INK, ms=4)
+    axes.plot(shown["mean"], positions, "o", color=INK, ms=4)
     names = [": ".join(map(str, key)) if isinstance(key, tuple) else key for key in shown.index]
     style.label_rows(
         axes, [f"{name} ({rows})" for name, rows in zip(names, shown["rows"], strict=True)]

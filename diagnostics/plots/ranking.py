@@ -1,4 +1,4 @@
-"""Plots that choose: among models, among degrees, and among a likelihood's weights."""
+"""Plots of model comparison, model weights, and a profile likelihood."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -30,11 +30,11 @@ def plot_comparison(table: pd.DataFrame) -> Figure:
     _need_columns(table, ["elpd_diff", "dse", "elpd_ok"], "uqzoo.compare")
     figure, axes = style.canvas(1.3 + 0.32 * len(table))
     axes.axvline(0, color=GREY, lw=0.8, ls="dashed")
-    for place, row in enumerate(table.itertuples()):
+    for position, row in enumerate(table.itertuples()):
         look: dict[str, Any] = {"color": INK}
         if not row.elpd_ok:
             look = {"color": ALARM, "mfc": "white", "label": "score in doubt"}
-        axes.errorbar(row.elpd_diff, place, xerr=2 * row.dse, fmt="o", **look)
+        axes.errorbar(row.elpd_diff, position, xerr=2 * row.dse, fmt="o", **look)
     style.label_rows(axes, table.index)
     axes.set_xlabel("ELPD, less that of the best")
     style.legend(figure)
@@ -98,17 +98,17 @@ def plot_likelihood_peak(
     peak = estimate(fit)
     if peak is None or len(peak.params) < 2:
         raise InputError("This plot needs an MLE fit with at least two weights.")
-    clearest = (peak.params / peak.std_errors).abs().nlargest(2).index
-    a, b = weights or [name for name in peak.params.index if name in clearest]
+    most_significant = (peak.params / peak.std_errors).abs().nlargest(2).index
+    a, b = weights or [name for name in peak.params.index if name in most_significant]
     ellipse = peak.ellipse(a, b, level)
     centre = peak.params[[a, b]].to_numpy()
-    reach = 1.5 * np.abs(ellipse - centre).max(axis=0)
+    half_widths = 1.5 * np.abs(ellipse - centre).max(axis=0)
     # Strongly correlated weights make a ridge too thin for a square grid, so the grid follows it.
     covariance = peak.covariance.loc[[a, b], [a, b]].to_numpy()
     slope = covariance[0, 1] / covariance[0, 0]
     across = 1.5 * np.abs((ellipse - centre) @ [-slope, 1]).max()
     steps = np.linspace(-1, 1, _PEAK_STEPS)
-    x = np.repeat(centre[0] + reach[0] * steps[:, None], len(steps), axis=1)
+    x = np.repeat(centre[0] + half_widths[0] * steps[:, None], len(steps), axis=1)
     y = centre[1] + slope * (x - centre[0]) + across * steps
     surface = [peak.profile(a, b, xs[:1], ys)[:, 0] for xs, ys in zip(x, y, strict=True)]
     drop = np.array(surface) - peak.log_likelihood
@@ -122,7 +122,7 @@ def plot_likelihood_peak(
     axes.plot(*ellipse.T, color=colour, lw=2, label=f"{100 * level:g}% confidence region")
     axes.plot(*centre, "o", color="white", mec=INK, label="estimate")
     axes.set(xlabel=plain(a), ylabel=plain(b, 30))
-    axes.set_ylim(centre[1] - reach[1], centre[1] + reach[1])
+    axes.set_ylim(centre[1] - half_widths[1], centre[1] + half_widths[1])
     axes.locator_params(axis="x", nbins=5)
     style.legend(figure)
     return figure
@@ -139,17 +139,19 @@ def plot_weights(fit: Predictor) -> Figure:
         style.label_rows(axes, shares.index)
         axes.set(xlabel="weight", xlim=(0, 1.1))
         return style.finish(figure, fit)
-    if (draws := ensemble_weights(fit)) is None:
+    draws = ensemble_weights(fit)
+    if draws is None:
         raise InputError("This fit has no weights over models. Give a BNE's fit or a blend.")
     ends = draws.quantile([0.05, 0.25, 0.5, 0.75, 0.95])
-    ends = ends.iloc[:, np.sort(np.argsort(-ends.loc[0.5].abs().to_numpy())[:20])]
+    largest = np.argsort(-ends.loc[0.5].abs().to_numpy())[:20]
+    ends = ends.iloc[:, np.sort(largest)]
     figure, axes = style.canvas(1.3 + 0.28 * ends.shape[1])
-    places = np.arange(ends.shape[1])
+    positions = np.arange(ends.shape[1])
     colour = style.KINDS["parametric"]
     axes.axvline(0, color=GREY, lw=0.8, ls="dashed")
-    axes.hlines(places, ends.loc[0.05], ends.loc[0.95], color=colour, lw=2, label="90%")
-    axes.hlines(places, ends.loc[0.25], ends.loc[0.75], color=colour, lw=7, label="50%")
-    axes.plot(ends.loc[0.5], places, "o", color=INK, ms=4, label="median")
+    axes.hlines(positions, ends.loc[0.05], ends.loc[0.95], color=colour, lw=2, label="90%")
+    axes.hlines(positions, ends.loc[0.25], ends.loc[0.75], color=colour, lw=7, label="50%")
+    axes.plot(ends.loc[0.5], positions, "o", color=INK, ms=4, label="median")
     style.label_rows(axes, ends.columns)
     axes.set_xlabel("weight")
     return style.finish(figure, fit)

@@ -100,16 +100,18 @@ def plain(text: object, most: int = 40) -> str:
     shown = "".join(c if c.isprintable() else " " for c in str(text))
     if len(shown) > most:
         shown = f"{shown[: most // 2]}…{shown[most // 2 + 1 - most :]}"
-    return (" " if shown.startswith("_") else "") + shown.replace("$", r"\$")
+    if shown.startswith("_"):  # a legend would leave it out
+        shown = " " + shown
+    return shown.replace("$", r"\$")
 
 
 def label_ticks(axes: Axes, labels: Iterable[object]) -> None:
     """Name the positions 0, 1, … along the horizontal axis."""
     names = [plain(label, 14) for label in labels]
     crowded = len(names) * max(map(len, names)) > 44
-    slant: dict[str, Any] = (
-        {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    )
+    slant: dict[str, Any] = {}
+    if crowded:
+        slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
     axes.set_xticks(range(len(names)), names, **slant)
     axes.set_xlim(-0.6, len(names) - 0.4)
 
@@ -124,7 +126,9 @@ def label_rows(axes: Axes, labels: Iterable[object]) -> None:
 
 def dots(axes: Axes, x: Any, y: Any, **options: Any) -> None:
     """Rows as points, smaller and fainter where there are many."""
-    size, alpha = (3.2, 0.75) if len(x) <= 200 else (2.4, 0.5)
+    few = len(x) <= 200
+    size = 3.2 if few else 2.4
+    alpha = 0.75 if few else 0.5
     look = {"marker": "o", "ms": size, "mew": 0, "color": INK, "alpha": alpha, **options}
     axes.plot(x, y, linestyle="none", **look)
 
@@ -143,12 +147,12 @@ def ramp(colour: str, signed: bool = False) -> Colormap:
 
 
 def caution(figure: Figure, text: str) -> None:
-    """Say on the figure itself that its numbers are in doubt."""
+    """Say on the figure itself that its numbers may be unreliable."""
     figure.supxlabel(textwrap.fill(text, 62), x=0.01, ha="left", fontsize=8.5, color=ALARM)
 
 
 def finish(figure: Figure, fit: Predictor, columns: int = 3) -> Figure:
-    """Add the legend, and a caution if the fit's draws are in doubt."""
+    """Add the legend, and a caution if the fit failed its sampling checks."""
     legend(figure, columns)
     if fit.sampling_problems and fit.health.grade != "sound":
         caution(figure, "This fit failed its checks, so these numbers may be off.")
