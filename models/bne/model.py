@@ -13,7 +13,7 @@ from uqzoo.contract import terms as shared
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior, override, variables
 from uqzoo.data.rows import Data, Rows
-from uqzoo.families import likelihood_of
+from uqzoo.families import family_named, likelihood_of
 from uqzoo.models.bne.basis import Basis
 from uqzoo.models.bne.preparation import learn
 from uqzoo.models.bne.state import LENGTHSCALES, State
@@ -81,8 +81,9 @@ class BNE(Observed):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.noise != "gaussian":
-            if self.observation().support.counted:
+        family = family_named(self.noise)
+        if not family.conjugate:
+            if family.support.counted:
                 other = f"{option('transform', 'sqrt')} and {option('resolution', 1)}"
                 remedy = f"Leave that out, and use {other}."
             else:

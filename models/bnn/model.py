@@ -13,7 +13,7 @@ from uqzoo.contract.plan import Plan, WarmUp
 from uqzoo.contract.priors import Prior, override, sized, variables
 from uqzoo.contract.spec import Method, Task
 from uqzoo.data.rows import Data, Rows
-from uqzoo.families import likelihood_of
+from uqzoo.families import family_named, likelihood_of
 from uqzoo.families.base import Likelihood
 from uqzoo.families.normal_mixture import NormalMixtureNoise
 from uqzoo.models.bnn.kernels import outputs, read_outputs
@@ -126,14 +126,14 @@ class BNN(Observed):
         for name, prior in self._priors(data, layers).items():
             for value in _numbers_in(prior):
                 sized(name, value, shapes.get(name, ()))
-            divides = name in ("lengthscale", "noise_sd", "noise_scale")
+            divides = name in ("lengthscale", family_named(self.noise).scale_parameter)
             if divides and not isinstance(prior, Prior) and np.min(prior) == 0:
                 raise InputError(f"A fixed {name} cannot be zero. Give it a positive value.")
 
     def _allows_mixture(self) -> bool:
         """A normal mixture stands in for Gaussian noise alone, and never for another family."""
         exact = not self.observation().support and self.censored_column is None
-        return self.noise == "gaussian" and self.varying_noise and exact
+        return family_named(self.noise).conjugate and self.varying_noise and exact
 
     def _n_components(self, data: Data) -> int:
         """The number of mixture components in the noise."""
@@ -159,7 +159,8 @@ class BNN(Observed):
         return likelihood_of(data, self.noise, symmetric=True)
 
     def _is_heteroscedastic(self, data: Data) -> bool:
-        return self.varying_noise and not (data.n_classes or data.schema.support.counted)
+        has_scale = family_named(self.noise).scale_parameter is not None
+        return self.varying_noise and has_scale and not data.n_classes
 
     def _priors(self, data: Data, layers: int) -> dict[str, Any]:
         schema = data.schema

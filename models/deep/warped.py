@@ -14,7 +14,7 @@ from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior, override, variables
 from uqzoo.contract.spec import Method, Task
 from uqzoo.data.rows import Data, Rows
-from uqzoo.families import likelihood_of
+from uqzoo.families import family_named, likelihood_of
 from uqzoo.families.base import Likelihood, Signal, Variables, or_none
 from uqzoo.models.deep.optimised import check_count
 from uqzoo.models.deep.processes import DIAGONAL, NUGGET
@@ -33,7 +33,6 @@ MAX_ROWS = 10_000
 MAX_INPUTS = 50
 MAX_INDUCING = 256
 _STARTS = 16
-_DIVISORS = ("lengthscale", "noise_sd", "noise_scale")
 
 #: From standardised inputs to features, in units of the outer lengthscale.
 type Warp = Callable[[Array], Array]
@@ -91,8 +90,10 @@ class WarpedGP(Observed):
                 f"{type(self).__name__} takes at most {MAX_ROWS:,} rows and {MAX_INPUTS} inputs, "
                 f"not {rows:,} and {inputs}. Use GP or BNN, or fewer rows or columns."
             )
+        noise_scale = family_named(self.noise).scale_parameter
         for name, prior in self._priors(data).items():
-            if name.endswith(_DIVISORS) and not isinstance(prior, Prior) and np.min(prior) == 0:
+            divides = name.endswith("lengthscale") or name == noise_scale
+            if divides and not isinstance(prior, Prior) and np.min(prior) == 0:
                 raise InputError(f"A fixed {name} cannot be zero. Give it a positive value.")
         return Inducing(coarse_to_fine(spread_points(data.z, self.n_inducing))).stored()
 
