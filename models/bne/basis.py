@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from uqzoo.base.arrays import Array, chunks
-from uqzoo.inference.reparameterisation.whitening import climb
+from uqzoo.inference.optimisation import climb
 from uqzoo.models.gp import covariance
 from uqzoo.models.gp.conditioning import Features
 from uqzoo.models.gp.densities import matrix_logp

@@ -8,8 +8,8 @@ import pytensor.tensor as pt
 
 from uqzoo.contract.ops import Fused, observe
 from uqzoo.data.rows import Data
-from uqzoo.families.base import Variables
 from uqzoo.families.censoring import recorded
+from uqzoo.families.shared.base import Variables
 from uqzoo.models.bne import warp
 
 WARPED = Fused(warp.warped_logp, 3)

@@ -7,7 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from uqzoo.data.rows import Data
-from uqzoo.families.base import Variables
+from uqzoo.families.shared.base import Variables
 from uqzoo.models.bne.state import State
 
 

@@ -15,7 +15,7 @@ from scipy import special
 
 from uqzoo.base.arrays import Array
 from uqzoo.families.censoring import FAR
-from uqzoo.families.interval_probability import normal_cells
+from uqzoo.families.shared.interval_probability import normal_cells
 from uqzoo.native.elementary import LOG_ROOT_TWO_PI, exp, kernel, log
 
 KNOTS = np.linspace(-2.25, 2.25, 7)

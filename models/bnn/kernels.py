@@ -11,7 +11,7 @@ import numpy as np
 
 from uqzoo.base.arrays import Array
 from uqzoo.data.rows import Data
-from uqzoo.families import score_with
+from uqzoo.families.dispatch import score_with
 from uqzoo.models.bnn import layers
 from uqzoo.models.bnn.layers import BLOCK, STEP
 from uqzoo.models.bnn.state import Architecture

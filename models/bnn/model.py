@@ -14,8 +14,8 @@ from uqzoo.contract.priors import Prior, override, sized, variables
 from uqzoo.contract.spec import Method, Task
 from uqzoo.data.rows import Data, Rows
 from uqzoo.families import family_named, likelihood_of
-from uqzoo.families.base import Likelihood
 from uqzoo.families.normal_mixture import NormalMixtureNoise
+from uqzoo.families.shared.base import Likelihood
 from uqzoo.models.bnn.kernels import outputs, read_outputs
 from uqzoo.models.bnn.layers import ACTIVATIONS
 from uqzoo.models.bnn.sizes import check_limits, checked_widths, default_widths

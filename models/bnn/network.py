@@ -12,7 +12,7 @@ from uqzoo.base.arrays import Array
 from uqzoo.contract.ops import Fused
 from uqzoo.contract.priors import Prior, sized
 from uqzoo.data.rows import Data
-from uqzoo.families.base import Signal, Variables, or_none
+from uqzoo.families.shared.base import Signal, Variables, or_none
 from uqzoo.models.bnn.kernels import log_likelihood, read_outputs
 from uqzoo.models.bnn.layers import ACTIVATIONS
 from uqzoo.models.bnn.state import Architecture

@@ -8,7 +8,7 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.contract.priors import Prior
 from uqzoo.data.rows import Data
-from uqzoo.families.base import Signal, Variables
+from uqzoo.families.shared.base import Signal, Variables
 from uqzoo.models.deep.processes import deep_gp_logp
 from uqzoo.models.deep.state import Inducing
 from uqzoo.models.deep.warped import Warp, WarpedGP, matern, plain_layer, signal

@@ -10,7 +10,7 @@ from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.errors import InputError, check_choice
 from uqzoo.contract.priors import Prior
 from uqzoo.data.rows import Data
-from uqzoo.families.base import Signal, Variables
+from uqzoo.families.shared.base import Signal, Variables
 from uqzoo.models.bnn.kernels import outputs
 from uqzoo.models.bnn.layers import ACTIVATIONS
 from uqzoo.models.bnn.sizes import MAX_WEIGHTS, checked_widths

@@ -7,7 +7,7 @@ lengthscale. Its `points` are Z and then x, so that whatever warps x also warps 
 import numpy as np
 
 from uqzoo.base.arrays import Array
-from uqzoo.families import score_with
+from uqzoo.families.dispatch import score_with
 from uqzoo.models.bnn.kernels import outputs, pulled_back
 from uqzoo.models.gp.covariance import MATERN52, profile
 from uqzoo.models.gp.densities import INDUCING_JITTER

@@ -15,7 +15,7 @@ from uqzoo.contract.priors import Prior, override, variables
 from uqzoo.contract.spec import Method, Task
 from uqzoo.data.rows import Data, Rows
 from uqzoo.families import family_named, likelihood_of
-from uqzoo.families.base import Likelihood, Signal, Variables, or_none
+from uqzoo.families.shared.base import Likelihood, Signal, Variables, or_none
 from uqzoo.models.deep.optimised import check_count
 from uqzoo.models.deep.processes import DIAGONAL, NUGGET
 from uqzoo.models.deep.state import Inducing

@@ -7,7 +7,7 @@ density, and then the gradients in the order of its arguments. `covariance` expl
 import numpy as np
 
 from uqzoo.base.arrays import Array
-from uqzoo.families import score_with
+from uqzoo.families.dispatch import score_with
 from uqzoo.models.gp import blocked_density
 from uqzoo.models.gp.covariance import LINEAR, PERIODIC, add_gradient, covariance, variances
 from uqzoo.native import lapack

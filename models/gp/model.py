@@ -17,8 +17,8 @@ from uqzoo.contract.priors import Prior, override, variables
 from uqzoo.contract.spec import Task
 from uqzoo.data.rows import Data, Rows
 from uqzoo.families import is_gaussian, likelihood_of
-from uqzoo.families.base import Likelihood
 from uqzoo.families.censoring import IntervalCensored
+from uqzoo.families.shared.base import Likelihood
 from uqzoo.models.gp import planning, solver_choice
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
 from uqzoo.models.gp.prediction import Latent, Marginal, joint_parts

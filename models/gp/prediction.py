@@ -20,8 +20,8 @@ from uqzoo.base.arrays import (
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import thread_map
 from uqzoo.data.rows import Data, Rows
-from uqzoo.families.base import Likelihood
 from uqzoo.families.gaussian import with_known_error
+from uqzoo.families.shared.base import Likelihood
 from uqzoo.models.gp import residual_variance
 from uqzoo.models.gp.conditioning import Exact, Features, Sparse
 from uqzoo.models.gp.densities import JITTER

@@ -9,8 +9,8 @@ from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
 from uqzoo.contract.ops import Fused, observe
 from uqzoo.data.rows import Data
-from uqzoo.families.base import Likelihood, Signal, Variables, or_none
 from uqzoo.families.gaussian import Gaussian, variance
+from uqzoo.families.shared.base import Likelihood, Signal, Variables, or_none
 from uqzoo.models.gp import densities, vecchia
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
 from uqzoo.models.gp.neighbours import search_of

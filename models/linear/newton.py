@@ -12,7 +12,7 @@ import numpy as np
 
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.data.rows import Data
-from uqzoo.families.base import Free, Likelihood
+from uqzoo.families.shared.base import Free, Likelihood
 from uqzoo.predictive.families import log_terms
 
 _STEP = 1e-3

@@ -9,7 +9,7 @@ from scipy import special, stats
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.errors import InputError
 from uqzoo.data.rows import Data, Rows
-from uqzoo.families.base import Likelihood
+from uqzoo.families.shared.base import Likelihood
 from uqzoo.models.linear import bases
 from uqzoo.models.linear.newton import Surface
 from uqzoo.models.linear.state import basis_of

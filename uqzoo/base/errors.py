@@ -1,6 +1,5 @@
 """What uqzoo raises and warns."""
 
-import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from numbers import Integral
@@ -74,11 +73,6 @@ def check_seed(seed: object) -> None:
 def counted(number: int, noun: str) -> str:
     """A number and its noun."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def first_sentence(message: str) -> str:
-    """A message's fault, without its remedy."""
-    return re.split(r"(?<=\.) (?=[A-Z])", message)[0]
 
 
 def joined(words: Iterable[str]) -> str:

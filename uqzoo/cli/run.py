@@ -43,7 +43,8 @@ def run(
 
 def run_job(job: "Job", executor: "Executor | None", output: Output) -> Exit:
     """Do a whole run, and point to its report."""
-    from uqzoo.workflow.pipeline import carry_out, prepare
+    from uqzoo.workflow.pipeline import carry_out
+    from uqzoo.workflow.preparation import prepare
 
     result = carry_out(prepare(job, output.log), executor, output.log)
     output.say()

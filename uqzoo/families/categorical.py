@@ -7,7 +7,7 @@ import numpy as np
 
 from uqzoo.base.arrays import Array, Draws, chunks
 from uqzoo.data.rows import Rows
-from uqzoo.families.base import Likelihood
+from uqzoo.families.shared.base import Likelihood
 from uqzoo.native.elementary import exp, kernel, log
 from uqzoo.predictive.families import Categorical
 
@@ -57,7 +57,7 @@ class Classes(Likelihood):
 
 @kernel
 def score(f: Array, y: Array, by_f: Array) -> float:
-    """See `likelihoods.score`. A single output is the second class's log odds."""
+    """See `dispatch.score`. A single output is the second class's log odds."""
     first = int(len(f) == 1)
     peak = np.zeros(len(y)) if first else f[0].copy()
     mass = np.zeros(len(y))

@@ -8,9 +8,10 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.errors import InputError
 from uqzoo.data.rows import Data, Rows
-from uqzoo.families import gaussian, offsets, student
-from uqzoo.families.base import AdditiveNoise, Free, Likelihood, Variables, compiled
-from uqzoo.families.interval_probability import normal_cells, student_cells
+from uqzoo.families import gaussian, student
+from uqzoo.families.shared import offsets
+from uqzoo.families.shared.base import AdditiveNoise, Free, Likelihood, Variables, compiled
+from uqzoo.families.shared.interval_probability import normal_cells, student_cells
 from uqzoo.native.elementary import exp, kernel, log
 from uqzoo.predictive.families import Components
 
@@ -118,7 +119,7 @@ def _standard(
 
 @kernel
 def score(code: int, f: Array, marks: Array, values: Array, by_f: Array, by_values: Array) -> float:
-    """See `likelihoods.score`."""
+    """See `dispatch.score`."""
     rows = len(marks)
     varying = len(f) == 2
     shift = f[1] if varying else np.zeros(rows)
@@ -172,7 +173,7 @@ def given_f(f: Array, values: Array, code: Array, marks: Array) -> tuple[float, 
 def given_terms(
     f: Array, values: Array, terms: Array, code: Array, marks: Array
 ) -> tuple[float, Array, Array, Array]:
-    """The same with the rows' effects and gaps."""
+    """The same with random effects and imputation variance."""
     g = offsets.shift(f.reshape((1, len(f))), terms, values[0], True)
     by_f = np.empty((1, len(f)))
     by_g = np.empty(g.shape)

@@ -12,7 +12,7 @@ from uqzoo.base.audience import option
 from uqzoo.contract.priors import Prior
 from uqzoo.data.rows import Data, Rows
 from uqzoo.data.support import COUNTS
-from uqzoo.families.base import Free, Likelihood, Variables, compiled
+from uqzoo.families.shared.base import Free, Likelihood, Variables, compiled
 from uqzoo.native.elementary import exp, kernel, log
 from uqzoo.predictive import quadrature
 from uqzoo.predictive.families import take_draws, take_rows
@@ -330,7 +330,7 @@ def score_with(
     by_values: Array,
     by_terms: Array,
 ) -> float:
-    """See `likelihoods.score_with`. Rows that have a variance are scored one by one."""
+    """See `dispatch.score_with`. Rows that have a variance are scored one by one."""
     g = f[0] + terms[:, 0]
     y = marks[:, 0].copy()
     exposure = marks[:, 3].copy()

@@ -6,7 +6,7 @@ import numpy as np
 
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.data.rows import Data, Rows
-from uqzoo.families.base import CENSORING_OPTIONS, AdditiveNoise, Variables, noise_prior
+from uqzoo.families.shared.base import CENSORING_OPTIONS, AdditiveNoise, Variables, noise_prior
 from uqzoo.native.elementary import exp, kernel
 from uqzoo.predictive.families import Normal
 
@@ -152,7 +152,7 @@ def precisions(f: Array, scale: float) -> tuple[Array, Array]:
 
 @kernel
 def score(f: Array, y: Array, values: Array, by_f: Array, by_values: Array) -> float:
-    """See `likelihoods.score`."""
+    """See `dispatch.score`."""
     shift, precision = precisions(f, values[0])
     total = 0.0
     mean = f[0]

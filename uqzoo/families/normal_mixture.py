@@ -187,7 +187,7 @@ class NestedMixture(Mixture):
 
 @kernel
 def score(f: Array, y: Array, values: Array, by_f: Array, by_values: Array) -> float:
-    """See `likelihoods.score`. The outputs are the centre, the log factor on σ, and the lumps'."""
+    """See `dispatch.score`. The outputs are the centre, ln of σ's factor, then the shape."""
     rows = len(y)
     later = (len(f) - 2) // 3
     work = np.empty((7, rows))

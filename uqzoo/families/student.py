@@ -7,8 +7,14 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.contract.priors import Prior
 from uqzoo.data.rows import Data, Rows
-from uqzoo.families.base import CENSORING_OPTIONS, AdditiveNoise, Free, Variables, noise_prior
 from uqzoo.families.gaussian import precisions
+from uqzoo.families.shared.base import (
+    CENSORING_OPTIONS,
+    AdditiveNoise,
+    Free,
+    Variables,
+    noise_prior,
+)
 from uqzoo.native.elementary import kernel, log
 from uqzoo.predictive.families import StudentT
 
@@ -58,7 +64,7 @@ class Student(AdditiveNoise):
 
 @kernel
 def score(f: Array, y: Array, values: Array, by_f: Array, by_values: Array) -> float:
-    """See `likelihoods.score`."""
+    """See `dispatch.score`."""
     shift, precision = precisions(f, values[0])
     df = values[1]
     total = 0.0

@@ -5,8 +5,8 @@ from uqzoo.base.errors import InputError, did_you_mean
 from uqzoo.data.rows import Data
 from uqzoo.data.support import COUNTS, Support
 from uqzoo.families import categorical, counts, gaussian, student
-from uqzoo.families.base import Likelihood
 from uqzoo.families.censoring import IntervalCensored
+from uqzoo.families.shared.base import Likelihood
 
 _BUILT_IN = (
     gaussian.Gaussian(),

@@ -9,7 +9,7 @@ from sklearn.datasets import load_diabetes, load_iris
 
 from uqzoo.tables import write_table
 from uqzoo.workflow.job import Job, Modelling, Roles, Sampling, Validation
-from uqzoo.workflow.pipeline import check_folder
+from uqzoo.workflow.preparation import check_folder
 
 
 def demo_jobs(folder: Path, seed: int) -> list[Job]:

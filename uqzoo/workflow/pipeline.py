@@ -1,70 +1,25 @@
-"""A run from end to end: all that is checked and settled before the first fit, then the stages."""
+"""A prepared run from end to end: its seed, its stages, and its result."""
 
 import secrets
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from uqzoo.api.predictor import Predictor
-from uqzoo.base.audience import for_audience, option
-from uqzoo.base.errors import InputError, SamplingError, TrustWarning, listed
+from uqzoo.base.audience import for_audience
+from uqzoo.base.errors import SamplingError, TrustWarning, listed
 from uqzoo.base.files import sole_use
 from uqzoo.base.parallel import Executor
-from uqzoo.data.rows import Data
-from uqzoo.posterior.posterior import findings_of
-from uqzoo.validation.schemes import Forward
-from uqzoo.workflow import model_choice, reuse, target
+from uqzoo.workflow import reuse
 from uqzoo.workflow.job import Job
 from uqzoo.workflow.log import Log
-from uqzoo.workflow.new_rows import check_test, imputable, read_test, same_rows_error
+from uqzoo.workflow.preparation import Prepared
 from uqzoo.workflow.result import ReportContents, Result
-from uqzoo.workflow.scoring import Scoring
 from uqzoo.workflow.stages import Run
-from uqzoo.workflow.training_rows import Training, read_training
-
-_GROUP_FOLDS = 5
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """A job whose table has been read and whose models are chosen. `notes` are the report's."""
-
-    job: Job
-    training: Training
-    scoring: Scoring
-    entries: Mapping[str, model_choice.Entry]
-    notes: list[str]
-
-
-def prepare(job: Job, log: Log) -> Prepared:
-    """Find every mistake that can be found beforehand. Nothing is fitted or written."""
-    model_choice.requested(job.modelling)
-    earlier_notes = len(log.notes)
-    earlier_warnings = len(log.warnings)
-    training = read_training(job.table, job.roles, job.modelling.task, job.reading, log)
-    options = target.given_options(training, job.modelling, log)
-    data = target.checked_rows(training, options, job)
-    scoring = _scoring(job, training, data, log)
-    if not options and job.sampling.method != "exact":
-        options = target.detected_options(data, scoring.test and scoring.test[1], log)
-        if options:
-            data = target.checked_rows(training, options, job)
-    log.facts["target"] = options
-    if job.out is not None:
-        check_folder(job.out)
-    entries, skipped = model_choice.choose_models(
-        training, bool(data.n_classes), options, job.modelling, job.sampling, log
-    )
-    log.facts["skipped"] = skipped
-    notes = [*job.notes, *log.notes[earlier_notes:], *list(log.warnings)[earlier_warnings:]]
-    # What is found in the rows depends on a model only through how it treats duplicates.
-    by_treatment = {entry.model.counts_duplicates: entry.model for entry in entries.values()}
-    for model in by_treatment.values():
-        log.tell_once(*findings_of(model, data))
-    return Prepared(job, training, scoring, entries, notes)
+from uqzoo.workflow.training_rows import Training
 
 
 def carry_out(prepared: Prepared, executor: Executor | None, log: Log) -> Result:
@@ -75,14 +30,6 @@ def carry_out(prepared: Prepared, executor: Executor | None, log: Log) -> Result
     folder.mkdir(parents=True, exist_ok=True)
     with sole_use(folder):
         return _work(prepared, reuse.earlier_fits(folder), executor, log)
-
-
-def check_folder(folder: Path) -> None:
-    """Refuse a name that cannot be made a folder."""
-    if any(path.is_file() for path in (folder, *folder.parents)):
-        raise InputError(
-            f"{folder} is a file, or lies in one. Give {option('out', ...)} the name of a folder."
-        )
 
 
 def _work(
@@ -151,41 +98,6 @@ def _title(job: Job, training: Training) -> str:
     if isinstance(job.table, Path):
         return f"{training.y.name} in {job.table.name}"
     return str(training.y.name)
-
-
-def _scoring(job: Job, training: Training, data: Data, log: Log) -> Scoring:
-    folds = _folds(job, training, len(data))
-    timed = bool(job.roles.time)
-    source = job.validation.test
-    if source is None:
-        return Scoring(training.groups, folds, timed=timed)
-    group = None if training.groups is None or timed else str(training.groups.name)
-    reading = job.reading.for_other_tables()
-    test = read_test(source, training.rules, training.y, group, imputable(data), reading, log)
-    if isinstance(source, Path) and isinstance(job.table, Path) and source.samefile(job.table):
-        raise same_rows_error(test.name)
-    check_test(test, data)
-    return Scoring(training.groups, folds, (test.X, test.y), test.groups, timed=timed)
-
-
-def _folds(job: Job, training: Training, rows: int) -> int | None:
-    """The number of folds, checked against the table. None means LOO."""
-    folds = job.validation.folds
-    groups = training.groups
-    if job.roles.time:
-        folds = folds or _GROUP_FOLDS
-        Forward(folds, groups).stretches(training.X)  # refuses times that cannot be split so
-        return folds
-    if groups is not None:
-        count = groups.nunique()
-        if count < 2:
-            raise InputError(
-                f"{option('group', ...)} needs at least 2 groups, and {groups.name!r} has {count}."
-            )
-        return int(min(folds or _GROUP_FOLDS, count))
-    if folds and folds > rows:
-        raise InputError(f"{option('folds')} is {folds}, but there are only {rows} rows. Lower it.")
-    return folds
 
 
 def _seed(

@@ -13,7 +13,8 @@ from uqzoo.workflow.failures import noting_interrupts
 from uqzoo.workflow.job import Job
 from uqzoo.workflow.log import Log, Silent, warning_afterwards
 from uqzoo.workflow.option_values import parse
-from uqzoo.workflow.pipeline import carry_out, prepare
+from uqzoo.workflow.pipeline import carry_out
+from uqzoo.workflow.preparation import prepare
 from uqzoo.workflow.result import Result
 
 type Names = str | Sequence[str] | None

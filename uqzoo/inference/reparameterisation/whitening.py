@@ -12,8 +12,7 @@ import numpy as np
 
 from uqzoo.base.arrays import Array
 from uqzoo.inference.density.callback import Callback, floats, inner, matrix, vector
-from uqzoo.inference.optimisation import LogDensity, curvature
-from uqzoo.inference.optimisation import climb as climb
+from uqzoo.inference.optimisation import LogDensity, climb, curvature
 from uqzoo.native.elementary import kernel
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.errors import InputError
 from uqzoo.data.rows import Data, Rows
-from uqzoo.families.base import AdditiveNoise, Variables, noise_prior
+from uqzoo.families.shared.base import AdditiveNoise, Variables, noise_prior
 from uqzoo.predictive.families import CONSTANT
 
 #: The interquartile range of a standard normal.

@@ -1,4 +1,4 @@
-"""Effects and gaps inside a compiled density.
+"""Random effects and imputation variance inside a compiled density.
 
 A row of `terms` holds an offset for each of f's first outputs, and then a variance. Where there is
 noise, that variance is added to the square of its scale, through the second output.
