@@ -6,9 +6,10 @@ CAPTIONS = {
     "comparison": "ELPD is the log density that a model gives to rows it has not seen, summed. "
     "A model whose bar, of two standard errors, reaches the dashed line may be as good as the "
     "best.",
-    "ranking": "Higher ELPD is better, and ± is one standard error. Weight is the model's share of "
-    "the mixture that predicts best. Noise is what the model cannot explain.",
-    "test weights": " These weights suit the test rows; a saved blend has those of training.",
+    "ranking": "Higher ELPD is better, and ± is one standard error. Noise is what the model cannot "
+    "explain.",
+    "saved weights": " Weight is the model's share of the saved blend.",
+    "own weights": " Weight is the model's share of the mixture that predicts these rows best.",
     "evidence": "The evidence is the density of all the data before any was seen. It depends on "
     "the priors far more than ELPD does. A dash marks a figure that is withheld or does not apply.",
     "unreliable": " † This figure is in doubt.",

@@ -13,7 +13,7 @@ import pandas as pd
 from uqzoo.api.advice import answer_from
 from uqzoo.api.answer import Answer
 from uqzoo.api.comparability import by_name, scheme_for
-from uqzoo.api.comparison import caveats_in, compare
+from uqzoo.api.comparison import caveats_in, compare, with_weights
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.errors import counted
@@ -48,6 +48,7 @@ def report(
     notes: Sequence[str] = (),
     progress: bool = True,
     brief: bool = False,
+    weights: Mapping[str, float] | pd.Series | None = None,
 ) -> Path:
     """Write a report on fits of the same rows, as one HTML file that opens offline.
 
@@ -72,6 +73,8 @@ def report(
         Whether to show progress on a terminal or in a notebook.
     brief
         Plot only the fit to use, and any ensemble of members.
+    weights
+        Those of a blend of these fits, to show in place of the comparison's own.
 
     Returns
     -------
@@ -81,7 +84,7 @@ def report(
     named = by_name([fits] if isinstance(fits, Predictor) else fits)
     scheme = scheme_for(named, groups=groups, folds=folds, test=test, time=time)
     with replacing(path) as temporary:  # refuses a bad path before any work is done
-        table = compare(named, **scheme.arguments)
+        table = with_weights(compare(named, **scheme.arguments), weights)
         support = shared_support(named.values())
         entries = [Entry(name, named[name], scheme, support) for name in table.index]
         scored = [entry for entry in entries if np.isfinite(table["elpd_diff"][entry.name])]
@@ -171,7 +174,8 @@ def _ranking(table: pd.DataFrame, entries: list[Entry]) -> Block:
         }
     shown = pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
     flagged = np.flatnonzero(table["grade"] != "sound").tolist()
-    reading = caption("ranking", test_weights=entries[0].scheme.is_test, failed=bool(flagged))
+    blended = table.attrs["blended"]
+    reading = caption("ranking", saved_weights=blended, own_weights=not blended, failed=flagged)
     return page.table("Predicting held-out rows", reading, shown, flagged=flagged)
 
 

@@ -17,7 +17,7 @@ from uqzoo.api.comparability import (
 )
 from uqzoo.api.conclusion import conclusion
 from uqzoo.api.predictor import Predictor
-from uqzoo.base.errors import InputError
+from uqzoo.base.errors import InputError, listed
 from uqzoo.base.parallel import Executor
 from uqzoo.findings import Finding, comparison, distinct, messages
 from uqzoo.validation import holdout
@@ -110,6 +110,7 @@ def compare(
         "verdict": found.verdict,
         "best": found.best,
         "provisional": found.provisional,
+        "blended": False,
         "grade": "unusable" if found.best is None else verdicts[found.best].grade,
         "reasons": {name: list(verdict.reasons) for name, verdict in verdicts.items()},
         "findings": {
@@ -119,6 +120,23 @@ def compare(
         "notes": list(messages(caveats)),
         "caveats": [finding.as_dict() for finding in caveats],
     }
+    return table
+
+
+def with_weights(table: pd.DataFrame, weights: Any) -> pd.DataFrame:
+    """The comparison with a blend's `weights`, by name, in place of its own. None changes nothing.
+
+    A blend may be stacked on other rows than those that are scored, or leave a fit out.
+    """
+    if weights is None:
+        return table
+    shares = dict(weights)
+    if set(shares) != set(table.index):
+        raise InputError(
+            f"The weights are for {listed(shares)}. Give them for {listed(table.index)}."
+        )
+    table = table.assign(weight=[float(shares[name]) for name in table.index])
+    table.attrs["blended"] = True
     return table
 
 

@@ -18,8 +18,6 @@ class Assessment:
         That of `uqzoo.compare`.
     answer
         None if it could not be made.
-    blend_weights
-        Those of the run's blend, if there is one.
     accuracy
         For classes, each model's share of held-out rows that it got right.
     unreliable
@@ -28,9 +26,13 @@ class Assessment:
 
     table: pd.DataFrame
     answer: Answer | None
-    blend_weights: Mapping[str, float] | None
     accuracy: Mapping[str, float] | None
     unreliable: frozenset[str]
+
+    @property
+    def blend_weights(self) -> Mapping[str, float] | None:
+        """The table's weights, if they are those of a saved blend."""
+        return dict(self.table["weight"]) if self.table.attrs["blended"] else None
 
     @property
     def trusted(self) -> bool:

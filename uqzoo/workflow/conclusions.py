@@ -7,7 +7,7 @@ import pandas as pd
 
 from uqzoo.api.advice import answer_from
 from uqzoo.api.blend import Blend
-from uqzoo.api.comparison import caveats_in, verdict_in
+from uqzoo.api.comparison import caveats_in, verdict_in, with_weights
 from uqzoo.api.predictor import Predictor
 from uqzoo.findings import Finding, in_words, run
 from uqzoo.findings.fitting import model_note
@@ -26,7 +26,11 @@ def assess(
     log: Log,
     blend_weights: Mapping[str, float] | None = None,
 ) -> Assessment:
-    """Give the listener the answer and the table, and then log what qualifies them."""
+    """Give the listener the answer and the table, and then log what qualifies them.
+
+    The assessment's table has any `blend_weights` in place of its own.
+    """
+    table = with_weights(table, blend_weights)
     answer = None
     try:
         answer = answer_from(table, fits, scoring.arguments)
@@ -39,7 +43,7 @@ def assess(
         scored = table.index[np.isfinite(table["elpd"])]
         accuracy = {name: _accuracy(held[name]) for name in scored}
     unreliable = frozenset(name for name in held if held[name].in_doubt)
-    assessment = Assessment(table, answer, blend_weights, accuracy, unreliable)
+    assessment = Assessment(table, answer, accuracy, unreliable)
     log.listener.show_comparison(assessment)
     for caveat in caveats_in(table, about_evidence=False):
         log.note(caveat.message, caveat)
