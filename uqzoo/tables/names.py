@@ -1,29 +1,18 @@
 """Matching names as people type them to names as files spell them."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from uqzoo.base.errors import InputError, listed
+from uqzoo.base.labels import fold, tidy
 
-_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\u200e\u200f\ufeff]")
 #: Folded names of columns that identify rows, or number them.
 IDENTIFIER = re.compile(r"(.* )?(id|uuid|guid)|id .*|row ?(names?|id)|unnamed: \d+")
 SERIAL = re.compile(
     r"#|(.* )?(no|nr|num|number|key|code)\.?"
     r"|row|order|index|idx|obs|case|record|sample|subject|patient|serial|participant|respondent"
 )
-
-
-def tidy(text: str) -> str:
-    """The text without stray spaces and invisible characters, and with its accents composed."""
-    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
-
-
-def fold(text: str) -> str:
-    """What all spellings of a name share, whatever their case, spaces and underscores."""
-    return tidy(unicodedata.normalize("NFKC", text).replace("_", " ")).casefold()
 
 
 def unmarked(text: str) -> str:
