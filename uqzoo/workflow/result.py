@@ -36,6 +36,7 @@ class ReportContents:
     notes: Sequence[str]
     failures: Mapping[str, str]
     brief: bool
+    weights: Mapping[str, float] | None = None
 
     def write(self, fits: Mapping[str, Fit], path: str | os.PathLike[str], progress: bool) -> Path:
         """Write the report on these fits."""
@@ -48,6 +49,7 @@ class ReportContents:
             notes=self.notes,
             progress=progress,
             brief=self.brief,
+            weights=self.weights,
         )
 
 
