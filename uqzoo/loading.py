@@ -38,6 +38,8 @@ def load(
     ------
     InputError
         If the file is missing, damaged, not uqzoo's, or of a newer format.
+    PermissionError
+        If another program has locked it.
     """
     return netcdf.read(path, partial(_rebuild, model))
 

@@ -167,17 +167,16 @@ def test_a_fit_is_reused_only_if_nothing_changed(table, call, monkeypatch):
     assert call(line)["reused"] == []
 
 
-def test_files_of_an_earlier_run_are_named(table, call):
+def test_a_fit_that_the_user_renamed_is_left_but_not_mixed_with_newer_ones(table, call):
     call(BOTH)
+    os.rename("out/polynomial.nc", "out/mine.nc")
     call(f"{RUN} --models linear --folds 2")
     assert "different --group, --time, --folds or --test" in call("compare out", 2)["error"]
     table[["x", "y"]].assign(x=-table["x"]).to_csv("data.csv", index=False)
-    assert (
-        "'blend.nc', 'polynomial.nc' from before" in call(f"{RUN} --models linear")["warnings"][-1]
-    )
+    assert "'mine.nc' from before" in call(f"{RUN} --models linear")["warnings"][-1]
     for command in ("compare", "report"):
         error = call(f"{command} out", 2)["error"]
-        assert "polynomial.nc' and the newer 'out/linear.nc'" in error
+        assert "mine.nc' and the newer 'out/linear.nc'" in error
         assert "different data" in error
 
 
@@ -251,10 +250,11 @@ def test_a_full_disk_leaves_earlier_files_whole(call, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     call(f"{RUN} --models linear --seed 0")
-    before = {path: path.read_bytes() for path in Path("out").iterdir()}
+    before = {path.name: path.read_bytes() for path in Path("out").iterdir()}
     monkeypatch.setattr(os, "fsync", full)
     assert "no room to write" in call(f"{RUN} --models linear --seed 1", 4)["error"]
-    assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
+    assert os.listdir("out") == ["earlier"]
+    assert {path.name: path.read_bytes() for path in Path("out/earlier/1").iterdir()} == before
 
 
 def test_missing_cells_are_refused_or_dropped_aloud(table, call, reports):

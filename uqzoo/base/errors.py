@@ -1,8 +1,10 @@
 """What uqzoo raises and warns."""
 
+import os
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 
@@ -12,6 +14,26 @@ class InputError(ValueError):
 
 class SamplingError(RuntimeError):
     """The input was accepted, but the posterior could not be explored."""
+
+
+class LockedError(PermissionError):
+    """A file is held by another program, which Windows does not tell from a lack of permission.
+
+    Attributes
+    ----------
+    kept_as
+        Where a finished result is, if it was to replace that file.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], kept_as: Path | None = None) -> None:
+        super().__init__(path)
+        self.kept_as = kept_as
+
+    def __str__(self) -> str:
+        problem = f"{self.args[0]} is locked: another program has it open, or you lack permission."
+        if self.kept_as is None:
+            return f"{problem} Close it there, and try again."
+        return f"{problem} It is unchanged, and the new result is in {self.kept_as}."
 
 
 class TrustWarning(UserWarning):

@@ -5,7 +5,7 @@ import pickle
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from itertools import repeat
@@ -13,6 +13,9 @@ from typing import Any, Protocol, SupportsIndex
 
 import cloudpickle
 from threadpoolctl import OpenBLASController, ThreadpoolController
+
+#: The longest single wait, in seconds. On Windows, Ctrl-C is heard only between waits.
+_WAIT = 0.2
 
 
 class Executor(Protocol):
@@ -87,7 +90,8 @@ def thread_map[T, R](
     with serial_blas():
         pool = ThreadPoolExecutor(cores or available_cores())
         try:
-            return list(pool.map(serial_blas()(function), items))
+            futures = [pool.submit(serial_blas()(function), item) for item in items]
+            return [_result(future) for future in futures]
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
@@ -103,9 +107,25 @@ def executor_map[T, R](
     for item in items:
         pending.append(executor.submit(_Task(Parcel((function, item)))))
         if len(pending) >= ahead:
-            yield pending.popleft().result().content
+            yield _result(pending.popleft()).content
     while pending:
-        yield pending.popleft().result().content
+        yield _result(pending.popleft()).content
+
+
+def as_finished[R](futures: Iterable[Future[R]]) -> Iterator[Future[R]]:
+    """Each future as it finishes."""
+    pending = list(futures)
+    while pending:
+        done = wait(pending, _WAIT, FIRST_COMPLETED).done
+        yield from (future for future in pending if future in done)
+        pending = [future for future in pending if future not in done]
+
+
+def _result(future: Any) -> Any:
+    """The result of a future of any executor's."""
+    while isinstance(future, Future) and not future.done():
+        wait([future], _WAIT)
+    return future.result()
 
 
 class Parcel:

@@ -4,6 +4,7 @@ A command's module holds its flags, and imports the numerical libraries only whe
 `--help` is quick.
 """
 
+import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -13,7 +14,7 @@ import typer
 from uqzoo import __version__
 from uqzoo.cli import compare, demo, predict, report, run, sensitivity, suggest
 from uqzoo.cli.exits import Exit, guarded
-from uqzoo.cli.flags import expanded
+from uqzoo.cli.flags import Command, expanded
 from uqzoo.cli.output import Output
 
 __all__ = ["main"]
@@ -52,12 +53,14 @@ def application() -> typer.Typer:
         suggest.suggest,
     )
     for command in commands:
-        app.command()(expanded(guarded(command)))
+        app.command(cls=Command)(expanded(guarded(command)))
     return app
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line on `arguments`, or on the process's own, and return the exit code."""
+    # Apple's BLAS reads its limit only as NumPy loads it, so `serial_blas` cannot set it.
+    os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")
     words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if words[0] == "predict":
         words = predict.with_page_named(words)

@@ -24,16 +24,16 @@ def compare(
     from uqzoo.tables import write_table
     from uqzoo.workflow.conclusions import assess
     from uqzoo.workflow.dask_cluster import connect
-    from uqzoo.workflow.saved_fits import gather
+    from uqzoo.workflow.saved_fits import fit_files, gather
     from uqzoo.workflow.scoring import as_rows
 
     if out is not None:
-        check_out(out, test)
+        check_out(out, test, *fit_files(fits))
     found = gather(fits, test, reading.parsed(), output.log)
     repair: dict[str, Any] = {"repair": True, "budget": refits} if refits else {}
     with connect(scheduler, output.log) as cluster:
         table = uqzoo.compare(found.fits, **found.scoring.arguments, **repair, executor=cluster)
-    assess(table, found.fits, found.scoring, output.log)
+    table = assess(table, found.fits, found.scoring, output.log, found.weights).table
     if out is not None:
         write_table(out, as_rows(table))
         output.log.facts["files"] = {"comparison": out}

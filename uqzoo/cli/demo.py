@@ -1,6 +1,8 @@
 """`uqzoo demo`."""
 
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -23,7 +25,7 @@ def demo(
     """See it work, in a few minutes: on an ensemble, a quantity, classes and counts."""
     from uqzoo.workflow.demo_data import demo_jobs
 
-    jobs = demo_jobs(out, seed)
+    jobs = demo_jobs(out, seed, output.log)
     codes = []
     facts: dict[str, Any] = {}
     for number, job in enumerate(jobs, start=1):
@@ -53,4 +55,5 @@ def _command(job: "Job") -> str:
         "--out": str(job.out),
     }
     words = [word for name, value in flags.items() if value for word in (name, value)]
-    return shlex.join(["uqzoo", "run", str(job.table), *words])
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return join(["uqzoo", "run", str(job.table), *words])

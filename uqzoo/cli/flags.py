@@ -1,14 +1,17 @@
 """The flags that commands share. A group of flags is a dataclass."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, is_dataclass
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
-from uqzoo.base.errors import InputError
+from uqzoo.base.errors import InputError, listed
+from uqzoo.base.files import refuse_if_read
 
 if TYPE_CHECKING:
     from uqzoo.workflow import job
@@ -214,11 +217,32 @@ def expanded(command: Callable[..., int]) -> Callable[..., int]:
     return call
 
 
+class Command(TyperCommand):
+    """A command that refuses two values for a flag that takes one. Typer would use the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Parse as usual, and again as if every flag could be repeated."""
+        rest = super().parse_args(ctx, list(args))
+        collecting = copy(self)
+        collecting.params = [copy(parameter) for parameter in self.params]
+        single = [p for p in collecting.params if p.param_type_name == "option" and not p.multiple]
+        for parameter in single:
+            parameter.multiple = True
+        given = collecting.make_parser(ctx).parse_args(list(args))[0]
+        for parameter in single:
+            values = dict.fromkeys(given.get(str(parameter.name), ()))
+            if len(values) > 1:
+                ctx.fail(
+                    f"{parameter.opts[0]} takes one value, but was given {listed(values)}. "
+                    "Give it once."
+                )
+        return rest
+
+
 def check_out(out: Path, *inputs: Path | None) -> None:
     """Refuse, before any work is done, a file that cannot or must not be written."""
     if out.is_dir():
         raise InputError(f"{out} is a folder. Give --out the name of a file.")
     if not out.parent.is_dir():
         raise InputError(f"The folder {out.parent} does not exist. Create it, or change --out.")
-    if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
-        raise InputError(f"{out} is also read, and would be lost. Choose another --out.")
+    refuse_if_read(out, inputs)

@@ -1,5 +1,6 @@
 """What a command says: sentences and tables for people, or one JSON object for programs."""
 
+import errno
 import json
 import math
 import os
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from uqzoo.workflow.assessment import Assessment
 
 _SCORES = ("elpd", "se", "elpd_diff", "dse")
+#: A closed pipe, the same on Windows, and a closed terminal.
+_NO_READER = (errno.EPIPE, errno.EINVAL, errno.EIO)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -177,5 +180,8 @@ def _write(stream: TextIO, text: str) -> None:
     try:
         stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
         stream.flush()
-    except BrokenPipeError:  # as after `| head`: the files are still wanted
+    except OSError as error:
+        if error.errno not in _NO_READER:
+            raise
+        # As after `| head`. The files are still wanted.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -52,7 +52,7 @@ def predict(
         )
     check_out(out, fit, data)
     page = out.with_suffix(".html") if report == Path(UNNAMED) else report
-    if page == out:
+    if page is not None and page.resolve() == out.resolve():
         raise InputError(f"--out and --report are both {out}. Give them different names.")
     if page is not None:
         check_out(page, fit, data)

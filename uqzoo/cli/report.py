@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 import uqzoo
+from uqzoo.base.files import refuse_if_read
 from uqzoo.cli.flags import FitFiles, Reading, Test, check_out, flag
 from uqzoo.cli.output import Output
 
@@ -19,12 +20,13 @@ def report(
 ) -> None:
     """Write the report on saved fits, scored as their run scored them."""
     from uqzoo.workflow.conclusions import assess
-    from uqzoo.workflow.saved_fits import gather
+    from uqzoo.workflow.saved_fits import fit_files, gather
 
-    check_out(out, test, *fits)
+    check_out(out, test)
+    refuse_if_read(out, fit_files(fits))
     found = gather(fits, test, reading.parsed(), output.log)
     table = uqzoo.compare(found.fits, **found.scoring.arguments)
-    assess(table, found.fits, found.scoring, output.log)
+    assess(table, found.fits, found.scoring, output.log, found.weights)
     failures = found.run.get("failures", {})
     uqzoo.report(
         found.fits,
@@ -34,6 +36,7 @@ def report(
         failures={name: why for name, why in failures.items() if name not in found.fits},
         notes=found.run.get("notes", ()),
         progress=output.progress,
+        weights=found.weights,
     )
     output.log.facts["files"] = {"report": out}
     output.say()

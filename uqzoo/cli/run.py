@@ -49,4 +49,6 @@ def run_job(job: "Job", executor: "Executor | None", output: Output) -> Exit:
     result = carry_out(prepare(job, output.log), executor, output.log)
     output.say()
     output.say(f"Open {output.log.facts['files']['report']}", bold=True)
+    if any(finding.code == "output_locked" for finding in result.findings):
+        return Exit.SYSTEM
     return Exit.MODEL_FAILED if result.failures else Exit.DONE

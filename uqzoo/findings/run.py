@@ -1,10 +1,11 @@
 """Findings of the automatic run and of the commands: what was assumed, chosen or left out."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from uqzoo.base.audience import option
-from uqzoo.base.errors import listed
+from uqzoo.base.errors import LockedError, listed
 from uqzoo.findings.finding import Words, kind
 
 
@@ -112,11 +113,23 @@ def answer_failed(reason: str) -> Words:
 
 @kind("warning")
 def leftover_files(folder: str, files: Sequence[str]) -> Words:
-    """The folder holds results that this run did not write."""
+    """The folder holds fits that are no part of this run."""
     return Words(
-        f"{folder} also holds {listed(files)} from before this run.",
-        "Delete them if they are out of date.",
+        f"{folder} also holds {listed(files)} from before this run, which its comparison and "
+        "report leave out."
     )
+
+
+@kind("note")
+def results_set_aside(folder: str, files: Sequence[str]) -> Words:
+    """An earlier run's results do not belong with this one's."""
+    return Words(f"Moved the earlier {listed(files)} to {folder}.")
+
+
+@kind("warning")
+def output_locked(path: str, kept_as: str) -> Words:
+    """A result could not take the place of an earlier file."""
+    return Words(str(LockedError(path, Path(kept_as))))
 
 
 @kind("note")

@@ -1,16 +1,17 @@
 """One netCDF file per fit. docs/file-format.md gives the layout."""
 
 import hashlib
+import io
 import json
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import xarray as xr
 
-from uqzoo.base.errors import InputError
+from uqzoo.base.errors import InputError, LockedError
 from uqzoo.base.files import replacing
 from uqzoo.findings import prediction, warn
 from uqzoo.storage import records
@@ -22,6 +23,10 @@ _PACKED = {"zlib": True, "complevel": 1, "shuffle": True}
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 #: HDF5 ignores what follows its own content. There, this precedes the SHA-256 of that content.
 _SEAL = b"uqzoo sha256"
+
+
+class NotAFitError(InputError):
+    """The file is none of uqzoo's, whole or damaged."""
 
 
 def write(path: str | os.PathLike[str], record: Callable[[records.Groups], records.Record]) -> None:
@@ -50,13 +55,23 @@ def read[T](
 ) -> T:
     """What `build` makes of a file's manifest and groups, once they are in the current format."""
     path = Path(path)
-    sealed = _is_sealed(path)
-    groups = _read(path, sealed)
+    try:
+        with path.open("rb") as file:
+            image = _sealed_image(path, file)
+            sealed = image is not None
+            # Given a name, HDF5 would ask for a lock, and report a refusal as it does damage.
+            groups = _read(path, image or file, sealed)
+    except (PermissionError, BlockingIOError) as error:
+        if not path.is_dir():
+            raise LockedError(path) from error
+        raise InputError(f"Cannot read {path}: it is a folder. Check the name.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the name.") from None
     version = groups["/"].attrs.get("uqzoo_format")
     if not isinstance(version, int | np.integer):
-        raise InputError(
-            f"{path} is a netCDF or HDF5 file, but not a uqzoo fit. Give a file from fit.save(), "
-            "or open this one with arviz.from_netcdf."
+        raise NotAFitError(
+            f"{path} is a netCDF or HDF5 file, but not a uqzoo fit. Give a file from uqzoo run or "
+            "fit.save(), or open this one with arviz.from_netcdf."
         )
     if version > FORMAT:
         raise InputError(
@@ -77,28 +92,28 @@ def read[T](
         raise _damaged(path, f"its manifest cannot be read, at {error!r}") from error
 
 
-def _is_sealed(path: Path) -> bool:
-    """Whether the file ends in its checksum. HDF5 can hang on a corrupt file, so this is first."""
-    try:
-        with path.open("rb") as file:
-            if not _HDF5.startswith(file.read(len(_HDF5))):
-                raise InputError(f"{path} is not a uqzoo fit. Give a .nc file from fit.save().")
-            file.seek(max(path.stat().st_size - len(_SEAL) - 32, 0))
-            size = file.tell()
-            sealed = file.read(len(_SEAL)) == _SEAL
-            checksum = file.read()
-            file.seek(0)
-            if sealed and hashlib.sha256(file.read(size)).digest() != checksum:
-                raise _damaged(path, "its checksum does not match")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the name.") from None
-    return sealed
+def _sealed_image(path: Path, file: BinaryIO) -> BinaryIO | None:
+    """The content, if the file ends in its checksum. HDF5 can hang on a corrupt file."""
+    if not _HDF5.startswith(file.read(len(_HDF5))):
+        raise NotAFitError(
+            f"{path} is not a uqzoo fit. Give a .nc file from uqzoo run or fit.save()."
+        )
+    size = file.seek(max(file.seek(0, os.SEEK_END) - len(_SEAL) - 32, 0))
+    sealed = file.read(len(_SEAL)) == _SEAL
+    checksum = file.read()
+    file.seek(0)
+    if not sealed:
+        return None
+    image = file.read(size)
+    if hashlib.sha256(image).digest() != checksum:
+        raise _damaged(path, "its checksum does not match")
+    return io.BytesIO(image)
 
 
-def _read(path: Path, sealed: bool) -> records.Groups:
+def _read(path: Path, source: BinaryIO, sealed: bool) -> records.Groups:
     options: dict[str, Any] = {"engine": "h5netcdf", "phony_dims": "access", "decode_times": False}
     try:
-        groups = xr.open_groups(path, decode_timedelta=False, **options)
+        groups = xr.open_groups(source, decode_timedelta=False, **options)
         try:
             return {name: group.load() if sealed else group for name, group in groups.items()}
         finally:

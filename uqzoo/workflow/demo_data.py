@@ -1,5 +1,7 @@
 """The demo's four tables, and the run on each."""
 
+import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +11,47 @@ from sklearn.datasets import load_diabetes, load_iris
 
 from uqzoo.tables import write_table
 from uqzoo.workflow.job import Job, Modelling, Roles, Sampling, Validation
+from uqzoo.workflow.log import Log
 from uqzoo.workflow.preparation import check_folder
+from uqzoo.workflow.results_folder import in_the_way, opened
+
+#: A run, and the tables that it reads.
+type Part = tuple[Job, dict[Path, pd.DataFrame]]
 
 
-def demo_jobs(folder: Path, seed: int) -> list[Job]:
-    """Write the tables to a folder, and describe their runs."""
-    check_folder(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    return [make(folder, seed) for make in (ensemble_job, diabetes_job, iris_job, faults_job)]
+def demo_jobs(folder: Path, seed: int, log: Log) -> list[Job]:
+    """Write the tables to a folder, and describe their runs.
+
+    A table that differs, as another seed's does, is set aside with the results that came from it.
+    """
+    parts = [make(folder, seed) for make in (_ensemble, _diabetes, _iris, _faults)]
+    for job, _ in parts:
+        check_folder(Path(str(job.out)))
+    changed = [_changed(tables) for _, tables in parts]
+    for (job, tables), paths in zip(parts, changed, strict=True):
+        if not paths:
+            continue
+        with opened(Path(str(job.out)), log) as results:
+            if stale := [path for path in paths if path.exists()]:
+                results.set_aside([*map(results.path, [*results.summaries, *results.fits]), *stale])
+            for path in paths:
+                results.renew(path, partial(write_table, frames=tables[path]))
+    return [job for job, _ in parts]
+
+
+def _changed(tables: dict[Path, pd.DataFrame]) -> list[Path]:
+    """The tables that are not yet on disk as they are. A file with other columns is the user's."""
+    changed = []
+    for path, frame in tables.items():
+        with tempfile.TemporaryDirectory() as scratch:
+            write_table(Path(scratch, path.name), frame)
+            new = Path(scratch, path.name).read_bytes()
+        old = path.read_bytes() if path.exists() else b""
+        if old and old.splitlines()[0] != new.splitlines()[0]:
+            raise in_the_way(path)
+        if old != new:
+            changed.append(path)
+    return changed
 
 
 def ensemble_rows(rows: int, rng: np.random.Generator) -> tuple[pd.DataFrame, float]:
@@ -30,14 +65,12 @@ def ensemble_rows(rows: int, rng: np.random.Generator) -> tuple[pd.DataFrame, fl
     return frame, float(truth.logpdf(y).sum())
 
 
-def ensemble_job(folder: Path, seed: int) -> Job:
-    """Write the generated data, and describe their run."""
+def _ensemble(folder: Path, seed: int) -> Part:
+    """Generated data, whose truth is known."""
     rng = np.random.default_rng(seed)
     train, _ = ensemble_rows(400, rng)
     test, truth = ensemble_rows(250, rng)
-    write_table(folder / "ensemble.csv", train)
-    write_table(folder / "ensemble-test.csv", test)
-    return Job(
+    job = Job(
         table=folder / "ensemble.csv",
         out=folder / "ensemble",
         roles=Roles("y", members=["pred_*"]),
@@ -51,13 +84,13 @@ def ensemble_job(folder: Path, seed: int) -> Job:
             f"On the {len(test)} test rows, the true distribution has an ELPD of {truth:.1f}.",
         ],
     )
+    return job, {folder / "ensemble.csv": train, folder / "ensemble-test.csv": test}
 
 
-def diabetes_job(folder: Path, seed: int) -> Job:
-    """Write the diabetes data that scikit-learn ships, and describe their run."""
+def _diabetes(folder: Path, seed: int) -> Part:
+    """The diabetes data that scikit-learn ships."""
     patients = load_diabetes(as_frame=True, scaled=False).frame
-    write_table(folder / "diabetes.csv", patients.rename(columns={"target": "progression"}))
-    return Job(
+    job = Job(
         table=folder / "diabetes.csv",
         out=folder / "diabetes",
         roles=Roles("progression"),
@@ -69,14 +102,14 @@ def diabetes_job(folder: Path, seed: int) -> Job:
             "scikit-learn ships them."
         ],
     )
+    return job, {folder / "diabetes.csv": patients.rename(columns={"target": "progression"})}
 
 
-def iris_job(folder: Path, seed: int) -> Job:
-    """Write the irises that scikit-learn ships, and describe their run."""
+def _iris(folder: Path, seed: int) -> Part:
+    """The irises that scikit-learn ships."""
     irises = load_iris(as_frame=True)
     sepals = irises.data.iloc[:, :1].set_axis(["sepal_length"], axis=1)
-    write_table(folder / "iris.csv", sepals.assign(species=irises.target_names[irises.target]))
-    return Job(
+    job = Job(
         table=folder / "iris.csv",
         out=folder / "iris",
         roles=Roles("species"),
@@ -87,19 +120,18 @@ def iris_job(folder: Path, seed: int) -> Job:
             "The 150 flowers are those of Anderson (1935) and Fisher (1936). The species overlap."
         ],
     )
+    return job, {folder / "iris.csv": sepals.assign(species=irises.target_names[irises.target])}
 
 
-def faults_job(folder: Path, seed: int) -> Job:
-    """Write generated counts, and describe their run."""
+def _faults(folder: Path, seed: int) -> Part:
+    """Generated counts."""
     rng = np.random.default_rng(seed)
     pumps = pd.DataFrame(
         rng.uniform([1, 0, 0], [12, 20, 1], (200, 3)), columns=["months", "age", "paint"]
     )
     rate = rng.gamma(4, 1 / 4, len(pumps)) * np.exp(0.1 * pumps["age"] - 1.5)
-    write_table(
-        folder / "faults.csv", pumps.round(2).assign(faults=rng.poisson(rate * pumps["months"]))
-    )
-    return Job(
+    counts = pumps.round(2).assign(faults=rng.poisson(rate * pumps["months"]))
+    job = Job(
         table=folder / "faults.csv",
         out=folder / "faults",
         roles=Roles("faults", exposure_column="months"),
@@ -111,3 +143,4 @@ def faults_job(folder: Path, seed: int) -> Job:
             "paint is idle."
         ],
     )
+    return job, {folder / "faults.csv": counts}

@@ -11,40 +11,39 @@ import pandas as pd
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.audience import for_audience
 from uqzoo.base.errors import SamplingError, TrustWarning, listed
-from uqzoo.base.files import sole_use
 from uqzoo.base.parallel import Executor
 from uqzoo.workflow import reuse
 from uqzoo.workflow.job import Job
 from uqzoo.workflow.log import Log
 from uqzoo.workflow.preparation import Prepared
 from uqzoo.workflow.result import ReportContents, Result
+from uqzoo.workflow.results_folder import ResultsFolder, opened, results_of
 from uqzoo.workflow.stages import Run
 from uqzoo.workflow.training_rows import Training
 
 
 def carry_out(prepared: Prepared, executor: Executor | None, log: Log) -> Result:
     """Fit, score and compare the models, and save each result if the job has a folder."""
-    folder = prepared.job.out
-    if folder is None:
-        return _work(prepared, {}, executor, log)
-    folder.mkdir(parents=True, exist_ok=True)
-    with sole_use(folder):
-        return _work(prepared, reuse.earlier_fits(folder), executor, log)
+    job = prepared.job
+    if job.out is None:
+        return _work(prepared, None, executor, log)
+    with opened(job.out, log) as folder:
+        folder.check_free(results_of(prepared.entries), [job.table, job.validation.test])
+        result = _work(prepared, folder, executor, log)
+        folder.warn_of_others()
+    return replace(result, findings=tuple(log.findings))
 
 
 def _work(
-    prepared: Prepared,
-    earlier: Mapping[str, Predictor | None],
-    executor: Executor | None,
-    log: Log,
+    prepared: Prepared, folder: ResultsFolder | None, executor: Executor | None, log: Log
 ) -> Result:
     job = prepared.job
     training = prepared.training
     scoring = prepared.scoring
-    seed = _seed(job.sampling.seed, earlier, training, log)
+    seed = _seed(job.sampling.seed, folder.fits if folder else {}, training, log)
     title = job.title or _title(job, training)
     run = Run(
-        folder=job.out,
+        folder=folder,
         training=training,
         sampling=replace(job.sampling, seed=seed),
         validation=job.validation,
@@ -60,26 +59,25 @@ def _work(
         "seed": seed,
         "failures": run.failures,
         "reused": run.reused,
-        "files": run.files,
+        "files": folder.written if folder else {},
         "cut_short": run.cut_short,
         "unrepaired": run.unrepaired,
     }
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", TrustWarning)  # each is given later, with its model's name
-        run.fit(earlier)
+        run.fit()
         run.cross_validate()
     if not run.fits:
-        run.warn_of_leftovers(earlier)
         in_full = " ".join(f"{name}: {reason}" for name, reason in run.failures.items())
         reasons = for_audience(library=in_full, shell="The reasons are above.")
         raise SamplingError(f"Every model failed: {listed(run.failures)}. {reasons}")
 
     assessment = run.conclude()
-    report = ReportContents(scoring, title, run.notes, run.failures, not job.validation.thorough)
-    if job.out is not None:
-        report.write(run.fits, job.out / "report.html", log.listener.progress)
-        run.files["report"] = job.out / "report.html"
-    run.warn_of_leftovers(earlier)
+    brief = not job.validation.thorough
+    weights = None if run.blend is None else run.blend.weights.to_dict()
+    report = ReportContents(scoring, title, run.notes, run.failures, brief, weights)
+    if folder is not None:
+        folder.save("report", lambda path: report.write(run.fits, path, log.listener.progress))
     return Result(
         answer=assessment.answer,
         comparison=assessment.table,

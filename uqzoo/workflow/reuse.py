@@ -1,31 +1,19 @@
-"""Which of a folder's fits a new run may reuse."""
+"""Which of a folder's results a new run may reuse, and which it makes stale."""
 
-from collections.abc import Mapping
-from pathlib import Path
+import json
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import uqzoo
 from uqzoo.api.fit import Fit
 from uqzoo.api.model import Model
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.audience import option
-from uqzoo.base.errors import InputError
-from uqzoo.loading import load
 from uqzoo.storage import describe
 from uqzoo.workflow.job import Sampling
+from uqzoo.workflow.results_folder import ResultsFolder
 from uqzoo.workflow.saved_fits import run_of
 from uqzoo.workflow.training_rows import Training
-
-
-def earlier_fits(folder: Path) -> dict[str, Predictor | None]:
-    """The folder's fits by name, the newest first. One that cannot be loaded is None."""
-    found: dict[str, Predictor | None] = {}
-    paths = [path for path in folder.glob("*.nc") if path.is_file()]
-    for path in sorted(paths, key=lambda path: -path.stat().st_mtime_ns):
-        try:
-            found[path.stem] = load(path)
-        except InputError:
-            found[path.stem] = None
-    return found
 
 
 def earlier_seed(earlier: Mapping[str, Predictor | None], training: Training) -> int | None:
@@ -53,6 +41,34 @@ def why_not_reuse(
     if thorough and "drawn" in fit.memory:
         return f"it was saved without {option('thorough', True)}"
     return None
+
+
+def stale_results(
+    folder: ResultsFolder,
+    wanted: Collection[str],
+    reused: Collection[str],
+    noted: Mapping[str, Any],
+) -> list[str]:
+    """The earlier results that do not belong with a run of the `wanted` models.
+
+    `noted` is what that run saves with each fit. A model that is not wanted stays as long as its
+    fit can be compared with the new ones.
+    """
+    fits = [
+        name
+        for name, fit in folder.fits.items()
+        if name not in reused and (name in wanted or not _agrees(fit, noted, "data", "scoring"))
+    ]
+    is_repeat = set(wanted) == set(reused) == folder.compared() and all(
+        _agrees(folder.fits[name], noted, "scoring", "effort") for name in reused
+    )
+    return fits if is_repeat else [*folder.summaries, *fits]
+
+
+def _agrees(fit: Predictor | None, noted: Mapping[str, Any], *keys: str) -> bool:
+    if not isinstance(fit, Fit) or fit.versions["uqzoo"] != uqzoo.__version__:
+        return False
+    return all(json.dumps(run_of(fit).get(key)) == json.dumps(noted[key]) for key in keys)
 
 
 def _has_settings(fit: Fit, model: Model, sampling: Sampling, impute: bool) -> bool:

@@ -5,11 +5,12 @@ of the data, the seed, the scoring, and what the report was told.
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from uqzoo.api.blend import Blend
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.audience import option
@@ -35,37 +36,39 @@ def run_of(fit: Predictor) -> Mapping[str, Any]:
 
 @dataclass(frozen=True)
 class Gathered:
-    """Fits that can be compared, how to score them, and what their run noted."""
+    """Fits that can be compared, their scoring, their run's notes, and its blend's weights."""
 
     fits: Mapping[str, Predictor]
     scoring: Scoring
     run: Mapping[str, Any]
+    weights: Mapping[str, float] | None
 
 
 def gather(paths: Sequence[Path], test: Path | None, reading: Reading, log: Log) -> Gathered:
     """Load fits to be scored as `run` scored them, or else on a `test` table."""
-    loaded = {path: load(path) for path in _files(paths)}
+    loaded = {path: load(path) for path in fit_files(paths)}
     _refuse_other_data(loaded)
     loaded = dict(sorted(loaded.items(), key=lambda item: _place(*item)))
-    for path in _own_blends(loaded):
-        del loaded[path]
+    blends = {path: loaded.pop(path) for path in _own_blends(loaded)}
+    for path in blends:
         log.tell(own_blend_left_out(str(path)))
     unique = len({path.stem for path in loaded}) == len(loaded)
     fits = {path.stem if unique else str(path.with_suffix("")): f for path, f in loaded.items()}
+    weights = _weights(blends.values(), fits)
     runs = {path: run_of(fit) for path, fit in loaded.items() if run_of(fit)}
     latest = runs[max(runs, key=lambda path: path.stat().st_mtime_ns)] if runs else {}
     if len({path.resolve().parent for path in runs}) > 1:
         latest = {"scoring": latest["scoring"]}  # one run's notes do not describe another's fits
     if test is not None:
         scoring = _test_scoring(test, list(fits.values()), latest.get("scoring", {}), reading, log)
-        return Gathered(fits, scoring, {})
+        return Gathered(fits, scoring, {}, weights)
     _refuse_differences(
         {path: json.dumps(run["scoring"], sort_keys=True) for path, run in runs.items()},
         f"came from runs with different {option('group')}, {option('time')}, {option('folds')} or "
         f"{option('test')}",
         f"Run them again with the same flags, or score them all on one {option('test')} table.",
     )
-    return Gathered(fits, Scoring.from_record(latest.get("scoring", {})), latest)
+    return Gathered(fits, Scoring.from_record(latest.get("scoring", {})), latest, weights)
 
 
 def _test_scoring(
@@ -83,7 +86,8 @@ def _test_scoring(
     return Scoring(test=(test.X, test.y), test_groups=test.groups)
 
 
-def _files(paths: Sequence[Path]) -> list[Path]:
+def fit_files(paths: Sequence[Path]) -> list[Path]:
+    """The files that these names, folders and patterns stand for, each once."""
     files: dict[Path, Path] = {}
     for path in paths:
         found = [path]
@@ -107,9 +111,22 @@ def _own_blends(loaded: Mapping[Path, Predictor]) -> list[Path]:
     return blends if len(blends) < len(loaded) else []
 
 
+def _weights(blends: Iterable[Predictor], fits: Mapping[str, Predictor]) -> dict[str, float] | None:
+    """The weights of the blend that was saved with exactly these fits, if it is at hand."""
+
+    def origin(fit: Predictor) -> str:
+        return json.dumps([run_of(fit).get(key) for key in ("data", "seed", "scoring")])
+
+    origins = {name: origin(fit) for name, fit in fits.items()}
+    for blend in blends:
+        if isinstance(blend, Blend) and origins == dict.fromkeys(blend.fits, origin(blend)):
+            return dict(blend.weights.to_dict())
+    return None
+
+
 def _refuse_other_data(loaded: Mapping[Path, Predictor]) -> None:
     """Fits in different folders may have different inputs. Within one, they are left-overs."""
-    remedy = "Delete those that an earlier run left, or name only files that belong together."
+    remedy = "Name only files that belong together."
     for folder in {path.resolve().parent for path in loaded}:
         digests = {
             path: run_of(fit)["data"]

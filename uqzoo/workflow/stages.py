@@ -2,21 +2,18 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from uqzoo.api.blend import Blend
 from uqzoo.api.comparison import compare
 from uqzoo.api.fit import Fit
 from uqzoo.api.model import Model
-from uqzoo.api.predictor import Predictor
 from uqzoo.base.audience import Audience, current_audience, speaking_to
 from uqzoo.base.errors import InputError, TrustWarning
-from uqzoo.base.parallel import Executor
+from uqzoo.base.parallel import Executor, as_finished
 from uqzoo.base.progress import Progress
 from uqzoo.findings import run
 from uqzoo.tables import rules_to_record, write_table
@@ -32,7 +29,8 @@ from uqzoo.workflow.failures import explain, stop_if_interrupted
 from uqzoo.workflow.job import Sampling, Validation
 from uqzoo.workflow.log import Log
 from uqzoo.workflow.model_choice import Entry
-from uqzoo.workflow.reuse import why_not_reuse
+from uqzoo.workflow.results_folder import ResultsFolder
+from uqzoo.workflow.reuse import stale_results, why_not_reuse
 from uqzoo.workflow.scoring import Scoring, as_rows
 from uqzoo.workflow.training_rows import Training
 
@@ -50,9 +48,9 @@ def _fit(model: Model, X: Any, y: Any, options: Mapping[str, Any], audience: Aud
 
 @dataclass(kw_only=True)
 class Run:
-    """A run's fits, failures and files so far. A model that fails is left out."""
+    """A run's fits and failures so far. A model that fails is left out."""
 
-    folder: Path | None
+    folder: ResultsFolder | None
     training: Training
     sampling: Sampling
     validation: Validation
@@ -68,11 +66,11 @@ class Run:
     reused: list[str] = field(default_factory=list)
     cut_short: list[str] = field(default_factory=list)
     unrepaired: list[str] = field(default_factory=list)
-    files: dict[str, Path] = field(default_factory=dict)
 
-    def fit(self, earlier: Mapping[str, Predictor | None]) -> None:
+    def fit(self) -> None:
         """Reuse or fit each model, and say how they stand while others are still to come."""
-        self._reuse(earlier)
+        if self.folder is not None:
+            self._take_over(self.folder)
         # Where LOO decides among several, sampling is continued only once it is known to matter.
         extend = self.validation.thorough or len(self.entries) == 1 or self.scoring.is_given
         wanted = [name for name in self.entries if name not in self.fits]
@@ -105,38 +103,31 @@ class Run:
     def conclude(self) -> Assessment:
         """Compare the fits, and blend them."""
         table = compare(self.fits, **self.scoring.arguments)
-        if self.folder is not None:
-            write_table(self.folder / "comparison.csv", as_rows(table))
-            self.files["comparison"] = self.folder / "comparison.csv"
         if (table["grade"] != "unusable").any() and len(self.fits) > 1:
             self._blend()
         weights = None if self.blend is None else self.blend.weights.to_dict()
-        return assess(table, self.fits, self.scoring, self.log, weights)
+        assessment = assess(table, self.fits, self.scoring, self.log, weights)
+        if self.folder is not None:
+            self.folder.save("comparison", partial(write_table, frames=as_rows(assessment.table)))
+        return assessment
 
-    def warn_of_leftovers(self, earlier: Mapping[str, Predictor | None]) -> None:
-        """Nothing is ever deleted, so say what an earlier run has left."""
-        if self.folder is None:
-            return
-        names = [f"{name}.nc" for name in earlier if name not in self.files]
-        if not self.fits:
-            names += [n for n in ("comparison.csv", "report.html") if (self.folder / n).exists()]
-        if names:
-            self.log.tell(run.leftover_files(str(self.folder), sorted(names)))
-
-    def _reuse(self, earlier: Mapping[str, Predictor | None]) -> None:
+    def _take_over(self, folder: ResultsFolder) -> None:
+        """Reuse the fits that are unchanged, and set aside the results that are now stale."""
         for name, entry in self.entries.items():
-            if self.folder is None or name not in earlier:
+            if name not in folder.fits:
                 continue
-            fit = earlier[name]
-            path = self.folder / f"{name}.nc"
+            fit = folder.fits[name]
+            path = folder.path(name)
             thorough = self.validation.thorough
             reason = why_not_reuse(fit, self.training, entry.model, self.sampling, thorough)
             if reason:
-                self.log.say(f"{path} will be replaced: {reason}.")
+                self.log.say(f"{path} is not reused: {reason}.")
             elif isinstance(fit, Fit):
                 self.log.say(f"Reused {path}: the data, model and settings are unchanged.")
                 self.fits[name] = fit
                 self.reused.append(name)
+        stale = stale_results(folder, self.entries, self.reused, self._noted())
+        folder.set_aside([folder.path(name) for name in stale])
 
     def _results(self, names: list[str], extend: bool) -> Iterator[tuple[str, Callable[[], Fit]]]:
         """Each name, with a call that gives its fit. An executor's come as they finish."""
@@ -157,7 +148,7 @@ class Run:
             self.log.say(f"Fitting {', '.join(names)} on the cluster.")
             jobs = {self.executor.submit(_fit, models[name], *arguments): name for name in names}
             with Progress("Workers", progress).stage("fitting", len(jobs)) as step:
-                for job in as_completed(jobs):
+                for job in as_finished(jobs):
                     step()
                     yield jobs[job], job.result
 
@@ -250,25 +241,27 @@ class Run:
     def _saved[T: (Fit, Blend)](self, name: str, fit: T, *, aloud: bool = False) -> T:
         """The fit with the run noted in its annotations. It is written if there is a folder."""
         own = self.entries[name].annotations if name in self.entries else {}
-        noted = {
+        noted = {**self._noted(), "position": [*self.entries, "blend"].index(name)}
+        columns = rules_to_record(self.training.rules)
+        fit = replace(fit, annotations={**own, "columns": columns, "run": noted})
+        if self.folder is not None:
+            path = self.folder.save(name, fit.save)
+            if aloud:
+                self.log.say(f"Saved {path}")
+        return fit
+
+    def _noted(self) -> dict[str, Any]:
+        """What each saved fit records of its run."""
+        return {
             "data": self.training.digest,
             "seed": self.sampling.seed,
             "scoring": self.scoring.record(),
+            "effort": {"refits": self.validation.refits, "thorough": self.validation.thorough},
             "title": self.title,
             "notes": list(self.notes),
             "count_copies": self.sampling.count_copies,
             "failures": dict(self.failures),
-            "position": [*self.entries, "blend"].index(name),
         }
-        columns = rules_to_record(self.training.rules)
-        fit = replace(fit, annotations={**own, "columns": columns, "run": noted})
-        if self.folder is not None:
-            path = self.folder / f"{name}.nc"
-            fit.save(path)
-            self.files[name] = path
-            if aloud:
-                self.log.say(f"Saved {path}")
-        return fit
 
     @contextmanager
     def _may_fail(self, name: str) -> Iterator[None]:
