@@ -151,7 +151,7 @@ def test_a_score_says_what_it_is_for():
     assert grouped.elpd < fit.loo().elpd - 50
     assert (
         "new 'site' groups (60% of its"
-        in held_out(fit, test=(NEW.assign(site=[1, 2, 90, 91, 92]), NEW["x"])).scope
+        in held_out(fit, test=(NEW.assign(site=[1, 2, 90, 91, 92]), NEW["x"])).remarks
     )
     assert any("known 'site'" in note for note in uqzoo.compare([fit]).attrs["notes"])
 

@@ -7,6 +7,7 @@ from functools import wraps
 from inspect import signature
 from typing import Any, Literal, NamedTuple
 
+from uqzoo.base.audience import Audience, current_audience, speaking_to
 from uqzoo.base.errors import TrustWarning
 
 #: The first two set a fit's grade. A `"warning"` does not, and a `"note"` is not warned of.
@@ -45,12 +46,19 @@ class Finding:
         The numbers and names that the message is made from. A `cause` is another finding.
     model
         In a blend or a comparison, the fit that it is about.
+    audience
+        Whose spelling of options its words use. By default, that of whoever reads it.
     """
 
     code: str
     severity: Severity
     figures: Mapping[str, Any] = field(default_factory=dict, hash=False)
     model: str | None = None
+    audience: Audience | None = field(default=None, compare=False, repr=False)
+
+    def _words(self) -> Words:
+        with speaking_to(self.audience or current_audience()):
+            return KINDS[self.code].wording(**self.figures)
 
     @property
     def topic(self) -> str:
@@ -60,13 +68,13 @@ class Finding:
     @property
     def problem(self) -> str:
         """What was found."""
-        problem = KINDS[self.code].wording(**self.figures).problem
+        problem = self._words().problem
         return problem if self.model is None else f"In {self.model!r}: {problem}"
 
     @property
     def remedy(self) -> str:
         """What to do about it, with options named as the reader would type them."""
-        return KINDS[self.code].wording(**self.figures).remedy
+        return self._words().remedy
 
     @property
     def message(self) -> str:
@@ -82,7 +90,13 @@ class Finding:
         figures = dict(self.figures)
         if "cause" in figures:
             figures["cause"] = figures["cause"].as_dict()
-        return {**vars(self), "figures": figures, "message": self.message}
+        return {
+            "code": self.code,
+            "severity": self.severity,
+            "figures": figures,
+            "model": self.model,
+            "message": self.message,
+        }
 
     @classmethod
     def from_dict(cls, plain: Mapping[str, Any]) -> "Finding":

@@ -35,7 +35,10 @@ class Health(Convergence):
         `"warning"`.
         """
         graded = self.verdict.findings
-        problems = (*self.sampling_findings, *self.loo_findings)
+        problems = self.sampling_findings
+        # An old file's verdict states any fault of its LOO, but only as a sentence.
+        if not any(finding.code == "saved_remark" for finding in graded):
+            problems += self.loo_findings
         excused = [
             problem if problem.severity == "note" else problem.with_severity("warning")
             for problem in problems

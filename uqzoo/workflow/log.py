@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
+from uqzoo.base.audience import current_audience
 from uqzoo.base.errors import TrustWarning
 
 if TYPE_CHECKING:
@@ -83,7 +84,7 @@ class Log:
     def tell_once(self, *findings: "Finding") -> None:
         """The same, for findings that several models may share."""
         for finding in findings:
-            if finding.message not in self.notes:
+            if finding not in self.findings:
                 self.tell(finding)
 
     def note(self, text: str, *findings: "Finding", model: str | None = None) -> None:
@@ -100,7 +101,12 @@ class Log:
             self.listener.warn(text)
 
     def _keep(self, findings: "tuple[Finding, ...]", model: str | None) -> "tuple[Finding, ...]":
-        named = tuple(replace(finding, model=finding.model or model) for finding in findings)
+        # They are read after the run has ended, and must still name the run's own options.
+        audience = current_audience()
+        named = tuple(
+            replace(finding, model=finding.model or model, audience=audience)
+            for finding in findings
+        )
         for finding in named:
             if finding not in self.findings:
                 self.findings.append(finding)

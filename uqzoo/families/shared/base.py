@@ -180,7 +180,7 @@ class Likelihood(ABC):
             offset = p["offset"]
             f += offset if f.ndim == 1 else self.effect_columns(offset, data.n_classes - 1)
         if "gap_variance" in p:
-            y = self.widened(f, self._padded_values(p), log_scale, p["gap_variance"])
+            y = self.widened(f, self.values(p), log_scale, p["gap_variance"])
         else:
             y = self.distribution(f, self.values(p), log_scale)
         pm.modelcontext(None).register_rv(y, "y", observed=pm.Data("observed", data.y), dims="obs")
@@ -204,7 +204,7 @@ class Likelihood(ABC):
             offset = terms[:, :-1]
             f = f + offset[:, 0] if f.ndim == 1 else f[:, : offset.shape[1]].inc(offset)
             if imputed:
-                return self.widened(f, values, log_scale, terms[:, -1])
+                return self.widened(f, [values[0], values[1]], log_scale, terms[:, -1])
             return self.distribution(f, values, log_scale)
 
         def logp(y: Any, values: Any, known: Any, *arguments: Any) -> Any:
@@ -247,7 +247,7 @@ class AdditiveNoise(Likelihood):
     def widened(self, f: Any, values: Any, log_scale: Any, variance: Any) -> Any:
         """The variance adds to the square of the scale."""
         scale = np.sqrt(values[0] ** 2 + variance * np.exp(-2 * log_scale))
-        return self.distribution(f, [scale, values[1]], log_scale)
+        return self.distribution(f, [scale, *values[1:]], log_scale)
 
 
 def noise_prior(y_scale: float) -> Prior:
