@@ -27,6 +27,8 @@ _MOST_EXTENSIONS = 2
 _TUNING_PER_PARAMETER = 10
 #: The most draws that transforms are fitted to.
 _FITTED_DRAWS = 600
+#: From this many divergent draws, NUTS with a fixed metric gives way to nutpie.
+_TELLING_DIVERGENCES = 2
 
 
 @dataclass(frozen=True)
@@ -111,19 +113,27 @@ def sample_nuts(
         return _sample_separately(density, plan, settings.chains or plan.chains, sampler, rng)
     space, starts = reparameterise(density, plan, settings, progress)
     has_tuning_to_spare = sampler.tune * len(starts) >= _TUNING_PER_PARAMETER * density.size
-    learns_transforms = plan.marginalised and has_tuning_to_spare
-    if learns_transforms:
+    has_fixed_metric = plan.marginalised and has_tuning_to_spare
+    if has_fixed_metric:
         space, starts = _learn_transforms(density, space, starts, sampler, rng)
-        sampler = replace(sampler, tune=math.ceil(sampler.tune / 4))
-    run = Sampler.run_fixed_metric if learns_transforms else Sampler.run
-    sample = Sample(space, run(sampler, space, starts, rng, "sampling"))
+        brief = replace(sampler, tune=math.ceil(sampler.tune / 4))
+        chains = brief.run_fixed_metric(space, starts, rng, "sampling")
+        # Its short trajectories seldom reach a funnel's neck, so even a few divergences hint at
+        # one. nutpie's longer ones then take over, and show how much there is to miss.
+        has_fixed_metric = chains.stats["diverging"].sum() < _TELLING_DIVERGENCES
+    if has_fixed_metric:
+        sampler = brief
+    else:
+        chains = sampler.run(space, starts, rng, "sampling")
+    run = Sampler.run_fixed_metric if has_fixed_metric else Sampler.run
+    sample = Sample(space, chains)
     if not (plan.extend and settings.extend and settings.has_default_length):
         return sample
     for _ in range(_MOST_EXTENSIONS):
         verdict = judge(sample)
         if not verdict.could_improve:
             break
-        if learns_transforms:
+        if has_fixed_metric:
             sample = _with_refitted_transforms(density, sample, sampler.cores)
         space = sample.space
         ends = list(sample.chains.points[:, -1])

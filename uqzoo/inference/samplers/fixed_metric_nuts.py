@@ -140,6 +140,28 @@ def _copy(target: Array, source: Array) -> None:
 
 
 @kernel
+def _ends_subtree(
+    leaf: int, level: int, edge: Array, first: Array, middle: Array, steps: Array, sign: float
+) -> bool:
+    """Whether this leaf shows a U-turn in its subtree of 2 ** (level + 1) leaves.
+
+    As in Stan, each half is also checked together with the nearest leaf of the other, since a turn
+    can hide between them. `first` and `middle` keep the two ends of the first half.
+    """
+    half = 1 << level
+    place = leaf % (2 * half)
+    if place == 0:
+        _copy(first, edge)
+    if place == half - 1:
+        _copy(middle, edge)
+    if place == half and _is_u_turn(first, edge, steps, sign):
+        return True
+    if place == 2 * half - 1:
+        return _is_u_turn(first, edge, steps, sign) or _is_u_turn(middle, edge, steps, sign)
+    return False
+
+
+@kernel
 def _transition(
     table: int,
     state: Array,
@@ -153,10 +175,12 @@ def _transition(
     state[_MOMENTUM] = rng.standard_normal(len(steps))
     initial_energy = (state[_MOMENTUM] ** 2).sum() / 2 - logp
     energy = initial_energy
-    work = np.empty((max_depth + 3, 3, len(steps)))
+    work = np.empty((2 * max_depth + 4, 3, len(steps)))
     ends = work[:2]
     proposal = work[2]
-    first_leaves = work[3:]
+    joint = work[3]
+    first_leaves = work[4 : 4 + max_depth]
+    middle_leaves = work[4 + max_depth :]
     _copy(ends[0], state)
     _copy(ends[1], state)
     log_weight = 0.0
@@ -169,6 +193,8 @@ def _transition(
         side = int(rng.random() < 0.5)
         edge = ends[side]
         sign = 2.0 * side - 1
+        _copy(joint, edge)
+        turned_at_joint = False
         subtree_log_weight = -np.inf
         proposal_stats = (logp, energy)
         for leaf in range(2**depth):
@@ -183,11 +209,13 @@ def _transition(
             if np.log(rng.random()) < leaf_log_weight - subtree_log_weight:
                 _copy(proposal, edge)
                 proposal_stats = (leaf_logp, leaf_energy)
-            for level in range(depth):  # the subtrees of 2, 4, 8 ... leaves that start or end here
-                if leaf % (2 << level) == 0:
-                    _copy(first_leaves[level], edge)
-                elif (leaf + 1) % (2 << level) == 0:
-                    stopped = stopped or _is_u_turn(first_leaves[level], edge, steps, sign)
+            if leaf == 0:
+                turned_at_joint = _is_u_turn(ends[1 - side], edge, steps, sign)
+            for level in range(depth):
+                if _ends_subtree(
+                    leaf, level, edge, first_leaves[level], middle_leaves[level], steps, sign
+                ):
+                    stopped = True
             if stopped:
                 break
         if not stopped:
@@ -197,5 +225,6 @@ def _transition(
                 logp, energy = proposal_stats
             log_weight = np.logaddexp(log_weight, subtree_log_weight)
             depth += 1
-            stopped = _is_u_turn(ends[0], ends[1], steps, 1.0)
+            stopped = turned_at_joint or _is_u_turn(joint, edge, steps, sign)
+            stopped = stopped or _is_u_turn(ends[0], ends[1], steps, 1.0)
     return logp, energy, accepted / leapfrogs, leapfrogs, depth, diverged, not stopped
