@@ -63,6 +63,7 @@ class Linear(Options):
     """
 
     tasks: ClassVar[tuple[Task, ...]] = ("regression", "classification")
+    interpolates: ClassVar[bool] = False
 
     def prepare(self, data: Data) -> Mapping[str, Array]:
         basis = bases.learn_basis(data, self.basis, self.degree, self.n_centres, self.width)

@@ -59,6 +59,7 @@ class MLE(Observed):
     width: float | None = None
 
     tasks: ClassVar[tuple[Task, ...]] = ("regression", "classification")
+    interpolates: ClassVar[bool] = False
     methods: ClassVar[tuple[Method, ...]] = ("exact",)
     counts_duplicates: ClassVar[bool] = True
 

@@ -12,7 +12,7 @@ from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Priors
 from uqzoo.data.collinear import unmixing
-from uqzoo.data.duplicates import find_duplicates
+from uqzoo.data.duplicates import find_duplicates, likely_origin
 from uqzoo.data.observation_model import ObservationModel, Transform
 from uqzoo.data.rows import Data, Rows
 from uqzoo.data.training import check_data
@@ -60,6 +60,8 @@ class Spec:
     transforms: ClassVar[tuple[Transform, ...]] = (None, "log")
     #: Whether a duplicate row counts again, as in classical estimates.
     counts_duplicates: ClassVar[bool] = False
+    #: Whether the function can pass through every row. Duplicates would then collapse the noise.
+    interpolates: ClassVar[bool] = True
     #: Whether joint draws of the function need all their rows at once.
     has_latent: ClassVar[bool] = False
 
@@ -236,12 +238,29 @@ def checked(
     unmix = unmixing(data) if model.unmixes() else None
     if unmix is not None:
         data = replace(data, z=data.z @ unmix, schema=replace(data.schema, unmix=unmix))
-    return data if count_copies else replace(data, original=find_duplicates(data))
+    return data if count_copies else with_duplicates(model, data)
+
+
+def with_duplicates(model: Spec, data: Data) -> Data:
+    """The rows with their duplicates marked. Those that may be real count, if that is safe."""
+    original = find_duplicates(data)
+    if original is None:
+        return data
+    origin = "entered again" if model.interpolates else likely_origin(data, original)
+    if origin == "coincidence":
+        return data
+    schema = replace(data.schema, resampled=origin == "resampled")
+    return replace(data, original=original, schema=schema)
+
+
+def counts_duplicates(model: Spec, data: Data) -> bool:
+    """Whether the table's duplicates count in this model's likelihood."""
+    return model.counts_duplicates or data.schema.resampled
 
 
 def seen(model: Spec, data: Data) -> Data:
     """The rows that the model is fitted to."""
-    return data if model.counts_duplicates else data.distinct()
+    return data if counts_duplicates(model, data) else data.distinct()
 
 
 def prepared(model: Spec, data: Data) -> Data:

@@ -1,4 +1,4 @@
-"""Checks of a training table: fill codes, leaks, identifiers, confounded effects, collinearity."""
+"""Checks of a training table: fill codes, identifiers, confounded effects, collinearity."""
 
 import re
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from uqzoo.base.arrays import Array, some_rows
 from uqzoo.data.collinear import nearly_collinear
 from uqzoo.data.columns import MISSING
 from uqzoo.data.grouping import UNLABELLED
+from uqzoo.data.leakage import leaks
 from uqzoo.data.rows import Data
 from uqzoo.data.training import MIN_ROWS
 from uqzoo.findings import Finding, table
@@ -27,7 +28,7 @@ def findings(data: Data) -> list[Finding]:
     return [
         *_fill_codes(data),
         *_off_resolution(data),
-        *_leaks(distinct.take(some_rows(len(distinct), 2000))),
+        *leaks(distinct.take(some_rows(len(distinct), 2000))),
         *_confounded_effects(distinct),
         *_identifiers(distinct),
         *_missing_values(data),
@@ -86,30 +87,6 @@ def _off_resolution(data: Data) -> Iterator[Finding]:
     if support.step and off.mean() > 0.05:
         example = float(y[off][0])
         yield table.off_resolution(data.schema.target, support.step, int(off.sum()), example)
-
-
-def _leaks(data: Data) -> Iterator[Finding]:
-    """An input that gives the target away, where there are others that it would drown."""
-    y = pd.Series(data.observed)
-    if len(data.schema.columns) < 2 or len(data) < _FEWEST_ROWS or y.nunique() < 2:
-        return
-    X = data.schema.decode(data)
-    unexplained = {}  # by input, the share of the target's variance
-    for column in data.schema.columns:
-        values = X[column.name]
-        levels = values.nunique()
-        if levels < 2 or values.count() < _FEWEST_ROWS:
-            continue
-        if data.n_classes and levels == y.nunique() and (y.groupby(values).nunique() == 1).all():
-            unexplained[column.name] = 0.0
-        elif column.kind == "number" and not data.n_classes:
-            is_monotone = levels >= _FEWEST_ROWS and 1 - values.rank().corr(y.rank()) ** 2 < 1e-12
-            unexplained[column.name] = 0.0 if is_monotone else 1 - values.corr(y) ** 2
-    # Several inputs that are all near the target are other models' predictions of it.
-    limit = 1e-5 if sum(share < 1e-3 for share in unexplained.values()) == 1 else 1e-12
-    for name, share in unexplained.items():
-        if share < limit:
-            yield table.target_leak(name, data.schema.target, len(data))
 
 
 def _confounded_effects(data: Data) -> Iterator[Finding]:

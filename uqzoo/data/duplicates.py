@@ -1,5 +1,7 @@
 """Telling duplicates, rows that were entered twice, from replicates that agree by chance."""
 
+from typing import Literal
+
 import numpy as np
 from scipy import special
 from scipy.spatial.distance import cdist
@@ -10,6 +12,12 @@ from uqzoo.data.rows import Data
 _FEWEST_POINTS = 8
 #: No Poisson count but zero has a higher probability.
 _COUNTS_AGREE = np.exp(-1)
+#: The share of repeated rows that occur equally often, if they were pasted or merged in again.
+_NEARLY_ALL = 0.9
+#: Rows that recur this often on average are beyond a bootstrap sample, whose mean is 2.4.
+_OFTEN = 4.0
+
+type Origin = Literal["entered again", "resampled", "coincidence"]
 
 
 def find_duplicates(data: Data) -> Array | None:
@@ -40,6 +48,25 @@ def find_duplicates(data: Data) -> Array | None:
     whole_rows = np.column_stack([point, data.observed])
     _, first, kind = np.unique(whole_rows, return_index=True, return_inverse=True, axis=0)
     return np.asarray(first[kind])
+
+
+def likely_origin(data: Data, original: Array) -> Origin:
+    """How a table came by its identical rows, judged by how often each occurs.
+
+    Rows that were entered again all occur equally often. Those of a resample do not. Nor do real
+    measurements that coincide, as a panel's temperature equals the air's all night. These recur
+    often, and only at values of each input that other rows have too.
+    """
+    firsts, counts = np.unique(original, return_counts=True)
+    repeated = counts > 1
+    if np.bincount(counts[repeated]).max() >= _NEARLY_ALL * repeated.sum():
+        return "entered again"
+    has_own_value = np.zeros(len(firsts), bool)
+    for column in data.x[firsts].T:
+        _, value, rows = np.unique(column, return_inverse=True, return_counts=True)
+        has_own_value |= rows[value] == 1
+    are_common = has_own_value[repeated].mean() < 1 - _NEARLY_ALL
+    return "coincidence" if are_common and counts[repeated].mean() >= _OFTEN else "resampled"
 
 
 def _beyond_chance(points: Data, repeated: Array, agree: Array) -> bool:

@@ -109,6 +109,8 @@ class Schema:
     incomplete: tuple[int, ...] = ()
     #: The positions of those among them that have a missing-value indicator.
     marked: tuple[int, ...] = ()
+    #: Whether the duplicates are taken for a resample's, and so count in the likelihood.
+    resampled: bool = False
 
     @property
     def logged(self) -> bool:

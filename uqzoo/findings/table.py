@@ -11,12 +11,16 @@ from uqzoo.findings.finding import Words, kind
 def duplicate_rows(
     duplicates: int, rows: int, target: str, position: int, original: int, counted_again: bool
 ) -> Words:
-    treatment = "Maximum likelihood counts them all" if counted_again else "Each counts once"
+    if counted_again:
+        treatment = "All of them count"
+        remedy = "If they were entered by mistake, remove them. If they are separate measurements"
+    else:
+        treatment = "Each counts once"
+        remedy = "If they are separate measurements that happen to agree"
     return Words(
         f"{duplicates:,} of {rows:,} rows repeat an earlier row in every input and in {target!r}, "
         f"as {row_at(position)} does {row_at(original)}.",
-        f"{treatment}, and no fold parts them. If they are separate measurements that happen to "
-        f"agree, pass {option('count_copies', True)}.",
+        f"{treatment}, and no fold parts them. {remedy}, pass {option('count_copies', True)}.",
     )
 
 
@@ -49,6 +53,16 @@ def target_leak(column: str, target: str, rows: int) -> Words:
     return Words(
         f"The input {column!r} gives {target!r} all but exactly, in all {rows:,} rows checked.",
         "If it is derived from the target, or is not known beforehand, the scores are far too "
+        "good: leave it out.",
+    )
+
+
+@kind("caution")
+def joint_target_leak(columns: Sequence[str], target: str, rows: int) -> Words:
+    return Words(
+        f"Together, the inputs {listed(columns)} give {target!r} all but exactly, in all "
+        f"{rows:,} rows checked.",
+        "If one is derived from the target, or is not known beforehand, the scores are far too "
         "good: leave it out.",
     )
 

@@ -11,7 +11,7 @@ import xarray as xr
 from uqzoo.base.arrays import Array, Draws, count, thin
 from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.plan import Plan
-from uqzoo.contract.spec import Spec, seen
+from uqzoo.contract.spec import Spec, counts_duplicates, seen
 from uqzoo.contract.terms import planned
 from uqzoo.data import checks
 from uqzoo.data.observation_model import ObservationModel, backward
@@ -61,9 +61,15 @@ class Posterior:
     @cached_property
     def source(self) -> Array:
         """The position in `data` of each row of the table."""
-        if self.table.original is None or self.model.counts_duplicates:
+        if self.table.original is None or counts_duplicates(self.model, self.table):
             return np.arange(len(self.table))
         return np.unique(self.table.original, return_inverse=True)[1]
+
+    @cached_property
+    def repeats(self) -> Array:
+        """How often each row of `data` counts. LOO leaves all of those out together."""
+        original = self.data.original
+        return np.ones(len(self.data), int) if original is None else np.bincount(original)[original]
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -204,7 +210,7 @@ class Posterior:
 
 def findings_of(model: Spec, table: Data) -> list[Finding]:
     """What is suspect in a table, with what the model does about its duplicates."""
-    return [*checks.duplicates(table, model.counts_duplicates), *checks.findings(table)]
+    return [*checks.duplicates(table, counts_duplicates(model, table)), *checks.findings(table)]
 
 
 def per_row(values: Array, name: str) -> xr.DataArray:

@@ -154,6 +154,6 @@ def _refits(
         medians.append(scale(refit.predict(X, executor=executor).median()))
     table = np.column_stack(medians)
     once = np.arange(len(fold))
-    if fit.data.original is not None and not (fit.only and fit.only.model.counts_duplicates):
+    if fit.data.original is not None and not (fit.only and fit.only.data.original is not None):
         once = np.unique(fit.data.original)
     return (lambda index: (residuals[once], table[index][:, fold[once]])), len(medians)

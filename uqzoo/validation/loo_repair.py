@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from uqzoo.base.arrays import Array
 from uqzoo.base.audience import for_audience
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import Executor
@@ -62,9 +63,18 @@ def repair(fit: Posterior, budget: int, executor: Executor | None, by_folds: boo
         more = for_audience(library="a budget of 2", run="refits=2", shell="--refits 2")
         raise InputError(f"Most rows need refitting, which takes K-fold. Give {more} or more.")
     # Neighbours in the table are often neighbours in x, so they go to different folds.
-    folds = split(fit.data, budget) if every_row else deal(doubtful, budget)
+    folds = split(fit.data, budget) if every_row else _deal_rows(fit, doubtful, budget)
     fit.memory.pop("verdict", None)
     fit.memory["repair"] = refit_without(fit, folds, not every_row, executor)
+
+
+def _deal_rows(fit: Posterior, rows: Array, folds: int) -> list[Array]:
+    """Folds of these rows, in which duplicates stay together."""
+    original = fit.data.original
+    if original is None:
+        return deal(rows, folds)
+    dealt = deal(np.unique(original[rows]), folds)
+    return [np.flatnonzero(np.isin(original, firsts)) for firsts in dealt]
 
 
 def score_optima(fit: Posterior, executor: Executor | None = None) -> None:

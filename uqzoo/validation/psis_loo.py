@@ -52,7 +52,7 @@ def _reweigh(fit: Posterior) -> Pointwise:
     pieces = []
     for index in chunks(rows, MOST_LOG_LIKELIHOODS // draws):
         values = log_likelihood(index)
-        weights, k = smooth(-values, efficiency)
+        weights, k = smooth(-values * fit.repeats[index, None], efficiency)
         fitted = logsumexp(values, axis=1) - np.log(draws)
         pieces.append((logsumexp(weights + values, axis=1), fitted, k))
     elpd, fitted, k = (np.concatenate(column) for column in zip(*pieces, strict=True))

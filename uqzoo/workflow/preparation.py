@@ -6,6 +6,7 @@ from pathlib import Path
 
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
+from uqzoo.contract.spec import with_duplicates
 from uqzoo.data.rows import Data
 from uqzoo.posterior.posterior import findings_of
 from uqzoo.validation.schemes import Forward
@@ -52,9 +53,14 @@ def prepare(job: Job, log: Log) -> Prepared:
     log.facts["skipped"] = skipped
     notes = [*job.notes, *log.notes[earlier_notes:], *list(log.warnings)[earlier_warnings:]]
     # What is found in the rows depends on a model only through how it treats duplicates.
-    by_treatment = {entry.model.counts_duplicates: entry.model for entry in entries.values()}
+    by_treatment = {
+        (entry.model.counts_duplicates, entry.model.interpolates): entry.model
+        for entry in entries.values()
+    }
     for model in by_treatment.values():
-        log.tell_once(*findings_of(model, data))
+        log.tell_once(
+            *findings_of(model, data if job.sampling.count_copies else with_duplicates(model, data))
+        )
     return Prepared(job, training, scoring, entries, notes)
 
 

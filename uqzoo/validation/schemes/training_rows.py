@@ -140,7 +140,7 @@ def _reweighted(fit: Posterior, index: Array) -> Distribution:
 
     def build(rows: Array) -> Distribution:
         parts, terms = prediction.left_out(fit.model, fit.data, thin(fit.draws, size), rows)
-        shares = np.exp(smooth(-terms)[0])
+        shares = np.exp(smooth(-terms * fit.repeats[rows, None])[0])
         return as_recorded(parts, shares, fit.data.schema.observation)
 
     if len(fit.data) > _loo_chunk(fit):
