@@ -100,6 +100,9 @@ class BNE(Observed):
                 raise InputError("members is empty. Name some columns, or leave it out.")
             object.__setattr__(self, "members", tuple(str(name) for name in names))
 
+    def roles(self) -> dict[str, Any]:
+        return {**super().roles(), "members": self.members or ()}
+
     def program(self, data: Data) -> "pm.Model":
         import pymc as pm
         import pytensor.tensor as pt

@@ -129,7 +129,6 @@ def test_what_has_no_peak_is_refused_with_its_cause():
     partly = X.assign(flag=(labels == "q") & (X["a"] > 7))
     for inputs, target, message in [
         (X.assign(c=X["a"] - 2 * X["b"]), y, "'c' is a combination of 'a', 'b'"),
-        (X.assign(c=3.0), labels, "'c' is constant"),
         (X[:5], y[:5], "needs 6 rows"),
         (X, 2 * X["a"].to_numpy() + 1e6, "exactly"),
         (X, X["a"].to_numpy() > 5, "separate"),

@@ -54,7 +54,9 @@ def test_one_cell_does_not_overturn_the_training_date_order(table, rules, dates)
 def test_labels_that_training_kept_apart_stay_apart(table):
     rules = table("g\nAA\nBB\nBb\n", text=("g",)).read(["g"]).rules
     rules = rules_from_record(rules_to_record(rules))
-    assert joined(table("g\nAA\nAa\n").chunks(rules)) == {"g": ["AA", "Aa"]}
+    assert joined(table("g\nBb\nBB\n").chunks(rules)) == {"g": ["Bb", "BB"]}
+    with pytest.raises(InputError, match="'Aa' in 'g' could be 'AA' or a new level"):
+        joined(table("g\nAa\n").chunks(rules))
 
 
 def test_a_missing_code_is_a_number_in_any_spelling_or_precision(table, tmp_path):
@@ -80,7 +82,7 @@ def test_rules_from_kinds_and_levels_alone(table):
 
 def test_a_known_level_is_never_missing_or_merged(table):
     rules = rules_from_record({"g": {"kind": "text", "levels": ["NA", "Aa", "aa"]}})
-    assert joined(table("g\nNA\naa\nAa\nAA\n").chunks(rules)) == {"g": ["NA", "aa", "Aa", "AA"]}
+    assert joined(table("g\nNA\naa\nAa\nBB\n").chunks(rules)) == {"g": ["NA", "aa", "Aa", "BB"]}
 
 
 def test_a_missing_column_is_named_before_any_row_is_read(table, rules):

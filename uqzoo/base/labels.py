@@ -21,6 +21,10 @@ from uqzoo.base.errors import InputError, listed
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\u200e\u200f\ufeff]")
 #: 1,000 and 1.000 are left out, since they may be a thousand.
 _NUMBER = re.compile(r"(-?)0*([0-9]+)(?:[.,](?!000$)([0-9]+))?")
+#: What laboratories write for a value that was too small to measure.
+UNDETECTED = re.compile(
+    r"(?i)[<>].*(?<!>)|n\.?d\.?|bdl|bql|b?lo[dq]|trace|(not|non|un)[- ]?detect(ed)?"
+)
 _NUMERIC = ("integer", "floating", "mixed-integer-float")
 
 

@@ -13,7 +13,7 @@ from uqzoo.data.grouping import UNLABELLED
 from uqzoo.data.leakage import leaks
 from uqzoo.data.rows import Data
 from uqzoo.data.training import MIN_ROWS
-from uqzoo.findings import Finding, table
+from uqzoo.findings import Finding, reading, table
 
 _CODE = re.compile(r"-?9{2,}(\.9+)?|-?9{3,}[0-8]|-(9|100|200|1000|8{3,}|7{3,})|-?3276[78]|65535")
 _NAMED_ID = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid))|.*[a-z]I[Dd]")
@@ -33,6 +33,7 @@ def findings(data: Data) -> list[Finding]:
         *_identifiers(distinct),
         *_missing_values(data),
         *_collinearity(distinct),
+        *map(reading.constant_left_out, data.schema.constants),
     ]
 
 

@@ -1,19 +1,19 @@
 """Checking a user's table, and turning its columns into numbers and back."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from uqzoo.base.arrays import Array
+from uqzoo.base import labels
+from uqzoo.base.arrays import Array, is_constant
 from uqzoo.base.audience import for_audience, row_at
 from uqzoo.base.errors import InputError, counted, did_you_mean, listed
+from uqzoo.data.alignment import RowIndex
 from uqzoo.findings import prediction, warn
 
 MAX_LEVELS = 100
@@ -22,6 +22,7 @@ MISSING = "(missing)"
 _EPOCH = pd.Timestamp("1970-01-01")
 _DAY = pd.Timedelta(days=1)
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
+_DURATIONS = {"timedelta", "timedelta64"}
 
 type Kind = Literal["number", "boolean", "text", "date"]
 
@@ -31,6 +32,7 @@ class Input:
     """One input column as it was in training.
 
     A text column becomes one indicator per level but the first; a date becomes days since 1970.
+    A duration is a number of seconds.
     """
 
     name: str
@@ -92,11 +94,8 @@ class Input:
         return block[:, 0] != 0 if self.kind == "boolean" else block[:, 0]
 
     def _codes(self, values: pd.Series) -> Array:
-        """Each cell's position among the levels, or -1. The numbers 1 and 1.0 are one level."""
-        whole = [level for level in self.levels if re.fullmatch(r"-?[0-9]+(\.0)?", level)]
-        twins = {n[:-2] if "." in n else f"{n}.0": self.levels.index(n) for n in whole}
-        places = twins | {level: place for place, level in enumerate(self.levels)}
-        return np.asarray(_labels(values).map(places).fillna(-1), dtype=int)
+        """Each cell's position among the levels, or -1."""
+        return labels.positions(values, self.levels, self.name)
 
     def _days(self, values: pd.Series) -> Array:
         try:
@@ -117,11 +116,7 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     if isinstance(table, pd.Series):
         table = table.to_numpy() if table.name is None else table.to_frame()
     if isinstance(table, dict):
-        refuse_shuffled({f"X[{name!r}]": cells for name, cells in table.items()})
-        try:
-            table = pd.DataFrame({name: _cells(cells) for name, cells in table.items()})
-        except ValueError as error:
-            raise InputError(f"X's columns do not make a table: {error}.") from error
+        table = _from_columns(table)
     if isinstance(table, np.ndarray) and table.dtype.names:
         table = pd.DataFrame(table)
     if isinstance(table, pd.DataFrame):
@@ -157,37 +152,53 @@ def _plain(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def _cells(column: Any) -> Any:
-    """A column's values, of their own type and without an index."""
-    column = _to_pandas(column)
-    return pd.Series(column if np.ndim(column) else np.atleast_1d(column)).array
+def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
+    """A dict of columns as a table, in the order of its first Series."""
+    first = next((each for each in columns.values() if isinstance(each, pd.Series)), None)
+    cells = {}
+    for name, column in columns.items():
+        if first is not None and isinstance(column, pd.Series):
+            column = as_series(column, len(first), f"X[{name!r}]", RowIndex.of(first))
+        column = _to_pandas(column)
+        cells[name] = pd.Series(column if np.ndim(column) else np.atleast_1d(column)).array
+    try:
+        return pd.DataFrame(cells)
+    except ValueError as error:
+        raise InputError(f"X's columns do not make a table: {error}.") from error
 
 
-def refuse_shuffled(parts: Mapping[str, Any]) -> None:
-    """Rows are paired by position, so refuse pandas objects whose labels pair them otherwise."""
-    indexes = [
-        (name, item.index)
-        for name, part in parts.items()
-        for item in (part.values() if isinstance(part, dict) else [part])
-        if isinstance(item, pd.Series | pd.DataFrame)
-    ]
-    for (first, index), (second, other) in pairwise(indexes):
-        if not index.equals(other) and index.is_unique and set(index) == set(other):
-            raise InputError(
-                f"{first} and {second} have the same index in different orders. Pass "
-                f"{second}.loc[{first}.index] to pair the rows by label, or {second}.to_numpy() to "
-                "pair them by position."
-            )
-
-
-def as_series(target: Any, rows: int, what: str = "y") -> pd.Series:
-    """One value for each of `rows` rows, as a named Series."""
+def as_series(target: Any, rows: int, what: str = "y", index: RowIndex | None = None) -> pd.Series:
+    """One value for each of a table's `rows`, as a named Series, aligned with any `index`."""
     frame, named = as_frame(target if target is not None else [])
     if frame.shape[1] != 1:
         raise InputError(f"{what} has {frame.shape[1]} columns. Give one at a time.")
-    if len(frame) != rows:
-        raise InputError(f"X has {rows} rows, but {what} has {len(frame)}. Give one for each row.")
-    return frame.iloc[:, 0].rename(frame.columns[0] if named else what)
+    places = (index or RowIndex()).positions(target, len(frame), rows, what)
+    return frame.iloc[places, 0].rename(frame.columns[0] if named else what)
+
+
+def is_duration(values: pd.Series) -> bool:
+    """Whether a column holds lengths of time, however they are stored."""
+    if values.dtype == object:
+        return types.infer_dtype(values, skipna=True) in _DURATIONS
+    return bool(values.dtype.kind == "m")
+
+
+def only_value(values: pd.Series, column: Input) -> Any:
+    """The value of a training column that never varies, or else None."""
+    if values.hasnans or len(column.levels) > 1:  # whether a cell is empty may matter
+        return None
+    numbers = column.encode(values)
+    if not is_constant(numbers)[0]:
+        return None
+    return float(numbers[0, 0]) if column.kind == "number" else labels.spelt(values.iloc[0])
+
+
+def differs_from(values: pd.Series, constant: Any) -> bool:
+    """Whether any cell holds a value other than `constant`."""
+    values = values.dropna()
+    if isinstance(constant, float) and kind_of(values) == "number":
+        return not np.allclose(as_numbers(str(values.name), values), constant, rtol=1e-6, atol=0)
+    return bool((labels.positions(values, [constant], values.name) < 0).any())
 
 
 def kind_of(values: pd.Series) -> Kind:
@@ -197,7 +208,7 @@ def kind_of(values: pd.Series) -> Kind:
     inferred = types.infer_dtype(values, skipna=True)
     if inferred == "boolean":
         return "boolean"
-    if inferred in _NUMERIC:
+    if inferred in _NUMERIC or is_duration(values):
         return "number"
     if inferred in ("datetime64", "datetime", "date"):
         return "date"
@@ -219,7 +230,12 @@ def learn_column(values: pd.Series) -> Input:
     if kind != "text":
         return Input(name, kind, zone=_zone(values) if kind == "date" and len(values) else None)
     refuse_stray_words(values)
-    levels = list(dict.fromkeys([*sorted(_labels(values).unique()), *empty]))
+    distinct = values.drop_duplicates()
+    if isinstance(values.dtype, pd.CategoricalDtype):  # its first level is the user's baseline
+        found = list(_labels(distinct.sort_values()))
+    else:
+        found = sorted(_labels(distinct))
+    levels = list(dict.fromkeys([*found, *empty]))
     if len(levels) > MAX_LEVELS:
         raise InputError(
             f"Column {name!r} has {len(levels)} different labels, and the limit is {MAX_LEVELS}. "
@@ -239,7 +255,11 @@ def refuse_stray_words(values: pd.Series) -> None:
 
 
 def as_numbers(name: str, values: pd.Series) -> Array:
-    """The column as floats, or an error that names its first word."""
+    """The column as floats, or an error that names its first word. A duration is in seconds."""
+    if is_duration(values):
+        values = pd.Series(pd.to_timedelta(values.to_numpy()).total_seconds())
+    elif values.dtype.kind == "M":
+        raise InputError(f"Column {name!r} should hold numbers, but holds dates. Convert it.")
     numbers = pd.to_numeric(
         values.astype(object) if values.dtype == "category" else values, errors="coerce"
     ).to_numpy(dtype=float, na_value=np.nan)

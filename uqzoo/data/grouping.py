@@ -9,6 +9,7 @@ import pandas as pd
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
+from uqzoo.base.labels import positions, spelt
 from uqzoo.data.columns import MISSING, kind_of
 
 MAX_LEVELS = 50_000
@@ -44,7 +45,7 @@ class Grouping:
         an effect in whichever table they come. Rows with no label share nothing.
         """
         labels = _labels(values, self.dated)
-        codes = pd.Index(self.levels).get_indexer(labels).astype(np.int64)
+        codes = positions(labels if self.dated else values, self.levels, self.name).astype(np.int64)
         keys = [
             f"{MISSING}{row} {values.index[row]}" if labels[row] == MISSING else labels[row]
             for row in np.flatnonzero(codes < 0)
@@ -83,4 +84,4 @@ def _label(value: Any, dated: bool) -> str:
         assert moment is not None
         moment = moment.tz_convert("UTC") if moment.tz else moment
         return str(moment.isoformat(" ")).removesuffix(" 00:00:00")
-    return str(int(value) if isinstance(value, float | np.floating) and value % 1 == 0 else value)
+    return spelt(value)

@@ -11,12 +11,14 @@ import pandas as pd
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError, listed
 from uqzoo.data import columns, row_columns
+from uqzoo.data.alignment import RowIndex
 from uqzoo.data.columns import Input
 from uqzoo.data.grouping import Grouping
 from uqzoo.data.imputation import Imputer
 from uqzoo.data.observation_model import ObservationModel, forward, log_slope
 from uqzoo.data.places import AXES, Places
 from uqzoo.data.support import Support
+from uqzoo.findings import reading, warn
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +90,7 @@ class Schema:
     """How a table becomes numbers. It is learnt from the training rows, and then frozen.
 
     The features are those of the `columns`, then the height of any `places`, and then the
-    missing-value indicators. A table of effects alone gets one that is constant.
+    missing-value indicators. A table with no inputs gets one that is constant.
     """
 
     columns: tuple[Input, ...]
@@ -111,6 +113,14 @@ class Schema:
     marked: tuple[int, ...] = ()
     #: Whether the duplicates are taken for a resample's, and so count in the likelihood.
     resampled: bool = False
+    #: By name, the one value of each input that was left out for being constant.
+    constants: Mapping[str, Any] = field(default_factory=dict)
+    #: If there are any such, the order in which the inputs were given.
+    given: tuple[str, ...] = ()
+    #: The columns that held durations, the target included. None in a file that does not say.
+    durations: tuple[str, ...] | None = None
+    #: What the training rows were called, by which a later argument is aligned with them.
+    index: RowIndex = field(default_factory=RowIndex)
 
     @property
     def logged(self) -> bool:
@@ -179,6 +189,7 @@ class Schema:
         frame, named = columns.as_frame(table)
         names = self.names
         if not named or not (self.named or set(names) <= set(frame.columns)):
+            names = list(self.given) or names
             if (self.extras and frame.shape[1] != len(names)) or self.effects:
                 columns.pick(frame, [*names, *self.extras])
             elif frame.shape[1] != len(names):
@@ -188,8 +199,12 @@ class Schema:
                 )
             else:
                 frame = frame.set_axis(names, axis=1)
-        names += [n for n in self.extras if n in frame or n in self.observation.columns_to_predict]
+        self._warn_of_changed_constants(frame)
+        needed = self.observation.columns_to_predict
+        names = self.names + [name for name in self.extras if name in frame or name in needed]
         frame = columns.pick(frame, names)
+        for name in names[: len(self.columns)] + names[len(self.names) :]:
+            self.check_unit(frame[name])
         filled = self.names if self.imputer else ()
         remedy = "Fill or drop those rows"
         if not self.imputer:
@@ -197,6 +212,20 @@ class Schema:
         columns.refuse_unusable([frame[name] for name in names], f"{remedy}.", filled)
         x, beside = self.read(frame, bool(self.imputer))
         return self.filled(x, beside)
+
+    def check_unit(self, values: pd.Series) -> None:
+        """Refuse durations in a column that held bare numbers, whose unit is not known."""
+        if columns.is_duration(values) and values.name not in (self.durations or ()):
+            raise InputError(
+                f"Column {values.name!r} holds durations, and the fit does not know the unit that "
+                "it had in training. Give numbers in that unit, as by dividing by "
+                "pandas.Timedelta(days=1)."
+            )
+
+    def _warn_of_changed_constants(self, frame: pd.DataFrame) -> None:
+        for name, value in self.constants.items():
+            if name in frame and columns.differs_from(columns.pick(frame, [name])[name], value):
+                warn(reading.constant_changed(name, str(value)), stacklevel=2)
 
     def read(self, frame: pd.DataFrame, with_missing: bool) -> tuple[Array, dict[str, Any]]:
         """The features before the indicators, NaN where missing, and what is `BESIDE` them."""
@@ -281,7 +310,7 @@ class Schema:
             decoded |= dict(zip(self.places.names, rows.degrees.T, strict=True))
         for each, codes in zip(self.effects, rows.levels.T, strict=True):
             decoded[each.name] = each.decode(codes)
-        frame = pd.DataFrame(decoded)
+        frame = pd.DataFrame(decoded, index=pd.RangeIndex(len(rows)))
         for key, name in self.observation.row_columns.items():
             decode = row_columns.ROW_COLUMNS[key].decode
             frame[name] = decode(rows.per_row[key], self.observation.censoring)

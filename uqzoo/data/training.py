@@ -11,7 +11,9 @@ from scipy import stats
 from uqzoo.base.arrays import Array, is_constant, some_rows
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
+from uqzoo.base.labels import UNDETECTED
 from uqzoo.data import columns
+from uqzoo.data.alignment import RowIndex
 from uqzoo.data.collinear import unmixing
 from uqzoo.data.columns import MAX_LEVELS
 from uqzoo.data.grouping import Grouping, told_apart
@@ -40,29 +42,48 @@ def check_data(
     observation: ObservationModel | None = None,
     effects: Sequence[str] = (),
     places: Sequence[str] | None = None,
+    members: Sequence[str] = (),
     drop_missing: bool = False,
     fill_missing: bool = False,
     any_rows: bool = False,
 ) -> Data:
-    """Check a training table, freeze its encoding and encode it. `any_rows` may even be none."""
+    """Check a training table, freeze its encoding and encode it. `any_rows` may even be none.
+
+    A constant input is left out, unless it is one of the `places` or an ensemble's `members`, or
+    the user's prior has a term for it, as with `any_rows`.
+    """
     frame, named = columns.as_frame(table)
     observation = observation or ObservationModel()
-    y = columns.as_series(target, len(frame))
+    y = columns.as_series(target, len(frame), index=RowIndex.of(table))
     frame = columns.pick(frame, list(frame.columns))
     extras = observation.columns
     _check_roles(frame, observation, [*effects, *(places or ())])
-    columns.refuse_shuffled({"X": table, "y": target})
-    if named and y.name in frame.columns and len(y) and frame[y.name].equals(y):
+    if (
+        named
+        and y.name in frame.columns
+        and len(y)
+        and frame[y.name].equals(y.set_axis(frame.index))
+    ):
         raise InputError(f"The target {y.name!r} is also a column of X. Drop it from X.")
-    frame, y = _usable(frame, y, extras, drop_missing, fill_missing)
+    unusable = _unusable(frame, y, extras, drop_missing, fill_missing)
+    if unusable.any():
+        frame = frame[~unusable]
+        y = y[~unusable]
     if len(frame) < MIN_ROWS and not any_rows:
         raise InputError(
             f"A fit needs at least {MIN_ROWS} rows, and X has {len(frame)}. Add rows, or give a "
             "Linear model its prior_cov and noise_sd."
         )
     inputs = tuple(columns.learn_column(frame[n]) for n in frame if n not in (*extras, *effects))
-    if not (inputs or effects):
-        raise InputError("X has no input columns. Give at least one.")
+    given = tuple(column.name for column in inputs)
+    kept = given if any_rows else (*members, *(places or ()))
+    constants = {
+        column.name: value
+        for column in inputs
+        if column.name not in kept
+        and (value := columns.only_value(frame[column.name], column)) is not None
+    }
+    inputs = tuple(column for column in inputs if column.name not in constants)
     for column in inputs:
         if column.name in (places or ()) and column.kind != "number":
             raise InputError(f"The place {column.name!r} holds {column.kind} values. Give degrees.")
@@ -79,6 +100,10 @@ def check_data(
         observation=observation,
         effects=tuple(Grouping.learnt(frame[name]) for name in effects),
         places=Places.learnt(frame, *places) if places else None,
+        constants=constants,
+        given=given if constants else (),
+        durations=tuple(str(n) for n, v in [*frame.items(), (y.name, y)] if columns.is_duration(v)),
+        index=RowIndex.of(table, target).without(unusable),
     )
     observed, classes = _target(y, task, observation, any_rows)
     apart = {name: told_apart(frame[name]) for name in effects if frame[name].hasnans}
@@ -114,10 +139,10 @@ def _check_roles(frame: pd.DataFrame, observation: ObservationModel, others: lis
         )
 
 
-def _usable(
+def _unusable(
     frame: pd.DataFrame, y: pd.Series, extras: list[str], drop: bool, fill: bool
-) -> tuple[pd.DataFrame, pd.Series]:
-    """The rows that can be used, unless some cannot and may not be dropped."""
+) -> Array:
+    """Which rows cannot be used. They are refused unless they may be dropped."""
     filled = set(frame.columns) - {*extras} if fill else set()
     cells = [
         *(frame[name] for name in frame.columns),
@@ -127,12 +152,11 @@ def _usable(
         remedy = f"Fill them, or pass {option('drop_missing', True)} to drop those rows"
         remedy += "." if fill else ", or fill_missing=True to have the inputs filled."
         columns.refuse_unusable(cells, remedy, filled)
-        return frame, y
+        return np.zeros(len(y), bool)
     bad = np.any([columns.unusable(values, filled) for values in cells], axis=0)
     if bad.any():
         warn(incomplete_rows_dropped(int(bad.sum()), len(bad)), stacklevel=5)
-        return frame[~bad], y[~bad]
-    return frame, y
+    return np.asarray(bad)
 
 
 def scaled(schema: Schema, x: Array, beside: Mapping[str, Any], fill: bool) -> Schema:
@@ -245,11 +269,28 @@ def _target(
     if kind == "date":
         raise InputError(f"The target {y.name!r} holds dates. Convert it to a duration in numbers.")
     if task == "classification" or (task is None and kind != "number"):
+        if task is None:
+            _refuse_undetected(y)
         return _classes(y, observation)
     values = columns.as_numbers(str(y.name), y)
     if values.any() and not 1e-100 < np.abs(values).max() < 1e100:
         raise InputError(f"The target {y.name!r} is outside 1e-100 to 1e100. Use other units.")
     return values, ()
+
+
+def _refuse_undetected(y: pd.Series) -> None:
+    """Refuse to take measurements for classes because many of them are marked ND or <0.5."""
+    if isinstance(y.dtype, pd.CategoricalDtype):
+        return
+    distinct = y.drop_duplicates().astype(str).str.strip()
+    words = distinct[pd.to_numeric(distinct, errors="coerce").isna()]
+    if 0 < len(words) < len(distinct) and all(map(UNDETECTED.fullmatch, words)):
+        raise InputError(
+            f"The target {y.name!r} holds numbers and {words.iloc[0]!r}. If that marks a value "
+            f"beyond a limit, give the limit in its place, and flag those rows in a "
+            f"{option('censored_column')}. If these are classes, pass "
+            f"{option('task', 'classification')}."
+        )
 
 
 def _classes(y: pd.Series, observation: ObservationModel) -> tuple[Array, tuple[Any, ...]]:

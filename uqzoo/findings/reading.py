@@ -58,6 +58,36 @@ def empty_column_left_out(column: str) -> Words:
 
 
 @kind("note")
+def constant_left_out(column: str) -> Words:
+    """An input has one value, so the rows say nothing of its effect."""
+    return Words(f"Left out {column!r}: it is the same in every row.")
+
+
+@kind("warning")
+def constant_changed(column: str, value: str) -> Words:
+    """New rows have another value of an input that was constant in training."""
+    return Words(
+        f"{column!r} was {value} in every training row, so the predictions ignore that it has "
+        "other values here.",
+        "Fit again with rows in which it varies.",
+    )
+
+
+@kind("note")
+def legend_left_out(first: int, last: int) -> Words:
+    """Lines of text stand below the table, after an empty row."""
+    rows = f"row {first}" if first == last else f"rows {first} to {last}"
+    return Words(f"Left out {rows}: text below the table.")
+
+
+@kind("note")
+def trailing_words_left_out(first: int, last: int, example: str) -> Words:
+    """Some rows end in a remark that stands under no column name."""
+    rows = f"row {first}" if first == last else f"rows from {first} to {last}"
+    return Words(f"Left out words after the last column, such as {example!r}, in {rows}.")
+
+
+@kind("note")
 def identifier_left_out(column: str, reason: str) -> Words:
     """A column seems to name or number the rows, and is not an input."""
     return Words(

@@ -68,7 +68,7 @@ def _checked(fit: ModelAverage, inputs: Any) -> tuple[dict[str, Any], dict[str, 
     if not isinstance(inputs, Mapping):
         raise InputError("inputs must be a dict, such as {'a': scipy.stats.uniform(0, 1)}.")
     schema = fit.data.schema
-    given = {str(name): value for name, value in inputs.items()}
+    given = {str(k): value for k, value in inputs.items() if str(k) not in schema.constants}
     if unknown := [name for name in given if name not in (*schema.names, *schema.extras)]:
         name = unknown[0]
         raise InputError(f"The fit has no input {name!r}. {did_you_mean(name, schema.names)}")
@@ -79,6 +79,9 @@ def _checked(fit: ModelAverage, inputs: Any) -> tuple[dict[str, Any], dict[str, 
     }
     if not varied or any(np.ndim(value) and not len(value) for value in varied.values()):
         raise InputError("An input needs a distribution, or a list with values in it. Give one.")
+    for column in schema.columns:  # imputing a mistyped level would give its input an index of 0
+        if column.kind == "text" and not hasattr(given[column.name], "ppf"):
+            column.encode(pd.Series(given[column.name]))
     usual: dict[Any, Any] = {each.name: "(any)" for each in schema.effects} | {
         schema.observation.exposure_column: 1.0
     }

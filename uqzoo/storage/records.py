@@ -12,6 +12,7 @@ from uqzoo.base.arrays import Array, spread_out, thin
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.spec import Spec
+from uqzoo.data.alignment import RowIndex
 from uqzoo.data.columns import Input
 from uqzoo.data.grouping import Grouping
 from uqzoo.data.imputation import Imputer
@@ -91,6 +92,7 @@ def _record_schema(schema: Schema) -> Record:
             for name in ("columns", "effects")
         },
         "observation": asdict(schema.observation),
+        "index": asdict(schema.index),
         "places": schema.places and asdict(schema.places),
         "imputer": schema.imputer and asdict(schema.imputer),
     }
@@ -102,6 +104,7 @@ def _rebuild_schema(saved: Record) -> Schema:
         "columns": tuple(Input(**column) for column in saved["columns"]),
         "effects": tuple(Grouping(**each) for each in saved["effects"]),
         "observation": ObservationModel(**{**options, "support": Support(**options["support"])}),
+        "index": RowIndex(**saved.get("index", {})),
         "places": saved["places"] and Places(**saved["places"]),
         "imputer": saved["imputer"] and Imputer(**saved["imputer"]),
     }

@@ -12,6 +12,10 @@ _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 def typed_cells(name: str, array: pa.Array, rows: pd.Index) -> Cells:
     """Spell each value so that it can be read back exactly. A duration is in seconds."""
     labels = pa.types.is_dictionary(array.type)
+    order: tuple[str, ...] = ()
+    if labels and array.type.ordered:
+        levels = typed_cells(name, array.dictionary, pd.RangeIndex(len(array.dictionary)))
+        order = tuple(levels.text)
     if labels:
         array = array.dictionary_decode()
     kind = array.type
@@ -29,4 +33,7 @@ def typed_cells(name: str, array: pa.Array, rows: pd.Index) -> Cells:
     except pa.ArrowException:  # lists, records and raw bytes: refused only if they are used
         spelt = pa.array([f"\ufffd {kind}"] * len(array), pa.large_string())
     text = pd.Series(spelt, index=rows, dtype=TEXT)
-    return Cells(name, text, np.full(len(rows), native), stored, labels)
+    durations = pa.types.is_duration(kind)
+    return Cells(
+        name, text, np.full(len(rows), native), stored, labels, order=order, durations=durations
+    )

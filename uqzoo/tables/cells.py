@@ -48,6 +48,10 @@ class Cells:
         Whether the file itself declares the column to be categorical.
     in_file : bool
         False for the cells of a DataFrame.
+    order : tuple of str
+        Its labels, if the user has put them in an order.
+    durations : bool
+        Whether the column is stored as lengths of time. They are spelt in seconds.
     """
 
     name: str
@@ -56,6 +60,8 @@ class Cells:
     stored: pd.Series | None = None
     labels: bool = False
     in_file: bool = True
+    order: tuple[str, ...] = ()
+    durations: bool = False
 
     def present(self, missing: Iterable[str] = ()) -> "Cells":
         """The cells that are not missing, as numbers and dates spell that, without padding."""

@@ -7,16 +7,18 @@ import pandas as pd
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.audience import option, quoted_option
-from uqzoo.base.errors import counted, listed
+from uqzoo.base.errors import InputError, counted, listed
+from uqzoo.base.labels import UNDETECTED
 from uqzoo.tables.cells import Cells
+from uqzoo.tables.centuries import read_dates
 from uqzoo.tables.conventions import Conventions
-from uqzoo.tables.dates import to_dates
 from uqzoo.tables.labels import read_labels, to_booleans
-from uqzoo.tables.limits import UNDETECTED
 from uqzoo.tables.names import tidy
 from uqzoo.tables.numbers import has_unit, is_number, read_numbers, to_hours, to_numbers
 from uqzoo.tables.rules import ColumnRule
+from uqzoo.tables.spellings import commonest_spellings
 
+_SECONDS_PER_HOUR = 3600
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 
@@ -37,12 +39,21 @@ def convert(
         mark = conventions.decimal(position, present, rule)
         values = read_numbers(present, mark)
         expected = "a number"
-        if rule.hours:
+        if cells.durations and not (rule.durations or rule.hours):
+            raise InputError(
+                f"Column {cells.name!r} holds durations, and held numbers of no known unit in "
+                "training. Give numbers in that unit."
+            )
+        if rule.durations:
+            values = values.fillna(_SECONDS_PER_HOUR * to_hours(present.text[values.isna()]))
+        elif rule.hours and cells.durations:
+            values = values / _SECONDS_PER_HOUR
+        elif rule.hours:
             values = to_hours(present.text).fillna(values)
             expected = "a time such as 18:30"
     elif rule.kind == "date":
         order = conventions.date_order(position, present, rule)
-        values = to_dates(present.text, order)
+        values = read_dates(present, order, rule.years, training=training)
         expected = "a date"
         if order:
             expected += f" with the {_ORDERS[order]} (see {option('date_order', ...)})"
@@ -114,7 +125,8 @@ def describe(cells: Cells, values: pd.Series, rule: ColumnRule) -> str:
         return "empty"
     text = cells.text[values.notna()].str.strip()
     if rule.kind == "number":
-        held = "times, in hours" if rule.hours else "numbers"
+        held = "durations, in seconds" if rule.durations else "numbers"
+        held = "times, in hours" if rule.hours else held
         parts = [f"{held} from {found.min():.10g} to {found.max():.10g}"]
         if rule.decimal == ",":
             parts.append("decimal comma")
@@ -132,6 +144,9 @@ def describe(cells: Cells, values: pd.Series, rule: ColumnRule) -> str:
             more = f" and {len(merged) - 3} more" if len(merged) > 3 else ""
             remedy = f"{option('text', ...)} keeps them apart"
             parts.append(f"read {', '.join(merged[:3])}{more} ({remedy})")
+        elif not rule.verbatim and (rarer := commonest_spellings(found)):
+            label, commonest = next(iter(rarer.items()))
+            parts.append(f"kept {label!r} apart from {commonest!r}, since their rows differ")
     else:
         parts = ["true or false"]
     if len(found) < len(values):

@@ -51,14 +51,17 @@ def _cells(name: str, array: pa.Array, rows: pd.Index) -> Cells:
 
 def _as_arrow(column: pd.Series) -> pa.Array:
     """A column of Arrow's, which is a dictionary if its type says that it holds labels."""
-    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
-    if is_categorical or isinstance(column.dtype, pd.SparseDtype):
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        levels = _as_arrow(pd.Series(column.cat.categories))
+        levels = levels.dictionary_decode() if pa.types.is_dictionary(levels.type) else levels
+        codes = column.cat.codes.to_numpy()
+        return pa.DictionaryArray.from_arrays(codes, levels, mask=codes < 0, ordered=True)
+    if isinstance(column.dtype, pd.SparseDtype):
         column = column.astype(object)
     try:
         array = pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):  # objects of mixed types
-        text = _as_text(column)
-        return text.dictionary_encode() if is_categorical else text
+        return _as_text(column)
     if isinstance(array, pa.ChunkedArray):
         array = array.combine_chunks()
     # Periods, intervals and tuples go by how pandas prints them.
@@ -67,7 +70,7 @@ def _as_arrow(column: pd.Series) -> pa.Array:
         array = _as_text(column)
     if pa.types.is_null(array.type):
         return array
-    return array.dictionary_encode() if is_categorical or _holds_codes(array) else array
+    return array.dictionary_encode() if _holds_codes(array) else array
 
 
 def _as_text(column: pd.Series) -> pa.Array:

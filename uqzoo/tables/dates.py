@@ -11,6 +11,8 @@ _ISO = (
     r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
     r"(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?(?:Z|[-+][0-9]{2}(?::?[0-9]{2})?)?)?"
 )
+POSIX_FIRST_YEAR = 1969
+_SPREADSHEET_EPOCH = pd.Timestamp("1899-12-30")
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
     spelling: number
@@ -40,21 +42,29 @@ _FORMS = [
 ]
 
 
-def to_dates(text: pd.Series, order: str | None) -> pd.Series:
+def to_dates(text: pd.Series, order: str | None, first_year: int = POSIX_FIRST_YEAR) -> pd.Series:
     """Read cells as dates. If any has a zone, all are given in UTC, and say so.
 
-    What is no date gives NaT, as does a date like 01/02/2024 when `order` is None.
+    What is no date gives NaT, as does a date like 01/02/2024 when `order` is None. A two-digit
+    year falls in the hundred years from `first_year`.
     """
     iso = text.str.fullmatch(_ISO)
     if not iso.all():
         rest = text[~iso]
-        spelt = {value: _as_iso(value, order) for value in rest.unique()}
+        spelt = {value: _as_iso(value, order, first_year) for value in rest.unique()}
         text = text.where(iso, rest.map(spelt).astype(TEXT))
     # Cut to microseconds, as one finer time would narrow the range of years for all the cells.
     text = text.str.replace(r"(\.[0-9]{6})[0-9]+", r"\1", regex=True)
     moments = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
     zoned = text.str.contains(r":[0-9.]+(?:Z|[-+][0-9:]+)$", na=False).any()
     return moments.dt.as_unit("us") if zoned else moments.dt.tz_localize(None).dt.as_unit("us")
+
+
+def from_serials(text: pd.Series) -> pd.Series:
+    """Read a spreadsheet's day numbers, such as 45323.5, as dates. Anything else gives NaT."""
+    serials = text.where(text.str.fullmatch(r"[0-9]{4,5}(?:[.,][0-9]+)?"))
+    days = serials.str.replace(",", ".", regex=False).astype(float)
+    return (_SPREADSHEET_EPOCH + pd.to_timedelta((days * 86_400).round(), "s")).dt.as_unit("us")
 
 
 def is_date(text: pd.Series) -> pd.Series:
@@ -74,7 +84,7 @@ def best_orders(text: pd.Series, orders: Sequence[str]) -> list[str]:
     return [order for order in orders if valid[order] == max(valid.values())]
 
 
-def _as_iso(value: str, order: str | None) -> str | None:
+def _as_iso(value: str, order: str | None, first_year: int = POSIX_FIRST_YEAR) -> str | None:
     lowered = value.lower()
     match = next(filter(None, (form.fullmatch(lowered) for form in _FORMS)), None)
     if match is None:
@@ -89,7 +99,7 @@ def _as_iso(value: str, order: str | None) -> str | None:
         return None
     year = int(part["y"])
     if len(part["y"]) == 2:
-        year += 2000 if year < 69 else 1900  # as POSIX does
+        year = first_year + (year - first_year) % 100
     date = f"{year:04}-{month:02}-{int(part.get('d', 1)):02}"
     if part["hour"] is None:
         return date

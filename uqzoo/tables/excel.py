@@ -98,8 +98,9 @@ def _spell(value: object) -> str:
         case dt.date():
             return Native(str(value).removesuffix(" 00:00:00"))
         case dt.timedelta():
-            minutes, seconds = divmod(value.total_seconds(), 60)
-            return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"
+            sign = "-" if value.total_seconds() < 0 else ""
+            minutes, seconds = divmod(abs(value.total_seconds()), 60)
+            return f"{sign}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"
     return str(value)
 
 
@@ -107,6 +108,11 @@ def _xlsx_sheets(path: Path) -> dict[str, _Sheet]:
     import openpyxl
 
     book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+    if not book.worksheets:  # openpyxl finds none under the Strict format's namespace
+        raise InputError(
+            f"{path.name} has no sheet that can be read, as when it is saved as Strict Open XML. "
+            "Save it as an ordinary Excel Workbook (xlsx), or as CSV."
+        )
     for sheet in book.worksheets:
         sheet.reset_dimensions()  # some programs record too small a range
     return {

@@ -11,15 +11,27 @@ import pyarrow as pa
 
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError, counted
+from uqzoo.base.labels import UNDETECTED
 from uqzoo.findings import Finding, reading
 from uqzoo.tables.cells import TEXT, Block, Cells, Native
-from uqzoo.tables.layout import REMARK, Record, count_summaries, find_layout, first_rows, is_figure
+from uqzoo.tables.layout import (
+    REMARK,
+    Record,
+    count_summaries,
+    find_layout,
+    first_rows,
+    is_figure,
+    is_word,
+    without_legend,
+)
 from uqzoo.tables.names import fold, tidy, unmarked
 from uqzoo.tables.options import ReadOptions
 from uqzoo.tables.sizes import check_columns, rows_per_block
 
 _MOST_SUMMARIES = 6
 _LAST_REMARKS = 300
+_LONGEST_LEGEND = 1000
+_SENTENCE = re.compile(r"[^\W\d]\s*[:=]|=\s*[^\W\d]|[^\W\d] +[^\W\d]")
 #: What a spreadsheet shows for a number that is too wide, or for an error in any language.
 _BROKEN = re.compile(r"#{3,}|#[¡¿]?[A-ZÀ-Ý][A-ZÀ-Ý/.0]+[!?]?")
 
@@ -56,6 +68,7 @@ class Grid:
         self._skipped = set(options.skip_rows)
 
         remarks, sample = self._top(options.header_row)
+        sample = without_legend(sample)
         headings = {
             row: self._without_mark(cells, sum(c[0][:1] == cells[0][:1] for _, c in remarks) > 1)
             for row, cells in remarks + sample
@@ -172,20 +185,64 @@ class Grid:
             if row >= start and row not in self._skipped and "".join(cells).strip():
                 yield record
 
+    def _above_legend(self) -> Iterator[Record]:
+        """The rows beneath the header, less any text that follows the table after an empty row."""
+        legend: list[Record] = []
+        previous = self._header_row
+        has_data = False
+        for record in self._filled(self._header_row + 1):
+            row, cells = record
+            may_be_legend = has_data and (legend or row > previous + 1)
+            previous = row
+            if may_be_legend and len(legend) < _LONGEST_LEGEND and not self._is_data(cells):
+                legend.append(record)
+                continue
+            has_data = True
+            if legend:
+                yield from legend
+                legend = []
+            yield record
+        if any(self._is_sentence(cells) for _, cells in legend):
+            self._note_once(reading.legend_left_out(legend[0][0], legend[-1][0]))
+        else:
+            yield from legend
+
+    def _is_data(self, cells: Sequence[str]) -> bool:
+        """Whether a row has the table's shape, with few words where the numbers belong."""
+        is_full = sum(bool(cell.strip()) for cell in cells) > self._named / 2
+        numbers = [cells[i] for i in self._numeric if i < len(cells)]
+        if not any(map(is_word, numbers)) and (is_full or len(cells) == len(self.names)):
+            return is_full or any(map(is_figure, numbers))
+        fits = is_full and len(cells) == len(self.names)
+        return fits and sum(map(is_word, numbers)) <= sum(map(is_figure, numbers))
+
+    def _is_sentence(self, cells: Sequence[str]) -> bool:
+        if self._is_remark(cells) or any(map(UNDETECTED.fullmatch, cells)):
+            return False
+        return bool(_SENTENCE.search((" " if self.delimiter == " " else ",").join(cells)))
+
     def _data(self) -> Iterator[Record]:
         """The data rows, each as long as the header. The last few wait, as they may be totals."""
         width = len(self.names)
         waiting: deque[Record] = deque()
         remarks: list[int] = []
-        for record in self._filled(self._header_row + 1):
-            if record[1][0][:1] in "#%" and self._is_remark(record[1]):
-                remarks = [*remarks, record[0]][:6]
+        first_remarked = 0
+        remarked = None
+        for record in self._above_legend():
+            row, cells = record
+            if cells[0][:1] in "#%" and self._is_remark(cells):
+                remarks = [*remarks, row][:6]
                 continue
+            if len(cells) > width and (words := self._trailing_words(cells)):
+                first_remarked = first_remarked or row
+                remarked = reading.trailing_words_left_out(first_remarked, row, words)
             waiting.append(record)
             if len(waiting) > _MOST_SUMMARIES:
                 ready = waiting.popleft()
                 yield ready if len(ready[1]) == width else self._fitted(*ready)
 
+        if remarked:
+            self._note_once(remarked)
         tail = list(waiting)
         end = len(tail) - count_summaries(tail, self._body)
         totals = [row for row, _ in tail[end:]]
@@ -200,9 +257,21 @@ class Grid:
         if note not in self.notes:
             self.notes.append(note)
 
+    def _trailing_words(self, cells: Sequence[str]) -> str:
+        """Any words after a row's last number, such as "Provisional".
+
+        A stray delimiter would push that number out instead, or a word into a column of numbers.
+        """
+        extra = [cell.strip() for cell in cells[self._named :] if cell.strip()]
+        ends_in_number = self._named - 1 in self._numeric
+        if not (ends_in_number and all(map(is_word, extra))) or re.search("[0-9]", "".join(extra)):
+            return ""
+        numbers = (cells[i].rstrip("*#") for i in self._numeric if i < self._named)
+        return "" if any(map(is_word, numbers)) else " ".join(extra)
+
     def _misfit(self, cells: Sequence[str]) -> bool:
         if len(cells) > len(self.names):
-            return bool("".join(cells[self._named :]).strip())
+            return bool("".join(cells[self._named :]).strip()) and not self._trailing_words(cells)
         return len(cells) < self._named and not self._ragged
 
     def _fitted(self, row: int, cells: Sequence[str]) -> Record:
@@ -214,10 +283,21 @@ class Grid:
                 if len(cells) > width
                 else "Complete the row"
             )
+            alike = [
+                other
+                for other, own in self._above_legend()
+                if len(own) == len(cells) and self._misfit(own) and not self._is_remark(own)
+            ]
+            others = ""
+            skipped: int | str = row
+            if len(alike) > 1:
+                others = f" In all, {len(alike):,} rows from {row} to {alike[-1]} are like it."
+                if alike[-1] - row == len(alike) - 1:
+                    skipped = f"{row}-{alike[-1]}"
             raise InputError(
                 f"Row {row} ({self.delimiter.join(cells)[:60]!r}) has "
                 f"{counted(len(cells), 'cell')}, but the header in row {self._header_row} has "
-                f"{self._named}. {cause}, or pass {option('skip_rows', row)}. "
+                f"{self._named}.{others} {cause}, or pass {option('skip_rows', skipped)}. "
                 f"If the whole file is misread, pass {option('delimiter', ...)} or "
                 f"{option('header_row', ...)}."
             )

@@ -5,7 +5,7 @@ import re
 import pandas as pd
 
 from uqzoo.tables.cells import MISSING_LABELS, Cells
-from uqzoo.tables.dates import is_date, to_dates
+from uqzoo.tables.dates import from_serials, is_date, to_dates
 from uqzoo.tables.labels import BOOLEANS, find_levels
 from uqzoo.tables.names import fold
 from uqzoo.tables.numbers import UNIT, has_unit, is_number, to_hours, units_of
@@ -14,19 +14,28 @@ from uqzoo.tables.rules import ColumnRule
 _FEW_LEVELS = 12
 
 
-def infer_rule(cells: Cells, missing: tuple[str, ...], *, as_text: bool) -> ColumnRule:
-    """The rule for a whole column. `as_text` is the user's word that it holds labels."""
+def infer_rule(
+    cells: Cells, missing: tuple[str, ...], *, as_text: bool, groups: bool = False
+) -> ColumnRule:
+    """The rule for a whole column.
+
+    `as_text` is the user's word that it holds labels. One that names `groups` does too, unless
+    they are dates.
+    """
+    as_text = as_text or bool(cells.order)  # the levels of a Categorical are as it declares them
     present = cells.present(missing)
     kind = _kind(present)
     if present.text.empty and cells.text[cells.text.str.fullmatch(r"\*+")].nunique() > 1:
         kind = "text"  # ratings, since there are no numbers for the stars to stand in for
-    if kind != "text" and not as_text:
+    if kind != "text" and not as_text and (kind == "date" or not groups):
         if kind == "hours":
             return ColumnRule("number", missing=missing, hours=True)
-        return ColumnRule(kind, missing=missing)
+        return ColumnRule(kind, missing=missing, durations=cells.durations)
     # Said of what is plainly text, `as_text` can only mean that "NA", "aa" and "Aa" are labels.
     absent = {""} if as_text and kind == "text" else MISSING_LABELS
-    levels = find_levels(cells.text, absent.union(missing), merge=not as_text)
+    if groups and kind != "text":  # among numbers, a dash or None is no label
+        missing = (*missing, *sorted({*cells.text.drop(present.text.index).str.strip()} - absent))
+    levels = find_levels(cells.text, absent.union(missing), cells.order)
     return ColumnRule("text", levels, missing=missing, verbatim=as_text)
 
 
@@ -35,9 +44,11 @@ def _kind(cells: Cells) -> str:
     text = cells.text
     if cells.labels:
         return "text"
+    if cells.durations:
+        return "number"
     numbers = is_number(text)
     if text.empty or _mostly(text, numbers):
-        return "date" if _is_compact_date(cells) else "number"
+        return "date" if _is_compact_date(cells) or _is_serial_date(cells) else "number"
     if text.str.lower().isin(BOOLEANS).mean() > 0.9:
         return "boolean"
     if text.str.fullmatch(r"[0-2][0-9]\.00\.00").mean() > 0.05:
@@ -79,6 +90,16 @@ def _is_timed(cells: Cells) -> bool:
 def _mostly(text: pd.Series, chosen: pd.Series) -> bool:
     """Whether the chosen cells are the majority, of all cells or of the distinct ones."""
     return bool(chosen.mean() >= 0.5 or text[chosen].nunique() > max(text[~chosen].nunique(), 2))
+
+
+def _is_serial_date(cells: Cells) -> bool:
+    """Whether the column is named as dates are, and holds a spreadsheet's numbers for them."""
+    words = fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cells.name))
+    if not re.search(r"\b((birth)?date(time)?|\w*datum|fecha|dob|born|birthday)\b", words):
+        return False
+    dates = from_serials(cells.text)
+    # R, SAS and Stata count days from 1970 or 1960, so that theirs all fall before 1970 here.
+    return bool(dates.notna().mean() > 0.5 and 1970 <= dates.max().year < 2100)
 
 
 def _is_compact_date(cells: Cells) -> bool:

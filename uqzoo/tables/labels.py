@@ -1,31 +1,24 @@
-"""Labels, each of which may be spelt in several ways."""
+"""Reading a column of labels."""
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
 from uqzoo.base.audience import option
+from uqzoo.base.labels import positions, spelt, tidy
 from uqzoo.tables.cells import MISSING_LABELS, TEXT, Cells
-from uqzoo.tables.names import fold, tidy
-from uqzoo.tables.rules import ColumnRule, Level
+from uqzoo.tables.rules import ColumnRule
 
 BOOLEANS = {"true": True, "false": False}
 _TRUTH = BOOLEANS | {"yes": True, "no": False, "t": True, "f": False, "1": True, "0": False}
 
 
-def find_levels(text: pd.Series, missing: Iterable[str], *, merge: bool) -> tuple[str, ...]:
-    """The distinct labels, sorted. With `merge`, each is the commonest of its spellings."""
-    counts: Counter[str] = Counter()
-    for value, count in text.value_counts(sort=False).items():
-        counts[tidy(value)] += count
-    absent = set(missing)
-    levels: dict[str, str] = {}
-    for label, _ in counts.most_common():
-        if label not in absent:
-            levels.setdefault(_loosely(label) if merge else label, label)
-    return tuple(sorted(levels.values()))
+def find_levels(text: pd.Series, missing: Iterable[str], order: Sequence[str]) -> tuple[str, ...]:
+    """The distinct labels, in any `order` that the user gave them, or else sorted."""
+    found = set(map(tidy, text.unique())).difference(missing)
+    return tuple(
+        label for label in dict.fromkeys([*map(tidy, order), *sorted(found)]) if label in found
+    )
 
 
 def read_labels(cells: Cells, rule: ColumnRule) -> pd.Series:
@@ -39,41 +32,21 @@ def read_labels(cells: Cells, rule: ColumnRule) -> pd.Series:
         )
     levels = rule.levels
     absent = MISSING_LABELS.union(rule.missing)
-    exact = {tidy(str(level)): level for level in levels} | {str(level): level for level in levels}
-    similar = defaultdict(list)
-    for level in levels:
-        if not rule.verbatim:
-            similar[_loosely(str(level))].append(level)
-        number = _whole_number(str(level))
-        if number is not None:
-            similar[number].append(level)
-
-    def level_of(value: str) -> Level | None:
-        label = tidy(value)
-        if value in exact or label in exact:
-            return exact[value if value in exact else label]
-        if label in absent:
-            return None
-        matches = set(similar.get(_loosely(label)) or similar.get(_whole_number(label) or "", []))
-        return matches.pop() if len(matches) == 1 else label
-
     codes, values = cells.text.factorize()
+    labels = pd.Series([tidy(value) for value in values], dtype=object)
+    # A level may look like a missing value, and a missing value like a spelling of a level.
+    labels = labels.mask(labels.isin(absent.difference(tidy(spelt(level)) for level in levels)))
+    is_stored_as_numbers = bool(cells.native[(cells.text != "").to_numpy()].all())
+    given = labels.where(~values.isin([spelt(level) for level in levels]), values.to_numpy(object))
+    places = positions(given, levels, cells.name, numbers=is_stored_as_numbers)
     dtype = TEXT if all(isinstance(level, str) for level in levels) else object
-    read = pd.Series([level_of(value) for value in values], dtype=dtype)
+    read = pd.Series(
+        [label if at < 0 else levels[at] for label, at in zip(labels, places, strict=True)],
+        dtype=dtype,
+    )
     return read.take(codes).set_axis(cells.text.index)
 
 
 def to_booleans(text: pd.Series) -> pd.Series:
     """Read true and false, yes and no, or 1 and 0. Anything else gives NaN."""
     return text.str.lower().str.removesuffix(".0").map(_TRUTH)
-
-
-def _loosely(label: str) -> str:
-    folded = fold(label)
-    return folded.removesuffix(".") or folded or label
-
-
-def _whole_number(label: str) -> str | None:
-    """A code in the form that 7, 007 and 7.0 share: spreadsheets turn one into another."""
-    match = re.fullmatch(r"(-?)0*([0-9]+)(?:[.,]00?)?", label)
-    return f"\0{match[1]}{match[2]}" if match else None

@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from statistics import median
 from typing import NamedTuple
 
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
+from uqzoo.base.labels import UNDETECTED
 from uqzoo.tables.cells import MISSING_VALUES
-from uqzoo.tables.limits import UNDETECTED
 from uqzoo.tables.names import fold, tidy, unmarked
 from uqzoo.tables.numbers import UNIT
 
@@ -122,6 +123,24 @@ def find_layout(
     return Layout(header, body, subheads, header[0] in short, numeric)
 
 
+def without_legend(sample: list[Record]) -> list[Record]:
+    """The rows less any last paragraphs whose lines all have fewer figures than the table's."""
+    paragraphs: list[list[int]] = []
+    for at, (row, cells) in enumerate(sample):
+        if at == 0 or row > sample[at - 1][0] + 1:
+            paragraphs.append([])
+        paragraphs[-1].append(sum(map(is_figure, cells)))
+    usual = max((median(figures) for figures in paragraphs), default=0)
+    while len(paragraphs) > 1 and max(paragraphs[-1]) < usual:
+        paragraphs.pop()
+    return sample[: sum(map(len, paragraphs))]
+
+
+def is_word(cell: str) -> bool:
+    """Whether a cell is neither a figure nor missing."""
+    return cell.strip().lower() not in MISSING_VALUES and not is_figure(cell)
+
+
 def is_figure(cell: str) -> bool:
     """Whether a cell looks like a number or a date, in any locale."""
     return _FIGURE.fullmatch(cell.strip()) is not None
@@ -143,13 +162,9 @@ def _is_absent(cell: str) -> bool:
     return bool(cell.strip()) and cell.strip().lower() in MISSING_VALUES
 
 
-def _is_word(cell: str) -> bool:
-    return cell.strip().lower() not in MISSING_VALUES and not is_figure(cell)
-
-
 def _name_rows(cells: list[str]) -> bool:
     """Whether each cell is a different word or whole number."""
-    return len(set(cells)) == len(cells) and all(c.isdecimal() or _is_word(c) for c in cells)
+    return len(set(cells)) == len(cells) and all(c.isdecimal() or is_word(c) for c in cells)
 
 
 def _header_position(
@@ -173,7 +188,7 @@ def _header_position(
             continue
         known = len(wanted & {fold(unmarked(cell)) for cell in cells}) if wanted else 0
         words = {i for i in filled if not is_figure(cells[i])}
-        data = (filled - words) & numeric and not any(_is_word(cells[i]) for i in words & numeric)
+        data = (filled - words) & numeric and not any(is_word(cells[i]) for i in words & numeric)
         fits = max(filled, default=0) < width
         if remark and (not fits or len(cells) < width or data):
             continue
@@ -191,7 +206,7 @@ def _header_position(
         absent = sum(_is_absent(cells[i]) for i in words & numeric)
         if candidates and absent and absent == len(filled & numeric) and "".join(cells).strip("- "):
             break  # the first row of data, with all its numbers missing
-        named = sum(_is_word(cells[i]) or not candidates for i in words & used)
+        named = sum(is_word(cells[i]) or not candidates for i in words & used)
         over = [unmarked(cells[i]) for i in filled & numeric]
         symbols = [cell for cell in over if UNIT.fullmatch(cell)]
         units = symbols == over and any(len(cell) > 1 for cell in over)
@@ -224,7 +239,7 @@ def _is_subhead(body: list[Record], numeric: set[int]) -> bool:
     if not filled:  # a dash stands for no unit
         return len(numeric) > 1 or "---" in cells[0]
     over = [cell for i, cell in filled.items() if i in numeric]
-    words = [cell for cell in over if _is_word(cell) and not re.search(r"\d[.,]\d", cell)]
+    words = [cell for cell in over if is_word(cell) and not re.search(r"\d[.,]\d", cell)]
     if any(map(UNDETECTED.fullmatch, over)):
         return False
     units = [cell for cell in over if UNIT.fullmatch(cell)]
@@ -248,7 +263,7 @@ def _is_summary(cells: Sequence[str], above: list[Sequence[str]]) -> bool:
     column = [fold(row[at]) for row in above if at < len(row)]
     if word in column:
         return False
-    if sum(map(_is_word, column)) < len(column) / 2:
+    if sum(map(is_word, column)) < len(column) / 2:
         return True
     if len(column) >= 10:
         return word in _TOTALS or len(set(column)) == len(column)

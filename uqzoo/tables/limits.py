@@ -1,16 +1,14 @@
 """Cells such as <0.5 and >100, which give a limit in place of a value."""
 
-import re
 from dataclasses import replace
 
 import pandas as pd
 
+from uqzoo.base.labels import UNDETECTED
 from uqzoo.tables.cells import Cells
 from uqzoo.tables.numbers import is_number
 
 _SIGN = r"^\s*(?:[<>]=?|[≤≥])\s*"
-#: What laboratories write for a value that was too small to measure.
-UNDETECTED = re.compile(r"(?i)[<>].*(?<!>)|n\.?d\.?|bdl|bql|b?lo[dq]|trace")
 
 
 def sides_name(column: str) -> str:
@@ -27,6 +25,14 @@ def has_limits(cells: Cells) -> bool:
     if signed.all():  # two sides of one threshold are classes
         return bool(bare.all() and cells.text.str.contains("[<≤]").nunique() == 1)
     return bool(bare[signed].mean() > 0.5 and bare[~signed].mean() > 0.5)
+
+
+def has_undetected(cells: Cells) -> bool:
+    """Whether the cells are measurements, though many or most are words such as ND."""
+    distinct = cells.text.drop_duplicates()
+    words = distinct[~is_number(distinct.str.replace(_SIGN, "", regex=True))]
+    is_mixed = 0 < len(words) < len(distinct)
+    return is_mixed and not cells.labels and all(map(UNDETECTED.fullmatch, words))
 
 
 def split_limits(cells: Cells) -> tuple[Cells, pd.Series]:

@@ -56,11 +56,13 @@ def units_of(text: pd.Series) -> list[str]:
 
 def to_hours(text: pd.Series) -> pd.Series:
     """Read 18:30, 6:30 PM, 18:30:00 and 18.30.00 as 18.5. Others, such as 45:10, give NaN."""
+    sign = 1 - 2 * text.str.startswith("-").astype(float)
+    text = text.str.removeprefix("-")
     parts = text.str.replace(r"^(..)\.(..)\.(..)$", r"\1:\2:\3", regex=True).str.extract(_CLOCK)
     hour, minute, second = (parts[i].astype(float) for i in range(3))
     valid = (hour <= 12) | (parts[3].isna() & ((hour <= 24) | second.notna()))
     hour = hour.where(parts[3].isna(), hour % 12 + 12 * parts[3].isin(["p", "P"]))
-    return (hour + minute / 60 + second.fillna(0) / 3600).where(valid)
+    return sign * (hour + minute / 60 + second.fillna(0) / 3600).where(valid)
 
 
 def marked(cells: Cells) -> pd.Series:

@@ -27,11 +27,15 @@ class ColumnRule:
     missing : tuple of str
         The user's own spellings of a missing value.
     verbatim : bool
-        Whether labels that differ only in case and the like are kept apart.
+        Whether the user asked for its labels as they are written, so that none were merged.
     limits : bool
         Whether a number may be a limit, such as <0.5. A second column then says which are.
     hours : bool
         Whether a number may be a time of day, such as 18:30, which is read in hours.
+    durations : bool
+        Whether the numbers were stored as lengths of time, which are read in seconds.
+    years : tuple of int
+        The first and the last year of the dates, which give a two-digit year its century.
     """
 
     kind: str
@@ -42,11 +46,14 @@ class ColumnRule:
     verbatim: bool = False
     limits: bool = False
     hours: bool = False
+    durations: bool = False
+    years: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         check_choice("kind", self.kind, KINDS)
         object.__setattr__(self, "levels", tuple(self.levels))
         object.__setattr__(self, "missing", tuple(self.missing))
+        object.__setattr__(self, "years", tuple(self.years))
 
 
 def rules_to_record(rules: Mapping[str, ColumnRule]) -> dict[str, dict[str, Any]]:

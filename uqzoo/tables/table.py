@@ -25,12 +25,13 @@ from uqzoo.tables.dataframe import FrameSource
 from uqzoo.tables.delimited import open_delimited
 from uqzoo.tables.excel import open_excel
 from uqzoo.tables.kinds import infer_rule
-from uqzoo.tables.limits import has_limits, sides_name, split_limits
+from uqzoo.tables.limits import has_limits, has_undetected, sides_name, split_limits
 from uqzoo.tables.names import expand, find, fold, unmarked
 from uqzoo.tables.options import ReadOptions
 from uqzoo.tables.packed import OPENERS, unpack
 from uqzoo.tables.parquet import Parquet
 from uqzoo.tables.rules import ColumnRule
+from uqzoo.tables.spellings import commonest_spellings, spellings_differ
 
 
 class Table:
@@ -122,18 +123,24 @@ class Table:
         sizes.check_size(self.name, rows * len(positions), sizes.MAX_CELLS, "cells", remedy)
         blocks = [block.columns for block in self._source.blocks(positions, BLOCK_ROWS)]
         return [
-            Cells(
-                self.names[position],
-                pd.concat([part.text for part in parts]),
-                np.concatenate([part.native for part in parts]),
-                labels=parts[0].labels,
-                in_file=parts[0].in_file,
+            replace(
+                parts[0],
+                name=self.names[position],
+                text=pd.concat([part.text for part in parts]),
+                native=np.concatenate([part.native for part in parts]),
+                stored=None,
             )
             for position, parts in zip(positions, zip(*blocks, strict=True), strict=True)
         ]
 
     def read(
-        self, names: Iterable[str], *, limits: str | None = None, flags: Collection[str] = ()
+        self,
+        names: Iterable[str],
+        *,
+        target: str | None = None,
+        limits: str | None = None,
+        flags: Collection[str] = (),
+        labels: Collection[str] = (),
     ) -> Columns:
         """Read training columns whole, deciding from its cells what each one holds.
 
@@ -141,35 +148,49 @@ class Table:
         ----------
         names : iterable of str
             The columns to read. The result spells them as the file does.
+        target : str, optional
+            The column by which to judge whether two spellings of a label are one level.
         limits : str, optional
             A column that may hold limits such as <0.5. If it does, the frame gains their sides.
         flags : collection of str
             Columns whose words, such as yes and no, mean true and false.
+        labels : collection of str
+            Columns that name groups, and so are never numbers.
         """
         as_text = self.select(self.options.text)
         values = {}
         rules = {}
-        descriptions = {}
+        written = {}
         for cells in self.cells(names):
             if cells.text.empty:
                 raise InputError(f"{self.name} has column names, but no rows of data.")
             name = cells.name
             position = self._position(cells.name)
-            limited = name == limits and name not in as_text
-            limited = limited and has_limits(cells.present(self.options.missing))
+            measured = cells.present(self.options.missing) if name == limits else None
+            measured = None if name in as_text else measured
+            limited = measured is not None and has_limits(measured)
             if limited:
                 cells, values[sides_name(name)] = split_limits(cells)
-            rule = infer_rule(cells, self.options.missing, as_text=name in as_text)
+            rule = infer_rule(
+                cells, self.options.missing, as_text=name in as_text, groups=name in labels
+            )
             if name in flags and rule.kind == "text":
                 rule = ColumnRule("boolean", missing=rule.missing)
+            elif rule.kind == "text" and measured is not None and has_undetected(measured):
+                rule = ColumnRule("number", missing=rule.missing)  # so that the limit is asked for
             values[name] = convert(cells, rule, self._conventions, position, training=True)
+            written[name] = cells
             rules[name] = replace(
                 rule,
                 limits=limited,
                 decimal=self._conventions.marks.get(position),
                 date_order=self._conventions.orders.get(position),
+                years=_years(values[name]) if rule.kind == "date" else (),
             )
-            descriptions[name] = describe(cells, values[name], rules[name])
+        for name, rule in rules.items():
+            if rule.kind == "text" and not rule.verbatim:
+                values[name], rules[name] = _with_spellings_merged(name, rule, values, target)
+        descriptions = {name: describe(written[name], values[name], rules[name]) for name in rules}
         rows = next(iter(values.values())).index if values else pd.Index([], dtype="int64")
         return Columns(_frame(values, rows), rows.to_numpy(), rules, _frame({}, rows), descriptions)
 
@@ -288,6 +309,27 @@ def _source(path: Path, options: ReadOptions, expected: Sequence[str]) -> Source
     if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return open_excel(path, options, expected, legacy=not magic.startswith(b"PK"))
     return open_delimited(path, options, expected)
+
+
+def _with_spellings_merged(
+    name: str, rule: ColumnRule, values: Mapping[str, pd.Series], target: str | None
+) -> tuple[pd.Series, ColumnRule]:
+    """A column of labels with each in its commonest spelling, unless the rows tell them apart."""
+    labels = values[name]
+    rarer = commonest_spellings(labels)
+    if not rarer:
+        return labels, rule
+    others = [column for other, column in values.items() if other not in (name, target)]
+    is_input = target is not None and target != name
+    outcomes, covariates = ([values[str(target)]], others) if is_input else (others, [])
+    if spellings_differ(labels, rarer, outcomes, covariates):
+        return labels, rule
+    levels = tuple(level for level in rule.levels if level not in rarer)
+    return labels.map(rarer).fillna(labels).astype(labels.dtype), replace(rule, levels=levels)
+
+
+def _years(dates: pd.Series) -> tuple[int, ...]:
+    return (dates.min().year, dates.max().year)
 
 
 def _frame(values: Mapping[str, pd.Series], rows: pd.Index) -> pd.DataFrame:

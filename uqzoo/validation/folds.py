@@ -8,7 +8,9 @@ import pandas as pd
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError, did_you_mean
+from uqzoo.base.labels import as_trained
 from uqzoo.data import columns
+from uqzoo.data.alignment import RowIndex
 from uqzoo.data.rows import Data
 
 DEFAULT_FOLDS = 10
@@ -20,19 +22,26 @@ def check_count(name: str, value: Any, least: int) -> None:
         raise InputError(f"{name} must be a whole number of {least} or more, not {value!r}.")
 
 
-def group_codes(groups: Any, X: pd.DataFrame) -> Array | None:
+def row_values(given: Any, X: pd.DataFrame, index: RowIndex | None, what: str) -> pd.Series:
+    """A value for each row of `X`: its column of that name, or values aligned with its `index`."""
+    if not isinstance(given, str):
+        values = columns.as_series(given, len(X), what, index)
+    elif given in X.columns:
+        values = X[given]
+    else:
+        raise InputError(
+            f"There is no input {given!r} to take the {what} from. "
+            f"{did_you_mean(given, X.columns)} Or give one value for each row."
+        )
+    columns.refuse_unusable([values], "Give every row a value.")
+    return values
+
+
+def group_codes(groups: Any, X: pd.DataFrame, index: RowIndex | None = None) -> Array | None:
     """Each row's group as 0, 1, ..., from one label per row or from the name of a column of `X`."""
     if groups is None:
         return None
-    if isinstance(groups, str):
-        if groups not in X.columns:
-            raise InputError(
-                f"There is no input {groups!r} to group by. {did_you_mean(groups, X.columns)} "
-                "Or give one label for each row."
-            )
-        groups = X[groups]
-    labels = columns.as_series(groups, len(X), "groups")
-    columns.refuse_unusable([labels], "Give every row a group.")
+    labels = as_trained(row_values(groups, X, index, "groups"))
     codes = np.asarray(pd.factorize(labels)[0])
     if not codes.any():
         raise InputError("All rows are in one group, so none can be held out. Give two or more.")

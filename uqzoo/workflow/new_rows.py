@@ -10,8 +10,15 @@ import pandas as pd
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError, counted, listed
+from uqzoo.base.labels import as_trained
+from uqzoo.data.columns import differs_from
 from uqzoo.data.rows import Data
-from uqzoo.findings.reading import new_rows_left_out, noise_column_absent, test_groups_absent
+from uqzoo.findings.reading import (
+    constant_changed,
+    new_rows_left_out,
+    noise_column_absent,
+    test_groups_absent,
+)
 from uqzoo.tables import ColumnRule, Columns, Table, drop_missing, rules_from_record
 from uqzoo.tables.cells import BLOCK_ROWS
 from uqzoo.tables.limits import sides_name
@@ -48,7 +55,20 @@ def rules_of(fit: Predictor) -> dict[str, ColumnRule]:
     recorded = rules_from_record(fit.annotations.get("columns", {}))
     if schema.target in recorded and recorded[schema.target].limits:
         del rules[sides_name(schema.target)]
-    return {name: recorded.get(name, rule) for name, rule in rules.items()}
+    rules = {name: recorded.get(name, rule) for name, rule in rules.items()}
+    for name, rule in rules.items():
+        # An older file does not say which numbers were durations, and read them all in seconds.
+        is_duration = schema.durations is None or name in schema.durations
+        if rule.kind == "number" and is_duration and not rule.hours:
+            rules[name] = replace(rule, durations=True)
+        elif rule.kind == "date" and name not in recorded and name in schema.names:
+            rules[name] = replace(rule, years=_years(fit.X[name]))
+    return rules
+
+
+def _years(dates: pd.Series) -> tuple[int, ...]:
+    years = pd.to_datetime(dates, errors="coerce", format="ISO8601").dt.year
+    return int(years.min()), int(years.max())
 
 
 def input_rules(fit: Predictor, table: Table, log: Log) -> dict[str, ColumnRule]:
@@ -62,7 +82,17 @@ def input_rules(fit: Predictor, table: Table, log: Log) -> dict[str, ColumnRule]
     if noise is not None and find(noise, table.names) is None:
         del rules[noise]
         log.tell(noise_column_absent(table.name, noise))
+    for name, value in schema.constants.items():
+        if name in table.names and _changes(table, name, value):
+            log.tell(constant_changed(name, str(value)))
     return rules
+
+
+def _changes(table: Table, name: str, constant: object) -> bool:
+    """Whether a column that was constant in training has any other value here."""
+    blocks = table.chunks({}, keep=[name])
+    cells = (block.kept[name].dropna().drop_duplicates() for block in blocks)
+    return any(differs_from(values[values.astype(str) != ""], constant) for values in cells)
 
 
 def imputable(*datas: Data) -> list[str]:
@@ -125,7 +155,9 @@ def read_test(
     keep = [group_column] if group_column else []
     blocks = read_blocks(table, rules, keep, reading, log, imputed=imputed, target=target)
     rows = concatenate(blocks)
-    groups = rows.kept.iloc[:, 0].astype(str).str.strip() if keep else None
+    groups = None
+    if group and keep:
+        groups = as_trained(rows.kept.iloc[:, 0], rules[group].levels if group in rules else ())
     if group and (groups is None or groups.nunique() < 2):
         groups = None
         log.tell(test_groups_absent(table.name, group))

@@ -12,6 +12,7 @@ from scipy import stats
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.audience import option, quoted_option
 from uqzoo.base.errors import InputError, did_you_mean
+from uqzoo.tables.names import find
 from uqzoo.workflow.conclusions import log_grade
 from uqzoo.workflow.job import Reading
 from uqzoo.workflow.log import Log
@@ -62,6 +63,7 @@ def _parse_input(fit: Predictor, typed: str) -> tuple[str, Any]:
     name, _, form = (part.strip() for part in typed.rpartition("="))
     schema = fit.data.schema
     known = [*schema.names, *schema.extras]
+    name = find(name, known) or name
     given = quoted_option("input", typed)
     if name not in known:
         raise InputError(f"{given} must begin with an input and =. {did_you_mean(name, known)}")

@@ -37,8 +37,10 @@ from uqzoo.workflow.roles import (
     suggest_effects,
 )
 
-#: A target of this many whole numbers, or fewer, may well be classes.
+#: A target of this many values, or fewer, may well be classes.
 _FEW_VALUES = 5
+#: So may this many that run 1, 2, 3 and so on.
+_FEW_CODES = 30
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -106,7 +108,13 @@ def read_training(
     held_out_by = roles.group or roles.time
     group = table.column(held_out_by) if held_out_by else None
     limited = None if task == "classification" else target
-    columns = table.read(role_of, limits=limited, flags=named(role_of, "censored"))
+    columns = table.read(
+        role_of,
+        target=target,
+        limits=limited,
+        flags=named(role_of, "censored"),
+        labels=named(role_of, "group", "effect"),
+    )
     columns, left_out = _without_unusable(columns, role_of, group, reading.drop_missing)
     role_of, pooled = pool_many_labels(role_of, columns)
     notes += pooled + suggest_effects(table, role_of, columns)
@@ -135,12 +143,12 @@ def read_training(
         log.tell(limits_read_as_censored(target, int((sides == -1).sum()), int((sides == 1).sum())))
     places = [name for place in PLACES for name in named(role_of, place)]
     return Training(
-        X=columns.frame[inputs],
+        X=pd.DataFrame({name: _typed(name, columns) for name in inputs}, columns.frame.index),
         y=y,
         members=tuple(named(role_of, "member")),
         target_options=options,
         input_options={"effects": named(role_of, "effect"), "places": places or None},
-        groups=columns.frame[group] if group else None,
+        groups=_held_out_by(table, group, columns, is_time=not roles.group) if group else None,
         rules=rules,
         columns=described,
         rows=columns.rows,
@@ -172,6 +180,25 @@ def as_labels(y: pd.Series) -> pd.Series:
     """Whole numbers as integers, so that a class is called 1, not 1.0."""
     whole = y.dtype == float and ((y % 1 == 0) & (y.abs() < 2**53)).all()
     return y.astype("int64") if whole else y
+
+
+def _typed(name: str, columns: Columns) -> pd.Series:
+    """A column in the type that tells a model of its unit, or of the user's order of its levels."""
+    values = columns.frame[name]
+    rule = columns.rules.get(name, ColumnRule("number"))
+    if rule.durations:
+        return pd.to_timedelta(values, unit="s")
+    if list(rule.levels) != sorted(rule.levels, key=str):
+        return values.astype(pd.CategoricalDtype(list(rule.levels)))
+    return values
+
+
+def _held_out_by(table: Table, name: str, columns: Columns, *, is_time: bool) -> pd.Series:
+    """Each row's time or group. A group is a label, even where it is also a numeric input."""
+    if is_time or columns.rules[name].kind != "number":
+        return columns.frame[name]
+    labels = table.read([name], labels=[name])
+    return labels.frame[name][np.isin(labels.rows, columns.rows)].reset_index(drop=True)
 
 
 def _without_unusable(
@@ -215,6 +242,17 @@ def _refuse_non_numbers(role_of: Mapping[str, str], columns: Columns, task: str 
 def _target_values(y: pd.Series, task: str | None, log: Log) -> pd.Series:
     if task == "classification":
         return as_labels(y)
-    if task is None and y.dtype == float and 1 < y.nunique() <= min(_FEW_VALUES, len(y) / 4):
+    if task is None and y.dtype == float and _may_be_classes(y):
         log.tell(few_target_values(str(y.name), int(y.nunique())))
     return y
+
+
+def _may_be_classes(y: pd.Series) -> bool:
+    """Whether the values are very few, or are codes from 0 or 1 with no tail as counts have."""
+    values, rows = np.unique(y, return_counts=True)
+    if not 1 < len(values) <= min(_FEW_CODES, len(y) / 4):
+        return False
+    is_run = values[0] in (0, 1) and (np.diff(values) == 1).all()
+    return bool(
+        len(values) <= _FEW_VALUES or (is_run and (values[0] == 1 or rows[-1] > rows.mean() / 3))
+    )

@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from uqzoo.base.errors import InputError
-from uqzoo.validation.folds import DEFAULT_FOLDS
+from uqzoo.data.alignment import RowIndex
+from uqzoo.validation.folds import DEFAULT_FOLDS, row_values
 from uqzoo.validation.schemes.base import HeldOut, Scheme, rescored
 from uqzoo.validation.schemes.external import OnTestRows
 from uqzoo.validation.schemes.forward import Forward
@@ -28,6 +29,7 @@ __all__ = [
 
 def choose_scheme(
     tables: Iterable[pd.DataFrame] = (),
+    indexes: Iterable[RowIndex] = (),
     *,
     groups: Any = None,
     folds: int | None = None,
@@ -37,6 +39,7 @@ def choose_scheme(
     """The scheme that these arguments of `uqzoo.compare` ask for.
 
     `tables` are the inputs of several fits. A column that one of them has then serves them all.
+    So does the first of their `indexes` that has labels, so that they all get the same folds.
     """
     if time is not None and (groups is not None or test is not None):
         raise InputError("Score by time, by groups or on test rows. Give only one of them.")
@@ -47,14 +50,17 @@ def choose_scheme(
             raise InputError("test must be a pair: test=(X_test, y_test).")
         return OnTestRows(test[0], test[1], groups)
     count = DEFAULT_FOLDS if folds is None else folds
+    index = next((index for index in indexes if index.keys is not None), None)
     if time is not None:
-        return Forward(count, _column(time, tables))
+        return Forward(count, _column(time, tables, index, "time"))
     if groups is not None:
-        return GroupedKFold(count, _column(groups, tables))
+        return GroupedKFold(count, _column(groups, tables, index, "groups"))
     return LeaveOneOut() if folds is None else KFold(folds)
 
 
-def _column(given: Any, tables: Iterable[pd.DataFrame]) -> Any:
-    if not isinstance(given, str):
-        return given
-    return next((table[given] for table in tables if given in table), given)
+def _column(given: Any, tables: Iterable[pd.DataFrame], index: RowIndex | None, what: str) -> Any:
+    """The values in the order of the rows, with no index, as far as these tables can tell it."""
+    for table in tables:
+        if given in table if isinstance(given, str) else index is not None:
+            return row_values(given, table, index, what).array
+    return given

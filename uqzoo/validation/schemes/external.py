@@ -9,12 +9,15 @@ import pandas as pd
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
+from uqzoo.base.labels import positions
 from uqzoo.base.parallel import Executor
 from uqzoo.data import columns
+from uqzoo.data.alignment import RowIndex
 from uqzoo.findings import calibration, cross_validation
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.posterior.posterior import Posterior
 from uqzoo.posterior.random_effects import is_new
+from uqzoo.predictive.distribution import label_array
 from uqzoo.validation.folds import group_codes
 from uqzoo.validation.refits import Refit
 from uqzoo.validation.schemes.base import HeldOut, Scheme, new_group_shares
@@ -55,9 +58,12 @@ class OnTestRows(Scheme):
         for data in (member.data for member in fit.members.values()):
             if data.schema.effects and len(X):
                 shares |= new_group_shares(data, is_new(data, data.schema.encode(X).levels))
-        if dates := [column.name for column in schema.columns if column.kind == "date"]:
-            read = schema.decode(schema.encode(X))  # dates may have been given as text
-            X = X.assign(**{name: read[name].array for name in dates})
+        # Dates may have been given as text, and durations in any unit.
+        names = [column.name for column in schema.columns if column.kind == "date"]
+        names += [name for name in schema.durations or () if name in X and name != schema.target]
+        if names:
+            read = schema.decode(schema.encode(X))
+            X = X.assign(**{name: read[name].array for name in names})
         y = self._target(fit, len(X))
         elpd = predictive.logpdf(y.to_numpy())
         findings = []
@@ -75,16 +81,19 @@ class OnTestRows(Scheme):
             method="test rows",
             findings=tuple(findings),
             rows=np.arange(len(y)),
-            groups=group_codes(self.groups, X),
+            groups=group_codes(self.groups, X, RowIndex.of(self.X, self.y)),
             new_shares=shares,
         )
 
     def _target(self, fit: ModelAverage, rows: int) -> pd.Series:
-        y = columns.as_series(self.y, rows).rename(fit.data.schema.target)
+        schema = fit.data.schema
+        y = columns.as_series(self.y, rows, index=RowIndex.of(self.X)).rename(schema.target)
         columns.refuse_unusable([y], "Drop those test rows.")
         if len(y) < 2:
             raise InputError(f"Scores need at least 2 test rows, and there are {len(y)}. Add rows.")
-        columns.refuse_shuffled({"X_test": self.X, "y_test": self.y})
-        if fit.data.n_classes:
-            return y
+        if schema.classes:
+            places = positions(y, schema.classes, schema.target)
+            trained = pd.Series(label_array(schema.classes)[places], name=y.name)
+            return y if (places < 0).any() else trained  # a new class is refused when it is scored
+        schema.check_unit(y)
         return pd.Series(columns.as_numbers(str(y.name), y), name=y.name)

@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from uqzoo.base.arrays import Array
-from uqzoo.base.errors import InputError, did_you_mean
+from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import Executor
 from uqzoo.data import columns
+from uqzoo.data.alignment import RowIndex
 from uqzoo.data.rows import Data
 from uqzoo.findings import cross_validation
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.posterior.posterior import Posterior
-from uqzoo.validation.folds import check_count
+from uqzoo.validation.folds import check_count, row_values
 from uqzoo.validation.refits import Refit, first_stretches, forward
 from uqzoo.validation.schemes.base import HeldOut, new_group_shares
 from uqzoo.validation.schemes.training_rows import TrainingRows
@@ -45,17 +46,10 @@ class Forward(TrainingRows):
     def names_units(self) -> bool:
         return True
 
-    def stretches(self, X: pd.DataFrame) -> Array:
+    def stretches(self, X: pd.DataFrame, index: RowIndex | None = None) -> Array:
         """Each row's stretch, from 0 to at most `folds`. Rows of one time stay together."""
         check_count("folds", self.folds, 1)
-        if isinstance(self.times, str) and self.times not in X:
-            raise InputError(
-                f"There is no input {self.times!r} to tell the time. "
-                f"{did_you_mean(self.times, X.columns)} Or give one time for each row."
-            )
-        given = X[self.times] if isinstance(self.times, str) else self.times
-        times = columns.as_series(given, len(X), "time")
-        columns.refuse_unusable([times], "Give every row a time.")
+        times = row_values(self.times, X, index, "time")
         if columns.kind_of(times) == "text":  # as an effect's labels are
             times = _from_text(times)
         before = times.rank(method="min").to_numpy(dtype=int) - 1
@@ -67,12 +61,12 @@ class Forward(TrainingRows):
     def refits(
         self, fit: ModelAverage, member: Posterior, executor: Executor | None = None
     ) -> Sequence[Refit]:
-        return forward(member, self.stretches(fit.X), executor)
+        return forward(member, self.stretches(fit.X, fit.data.schema.index), executor)
 
     def hold_out_member(
         self, fit: ModelAverage, member: Posterior, executor: Executor | None
     ) -> HeldOut:
-        stretches = self.stretches(fit.X)
+        stretches = self.stretches(fit.X, fit.data.schema.index)
         folds = forward(member, stretches, executor)
         units = first_stretches(member, stretches)[member.source]  # duplicates share a score
         held = self.by_refits(member, folds, f"forward {len(folds)}-fold", units)
@@ -81,7 +75,7 @@ class Forward(TrainingRows):
         return replace(held, complete=complete, findings=(*held.findings, unscored))
 
     def new_shares(self, fit: ModelAverage, table: Data) -> dict[str, float]:
-        stretches = self.stretches(fit.X)
+        stretches = self.stretches(fit.X, fit.data.schema.index)
         is_new_group = np.zeros(table.levels.shape, bool)
         for k, codes in enumerate(table.levels.T):
             first = np.full(codes.max() + 1, stretches.max())
