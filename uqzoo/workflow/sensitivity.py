@@ -41,7 +41,7 @@ def sensitivity_of(
     [fit] = found.fits.values()
     log_grade(path, fit, log)
     if inputs:
-        table = fit.sensitivity(dict(_parse_input(fit, typed) for typed in inputs), seed=seed)
+        table = fit.sensitivity(_parse_inputs(fit, inputs), seed=seed)
         meaning = (
             "first is the share of the function's variance that an input explains alone, and total "
             "adds its interactions."
@@ -58,11 +58,20 @@ def sensitivity_of(
     return table.reset_index(), f"{meaning} {caveat}"
 
 
+def _parse_inputs(fit: Predictor, inputs: Sequence[str]) -> dict[str, Any]:
+    forms = {}
+    for name, form in (_parse_input(fit, typed) for typed in inputs):
+        if name in forms:
+            raise InputError(f"{option('input')} names {name!r} twice. Give it one form.")
+        forms[name] = form
+    return forms
+
+
 def _parse_input(fit: Predictor, typed: str) -> tuple[str, Any]:
     """An input's name, and its distribution or its values."""
     name, _, form = (part.strip() for part in typed.rpartition("="))
     schema = fit.data.schema
-    known = [*schema.names, *schema.extras]
+    known = [*schema.names, *schema.extras, *schema.constants]
     name = find(name, known) or name
     given = quoted_option("input", typed)
     if name not in known:
