@@ -1,20 +1,23 @@
 """Any model of the zoo, or the automatic run, as a scikit-learn estimator."""
 
 from dataclasses import fields, replace
+from itertools import chain, count
 from numbers import Integral
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import check_random_state, column_or_1d
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.utils import Tags, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import uqzoo
 from uqzoo.api.model import Model
 from uqzoo.base.arrays import Array
-from uqzoo.base.errors import InputError, SamplingError, did_you_mean
+from uqzoo.base.errors import InputError, SamplingError, did_you_mean, listed
+from uqzoo.base.labels import fold
+from uqzoo.base.parallel import Executor
 from uqzoo.contract.spec import Method, Task
 from uqzoo.data.columns import as_frame
 from uqzoo.data.training import MIN_ROWS
@@ -34,6 +37,12 @@ class _Estimator(BaseEstimator):
         tune: int | None = None,
         chains: int | None = None,
         cores: int | None = None,
+        extend: bool = True,
+        progress: bool = False,
+        drop_missing: bool = False,
+        fill_missing: bool = False,
+        count_copies: bool = False,
+        executor: Executor | None = None,
         random_state: Any = None,
     ) -> None:
         self.model = model
@@ -42,7 +51,25 @@ class _Estimator(BaseEstimator):
         self.tune = tune
         self.chains = chains
         self.cores = cores
+        self.extend = extend
+        self.progress = progress
+        self.drop_missing = drop_missing
+        self.fill_missing = fill_missing
+        self.count_copies = count_copies
+        self.executor = executor
         self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = bool(self.fill_missing)
+        return tags
+
+    def __sklearn_clone__(self) -> Self:
+        """An unfitted copy. An executor cannot be copied, so it is shared."""
+        params = self.get_params(deep=False)
+        executor = params.pop("executor")
+        copies = {name: clone(value, safe=False) for name, value in params.items()}
+        return type(self)(**copies, executor=executor)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The settings and, if `deep`, the model's own options as `model__degree` and so on."""
@@ -83,7 +110,11 @@ class _Estimator(BaseEstimator):
         if hasattr(X, "columns"):
             return validate_data(self, X, reset=reset, skip_check_array=True)
         return validate_data(
-            self, _unmasked(X), reset=reset, ensure_min_samples=MIN_ROWS if reset else 1
+            self,
+            _unmasked(X),
+            reset=reset,
+            ensure_min_samples=MIN_ROWS if reset else 1,
+            ensure_all_finite=not (self.fill_missing or (reset and self.drop_missing)),
         )
 
     def _target(self, y: Any) -> Any:
@@ -97,23 +128,25 @@ class _Estimator(BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
-        sampling: dict[str, Any] = {
-            "seed": seed,
-            "method": self.method,
-            "draws": self.draws,
-            "tune": self.tune,
-            "chains": self.chains,
-            "cores": self.cores,
-            "progress": False,
-        }
+        options = self.get_params(deep=False) | {"seed": seed}
+        del options["model"], options["random_state"]
         if not self._is_automatic():
             self.result_ = None
-            self.fit_ = replace(self._model(), task=task).fit(X, y, **sampling)
+            self.fit_ = replace(self._model(), task=task).fit(X, y, **options)
             return self
-        table, target = _as_table(X, y)
-        result = uqzoo.run(table, target=target, task=task, **sampling)
+        inputs = _as_inputs(X)
+        table, target = _as_table(inputs, y)
+        # The run fills what it does not drop, and leaves out the rows that have no target.
+        may_fill = options.pop("fill_missing")
+        if not self.drop_missing:
+            _refuse_missing(table[[target]], "Pass drop_missing=True to drop those rows.")
+        if not (self.drop_missing or may_fill):
+            _refuse_missing(inputs, "Pass fill_missing=True, or drop_missing=True.")
+        options["drop_missing"] = self.drop_missing and not may_fill
+        result = uqzoo.run(table, target=target, features=list(inputs), task=task, **options)
         if result.best is None:
             raise SamplingError(str(result.answer or result.comparison.attrs["verdict"]))
+        self._columns = list(inputs)
         self.result_ = result
         self.fit_ = result.best
         return self
@@ -121,11 +154,16 @@ class _Estimator(BaseEstimator):
     def _predictive(self, X: Any) -> Predictive:
         check_is_fitted(self, "fit_")
         if self.result_ is not None:
-            return self.result_.predict(self._inputs(X, reset=False), progress=False)
+            # scikit-learn has checked any names, and otherwise matches columns by position.
+            inputs = _as_inputs(self._inputs(X, reset=False))
+            if not self.fill_missing:
+                _refuse_missing(inputs, "Fill them, or fit again with fill_missing=True.")
+            rows = inputs.set_axis(self._columns, axis=1)
+            return self.result_.predict(rows, progress=self.progress)
         marks = self.fit_.data.schema.observation.censored_column
         if marks and hasattr(X, "assign") and marks not in X:  # new rows need no such column
             X = X.assign(**{marks: False}).filter(items=self.feature_names_in_)
-        return self.fit_.predict(self._inputs(X, reset=False), progress=False)
+        return self.fit_.predict(self._inputs(X, reset=False), progress=self.progress)
 
 
 class Regressor(RegressorMixin, _Estimator):
@@ -136,8 +174,10 @@ class Regressor(RegressorMixin, _Estimator):
     model
         The specification, by default `Linear()`. A search reaches its options as `model__degree`.
         With `"auto"`, `uqzoo.run` fits several models, and the one that it recommends predicts.
-    method, draws, tune, chains, cores
+    method, draws, tune, chains, cores, extend, drop_missing, fill_missing, count_copies, executor
         As for `Model.fit`.
+    progress
+        Whether to show progress. Here it is off by default.
     random_state
         The seed, or a `RandomState` to draw one from. By default, NumPy's global one is used.
 
@@ -181,15 +221,21 @@ class Classifier(ClassifierMixin, _Estimator):
         """Find the posterior. Numbers in `y` are taken as labels."""
         X = self._inputs(X, reset=True)
         y = self._target(y)
-        check_classification_targets(y)
-        classes = np.unique(y)
+        known = ~pd.isna(y)
+        labels = pd.Series(y[known]).infer_objects().to_numpy() if not known.all() else y
+        check_classification_targets(labels)
+        classes = np.unique(labels)
         if len(classes) < 2:
             raise InputError("y holds only one class. Give rows of two or more.")
         if self._is_automatic():
             # The run would merge labels that differ only in case, and take "NA" as missing.
-            y = np.searchsorted(classes, y)
+            y = np.full(len(y), np.nan)
+            y[known] = np.searchsorted(classes, labels)
         self._fit(X, y, "classification")
-        self.classes_ = classes
+        # A class may have lost all its rows to `drop_missing`.
+        fitted = list(self.fit_.classes)
+        positions = fitted if self._is_automatic() else pd.Index(classes).get_indexer(fitted)
+        self.classes_ = classes[positions]
         return self
 
     def predict_proba(self, X: Any) -> Array:
@@ -202,17 +248,27 @@ class Classifier(ClassifierMixin, _Estimator):
         return np.asarray(self.classes_[best])
 
 
-def _as_table(X: Any, y: Array) -> tuple[pd.DataFrame, str]:
-    """The inputs and the target as one table, and the target's name in it."""
+def _as_inputs(X: Any) -> pd.DataFrame:
+    """The inputs, with their text declared as labels, which the run then takes as they are."""
     inputs = as_frame(X)[0]
+    text = [name for name, cells in inputs.items() if pd.api.types.infer_dtype(cells) == "string"]
+    return inputs.astype(dict.fromkeys(text, "category"))
+
+
+def _as_table(inputs: pd.DataFrame, y: Array) -> tuple[pd.DataFrame, str]:
+    """The inputs and the target as one table, and the target's name in it."""
     if len(y) != len(inputs):
         raise InputError(f"X has {len(inputs)} rows, but y has {len(y)}.")
-    if pd.isna(y).any():
-        raise InputError("y has missing values. Drop those rows.")
-    target = "y"
-    while target in inputs:
-        target += "_"
+    taken = set(map(fold, inputs.columns))
+    names = chain(["y"], (f"y{number}" for number in count(1)))
+    target = next(name for name in names if name not in taken)
     return inputs.assign(**{target: y}), target
+
+
+def _refuse_missing(table: pd.DataFrame, remedy: str) -> None:
+    incomplete = table.columns[table.isna().any()]
+    if len(incomplete):
+        raise InputError(f"There are missing values in {listed(incomplete)}. {remedy}")
 
 
 def _unmasked(values: Any) -> Any:

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
+from difflib import SequenceMatcher
 from numbers import Integral
 from pathlib import Path
 from typing import Any
+
+_MOST_LISTED = 12
 
 
 class InputError(ValueError):
@@ -49,22 +51,40 @@ class TrustWarning(UserWarning):
 
 
 def nearest(name: object, known: Iterable[object]) -> str | None:
-    """The one of the `known` names that `name` may be a misspelling of."""
-    names = {str(option).casefold(): str(option) for option in known}
-    close = get_close_matches(str(name).casefold(), names, n=1)
-    return names[close[0]] if close else None
+    """The one of the `known` names that `name` may be a misspelling or the beginning of.
+
+    A name with a word more or less means something else: "binomial" is no "negative_binomial".
+    """
+    typed = str(name).casefold()
+    for option in _by_likeness(name, known):
+        likeness = _likeness(name, option)
+        stray_letters = round((1 - likeness) * (len(typed) + len(option)))
+        is_slip = stray_letters <= max(3, len(typed) // 4)
+        if likeness >= 0.6 and (is_slip or option.casefold().startswith(typed)):
+            return option
+    return None
 
 
 def did_you_mean(name: object, known: Iterable[object]) -> str:
     """A sentence that offers the nearest of the `known` names, or else lists them."""
-    names = {str(option).casefold(): str(option) for option in known}
-    close = nearest(name, names.values())
+    names = list(dict.fromkeys(map(str, known)))
+    close = nearest(name, names)
     if close is not None:
         return f"Did you mean {close!r}?"
-    return f"Choose from {listed(names.values())}." if names else "There are none to choose from."
+    if len(names) > _MOST_LISTED:
+        names = _by_likeness(name, names)
+    return f"Choose from {listed(names)}." if names else "There are none to choose from."
 
 
-def listed(names: Iterable[object], most: int = 12) -> str:
+def _likeness(name: object, other: str) -> float:
+    return SequenceMatcher(None, other.casefold(), str(name).casefold()).ratio()
+
+
+def _by_likeness(name: object, known: Iterable[object]) -> list[str]:
+    return sorted(map(str, known), key=lambda option: -_likeness(name, option))
+
+
+def listed(names: Iterable[object], most: int = _MOST_LISTED) -> str:
     """Quote names for a message, cutting a long list short."""
     quoted = [repr(str(name)) for name in names]
     rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""

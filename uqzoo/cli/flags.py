@@ -169,6 +169,10 @@ class Sampling:
         ),
     ] = False
     cores: Annotated[int | None, flag("N", "Chains to run at once.", _SAMPLING, min=1)] = None
+    extend: Annotated[
+        bool,
+        Option(help="Continue a run that falls short of its checks.", rich_help_panel=_SAMPLING),
+    ] = True
 
 
 @dataclass(frozen=True)

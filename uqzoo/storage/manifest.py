@@ -140,7 +140,8 @@ def restore(saved: Mapping[str, Any], given: Spec | None, zoo: Zoo) -> Spec:
         if not (saved["complete"] and name in zoo):
             raise InputError(
                 f"This {name} fit needs code of your own, a class or a function, and files hold no "
-                f"code. Pass the same model again: uqzoo.load(path, model={name}(...))."
+                "code. Use it from Python. Pass the same model again: "
+                f"uqzoo.load(path, model={name}(...))."
             )
         return zoo[name](**decode(saved["options"]))
     if not isinstance(given, Spec):

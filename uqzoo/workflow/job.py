@@ -71,6 +71,7 @@ class Sampling:
     chains: int | None = None
     count_copies: bool = False
     cores: int | None = None
+    extend: bool = True
 
 
 @dataclass(frozen=True, eq=False)

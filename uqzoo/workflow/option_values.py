@@ -154,7 +154,7 @@ def _family(name: str, value: Any) -> str:
     return family_named(value).name
 
 
-_SWITCHES = ("log", "count_copies", "thorough", "drop_missing", "progress")
+_SWITCHES = ("log", "count_copies", "extend", "thorough", "drop_missing", "progress")
 _LISTS: dict[str, Callable[[str, list[Any]], tuple[Any, ...]]] = {
     **dict.fromkeys(("features", "members", "effects", "places", "models", "text"), _names),
     "skip_rows": _row_numbers,

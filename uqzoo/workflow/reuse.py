@@ -80,6 +80,7 @@ def _has_settings(fit: Fit, model: Model, sampling: Sampling, impute: bool) -> b
         and saved.draws == sampling.draws
         and saved.tune == sampling.tune
         and saved.chains == sampling.chains
+        and run_of(fit).get("extend", True) == sampling.extend
         and run_of(fit).get("count_copies", True) == sampling.count_copies
         and bool(fit.data.schema.imputer) == impute
     )

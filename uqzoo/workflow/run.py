@@ -52,6 +52,7 @@ def run(
     tune: int | None = None,
     chains: int | None = None,
     cores: int | None = None,
+    extend: bool = True,
     drop_missing: bool = False,
     missing: str | float | Sequence[str | float] | None = None,
     text: Names = None,
@@ -115,7 +116,7 @@ def run(
         every draw.
     seed
         By default, that of the fits in `out`, or a new one. The result has it as `seed`.
-    method, draws, tune, chains, cores
+    method, draws, tune, chains, cores, extend
         As for `Model.fit`. By default, each model's own.
     drop_missing
         Whether to leave out incomplete rows, in place of imputing their inputs.

@@ -134,7 +134,7 @@ class Run:
         progress = self.log.listener.progress
         options = {
             **vars(self.sampling),
-            "extend": extend,
+            "extend": extend and self.sampling.extend,
             "fill_missing": self.training.impute,
             "progress": progress and self.executor is None,
         }
@@ -170,7 +170,7 @@ class Run:
 
     def _finish(self, name: str) -> None:
         """Spend on a fit whatever sampling and refits it deserves, and fix its grade."""
-        if effort.is_cut_short(self.fits[name]):
+        if self.sampling.extend and effort.is_cut_short(self.fits[name]):
             self._continue(name)
         fit = self.fits[name]
         if self.scoring.folds:
@@ -260,6 +260,7 @@ class Run:
             "title": self.title,
             "notes": list(self.notes),
             "count_copies": self.sampling.count_copies,
+            "extend": self.sampling.extend,
             "failures": dict(self.failures),
         }
 
