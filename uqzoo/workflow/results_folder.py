@@ -13,7 +13,7 @@ from pathlib import Path
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError, LockedError
-from uqzoo.base.files import give_permissions, refuse_if_read, sole_use
+from uqzoo.base.files import give_permissions, refuse_if_read, replacing, sole_use
 from uqzoo.findings import run
 from uqzoo.loading import load
 from uqzoo.storage.netcdf import NotAFitError
@@ -106,12 +106,13 @@ class ResultsFolder:
 
     def renew(self, path: Path, write: Callable[[Path], object]) -> None:
         """Write a file. If one of its name was set aside, it gets that one's link or mode."""
-        if path in self._links:
+        write(path)
+        if path in self._links:  # restored last, so that it never leads to stale content
             link = self._links.pop(path)
-            write(path.parent / link)  # first, so that the link never leads to stale content
+            with replacing(path.parent / link) as temporary:
+                shutil.copyfile(path, temporary)
+            path.unlink()
             path.symlink_to(link)
-        else:
-            write(path)
         if path in self._permissions:
             give_permissions(path, self._permissions.pop(path))
 
