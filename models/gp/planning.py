@@ -88,7 +88,8 @@ def _notes(data: Data) -> list[str]:
     if state.inducing is not None and len(state.inducing) < len(np.unique(data.x, axis=0)):
         notes.append(
             f"This GP is sparse: it sees the data through {len(state.inducing)} inducing points, "
-            "and loses detail finer than their spacing. A larger GP(n_inducing=) checks this."
+            "and loses detail finer than their spacing. In Python, a larger GP(n_inducing=) "
+            "checks this."
         )
     if state.metric is not None:
         note = (

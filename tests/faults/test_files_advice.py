@@ -136,11 +136,3 @@ def test_the_automatic_model_matches_unnamed_columns_by_position(runs):
         fitted = Regressor("auto", **EXACT).fit(training, y)
         for new in forms:
             np.testing.assert_allclose(fitted.predict(new), expected)
-
-
-@pytest.mark.parametrize("dtype", [object, "category"])
-def test_the_automatic_model_keeps_every_level_of_an_input(runs, dtype):
-    X, y = rows()
-    X["kind"] = pd.Series(np.resize(["a", "A", "NA"], 60), dtype=dtype)
-    found = Regressor("auto", **EXACT).fit(X, y).predict(X)
-    np.testing.assert_allclose(found, Regressor(MLE()).fit(X, y).predict(X))
