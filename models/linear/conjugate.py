@@ -28,6 +28,7 @@ LOG_MASSES = np.log(_STEP * SCALES) - 1.5 * np.log1p(SCALES**2)
 class Conjugate:
     """The exact posterior: a mixture over `ratios` of t/σ, which have the prior `log_masses`.
 
+    There is one ratio, or one for each of the `SCALES`.
     Given the ratio it is Gaussian if the noise's sd is `known`, and then weights the ridge.
     Otherwise it is normal-inverse-gamma, with the prior σ² ~ InverseGamma(`alpha`, `betas`).
     """
@@ -79,7 +80,7 @@ class Conjugate:
         sigma = np.ones(size)
         if len(self.ratios) > 1:
             chosen = rng.choice(len(self.ratios), size, p=special.softmax(self.log_joint))
-            drawn["w_scale"] = self.ratios[chosen]
+            drawn["w_scale"] = SCALES[chosen]
         if self.known is None:
             shape, scales = self._variances
             variance = stats.invgamma.rvs(shape, scale=scales[chosen], random_state=rng)

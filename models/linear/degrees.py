@@ -42,7 +42,8 @@ def compare_degrees(
     """Score polynomials of several degrees by likelihood, AIC, evidence and LOO.
 
     The likelihood can only rise with the degree. The evidence averages it over the prior, and so
-    charges for every term that the data do not need.
+    charges for every term that the data do not need. So that all degrees have one prior, each is
+    scored as `Polynomial(degree, shrink=True)`.
 
     Parameters
     ----------
@@ -91,7 +92,8 @@ def score_degrees(
         )
     with serial_blas():
         chosen = _default_degrees(data) if degrees is None else _checked(degrees)
-        scores = {degree: _score(replace(model, degree=degree), data) for degree in chosen}
+        # A floor fades as the terms grow many, and so would favour the highest degrees.
+        scores = {d: _score(replace(model, degree=d, shrink=True), data) for d in chosen}
     table = pd.DataFrame.from_dict(scores, orient="index").rename_axis("degree")
     table.insert(4, "probability", special.softmax(table["log_evidence"].to_numpy()))
     table.attrs["best"] = int(table["log_evidence"].idxmax())

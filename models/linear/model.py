@@ -1,7 +1,7 @@
 """Bayesian linear regression and generalised linear models (GLMs), with random effects."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -17,6 +17,7 @@ from uqzoo.families.gaussian import with_known_error
 from uqzoo.models.linear import bases, priors
 from uqzoo.models.linear.conjugate import Conjugate
 from uqzoo.models.linear.options import Options, known_sd
+from uqzoo.models.linear.shrinkage import shrinkage
 from uqzoo.models.linear.state import LearntScale, basis_of, weight_prior_of
 from uqzoo.predictive.families import Components, Normal
 
@@ -33,13 +34,16 @@ class Linear(Options):
     - `noise_sd` is known. Then S_N = (S₀⁻¹ + ΦᵀΦ/σ²)⁻¹ and m_N = S_N(S₀⁻¹m₀ + Φᵀy/σ²).
     - σ² ~ InverseGamma and S₀ = σ² `prior_cov_scale`, as by default. The results are Student-t.
 
-    By default the prior's scale is learnt, and both closed forms hold. With p standardised terms:
+    By default the prior's scale is learnt, above a floor F, and both closed forms hold. With p
+    standardised terms:
 
         w_scale ~ HalfStudentT(2, √½),  weights ~ N(0, w_scale² σ² / p),  intercept ~ N(ȳ, (2.5 σ)²)
-        σ² (1 + w_scale²) ~ InverseGamma(½, var y)
+        σ² ~ InverseGamma(½, var y / (1 + w_scale²) + p F² var y / (2 w_scale²))
 
-    Where σ is known or has no conjugate prior, sd(y) takes its place in the first line. A line that
-    cannot follow the signal books its misfit as noise, and stays sure of itself: try a GP too.
+    Where σ is known or has no conjugate prior, weights ~ N(0, (w_scale² + F²) var y / p). With five
+    rows to a term, the floor gives each input a prior sd of 2.5 sd(y), so that coefficients are all
+    but unshrunk. It fades to nothing at two rows to a term. A line that cannot follow the signal
+    books its misfit as noise, and stays sure of itself: try a GP too.
 
     Parameters
     ----------
@@ -50,6 +54,9 @@ class Linear(Options):
     prior_mean, prior_cov, prior_cov_scale
         In the user's units, for the plain inputs or powers, intercept first. A covariance is a
         matrix, its diagonal, or one number. For classes, `w` holds log odds against the first.
+    shrink
+        Whether the default prior has no floor, however many the rows. That can predict a little
+        better, but shrinks a lone effect among idle inputs.
     noise_sd
         A known noise level.
     noise, exposure_column, censored_column, censoring, bounds, resolution
@@ -68,6 +75,11 @@ class Linear(Options):
     def prepare(self, data: Data) -> Mapping[str, Array]:
         basis = bases.learn_basis(data, self.basis, self.degree, self.n_centres, self.width)
         return basis.as_state() | priors.learn(self, data, basis).as_state()
+
+    def prepare_again(self, data: Data) -> Mapping[str, Array]:
+        """A fit from before the prior had a floor is refitted without one."""
+        model = self if "floor" in data.state else replace(self, shrink=True)
+        return model.prepare(replace(data, state={}))
 
     def program(self, data: Data) -> "pm.Model":
         import pymc as pm
@@ -109,7 +121,7 @@ class Linear(Options):
         if not (plain and tied and "noise_sd" in draws):
             return self._given_weights(data, draws, rows)
         sigma = draws["noise_sd"]
-        t = priors.prior_sd(data, draws) * np.ones(len(sigma))
+        t = priors.prior_sd(self, data, draws) * np.ones(len(sigma))
         mean, variance = priors.ridge_of(data).function(basis_of(data).design(rows), sigma, t)
         return Normal(mean, with_known_error(sigma, rows), variance)
 
@@ -125,6 +137,10 @@ class Linear(Options):
     def _given_weights(self, data: Data, draws: Draws, rows: Rows) -> Components:
         mean = np.tensordot(basis_of(data).design(rows), draws["w_basis"], (1, 1))
         return likelihood_of(data, self.noise).components(mean, draws, rows)
+
+    def shrinkage(self, data: Data, draws: Draws) -> Array:
+        """For each of the weights `w`, the share that the prior takes away, from 0 to 1."""
+        return shrinkage(self, data, draws)
 
     def is_all_prior(self) -> bool:
         noise = self.priors.get("noise_variance")
@@ -146,7 +162,7 @@ class Linear(Options):
         # In these units the noise has an sd of `unit`, and a pinned intercept's prior an sd of 1.
         units = p["noise_sd"] if weight_prior_of(data).reference else 1.0
         unit = np.hypot(p["noise_sd"], data.error) / units
-        t = priors.prior_sd(data, p) / units
+        t = priors.prior_sd(self, data, p) / units
         basis = basis_of(data)
         ridge = priors.ridge_of(data, unit)
         return ridge.jackknife(basis.design(data), data.y, unit, t, basis.design(rows))

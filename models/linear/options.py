@@ -21,6 +21,7 @@ class Options(Observed):
     prior_mean: Any = None
     prior_cov: Any = None
     prior_cov_scale: Any = None
+    shrink: bool = False
     noise_sd: float | None = None
     noise_column: str | None = None
 

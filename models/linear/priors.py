@@ -15,7 +15,7 @@ from uqzoo.families import is_gaussian, likelihood_of
 from uqzoo.models.linear.conjugate import LOG_MASSES, SCALE_PRIOR, SCALES, Conjugate
 from uqzoo.models.linear.options import Options, known_sd
 from uqzoo.models.linear.ridge import Ridge
-from uqzoo.models.linear.scale import SPREAD, learnt_scale
+from uqzoo.models.linear.scale import SPREAD, floor_sum, learnt_scale, noise_beta
 from uqzoo.models.linear.state import Basis, LearntScale, WeightPrior, basis_of, weight_prior_of
 
 
@@ -61,10 +61,23 @@ def _noise_priors(model: Options, data: Data, weights: WeightPrior | None) -> di
 
 
 def _is_of_total(model: Options, data: Data) -> bool:
-    """Whether the inverse gamma prior is for σ²(1 + w_scale²), noise and signal together."""
+    """Whether σ² has the default inverse gamma prior, whose scale is `noise_beta`."""
     weights = weight_prior_of(data)
     default = isinstance(weights, LearntScale) and "noise_variance" not in model.priors
     return default and bool(weights.reference)
+
+
+def _floor_sum(data: Data) -> float:
+    weights = LearntScale.read(data)
+    return floor_sum(data, len(weights.root), weights.floor)
+
+
+def _added_floor(model: Options, data: Data) -> float:
+    """What adds to `w_scale` in quadrature, unless the noise's prior holds the floor."""
+    weights = weight_prior_of(data)
+    if not isinstance(weights, LearntScale) or _is_of_total(model, data):
+        return 0.0
+    return float(weights.floor or 0.0)
 
 
 def parameters(model: Options, data: Data) -> dict[str, Any]:
@@ -75,7 +88,8 @@ def parameters(model: Options, data: Data) -> dict[str, Any]:
     total = priors.pop("noise_variance") if _is_of_total(model, data) else None
     p = variables(priors, {})
     if total:
-        beta = pm.Data("total_variance", total["beta"]) / (1 + p["w_scale"] ** 2)
+        y_variance = pm.Data("total_variance", total["beta"])
+        beta = noise_beta(y_variance, pm.Data("floor_sum", _floor_sum(data)), p["w_scale"])
         p["noise_variance"] = pm.InverseGamma("noise_variance", total["alpha"], beta)
     if "noise_variance" in p:
         p["noise_sd"] = pm.Deterministic("noise_sd", pm.math.sqrt(p["noise_variance"]))
@@ -91,7 +105,7 @@ def closed_form(model: Options, data: Data) -> Conjugate | None:
     known = priors.get("noise_sd")
     prior = priors.get("noise_variance")
     if isinstance(weights, LearntScale):
-        ratios = SCALES
+        ratios = np.hypot(SCALES, _added_floor(model, data))
         log_masses = LOG_MASSES
     else:
         ratios = np.array([1 / (weights.reference or 1.0)])
@@ -102,7 +116,7 @@ def closed_form(model: Options, data: Data) -> Conjugate | None:
     if not (weights.reference and isinstance(prior, Prior) and prior.family == "InverseGamma"):
         return None
     alpha, beta = _shape_and_scale(prior)
-    betas = beta / (1 + ratios**2) if _is_of_total(model, data) else beta
+    betas = noise_beta(beta, _floor_sum(data), ratios) if _is_of_total(model, data) else beta
     return Conjugate(ridge_of(data), *rest, alpha=alpha, betas=betas)
 
 
@@ -113,10 +127,11 @@ def ridge_of(data: Data, unit: Array | float = 1.0) -> Ridge:
     return Ridge(design, data.y, prior.mean, prior.root, unit, isinstance(prior, LearntScale))
 
 
-def prior_sd(data: Data, p: Mapping[str, Any]) -> Any:
-    """The t of `WeightPrior`, from a program's variables or their draws."""
+def prior_sd(model: Options, data: Data, draws: Mapping[str, Any]) -> Any:
+    """The t of `WeightPrior`, from draws."""
     reference = weight_prior_of(data).reference
-    return (p["noise_sd"] / reference if reference else 1.0) * p.get("w_scale", 1.0)
+    scale = np.hypot(draws.get("w_scale", 1.0), _added_floor(model, data))
+    return (draws["noise_sd"] / reference if reference else 1.0) * scale
 
 
 def _shape_and_scale(prior: Prior) -> tuple[float, float]:
@@ -202,7 +217,10 @@ def coefficients(model: Options, data: Data, p: Mapping[str, Any], dims: tuple[s
             unit = p[scale_parameter] / pm.Data("rough_noise", prior.rough_noise)
         is_intercept = pm.Data("is_level", np.eye(len(prior.root))[0])
         whitening = GivenScale(prior)
-        sd = sd * (is_intercept + (1 - is_intercept) * p["w_scale"]) / unit
+        scale = p["w_scale"]
+        if not _is_of_total(model, data):
+            scale = pm.math.sqrt(scale**2 + pm.Data("floor", _added_floor(model, data)) ** 2)
+        sd = sd * (is_intercept + (1 - is_intercept) * scale) / unit
         options = {"mu": whitening.zero, "default_transform": whitening}
     raw = pm.Normal("w_raw", sigma=sd, dims=dims, **options)
     offset = pm.math.dot(pm.Data("prior_root", prior.root), raw * unit)

@@ -15,6 +15,37 @@ from uqzoo.models.linear.state import LearntScale
 
 #: The intercept's prior sd, in units of the noise or of the spread of y.
 SPREAD = 2.5
+#: Rows to a term. Up to the first, the prior's scale has no floor. From the second, it has it all.
+_FEW_ROWS = 2
+_AMPLE_ROWS = 5
+
+
+def floor_of(model: Options, data: Data, terms: int) -> float:
+    """The least prior sd of the terms' sum, in units of sd(y).
+
+    Idle inputs pull a shared scale down, and a lone effect with it. That helps predictions only
+    where rows are few. So the share of an estimate that the floor is sure to keep rises evenly with
+    the rows to a term, until each input has a prior sd of `SPREAD`.
+    """
+    if model.shrink or model.basis == "radial" or terms == 1:  # a bump's weight is no effect
+        return 0.0
+    kept = np.interp(len(data) / terms, [_FEW_ROWS, _AMPLE_ROWS], [0, 1])
+    variance = kept / (kept / SPREAD**2 + len(data) * (1 - kept))
+    return float(np.sqrt(data.x.shape[1] * variance))
+
+
+def noise_beta(y_variance: Any, floor_sum: Any, scale: Any) -> Any:
+    """The scale of the default inverse gamma prior on σ², given `w_scale`, as arrays or in a program.
+
+    The first part is for σ²(1 + w_scale²), noise and signal together. The second holds the signal,
+    σ² w_scale², above the floor. A floor under `w_scale` itself would make σ too small.
+    """
+    return y_variance / (1 + scale**2) + floor_sum / scale**2
+
+
+def floor_sum(data: Data, terms: int, floor: float | None) -> float:
+    """For `noise_beta`. Each weight pulls the signal's variance down, so each adds to this."""
+    return (terms - 1) * ((floor or 0.0) * data.schema.y_scale) ** 2 / 2
 
 
 def learnt_scale(
@@ -23,29 +54,33 @@ def learnt_scale(
     """The prior of centred terms that share one scale, beside an intercept that has its own."""
     terms = design.shape[1]
     spread = data.schema.y_scale
+    floor = floor_of(model, data, terms)
     root = np.eye(terms) / np.sqrt(max(terms - 1, 1))
     root[0] = -design.mean(axis=0) @ root
     root[0, 0] = SPREAD
     if data.schema.support.counted or data.schema.observation.interval_censored:
-        return _by_working_response(model, data, design, mean, spread * root)
+        return _by_working_response(model, data, design, mean, spread * root, floor)
     if model.prior_mean is None:
         mean = np.r_[data.y.mean(), mean[1:]]
     elif conjugate:  # the intercept is not centred on the rows, and may lie many σ from them
         root[0, 0] *= np.hypot(spread, np.mean(data.y - design @ mean)) / rough
     ridge = Ridge(design, data.y, mean, root, pinned=True)
     squares, log_dets = ridge.misfit(SCALES)
-    squares += 2 * spread**2 / (1 + SCALES**2)
-    profile = LOG_MASSES - (log_dets + np.log1p(SCALES**2) + (len(data) + 1) * np.log(squares)) / 2
+    betas = noise_beta(spread**2, floor_sum(data, terms, floor), SCALES)
+    squares += 2 * betas
+    profile = LOG_MASSES - (log_dets - np.log(betas) + (len(data) + 1) * np.log(squares)) / 2
     sigma = np.sqrt(squares[profile.argmax()] / len(data))
     scale = SCALES[profile.argmax()]
     if not conjugate:
         root = spread * root
         scale = scale * sigma / spread
+        scale = scale**2 / np.hypot(scale, 3 * floor)  # roughly what the floor leaves to it
         unit = np.hypot(known_sd(model) or sigma, data.error)
         ridge = Ridge(design, data.y, mean, root, unit, pinned=True)
     return _record(
         ridge,
         root,
+        floor=floor,
         reference=float(conjugate),
         rough_noise=sigma,
         rough_scale=scale,
@@ -75,14 +110,15 @@ def _working_ridge(
 
 
 def _by_working_response(
-    model: Options, data: Data, design: Array, mean: Array, root: Array
+    model: Options, data: Data, design: Array, mean: Array, root: Array, floor: float
 ) -> LearntScale:
     """The same for counts, and for interval-censored rows."""
     ridge, sigma = _working_ridge(model, data, design, mean, root)
-    scale = SCALES[(LOG_MASSES + ridge.log_evidence(1.0, SCALES)).argmax()]
+    scale = SCALES[(LOG_MASSES + ridge.log_evidence(1.0, np.hypot(SCALES, floor))).argmax()]
     return _record(
         ridge,
         root,
+        floor=floor,
         reference=0.0,
         rough_noise=sigma,
         rough_scale=scale,

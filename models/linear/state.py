@@ -113,6 +113,8 @@ class LearntScale(WeightPrior):
 
     Attributes
     ----------
+    floor
+        The least prior sd of the terms' sum, in units of sd(y). Older fits have none.
     rough_scale
         A first estimate of `w_scale`.
     in_noise_units
@@ -126,6 +128,7 @@ class LearntScale(WeightPrior):
     singular: Array
     projected: Array
     in_noise_units: bool | None = None
+    floor: float | None = None
 
 
 def basis_of(data: Data) -> Basis:

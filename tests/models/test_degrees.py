@@ -54,7 +54,7 @@ def test_known_noise_matches_the_joint_gaussian():
 @pytest.mark.parametrize("transform", [None, "log"])
 def test_loo_equals_refits(transform):
     x, y = cubic(20)
-    model = Polynomial(5, transform=transform)
+    model = Polynomial(5, transform=transform, shrink=True)
     fit = model.fit(x, y, method="exact", seed=0)
     whole = model.closed_form(fit.data).log_evidence
     rest = [model.closed_form(fit.data.take(k)).log_evidence for k in ~np.eye(20, dtype=bool)]
