@@ -10,6 +10,7 @@ from scipy.special import ndtr
 
 from uqzoo.base.arrays import Array, is_constant
 from uqzoo.base.errors import InputError, did_you_mean
+from uqzoo.contract.labelled import numbers
 from uqzoo.contract.priors import Prior, sized
 from uqzoo.contract.terms import rough_effects, start_at
 from uqzoo.data.rows import Data
@@ -262,6 +263,7 @@ def _fixed_kernel(priors: Mapping[str, Any], name: str, data: Data, inputs: Arra
     """The kernel with the lengthscales `priors[name]`, if the user gave any."""
     if name not in priors:
         return None
-    if isinstance(priors[name], Prior) or np.min(priors[name]) <= 0:
+    if isinstance(priors[name], Prior) or numbers(priors[name]).min() <= 0:
         raise InputError(f"{name} shapes a basis and is not sampled. Give it positive numbers.")
-    return given_kernel(sized(name, priors[name], (len(inputs),)) / data.schema.scale[inputs])
+    names = [data.schema.features[index] for index in inputs]
+    return given_kernel(sized(name, priors[name], [names]) / data.schema.scale[inputs])

@@ -9,6 +9,7 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.errors import InputError, check_choice
 from uqzoo.contract import terms
+from uqzoo.contract.labelled import Axes, numbers
 from uqzoo.contract.plan import Plan, WarmUp
 from uqzoo.contract.priors import Prior, override, sized, variables
 from uqzoo.contract.spec import Method, Task
@@ -105,7 +106,7 @@ class BNN(Observed):
     def prepare(self, data: Data) -> Mapping[str, Array]:
         if data.n_classes and (self.lumps or 1) > 1:
             raise InputError("Classes have no noise. Leave lumps out.")
-        gains = max(np.size(value) for value in _numbers_in(self.priors.get("gain", 1.0)))
+        gains = max(numbers(value).size for value in _numbers_in(self.priors.get("gain", 1.0)))
         usual = default_widths(len(data), data.z.shape[1], gains)
         hidden = usual if self.hidden is None else checked_widths(self.hidden)
         architecture = Architecture([data.z.shape[1], *hidden, self._n_outputs(data)])
@@ -118,16 +119,16 @@ class BNN(Observed):
 
     def _check_priors(self, data: Data, architecture: Architecture) -> None:
         layers = len(architecture.hidden)
-        shapes = {
-            "lengthscale": (architecture.n_inputs,),
-            "gain": (layers,),
-            "intercept": (data.n_classes or 1,),
+        axes: dict[str, Axes] = {
+            "lengthscale": [data.schema.features],
+            "gain": [range(1, layers + 1)],
+            "intercept": [data.schema.classes or [data.schema.target]],
         }
         for name, prior in self._priors(data, layers).items():
             for value in _numbers_in(prior):
-                sized(name, value, shapes.get(name, ()))
+                sized(name, value, axes.get(name, ()))
             divides = name in ("lengthscale", family_named(self.noise).scale_parameter)
-            if divides and not isinstance(prior, Prior) and np.min(prior) == 0:
+            if divides and not isinstance(prior, Prior) and numbers(prior).min() == 0:
                 raise InputError(f"A fixed {name} cannot be zero. Give it a positive value.")
 
     def _allows_mixture(self) -> bool:

@@ -121,7 +121,9 @@ def _layout(data: Data, intercept: Any) -> _Layout:
     is_learnt = isinstance(intercept, Prior)
     centre = intercept["mu"] if is_learnt else intercept
     spread = intercept["sigma"] if is_learnt else 0.0
-    parts.append(_Layout(sized("intercept", spread, (targets,)), _UNSCALED, mean=centre))
+    axes = [data.schema.classes or [data.schema.target]]
+    centre = sized("intercept", centre, axes)
+    parts.append(_Layout(sized("intercept", spread, axes), _UNSCALED, mean=centre))
     # The output that scales the noise has no bias of its own: noise_sd plays that part.
     parts.append(_Layout(np.where(groups[targets:] == _NOISE_VARIATION, 0.0, 1.0), _LUMPINESS))
 

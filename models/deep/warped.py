@@ -10,6 +10,7 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws, count, select
 from uqzoo.base.errors import InputError
 from uqzoo.contract import terms
+from uqzoo.contract.labelled import numbers
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior, override, variables
 from uqzoo.contract.spec import Method, Task
@@ -93,7 +94,7 @@ class WarpedGP(Observed):
         noise_scale = family_named(self.noise).scale_parameter
         for name, prior in self._priors(data).items():
             divides = name.endswith("lengthscale") or name == noise_scale
-            if divides and not isinstance(prior, Prior) and np.min(prior) == 0:
+            if divides and not isinstance(prior, Prior) and numbers(prior).min() == 0:
                 raise InputError(f"A fixed {name} cannot be zero. Give it a positive value.")
         return Inducing(coarse_to_fine(spread_points(data.z, self.n_inducing))).stored()
 

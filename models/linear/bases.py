@@ -51,9 +51,9 @@ def learn_basis(
     return Basis(to_user)
 
 
-def term_names(data: Data) -> list[str]:
+def term_names(basis: Basis, data: Data) -> list[str]:
     """A name for each weight, after the user's columns."""
-    names = basis_of(data).names(data.schema.features)
+    names = basis.names(data.schema.features)
     constant = "intercept"
     while constant in names:
         constant = f"({constant})"
@@ -63,7 +63,8 @@ def term_names(data: Data) -> list[str]:
 def coords(data: Data) -> tuple[dict[str, Any], tuple[str, ...]]:
     """A program's dimensions, and those of its weights."""
     later = {"class": [str(c) for c in data.schema.classes[1:]]} if data.n_classes > 2 else {}
-    return {"obs": range(len(data)), "term": term_names(data), **later}, ("term", *later)
+    names = term_names(basis_of(data), data)
+    return {"obs": range(len(data)), "term": names, **later}, ("term", *later)
 
 
 def _check_size(data: Data, terms: int, remedy: str) -> None:

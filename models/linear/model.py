@@ -53,7 +53,8 @@ class Linear(Options):
         deviations of the inputs.
     prior_mean, prior_cov, prior_cov_scale
         In the user's units, for the plain inputs or powers, intercept first. A covariance is a
-        matrix, its diagonal, or one number. For classes, `w` holds log odds against the first.
+        matrix, its diagonal, or one number. A pandas object is matched to the terms by its labels.
+        For classes, `w` holds log odds against the first.
     shrink
         Whether the default prior has no floor, however many the rows. That can predict a little
         better, but shrinks a lone effect among idle inputs.

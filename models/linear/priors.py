@@ -8,10 +8,12 @@ from scipy.linalg import solve_triangular
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
+from uqzoo.contract.labelled import Labelled, numbers
 from uqzoo.contract.priors import SHARED, Prior, override, sized, variables
 from uqzoo.contract.terms import has_terms
 from uqzoo.data.rows import Data
 from uqzoo.families import is_gaussian, likelihood_of
+from uqzoo.models.linear.bases import term_names
 from uqzoo.models.linear.conjugate import LOG_MASSES, SCALE_PRIOR, SCALES, Conjugate
 from uqzoo.models.linear.options import Options, known_sd
 from uqzoo.models.linear.ridge import Ridge
@@ -147,7 +149,8 @@ def learn(model: Options, data: Data, basis: Basis) -> WeightPrior:
     noise = _noise_priors(model, data, None)
     schema = data.schema
     to_user = basis.to_user
-    terms = len(to_user)
+    names = term_names(basis, data)
+    terms = len(names)
     design = basis.design(data)
     mean = np.zeros(terms)
     root = SPREAD * np.eye(terms)
@@ -161,17 +164,18 @@ def learn(model: Options, data: Data, basis: Basis) -> WeightPrior:
     covariance = model.prior_cov
     weights = model.priors.get("w")
     if isinstance(weights, Prior):
-        user_mean = weights["mu"]
-        covariance = np.square(weights["sigma"])
+        user_mean = sized("The prior of w", weights["mu"], [names])
+        covariance = sized("The prior of w", weights["sigma"], [names]) ** 2
     absolute = covariance is not None
     covariance = covariance if absolute else model.prior_cov_scale
     if user_mean is not None or covariance is not None:
-        user_mean = sized("prior_mean", 0.0 if user_mean is None else user_mean, (terms,))
+        user_mean = sized("prior_mean", 0.0 if user_mean is None else user_mean, [names])
         mean = solve_triangular(to_user, user_mean)
     conjugate = isinstance(noise.get("noise_variance"), Prior) and not model.noise_column
     conjugate &= is_gaussian(data, model.noise) and not has_terms(data)
     if covariance is not None:
-        root = solve_triangular(to_user, _root(covariance, terms))
+        name = "prior_cov" if absolute else "prior_cov_scale"
+        root = solve_triangular(to_user, _root(name, covariance, names))
         root = root if absolute else root * (known_sd(model) or rough)
     elif not data.n_classes:
         return learnt_scale(model, data, design, mean, rough, conjugate)
@@ -229,10 +233,13 @@ def coefficients(model: Options, data: Data, p: Mapping[str, Any], dims: tuple[s
     return pm.Data("prior_mean", prior.mean) + offset
 
 
-def _root(covariance: Any, terms: int) -> Array:
-    matrix = np.asarray(covariance, dtype=float)
+def _root(name: str, covariance: Any, names: list[str]) -> Array:
+    terms = len(names)
+    matrix = numbers(covariance)
     if matrix.ndim < 2:
-        matrix = np.diag(sized("The prior covariance's diagonal", matrix, (terms,)))
+        matrix = np.diag(sized(f"The diagonal of {name}", covariance, [names]))
+    elif isinstance(covariance, Labelled):
+        matrix = covariance.matched(name, [names, names])
     if matrix.shape != (terms, terms):
         raise InputError(
             f"The prior covariance is {matrix.shape}, but there are {terms} weights, counting the "

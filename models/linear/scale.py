@@ -35,7 +35,7 @@ def floor_of(model: Options, data: Data, terms: int) -> float:
 
 
 def noise_beta(y_variance: Any, floor_sum: Any, scale: Any) -> Any:
-    """The scale of the default inverse gamma prior on σ², given `w_scale`, as arrays or in a program.
+    """The scale of the default inverse gamma prior on σ², given `w_scale`.
 
     The first part is for σ²(1 + w_scale²), noise and signal together. The second holds the signal,
     σ² w_scale², above the floor. A floor under `w_scale` itself would make σ too small.

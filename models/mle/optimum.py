@@ -68,7 +68,7 @@ class LeastSquares:
 def least_squares(data: Data) -> LeastSquares:
     """The peak for a Gaussian y."""
     design = basis_of(data).design(data)
-    names = bases.term_names(data)
+    names = bases.term_names(basis_of(data), data)
     rows = len(data)
     df = len(data) - len(names)
     if df < 3:
@@ -140,7 +140,7 @@ class Softmax:
 def softmax(data: Data) -> Softmax:
     """The peak for classes."""
     design = basis_of(data).design(data)
-    names = bases.term_names(data)
+    names = bases.term_names(basis_of(data), data)
     later = data.n_classes - 1
     y = data.y
     size = len(names) * later

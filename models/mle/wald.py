@@ -60,7 +60,7 @@ class Wald:
 def wald(data: Data, likelihood: Likelihood) -> Wald:
     """The peak, and the observed information there."""
     design = basis_of(data).design(data)
-    names = bases.term_names(data)
+    names = bases.term_names(basis_of(data), data)
     schema = data.schema
     terms = len(names)
     free = len(likelihood.free(data))

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 
 from uqzoo.base.arrays import as_floats
 from uqzoo.base.errors import InputError, check_choice, did_you_mean
+from uqzoo.contract.labelled import Axes, Labelled, numbers
 
 # PyMC's name for each family, and the ways in which it takes its parameters.
 _FAMILIES: dict[str, tuple[tuple[str, ...], ...]] = {
@@ -30,7 +33,14 @@ _SIGNED = ("Normal", "StudentT", "Laplace")
 
 
 def frozen(value: Any, name: str) -> Any:
-    """A finite number, or nested tuples of them."""
+    """A finite number, or nested tuples of them, with any labels that they came with."""
+    if isinstance(value, Labelled):
+        return value
+    if isinstance(value, xr.DataArray):
+        value = value.to_pandas()
+    if isinstance(value, pd.Series | pd.DataFrame):
+        labels = tuple(tuple(map(str, axis)) for axis in value.axes)
+        return Labelled(frozen(value.to_numpy(), name), labels)
     try:
         array = as_floats(value)
     except (TypeError, ValueError):
@@ -46,7 +56,8 @@ def frozen(value: Any, name: str) -> Any:
 class Prior:
     """A prior distribution in the user's units, named and parametrised as in PyMC.
 
-    A parameter may be an array, with one value for each element of the variable.
+    A parameter may be an array, with one value for each element of the variable. A pandas object
+    is matched to the elements by its labels.
 
     Examples
     --------
@@ -67,10 +78,10 @@ class Prior:
         values = {name: frozen(parameters[name], f"{family}'s {name}") for name in form}
         for name, value in values.items():
             signed = family == "Uniform" or (name == "mu" and "Gamma" not in family)
-            if not signed and np.min(value) <= 0:
+            if not signed and numbers(value).min() <= 0:
                 raise InputError(f"{family}'s {name} must be positive, not {value}.")
-        if family == "Uniform" and np.any(np.greater_equal(values["lower"], values["upper"])):
-            raise InputError("Uniform's lower must be less than its upper.")
+        if family == "Uniform" and not any(isinstance(v, Labelled) for v in values.values()):
+            _check_ends(values)  # labelled ends are checked once they are matched
         object.__setattr__(self, "family", family)
         object.__setattr__(self, "parameters", tuple(values.items()))
 
@@ -85,8 +96,13 @@ class Prior:
     def positive(self) -> bool:
         """Whether it gives no weight to negative values."""
         if self.family == "Uniform":
-            return bool(np.min(self["lower"]) >= 0)
+            return bool(numbers(self["lower"]).min() >= 0)
         return self.family not in _SIGNED
+
+
+def _check_ends(values: Mapping[str, Any]) -> None:
+    if np.any(np.greater_equal(values["lower"], values["upper"])):
+        raise InputError("Uniform's lower must be less than its upper.")
 
 
 class Priors(Mapping[str, Any]):
@@ -123,7 +139,9 @@ def override(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str,
             )
         default = defaults[name]
         positive = default.positive if isinstance(default, Prior) else np.min(default) > 0
-        if positive and not (prior.positive if isinstance(prior, Prior) else np.min(prior) >= 0):
+        if positive and not (
+            prior.positive if isinstance(prior, Prior) else numbers(prior).min() >= 0
+        ):
             raise InputError(
                 f"{name} cannot be negative. Give it a positive value, or a prior such as "
                 "HalfNormal or LogNormal."
@@ -131,8 +149,11 @@ def override(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str,
     return {**defaults, **given}
 
 
-def sized(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
-    """A prior's number or array, broadcast to its variable's shape."""
+def sized(name: str, value: Any, axes: Axes) -> np.ndarray:
+    """A prior's number or array, matched by any labels, and broadcast to its variable's shape."""
+    shape = tuple(map(len, axes))
+    if isinstance(value, Labelled):
+        value = value.matched(name, axes)
     try:
         return np.array(np.broadcast_to(np.asarray(value, dtype=float), shape))
     except ValueError:
@@ -153,14 +174,21 @@ def variable(name: str, prior: Any, dims: str | tuple[str, ...] = ()) -> Any:
     from uqzoo.contract.transforms import Standardised
 
     dims = (dims,) if isinstance(dims, str) else dims
-    lengths = pm.modelcontext(None).dim_lengths  # not compiled: PyTensor's cache may be damaged
-    shape = tuple(int(lengths[dim].eval(mode="FAST_COMPILE")) for dim in dims)
+    program = pm.modelcontext(None)
+    # A length is not compiled, since PyTensor's cache may be damaged.
+    axes = [
+        program.coords[dim] or range(int(program.dim_lengths[dim].eval(mode="FAST_COMPILE")))
+        for dim in dims
+    ]
     if not isinstance(prior, Prior):
-        return pm.Deterministic(name, pytensor.shared(sized(name, prior, shape)), dims=dims or None)
-    numbers = {key: pytensor.shared(sized(name, value, shape)) for key, value in prior.parameters}
+        return pm.Deterministic(name, pytensor.shared(sized(name, prior, axes)), dims=dims or None)
+    values = {key: sized(name, value, axes) for key, value in prior.parameters}
+    if prior.family == "Uniform":
+        _check_ends(values)
+    given = {key: pytensor.shared(value) for key, value in values.items()}
     if prior.family in _SIGNED:
-        numbers["default_transform"] = Standardised()
-    return getattr(pm, prior.family)(name, **numbers, dims=dims or None)
+        given["default_transform"] = Standardised()
+    return getattr(pm, prior.family)(name, **given, dims=dims or None)
 
 
 def variables(priors: Mapping[str, Any], dims: Mapping[str, Any]) -> dict[str, Any]:

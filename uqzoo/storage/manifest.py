@@ -12,6 +12,7 @@ import pandas as pd
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
+from uqzoo.contract.labelled import Labelled
 from uqzoo.contract.priors import Prior
 from uqzoo.contract.spec import Spec
 from uqzoo.findings import Finding
@@ -35,6 +36,7 @@ _TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[..., Any]]] = {
     "dict": (Mapping, lambda v: [list(item) for item in v.items()], lambda *pairs: dict(pairs)),
     "float": (float, lambda v: [str(v)], float),
     "prior": (Prior, lambda v: [v.family, dict(v.parameters)], lambda f, p: Prior(f, **p)),
+    "labelled": (Labelled, lambda v: [v.numbers, v.labels], Labelled),
     "finding": (Finding, lambda v: [v.code, v.severity, v.figures, v.model], Finding),
     "timestamp": (pd.Timestamp, _moment, _timestamp),
     "datetime": (datetime, lambda v: [v.isoformat()], datetime.fromisoformat),
