@@ -24,12 +24,13 @@ def floor_of(model: Options, data: Data, terms: int) -> float:
     """The least prior sd of the terms' sum, in units of sd(y).
 
     Idle inputs pull a shared scale down, and a lone effect with it. That helps predictions only
-    where rows are few. So the share of an estimate that the floor is sure to keep rises evenly with
-    the rows to a term, until each input has a prior sd of `SPREAD`.
+    where rows are few. So the share of an estimate that the floor is sure to keep rises smoothly
+    with the rows to a term, until each input has a prior sd of `SPREAD`.
     """
     if model.shrink or model.basis == "radial" or terms == 1:  # a bump's weight is no effect
         return 0.0
-    kept = np.interp(len(data) / terms, [_FEW_ROWS, _AMPLE_ROWS], [0, 1])
+    way = np.interp(len(data) / terms, [_FEW_ROWS, _AMPLE_ROWS], [0, 1])
+    kept = way**2 * (3 - 2 * way)
     variance = kept / (kept / SPREAD**2 + len(data) * (1 - kept))
     return float(np.sqrt(data.x.shape[1] * variance))
 
