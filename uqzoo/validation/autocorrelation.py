@@ -14,6 +14,8 @@ FALSE_ALARMS = 0.01
 MOST_INPUTS = 30
 _LEAST_CORRELATION = 0.3
 _FEWEST_STEPS = 40
+#: A target is sorted if this share of its steps go one way, as they do within groups of seven.
+_SORTED = 0.85
 
 
 def correlated(held: HeldOut, scores: Array) -> list[Finding]:
@@ -23,7 +25,7 @@ def correlated(held: HeldOut, scores: Array) -> list[Finding]:
     """
     units = np.arange(len(held)) if held.groups is None else held.groups
     scores = (scores - scores.mean()) / (scores.std() or 1.0)
-    orders: dict[str | None, Array] = {None: np.arange(len(held))}
+    orders: dict[str | None, Array] = {None: _table_order(held)}
     orders.update(_axes(held).items())
     critical = -special.ndtri(FALSE_ALARMS / 4 / len(orders))
     correlations = {}
@@ -60,10 +62,35 @@ def wandering(held: HeldOut) -> list[Finding]:
     return []
 
 
+def _table_order(held: HeldOut) -> Array:
+    """The rows' own order, but shuffled within any stretches that are sorted by the target.
+
+    Sorting makes neighbours of like errors. A target that only grows, along an input by which the
+    rows are in order, needed no sorting.
+    """
+    steps = np.sign(np.diff(held.y.to_numpy(dtype=float)))
+    way = np.sign(steps.sum())
+    is_sorted = way and np.sum(steps == way) >= _SORTED * np.count_nonzero(steps)
+    if not is_sorted or any(_is_in_order(values) for _, values in held.X.items()):
+        return np.arange(len(held))
+    return _ordered_by(np.r_[0, np.cumsum(steps == -way)])
+
+
+def _is_in_order(values: pd.Series) -> bool:
+    is_monotonic = values.is_monotonic_increasing or values.is_monotonic_decreasing
+    return values.dtype.kind in "iufM" and is_monotonic and 2 * values.nunique() > len(values)
+
+
+def _ordered_by(values: Array) -> Array:
+    """Ties are broken at random, since the table's own order is judged apart."""
+    shuffled = np.random.default_rng(0).permutation(len(values))
+    return np.asarray(shuffled[np.argsort(values[shuffled], kind="stable")])
+
+
 def _axes(held: HeldOut) -> dict[str, Array]:
     """The rows' order along each input that may be a time or a site."""
     return {
-        str(name): np.argsort(values.to_numpy(), kind="stable")
+        str(name): _ordered_by(values.to_numpy())
         for name, values in list(held.X.items())[:MOST_INPUTS]
         if not values.hasnans
         if values.dtype.kind == "M" or (values.dtype.kind in "iuf" and _is_steps(values))
