@@ -1,24 +1,18 @@
-"""Permutation importance, Sobol indices, accumulated local effects, and linear coefficients."""
+"""Plots of permutation importance, Sobol indices and accumulated local effects."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
-from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
-from uqzoo.data.columns import Input
 from uqzoo.diagnostics.plots import grids, style
+from uqzoo.diagnostics.plots.local_effects import local_effects
 from uqzoo.diagnostics.plots.predictions import target_label
 from uqzoo.diagnostics.plots.style import GREY, INK, KINDS, SERIES, plain, styled, tint
 
-_BINS = 12
-_ROWS_PER_BIN = 6
-_DRAWS = 200
 _MOST_BARS = 12
 
 
@@ -54,51 +48,6 @@ def plot_sensitivity(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def _probes(fit: Predictor, column: Input) -> tuple[pd.DataFrame, list[object]]:
-    """Training rows moved along one input, and the values that they are moved to.
-
-    For a number these are pairs at the edges of the row's own bin, and for labels each level.
-    """
-    X = fit.X[fit.X[column.name].notna()]
-    rng = np.random.default_rng(0)
-    if not grids.is_continuous(column):
-        levels = list(X[column.name].value_counts().index[: grids.MOST_LEVELS])
-        rows = X.iloc[rng.integers(len(X), size=2 * _ROWS_PER_BIN)]
-        return pd.concat([rows.assign(**{column.name: level}) for level in levels]), levels
-    values = X[column.name]
-    edges = list(values.quantile(np.linspace(0, 1, _BINS + 1), interpolation="nearest").unique())
-    pieces = []
-    for low, high in pairwise(edges):
-        rows = X.iloc[rng.choice(np.flatnonzero(values.between(low, high)), _ROWS_PER_BIN)]
-        pieces += [grids.moved(fit, rows, {column.name: edge}) for edge in (low, high)]
-    return pd.concat(pieces), edges
-
-
-@grids.per_fit
-def local_effects(fit: Predictor, names: tuple[str, ...]) -> dict[str, tuple[list[object], Array]]:
-    """By input: some values, and draws x values x outputs of its accumulated local effect."""
-    columns = [grids.find_column(fit, name) for name in names]
-    probes = [_probes(fit, column) for column in columns]
-    all_rows = pd.concat([rows for rows, _ in probes])
-    draws = fit.model_average.sketch().function_draws(all_rows, _DRAWS, 0)
-    if fit.data.schema.logged:
-        draws = np.log(draws)
-    draws = draws.reshape(_DRAWS, len(all_rows), -1)
-    ends = np.cumsum([len(rows) for rows, _ in probes])
-    by_column = np.split(draws, ends[:-1], axis=1)
-    found = {}
-    for column, (_, values), own in zip(columns, probes, by_column, strict=True):
-        # Draws x bins x a bin's two edges x rows x outputs. A level's rows fill both edges.
-        own = own.reshape(_DRAWS, -1, 2, _ROWS_PER_BIN, own.shape[2])
-        if grids.is_continuous(column):
-            steps = (own[:, :, 1] - own[:, :, 0]).mean(axis=2)
-            effect = np.concatenate([np.zeros_like(steps[:, :1]), steps.cumsum(axis=1)], axis=1)
-        else:
-            effect = own.mean(axis=(2, 3))
-        found[column.name] = values, effect - effect.mean(axis=1, keepdims=True)
-    return found
-
-
 @styled
 def plot_input_effect(
     fit: Predictor, column: str | None = None, among: Sequence[str] = ()
@@ -106,7 +55,8 @@ def plot_input_effect(
     """The accumulated local effect (ALE) of one input, with a 90% band.
 
     It adds up small changes at rows that really occur (Apley and Zhu, 2020), so it holds where
-    inputs are correlated. It describes the model, and says nothing of causes.
+    inputs are correlated. The band joins the posterior's doubt with that of averaging over a
+    sample of rows. It describes the model, and says nothing of causes.
 
     Parameters
     ----------
@@ -143,27 +93,6 @@ def plot_input_effect(
     axes.axhline(0, color=GREY, lw=0.8)
     what = "probability" if fit.classes else target_label(fit, modelled=True)
     axes.set(xlabel=plain(own.name), ylabel=f"change in {what}")
+    if any(part.settings.method == "optimise" for part in fit.model_average.members.values()):
+        style.caution(figure, "This band is the spread of a few optima, and no 90% interval.")
     return style.finish(figure, fit)
-
-
-def coefficients(fit: Predictor) -> pd.DataFrame | None:
-    """A linear fit's slopes with 90% intervals, the largest standardised one first. Or None."""
-    if not (
-        isinstance(fit, Fit)
-        and "w" in fit.posterior.draws
-        and "term" in fit.trace["posterior"].dims
-    ):
-        return None
-    draws = fit.posterior.draws["w"]
-    features = fit.data.schema.features
-    if list(fit.trace["posterior"]["term"].values[1:]) != features:
-        return None
-    slopes = draws[:, 1:].reshape(len(draws), -1)
-    later = fit.classes[1:] if draws.ndim == 3 else [None]
-    names = [n if c is None else f"{n}: {c}" for n in features for c in later]
-    ends = np.quantile(slopes, [0.5, 0.05, 0.95], axis=0)
-    table = pd.DataFrame(ends.T, pd.Index(names, name="input"), ["per unit", "5%", "95%"])
-    standardised = np.abs(table["per unit"].to_numpy()) * np.repeat(
-        fit.data.x.std(axis=0), len(later)
-    )
-    return table.iloc[np.argsort(-standardised, kind="stable")]

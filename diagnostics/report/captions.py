@@ -39,13 +39,15 @@ CAPTIONS = {
     # What matters
     "outcomes": "Each was predicted without having been seen. The nearer the diagonal, the better.",
     "worth": "How much worse the predictions for held-out rows get when an input is not known, "
-    "with 90% intervals. Dark bars are clearly above zero.",
+    "with 90% intervals. Dark bars are those that matter.",
     "shared worth": " * Inputs that move together are left out together, and show the same worth.",
     "local effect": "How the prediction changes along this input, where the others stay as they "
-    "really occur. The band is 90%.",
+    "really occur. It is centred on zero. The 90% band allows for having only a sample of rows.",
     "twin": " Another input moves with it, so the two can be told apart only loosely.",
     "coefficients": "The change in {} for one more unit of an input, or for a level against the "
-    "first, with the others held still. The most influential come first.",
+    "baseline, with the others held still. The most influential come first.",
+    "of a posterior": " The mean, the median and the quantiles are the posterior's.",
+    "of an estimate": " The estimate is by maximum likelihood, with its 90% confidence interval.",
     # New rows
     "new intervals": "Rows are in the order of their predictions.",
     "new split": "Rows are in the order of their doubt. Orange is noise, which more training rows "

@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from uqzoo.api.answer import cached_importance
 from uqzoo.api.fit import Fit
 from uqzoo.diagnostics.plots import grids, importance
-from uqzoo.diagnostics.plots.random_effects import function_label
 from uqzoo.diagnostics.report.answer import Entry
-from uqzoo.diagnostics.report.captions import CAPTIONS, caption
-from uqzoo.diagnostics.report.page import Block, Section, Text, attempt, plot, table
-
-_MOST_COEFFICIENTS = 20
+from uqzoo.diagnostics.report.captions import caption
+from uqzoo.diagnostics.report.coefficients import coefficient_table, has_slopes
+from uqzoo.diagnostics.report.page import Block, Section, Text, attempt, plot
 
 
 def matters_section(best: Entry, entries: list[Entry]) -> Section:
@@ -35,14 +33,7 @@ def _inputs(entry: Entry) -> Iterator[Block]:
 
 def _coefficients(entries: list[Entry]) -> Iterator[Block]:
     for entry in entries:
-        if entry.verdict.unusable or (slopes := importance.coefficients(entry.fit)) is None:
-            continue
-        assert isinstance(entry.fit, Fit)
-        against = f" against {entry.fit.classes[0]}" if len(entry.fit.classes) > 2 else ""
-        reading = CAPTIONS["coefficients"].format(function_label(entry.fit) + against)
-        if len(slopes) > _MOST_COEFFICIENTS:
-            reading += f" These are {_MOST_COEFFICIENTS} of {len(slopes):,}."
-        if entry is not entries[0]:
-            reading += f" {entry.name!r} is not the model to use."
-        yield table(f"The coefficients of {entry.name}", reading, slopes.head(_MOST_COEFFICIENTS))
-        return
+        if isinstance(entry.fit, Fit) and has_slopes(entry.fit) and not entry.verdict.unusable:
+            remark = "" if entry is entries[0] else f" {entry.name!r} is not the model to use."
+            yield coefficient_table(entry.name, entry.fit, remark)
+            return

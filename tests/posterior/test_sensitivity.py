@@ -7,7 +7,7 @@ from scipy import stats
 
 from uqzoo import InputError, TrustWarning
 from uqzoo.diagnostics.plots import grids
-from uqzoo.diagnostics.plots.importance import local_effects
+from uqzoo.diagnostics.plots.local_effects import local_effects
 from uqzoo.models import GP, Linear, Polynomial
 
 UNIT = stats.uniform(-1, 2)
