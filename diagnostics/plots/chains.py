@@ -1,7 +1,5 @@
 """Plots of how well the sampler and importance sampling worked, from ArviZ's statistics."""
 
-from itertools import product
-
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
@@ -16,34 +14,19 @@ from uqzoo.diagnostics.plots import grids, style
 from uqzoo.diagnostics.plots.style import ALARM, GREY, INK, PALE, SERIES, plain, styled
 from uqzoo.inference.convergence import MIN_BFMI
 from uqzoo.inference.psis import good_k
+from uqzoo.validation import prior_sensitivity
 from uqzoo.validation.psis_loo import importance_loo
 
 
 def has_chains(fit: Predictor) -> bool:
-    """Whether the draws come from Markov chains, with the sampler's statistics."""
-    return (
-        isinstance(fit, Fit)
-        and fit.method == "nuts"
-        and "energy" in fit.trace.children.get("sample_stats", ())
-    )
-
-
-def has_only_nuisances(fit: Fit) -> bool:
-    """Whether no parameter means anything by itself, as with a network's weights."""
-    return set(fit.posterior.parameters) <= set(fit.posterior.plan.nuisance)
+    """Whether the fit is a single one, whose draws come from Markov chains."""
+    return isinstance(fit, Fit) and prior_sensitivity.has_chains(fit.posterior)
 
 
 def scalars(fit: Fit) -> dict[str, Array]:
-    """Each element of the parameters worth showing, as chains x draws, unless it never moves."""
-    found = {}
-    for name in fit.posterior.parameters:
-        values = fit.trace["posterior"].dataset[name]
-        labels = product(*(values[dim].values for dim in values.dims[2:]))
-        flat = np.moveaxis(values.values.reshape(*values.shape[:2], -1), 2, 0)
-        for label, draws in zip(labels, flat, strict=True):
-            if np.ptp(draws) > 0 or has_chains(fit):
-                found[f"{name}[{', '.join(map(str, label))}]" if label else name] = draws
-    return found
+    """Each element of the parameters worth showing, as chains x draws, unless it is fixed."""
+    every = prior_sensitivity.scalars(fit.posterior)
+    return {name: draws for name, draws in every.items() if np.ptp(draws) > 0 or has_chains(fit)}
 
 
 def worst_first(draws: dict[str, Array]) -> list[str]:
@@ -78,7 +61,7 @@ def plot_chains(fit: Fit, most: int = 4) -> Figure:
     if fit.posterior.plan.nuisance and fit.convergence.worst not in fit.trace["posterior"]:
         name = f"the worst of {fit.convergence.worst}"
         draws[name] = _worst_prediction(fit)
-        if has_only_nuisances(fit):
+        if prior_sensitivity.has_only_nuisances(fit.posterior):
             first = [name]
     names = list(dict.fromkeys([*first, *worst_first(draws)]))[:most]
     figure, grid = style.panels(len(names), 2, 0.6 + 1.05 * len(names), width_ratios=[3, 2])

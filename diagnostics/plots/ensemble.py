@@ -15,6 +15,8 @@ from uqzoo.data.columns import Input
 from uqzoo.diagnostics.plots import grids, maps, predictions, style
 from uqzoo.diagnostics.plots.predictions import target_label
 from uqzoo.diagnostics.plots.style import GREY, INK, KINDS, SERIES, plain, styled, tint
+from uqzoo.validation.baselines import centres
+from uqzoo.validation.censored_values import possible_values
 from uqzoo.validation.holdout import HeldOut
 
 _DASHES = ("solid", "dashed", "dotted", "dashdot")
@@ -129,13 +131,12 @@ def plot_densities(fit: Predictor, X: Any = None) -> Figure:
 def member_scores(fit: Predictor, held: HeldOut, name: str) -> pd.DataFrame:
     """The errors of each member, of their mean, and of the fit on rows that it has not seen."""
     members = held.X[list(grids.members(fit))].astype(float)
-    predictive = held.predictive
-    own = predictive.median() if predictive.logged else predictive.mean()
-    errors = np.column_stack([members, members.mean(axis=1), own]).T - held.y.to_numpy()
+    predictions = np.column_stack([members, members.mean(axis=1), centres(held)]).T
+    errors = predictions[:, :, None] - possible_values(held.predictive, held.y.to_numpy(float))
     scores = {
-        "RMSE": np.sqrt((errors**2).mean(axis=1)),
-        "mean absolute error": np.abs(errors).mean(axis=1),
-        "mean error": errors.mean(axis=1),
+        "RMSE": np.sqrt((errors**2).mean(axis=(1, 2))),
+        "mean absolute error": np.abs(errors).mean(axis=(1, 2)),
+        "mean error": errors.mean(axis=(1, 2)),
     }
     return pd.DataFrame(scores, [*members.columns, "mean of the members", name])
 

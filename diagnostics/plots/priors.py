@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
 from matplotlib.figure import Figure
 
 from uqzoo.api.fit import Fit
@@ -13,17 +12,14 @@ from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
-from uqzoo.diagnostics.plots import chains, grids, style
+from uqzoo.diagnostics.plots import style
 from uqzoo.diagnostics.plots.predictions import target_label
 from uqzoo.diagnostics.plots.style import ALARM, GREY, INK, PALE, styled
+from uqzoo.validation import prior_sensitivity
+from uqzoo.validation.prior_sensitivity import SENSITIVE
 
-#: Above this, a posterior is sensitive to power-scaling (Kallioinen et al., 2024).
-SENSITIVE = 0.05
-_ROWS = 40
 _DATA_SETS = 30
-_MOST_PARAMETERS = 60
 NO_PARAMETERS = "No parameter here means anything by itself, so there is none to power-scale."
-_POWERS = (0.99, 1.01)
 
 
 def estimate(fit: Predictor) -> Any:
@@ -41,7 +37,7 @@ def has_priors(fit: Predictor) -> bool:
 
 def has_log_prior(fit: Predictor) -> bool:
     """Whether the draws come with the densities that power-scaling needs."""
-    return isinstance(fit, Fit) and chains.has_chains(fit) and "log_prior" in fit.trace
+    return isinstance(fit, Fit) and prior_sensitivity.has_log_prior(fit.posterior)
 
 
 @styled
@@ -87,7 +83,7 @@ def prior_predictive(fit: Fit) -> Array:
     """Data sets x rows, on the scale that is modelled."""
     import pymc as pm
 
-    program = _program(fit)
+    program = prior_sensitivity.small_program(fit.posterior)
     name = program.observed_RVs[0].name
     log = logging.getLogger("pymc.sampling.forward")
     log.addFilter(_is_above_info)
@@ -109,46 +105,13 @@ def _is_above_info(record: logging.LogRecord) -> bool:
     return record.levelno > logging.INFO
 
 
-@grids.per_fit
-def _program(fit: Fit) -> Any:
-    return fit.model.program(fit.data.take(grids.some(len(fit.data), _ROWS)))
-
-
-def scaled_priors(fit: Fit) -> list[str]:
-    """The free variables that are shown, or that a shown parameter is computed from.
-
-    That leaves out the coefficients beneath a hierarchy. Scaling their prior would only rescale
-    the amplitude above them.
-    """
-    from pytensor.graph.traversal import ancestors
-
-    program = _program(fit)
-    reached = set(ancestors([program[name] for name in fit.posterior.parameters], program.free_RVs))
-    return [variable.name for variable in program.free_RVs if variable in reached]
-
-
-@grids.per_fit
 def sensitivity(fit: Fit) -> pd.DataFrame:
     """ArviZ's power-scaling sensitivity to the `prior` and the `likelihood`, greatest first."""
     if not has_log_prior(fit):
         raise InputError(f"Power-scaling needs a fit with {option('method', 'nuts')}.")
-    if chains.has_only_nuisances(fit):
+    if prior_sensitivity.has_only_nuisances(fit.posterior):
         raise InputError(NO_PARAMETERS + " Use plot_prior_predictive.")
-    draws = chains.scalars(fit)
-    names = [name for name in chains.worst_first(draws) if np.ptp(draws[name]) > 0]
-    table = np.array([draws[name] for name in names[:_MOST_PARAMETERS]])
-    densities: dict[str, Any] = {
-        "prior": np.sum([fit.trace["log_prior"][name] for name in scaled_priors(fit)], axis=0),
-        # A GP's pointwise terms are leave-one-out terms, and do not sum to its likelihood.
-        "likelihood": fit.trace["sample_stats"]["joint_log_likelihood"].values,
-    }
-    result = pd.DataFrame(0.0, names[:_MOST_PARAMETERS], list(densities))
-    for part, density in densities.items():
-        if np.ptp(density) > 0:  # a flat prior has no power to scale
-            logs = [array_stats.power_scale_lw(density, power, axis=(0, 1)) for power in _POWERS]
-            lower, upper = (np.exp(log - log.max()) for log in logs)
-            result[part] = [array_stats.power_scale_sense(v, lower, upper, *_POWERS) for v in table]
-    return result.sort_values("prior", ascending=False)
+    return prior_sensitivity.sensitivity(fit.posterior)
 
 
 @styled

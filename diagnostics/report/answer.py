@@ -17,20 +17,20 @@ from uqzoo.base.errors import joined, listed
 from uqzoo.data.support import Support
 from uqzoo.diagnostics.plots import grids, priors
 from uqzoo.diagnostics.report.page import as_given, cell, percent, reason
-from uqzoo.findings import Finding, fitting, in_words
+from uqzoo.findings import Finding, in_words
 from uqzoo.posterior.ensemble_bias import has_shape
 from uqzoo.validation.calibration import Calibration, calibration_of
 from uqzoo.validation.calibration_tests import MOST_ROWS
 from uqzoo.validation.grading import Verdict, judge
 from uqzoo.validation.model_weights import is_tie
 from uqzoo.validation.psis_loo import standard_error
+from uqzoo.validation.reservations import APPROXIMATIONS, reservations
 from uqzoo.validation.schemes import HeldOut, LeaveOneOut, Scheme, rescored
 
 METHODS = {
     "nuts": "NUTS sampling",
     "exact": "closed form",
-    "laplace": "Laplace approximation",
-    "advi": "ADVI approximation",
+    **APPROXIMATIONS,
     "optimise": "optimisation",
     "blend": "blending other fits",
 }
@@ -56,6 +56,15 @@ class Entry:
     def verdict(self) -> Verdict:
         """Its grade on those rows."""
         return judge(self.fit.model_average, self.held)
+
+    @cached_property
+    def doubts(self) -> list[Finding]:
+        """Each reason not to take its numbers at face value."""
+        found = [*self.verdict.findings]
+        found += reservations(self.fit.model_average, self.held, self.verdict)
+        if isinstance(self.fit, Blend):
+            found += [finding for finding in self.fit.findings if finding.severity != "note"]
+        return found
 
     @cached_property
     def sample(self) -> HeldOut:
@@ -106,10 +115,14 @@ class Entry:
 
 @dataclass(frozen=True)
 class Answer:
-    """What the report opens with. `doubts` pairs a subject with sentences about it."""
+    """What the report opens with.
+
+    `grades` are those of the models that the headline names. `doubts` pairs a subject with
+    sentences about it.
+    """
 
     headline: str
-    grade: str
+    grades: dict[str, str]
     best: list[str]
     noise_headline: str
     noise_share: float | None
@@ -123,12 +136,15 @@ def answer(table: pd.DataFrame, entries: list[Entry], failures: Mapping[str, str
     scored = [entry for entry in scored if entry.verdict.grade != "unusable"]
     top, *others = [e for e in scored if isinstance(e.fit, Fit)] or scored or entries
     best = next((entry for entry in entries if entry.name == table.attrs["best"]), top)
+    named = [best]
     if not scored:
         headline = "No model can be used"
+        named = entries
     elif not others:
         headline = f"Only one was scored: {best.name}"
-    elif tied := [entry.name for entry in others if not beats(top, entry)]:
-        headline = f"A tie: {joined([top.name, *tied])}"
+    elif tied := [entry for entry in others if not beats(top, entry)]:
+        named = [top, *tied]
+        headline = f"A tie: {joined([entry.name for entry in named])}"
     else:
         headline = f"{best.name} predicts best"
     if others and table.attrs["provisional"]:
@@ -157,11 +173,12 @@ def answer(table: pd.DataFrame, entries: list[Entry], failures: Mapping[str, str
 
     doubts = [(name, [f"failed, and is left out. {why}"]) for name, why in failures.items()]
     for entry in sorted(entries, key=lambda entry: entry is not best):
-        if found := doubts_about(entry):  # the others' remedies are in their own sections
+        if found := entry.doubts:  # the others' remedies are in their own sections
             brief = dict.fromkeys(f.message if entry is best else f.problem for f in found)
             doubts.append((f"{entry.name} ({entry.verdict.grade}):", list(brief)))
     said = [table.attrs["verdict"], how]
-    return Answer(headline, table.attrs["grade"], said, noise_headline, share, noise, doubts)
+    grades = {entry.name: str(entry.verdict.grade) for entry in named}
+    return Answer(headline, grades, said, noise_headline, share, noise, doubts)
 
 
 def method(fit: Predictor) -> str:
@@ -229,17 +246,6 @@ def _is_student(entry: Entry) -> bool:
 def _noise(entry: Entry) -> str:
     forms = {"entropy": "{} nats", "log": "sd {} on the log scale", "original": "sd {}"}
     return forms[entry.scale].format(cell(entry.noise))
-
-
-def doubts_about(entry: Entry) -> list[Finding]:
-    """Each reason not to take a model's numbers at face value."""
-    fit = entry.fit
-    found = list(entry.verdict.findings)
-    if isinstance(fit, Blend):
-        found += [finding for finding in fit.findings if finding.severity != "note"]
-    elif isinstance(fit, Fit) and fit.method in ("laplace", "advi") and not fit.sampling_problems:
-        found.append(fitting.approximate_posterior(method(fit), fit.convergence.approximation_k))
-    return found
 
 
 def span(key: Any) -> str:

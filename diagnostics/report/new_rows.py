@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from uqzoo.api.answer import Answer
-from uqzoo.api.answer_wording import LIMITS, amount
+from uqzoo.api.answer_wording import LIMITS, amount, rare_class_sentences
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.errors import counted
 from uqzoo.base.files import replacing
@@ -33,6 +33,7 @@ from uqzoo.validation import baselines
 from uqzoo.validation.calibration import calibration_of
 from uqzoo.validation.calibration_tests import faults
 from uqzoo.validation.holdout import held_out
+from uqzoo.validation.rare_class import rare_classes
 
 _PLOTTED = 200
 
@@ -195,7 +196,8 @@ def _scores(fit: Predictor, rows: NewRows, level: float) -> Iterator[Block]:
     if fit.classes:
         yield Text(
             f"{where}, it was wrong {found.own:.1%} of the time, against {found.theirs:.1%} "
-            f"for {found.baseline}."
+            f"for {found.baseline}. "
+            + " ".join(rare_class_sentences(rare_classes(fit.model_average, held)))
         )
     else:
         yield Text(

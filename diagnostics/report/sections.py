@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from uqzoo.api.blend import Blend
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
-from uqzoo.base.errors import joined, listed
+from uqzoo.base.errors import joined
 from uqzoo.data.columns import Input
 from uqzoo.diagnostics.plots import (
     chains,
@@ -24,6 +25,7 @@ from uqzoo.diagnostics.plots.predictions import NAMES
 from uqzoo.diagnostics.report import answer as words
 from uqzoo.diagnostics.report.answer import Entry
 from uqzoo.diagnostics.report.captions import CAPTIONS, caption
+from uqzoo.diagnostics.report.coefficients import baseline_levels
 from uqzoo.diagnostics.report.page import (
     Block,
     Group,
@@ -39,6 +41,7 @@ from uqzoo.diagnostics.report.page import (
 )
 from uqzoo.findings import in_words, messages
 from uqzoo.inference.convergence import MAX_RHAT, MIN_ESS
+from uqzoo.validation import prior_sensitivity
 
 _MOST_PARAMETERS = 20
 _MOST_UNCERTAIN = 5
@@ -93,7 +96,8 @@ def model_section(
     lead = attempt("The summary", lambda: _lead(entry, scored))
     if not whole:
         lead.append(Text(_LEFT_OUT))
-    model = repr(fit.model) if isinstance(fit, Fit) else repr(fit)[1:].rpartition(":")[0]
+    assert isinstance(fit, Fit | Blend)
+    model = fit.description if isinstance(fit, Blend) else repr(fit.model)
     return Section(anchor, entry.name, parts, lead, _cut(model), badges)
 
 
@@ -102,7 +106,7 @@ def _cut(text: str, most: int = 400) -> str:
 
 
 def _lead(entry: Entry, scored: list[Entry]) -> Iterator[Block]:
-    if doubts := words.doubts_about(entry):
+    if doubts := entry.doubts:
         yield Text("\n".join(messages(doubts)), warning=True)
     yield Text(" ".join([words.split(entry), *words.misfit([entry], scored)]))
     if ensemble.is_ensemble(entry.fit):
@@ -306,7 +310,7 @@ def _peak(entry: Entry) -> Iterator[Block]:
         yield plot("The peak", CAPTIONS["peak"], ranking.plot_likelihood_peak, entry.fit)
     shown = pd.concat([peak.params, peak.std_errors, peak.interval(0.95)], axis=1)
     shown.columns = ["estimate", "se", "2.5%", "97.5%"]
-    reading = CAPTIONS["estimate"] + _first_of(len(shown))
+    reading = CAPTIONS["estimate"] + baseline_levels(entry.fit) + _first_of(len(shown))
     shown = shown.head(_MOST_PARAMETERS)
     yield table("The estimate", reading, to_precision(shown, shown["se"]), wide=False)
 
@@ -347,8 +351,8 @@ def _sampling(entry: Entry) -> Iterator[Block]:
 def _parameters(fit: Fit) -> Iterator[Block]:
     summary = fit.summary(level=0.9)
     flagged = np.array([], int)
-    reading = CAPTIONS["summary"] + _first_of(len(summary))
-    if chains.has_only_nuisances(fit):
+    reading = CAPTIONS["summary"] + baseline_levels(fit) + _first_of(len(summary))
+    if prior_sensitivity.has_only_nuisances(fit.posterior):
         yield Text("These parameters mean nothing one by one. The fit is judged on predictions.")
     if "r_hat" in summary:
         order = np.argsort(-summary["r_hat"].fillna(np.inf).to_numpy(), kind="stable")
@@ -374,18 +378,12 @@ def _priors(entry: Entry) -> Iterator[Block]:
         yield Text("The power-scaling check of the priors needs a fit by NUTS.")
         return
     assert isinstance(fit, Fit)
-    if chains.has_only_nuisances(fit):
+    if prior_sensitivity.has_only_nuisances(fit.posterior):
         yield Text(priors.NO_PARAMETERS)
         return
     yield plot("Sensitivity", CAPTIONS["sensitivity"], priors.plot_prior_sensitivity, fit)
-    moved = priors.sensitivity(fit) >= priors.SENSITIVE
-    findings = {
-        "The prior and the data may conflict over": moved["prior"] & moved["likelihood"],
-        "The prior, more than the data, sets": moved["prior"] & ~moved["likelihood"],
-    }
-    lines = [
-        f"{text} {listed(moved.index[hit], 6)}." for text, hit in findings.items() if hit.any()
-    ]
-    yield Text(
-        " ".join(lines) or f"None of the {len(moved)} parameters checked leans on its prior."
-    )
+    if found := prior_sensitivity.findings(fit.posterior):
+        yield Text(in_words(found), warning=True)
+    else:
+        checked = len(priors.sensitivity(fit))
+        yield Text(f"None of the {checked} parameters checked leans on its prior.")

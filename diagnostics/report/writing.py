@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from uqzoo.api.comparability import by_name, scheme_for
 from uqzoo.api.comparison import caveats_in, compare, with_weights
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
-from uqzoo.base.errors import counted
+from uqzoo.base.errors import counted, joined
 from uqzoo.base.files import replacing
 from uqzoo.base.progress import Progress
 from uqzoo.diagnostics.plots import grids, ranking
@@ -100,7 +101,7 @@ def report(
         found = messages(
             f for member in members for f in member.findings if f.severity != "caution"
         )
-        first, picture = _first_screen(table, named, best)
+        first, picture = _first_screen(table, named, best, list(failures or {}))
         matters = [matters_section(best, entries)] if table.attrs["best"] else []
         html = page.render(
             "report.html",
@@ -119,13 +120,16 @@ def report(
 
 
 def _first_screen(
-    table: pd.DataFrame, fits: Mapping[str, Predictor], best: Entry
+    table: pd.DataFrame, fits: Mapping[str, Predictor], best: Entry, failed: Sequence[str]
 ) -> tuple[Answer | None, list[Block]]:
     """The answer in plain words, and its picture."""
     try:
         first = answer_from(table, fits, best.scheme.arguments)
     except Exception as error:  # the rest of the page is still worth having
         return None, [page.Failure("The summary", page.reason(error))]
+    if failed:
+        left_out = f"Fitting failed for {joined(failed)}."
+        first = replace(first, sentences=[*first.sentences, left_out])
     title = f"{best.name} on held-out rows"
     if first.model is None:
         return first, []

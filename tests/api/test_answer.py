@@ -50,9 +50,9 @@ def test_a_log_model_of_pure_noise_is_not_praised_for_being_a_median():
     X, y = table(400, slope=0)
     found = uqzoo.answer(Linear(transform="log").fit(X, np.exp(y), **EXACT))
     assert str(found).startswith("No model clearly beats predicting the median.")
-    assert found.baseline_error == pytest.approx(
-        np.abs(np.exp(y) - np.exp(y).median()).mean(), 1e-4
-    )
+    sizes = np.exp(y)
+    medians = [sizes.drop(row).median() for row in sizes.index]
+    assert found.baseline_error == pytest.approx(np.abs(sizes - medians).mean())
 
 
 @pytest.mark.parametrize(("slope", "gained"), [(1.5, True), (0, False)])
@@ -63,7 +63,7 @@ def test_censored_rows_count_for_the_model_and_for_the_baseline(slope, gained):
         Linear(censored_column="beyond", censoring="right").fit(X, y.clip(upper=9.5), seed=0)
     )
     assert found.gained == gained
-    assert "any value beyond it counts as right" in str(found)
+    assert "the one that the model expects beyond it" in str(found)
 
 
 def test_a_few_groups_show_a_gain_in_each_and_are_said_to_be_few():

@@ -13,10 +13,11 @@ import pytest
 
 import uqzoo
 from uqzoo import InputError, TrustWarning, diagnostics
-from uqzoo.diagnostics.plots import predictions, priors
+from uqzoo.diagnostics.plots import predictions
 from uqzoo.diagnostics.report import answer as verdict
 from uqzoo.diagnostics.report.page import to_precision
 from uqzoo.models import BNE, MLE, Linear, Polynomial
+from uqzoo.validation.prior_sensitivity import scaled_priors
 from uqzoo.validation.schemes import choose_scheme
 
 SCRIPT = "<script>alert(1)</script>"
@@ -160,7 +161,7 @@ def test_nothing_failed_and_ten_such_reports_fit_in_5_mb(any_report):
 def test_a_tie_is_called_a_tie_and_a_sound_model_is_not_accused():
     fit = exact(Polynomial(degree=2), *parabola())
     said = answer({"a": fit, "b": fit})
-    assert said.headline == "A tie: a and b"
+    assert (said.headline, said.grades) == ("A tie: a and b", {"a": "sound", "b": "sound"})
     assert "misfit" not in " ".join(said.noise)
     assert not said.doubts
 
@@ -223,7 +224,7 @@ def test_signed_terms_stack_to_the_epistemic_part(ensemble):
 
 
 def test_coefficients_beneath_a_hierarchy_are_not_power_scaled(ensemble):
-    scaled = priors.scaled_priors(ensemble[0])
+    scaled = scaled_priors(ensemble[0].posterior)
     assert {"weights", "delta_amplitude"} <= set(scaled)
     assert "delta_raw" not in scaled
 

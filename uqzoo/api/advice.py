@@ -47,4 +47,5 @@ def answer_from(
         (fit.model_average.ensemble for fit in fits.values() if fit.model_average.ensemble), []
     )
     verdict = verdict_in(table, best)
-    return answer_for(best, fits[best].model_average, held, verdict, tied, members)
+    others = table["grade"].drop(best).to_dict()
+    return answer_for(best, fits[best].model_average, held, verdict, tied, members, others)

@@ -1,8 +1,9 @@
 """The figures of the first screen: a fit's error, its coverage, and the inputs that matter."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,8 @@ from uqzoo.base.arrays import some_rows
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.validation import baselines
 from uqzoo.validation.calibration_tests import MOST_ROWS, is_inside, pit_of
-from uqzoo.validation.permutation_importance import permutation_importance
+from uqzoo.validation.permutation_importance import FEWEST_ROWS, permutation_importance
+from uqzoo.validation.rare_class import rare_classes
 from uqzoo.validation.schemes import HeldOut
 
 #: A share of rows in new groups that is too small to count.
@@ -26,9 +28,14 @@ class Answer:
     ----------
     model, grade, tied
         The fit to use, if there is one; its grade; and the others that do about as well.
-    error, baseline, baseline_error, gained
+    error, baseline, baseline_error
         Its mean absolute error on held-out rows, or its share of wrong classes; what it is compared
-        with, and that one's error; and whether it does clearly better.
+        with; and that one's error.
+    score, baseline_score, gained
+        Their CRPS, or their Brier score for classes; and whether the model's is clearly the lower.
+    rare_classes
+        By label, the rarest first: its `recall` and `precision`, which is None if it is never the
+        likeliest class; and the held-out `rows` that have it, are `predicted` to, and are `found`.
     coverage
         The share of those rows inside its 90% interval. None for classes.
     important
@@ -45,7 +52,10 @@ class Answer:
     error: float | None = None
     baseline: str = ""
     baseline_error: float | None = None
+    score: float | None = None
+    baseline_score: float | None = None
     gained: bool = False
+    rare_classes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, hash=False)
     coverage: float | None = None
     important: Sequence[Sequence[str]] = ()
     reducible: float | None = None
@@ -99,7 +109,7 @@ def _facts(fit: ModelAverage, whole: HeldOut, members: Sequence[str]) -> Answer:
     held = whole.take(some_rows(len(whole), MOST_ROWS))
     found = baselines.errors(fit, whole, members)
     important = {}
-    if found.gained or members:  # the best of several fits to noise may seem to use an input
+    if len(whole) >= FEWEST_ROWS and fit.data.schema.names:
         table = cached_importance(fit, whole)
         for name, others in table.loc[table["important"], "shared_with"].items():
             important[frozenset([name, *others])] = [n for n in table.index if n in (name, *others)]
@@ -107,7 +117,10 @@ def _facts(fit: ModelAverage, whole: HeldOut, members: Sequence[str]) -> Answer:
         error=found.own,
         baseline=found.baseline,
         baseline_error=found.theirs,
+        score=found.own_score,
+        baseline_score=found.their_score,
         gained=found.gained,
+        rare_classes=rare_classes(fit, held),
         coverage=None if fit.data.n_classes else float(is_inside(pit_of(held), 0.9).mean()),
         important=list(important.values()),
         reducible=_reducible(fit, held.take(some_rows(len(held), 100 if fit.support else 300))),

@@ -1,21 +1,32 @@
 """The first screen in plain words: which fit to use, how wrong it will be, and what to do next."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from uqzoo.api.answer import Answer, facts_of
 from uqzoo.base.audience import for_audience, option
-from uqzoo.base.errors import joined
+from uqzoo.base.errors import counted, joined
 from uqzoo.findings import Finding
 from uqzoo.findings.finding import Words
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.validation.grading import Verdict
+from uqzoo.validation.proper_score import score_name
+from uqzoo.validation.reservations import reservations
 from uqzoo.validation.schemes import HeldOut
 
 #: More rows are worth advising if they could narrow the intervals by this share.
 _WORTH_MEASURING = 0.1
+#: An error below this share of the baseline's reads as a gain, whatever the score says.
+_SEEMING_GAIN = 0.95
 _MOST_NAMED = 4
-LIMITS = "Where only a limit is known, any value beyond it counts as right."
+_MOST_RARE = 2
+LIMITS = "Where only a limit is known, the error is the one that the model expects beyond it."
+#: By topic, a fault that does not lower the grade, without the sampler's terms.
+_EXCUSED = {
+    "sampling": "Its parameters did not all settle, so quote only its predictions.",
+    "cross_validation": "A few rows' scores are rough, by too little to change the ranking.",
+}
 
 
 def amount(value: float) -> str:
@@ -31,16 +42,22 @@ def answer_for(
     verdict: Verdict,
     tied: Sequence[str] = (),
     members: Sequence[str] = (),
+    others: Mapping[str, str] | None = None,
 ) -> Answer:
-    """The answer, where `fit` is the one to use and `held` are its held-out rows."""
+    """The answer, where `fit` is the one to use and `held` are its held-out rows.
+
+    `others` are the grades of the fits that it was compared with, by name.
+    """
     if verdict.unusable:
         return Answer(
             sentences=[f"Do not use {name}: it failed its checks."], next_step=verdict.reasons[0]
         )
     members = [member for member in members or fit.ensemble if member in held.X]
     facts = replace(facts_of(fit, held, members), model=name, grade=verdict.grade, tied=tuple(tied))
-    caution = _chief_caution(fit, held, verdict) if verdict.caution else None
-    sentences = [_choice(facts), _error(facts, fit, held)]
+    caution = _caution(_chief(verdict), fit, held) if verdict.caution else None
+    doubts = _other_doubts(fit, held, verdict)
+    sentences = [_choice(facts, bool(doubts)), _error(facts, fit, held)]
+    sentences += rare_class_sentences(facts.rare_classes)
     if held.predictive.sides.any():
         sentences.append(LIMITS)
     if facts.coverage is not None:
@@ -51,6 +68,8 @@ def answer_for(
         sentences.append(_more_rows(facts.reducible, fit))
     if caution is not None:
         sentences.append(f"The caution: {caution.problem}")
+    sentences += doubts
+    sentences += _flagged_others(others or {})
     errors = {name: facts.error or 0.0, facts.baseline: facts.baseline_error or 0.0}
     largest = max(errors.values()) or 1
     return replace(
@@ -65,13 +84,15 @@ def _shown(error: float | None, fit: ModelAverage) -> str:
     return f"{error:.1%}" if fit.data.n_classes else amount(error or 0.0)
 
 
-def _choice(facts: Answer) -> str:
+def _choice(facts: Answer, has_doubts: bool) -> str:
     if not facts.gained:
         return f"No model clearly beats {facts.baseline}. The best of them is {facts.model}."
-    if facts.grade == "sound":
-        sentence = f"Use {facts.model}. It passed its checks."
-    else:
+    if facts.grade != "sound":
         sentence = f"Use {facts.model}, with caution."
+    elif has_doubts:
+        sentence = f"Use {facts.model}. Its predictions passed their checks."
+    else:
+        sentence = f"Use {facts.model}. It passed its checks."
     if facts.tied:
         verb = "does" if len(facts.tied) == 1 else "do"
         sentence += f" {joined(facts.tied)} {verb} about as well."
@@ -83,12 +104,42 @@ def _error(facts: Answer, fit: ModelAverage, held: HeldOut) -> str:
     own = _shown(facts.error, fit)
     against = f"against {_shown(facts.baseline_error, fit)} for {facts.baseline}"
     rows = held.scheme.rows_phrase
-    if not fit.data.n_classes:
-        return f"On {rows}, its predictions of {target} were typically off by {own}, {against}."
-    sentence = f"On {rows}, it got {target} wrong {own} of the time, {against}."
-    if facts.gained and (facts.error or 0) >= (facts.baseline_error or 0):
-        sentence += " Its gain is in the probabilities that it gives."
+    if fit.data.n_classes:
+        sentence = f"On {rows}, it got {target} wrong {own} of the time, {against}."
+    else:
+        sentence = f"On {rows}, its predictions of {target} were typically off by {own}, {against}."
+    error = facts.error or 0.0
+    theirs = facts.baseline_error or 0.0
+    scores = f"{amount(facts.score or 0.0)} against {amount(facts.baseline_score or 0.0)}"
+    if facts.gained and error >= theirs:
+        sentence += (
+            f" Its gain is in the probabilities that it gives: a {score_name(fit)} of {scores}."
+        )
+    elif not facts.gained and error < _SEEMING_GAIN * theirs:
+        sentence += (
+            f" The {score_name(fit)}, which judges the whole prediction, shows no clear gain: "
+            f"{scores}."
+        )
     return sentence
+
+
+def rare_class_sentences(rare: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """The recall and the precision of the rarest classes."""
+    sentences = []
+    for label, own in list(rare.items())[:_MOST_RARE]:
+        recall = f"It found {own['found']} of the {counted(own['rows'], 'row')} of {label} "
+        recall += f"(recall {own['recall']:.0%})"
+        if own["predicted"]:
+            sentences.append(
+                f"{recall}, and was right in {own['found']} of the {own['predicted']} that it "
+                f"called so (precision {own['precision']:.0%})."
+            )
+        else:
+            sentences.append(
+                f"{recall}: that is never its likeliest class, so there is no precision. Go by its "
+                "probability."
+            )
+    return sentences
 
 
 def _important_inputs(facts: Answer, fit: ModelAverage) -> str:
@@ -126,39 +177,61 @@ def _is_technical(finding: Finding) -> bool:
     return finding.topic in ("sampling", "fitting", "cross_validation")
 
 
-def _chief_caution(fit: ModelAverage, held: HeldOut, verdict: Verdict) -> Words:
-    """The chief reason for caution, without the sampler's terms, and its remedy."""
-    # A fault of the table or of the predictions says more than one of the sampler.
-    chief = min(verdict.caution, key=_is_technical)
+def _chief(verdict: Verdict) -> Finding:
+    """A fault of the table or of the predictions says more than one of the sampler."""
+    return min(verdict.caution, key=_is_technical)
+
+
+def _other_doubts(fit: ModelAverage, held: HeldOut, verdict: Verdict) -> list[str]:
+    """A sentence for each kind of thing that is flagged, beside the chief caution."""
+    graded = [_caution(finding, fit, held).problem for finding in verdict.caution]
+    chief = _caution(_chief(verdict), fit, held).problem if graded else ""
+    sentences = [f"Also: {problem}" for problem in graded if problem != chief]
+    topics = {finding.topic for finding in verdict.caution}
+    for finding in reservations(fit, held, verdict):
+        if finding.topic not in _EXCUSED:
+            sentences.append(finding.problem)
+        elif finding.topic not in topics:
+            sentences.append(_EXCUSED[finding.topic])
+    return list(dict.fromkeys(sentences))
+
+
+def _flagged_others(grades: Mapping[str, str]) -> list[str]:
+    flagged = [f"{name} ({grade})" for name, grade in grades.items() if grade != "sound"]
+    return [f"Of the other models, {joined(flagged)} failed a check."] if flagged else []
+
+
+def _caution(finding: Finding, fit: ModelAverage, held: HeldOut) -> Words:
+    """A reason for caution, without the sampler's terms, and its remedy."""
     check_it = (
         f"Check it on rows that it has never seen, with {option('folds', 5)} or with "
         f"{option('test', ...)}."
     )
-    if chief.topic == "sampling":
-        problem = "another run of its fit may give somewhat different numbers."
+    if finding.topic == "sampling":
+        problem = "Another run of its fit may give somewhat different numbers."
         if any(member.plan.geometry == "separate" for member in fit.members.values()):
             return Words(problem, check_it)
         return Words(
             problem, f"Fit it again for longer: raise {option('tune')} and {option('draws')}."
         )
-    if chief.topic == "cross_validation" and held.scheme.is_loo:
-        return Words("these figures rest on a shortcut that failed, and may flatter it.", check_it)
-    if chief.topic == "cross_validation":
+    if finding.topic == "cross_validation" and held.scheme.is_loo:
+        return Words("These figures rest on a shortcut that failed, and may flatter it.", check_it)
+    if finding.topic == "cross_validation":
         return Words(
-            "some of the refits behind these figures failed or did not settle.",
+            "Some of the refits behind these figures failed or did not settle.",
             f"Fit it again for longer: raise {option('tune')}.",
         )
-    return Words(chief.problem[:1].lower() + chief.problem[1:], chief.remedy or check_it)
+    return Words(finding.problem, finding.remedy or check_it)
 
 
 def _next_step(facts: Answer, fit: ModelAverage, caution: Words | None) -> str:
+    if caution is not None and (facts.gained or facts.important):
+        return caution.remedy
     if not facts.gained:
         return (
             f"Look for other inputs that bear on {fit.data.schema.target}, or add rows. Until "
             "then, this model adds only its intervals."
         )
-    if caution is not None:
-        return caution.remedy
     if facts.reducible is None:
         return "Predict with it, and check it on new rows as they come."
     if facts.reducible < _WORTH_MEASURING:

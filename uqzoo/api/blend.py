@@ -61,9 +61,8 @@ class Blend(Predictor):
         return ModelAverage(posteriors, self.shares.tolist(), self.weighting)
 
     def __repr__(self) -> str:
-        parts = ", ".join(f"{name} {weight:.0%}" for name, weight in self.weights.items())
         verdict = "has problems, see .health" if self.sampling_problems else "sampling ok"
-        return f"<Blend of {parts} ({self.weighting} weights): {verdict}>"
+        return f"<{self.description}: {verdict}>"
 
     def _repr_html_(self) -> str:
         table = self.weights.to_frame().assign(model=[repr(f.model) for f in self.fits.values()])
@@ -72,6 +71,12 @@ class Blend(Predictor):
         return self._first_screen("this blend") + card(
             "Blend", self.data, how, table, self.sampling_problems, notes
         )
+
+    @property
+    def description(self) -> str:
+        """Its members and their weights, in a line."""
+        parts = ", ".join(f"{name} {weight:.0%}" for name, weight in self.weights.items())
+        return f"Blend of {parts} ({self.weighting} weights)"
 
     @property
     def method(self) -> str:

@@ -1,7 +1,7 @@
-"""Findings on predictions for held-out rows: where they are not as sure as they should be."""
+"""Findings from checks of a fit: predictions that are not calibrated, and priors that matter."""
 
 from uqzoo.base.audience import option
-from uqzoo.base.errors import counted
+from uqzoo.base.errors import counted, listed
 from uqzoo.findings.finding import Words, kind
 
 
@@ -103,6 +103,14 @@ def impossible_test_rows(rows: int) -> Words:
     )
 
 
+@kind("caution")
+def impossible_rows(rows: int) -> Words:
+    return Words(
+        f"The model holds {counted(rows, 'held-out row')} to be impossible.",
+        "Check those rows, or try a model with heavier tails.",
+    )
+
+
 @kind("unusable")
 def refits_contradict(nats: float) -> Words:
     return Words(
@@ -118,4 +126,20 @@ def many_parameters(effective_parameters: float, rows: int) -> Words:
         f"It spends about {effective_parameters:.0f} of its {rows} rows on its parameters, so its "
         "score is less certain than its standard error says.",
         f"Add rows, use fewer inputs, or score on other rows with {option('test', ...)}.",
+    )
+
+
+@kind("warning")
+def prior_conflict(parameters: list[str]) -> Words:
+    return Words(
+        f"The prior and the data may conflict over {listed(parameters, 4)}.",
+        "Before you quote those, fit again with a wider prior, and see whether they move.",
+    )
+
+
+@kind("warning")
+def prior_dominates(parameters: list[str]) -> Words:
+    return Words(
+        f"The prior, more than the data, sets {listed(parameters, 4)}.",
+        "Before you quote those, check that the prior is one that you believe.",
     )

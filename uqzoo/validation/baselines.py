@@ -1,30 +1,48 @@
-"""How far off held-out predictions are, beside the plainest ones that need no model."""
+"""Held-out predictions beside the baseline: a predictive distribution that uses no input."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from uqzoo.base.arrays import Array, some_rows
-from uqzoo.data.rows import Data
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.predictive.distribution import label_codes
 from uqzoo.validation.calibration_tests import MOST_ROWS
-from uqzoo.validation.psis_loo import standard_error
+from uqzoo.validation.censored_values import completed, possible_values
+from uqzoo.validation.proper_score import (
+    DRAWS,
+    LEAST_SHARE,
+    SEED,
+    crps,
+    draws_of,
+    evenly,
+    is_clear,
+    is_logged,
+    scaled,
+)
 from uqzoo.validation.schemes import HeldOut
-
-#: The least share of a baseline's loss that counts as a gain.
-_LEAST_GAIN = 0.01
 
 
 @dataclass(frozen=True)
 class Errors:
-    """A model's mean absolute error or its share of wrong classes, and the same of a `baseline`."""
+    """How a model and its `baseline` did on the same held-out rows.
+
+    Attributes
+    ----------
+    own, theirs
+        Their mean absolute errors, or their shares of wrong classes.
+    own_score, their_score, gained
+        Their mean proper scores, and whether the model's is clearly the lower.
+    """
 
     own: float
     baseline: str
     theirs: float
+    own_score: float
+    their_score: float
     gained: bool
 
 
@@ -33,81 +51,142 @@ def centres(held: HeldOut) -> Array:
     return held.predictive.median() if held.predictive.logged else held.predictive.mean()
 
 
-def errors(fit: ModelAverage, whole: HeldOut, members: Sequence[str]) -> Errors:
-    """Against the `members`' mean, the training rows' average, or their commonest class."""
-    data = fit.data
-    some = some_rows(len(whole), MOST_ROWS)
-    held = whole.take(some)
-    if classes := data.schema.classes:
-        codes = label_codes(classes, held.y.to_numpy())
-        rows = np.arange(len(held))
-        own = held.predictive.proba()
-        counts = whole.scheme.known_totals(whole, np.eye(len(classes))[data.observed])
-        usual = (counts[some] + 0.5) / (counts[some] + 0.5).sum(axis=1, keepdims=True)
-        commonest = np.bincount(data.observed).argmax()
-        mine, theirs = (-np.log(np.maximum(p[rows, codes], 1e-300)) for p in (own, usual))
-        return Errors(
-            float(np.mean(own.argmax(axis=1) != codes)),
-            f"always answering {classes[commonest]}",
-            float(np.mean(codes != commonest)),
-            _beats(mine, theirs, held.groups),
-        )
-    y = held.y.to_numpy(float)
-    sides = held.predictive.sides
-    own = _misses(centres(held), y, sides)
-    column = data.schema.observation.exposure_column
-    exposure = held.X[column].to_numpy(float) if column else 1.0
-    sums = whole.scheme.known_totals(whole, np.column_stack([data.observed, data.exposure]))[some]
-    name = "predicting the average"
-    plain = exposure * sums[:, 0] / sums[:, 1]
-    if members:
+def errors(fit: ModelAverage, whole: HeldOut, members: Sequence[str] = ()) -> Errors:
+    """Against the training rows that the model knew, or else against the `members`' mean."""
+    held = whole.take(some_rows(len(whole), MOST_ROWS))
+    pool = some_rows(len(fit.data), MOST_ROWS)
+    known = _known(fit, whole, held, pool)
+    if fit.data.n_classes:
+        name, misses, scores = _of_classes(fit, held, pool, known)
+    else:
+        name, misses, scores = _of_numbers(fit, held, pool, known, members)
+    own, theirs = scores.mean(axis=1).tolist()
+    clear = is_clear(scores[1] - scores[0], held.groups, stats.norm.sf(2))
+    gained = clear and own < (1 - LEAST_SHARE) * theirs
+    return Errors(float(misses[0].mean()), name, float(misses[1].mean()), own, theirs, gained)
+
+
+def _known(fit: ModelAverage, whole: HeldOut, held: HeldOut, pool: Array) -> Array:
+    """Held-out rows x the training rows `pool`: which of these each was predicted from."""
+    if held.scheme.is_test:
+        return np.ones((len(held), len(pool)), bool)
+    units = -1 - np.arange(len(fit.data))
+    if whole.groups is not None:
+        units[whole.rows] = whole.groups
+    known = units[held.rows, None] != units[pool]
+    member = next(iter(fit.members.values()))
+    for refit in held.scheme.refits(fit, member):
+        scored = np.isin(member.source[held.rows], refit.held)
+        unseen = np.isin(member.source[pool], refit.held if refit.later is None else refit.later)
+        known[np.ix_(scored, unseen)] = False
+    # A sample of a long table may lie wholly within one fold.
+    return np.asarray(known | ~known.any(axis=1, keepdims=True))
+
+
+def _of_classes(
+    fit: ModelAverage, held: HeldOut, pool: Array, known: Array
+) -> tuple[str, Array, Array]:
+    """The baseline's name; then the model's and its misses at each row, and their scores."""
+    classes = fit.data.schema.classes
+    codes = label_codes(classes, held.y.to_numpy())
+    indicators = np.eye(len(classes))
+    own = held.predictive.proba()
+    usual = known @ indicators[fit.data.observed[pool]] / known.sum(axis=1, keepdims=True)
+    commonest = np.bincount(fit.data.observed).argmax()
+    misses = np.array([own.argmax(axis=1) != codes, commonest != codes])
+    scores = ((np.array([own, usual]) - indicators[codes]) ** 2).sum(axis=2)
+    return f"always answering {classes[commonest]}", misses, scores
+
+
+def _of_numbers(
+    fit: ModelAverage, held: HeldOut, pool: Array, known: Array, members: Sequence[str]
+) -> tuple[str, Array, Array]:
+    """The same. A censored row's miss is the one that the model expects, given its limit."""
+    X = fit.X.iloc[pool]
+    y = fit.data.observed[pool].astype(float)
+    if fit.data.censored.any():
+        y = completed(fit.predict(X), y)
+
+    name = f"predicting the {'median' if held.predictive.logged else 'average'}"
+    if members := [member for member in members if member in X]:
         name = "the members' mean"
-        plain = held.X[list(members)].mean(axis=1).fillna(plain.mean()).to_numpy()
-    theirs = _misses(plain, y, sides)
-    gained = _beats(own, theirs, held.groups)
-    if not members:  # where y is lopsided or censored, a better constant would beat the average
-        squared = not sides.any() and _beats(own**2, theirs**2, held.groups)
-        if gained and not squared:
-            mine = _misses(held.predictive.median(), y, sides)
-            middle = _misses(exposure * _medians(data, whole)[some], y, sides)
-            if not (gained := _beats(mine, middle, held.groups)):
-                name = "predicting the median"
-                own = mine
-                theirs = middle
-        gained = gained or squared
-    return Errors(float(own.mean()), name, float(theirs.mean()), gained)
+        centre, plain = _around_members(fit, held.X[members], X[members], y, known)
+    elif np.ptp(np.r_[fit.data.exposure, _column(fit, held.X, "exposure", 1.0)]):
+        centre, plain = _by_exposure(fit, held, fit.data.exposure[pool], y, known)
+    elif fit.data.error.any():
+        centre, plain = _with_known_errors(fit, held, fit.data.error[pool], y, known)
+    else:
+        plain = _quantiles(y, known)
+        logged = held.predictive.logged
+        centre = np.array([np.median(y[some]) for some in known]) if logged else _means(y, known)
+
+    truth = possible_values(held.predictive, held.y.to_numpy(float))
+    misses = np.abs(np.array([centres(held), centre])[:, :, None] - truth).mean(axis=2)
+    return (
+        name,
+        misses,
+        np.array([crps(fit, held, draws_of(held.predictive)), crps(fit, held, plain)]),
+    )
 
 
-def _misses(predicted: Array, y: Array, sides: Array) -> Array:
-    return np.where(sides * (predicted - y) > 0, 0.0, np.abs(predicted - y))
+def _quantiles(values: Array, known: Array) -> Array:
+    """For each held-out row, evenly spaced quantiles of the `values` that it knows."""
+    order = np.argsort(values)
+    ordered = values[order]
+    return np.array([evenly(ordered[some]) for some in known[:, order]])
 
 
-def _medians(data: Data, held: HeldOut) -> Array:
-    """For each held-out row, the constant rate with the least `_misses` on the rows before it."""
-    found = np.empty(len(held))
-    for index, later in held.scheme.futures(held):
-        known = np.delete(np.arange(len(data)), later)
-        known = known[np.argsort((data.observed / data.exposure)[known])]
-        sides = data.censored[known]
-        slopes = np.cumsum(sides <= 0) - ((sides >= 0).sum() - np.cumsum(sides >= 0))
-        found[index] = (data.observed / data.exposure)[known[np.argmax(slopes >= 0)]]
-    return found
+def _means(values: Array, known: Array) -> Array:
+    return np.asarray(known @ values / known.sum(axis=1))
 
 
-def _beats(own: Array, theirs: Array, groups: Array | None) -> bool:
-    """Whether losses are lower by two standard errors, and by enough to matter."""
-    enough = bool(own.sum() < (1 - _LEAST_GAIN) * theirs.sum())
-    return enough and is_clear(theirs - own, groups, stats.norm.sf(2))
+def _column(fit: ModelAverage, X: pd.DataFrame, key: str, default: float) -> Array:
+    name = fit.data.schema.observation.row_columns.get(key)
+    return X[name].to_numpy(float) if name in X else np.full(len(X), default)
 
 
-def is_clear(gains: Array, groups: Array | None, chance: float) -> bool:
-    """Whether the rows' mean gain is above zero, where so much would arise by `chance`.
+def _recorded(fit: ModelAverage, values: Array) -> Array:
+    """From the scale that is scored to y."""
+    return fit.support.record(np.exp(values) if is_logged(fit) else values)
 
-    A few groups that gain very unequally fail a t test. It is then enough that each one gains, and
-    that the rows pass as if they were independent.
-    """
-    codes = np.arange(len(gains)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    reach = stats.t.isf(chance, max(codes.max(), 1)) * standard_error(gains, groups)
-    if gains.sum() > reach or groups is None:
-        return bool(gains.sum() > reach)
-    return bool(np.bincount(codes, gains).min() > 0) and is_clear(gains, None, chance)
+
+def _around_members(
+    fit: ModelAverage, new: pd.DataFrame, old: pd.DataFrame, y: Array, known: Array
+) -> tuple[Array, Array]:
+    """The members' mean, and draws that scatter about it as the known rows did."""
+    centre, earlier = (X.mean(axis=1).fillna(y.mean()).to_numpy() for X in (new, old))
+    least = y.min() if is_logged(fit) else -np.inf
+    residuals = scaled(fit, y) - scaled(fit, np.maximum(earlier, least))
+    scatter = _quantiles(residuals, known) - _means(residuals, known)[:, None]
+    return centre, _recorded(fit, scaled(fit, np.maximum(centre, least))[:, None] + scatter)
+
+
+def _by_exposure(
+    fit: ModelAverage, held: HeldOut, exposure: Array, y: Array, known: Array
+) -> tuple[Array, Array]:
+    """The mean at the known rows' rate, and draws from a negative binomial with their moments."""
+    rate = _means(y, known) / _means(exposure, known)
+    expected = np.maximum(rate[:, None] * exposure, 1e-12)
+    # Each row has a say in proportion to its mean, so that the longest exposures do not decide.
+    excess = (known * ((y - expected) ** 2 - y) / expected).sum(axis=1)
+    dispersion = np.maximum(excess / (known * expected).sum(axis=1), 1e-9)[:, None]
+    centre = rate * _column(fit, held.X, "exposure", 1.0)
+    rng = np.random.default_rng(SEED)
+    means = rng.gamma(1 / dispersion, dispersion * centre[:, None], (len(held), DRAWS))
+    return centre, rng.poisson(means).astype(float)
+
+
+def _with_known_errors(
+    fit: ModelAverage, held: HeldOut, error: Array, y: Array, known: Array
+) -> tuple[Array, Array]:
+    """The known rows' weighted mean, and their residuals rescaled to each row's own error."""
+    values = scaled(fit, y)
+    shared = max(values.var(), 1e-300)
+    for _ in range(20):  # the variance that rows have beside their errors, by maximum likelihood
+        precision = 1 / (shared + error**2)
+        residuals = values - np.average(values, weights=precision)
+        shared = max(np.average(residuals**2 - error**2, weights=precision**2), shared / 2)
+    centre = _means(precision * values, known) / _means(precision, known)
+    sd = np.sqrt(shared + _column(fit, held.X, "error", 0.0) ** 2)
+    draws = centre[:, None] + sd[:, None] * _quantiles(residuals * precision**0.5, known)
+    return np.exp(centre) if is_logged(fit) else centre, _recorded(fit, draws)

@@ -19,6 +19,7 @@ from uqzoo.validation.calibration_tests import (
     reliability_table,
     share_error,
 )
+from uqzoo.validation.censored_values import completed
 from uqzoo.validation.folds import check_count
 from uqzoo.validation.holdout import HeldOut, Scorable, held_out
 
@@ -162,7 +163,9 @@ def calibration_of(fit: Scorable, whole: HeldOut, levels: Sequence[float] = _LEV
         if held.predictive.logged:
             notes.append("A model of ln y may give y no mean, so the RMSE is that of the median.")
         if held.predictive.sides.any():
-            notes.append("The CRPS and the RMSE leave out censored rows, so go by the log score.")
+            notes.append(
+                "In the CRPS and the RMSE, a censored row is the model's own draw beyond it."
+            )
         if np.isinf(scores["crps"]):
             notes.append("The upper tail is too heavy for a finite CRPS.")
     inputs = [
@@ -191,14 +194,13 @@ def _numbers(held: HeldOut, levels: Array) -> tuple[pd.DataFrame, pd.DataFrame]:
     for index in chunks(len(held), held.predictive.chunked.size):  # one chunk is built only once
         part = held.take(index)
         predictive = part.predictive
-        y = part.y.to_numpy(dtype=float)
+        y = completed(predictive, part.y.to_numpy(dtype=float))
         crps = predictive.crps(y)
         if predictive.logged:  # if the far tail still adds to the integral, it is not converging
             quartile, far = predictive.ppf([[0.75], [1 - TAIL]])
             crps = np.where(far * TAIL**2 > 1e-4 * quartile, np.inf, crps)
         centre = predictive.median() if predictive.logged else predictive.mean()
-        known = np.where(predictive.sides, np.nan, 1.0)  # a limit is no value to miss
-        columns = {"log_score": part.elpd, "crps": known * crps, "error": known * (y - centre)}
+        columns = {"log_score": part.elpd, "crps": crps, "error": y - centre}
         terms.append(pd.DataFrame({**columns, "pit": pit_of(part)}))
         spans = {level: np.ptp(predictive.interval(level), axis=0) for level in levels}
         widths.append(pd.DataFrame(spans, index=index))

@@ -73,6 +73,8 @@ def judge(fit: ModelAverage, held: HeldOut) -> Verdict:
     ]
     if not held.scheme.is_test:
         found += fit.gathered([_many_parameters(member) for member in members])
+        if impossible := int(np.isneginf(held.elpd).sum()):
+            found.append(calibration.impossible_rows(impossible))
     if len(held) and not fit.data.n_classes:
         found += _collapsed_noise(held)
     unusable = [finding for finding in found if finding.severity == "unusable"]

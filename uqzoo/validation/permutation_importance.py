@@ -28,13 +28,15 @@ from uqzoo.posterior.thinning import sketch
 from uqzoo.predictive.distribution import label_codes
 from uqzoo.predictive.families import Categorical, take_draws
 from uqzoo.predictive.operations import from_scores
-from uqzoo.validation.baselines import is_clear
+from uqzoo.validation import baselines
 from uqzoo.validation.folds import deal
 from uqzoo.validation.grading import sampling_cautions
+from uqzoo.validation.proper_score import LEAST_SHARE, as_seen, is_clear, score_name
 from uqzoo.validation.psis_loo import standard_error
 from uqzoo.validation.refits import Refit
 from uqzoo.validation.schemes import HeldOut
 
+FEWEST_ROWS = 3
 #: The number of predictions to spend in all.
 _PREDICTIONS = 32_000
 #: The posterior draws behind each prediction.
@@ -43,8 +45,6 @@ _DRAWS = 100
 _VALUES = 32
 #: The rank correlation from which inputs are permuted together.
 _TWINS = 0.9
-#: The least share of the score that makes an input important.
-_LEAST_SHARE = 0.01
 _MOST_LOG = 700.0
 
 
@@ -52,7 +52,7 @@ def permutation_importance(
     fit: ModelAverage, whole: HeldOut, level: float = 0.9, seed: int = 0
 ) -> pd.DataFrame:
     """See `Predictor.sensitivity`. `whole` holds the fit's held-out rows."""
-    if len(whole) < 3:
+    if len(whole) < FEWEST_ROWS:
         raise InputError(f"Too few rows have a held-out prediction. {whole.note}".strip())
     sets = _sets(fit)
     rng = np.random.default_rng(seed)
@@ -80,14 +80,17 @@ def permutation_importance(
                 "worth_lower": mean - reach * error,
                 "worth_upper": mean + reach * error,
                 "share": share,
-                "important": clear and bool(share > _LEAST_SHARE),
+                "important": clear and bool(share > LEAST_SHARE),
                 "shared_with": tuple(other for other in names if other != name),
             }
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("input")
     table = table.sort_values("worth", ascending=False, kind="stable")
-    target = f"ln {fit.data.schema.target}" if _is_logged(fit) else fit.data.schema.target
+    if not table["important"].any() and _carries_the_gain(fit, whole, table["worth"], len(sets)):
+        table.loc[table.index[0], "important"] = True
+    # An input that matters at few rows has a wide interval, yet it outranks any of less worth.
+    table["important"] = table["worth"] >= table["worth"][table["important"]].min()
     table.attrs = {
-        "score": "Brier score" if fit.data.n_classes else f"CRPS of {target}",
+        "score": score_name(fit),
         "whole": float(scores[0].mean()),
         "method": held.method,
         "level": level,
@@ -101,8 +104,11 @@ def _problems(fit: ModelAverage, held: HeldOut) -> list[Finding]:
     return [*sampling_cautions(fit, held), *of_score, *held.roughness]
 
 
-def _is_logged(fit: ModelAverage) -> bool:
-    return fit.data.schema.logged and fit.measure == "variance" and not fit.support
+def _carries_the_gain(fit: ModelAverage, held: HeldOut, worth: pd.Series, sets: int) -> bool:
+    """Whether the model beats the baseline, and mostly by the first input or by its only one."""
+    found = baselines.errors(fit, held)
+    gain = found.their_score - found.own_score
+    return found.gained and (sets == 1 or worth.iloc[0] > gain / 2)
 
 
 def _sets(fit: ModelAverage) -> list[list[str]]:
@@ -220,13 +226,7 @@ def _brier(fit: ModelAverage, held: HeldOut, each: list[Array]) -> Array:
 def _crps(fit: ModelAverage, held: HeldOut, each: list[Array], rng: np.random.Generator) -> Array:
     """Sets x rows: E|Y - y| - E|Y - Y'| / 2, where Y and Y' have different donors."""
     member = np.searchsorted(np.cumsum(fit.shares), (rng.permutation(_VALUES) + 0.5) / _VALUES)
-    values = np.choose(np.minimum(member, len(each) - 1), each)
-    y = held.y.to_numpy(float)[:, None]
-    sides = held.predictive.sides[:, None]  # any value beyond a limit is as good as the limit
-    values = np.where(sides * (values - y) > 0, y, values)
-    if _is_logged(fit):
-        values = np.log(values)
-        y = np.log(y)
+    values, y = as_seen(fit, held, np.choose(np.minimum(member, len(each) - 1), each))
     others = np.roll(values, 1, axis=1)
     apart = np.mean(
         [np.abs(values - np.roll(others, k, axis=3)).mean(axis=(1, 3)) for k in (5, 11, 17)], 0

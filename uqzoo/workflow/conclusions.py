@@ -11,6 +11,7 @@ from uqzoo.api.comparison import caveats_in, verdict_in, with_weights
 from uqzoo.api.predictor import Predictor
 from uqzoo.findings import Finding, in_words, run
 from uqzoo.findings.fitting import model_note
+from uqzoo.validation import prior_sensitivity
 from uqzoo.validation.holdout import held_out
 from uqzoo.validation.schemes import HeldOut
 from uqzoo.workflow.assessment import Assessment
@@ -91,5 +92,7 @@ def _log_findings(name: str, table: pd.DataFrame, fit: Predictor, held: HeldOut,
     if on_scores:
         log.note(f"{name}: {in_words(on_scores)}", *on_scores, model=name)
     for member in members:
+        for finding in prior_sensitivity.findings(member):
+            log.note(f"{name}: {finding.message}", finding, model=name)
         for note in member.plan.notes:
             log.note(f"{name}: {note}", model_note(note), model=name)
