@@ -141,7 +141,7 @@ def moved(fit: Predictor, rows: pd.DataFrame, changes: dict[str, Any]) -> pd.Dat
 @per_fit
 def ranked(fit: Predictor) -> list[tuple[Input, float]]:
     """The inputs, by how far the prediction and its spread move when each is permuted."""
-    X = fit.X
+    X = fit.model_average.X
     columns = fit.data.schema.columns
     varying = [column for column in columns if X[column.name].nunique() > 1] or list(columns)
     inputs = [column for column in varying if column.name not in members(fit)] or varying
@@ -191,7 +191,7 @@ def typical_row(fit: Predictor) -> pd.DataFrame:
     """The training row nearest the centre of the inputs. Unlike their medians, it can occur."""
     z = fit.data.z
     distances = np.abs(z - np.median(z, axis=0)).sum(axis=1)
-    return fit.X.iloc[[np.lexsort([distances, fit.data.missing.sum(axis=1)])[0]]]
+    return fit.model_average.X.iloc[[np.lexsort([distances, fit.data.missing.sum(axis=1)])[0]]]
 
 
 def is_slice(fit: Predictor, shown: int = 1) -> bool:
@@ -242,7 +242,7 @@ def _evaluate(
     chosen = some(len(fit.data))
     tables = {c: _synthetic_rows(fit, c) for c in wanted if c and not needs_real_rows(fit)}
     if len(tables) < len(wanted):
-        tables[()] = fit.X.iloc[chosen]
+        tables[()] = fit.model_average.X.iloc[chosen]
     keys = np.repeat(np.arange(len(tables)), [len(rows) for rows in tables.values()])
     banded = np.array([len(columns) == 1 or needs_real_rows(fit) for columns in tables])
     values = _values(fit, pd.concat(tables.values()), banded[keys])
@@ -263,7 +263,7 @@ def _evaluate(
 
 def _synthetic_rows(fit: Predictor, columns: tuple[Input, ...]) -> pd.DataFrame:
     """Copies of a typical row, in which these columns run over a regular grid."""
-    X = fit.X
+    X = fit.model_average.X
     points = _POINTS if len(columns) == 1 else _PLANE
     places = fit.data.schema.places
     is_geographic = places and any(column.name in places.names for column in columns)

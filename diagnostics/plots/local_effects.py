@@ -86,7 +86,7 @@ def _means(terms: list[Array], rows: list[Array]) -> Array:
 
 
 def _probes(fit: Predictor, column: Input, most: int) -> _Probes:
-    X = fit.X[fit.X[column.name].notna()]
+    X = fit.model_average.X[fit.model_average.X[column.name].notna()]
     values = X[column.name]
     rng = np.random.default_rng(0)
     if not grids.is_continuous(column):

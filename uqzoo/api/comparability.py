@@ -51,7 +51,8 @@ def by_name(fits: Any) -> dict[str, Predictor]:
 
 def scheme_for(fits: Mapping[str, Predictor], **arguments: Any) -> Scheme:
     """One way of holding rows out for all these fits, from the arguments of `uqzoo.compare`."""
-    return choose_scheme((fit.X for fit in fits.values()), **arguments)
+    indexes = (fit.data.schema.index for fit in fits.values())
+    return choose_scheme((fit.X for fit in fits.values()), indexes, **arguments)
 
 
 def _difference(a: Predictor, b: Predictor) -> str:

@@ -111,12 +111,12 @@ class Predictor(ABC):
     @property
     def X(self) -> pd.DataFrame:
         """The training inputs."""
-        return self.model_average.X
+        return self.data.schema.index.labelled(self.model_average.X)
 
     @property
     def y(self) -> pd.Series:
         """The training target."""
-        return self.model_average.y
+        return self.data.schema.index.labelled(self.model_average.y)
 
     def decompose(
         self,

@@ -28,7 +28,7 @@ def kfold_result(fit: ModelAverage, scheme: Scheme, executor: Executor | None) -
         folds = len(scheme.split(fit))
         return as_arviz_kfold(scores, not held.reliable, folds, units, held.remarks)
     assert isinstance(scheme, Forward)
-    stretches = scheme.stretches(fit.X)
+    stretches = scheme.stretches(fit.X, fit.data.schema.index)
     rows = held.rows if held.complete else np.flatnonzero(stretches)  # the first has no score
     stretches[held.rows] = held.groups
     result = as_arviz_kfold(

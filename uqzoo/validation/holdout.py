@@ -65,7 +65,7 @@ def fold_fits(
 
     A blend keeps its weights. If a refit fails, `InputError` says why.
     """
-    held = split(fit.data, folds, group_codes(groups, fit.X))
+    held = split(fit.data, folds, group_codes(groups, fit.X, fit.data.schema.index))
     by_member = [refits.kfold(member, held, executor) for member in fit.members.values()]
     for own in by_member:
         problems = [found for found in refits.findings_of(own) if found.severity != "note"]
