@@ -122,7 +122,7 @@ def test_a_class_that_loses_its_rows_is_not_among_the_classes(model, runs):
 
 def test_the_automatic_model_uses_every_column_whatever_its_name(runs):
     X, y = rows()
-    X = X.set_axis([" y", "b*"], axis=1).assign(id=np.arange(60))
+    X = X.set_axis([" y", "b*"], axis=1).assign(id=np.arange(60), constant=1.0)
     y = y + X["id"].to_numpy()
     assert Regressor("auto", **EXACT).fit(X, y).score(X, y) > 0.999
 
@@ -136,3 +136,11 @@ def test_the_automatic_model_matches_unnamed_columns_by_position(runs):
         fitted = Regressor("auto", **EXACT).fit(training, y)
         for new in forms:
             np.testing.assert_allclose(fitted.predict(new), expected)
+
+
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_the_automatic_model_keeps_every_level_of_an_input(runs, dtype):
+    X, y = rows()
+    X["kind"] = pd.Series(np.resize(["a", "A", "NA"], 60), dtype=dtype)
+    found = Regressor("auto", **EXACT).fit(X, y).predict(X)
+    np.testing.assert_allclose(found, Regressor(MLE()).fit(X, y).predict(X))
