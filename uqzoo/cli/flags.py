@@ -97,7 +97,11 @@ class Roles:
         str | None, flag("COLUMN", "Score each stretch of time from its past alone.", _SCORING)
     ] = None
     effects: Annotated[
-        list[str] | None, flag("COLUMNS", "Groups, such as sites, that each get a pooled effect.")
+        list[str] | None,
+        flag(
+            "COLUMNS",
+            "Groups that each get a pooled effect. By default they are found; none turns that off.",
+        ),
     ] = None
     places: Annotated[
         str | None, flag("LON,LAT", "A longitude and a latitude, for distances on the globe.")

@@ -26,7 +26,10 @@ def predict(
         list[float] | None, flag("VALUE", "Add the probability of exceeding this value.")
     ] = None,
     conformal: Annotated[
-        bool, Option("--conformal", help="Add an interval that holds even if the model is wrong.")
+        bool,
+        Option(
+            "--conformal", help="Add an interval calibrated on held-out rows of each row's kind."
+        ),
     ] = False,
     total_by: Annotated[
         str | None, flag("COLUMN", "Write each group's total and mean, in place of its rows.")
