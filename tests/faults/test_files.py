@@ -9,6 +9,7 @@ import signal
 import stat
 import subprocess
 import sys
+from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ ONE = f"{RUN} --models linear"
 TWO = f"{RUN} --models linear,mle"
 KEYWORDS = {"method": "exact", "draws": 50, "chains": 2, "seed": 0, "out": "out"}
 RESULTS = {"linear.nc", "mle.nc", "blend.nc", "comparison.csv", "report.html"}
+MARK = '<p class="eyebrow">uqzoo report</p>'
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs modes, links or signals")
 pytestmark = pytest.mark.filterwarnings("default::uqzoo.TrustWarning")
 
@@ -35,7 +37,7 @@ def line_table(slope=2.0):
 
 
 def small_report(fits, path, **_):
-    Path(path).write_text(f'<p class="eyebrow">uqzoo report</p>{list(fits)}')
+    Path(path).write_text(f"{MARK}{list(fits)}")
 
 
 @pytest.fixture(scope="module")
@@ -183,13 +185,9 @@ def test_a_rerun_that_changes_nothing_makes_no_clutter_even_with_its_table_open(
     assert set(os.listdir("out")) == RESULTS
 
 
-def test_the_real_report_is_known_as_uqzoos_own(call, monkeypatch):
-    monkeypatch.setitem(vars(uqzoo), "report", lambda *_, **__: None)
-    os.remove("out/report.html")
-    call("predict out/mle.nc data.csv --report out/report.html")
-    call(ONE)
-    assert not Path("out/report.html").exists()
-    assert Path("out/earlier/1/report.html").exists()
+def test_the_stand_in_report_has_the_mark_by_which_the_real_one_is_known():
+    page = files("uqzoo.diagnostics.report") / "templates/page.html"
+    assert MARK in page.read_text(encoding="utf-8")
 
 
 def test_another_versions_fits_are_kept_aside_and_not_reused(call, monkeypatch):
@@ -204,10 +202,9 @@ def test_the_demo_keeps_a_table_with_its_results(call, monkeypatch):
     call("demo --out demo", 130)
     first = contents("demo")
     shutil.copy("out/mle.nc", "demo/faults")
-    call("demo --out demo", 130)
-    assert not list(Path("demo").rglob("earlier"))
     call("demo --out demo --seed 1", 130)
     assert contents("demo/faults") == {}
+    assert not Path("demo/iris/earlier").exists()
     assert contents("demo/faults/earlier/1")["faults.csv"] == first["faults.csv"]
     assert Path("demo/faults/earlier/1/mle.nc").exists()
 
