@@ -49,7 +49,8 @@ def line(rows):
 def predict(fit, new, flags="", code=0):
     fit.save("fit.nc")
     new.to_csv("new.csv", index=False)
-    assert main(f"predict fit.nc new.csv --out out.parquet {flags}".split()) == code
+    out = "" if "--out" in flags else "--out out.parquet"
+    assert main(f"predict fit.nc new.csv {out} {flags}".split()) == code
     return None if code else pd.read_parquet("out.parquet")
 
 
