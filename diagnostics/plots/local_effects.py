@@ -30,15 +30,14 @@ class _Probes:
 
     Attributes
     ----------
-    values, shown
-        The edges of the bins, or the levels; and the positions of those that are plotted.
+    values
+        The edges of the bins, or the levels.
     rows, moved
         For each bin or level, the rows' positions in the table, and those rows as they are moved.
         A bin has them at its lower edge, and then at its upper.
     """
 
     values: list[object]
-    shown: Array
     rows: list[Array]
     moved: list[pd.DataFrame]
 
@@ -64,9 +63,7 @@ def local_effects(fit: Predictor, names: tuple[str, ...]) -> dict[str, tuple[lis
             effect = np.concatenate([np.zeros_like(steps[:, :1]), steps.cumsum(axis=1)], axis=1)
         else:
             effect = _means(terms, own.rows)
-        effect = effect[:, own.shown]
-        values = [own.values[place] for place in own.shown]
-        found[column.name] = values, effect - effect.mean(axis=1, keepdims=True)
+        found[column.name] = own.values, effect - effect.mean(axis=1, keepdims=True)
     return found
 
 
@@ -93,9 +90,9 @@ def _probes(fit: Predictor, column: Input, most: int) -> _Probes:
         levels = list(values.value_counts().index[: grids.MOST_LEVELS])
         some = rng.permutation(len(X))[: 2 * most // len(levels)]
         moved = [X.iloc[some].assign(**{column.name: level}) for level in levels]
-        return _Probes(levels, np.arange(len(levels)), [some] * len(levels), moved)
+        return _Probes(levels, [some] * len(levels), moved)
     numbers = column.encode(values)[:, 0]
-    edges, shown = _edges(numbers)
+    edges = _edges(numbers)
     rows = []
     moved = []
     for low, high in pairwise(edges):
@@ -103,11 +100,11 @@ def _probes(fit: Predictor, column: Input, most: int) -> _Probes:
         rows.append(rng.permutation(inside)[: most if len(X) <= most else most // len(edges)])
         ends = [{column.name: values.iloc[edge]} for edge in (low, high)]
         moved.append(pd.concat([grids.moved(fit, X.iloc[rows[-1]], end) for end in ends]))
-    return _Probes(list(values.iloc[edges]), shown, rows, moved)
+    return _Probes(list(values.iloc[edges]), rows, moved)
 
 
-def _edges(numbers: Array) -> tuple[Array, Array]:
-    """The rows whose values are the bins' edges, and which of those edges are quantiles.
+def _edges(numbers: Array) -> Array:
+    """The rows whose values are the bins' edges: the quantiles, and some between them.
 
     The rows of a wide bin crowd at one end, and do not speak for the other, so it is divided.
     """
@@ -120,5 +117,5 @@ def _edges(numbers: Array) -> tuple[Array, Array]:
         is_wide = np.ptp(ordered[quantiles[place - 1 : place + 1]]) > np.ptp(ordered) / _BINS
         if is_wide and np.abs(np.array(ranks) - rank).min() >= _FEWEST_BETWEEN:
             ranks.append(rank)
-    distinct, first = np.unique(ordered[ranks], return_index=True)
-    return order[np.array(ranks)[first]], np.flatnonzero(np.isin(distinct, ordered[quantiles]))
+    first = np.unique(ordered[ranks], return_index=True)[1]
+    return np.asarray(order[np.array(ranks)[first]])

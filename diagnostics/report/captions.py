@@ -42,11 +42,13 @@ CAPTIONS = {
     "with 90% intervals. Dark bars are those that matter.",
     "shared worth": " * Inputs that move together are left out together, and show the same worth.",
     "local effect": "How the prediction changes along this input, where the others stay as they "
-    "really occur. It is centred on zero. The 90% band allows for having only a sample of rows.",
+    "really occur. Its dots average zero. The 90% band allows for having only a sample of rows.",
     "twin": " Another input moves with it, so the two can be told apart only loosely.",
     "coefficients": "The change in {} for one more unit of an input, or for a level against the "
     "baseline, with the others held still. The most influential come first.",
     "of a posterior": " The mean, the median and the quantiles are the posterior's.",
+    "shrunk": " With so few rows to a term, the prior pulls each coefficient towards zero by the "
+    "share that is shown, so a lone effect's interval may miss it.",
     "of an estimate": " The estimate is by maximum likelihood, with its 90% confidence interval.",
     # New rows
     "new intervals": "Rows are in the order of their predictions.",

@@ -12,11 +12,13 @@ from uqzoo.diagnostics.report.captions import CAPTIONS, caption
 from uqzoo.diagnostics.report.page import Block, table
 
 _MOST_TERMS = 20
+#: The least shrinkage that is worth a column.
+_LEAST_SHRINKAGE = 0.05
 
 
 def has_slopes(fit: Predictor) -> bool:
     """Whether the fit has an intercept, and then one weight for each feature."""
-    if not isinstance(fit, Fit) or "w" not in fit.posterior.draws:
+    if not (isinstance(fit, Fit) and fit.data.schema.columns and "w" in fit.posterior.draws):
         return False
     terms = fit.trace["posterior"].coords.get("term")
     return terms is not None and list(terms.values[1:]) == fit.data.schema.features
@@ -43,6 +45,8 @@ def coefficient_table(name: str, fit: Fit, remark: str) -> Block:
     against = f" against {fit.classes[0]}" if len(fit.classes) > 2 else ""
     reading = caption("coefficients").format(function_label(fit) + against) + baseline_levels(fit)
     reading += CAPTIONS["of a posterior" if peak is None else "of an estimate"]
+    if "shrunk by" in slopes:
+        reading += CAPTIONS["shrunk"]
     if len(slopes) > _MOST_TERMS:
         reading += f" These are {_MOST_TERMS} of {len(slopes):,}."
     return table(f"The coefficients of {name}", reading + remark, slopes.head(_MOST_TERMS))
@@ -55,4 +59,8 @@ def _of_posterior(fit: Fit) -> pd.DataFrame:
     names = [n if c is None else f"{n}: {c}" for n in fit.data.schema.features for c in later]
     median, lower, upper = np.quantile(slopes, [0.5, 0.05, 0.95], axis=0)
     columns = {"mean": slopes.mean(axis=0), "median": median, "5%": lower, "95%": upper}
+    if hasattr(fit.model, "shrinkage"):
+        shares = fit.model.shrinkage(fit.posterior.data, fit.posterior.draws)[1:].ravel()
+        if shares.max() > _LEAST_SHRINKAGE:
+            columns["shrunk by"] = [f"{share:.0%}" for share in shares]
     return pd.DataFrame(columns, names)

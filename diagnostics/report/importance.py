@@ -2,26 +2,32 @@
 
 from collections.abc import Iterator
 
-from uqzoo.api.answer import cached_importance
+from uqzoo.api.answer import Answer, cached_importance
 from uqzoo.api.fit import Fit
 from uqzoo.diagnostics.plots import grids, importance
 from uqzoo.diagnostics.report.answer import Entry
 from uqzoo.diagnostics.report.captions import caption
 from uqzoo.diagnostics.report.coefficients import coefficient_table, has_slopes
-from uqzoo.diagnostics.report.page import Block, Section, Text, attempt, plot
+from uqzoo.diagnostics.report.page import Block, Section, Text, attempt, cell, plot
 
 
-def matters_section(best: Entry, entries: list[Entry]) -> Section:
+def matters_section(best: Entry, entries: list[Entry], answer: Answer | None) -> Section:
     """The inputs' importance and effects under the `best`, and the best line's coefficients."""
-    blocks = attempt("What matters", lambda: _inputs(best))
+    blocks = attempt("What matters", lambda: _inputs(best, answer))
     blocks += attempt("Coefficients", lambda: _coefficients([best, *entries]))
     return Section("matters", "What matters", [], blocks)
 
 
-def _inputs(entry: Entry) -> Iterator[Block]:
+def _inputs(entry: Entry, answer: Answer | None) -> Iterator[Block]:
     fit = entry.fit
     scores = cached_importance(fit.model_average, entry.held)
-    yield Text(f"This is what {entry.name!r} relies on. It does not say what causes what.")
+    lead = f"This is what {entry.name!r} relies on. It does not say what causes what."
+    if answer is not None:
+        lead += (
+            f" Its {scores.attrs['score']}, for which lower is better, is {cell(answer.score)}, "
+            f"against {cell(answer.baseline_score)} for the baseline."
+        )
+    yield Text(lead)
     reading = caption("worth", shared_worth=scores["shared_with"].map(len).any())
     yield plot("What each input is worth", reading, importance.plot_sensitivity, scores)
     inputs = {column.name for column in fit.data.schema.columns} - {*grids.members(fit)}

@@ -102,7 +102,8 @@ def report(
             f for member in members for f in member.findings if f.severity != "caution"
         )
         first, picture = _first_screen(table, named, best, list(failures or {}))
-        matters = [matters_section(best, entries)] if table.attrs["best"] else []
+        has_inputs = table.attrs["best"] and data.schema.names
+        matters = [matters_section(best, entries, first)] if has_inputs else []
         html = page.render(
             "report.html",
             first=first,

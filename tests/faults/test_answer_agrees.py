@@ -270,6 +270,22 @@ def test_a_coefficient_is_the_same_in_both_tables(model, other, statistic, tmp_p
     assert list(slopes[statistic]) == list(parameters[statistic][slopes.index])
 
 
+def test_the_table_of_coefficients_says_how_far_they_are_shrunk(tmp_path, no_plots):
+    rng = np.random.default_rng(0)
+    X = normal_inputs(rng, 20, [f"x{k}" for k in range(40)])
+    fit = Linear().fit(X, X["x0"] + rng.normal(size=20), **EXACT)
+    page = uqzoo.report({"line": fit}, tmp_path / "r.html").read_text("utf-8")
+    shares = table_in(page, "The coefficients of line")[0]["shrunk by"].str.rstrip("%").astype(int)
+    assert shares.mean() > 50  # 20 rows can tell at most half of 40 coefficients
+
+
+def test_a_fit_with_no_inputs_has_an_answer_and_a_report(tmp_path):
+    y = np.random.default_rng(0).normal(size=40)
+    fit = Linear().fit(pd.DataFrame({"same": np.ones(40)}), y, **EXACT)
+    assert not uqzoo.answer(fit).gained
+    assert "could not be" not in uqzoo.report(fit, tmp_path / "r.html").read_text("utf-8")
+
+
 def test_every_command_gives_the_saved_blends_weights(tmp_path, capsys, no_plots):
     """The training rows favour the curve, and the test rows the line."""
     rng = np.random.default_rng(0)

@@ -54,6 +54,8 @@ def permutation_importance(
     """See `Predictor.sensitivity`. `whole` holds the fit's held-out rows."""
     if len(whole) < FEWEST_ROWS:
         raise InputError(f"Too few rows have a held-out prediction. {whole.note}".strip())
+    if not fit.data.schema.names:
+        raise InputError("This fit has no inputs, so none can matter. Fit it with some.")
     sets = _sets(fit)
     rng = np.random.default_rng(seed)
     held = whole.take(

@@ -15,6 +15,8 @@ SENSITIVE = 0.05
 _ROWS = 40
 _MOST_PARAMETERS = 60
 _POWERS = (0.99, 1.01)
+#: The width of the coefficients' prior is meant to lean on its own. Any harm shows in theirs.
+_OF_THE_PRIOR = ("w_scale",)
 
 
 def has_chains(fit: Posterior) -> bool:
@@ -73,7 +75,9 @@ def _power_scaled(fit: Posterior) -> pd.DataFrame:
     from arviz_stats.base import array_stats
 
     draws = scalars(fit)
-    moving = [name for name, values in draws.items() if np.ptp(values) > 0]
+    moving = [
+        name for name, values in draws.items() if np.ptp(values) > 0 and name not in _OF_THE_PRIOR
+    ]
     # Scalars come first, so that a long vector does not crowd them out.
     names = sorted(moving, key=lambda name: name not in fit.parameters)[:_MOST_PARAMETERS]
     densities: dict[str, Any] = {
