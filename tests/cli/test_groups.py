@@ -80,11 +80,11 @@ def test_totals_are_those_of_joint_draws_however_the_rows_are_cut(folder, call, 
     assert widths["wed"] > 3 * widths["mon"]
 
 
-def test_a_run_suggests_an_effect_and_takes_one_with_places(tmp_path, call):
+def test_a_run_finds_an_effect_and_takes_one_with_places(tmp_path, call):
     rows = table(8, 80).assign(lon=np.resize([179.0, -179.0, 178.0], 80), lat=np.arange(80) % 7)
     rows.assign(station=rows["station"].str[1:]).to_csv(tmp_path / "t.csv", index=False)
     line = f"run {tmp_path}/t.csv {RUN} --out {tmp_path}"
-    assert any("--effects station" in note for note in call(line)["notes"])
+    assert call(line)["columns"]["station"]["role"] == "effect"
     call(f"{line} --effects station --group station --folds 2 --places lon,lat")
     fit = uqzoo.load(tmp_path / "linear.nc")
     assert fit.model.places == ("lon", "lat")

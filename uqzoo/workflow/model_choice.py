@@ -58,6 +58,12 @@ def requested(modelling: Modelling) -> list[str]:
     return [name for name in CLASSES if name in typed]
 
 
+def take_effects(modelling: Modelling, sampling: Sampling) -> bool:
+    """Whether every model of the run is sampled, as the sd of a random effect must be."""
+    kinds = [getattr(models, CLASSES[name]) for name in requested(modelling)]
+    return sampling.method in (None, "nuts") and all(kind.methods[0] == "nuts" for kind in kinds)
+
+
 def choose_models(
     training: Training,
     classes: bool,

@@ -1,8 +1,9 @@
 """All that a run checks and settles before its first fit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
@@ -11,6 +12,8 @@ from uqzoo.data.rows import Data
 from uqzoo.posterior.posterior import findings_of
 from uqzoo.validation.schemes import Forward
 from uqzoo.workflow import model_choice, target
+from uqzoo.workflow.draft_log import DraftLog
+from uqzoo.workflow.group_search import model_groups
 from uqzoo.workflow.job import Job
 from uqzoo.workflow.log import Log
 from uqzoo.workflow.new_rows import check_test, imputable, read_test, same_rows_error
@@ -18,6 +21,16 @@ from uqzoo.workflow.scoring import Scoring
 from uqzoo.workflow.training_rows import Training, read_training
 
 _GROUP_FOLDS = 5
+#: The value of `effects` that turns off the search for groups.
+_NO_EFFECTS = "none"
+
+
+class _Read(NamedTuple):
+    """The training rows, the options that were given for their target, and the rows as checked."""
+
+    training: Training
+    options: dict[str, Any]
+    data: Data
 
 
 @dataclass(frozen=True)
@@ -36,9 +49,7 @@ def prepare(job: Job, log: Log) -> Prepared:
     model_choice.requested(job.modelling)
     earlier_notes = len(log.notes)
     earlier_warnings = len(log.warnings)
-    training = read_training(job.table, job.roles, job.modelling.task, job.reading, log)
-    options = target.given_options(training, job.modelling, log)
-    data = target.checked_rows(training, options, job)
+    job, (training, options, data) = _read_with_groups(job, log)
     scoring = _scoring(job, training, data, log)
     if not options and job.sampling.method != "exact":
         options = target.detected_options(data, scoring.test and scoring.test[1], log)
@@ -70,6 +81,30 @@ def check_folder(folder: Path) -> None:
         raise InputError(
             f"{folder} is a file, or lies in one. Give {option('out', ...)} the name of a folder."
         )
+
+
+def _read(job: Job, log: Log) -> _Read:
+    training = read_training(job.table, job.roles, job.modelling.task, job.reading, log)
+    options = target.given_options(training, job.modelling, log)
+    return _Read(training, options, target.checked_rows(training, options, job))
+
+
+def _read_with_groups(job: Job, log: Log) -> tuple[Job, _Read]:
+    """Read the table, and read it again if groups that share an error change a column's role."""
+    if tuple(job.roles.effects) == (_NO_EFFECTS,):
+        job = replace(job, roles=replace(job.roles, effects=()))
+        return job, _read(job, log)
+    draft = DraftLog()
+    try:
+        read = _read(job, draft)
+        grouped, findings = model_groups(job, read.training, read.data)
+        if grouped is not job:
+            draft = DraftLog()
+            read = _read(grouped, draft)
+    finally:
+        draft.publish(log)
+    log.tell(*findings)
+    return grouped, read
 
 
 def _scoring(job: Job, training: Training, data: Data, log: Log) -> Scoring:

@@ -4,8 +4,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-import pandas as pd
-
 from uqzoo.base.audience import for_audience, option
 from uqzoo.base.errors import InputError
 from uqzoo.data.columns import MAX_LEVELS
@@ -13,19 +11,22 @@ from uqzoo.findings import Finding, in_words
 from uqzoo.findings.reading import column_pooled, effects_suggested
 from uqzoo.tables import Columns, Table, choose_features
 from uqzoo.tables.kinds import infer_rule
-from uqzoo.tables.names import fold
+from uqzoo.tables.names import IDENTIFIER, fold
 from uqzoo.workflow.job import Roles
 
 #: The roles of columns that describe the target.
 DESCRIBING = ("noise", "exposure", "censored")
 PLACES = ("longitude", "latitude")
 _GROUP_NAME = re.compile(
-    r"(.* )?(id|site|station|school|batch|subject|patient|lab|county|plot|group|cluster|lot)( no)?"
+    r"(?!(n|no|num|number) |.* (per|in|to|at|from|of) )"  # "years at school" is a quantity
+    r"(.* )?(code|site|station|school|batch|subject|patient|participant|lab|county|plot|group"
+    r"|cluster|lot|store|shop|outlet|branch|clinic|hospital|farm|herd|region|district|zip|zipcode"
+    r"|postcode|team|machine|operator|customer)( ?(id|no|nr|num|number))?"
 )
 #: A column of labels looks like groups from this many levels.
 _MANY_LEVELS = 20
 #: One that is named like groups needs only this many.
-_FEW_LEVELS = 5
+FEW_LEVELS = 5
 
 
 def named(role_of: Mapping[str, str], *roles: str) -> list[str]:
@@ -74,15 +75,19 @@ def pool_many_labels(
 
 
 def suggest_effects(table: Table, role_of: dict[str, str], columns: Columns) -> list[Finding]:
-    """A note on any columns that look like groups, and have no random effect."""
-    unused = [name for name in table.names if name not in role_of and table.names.count(name) == 1]
-    unused = [name for name in unused if _GROUP_NAME.fullmatch(fold(name))]
-    values = {cells.name: cells.text for cells in table.cells(unused)} if unused else {}
-    values |= {name: columns.frame[name] for name in named(role_of, "input", "group")}
-    names = [
-        name for name in values if _looks_grouped(name, values[name], role_of.get(name) == "group")
-    ]
+    """A note on any inputs of labels that look like groups."""
+    names = []
+    for name in named(role_of, "input"):
+        fewest = FEW_LEVELS if is_named_like_groups(name) else _MANY_LEVELS
+        if fewest <= len(columns.rules[name].levels) <= len(columns.frame) / 2:
+            names.append(name)
     return [effects_suggested(names)] if names else []
+
+
+def is_named_like_groups(name: str) -> bool:
+    """Whether a column's name says that its values are labels of groups, as `store_id` does."""
+    words = fold(re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", " ", name))
+    return bool(IDENTIFIER.fullmatch(words) or _GROUP_NAME.fullmatch(words))
 
 
 def _given_roles(table: Table, roles: Roles) -> dict[str, str]:
@@ -126,13 +131,3 @@ def _read_as_labels(table: Table, effects: list[str]) -> None:
     for cells in table.cells(effects):
         if infer_rule(cells, table.options.missing, as_text=False).kind not in ("text", "date"):
             table.options = replace(table.options, text=(*table.options.text, cells.name))
-
-
-def _looks_grouped(name: str, values: pd.Series, is_group: bool) -> bool:
-    named_so = is_group or bool(_GROUP_NAME.fullmatch(fold(name)))
-    is_date = values.dtype.kind == "M"
-    is_quantity = values.dtype == float and (not named_so or (values % 1).any())
-    if not is_group and (is_date or is_quantity):
-        return False
-    fewest = _FEW_LEVELS if named_so else _MANY_LEVELS
-    return bool(fewest <= values.nunique() <= len(values) / 2)

@@ -84,7 +84,8 @@ def run(
     members
         Columns of other models' predictions, which `"bne"` weighs as an ensemble.
     effects
-        Columns of groups, such as sites, that each get a random effect.
+        Columns of groups, such as sites, that each get a random effect. By default, those whose
+        rows are found to share an error. `"none"` turns that search off.
     places
         The columns of a longitude and a latitude, such as `("lon", "lat")`.
     models

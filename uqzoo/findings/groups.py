@@ -1,0 +1,44 @@
+"""Findings on groups of rows that share an error."""
+
+from uqzoo.base.audience import option
+from uqzoo.findings.finding import Words, kind
+
+
+def _shared(column: str, share: float) -> str:
+    return f"Rows with the same {column!r} share an error, about {share:.0%} of its variance"
+
+
+@kind("note")
+def shared_error_modelled(column: str, share: float, pooled: bool) -> Words:
+    """A column was given a random effect if `pooled`, and was otherwise read as labels."""
+    treatment = "gets a pooled effect" if pooled else "is an input of labels"
+    return Words(
+        f"{_shared(column, share)}, so the column {treatment}, and new rows need it.",
+        f"To prevent that, pass {option('effects', 'none')}.",
+    )
+
+
+@kind("warning")
+def shared_error_ignored(column: str, share: float, obstacle: str) -> Words:
+    """The user's `"roles"`, `"test"` rows or `"models"` leave no way to model a shared error."""
+    remedies = {
+        "roles": f"Name it in {option('effects', ...)}, and not in {option('features', ...)}.",
+        "test": f"Add the column to the {option('test', ...)} rows.",
+        "models": f"Use the default {option('method', ...)} and {option('models', ...)}, which "
+        "can give it an effect.",
+    }
+    return Words(
+        f"{_shared(column, share)}. The models take them as independent, so the intervals of "
+        "totals and of coefficients are too narrow.",
+        remedies[obstacle],
+    )
+
+
+@kind("note")
+def totals_by_unmodelled_column(column: str) -> Words:
+    """Totals are by a column that the fit does not use."""
+    return Words(
+        f"The model does not use {column!r}, so these intervals hold only if the rows of one of "
+        "its groups share no error.",
+        f"If they may, fit with {option('effects', column)}.",
+    )
