@@ -1,9 +1,9 @@
 """A model average: weighted posteriors that predict together. A single fit is one of one."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,18 +17,28 @@ from uqzoo.data.grouping import AVERAGE
 from uqzoo.data.rows import Data, Rows
 from uqzoo.data.support import Support, common
 from uqzoo.findings import Finding, cross_validation, messages
-from uqzoo.posterior import random_effects
+from uqzoo.posterior import new_levels, random_effects
 from uqzoo.posterior.merged_data import merged
 from uqzoo.posterior.posterior import Posterior
 from uqzoo.posterior.thinning import sketch
+from uqzoo.posterior.total_errors import TotalErrors, total_errors
 from uqzoo.predictive.chunked import Chunked, assemble
 from uqzoo.predictive.combined import Blended, BlendedClasses
 from uqzoo.predictive.distribution import Predictive, label_array, on_support
 from uqzoo.predictive.mixture import Parts
 
 type Measure = Literal["variance", "entropy"]
-#: Each member, with the same new rows as it encodes them.
-type Encoded = list[tuple[Posterior, Rows]]
+
+
+class _Member(NamedTuple):
+    """A member, new rows as it encodes them, and the codes of any new levels of text inputs."""
+
+    fit: Posterior
+    rows: Rows
+    new: Array | None
+
+
+type Encoded = list[_Member]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +48,8 @@ class ModelAverage:
     posteriors: Mapping[str, Posterior]
     weights: Sequence[float] = (1.0,)
     weighting: str = ""
+    #: Costly results, kept once they are computed. They are not saved.
+    memory: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def members(self) -> dict[str, Posterior]:
@@ -152,7 +164,8 @@ class ModelAverage:
         for member in self.members.values():
             rows = member.data.schema.encode(table)
             new = random_effects.is_new(member.data, rows.levels) & average
-            found.append((member, replace(rows, levels=np.where(new, AVERAGE, rows.levels))))
+            rows = replace(rows, levels=np.where(new, AVERAGE, rows.levels))
+            found.append(_Member(member, rows, new_levels.codes_of(member.data.schema, table)))
         return found
 
     def predict(
@@ -165,8 +178,12 @@ class ModelAverage:
     ) -> Predictive:
         """The distribution of y at each row of `X` or, without `noise`, that of its mean."""
         encoded = self._encoded(X, average)
-        mixed = self.mix([m.predictive(rows, noise, self.support) for m, rows in encoded], noise)
-        mixed = replace(mixed, together=partial(self._rvs if noise else self._functions, encoded))
+        mixed = self.mix([m.predictive(rows, noise, self.support) for m, rows, _ in encoded], noise)
+        mixed = replace(
+            mixed,
+            together=partial(self._rvs if noise else self._functions, encoded),
+            check_total=self.check_total if noise else None,
+        )
         shown = Progress(type(self.only.model).__name__ if self.only else "Blend", progress)
         return replace(mixed, chunked=replace(mixed.chunked, executor=executor, progress=shown))
 
@@ -219,15 +236,35 @@ class ModelAverage:
     def outside(self, X: Any) -> Array:
         """Which rows any member finds outside its training data."""
         return np.asarray(
-            np.any([m.training_region.outside(rows.z) for m, rows in self._encoded(X)], 0)
+            np.any([m.training_region.outside(rows.z) for m, rows, _ in self._encoded(X)], 0)
         )
 
     def in_new_groups(self, X: Any) -> Array:
         """Which rows have a level of an effect that training did not have."""
         each = [
-            random_effects.is_new(m.data, rows.levels).any(axis=1) for m, rows in self._encoded(X)
+            random_effects.is_new(m.data, rows.levels).any(axis=1)
+            for m, rows, _ in self._encoded(X)
         ]
         return np.asarray(np.any(each, axis=0))
+
+    def new_labels(self, X: Any) -> dict[str, Array]:
+        """By effect or text input, which rows have a level that training did not have."""
+        found = {}
+        for member, rows, new in self._encoded(X):
+            schema = member.data.schema
+            flags = random_effects.is_new(member.data, rows.levels)
+            found |= {each.name: flags[:, k] for k, each in enumerate(schema.effects)}
+            if new is not None:
+                found |= {each.name: new[:, k] != 0 for k, each in enumerate(schema.columns)}
+        return {name: flags for name, flags in found.items() if flags.any()}
+
+    @cached_property
+    def _total_errors(self) -> TotalErrors:
+        return total_errors(list(self.members.values()), self.shares, self.data)
+
+    def check_total(self, rows: int) -> None:
+        """Refuse to sum y over this many rows, if held-out rows show that it would be wrong."""
+        self._total_errors.refuse_total(rows, self.data)
 
     def function_draws(self, X: Any, size: int, seed: int | None) -> Array:
         """Joint draws of the function, from each member by its share."""
@@ -253,10 +290,12 @@ class ModelAverage:
     ) -> Array:
         rng = np.random.default_rng(seed)
         if self.only:
-            return draw(*encoded[0], size, rng)
+            [(member, rows, new)] = encoded
+            return draw(member, rows, size, rng, new=new)
+        counts = rng.multinomial(size, self.shares)
         pieces = [
-            draw(*pair, count, np.random.default_rng(int(rng.integers(2**31))))
-            for pair, count in zip(encoded, rng.multinomial(size, self.shares), strict=True)
+            draw(member, rows, count, np.random.default_rng(int(rng.integers(2**31))), new=new)
+            for (member, rows, new), count in zip(encoded, counts, strict=True)
             if count
         ]
         return rng.permutation(np.concatenate(pieces))

@@ -14,6 +14,7 @@ from uqzoo.contract.plan import Plan
 from uqzoo.contract.spec import Spec, counts_duplicates, seen
 from uqzoo.contract.terms import planned
 from uqzoo.data import checks
+from uqzoo.data.grouping import AVERAGE
 from uqzoo.data.observation_model import ObservationModel, backward
 from uqzoo.data.rows import Data, Rows
 from uqzoo.data.support import Support
@@ -21,9 +22,10 @@ from uqzoo.findings import Finding, messages, sampling
 from uqzoo.inference.convergence import Convergence
 from uqzoo.inference.evidence.estimate import Evidence
 from uqzoo.inference.settings import Settings
-from uqzoo.posterior import prediction
+from uqzoo.posterior import new_levels, prediction
 from uqzoo.predictive.chunked import Chunked
 from uqzoo.predictive.distribution import Predictive
+from uqzoo.predictive.families import Components
 from uqzoo.predictive.mixture import Distribution
 from uqzoo.predictive.moments import recorded_moments
 from uqzoo.predictive.operations import sampled
@@ -36,6 +38,8 @@ if TYPE_CHECKING:
 MOST_COMPONENTS = 2_000_000
 #: The most values of the pointwise log likelihood that are kept, or computed at once.
 MOST_LOG_LIKELIHOODS = 8_000_000
+#: The draws over which the spread of a text input's levels is averaged.
+_LEVEL_DRAWS = 32
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -180,32 +184,58 @@ class Posterior:
         )
 
     def function_draws(
-        self, rows: Rows, size: int, rng: np.random.Generator, support: Support | None = None
+        self,
+        rows: Rows,
+        size: int,
+        rng: np.random.Generator,
+        support: Support | None = None,
+        new: Array | None = None,
     ) -> Array:
-        """Joint draws of the function, with the draws first."""
+        """Joint draws of the function, with the draws first. `new` is as in `_jointly`."""
         observation = self._observation(support)
-        arguments = (self.data, self.draws, rows, size, rng)
         with serial_blas():
             if observation.mean_needs_quadrature:
-                parts: Any = prediction.jointly(self.model, *arguments)
+                parts: Any = self._jointly(rows, size, rng, new)
                 return recorded_moments(parts, observation.transform, observation.support)[0].T
-            if prediction.is_plain(self.data, rows):
-                values = self.model.joint_draws(*arguments).swapaxes(0, 1)
+            if new is None and prediction.is_plain(self.data, rows):
+                values = self.model.joint_draws(self.data, self.draws, rows, size, rng)
             else:
-                values = prediction.jointly(self.model, *arguments).mean().swapaxes(0, 1)
+                values = self._jointly(rows, size, rng, new).mean()
+        values = values.swapaxes(0, 1)
         return np.exp(values) if self.data.schema.logged else values
 
     def joint_rvs(
-        self, rows: Rows, size: int, rng: np.random.Generator, noise: np.random.Generator
+        self,
+        rows: Rows,
+        size: int,
+        rng: np.random.Generator,
+        noise: np.random.Generator,
+        new: Array | None = None,
     ) -> Array:
         """Joint draws of y, with the draws first. What rows share comes from `rng`."""
         with serial_blas():
-            parts = prediction.jointly(self.model, self.data, self.draws, rows, size, rng)
+            parts = self._jointly(rows, size, rng, new)
         values = sampled(parts, noise).T
         observation = self.data.schema.observation
         if self.data.n_classes:
             return values
         return observation.support.record(backward(observation.transform, values))
+
+    def _jointly(
+        self, rows: Rows, size: int, rng: np.random.Generator, new: Array | None
+    ) -> Components:
+        """y given all that the rows share. `new` has the codes of any new levels of text inputs."""
+        if new is None:
+            return prediction.jointly(self.model, self.data, self.draws, rows, size, rng)
+        # Spawning leaves the generator as it was, so rows with no new level get the same draws.
+        key = int(rng.spawn(1)[0].integers(2**63))
+        rows = new_levels.as_known(rows, new)
+        parts = prediction.jointly(self.model, self.data, self.draws, rows, size, rng)
+        few = thin(self.draws, _LEVEL_DRAWS)
+        # A group's effect is the same at every level of an input, and so plays no part.
+        average = replace(rows, levels=np.full_like(rows.levels, AVERAGE))
+        at = partial(self.model.components, self.data, few)
+        return new_levels.with_drawn(parts, self.data, average, new, key, at)
 
 
 def findings_of(model: Spec, table: Data) -> list[Finding]:

@@ -11,6 +11,7 @@ import pandas as pd
 from uqzoo.base.arrays import Array, as_floats, chunks
 from uqzoo.base.audience import for_audience
 from uqzoo.base.errors import InputError, listed
+from uqzoo.base.labels import positions
 from uqzoo.data.support import Support
 from uqzoo.predictive import quadrature
 from uqzoo.predictive.chunked import Chunked
@@ -50,6 +51,8 @@ class Predictive:
     censored: Array | None = None
     #: From a size and a seed to joint draws, if the rows come from one fit.
     together: Callable[[int, int | None], Array] | None = None
+    #: Refuses a total of so many rows, if it would be wrong.
+    check_total: Callable[[int], None] | None = None
 
     def __len__(self) -> int:
         return self.chunked.rows
@@ -140,13 +143,16 @@ class Predictive:
 
         The rows are independent unless `joint`. Each draw then has one value of all that they
         share: the parameters, the function, and the effects of known and of new groups. Only such
-        draws give a total or a difference over rows its right uncertainty.
+        draws give a total or a difference over rows its right uncertainty. They are refused if
+        held-out rows show that the noise has another shape, which would make their total wrong.
         """
         if size < 1:
             raise InputError(f"size must be at least 1, not {size}.")
         if joint:
             if self.together is None:
                 raise InputError("These rows have no joint draws. Ask fit.predict(X) for them.")
+            if self.check_total:
+                self.check_total(len(self))
             values = self.together(size, seed)
             return label_array(self.classes)[values] if self.classes else values
         root = np.random.SeedSequence(seed).entropy
@@ -228,6 +234,7 @@ def label_codes(classes: tuple[Any, ...], labels: Any) -> Array:
     given = np.ma.asarray(labels, dtype=object).filled(np.nan)
     given = given[:, 0] if hasattr(labels, "columns") else given
     codes = pd.Index(classes, dtype=object).get_indexer(given.ravel())
+    codes[codes < 0] = positions(given.ravel()[codes < 0], classes, None)
     if (codes < 0).any():
         raise InputError(
             f"The label {listed(pd.unique(given.ravel()[codes < 0]))} was not in training. "

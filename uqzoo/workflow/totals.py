@@ -11,7 +11,9 @@ import pandas as pd
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array, chunks
 from uqzoo.base.errors import InputError, counted
+from uqzoo.base.labels import as_trained
 from uqzoo.base.progress import Progress
+from uqzoo.findings.groups import totals_by_unmodelled_column
 from uqzoo.models.gp.prediction import MAX_JOINT_ROWS
 from uqzoo.tables import open_table, write_table
 from uqzoo.workflow.job import Reading
@@ -52,8 +54,9 @@ def write_totals(
         imputed = imputable(*fit.model_average.tables)
         said = said or Log()  # a second reading has nothing new to say
         for block in read_blocks(table, rules, [by], reading, said, imputed=imputed):
+            # The reader has already matched an input's labels to its levels.
             labels = block.frame[by] if by in rules and rules[by].kind == "text" else block.kept[by]
-            yield block.frame, labels.astype(object).fillna("").astype(str).str.strip()
+            yield block.frame, as_trained(labels)
 
     sizes: Counter[str] = Counter()
     for _, labels in read(log):
@@ -67,6 +70,7 @@ def write_totals(
             f"The group {label!r} has {most:,} rows, and this model's function ties at most "
             f"{MAX_JOINT_ROWS:,} together. Total by smaller groups, or use linear or bnn."
         )
+    fit.model_average.check_total(most)
     totals = _Totals(fit, request, sizes, MAX_JOINT_ROWS if latent else _BATCH)
     with Progress(data.name, log.listener.progress).stage("drawing each group", len(sizes)) as step:
         for some in _passes(sizes):
@@ -81,8 +85,10 @@ def write_totals(
     log.note(
         f"Each is the {'median' if fit.data.schema.logged else 'mean'} of {_DRAWS:,} joint draws, "
         f"with their central {100 * request.level:g}% interval. Rows share the model's doubt and "
-        "their effects. Any other error that they share makes these intervals too narrow."
+        "their groups' effects."
     )
+    if by not in rules and len(sizes) > 1:
+        log.tell(totals_by_unmodelled_column(by))
     warn_of_flags(totals.flagged, sizes.total(), log)
 
 
