@@ -43,12 +43,6 @@ def test_a_fit_to_the_past_scales_and_fills_as_if_it_were_all():
     np.testing.assert_allclose(before(whole, np.arange(80, 200)).z, past.z, atol=1e-9)
 
 
-def test_conformal_intervals_say_that_they_ignore_a_gap():
-    fit = Linear().fit(*table(missing=0), seed=0, method="exact", fill_missing=True)
-    with pytest.warns(uqzoo.TrustWarning, match="cover the 1 such row here less often"):
-        fit.conformal(NEW)
-
-
 def test_a_gap_widens_its_row_and_leaves_complete_rows_sharp(learnt):
     predictive = learnt.predict(NEW)
     assert learnt.health.grade == "sound"

@@ -1,6 +1,5 @@
 """Findings on one prediction, or on one file that is saved."""
 
-from uqzoo.base.errors import counted
 from uqzoo.findings.finding import Words, kind
 
 
@@ -24,11 +23,12 @@ def entropy_ceiling(rows: int) -> Words:
 
 
 @kind("warning")
-def conformal_on_imputed(rows: int) -> Words:
+def conformal_unbounded(rows: str, units: str, needed: int, found: int) -> Words:
+    """`rows` is a phrase such as "rows with a new 'site'". `units` could calibrate them."""
     return Words(
-        "Conformal intervals are no wider for a row with an empty cell, so they cover the "
-        f"{counted(rows, 'such row')} here less often than the rest.",
-        "For those, use the model's own intervals.",
+        f"There is no conformal interval for {rows}, so their ends are infinite. It needs "
+        f"{needed} {units}, and training had {found}.",
+        "Lower the level, or use the model's own intervals for those rows.",
     )
 
 

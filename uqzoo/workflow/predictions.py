@@ -22,6 +22,7 @@ from uqzoo.posterior.model_average import Measure
 from uqzoo.predictive.distribution import Predictive, check_level, label_array
 from uqzoo.tables import Columns, open_table, write_table
 from uqzoo.tables.cells import BLOCK_ROWS
+from uqzoo.validation.row_kinds import one_of_each_kind
 from uqzoo.workflow.job import Reading
 from uqzoo.workflow.log import Log
 from uqzoo.workflow.new_rows import (
@@ -75,7 +76,9 @@ def write_predictions(
 
     def frames() -> Iterator[pd.DataFrame]:
         if request.conformal:  # any refits happen once, here, and the fit remembers them
-            found = fit.conformal(sample, request.level, executor=executor)
+            again = read_blocks(table, rules, (), reading, Log(), imputed=imputed)
+            examples = [one_of_each_kind(fit.model_average, block.frame) for block in again]
+            found = fit.conformal(pd.concat(examples), request.level, executor=executor)
             log.note(f"The conformal interval is {found.method}. {found.guarantee}")
         inputs, kept = tee(_pieces(blocks, size))
         results = executor_map(partial(_predict, fit, request), (X for X, _ in inputs), executor)
