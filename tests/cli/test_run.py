@@ -280,7 +280,6 @@ def test_missing_cells_are_refused_or_dropped_aloud(table, call, reports):
         ("run data.csv --target y --draws 0", "--draws"),
         ("run data.csv --target y --noise cauchy", "student"),
         ("run data.csv --target y --group y", "one role"),
-        ("run data.csv --target y --group x", "no inputs"),
         ("run data.csv --target x --log", "positive"),
         ("run data.csv --target y --folds 61", "only 60 rows"),
         ("run data.csv --target y --test data.csv", "holds the training rows"),

@@ -158,4 +158,4 @@ def _with_degree(model: Any, data: Data, log: Log) -> Entry:
     highest = int(table.index.max())
     log.tell(run.degree_chosen(best, lowest, highest, stand_in=not is_plain))
     degrees = plain(table.reset_index().to_dict("list"))
-    return Entry(replace(model, degree=best), {"degrees": degrees})
+    return Entry(replace(model, degree=best, shrink=True), {"degrees": degrees})

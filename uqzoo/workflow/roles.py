@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 
 from uqzoo.base.audience import for_audience, option
 from uqzoo.base.errors import InputError
 from uqzoo.data.columns import MAX_LEVELS
-from uqzoo.findings import Finding, in_words
+from uqzoo.findings import Finding
 from uqzoo.findings.reading import column_pooled, effects_suggested
 from uqzoo.tables import Columns, Table, choose_features
-from uqzoo.tables.kinds import infer_rule
 from uqzoo.tables.names import IDENTIFIER, fold
 from uqzoo.workflow.job import Roles
 
@@ -46,14 +44,10 @@ def assign(table: Table, roles: Roles) -> tuple[dict[str, str], list[Finding]]:
         if time not in (*role_of, *inputs):
             role_of[time] = "time" if roles.features else "input"
             notes = [note for note in notes if note.figures["column"] != time]
-    if not (inputs or named(role_of, "input", "member", "effect", *PLACES)):
-        remedy = "Add a column that could predict it"
-        if table.is_file:
-            remedy += f", or check {option('delimiter', ...)}"
+    if table.is_file and len(table.names) == 1 and re.search("[,;\t]", table.names[0]):
         raise InputError(
-            f"{table.name} has no inputs for {roles.target!r}. {in_words(notes) or remedy + '.'}"
+            f"{table.name} has no inputs for {roles.target!r}. Check {option('delimiter', ...)}."
         )
-    _read_as_labels(table, named(role_of, "effect"))
     places = named(role_of, *PLACES)
     return role_of | {name: "input" for name in inputs if name not in places}, notes
 
@@ -122,12 +116,3 @@ def _given_roles(table: Table, roles: Roles) -> dict[str, str]:
                 "Give it one role."
             )
     return role_of
-
-
-def _read_as_labels(table: Table, effects: list[str]) -> None:
-    """Numbers that stand for groups are only names."""
-    if not effects:
-        return
-    for cells in table.cells(effects):
-        if infer_rule(cells, table.options.missing, as_text=False).kind not in ("text", "date"):
-            table.options = replace(table.options, text=(*table.options.text, cells.name))
