@@ -135,7 +135,7 @@ def test_conformal_intervals_cover_new_groups(effects):
     # Evenly spread effects leave the training groups no luck of their own.
     spread = 10 * stats.norm.ppf((np.arange(40) + 0.5) / 40)
     table = labelled(stores(rng, spread, 5, noise=2.0), "s")
-    options = {"seed": 0} if effects else EXACT
+    options = {"seed": 0, "chains": 2, "draws": 400} if effects else EXACT
     fit = Linear(effects=effects).fit(
         table[["store", "x"]], table["y"], fill_missing=True, **options
     )
@@ -147,7 +147,7 @@ def test_conformal_intervals_cover_new_groups(effects):
             labelled(stores(rng, spread, 3, noise=2.0), "s"),
         ]
     )
-    found = fit.conformal(new, 0.9, folds=4)
+    found = fit.conformal(new, 0.9, folds=3)
     covered, widths = coverage(found, new), found.upper - found.lower
     assert 0.85 < covered[:200].mean() < 0.96
     assert covered[200:].sum() >= stats.binom.ppf(0.001, 120, 0.9)

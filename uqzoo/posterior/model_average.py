@@ -249,7 +249,7 @@ class ModelAverage:
 
     def new_labels(self, X: Any) -> dict[str, Array]:
         """By effect or text input, which rows have a level that training did not have."""
-        found = {}
+        found: dict[str, Array] = {}
         for member, rows, new in self._encoded(X):
             schema = member.data.schema
             flags = random_effects.is_new(member.data, rows.levels)

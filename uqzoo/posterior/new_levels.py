@@ -68,7 +68,7 @@ def with_drawn(
     most = _MOST_LOG_ODDS if data.n_classes else _MOST_SDS * data.schema.y_scale
     offset = np.zeros(_function(parts).shape)
     size = offset.shape[1]
-    for place in np.flatnonzero(codes.any(axis=0)):
+    for place in np.flatnonzero(codes.any(axis=0)).tolist():
         count = len(data.schema.columns[place].levels)
         shared = np.random.default_rng([key, place])
         inflation = np.sqrt((count - 1) / shared.chisquare(count - 1, size))
