@@ -116,6 +116,8 @@ class GP(Observed):
             mean = pm.Data("zero", zero) + p.get("intercept", 0.0)
             if self.mean == "linear":
                 mean += pm.math.dot(pm.Data("centred", data.x - data.schema.centre), p["slope"])
+            if not latent and "offset" in p:  # the effects' mean, which is not integrated out
+                mean += p["offset"]
             solvers.observe_process(data, mean, self._kernel(data), self._likelihood(data), p)
         return program
 
@@ -152,7 +154,7 @@ class GP(Observed):
 
     def effect_draws(self, data: Data, draws: Draws) -> Array:
         if self._is_latent(data):
-            return draws["effect"]
+            return super().effect_draws(data, draws)
         posterior = self._posterior(data, thin(draws, 100))
         mean, sd = posterior.each(posterior.effects)
         scores = even_scores(10 * len(mean), 1).reshape(10, -1, 1)

@@ -19,6 +19,7 @@ from uqzoo.base.arrays import (
 )
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import thread_map
+from uqzoo.contract.group_means import GroupMeans
 from uqzoo.data.rows import Data, Rows
 from uqzoo.families.gaussian import with_known_error
 from uqzoo.families.shared.base import Likelihood
@@ -82,12 +83,15 @@ class Marginal:
 
     def mean(self, rows: Rows, draw: int) -> Array:
         """The prior mean."""
-        value = self.draws["intercept"][draw] if "intercept" in self.draws else 0.0
+        intercept = self.draws["intercept"][draw] if "intercept" in self.draws else 0.0
+        value = intercept
+        if self._integrates_effects and (means := GroupMeans.read(self.data.state)):
+            value = value + means.at(rows.levels) @ self.draws["effect_slope"][draw]
         if "slope" in self.draws:
             return np.asarray(
                 value + (rows.x - self.data.schema.centre) @ self.draws["slope"][draw]
             )
-        return np.broadcast_to(value, (len(rows), *np.shape(value)))
+        return np.broadcast_to(value, (len(rows), *np.shape(intercept)))
 
     def given(self, draw: int) -> Exact | Nearest:
         """The zero-mean part of f, given the data."""
@@ -158,7 +162,10 @@ class Marginal:
             np.add.at(values, codes, sd**2 * given.features.root)
             variances = np.maximum(sd**2 - (values**2).sum(axis=1), 0)
             moments.append([values @ given.weights, np.sqrt(variances)])
-        return np.hstack(moments)
+        mean, sd = np.hstack(moments)
+        if means := GroupMeans.read(self.data.state):
+            mean = mean + means.design @ self.draws["effect_slope"][draw]
+        return np.array([mean, sd])
 
     def jackknife(self, rows: Rows) -> tuple[Array, Array]:
         """Leaving a row out is the same as replacing it by its prediction from the others."""

@@ -266,5 +266,5 @@ def test_a_new_groups_effect_follows_a_trend_that_the_levels_show(line):
     assert np.mean((truth - predictive.mean()) ** 2) == pytest.approx(
         predictive.var().mean(), rel=0.4
     )
-    assert any("rise with the prediction" in note for note in fit.health.notes)
-    assert not any("with the prediction" in note for note in line.health.notes)
+    assert any("rise with the group's mean" in note for note in fit.health.notes)
+    assert not any("with the group's mean" in note for note in line.health.notes)

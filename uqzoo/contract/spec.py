@@ -9,6 +9,7 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws, resample
 from uqzoo.base.errors import InputError, check_choice
 from uqzoo.base.parallel import serial_blas
+from uqzoo.contract import group_means
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Priors
 from uqzoo.data.collinear import unmixing
@@ -180,7 +181,8 @@ class Spec:
 
     def effect_draws(self, data: Data, draws: Draws) -> Array:
         """Draws x the levels of all effects, and then any classes."""
-        return draws["effect"]
+        means = group_means.GroupMeans.read(data.state)
+        return draws["effect"] + (draws["effect_slope"] @ means.design.T if means else 0.0)
 
     # Closed forms that spare sampling or refits
 
@@ -266,4 +268,12 @@ def seen(model: Spec, data: Data) -> Data:
 def prepared(model: Spec, data: Data) -> Data:
     """The rows with the state that the model learns from them."""
     with serial_blas():
-        return replace(data, state=model.prepare(seen(model, data)))
+        rows = seen(model, data)
+        return replace(data, state={**model.prepare(rows), **group_means.learn(rows)})
+
+
+def prepared_again(model: Spec, rows: Data) -> Data:
+    """The same for a fold's rows, which come with the whole fit's state."""
+    with serial_blas():
+        own = model.prepare_again(replace(rows, state=group_means.without(rows.state)))
+        return replace(rows, state={**own, **group_means.learn(rows)})

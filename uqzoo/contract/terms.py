@@ -4,6 +4,7 @@
     σ² ← σ² + Σ gap_sd²,          over its imputed inputs,   gap_sd ~ HalfNormal(sd y)
 
 For counts the second sum adds to the dispersion. Classes have no noise, and so no `gap_sd`.
+Effects that go with the inputs also have a mean: see `group_means`.
 """
 
 from collections.abc import Mapping
@@ -14,12 +15,15 @@ import numpy as np
 
 from uqzoo.base.arrays import Array
 from uqzoo.contract import priors
+from uqzoo.contract.group_means import GroupMeans
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior
 from uqzoo.contract.spec import Spec
 from uqzoo.data.rows import Data, Rows
 
 _LOGIT_SCALE = 1.5
+#: The prior sd of a slope on a standardised group mean, in units of the effects' prior scale.
+_SLOPE_SCALE = 2.5
 
 
 def has_missing(data: Data) -> bool:
@@ -70,6 +74,10 @@ def variables(data: Data, given: Mapping[str, Any], sampled: bool = True) -> dic
             sd = sd[:, None]
             dims = ["effect_level", "logit"]
         p["effect"] = pm.Deterministic("effect", sd * pm.Normal("effect_raw", dims=dims), dims=dims)
+    if means := GroupMeans.read(data.state):
+        program.add_coord("group_mean", [f"{x} by {effect}" for effect, x in means.names(data)])
+        prior = Prior("Normal", mu=0, sigma=_SLOPE_SCALE * default["sigma"] / means.scale)
+        p["effect_slope"] = priors.variable("effect_slope", prior, "group_mean")
     return p | at_rows(data, data, p)
 
 
@@ -82,6 +90,9 @@ def at_rows(data: Data, rows: Rows, p: Mapping[str, Any], prefix: str = "") -> d
         codes = (rows.levels + firsts(data)[:-1]).T
         each = [p["effect"][pm.Data(f"{prefix}levels_{k}", c.copy())] for k, c in enumerate(codes)]
         found["offset"] = sum(each[1:], each[0])
+    if means := GroupMeans.read(data.state):
+        design = pm.Data(f"{prefix}group_means", means.at(rows.levels))
+        found["offset"] = found.get("offset", 0.0) + pm.math.dot(design, p["effect_slope"])
     if "gap_sd" in p:
         missing = pm.Data(
             f"{prefix}gaps", rows.missing[:, list(data.schema.incomplete)].astype(float)

@@ -50,10 +50,11 @@ def thinned(kept: int, drawn: int) -> Words:
 
 
 @kind("note")
-def correlated_effects(effect: str, slope: float) -> Words:
+def correlated_effects(effect: str, slope: float, feature: str | None = None) -> Words:
     direction = "rise" if slope > 0 else "fall"
+    what = "the prediction" if feature is None else f"the group's mean of {feature!r}"
     return Words(
-        f"The effects of {effect!r} {direction} with the prediction, so the model's slopes are "
+        f"The effects of {effect!r} {direction} with {what}, so the model's slopes are "
         "those within a group. A new group's effect follows that trend."
     )
 

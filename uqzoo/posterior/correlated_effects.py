@@ -1,21 +1,17 @@
-"""Random effects that are correlated with the inputs, as a day's error may be with its warmth.
+"""Random effects that go with the inputs: the note on them, and the shift that older fits hold.
 
-The model takes effects to be independent of the inputs. Where they are not, large groups teach it
-only the slopes within a group, and a new group's effect is not zero on average. If the levels show
-that clearly, a new level's effect is regressed on its row's own prediction f:
+A fit of today has a term for them: see `contract.group_means`. One of format 3 may instead hold
+constants by which a new level's effect follows its row's own prediction f:
 
     effect = slope (f - centre) + a part that the level's rows share + a part of each row's own
-
-Where effects are crossed, the centre is what is usual for the row's other levels: a warm day at a
-cold station is still a warm day.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
 
 from uqzoo.base.arrays import Array, Draws
+from uqzoo.contract.group_means import GroupMeans
 from uqzoo.contract.terms import firsts
 from uqzoo.data.rows import Data
 from uqzoo.findings import Finding, fitting
@@ -27,40 +23,22 @@ from uqzoo.predictive.operations import shifted, widened
 NAME = "effect_leaning"
 #: That of effects x all levels of what each level of another effect adds to the centre.
 USUAL = "effect_leaning_usual"
-#: How often independent effects may pass for correlated.
-_FALSE_ALARMS = 0.01
-#: The least share of their variance that a trend must explain, or leave.
-_LEAST_SHARE = 0.05
 
 
 class Trend(NamedTuple):
-    """How a new level's effect follows the prediction. Fields may be arrays over the effects."""
+    """How a new level's effect follows the prediction. Each field has a value by effect."""
 
-    slope: Any = 0.0
-    centre: Any = 0.0
+    slope: Array
+    centre: Array
     #: The share of the effect's variance that the trend leaves for a level's rows to share.
-    shared: Any = 1.0
+    shared: Array
     #: The variance that it leaves to each row alone.
-    within: Any = 0.0
+    within: Array
 
 
-def function(parts: Any) -> Array:
+def _function(parts: Any) -> Array:
     """Rows x draws of what an effect adds to, for a quantity or for two classes."""
     return np.diff(parts.log_p)[..., 0] if isinstance(parts, Categorical) else np.asarray(parts.loc)
-
-
-def learnt(f: Array, codes: Array, effects: Array, variance: float) -> Trend:
-    """One effect's trend, from rows' `f` and `codes`, its levels' values, and their `variance`."""
-    used, level = np.unique(codes, return_inverse=True)
-    means = np.bincount(level, f) / np.bincount(level)
-    own = effects[used]
-    if len(used) >= 5 and means.std() > 1e-9 * np.abs(f).max() and np.ptp(own):
-        slope = np.cov(f, own[level])[0, 1] / f.var(ddof=1)
-        explained = (own.var() - (own - slope * means).var()) / variance
-        if explained > _LEAST_SHARE and stats.pearsonr(means, own).pvalue < _FALSE_ALARMS:
-            within = slope**2 * (f - means[level]).var()
-            return Trend(slope, f.mean(), max(1 - explained, _LEAST_SHARE), within)
-    return Trend()
 
 
 def applied(parts: Any, data: Data, draws: Draws, levels: Array) -> tuple[Any, Draws]:
@@ -71,7 +49,7 @@ def applied(parts: Any, data: Data, draws: Draws, levels: Array) -> tuple[Any, D
     known = rows_behind(data, levels) > 0
     usual = (draws[USUAL][0][:, np.where(known, levels + firsts(data)[:-1], 0)] * known).sum(axis=2)
     slopes = new * trend.slope
-    offset = slopes.sum(axis=1)[:, None] * function(parts)
+    offset = slopes.sum(axis=1)[:, None] * _function(parts)
     parts = shifted(parts, offset - (slopes * (trend.centre + usual.T)).sum(axis=1)[:, None])
     if not isinstance(parts, Categorical):
         parts = widened(parts, (new @ trend.within)[:, None])
@@ -79,7 +57,13 @@ def applied(parts: Any, data: Data, draws: Draws, levels: Array) -> tuple[Any, D
 
 
 def findings(data: Data, draws: Draws) -> list[Finding]:
-    """A note on each effect that is correlated with the prediction."""
+    """A note on each effect that goes with an input, or with the prediction."""
+    if means := GroupMeans.read(data.state):
+        slopes = draws["effect_slope"].mean(axis=0).tolist()
+        return [
+            fitting.correlated_effects(effect, slope, feature)
+            for (effect, feature), slope in zip(means.names(data), slopes, strict=True)
+        ]
     if NAME not in draws:
         return []
     return [

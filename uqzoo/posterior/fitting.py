@@ -97,7 +97,7 @@ def _fit(
                 evidence = replace(evidence, reliable=False, note=note)
             evidences[evidence.method] = evidence
     shift = float(data.log_jacobian.sum())
-    fit = Posterior(
+    return Posterior(
         model=model,
         table=table,
         settings=settings,
@@ -108,8 +108,6 @@ def _fit(
         },
         versions={name: version(name) for name in _LIBRARIES},
     )
-    trends = prediction.effect_correlations(model, data, fit.draws)
-    return replace(fit, trace=_tree(program, groups, {**fixed, **trends})) if trends else fit
 
 
 def _explore(

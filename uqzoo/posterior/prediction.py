@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from uqzoo.base.arrays import Array, Draws, chunks, some_rows, thin
+from uqzoo.base.arrays import Array, Draws, thin
 from uqzoo.contract.spec import ClosedForm, Spec
-from uqzoo.contract.terms import firsts, rough_effects
 from uqzoo.data.grouping import AVERAGE
 from uqzoo.data.rows import Data, Rows
 from uqzoo.posterior import correlated_effects, imputation_variance, random_effects
@@ -44,7 +43,11 @@ def components(model: Spec, data: Data, draws: Draws, rows: Rows) -> Components:
     known = _known(data, rows)
     parts = _completed(model.components(data, draws, known), model, data, draws, known)
     parts, draws = correlated_effects.applied(parts, data, draws, rows.levels)
-    return random_effects.with_new(parts, data, draws, random_effects.is_new(data, rows.levels))
+    parts, shared = random_effects.with_new_means(
+        parts, data, draws, replace(known, levels=rows.levels)
+    )
+    new = random_effects.is_new(data, rows.levels)
+    return random_effects.with_new(parts, data, draws, new, shared)
 
 
 def in_closed_form(closed: ClosedForm, data: Data, rows: Rows) -> tuple[Components, Array]:
@@ -70,7 +73,10 @@ def jointly(
         parts = Normal(model.joint_draws(data, draws, known, size, rng), parts.noise_sd)
     parts = _completed(parts, model, data, chosen, known)
     parts, chosen = correlated_effects.applied(parts, data, chosen, rows.levels)
-    return random_effects.with_drawn(parts, data, chosen, rows.levels, key)
+    parts, shared = random_effects.with_new_means(
+        parts, data, chosen, replace(known, levels=rows.levels)
+    )
+    return random_effects.with_drawn(parts, data, chosen, rows.levels, key, shared)
 
 
 def left_out(model: Spec, data: Data, draws: Draws, index: Array) -> tuple[Components, Array]:
@@ -86,6 +92,8 @@ def left_out(model: Spec, data: Data, draws: Draws, index: Array) -> tuple[Compo
         return parts, log_terms(parts, rows)
     alone = random_effects.rows_behind(data, rows.levels) == 1
     parts = random_effects.with_known(parts, data, draws, np.where(alone, AVERAGE, rows.levels))
+    lone_levels = np.where(alone, rows.levels, AVERAGE)
+    parts = random_effects.with_known_means(parts, data, draws, lone_levels)
     whole = random_effects.with_new(parts, data, draws, alone)
     terms = log_terms(whole, rows)
     some = np.flatnonzero(alone.any(axis=1))
@@ -103,36 +111,4 @@ def in_training(model: Spec, data: Data, draws: Draws, index: Array) -> Componen
         random_effects.with_known(parts, data, draws, data.levels[index])
         if data.schema.effects
         else parts
-    )
-
-
-def effect_correlations(model: Spec, data: Data, draws: Draws) -> Draws:
-    """The constants of `correlated_effects`, if any effect goes with the prediction."""
-    if not data.schema.effects or data.n_classes > 2:
-        return {}
-    rows = data.take(some_rows(len(data), 25_000))
-    few = thin(draws, _FEW_DRAWS)
-    levels = np.split(model.effect_draws(data, thin(draws, 40)).mean(axis=0), firsts(data)[1:-1])
-    found = []
-    usual = np.zeros((len(levels), firsts(data)[-1]))
-    for k, values in enumerate(levels):
-        own = np.arange(len(levels)) == k
-        others = replace(rows, levels=np.where(own, AVERAGE, rows.levels))
-        pieces = (others.take(index) for index in chunks(len(others), 4096))
-        f = np.concatenate(
-            [
-                correlated_effects.function(components(model, data, few, p)).mean(axis=1)
-                for p in pieces
-            ]
-        )
-        usual[k, rows.levels + firsts(data)[:-1]] = by_level = rough_effects(rows, f)[1] * ~own
-        variance = np.mean(draws["effect_sd"][:, k] ** 2)
-        found.append(
-            correlated_effects.learnt(f - by_level.sum(axis=1), rows.levels[:, k], values, variance)
-        )
-    correlated = any(trend.slope for trend in found)
-    return (
-        {correlated_effects.NAME: np.array(found), correlated_effects.USUAL: usual}
-        if correlated
-        else {}
     )

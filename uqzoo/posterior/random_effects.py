@@ -6,16 +6,19 @@ from typing import Any
 import numpy as np
 
 from uqzoo.base.arrays import Array, Draws, count, even_scores
+from uqzoo.contract.group_means import GroupMeans
 from uqzoo.contract.terms import firsts
 from uqzoo.data.grouping import AVERAGE
-from uqzoo.data.rows import Data
+from uqzoo.data.rows import Data, Rows
 from uqzoo.predictive.families import Categorical, Components, Normal, log_terms
-from uqzoo.predictive.operations import shifted
+from uqzoo.predictive.operations import shift_and_variance, shifted, widened
 
 #: In sds of a level's posterior, the nodes over which it is integrated out, and their log widths.
 _STEPS = np.linspace(-4, 4, 33)
 _NODES = np.sinh(_STEPS)
 _LOG_WIDTHS = np.log(np.cosh(_STEPS) / 4)
+#: Equally likely scores with a standard normal's first five moments.
+_SCORES = np.sqrt(3) * np.array([-1, 0, 0, 0, 0, 1])
 
 
 def rows_behind(data: Data, levels: Array) -> Array:
@@ -42,14 +45,65 @@ def _sum(data: Data, draws: Draws, levels: Array, chosen: Array) -> Array:
 
 def with_known(parts: Components, data: Data, draws: Draws, levels: Array) -> Components:
     """With the effects of all but `AVERAGE` levels, unless the model has seen to them."""
-    return shifted(parts, _sum(data, draws, levels, levels >= 0)) if "effect" in draws else parts
+    if "effect" not in draws:
+        return parts
+    parts = with_known_means(parts, data, draws, levels)
+    return shifted(parts, _sum(data, draws, levels, levels >= 0))
 
 
-def with_new(parts: Components, data: Data, draws: Draws, new: Array) -> Components:
-    """With the variance among groups. One value per draw serves all rows, as for a finite basis."""
+def with_known_means(parts: Components, data: Data, draws: Draws, levels: Array) -> Components:
+    """With the part of those effects that follows the groups' means of the inputs."""
+    means = GroupMeans.read(data.state)
+    return shifted(parts, means.at(levels) @ draws["effect_slope"].T) if means else parts
+
+
+def with_new_means(
+    parts: Components, data: Data, draws: Draws, rows: Rows
+) -> tuple[Components, Array | None]:
+    """With that part of new levels' effects, whose means are known only roughly.
+
+    What their error leaves to each row alone widens its noise. What a level's rows share is
+    returned, as rows x effects x draws of variances.
+    """
+    means = GroupMeans.read(data.state)
+    new = is_new(data, rows.levels)
+    if means is None or not new.any():
+        return parts, None
+    slopes = draws["effect_slope"]
+    shift = np.zeros((len(rows), len(slopes)))
+    whole = np.zeros(shift.shape)
+    shared = np.zeros((*new.shape, len(slopes)))
+    known = rows_behind(data, rows.levels) > 0
+    patterns, which = np.unique(np.hstack([known, new]), axis=0, return_inverse=True)
+    for number, pattern in enumerate(patterns):
+        alike = np.flatnonzero(which == number)
+        expected, total, between = means.of_new(rows.take(alike), *np.split(pattern, 2))
+        shift[alike] = expected @ slopes.T
+        whole[alike] = np.maximum(np.sum(slopes @ total * slopes, axis=-1), 0)
+        shared[alike] = np.maximum(np.sum(slopes @ between * slopes, axis=-1), 0)
+    # Nested effects claim the same part twice. Classes have no noise, so they share it all.
+    is_class = isinstance(parts, Categorical)
+    claimed = shared.sum(axis=1) + 1e-300
+    shared *= ((whole if is_class else np.minimum(whole, claimed)) / claimed)[:, None]
+    if is_class:
+        return shifted(parts, shift), shared
+    own_sd = np.sqrt(np.maximum(whole - claimed, 0))
+    moved, variance = shift_and_variance(parts, own_sd[:, None] * _SCORES[:, None])
+    return widened(shifted(parts, shift + moved), variance), shared
+
+
+def with_new(
+    parts: Components, data: Data, draws: Draws, new: Array, shared: Array | None = None
+) -> Components:
+    """With the variance among groups, and any more that `with_new_means` found to be `shared`.
+
+    One value per draw serves all rows, as for a finite basis.
+    """
     if not new.any():
         return parts
     variance = new @ (draws["effect_sd"] ** 2).T
+    if shared is not None:
+        variance = variance + shared.sum(axis=1)
     if isinstance(parts, Normal):
         return replace(parts, latent_variance=parts.latent_variance + variance)
     scores = even_scores(count(draws), max(data.n_classes, 1), purpose=1)
@@ -57,7 +111,14 @@ def with_new(parts: Components, data: Data, draws: Draws, new: Array) -> Compone
     return shifted(parts, offset if data.n_classes > 2 else offset[..., 0])
 
 
-def with_drawn(parts: Components, data: Data, draws: Draws, levels: Array, key: int) -> Components:
+def with_drawn(
+    parts: Components,
+    data: Data,
+    draws: Draws,
+    levels: Array,
+    key: int,
+    shared: Array | None = None,
+) -> Components:
     """With a draw of each new level, which depends on the `key` and the level alone."""
     new = is_new(data, levels)
     shape = (count(draws), data.n_classes) if data.n_classes > 2 else (count(draws),)
@@ -69,8 +130,9 @@ def with_drawn(parts: Components, data: Data, draws: Draws, levels: Array, key: 
         scores = [
             np.random.default_rng([key, k, int(c) % 2**63]).standard_normal(shape) for c in codes
         ]
-        scaled = np.reshape(scores, (-1, *shape)) * sds.reshape(-1, *[1] * (len(shape) - 1))
-        offset[new[:, k]] += scaled[which]
+        sd = sds if shared is None else np.sqrt(sds**2 + shared[new[:, k], k])
+        sd = sd[:, None] if data.n_classes > 2 else sd
+        offset[new[:, k]] += sd * np.reshape(scores, (-1, *shape))[which]
     return shifted(parts, offset)
 
 
