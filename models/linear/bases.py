@@ -41,6 +41,8 @@ def learn_basis(
     data: Data, basis: str, degree: int | None, n_centres: int | None, width: float | None
 ) -> Basis:
     """Freeze a basis."""
+    if not data.schema.columns:  # the intercept alone
+        return polynomial_basis(data, 0)
     if basis == "polynomial":
         return polynomial_basis(data, 3 if degree is None else degree)
     if basis == "radial":

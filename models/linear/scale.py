@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from uqzoo.base.arrays import Array
+from uqzoo.contract.terms import line_residuals, rough_effects
 from uqzoo.data.rows import Data
-from uqzoo.families import likelihood_of
+from uqzoo.families import is_gaussian, likelihood_of
+from uqzoo.families.table import is_built_in
 from uqzoo.models.linear.conjugate import LOG_MASSES, SCALES
 from uqzoo.models.linear.newton import Surface
 from uqzoo.models.linear.options import Options, known_sd
@@ -59,13 +61,17 @@ def learnt_scale(
     root = np.eye(terms) / np.sqrt(max(terms - 1, 1))
     root[0] = -design.mean(axis=0) @ root
     root[0, 0] = SPREAD
-    if data.schema.support.counted or data.schema.observation.interval_censored:
+    # A family of a user's own may have no curvature to go by, so least squares stands in for it.
+    if data.schema.support.counted or (
+        is_built_in(model.noise) and not is_gaussian(data, model.noise)
+    ):
         return _by_working_response(model, data, design, mean, spread * root, floor)
     if model.prior_mean is None:
         mean = np.r_[data.y.mean(), mean[1:]]
     elif conjugate:  # the intercept is not centred on the rows, and may lie many σ from them
         root[0, 0] *= np.hypot(spread, np.mean(data.y - design @ mean)) / rough
-    ridge = Ridge(design, data.y, mean, root, pinned=True)
+    y = data.y - _effects(data, design)
+    ridge = Ridge(design, y, mean, root, pinned=True)
     squares, log_dets = ridge.misfit(SCALES)
     betas = noise_beta(spread**2, floor_sum(data, terms, floor), SCALES)
     squares += 2 * betas
@@ -77,7 +83,7 @@ def learnt_scale(
         scale = scale * sigma / spread
         scale = scale**2 / np.hypot(scale, 3 * floor)  # roughly what the floor leaves to it
         unit = np.hypot(known_sd(model) or sigma, data.error)
-        ridge = Ridge(design, data.y, mean, root, unit, pinned=True)
+        ridge = Ridge(design, y, mean, root, unit, pinned=True)
     return _record(
         ridge,
         root,
@@ -87,6 +93,15 @@ def learnt_scale(
         rough_scale=scale,
         in_noise_units=not conjugate and _is_one_noise(model, data),
     )
+
+
+def _effects(data: Data, design: Array) -> Array:
+    """Each row's rough effects.
+
+    Taken for noise, they would make the weights seem less certain than they are. Whitening would
+    then tie the weights to `w_scale`, along a narrow curve that NUTS cannot follow.
+    """
+    return np.asarray(rough_effects(data, line_residuals(data, design))[1].sum(axis=1))
 
 
 def _is_one_noise(model: Options, data: Data) -> bool:
@@ -101,7 +116,8 @@ def _working_ridge(
     likelihood = likelihood_of(data, model.noise)
     terms = len(mean)
     precision = np.r_[np.ones(terms), np.full(len(likelihood.free(data)), 0.5)]
-    surface = Surface(likelihood, data, design @ root, design @ mean, precision)
+    offset = design @ mean + _effects(data, design)
+    surface = Surface(likelihood, data, design @ root, offset, precision)
     point = surface.climb(surface.start, np.eye(len(precision)), enough=0.01)[1]
     first, second = surface.slopes(point)
     sigma = surface.noise(point)
@@ -113,7 +129,7 @@ def _working_ridge(
 def _by_working_response(
     model: Options, data: Data, design: Array, mean: Array, root: Array, floor: float
 ) -> LearntScale:
-    """The same for counts, and for interval-censored rows."""
+    """The same for counts, heavy tails and interval-censored rows."""
     ridge, sigma = _working_ridge(model, data, design, mean, root)
     scale = SCALES[(LOG_MASSES + ridge.log_evidence(1.0, np.hypot(SCALES, floor))).argmax()]
     return _record(

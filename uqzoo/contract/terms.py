@@ -101,11 +101,19 @@ def at_rows(data: Data, rows: Rows, p: Mapping[str, Any], prefix: str = "") -> d
     return found
 
 
-def line_residuals(data: Data) -> Array:
-    """The residuals of a ridge regression of `data.working` on the inputs."""
-    design = np.column_stack([np.ones(len(data)), data.z])
-    gram = design.T @ design + np.diag(np.r_[0, np.ones(data.z.shape[1])])
-    return np.asarray(data.working - design @ np.linalg.solve(gram, data.working @ design))
+def line_residuals(data: Data, design: Array | None = None) -> Array:
+    """The residuals of a ridge regression of `data.working` on the inputs, or on a `design`.
+
+    They hold any effects. The slopes are fitted net of those, whose spread may dwarf the noise.
+    """
+    design = np.column_stack([np.ones(len(data)), data.z]) if design is None else design
+    inverse = np.linalg.inv(design.T @ design + np.diag(np.sign(range(design.shape[1]))))
+    y = data.working
+    residuals = y - design @ (inverse @ (y @ design))
+    for _ in range(5 if data.schema.effects else 0):
+        net = y - rough_effects(data, residuals)[1].sum(axis=1)
+        residuals = y - design @ (inverse @ (net @ design))
+    return np.asarray(residuals)
 
 
 def rough_effects(data: Data, residuals: Array) -> tuple[Array, Array]:
@@ -136,7 +144,13 @@ def _start(data: Data) -> dict[str, Any]:
     if data.n_classes:
         return {"effect_sd": np.full(len(data.sizes), _LOGIT_SCALE / 3)}
     residuals = line_residuals(data)
-    start = start_at(data, *rough_effects(data, residuals)) if data.schema.effects else {}
+    start = {}
+    if means := GroupMeans.read(data.state):
+        design = means.at(data.levels)
+        start["effect_slope"] = np.linalg.lstsq(design, residuals)[0]
+        residuals = residuals - design @ start["effect_slope"]
+    if data.schema.effects:
+        start |= start_at(data, *rough_effects(data, residuals))
     if has_missing(data):
         start["gap_sd"] = np.full(len(data.schema.incomplete), residuals.std() / 2 + 1e-100)
     return start

@@ -36,7 +36,8 @@ def recorded(data: Data, value: Any) -> Any:
     floor = np.where(data.censored < 0, data.observed, support.lower)
     ceiling = np.where(data.censored > 0, data.observed, support.upper)
     y = pt.clip(y, floor, ceiling)
-    return {"log": pt.log(pt.maximum(y, support.step / 4)), "sqrt": pt.sqrt(y), None: y}[transform]
+    least = support.step / 4 or np.where(data.observed > 0, 0.0, np.exp(data.y))  # as in `data.y`
+    return {"log": pt.log(pt.maximum(y, least)), "sqrt": pt.sqrt(y), None: y}[transform]
 
 
 @dataclass(frozen=True, eq=False)

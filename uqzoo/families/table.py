@@ -1,6 +1,6 @@
 """The table of families, which models' options, their checks and saved fits all read."""
 
-from uqzoo.base.audience import option
+from uqzoo.base.audience import for_audience, option
 from uqzoo.base.errors import InputError, did_you_mean
 from uqzoo.data.rows import Data
 from uqzoo.data.support import COUNTS, Support
@@ -58,10 +58,18 @@ def is_built_in(name: str) -> bool:
 def family_named(noise: str) -> Likelihood:
     """The family that a model's `noise` selects."""
     if not isinstance(noise, str) or noise not in FAMILIES:
-        raise InputError(
-            f"{option('noise', noise)} is not known. {did_you_mean(noise, FAMILIES)} A family of "
-            "your own must first be added, in each process, with uqzoo.families.register."
+        remedy = for_audience(
+            library="A family of your own must first be added, in each process, with "
+            "uqzoo.families.register.",
+            shell="",
         )
+        if noise in ("binomial", "bernoulli", "categorical", "multinomial"):
+            remedy = (
+                "For outcomes that are classes, such as yes and no, leave it out and pass "
+                f"{option('task', 'classification')}."
+            )
+        unknown = f"{option('noise', noise)} is not known. {did_you_mean(noise, FAMILIES)}"
+        raise InputError(f"{unknown} {remedy}".strip())
     return FAMILIES[noise]
 
 
