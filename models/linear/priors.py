@@ -17,7 +17,7 @@ from uqzoo.models.linear.bases import term_names
 from uqzoo.models.linear.conjugate import LOG_MASSES, SCALE_PRIOR, SCALES, Conjugate
 from uqzoo.models.linear.options import Options, known_sd
 from uqzoo.models.linear.ridge import Ridge
-from uqzoo.models.linear.scale import SPREAD, floor_sum, learnt_scale, noise_beta
+from uqzoo.models.linear.scale import SPREAD, floor_sum, learnt_scale, noise_beta, row_effects
 from uqzoo.models.linear.state import Basis, LearntScale, WeightPrior, basis_of, weight_prior_of
 
 
@@ -155,10 +155,11 @@ def learn(model: Options, data: Data, basis: Basis) -> WeightPrior:
     mean = np.zeros(terms)
     root = SPREAD * np.eye(terms)
     rough = 1.0
+    y = data.working - row_effects(data, design)
     if not data.n_classes:
         mean[0] = schema.y_centre
         root = root * schema.y_scale
-        rough = Ridge(design, data.working, mean, root).rough_noise(schema.y_scale)
+        rough = Ridge(design, y, mean, root).rough_noise(schema.y_scale)
 
     user_mean = model.prior_mean
     covariance = model.prior_cov
@@ -185,7 +186,7 @@ def learn(model: Options, data: Data, basis: Basis) -> WeightPrior:
         contrasts = np.linalg.cholesky((np.eye(later) + 1) / 2).T
         mean = np.repeat(mean[:, None], later, axis=1) if later > 1 else mean
         return WeightPrior(mean=mean, root=root, reference=reference, contrasts=contrasts)
-    start = _start(design, data.working, mean, root, known_sd(model) or rough)
+    start = _start(design, y, mean, root, known_sd(model) or rough)
     return WeightPrior(mean=mean, root=root, reference=reference, rough_noise=rough, start=start)
 
 

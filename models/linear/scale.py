@@ -70,7 +70,7 @@ def learnt_scale(
         mean = np.r_[data.y.mean(), mean[1:]]
     elif conjugate:  # the intercept is not centred on the rows, and may lie many σ from them
         root[0, 0] *= np.hypot(spread, np.mean(data.y - design @ mean)) / rough
-    y = data.y - _effects(data, design)
+    y = data.y - row_effects(data, design)
     ridge = Ridge(design, y, mean, root, pinned=True)
     squares, log_dets = ridge.misfit(SCALES)
     betas = noise_beta(spread**2, floor_sum(data, terms, floor), SCALES)
@@ -85,6 +85,7 @@ def learnt_scale(
         unit = np.hypot(known_sd(model) or sigma, data.error)
         ridge = Ridge(design, y, mean, root, unit, pinned=True)
     return _record(
+        data,
         ridge,
         root,
         floor=floor,
@@ -95,12 +96,14 @@ def learnt_scale(
     )
 
 
-def _effects(data: Data, design: Array) -> Array:
+def row_effects(data: Data, design: Array) -> Array:
     """Each row's rough effects.
 
     Taken for noise, they would make the weights seem less certain than they are. Whitening would
     then tie the weights to `w_scale`, along a narrow curve that NUTS cannot follow.
     """
+    if not data.schema.effects:
+        return np.zeros(len(data))
     return np.asarray(rough_effects(data, line_residuals(data, design))[1].sum(axis=1))
 
 
@@ -116,7 +119,7 @@ def _working_ridge(
     likelihood = likelihood_of(data, model.noise)
     terms = len(mean)
     precision = np.r_[np.ones(terms), np.full(len(likelihood.free(data)), 0.5)]
-    offset = design @ mean + _effects(data, design)
+    offset = design @ mean + row_effects(data, design)
     surface = Surface(likelihood, data, design @ root, offset, precision)
     point = surface.climb(surface.start, np.eye(len(precision)), enough=0.01)[1]
     first, second = surface.slopes(point)
@@ -133,6 +136,7 @@ def _by_working_response(
     ridge, sigma = _working_ridge(model, data, design, mean, root)
     scale = SCALES[(LOG_MASSES + ridge.log_evidence(1.0, np.hypot(SCALES, floor))).argmax()]
     return _record(
+        data,
         ridge,
         root,
         floor=floor,
@@ -143,7 +147,10 @@ def _by_working_response(
     )
 
 
-def _record(ridge: Ridge, root: Array, **numbers: Any) -> LearntScale:
+def _record(data: Data, ridge: Ridge, root: Array, **numbers: Any) -> LearntScale:
+    if data.schema.effects:  # no search for the mode then comes before the pilot runs
+        t = np.hypot(numbers["rough_scale"], numbers["floor"])
+        numbers["start"] = ridge.rotation @ ridge.moments(np.ones(1), np.array([t]))[0][0]
     return LearntScale(
         mean=ridge.mean,
         root=root,

@@ -94,7 +94,7 @@ class WeightPrior(_Record):
     rough_noise
         A first estimate of the noise's scale.
     start
-        Under a user's prior, where the sampler starts u.
+        Under a user's prior, or with effects, where the sampler starts u.
     contrasts
         For classes, a root of the correlation of their log odds against the first.
     """

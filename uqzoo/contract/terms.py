@@ -107,12 +107,15 @@ def line_residuals(data: Data, design: Array | None = None) -> Array:
     They hold any effects. The slopes are fitted net of those, whose spread may dwarf the noise.
     """
     design = np.column_stack([np.ones(len(data)), data.z]) if design is None else design
-    inverse = np.linalg.inv(design.T @ design + np.diag(np.sign(range(design.shape[1]))))
+    gram = design.T @ design
+    penalty = np.diag(np.sign(range(len(gram))))
     y = data.working
-    residuals = y - design @ (inverse @ (y @ design))
+    residuals = y - design @ np.linalg.solve(gram + penalty, y @ design)
     for _ in range(5 if data.schema.effects else 0):
-        net = y - rough_effects(data, residuals)[1].sum(axis=1)
-        residuals = y - design @ (inverse @ (net @ design))
+        effects = rough_effects(data, residuals)[1].sum(axis=1)
+        noise_share = np.var(residuals - effects) / data.schema.y_scale**2 + 1e-6
+        weights = np.linalg.solve(gram + noise_share * penalty, (y - effects) @ design)
+        residuals = y - design @ weights
     return np.asarray(residuals)
 
 

@@ -15,7 +15,7 @@ from uqzoo.base.arrays import Array, chunks, count, thin
 from uqzoo.base.errors import InputError, SamplingError, counted
 from uqzoo.base.parallel import Executor, executor_map, serial_blas
 from uqzoo.base.progress import Progress
-from uqzoo.contract.spec import Spec
+from uqzoo.contract.spec import Spec, prepared_again
 from uqzoo.data.rows import Data
 from uqzoo.data.training import before, without
 from uqzoo.findings import Finding, cross_validation
@@ -169,8 +169,7 @@ class _Job:
         later = None if self.times is None else np.flatnonzero(self.times >= self.times[held[0]])
         rows = without(self.data, held) if later is None else before(self.data, later)
         if not self.frozen:
-            with serial_blas():
-                rows = replace(rows, state=self.model.prepare_again(rows))
+            rows = prepared_again(self.model, rows)
         whole = self.evidence if self.frozen and len(held) == 1 else None
         plain = whole is None or bool(self.model.nested_models())
         for settings in self.attempts:

@@ -90,6 +90,7 @@ class Layout:
 
     def __init__(self, density: Density, plan: Plan, start: Array) -> None:
         self.density = density
+        self.has_effects = bool(plan.effect_sizes)
         dense, diagonal = _blocks(density, plan)
         scaled = dense + diagonal
         self.amplitudes = np.array([b.amplitude for b in scaled if b.amplitude is not None], int)
@@ -235,6 +236,10 @@ class BlockWhitened:
         precision: Array | None = None,
     ) -> None:
         self.layout = layout
+        if precision is None and layout.has_effects:
+            # Effects trade off against an intercept, along a ridge that may be too narrow for the
+            # first differences to find. These give the axes for a second, accurate set.
+            precision = _fit_conditionals(layout, points, None, cores)[1]
         self._conditionals, self.precision = _fit_conditionals(layout, points, precision, cores)
         self._constant = float(np.linalg.slogdet(layout.root)[1])
         self.callback = Callback(
@@ -311,6 +316,10 @@ def _dense_hessian(
     changes = np.mean(thread_map(at, omegas, cores), axis=0)
     whitened = changes[:, : len(root)] @ root
     values, vectors = np.linalg.eigh((whitened + whitened.T) / 2)
+    if layout.has_effects:
+        # Where effects are off by more than the noise, the two make a saddle. Taken as flat, it
+        # would put their mean far beyond the data.
+        values = np.abs(values)
     factor = inverse @ vectors * np.sqrt(np.maximum(values, 0))
     return factor @ factor.T, (inverse @ changes[:, len(root) :]).T
 
