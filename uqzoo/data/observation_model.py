@@ -83,9 +83,16 @@ class ObservationModel:
         return bool(self.support) and not self.support.counted and self.transform != "log"
 
     def modelled(self, observed: Array) -> Array:
-        """The target on the modelled scale. Under a log, a rounded zero is a quarter of a step."""
-        least = self.support.step / 4 if self.transform == "log" else -np.inf
-        return forward(self.transform, np.maximum(observed, least)) if self.transform else observed
+        """The target on the modelled scale.
+
+        Under a log, a rounded zero is a quarter of a step. Any other zero is a limit that tells
+        nothing, and the least positive value stands in for it.
+        """
+        if self.transform != "log":
+            return forward(self.transform, observed)
+        positive = observed[observed > 0]
+        least = self.support.step / 4 or (positive.min() if len(positive) else 1.0)
+        return np.log(np.maximum(observed, least))
 
     def check(self, name: str, y: Array, censored: Array) -> None:
         """Refuse targets that could not have been recorded so."""
