@@ -20,12 +20,18 @@ def merged(fits: Mapping[str, Posterior], logged: bool, support: Support) -> Dat
     """The training rows, with every column that any member has, in the widest member's order."""
     datas = [fit.table for fit in fits.values()]
     frame, inputs, effects = _columns(fits)
+    durations = [data.schema.durations for data in datas]
     schema = replace(
         datas[0].schema,
         columns=tuple(inputs.values()),
         named=any(data.schema.named for data in datas),
         observation=_observation(datas, inputs, logged, support),
         unmix=None,
+        constants={
+            n: v for data in datas for n, v in data.schema.constants.items() if n not in inputs
+        },
+        given=next((d.schema.given for d in datas if {*inputs} <= {*d.schema.given}), ()),
+        durations=None if None in durations else tuple(n for own in durations for n in own or ()),
         effects=tuple(each for name, each in effects.items() if name not in inputs),
         places=next((data.schema.places for data in datas if data.schema.places), None),
     )
