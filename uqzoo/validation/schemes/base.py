@@ -1,7 +1,7 @@
 """A way of holding rows out, and the held-out predictions that it gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -60,14 +60,6 @@ class Scheme(ABC):
         self, fit: ModelAverage, member: Posterior, executor: Executor | None = None
     ) -> Sequence[Refit]:
         """The member's fits without some of its rows, from which those rows are predicted."""
-
-    @abstractmethod
-    def known_totals(self, held: "HeldOut", values: Array) -> Array:
-        """For each held-out row, the sum of the training rows' `values` that it may know of."""
-
-    def futures(self, held: "HeldOut") -> Iterator[tuple[Array, Array]]:
-        """Positions among the held-out rows, and the training rows that lie in their future."""
-        yield np.arange(len(held)), held.rows[:0]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

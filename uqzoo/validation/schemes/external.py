@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
 from uqzoo.base.labels import positions
 from uqzoo.base.parallel import Executor
@@ -46,9 +45,6 @@ class OnTestRows(Scheme):
         self, fit: ModelAverage, member: Posterior, executor: Executor | None = None
     ) -> Sequence[Refit]:
         return ()
-
-    def known_totals(self, held: HeldOut, values: Array) -> Array:
-        return np.tile(values.sum(axis=0), (len(held), 1))
 
     def hold_out(self, fit: ModelAverage, executor: Executor | None = None) -> HeldOut:
         schema = fit.data.schema

@@ -1,6 +1,6 @@
 """Forward validation: each stretch of time is predicted from its past."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -82,14 +82,6 @@ class Forward(TrainingRows):
             np.minimum.at(first, codes, stretches)
             is_new_group[:, k] = first[codes] == stretches
         return new_group_shares(table, is_new_group[stretches > 0])
-
-    def unknown_totals(self, by_unit: Array) -> Array:
-        return by_unit[::-1].cumsum(axis=0)[::-1]
-
-    def futures(self, held: HeldOut) -> Iterator[tuple[Array, Array]]:
-        assert held.groups is not None
-        for number in np.unique(held.groups):
-            yield np.flatnonzero(held.groups == number), held.rows[held.groups >= number]
 
 
 def _from_text(labels: pd.Series) -> pd.Series:

@@ -70,16 +70,6 @@ class TrainingRows(Scheme):
             complete=complete,
         )
 
-    def known_totals(self, held: HeldOut, values: Array) -> Array:
-        units = held.rows if held.groups is None else held.groups
-        by_unit = np.zeros((units.max() + 1, values.shape[1]))
-        np.add.at(by_unit, units, values[held.rows])
-        return np.asarray(values.sum(axis=0) - self.unknown_totals(by_unit)[units])
-
-    def unknown_totals(self, by_unit: Array) -> Array:
-        """From each unit's totals, those of all that is held out with it."""
-        return by_unit
-
     def by_refits(
         self, fit: Posterior, folds: Sequence[refits.Refit], method: str, groups: Array | None
     ) -> HeldOut:
