@@ -216,3 +216,11 @@ def test_lognormal_rows_keep_their_totals():
     means = fit.predict(table).rvs(1000, seed=0, joint=True).mean(axis=1)
     # The log of an estimated mean has the variance (1 + 1 / 2) / 300.
     assert np.log(np.median(means) / 1000) == pytest.approx(0.52, abs=3.3 * np.sqrt(1.5 / 300))
+
+
+def test_a_table_with_no_inputs_gets_its_mean():
+    y = np.random.default_rng(12).normal(size=60)
+    options = QUICK | {"models": ["linear", "mle"], "method": "exact"}
+    result = uqzoo.run(pd.DataFrame({"id": np.arange(60), "y": y}), **options)
+    assert result.failures == {}
+    assert result.blend.predict(pd.DataFrame({"id": [0]})).mean() == pytest.approx(y.mean())

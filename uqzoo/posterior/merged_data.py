@@ -70,7 +70,7 @@ def _columns(fits: Mapping[str, Posterior]) -> tuple[pd.DataFrame, dict[str, Any
                     )
         values = {**dict(frame.items()), **values}
     values |= {name: own for (role, name), (_, own) in owners.items() if role == 0}
-    return pd.DataFrame(values), roles[0], roles[1]
+    return pd.DataFrame(values, index=frame.index), roles[0], roles[1]
 
 
 def _same(first: pd.Series, second: pd.Series) -> bool:
