@@ -34,7 +34,7 @@ def read_dates(
                 "and the column's other dates do not show its century. Write the years with four "
                 "digits.",
             )
-        dates = to_dates(cells.text, order, (years[0] + years[1] + 1) // 2 - 50)
+        dates = to_dates(cells.text, order, first_year_of(years))
     if not dates.hasnans or dates.dt.tz is not None:
         return dates
     serials = from_serials(cells.text[dates.isna()])
@@ -43,6 +43,11 @@ def read_dates(
     if years:
         serials = serials[serials.dt.year.between(years[0] - _NEAR, years[1] + _NEAR)]
     return dates.fillna(serials) if training or years else dates
+
+
+def first_year_of(years: tuple[int, ...]) -> int:
+    """The start of the hundred years that centre on a column's first and last, if it has any."""
+    return (years[0] + years[1] + 1) // 2 - 50 if years else POSIX_FIRST_YEAR
 
 
 def _span(short: pd.Series, full: pd.Series) -> tuple[int, ...]:

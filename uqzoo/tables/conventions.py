@@ -11,6 +11,7 @@ import pandas as pd
 
 from uqzoo.base.audience import option
 from uqzoo.tables.cells import BLOCK_ROWS, Cells, Source
+from uqzoo.tables.centuries import first_year_of
 from uqzoo.tables.dates import best_orders, needs_order, to_dates
 from uqzoo.tables.delimited import has_one_column
 from uqzoo.tables.numbers import is_number, marked, shown_mark, to_numbers
@@ -65,7 +66,8 @@ class Conventions:
             stated = self._options.date_order or rule.date_order
             orders = [stated] if stated else self._own_orders(position)
             if len(orders) > 1:
-                readings = pd.DataFrame({order: to_dates(text, order) for order in orders})
+                start = first_year_of(rule.years)
+                readings = pd.DataFrame({order: to_dates(text, order, start) for order in orders})
                 ambiguous = readings[readings.nunique(axis=1) > 1]
                 if ambiguous.empty:
                     return orders[0]
