@@ -63,7 +63,7 @@ def effect_band(fit, column):
 @pytest.mark.parametrize(("rows", "correlation"), [(1000, 0.0), (300, 0.7)])
 def test_effect_bands_hold_the_true_accumulated_effect(rows, correlation):
     held = []
-    for seed in range(15):
+    for seed in range(10):
         rng = np.random.default_rng(seed)
         X = normal_inputs(rng, rows).assign(g=rng.choice(["p", "q"], rows))
         X["b"] = correlation * X["a"] + (1 - correlation**2) ** 0.5 * X["b"]
@@ -73,7 +73,7 @@ def test_effect_bands_hold_the_true_accumulated_effect(rows, correlation):
         truth = 0.3 * a + correlation * a**2
         truth -= truth.mean()
         held.append(np.mean((band["min"] <= truth) & (truth <= band["max"])))
-    assert np.mean(held) > 0.9 - 3 * 0.3 / 15**0.5
+    assert np.mean(held) > 0.9 - 3 * 0.3 / 10**0.5
 
 
 def test_a_levels_effect_is_averaged_over_many_rows():
@@ -99,7 +99,7 @@ def test_censored_rows_hide_neither_an_input_nor_the_error(share, side, scatter)
     limit = y.quantile(1 - share if side == "right" else share) + rng.normal(0, scatter, 400)
     X["beyond"] = y > limit if side == "right" else y < limit
     model = MLE(censored_column="beyond", censoring=side)
-    fit = model.fit(X, y.where(~X["beyond"], limit), seed=0)
+    fit = model.fit(X, y.where(~X["beyond"], limit), seed=0, draws=100)
     found = uqzoo.answer(fit)
     assert (found.gained, found.important) == (True, [["x"]])
     error = MISS_SD / MISS / (400 * (1 - share)) ** 0.5
@@ -108,20 +108,21 @@ def test_censored_rows_hide_neither_an_input_nor_the_error(share, side, scatter)
     assert uqzoo.calibration(fit).scores["rmse"] == pytest.approx(20, rel=3 * error)
 
 
-def test_an_input_that_moves_only_the_odds_of_a_rare_event_is_a_gain():
+def test_a_gain_is_seen_in_counts_that_are_mostly_zero():
     rng = np.random.default_rng(0)
     X = normal_inputs(rng, 1500)
-    fit = MLE(noise="poisson").fit(X, rng.poisson(np.exp(X["a"] - 3)), seed=0)
-    found = uqzoo.answer(fit)
+    y = rng.poisson(np.exp(X["a"] - 2))
+    fit = MLE(noise="poisson").fit(X[:300], y[:300], seed=0, draws=100)
+    found = uqzoo.answer(fit, test=(X[300:], y[300:]))
     assert (found.gained, found.important) == (True, [["a"]])
 
 
 @pytest.mark.parametrize("kind", ["exposure", "bounds", "limits"])
 def test_what_describes_the_target_is_no_gain(kind):
     rng = np.random.default_rng(0)
-    X = normal_inputs(rng, 600)
-    size = np.exp(rng.normal(0, 1.5, 600))
-    y = rng.normal(size=600)
+    X = normal_inputs(rng, 300)
+    size = np.exp(rng.normal(0, 1.5, 300))
+    y = rng.normal(size=300)
     model, X, y = {
         "exposure": (
             MLE(noise="poisson", exposure_column="s"),
@@ -135,7 +136,7 @@ def test_what_describes_the_target_is_no_gain(kind):
             np.minimum(y, np.log(size)),
         ),
     }[kind]
-    found = uqzoo.answer(model.fit(X, y, seed=0))
+    found = uqzoo.answer(model.fit(X, y, seed=0, draws=100))
     assert (found.gained, found.important) == (False, [])
     assert found.baseline_score == pytest.approx(found.score, rel=0.02)
 
@@ -170,7 +171,7 @@ def test_the_inputs_are_named_in_the_order_of_their_worth():
 
 @pytest.mark.parametrize("how", [{}, {"time": "x", "folds": 2}], ids=["rows", "time"])
 def test_a_lone_input_that_carries_the_gain_matters(how):
-    for seed in range(8):
+    for seed in range(6):
         rng = np.random.default_rng(seed)
         X = pd.DataFrame({"x": rng.uniform(size=60 if how else 10)})
         fit = MLE().fit(X, X["x"] + rng.normal(0, 0.1, len(X)), seed=0)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from uqzoo.base.arrays import Array, some_rows
+from uqzoo.base.arrays import Array, even_scores, some_rows
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.predictive.distribution import label_codes
 from uqzoo.validation.calibration_tests import MOST_ROWS
@@ -136,8 +136,8 @@ def _quantiles(values: Array, known: Array) -> Array:
     return np.array([evenly(ordered[some]) for some in known[:, order]])
 
 
-def _means(values: Array, known: Array) -> Array:
-    return np.asarray(known @ values / known.sum(axis=1))
+def _means(values: Array, weights: Array) -> Array:
+    return np.asarray(weights @ values / weights.sum(axis=1))
 
 
 def _column(fit: ModelAverage, X: pd.DataFrame, key: str, default: float) -> Array:
@@ -179,14 +179,15 @@ def _by_exposure(
 def _with_known_errors(
     fit: ModelAverage, held: HeldOut, error: Array, y: Array, known: Array
 ) -> tuple[Array, Array]:
-    """The known rows' weighted mean, and their residuals rescaled to each row's own error."""
+    """The known rows' weighted mean, and Gaussian draws that allow for each row's own error."""
     values = scaled(fit, y)
-    shared = max(values.var(), 1e-300)
-    for _ in range(20):  # the variance that rows have beside their errors, by maximum likelihood
-        precision = 1 / (shared + error**2)
-        residuals = values - np.average(values, weights=precision)
-        shared = max(np.average(residuals**2 - error**2, weights=precision**2), shared / 2)
-    centre = _means(precision * values, known) / _means(precision, known)
-    sd = np.sqrt(shared + _column(fit, held.X, "error", 0.0) ** 2)
-    draws = centre[:, None] + sd[:, None] * _quantiles(residuals * precision**0.5, known)
-    return np.exp(centre) if is_logged(fit) else centre, _recorded(fit, draws)
+    least = max(1e-9 * values.var(), 1e-100)
+    shared = np.full((len(held), 1), max(stats.median_abs_deviation(values) ** 2, least))
+    for _ in range(5):  # the variance that rows have beside their errors, by maximum likelihood
+        precision = known / (shared + error**2)
+        centre = _means(values, precision)[:, None]
+        excess = (values - centre) ** 2 - error**2
+        shared = np.average(excess, axis=1, weights=precision**2, keepdims=True).clip(least)
+    sd = np.sqrt(shared + _column(fit, held.X, "error", 0.0)[:, None] ** 2)
+    draws = centre + sd * even_scores(DRAWS, 1)[:, 0]
+    return (np.exp(centre) if is_logged(fit) else centre)[:, 0], _recorded(fit, draws)
