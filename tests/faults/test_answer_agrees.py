@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import sys
 
 import numpy as np
 import pandas as pd
@@ -45,10 +46,11 @@ def table_in(page, title):
 @pytest.fixture
 def no_plots(monkeypatch):
     """Spares the drawing of a report's figures."""
-    from uqzoo.diagnostics.report import importance, page, sections
-
-    for module in (importance, page, sections):
-        monkeypatch.setattr(module, "plot", lambda title, *_: page.Text(title))
+    draw = sys.modules[uqzoo.report.__module__].page.plot
+    text = sys.modules[draw.__module__].Text
+    for name, module in list(sys.modules.items()):
+        if name.startswith("uqzoo.diagnostics") and vars(module).get("plot") is draw:
+            monkeypatch.setattr(module, "plot", lambda title, *_: text(title))
 
 
 # Effect plots
@@ -262,11 +264,12 @@ def test_a_prior_conflict_is_on_the_first_screen(tmp_path, no_plots):
 )
 def test_a_coefficient_is_the_same_in_both_tables(model, other, statistic, tmp_path, no_plots):
     rng = np.random.default_rng(0)
-    X = normal_inputs(rng, 80).assign(dose=np.resize(["high", "low"], 80))
+    doses = pd.Categorical(np.resize(["high", "low"], 80), ["low", "high"])
+    X = normal_inputs(rng, 80).assign(dose=doses)
     fit = model.fit(X, X["a"] + (X["dose"] == "low") + rng.normal(size=80), **EXACT)
     page = uqzoo.report({"line": fit}, tmp_path / "r.html").read_text("utf-8")
     slopes, caption = table_in(page, "The coefficients of line")
-    assert "baseline level is 'high' for dose" in caption
+    assert "baseline level is 'low' for dose" in caption
     parameters = table_in(page, other)[0].rename(lambda name: re.sub(r"^w\[(.*)\]$", r"\1", name))
     assert list(slopes[statistic]) == list(parameters[statistic][slopes.index])
 
