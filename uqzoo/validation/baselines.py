@@ -61,8 +61,10 @@ def errors(fit: ModelAverage, whole: HeldOut, members: Sequence[str] = ()) -> Er
     else:
         name, misses, scores = _of_numbers(fit, held, pool, known, members)
     own, theirs = scores.mean(axis=1).tolist()
-    clear = is_clear(scores[1] - scores[0], held.groups, stats.norm.sf(2))
-    gained = clear and own < (1 - LEAST_SHARE) * theirs
+    # A sample of n values scores 1 + 1/n times its population. Mere smoothing wins that back.
+    to_beat = scores[1] / (1 + 1 / known.sum(axis=1))
+    clear = is_clear(to_beat - scores[0], held.groups, stats.norm.sf(2))
+    gained = clear and own < (1 - LEAST_SHARE) * float(to_beat.mean())
     return Errors(float(misses[0].mean()), name, float(misses[1].mean()), own, theirs, gained)
 
 
