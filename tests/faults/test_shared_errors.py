@@ -37,30 +37,41 @@ def assert_totals_cover(found, rows, by):
     assert covered.sum() >= stats.binom.ppf(0.001, len(covered), 0.9)
 
 
-def codes(result):
-    return {finding.code for finding in result.findings}
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs one model from the command line, without drawing the report, and gives its fit."""
+    monkeypatch.setitem(vars(uqzoo), "report", lambda *_, **__: None)
+
+    def run(table, model="linear", flags=""):
+        table.to_csv(tmp_path / "train.csv", index=False)
+        line = f"run {tmp_path}/train.csv --target y --models {model} --seed 0 --refits 0 {flags}"
+        assert main([*line.split(), "--out", str(tmp_path / "out")]) == 0
+        return uqzoo.load(tmp_path / "out" / f"{model}.nc")
+
+    return run
 
 
 @pytest.mark.parametrize(("column", "count"), [("store_id", 40), ("loc", 12)])
-def test_groups_that_share_an_error_get_an_effect(column, count, tmp_path):
+def test_groups_that_share_an_error_get_an_effect(column, count, run, tmp_path, capsys):
     rng = np.random.default_rng(0)
     effects = rng.normal(0, 5, count)
     table, new = (
         stores(rng, effects, 1000 // count).rename(columns={"store": column}) for _ in range(2)
     )
-    result = uqzoo.run(table, **QUICK)
-    assert_totals_cover(totals(result.fits["linear"], new, column, tmp_path), new, column)
-    assert result.columns.loc[column, "role"] == "effect"
-    assert "shared_error_modelled" in codes(result)
-    assert "identifier_left_out" not in codes(result)
+    fit = run(table)
+    said = "".join(capsys.readouterr())
+    assert_totals_cover(totals(fit, new, column, tmp_path), new, column)
+    assert list(fit.model.effects) == [column]
+    assert f"same {column!r} share an error" in said
+    assert "Left out" not in said
 
 
-@pytest.mark.parametrize("options", [{"method": "exact"}, {"models": "mle"}])
-def test_a_model_without_effects_takes_such_groups_as_labels(options, tmp_path):
+@pytest.mark.parametrize("options", [{"flags": "--method exact"}, {"model": "mle"}])
+def test_a_model_without_effects_takes_such_groups_as_labels(options, run, tmp_path):
     rng = np.random.default_rng(1)
     effects = rng.normal(0, 8, 15)
     table, new = (stores(rng, effects, 20).rename(columns={"store": "ClinicID"}) for _ in range(2))
-    [fit] = uqzoo.run(table, **QUICK | options).fits.values()
+    fit = run(table, **options)
     assert_totals_cover(totals(fit, new, "ClinicID", tmp_path), new, "ClinicID")
 
 
