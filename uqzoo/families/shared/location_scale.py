@@ -94,9 +94,9 @@ class Scaled:
         return np.log(self.scale) + self.standard.entropy(), np.zeros((1, 1))
 
     def resolution(self) -> Array:
-        """Half of what a Gaussian with the same quartiles has, since the peak may be a corner."""
+        """A fraction of the sd of a Gaussian with these quartiles: the peak may be a corner."""
         lower, upper = self.standard.ppf([0.25, 0.75])
-        return np.asarray(self.scale * (upper - lower) / _NORMAL_IQR / 2)
+        return np.asarray(self.scale * (upper - lower) / _NORMAL_IQR / 6)
 
     def logpdf(self, y: Array) -> Array:
         return np.asarray(self.standard.logpdf((y - self.loc) / self.scale) - np.log(self.scale))
