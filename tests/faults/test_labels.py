@@ -190,7 +190,7 @@ def test_shuffled_rows_hold_out_the_groups_that_their_index_names(sites):
 
 
 def test_targets_and_test_rows_are_aligned_by_index(sites):
-    train, test = sites[:60], sites[60:]
+    train, test = sites[1:60], sites[60:]
     fit = Linear().fit(train[["x", "code"]], train["y"][::-1], **EXACT)
     np.testing.assert_array_equal(fit.y, train["y"])
     scores = [
@@ -314,7 +314,7 @@ SPELLINGS = {"007": ["007", "7", 7, 7.0], "12": ["12", 12, "12.0"], "North Sea":
     units=st.tuples(*[st.sampled_from(UNITS)] * 2),
     resolution=st.sampled_from(UNITS[:4]),
     order=st.permutations(range(40)),
-    labelled=st.sampled_from([int, str, lambda row: pd.Timestamp(row, unit="D")]),
+    labelled=st.sampled_from([lambda row: row + 1, str, lambda row: pd.Timestamp(row, unit="D")]),
 )
 def test_type_unit_and_order_change_no_prediction(
     reference, spelling, storage, units, resolution, order, labelled
@@ -328,6 +328,7 @@ def test_type_unit_and_order_change_no_prediction(
         "when": X["when"].dt.as_unit(resolution).iloc[order],
         "span": durations(days, units[1]),
     }
+    new = {name: column.rename(index=labelled) for name, column in new.items()}
     np.testing.assert_allclose(fit.predict(new).mean(), expected, rtol=1e-6)
 
 

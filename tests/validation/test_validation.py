@@ -253,6 +253,7 @@ def test_a_refit_that_fails_is_reported():
         ({"test": [1, 2, 3]}, "must be a pair"),
         ({"test": ([1, 2], [1, np.nan])}, "missing"),
         ({"test": ([1, 2], [1, 2]), "folds": 3}, "Leave out one"),
+        ({"test": (pd.DataFrame({"x": [1, 2]}), pd.Series([1, 2], [1, 0]))}, "different orders"),
         ({"test": (pd.DataFrame({"x": [1, 2]}, [1, 2]), pd.Series([1, 2], [2, 3]))}, "lacks"),
     ],
 )

@@ -2,7 +2,7 @@
 
 The default index 0, 1, 2, ... is often no more than a count, as after `pd.Series(array)`. So where
 the labels cannot be matched and one side has that index, rows are paired by position, as they are
-for an array. Any other mismatch is refused.
+for an array. Any other mismatch is refused, and so is a target whose order rests on such a count.
 """
 
 from dataclasses import dataclass, field, replace
@@ -65,6 +65,22 @@ class RowIndex:
         if size == given:
             return np.delete(np.arange(given), self.dropped)
         raise InputError(f"X has {given} rows, but {what} has {size}. Give one for each row.")
+
+    def refuse_if_ambiguous(self, values: Any, what: str) -> None:
+        """Refuse values that labels would reorder, where one side's may be only a count.
+
+        A Series that was made afresh for shuffled rows looks just like a column of the table
+        before the shuffle, and the wrong choice would scramble the whole fit.
+        """
+        own = RowIndex.of(values).keys
+        if self.keys is None or own is None or _is_default(own) == _is_default(self.keys):
+            return
+        if np.array_equal(np.sort(own), np.sort(self.keys)):
+            raise InputError(
+                f"X and {what} have the same index in different orders, and one of them only "
+                "counts from 0. Pass its .loc[X.index] to pair the rows by label, or its "
+                ".to_numpy() to pair them by position."
+            )
 
     def _by_label(self, keys: Array, own: Array, what: str) -> Array | None:
         """The places that the labels give, or None if they say nothing against the order."""

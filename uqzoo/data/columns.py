@@ -158,6 +158,7 @@ def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
     cells = {}
     for name, column in columns.items():
         if first is not None and isinstance(column, pd.Series):
+            RowIndex.of(first).refuse_if_ambiguous(column, f"X[{name!r}]")
             column = as_series(column, len(first), f"X[{name!r}]", RowIndex.of(first))
         column = _to_pandas(column)
         cells[name] = pd.Series(column if np.ndim(column) else np.atleast_1d(column)).array

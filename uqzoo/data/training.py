@@ -54,6 +54,7 @@ def check_data(
     """
     frame, named = columns.as_frame(table)
     observation = observation or ObservationModel()
+    RowIndex.of(table).refuse_if_ambiguous(target, "y")
     y = columns.as_series(target, len(frame), index=RowIndex.of(table))
     frame = columns.pick(frame, list(frame.columns))
     extras = observation.columns

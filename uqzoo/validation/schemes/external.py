@@ -83,6 +83,7 @@ class OnTestRows(Scheme):
 
     def _target(self, fit: ModelAverage, rows: int) -> pd.Series:
         schema = fit.data.schema
+        RowIndex.of(self.X).refuse_if_ambiguous(self.y, "y")
         y = columns.as_series(self.y, rows, index=RowIndex.of(self.X)).rename(schema.target)
         columns.refuse_unusable([y], "Drop those test rows.")
         if len(y) < 2:
