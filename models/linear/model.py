@@ -143,6 +143,11 @@ class Linear(Options):
         """For each of the weights `w`, the share that the prior takes away, from 0 to 1."""
         return shrinkage(self, data, draws)
 
+    def has_prior_by_input(self) -> bool:
+        given = (self.prior_mean, self.prior_cov, self.prior_cov_scale)
+        are_scalars = all(isinstance(value, float | None) for value in given)
+        return not are_scalars or super().has_prior_by_input()
+
     def is_all_prior(self) -> bool:
         noise = self.priors.get("noise_variance")
         conjugate = isinstance(noise, Prior) and noise.family == "InverseGamma"

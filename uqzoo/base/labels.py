@@ -98,6 +98,8 @@ def positions(
             return same[0]
         if near and twins:
             raise _ambiguous(label, column, [names[i] for i in near], [names[i] for i in twins])
+        if near and not numbers and _differ_in_last_zeros(label, levels[near[0]]):
+            raise _ambiguous(label, column, [names[near[0]]], [])
         return near[0] if near else -1
 
     return np.array([*map(position, labels), -1])[codes]
@@ -114,6 +116,13 @@ def as_trained(values: pd.Series, levels: Sequence[Any] = ()) -> pd.Series:
     return pd.Series(np.array([*labels, ""], dtype=object)[codes], values.index, name=values.name)
 
 
+def _differ_in_last_zeros(label: str, level: Any) -> bool:
+    """Whether two texts are one number but may be two sections, as 1.1 and 1.10 are."""
+    if not isinstance(level, str):
+        return False
+    return shared_form(label, in_training=True) != shared_form(level, in_training=True)
+
+
 def _grouped(keys: Iterable[str]) -> dict[str, list[int]]:
     places = defaultdict(list)
     for place, key in enumerate(keys):
@@ -124,7 +133,9 @@ def _grouped(keys: Iterable[str]) -> dict[str, list[int]]:
 def _ambiguous(label: str, column: str | None, near: list[str], twins: list[str]) -> InputError:
     doubt = f"any of {listed(near)}"
     if len(near) == 1:
-        doubt = f"{near[0]!r} or a new level, since training kept {listed(twins)} apart"
+        doubt = f"{near[0]!r} or a new level"
+    if len(near) == 1 and twins:
+        doubt += f", since training kept {listed(twins)} apart"
     return InputError(
         f"The label {label!r}{f' in {column!r}' if column else ''} could be {doubt}. Give it as "
         "text, spelt exactly as in training, or give a new level a name that is plainly its own."

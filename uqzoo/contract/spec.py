@@ -11,7 +11,7 @@ from uqzoo.base.errors import InputError, check_choice
 from uqzoo.base.parallel import serial_blas
 from uqzoo.contract import group_means
 from uqzoo.contract.plan import Plan
-from uqzoo.contract.priors import Priors
+from uqzoo.contract.priors import Prior, Priors
 from uqzoo.data.collinear import unmixing
 from uqzoo.data.duplicates import find_duplicates, likely_origin
 from uqzoo.data.observation_model import ObservationModel, Transform
@@ -146,6 +146,15 @@ class Spec:
         """Whether `rows.z` should hold each nearly collinear input's residual on the others."""
         return False
 
+    def has_prior_by_input(self) -> bool:
+        """Whether the user has given a prior as an array, which may count on every input."""
+        values = [
+            value
+            for prior in self.priors.values()
+            for value in (dict(prior.parameters).values() if isinstance(prior, Prior) else [prior])
+        ]
+        return not all(isinstance(value, float) for value in values)
+
     def is_all_prior(self) -> bool:
         """Whether the user has given every prior of a closed form, so that no rows are needed."""
         return False
@@ -229,6 +238,7 @@ def checked(
         observation=model.observation(),
         drop_missing=drop_missing,
         fill_missing=fill_missing,
+        keep_constants=model.has_prior_by_input(),
         any_rows=model.is_all_prior() and not fill_missing,
         **model.roles(),
     )

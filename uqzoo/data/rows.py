@@ -184,12 +184,16 @@ class Schema:
         """The user's column behind each feature. An indicator stands for itself."""
         return [self.columns[place] for place in self.sources] + self._added
 
+    def by_position(self, width: int) -> list[str]:
+        """The names of an array's columns. It may have the constant ones or lack them."""
+        return list(self.given) if self.given and width != len(self.names) else self.names
+
     def encode(self, table: Any) -> Rows:
         """Check new inputs, match their columns to the training ones, and encode them."""
         frame, named = columns.as_frame(table)
         names = self.names
         if not named or not (self.named or set(names) <= set(frame.columns)):
-            names = list(self.given) or names
+            names = self.by_position(frame.shape[1])
             if (self.extras and frame.shape[1] != len(names)) or self.effects:
                 columns.pick(frame, [*names, *self.extras])
             elif frame.shape[1] != len(names):

@@ -46,11 +46,12 @@ def check_data(
     drop_missing: bool = False,
     fill_missing: bool = False,
     any_rows: bool = False,
+    keep_constants: bool = False,
 ) -> Data:
     """Check a training table, freeze its encoding and encode it. `any_rows` may even be none.
 
     A constant input is left out, unless it is one of the `places` or an ensemble's `members`, or
-    the user's prior has a term for it, as with `any_rows`.
+    the user's prior has a term for it: `keep_constants` says so, and `any_rows` implies it.
     """
     frame, named = columns.as_frame(table)
     observation = observation or ObservationModel()
@@ -77,7 +78,7 @@ def check_data(
         )
     inputs = tuple(columns.learn_column(frame[n]) for n in frame if n not in (*extras, *effects))
     given = tuple(column.name for column in inputs)
-    kept = given if any_rows else (*members, *(places or ()))
+    kept = given if any_rows or keep_constants else (*members, *(places or ()))
     constants = {
         column.name: value
         for column in inputs

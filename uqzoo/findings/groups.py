@@ -20,9 +20,11 @@ def shared_error_modelled(column: str, share: float, pooled: bool) -> Words:
 
 @kind("warning")
 def shared_error_ignored(column: str, share: float, obstacle: str) -> Words:
-    """The user's `"roles"`, `"test"` rows or `"models"` leave no way to model a shared error."""
+    """A `"trend"`, or the user's `"roles"`, `"test"` rows or `"models"`, rule out an effect."""
     remedies = {
         "roles": f"Name it in {option('effects', ...)}, and not in {option('features', ...)}.",
+        "trend": "It stays an input, for its trend. To have both, add a copy of the column, and "
+        f"name that in {option('effects', ...)}.",
         "test": f"Add the column to the {option('test', ...)} rows.",
         "models": f"Use the default {option('method', ...)} and {option('models', ...)}, which "
         "can give it an effect.",

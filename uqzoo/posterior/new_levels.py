@@ -38,7 +38,7 @@ def codes_of(schema: Schema, table: Any) -> Array | None:
         return None
     frame, _ = as_frame(table)
     if not set(schema.names) <= set(frame.columns):  # the columns are matched by position
-        frame = frame.set_axis(list(schema.given) or schema.names, axis=1)
+        frame = frame.set_axis(schema.by_position(frame.shape[1]), axis=1)
     codes = np.zeros((len(frame), len(schema.columns)), np.int64)
     for place, column in enumerate(schema.columns):
         if len(column.levels) > 1:

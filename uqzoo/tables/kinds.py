@@ -95,7 +95,8 @@ def _mostly(text: pd.Series, chosen: pd.Series) -> bool:
 def _is_serial_date(cells: Cells) -> bool:
     """Whether the column is named as dates are, and holds a spreadsheet's numbers for them."""
     words = fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cells.name))
-    if not re.search(r"\b((birth)?date(time)?|\w*datum|fecha|dob|born|birthday)\b", words):
+    is_named = re.search(r"\b((?<!to )(birth)?date(time)?|\w*datum|fecha|dob|birthday)\b", words)
+    if not (is_named or words == "born"):
         return False
     dates = from_serials(cells.text)
     # R, SAS and Stata count days from 1970 or 1960, so that theirs all fall before 1970 here.

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from uqzoo.data.columns import MAX_LEVELS
 from uqzoo.data.grouping import MAX_LEVELS as MAX_EFFECT_LEVELS
@@ -13,7 +14,7 @@ from uqzoo.findings import Finding, groups
 from uqzoo.tables.names import find
 from uqzoo.workflow.job import Job
 from uqzoo.workflow.model_choice import take_effects
-from uqzoo.workflow.roles import FEW_LEVELS, is_named_like_groups
+from uqzoo.workflow.roles import FEW_LEVELS, is_named_like_groups, is_named_like_identifier
 from uqzoo.workflow.shared_errors import Candidate, find_shared_errors
 from uqzoo.workflow.training_rows import Training, open_source
 
@@ -48,6 +49,8 @@ def model_groups(job: Job, training: Training, data: Data) -> tuple[Job, list[Fi
             findings.append(groups.shared_error_ignored(name, share, "roles"))
         elif not _test_rows_have(name, job):
             findings.append(groups.shared_error_ignored(name, share, "test"))
+        elif _has_trend(name, columns[name], data):
+            findings.append(groups.shared_error_ignored(name, share, "trend"))
         elif may_be_effect and (len(sizes) >= FEW_LEVELS or not may_be_input):
             effects.append(name)
             findings.append(groups.shared_error_modelled(name, share, pooled=True))
@@ -83,7 +86,7 @@ def _possible_groups(job: Job, training: Training) -> Iterator[tuple[pd.Series, 
         elif column["role"] == "input" and not (job.roles.time and _is_held_out(name, training)):
             values = training.X[name]
             if _are_whole(values) and (is_named_like_groups(name) or _is_held_out(name, training)):
-                yield values, False
+                yield values, not (_count_up(values) or is_named_like_identifier(name))
             elif _may_be_codes(values):
                 yield values, True
 
@@ -103,7 +106,30 @@ def _may_be_codes(values: pd.Series) -> bool:
         return False
     if values.dtype.kind == "M":
         return True
-    return _are_whole(values) and bool(count > _DENSE * np.ptp(values.dropna()))
+    return _are_whole(values) and _count_up(values)
+
+
+def _count_up(values: pd.Series) -> bool:
+    return bool(values.nunique() > _DENSE * np.ptp(values.dropna()))
+
+
+def _has_trend(name: str, values: pd.Series, data: Data) -> bool:
+    """Whether the target rises or falls along an input, given the others.
+
+    An effect in the input's place would lose that slope. Days and years often have one, so they
+    need less evidence than codes do.
+    """
+    features = [i for i, owner in enumerate(data.schema.owners) if owner.name == name]
+    if len(features) != 1 or is_named_like_identifier(name):
+        return False
+    design = np.column_stack([np.ones(len(data)), data.z])
+    weights = np.linalg.lstsq(design, data.working)[0]
+    own = data.z[:, features[0]]
+    partial_residuals = data.working - design @ weights + weights[1 + features[0]] * own
+    means = pd.Series(partial_residuals).groupby(own).mean()
+    is_time = values.dtype.kind == "M" or values.dropna().between(1900, 2100).all()
+    chance = stats.linregress(means.index, means).pvalue
+    return bool(chance < (0.2 if is_time else 0.01))
 
 
 def _test_rows_have(name: str, job: Job) -> bool:

@@ -80,8 +80,16 @@ def suggest_effects(table: Table, role_of: dict[str, str], columns: Columns) -> 
 
 def is_named_like_groups(name: str) -> bool:
     """Whether a column's name says that its values are labels of groups, as `store_id` does."""
-    words = fold(re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", " ", name))
-    return bool(IDENTIFIER.fullmatch(words) or _GROUP_NAME.fullmatch(words))
+    return is_named_like_identifier(name) or bool(_GROUP_NAME.fullmatch(_words(name)))
+
+
+def is_named_like_identifier(name: str) -> bool:
+    """Whether it says that they are no more than names, where `lot` may also be a size."""
+    return bool(IDENTIFIER.fullmatch(_words(name)))
+
+
+def _words(name: str) -> str:
+    return fold(re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", " ", name))
 
 
 def _given_roles(table: Table, roles: Roles) -> dict[str, str]:
