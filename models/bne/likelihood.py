@@ -43,8 +43,8 @@ def observe_warped(data: Data, median: Any, log_scale: Any, g: Any, p: Variables
     """F(y) = Φ(T((y - median) / exp(log_scale))), where T has the log slopes `g`."""
     if "offset" in p:
         median += p["offset"]
-    if "gap_variance" in p:
-        log_scale = pt.log(pt.exp(2 * log_scale) + p["gap_variance"]) / 2
+    if "imputation_variance" in p:
+        log_scale = pt.log(pt.exp(2 * log_scale) + p["imputation_variance"]) / 2
     if not data.schema.observation.interval_censored:
         return observe(data.y, median, log_scale, g, dist=_generate, logp=_exact)
 

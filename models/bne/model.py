@@ -9,7 +9,7 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws, correlated_normal, count, even_scores, resample
 from uqzoo.base.audience import for_audience, option
 from uqzoo.base.errors import InputError
-from uqzoo.contract import terms as shared
+from uqzoo.contract import effects_and_imputation as shared
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior, override, variables
 from uqzoo.data.rows import Data, Rows
@@ -20,7 +20,7 @@ from uqzoo.models.bne.state import LENGTHSCALES, State
 from uqzoo.models.bne.warp import Warped
 from uqzoo.models.gp import residual_variance
 from uqzoo.models.gp.prediction import check_joint_rows
-from uqzoo.models.observed import Observed
+from uqzoo.models.target_options import Observed
 from uqzoo.predictive.families import Normal
 
 if TYPE_CHECKING:
@@ -62,10 +62,10 @@ class BNE(Observed):
     delta, warp
         Whether to include δ, and G. Without both, this is the classic ensemble.
     transform, censored_column, censoring, bounds, resolution
-        See `models.observed.Observed`. Members are transformed as y is.
+        See `models.target_options`. Members are transformed as y is.
     effects, places
         Columns of groups for random effects, and a longitude and a latitude. See
-        `models.observed.Observed`.
+        `models.target_options.Observed`.
     priors
         For `weights`, `level` (μ at the average members), `noise_sd`, `delta_amplitude`,
         `scale_amplitude`, `shape_amplitude`, `drift_amplitude`, and the weights in h of the

@@ -10,9 +10,9 @@ from scipy.special import ndtr
 
 from uqzoo.base.arrays import Array, is_constant
 from uqzoo.base.errors import InputError, did_you_mean
+from uqzoo.contract.effects_and_imputation import rough_effects, start_at
 from uqzoo.contract.labelled import numbers
 from uqzoo.contract.priors import Prior, sized
-from uqzoo.contract.terms import rough_effects, start_at
 from uqzoo.data.rows import Data
 from uqzoo.models.bne.basis import Basis, eigenbasis, fit_pilot, given_kernel
 from uqzoo.models.bne.state import Ensemble, State, neighbour_distance, on_modelled_scale

@@ -8,7 +8,7 @@ import numpy as np
 
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.errors import InputError, check_choice
-from uqzoo.contract import terms
+from uqzoo.contract import effects_and_imputation
 from uqzoo.contract.labelled import Axes, numbers
 from uqzoo.contract.plan import Plan, WarmUp
 from uqzoo.contract.priors import Prior, override, sized, variables
@@ -21,7 +21,7 @@ from uqzoo.models.bnn.kernels import outputs, read_outputs
 from uqzoo.models.bnn.layers import ACTIVATIONS
 from uqzoo.models.bnn.sizes import check_limits, checked_widths, default_widths
 from uqzoo.models.bnn.state import Architecture
-from uqzoo.models.observed import Observed
+from uqzoo.models.target_options import Observed
 from uqzoo.predictive.families import Components
 
 if TYPE_CHECKING:
@@ -63,10 +63,10 @@ class BNN(Observed):
     activation
         `"ramp"`, which is a smooth ReLU, `"tanh"` or `"relu"`.
     noise, exposure_column, censored_column, censoring, bounds, resolution
-        For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
+        For outliers, counts, detection limits, zeros and rounding. See `models.target_options`.
     effects, places
         Columns of groups for random effects, and a longitude and a latitude. See
-        `models.observed.Observed`.
+        `models.target_options.Observed`.
     varying_noise
         Whether continuous noise is heteroscedastic: whether its size depends on the inputs.
     lumps
@@ -191,7 +191,7 @@ class BNN(Observed):
         priors = self._priors(data, len(Architecture.read(data.state).hidden))
         intercept = priors.pop("intercept")
         with pm.Model(coords=network.coords(data)) as program:
-            p = variables(priors, _DIMS) | terms.variables(data, self.priors)
+            p = variables(priors, _DIMS) | effects_and_imputation.variables(data, self.priors)
             weights = network.scaled(data, self._standard_weights(data), p, intercept)
             f = network.signal(data, weights, self.activation, self._is_heteroscedastic(data))
             self._likelihood(data).observe_signal(data, f, p)

@@ -33,7 +33,7 @@ class BatchEnsemble(Optimised):
     hidden, activation, varying_noise, lumps, priors
         As for `BNN`, but by default with two layers of 32 and one mixture component.
     noise, exposure_column, censored_column, censoring, bounds, resolution
-        For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
+        For outliers, counts, detection limits, zeros and rounding. See `models.target_options`.
     """
 
     n_members: int = 8

@@ -33,10 +33,10 @@ class DeepGP(WarpedGP):
     n_inducing
         The most inducing points, which are the finite basis of each layer.
     noise, exposure_column, censored_column, censoring, bounds, resolution
-        For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
+        For outliers, counts, detection limits, zeros and rounding. See `models.target_options`.
     effects, places
         Columns of groups for random effects, and a longitude and a latitude. See
-        `models.observed.Observed`.
+        `models.target_options.Observed`.
     priors
         For `lengthscale` and `inner_lengthscale` (one per input), `inner_amplitude`, `amplitude`,
         `intercept` and `noise_sd`.

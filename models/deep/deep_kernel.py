@@ -45,10 +45,10 @@ class DeepKernel(WarpedGP):
     n_inducing
         The most inducing points. They are placed among the inputs, and pass through the network.
     noise, exposure_column, censored_column, censoring, bounds, resolution
-        For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
+        For outliers, counts, detection limits, zeros and rounding. See `models.target_options`.
     effects, places
         Columns of groups for random effects, and a longitude and a latitude. See
-        `models.observed.Observed`.
+        `models.target_options.Observed`.
     priors
         For `lengthscale` (one per input), `gain`, `amplitude`, `intercept` and `noise_sd`.
     """

@@ -9,7 +9,7 @@ import numpy as np
 
 from uqzoo.base.arrays import Array, Draws, count, select
 from uqzoo.base.errors import InputError
-from uqzoo.contract import terms
+from uqzoo.contract import effects_and_imputation
 from uqzoo.contract.labelled import numbers
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior, override, variables
@@ -24,7 +24,7 @@ from uqzoo.models.gp.covariance import MATERN52, between
 from uqzoo.models.gp.kernels import Covariance, NamedKernel
 from uqzoo.models.gp.prediction import Latent, joint_parts
 from uqzoo.models.inducing_points import coarse_to_fine, spread_points
-from uqzoo.models.observed import Observed
+from uqzoo.models.target_options import Observed
 from uqzoo.predictive.families import Components
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ class WarpedGP(Observed):
         dims = {name: "input" for name in priors if name.endswith("lengthscale")}
         with pm.Model(coords=coords | {"inducing": range(len(inducing))}) as program:
             p = variables(priors, {**dims, "intercept": "latent"})
-            p |= terms.variables(data, self.priors)
+            p |= effects_and_imputation.variables(data, self.priors)
             raw = p["amplitude"] * pm.Normal("f_raw", dims=("inducing", "latent"))
             mean = pm.Data("zero", np.zeros((len(data), len(latents)))) + p["intercept"]
             z = pm.Data("inputs", np.vstack([inducing, data.z]))

@@ -11,7 +11,7 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws, even_scores, thin
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError, check_choice
-from uqzoo.contract import terms
+from uqzoo.contract import effects_and_imputation
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior, override, variables
 from uqzoo.contract.spec import Task
@@ -23,7 +23,7 @@ from uqzoo.models.gp import planning, solver_choice
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
 from uqzoo.models.gp.prediction import Latent, Marginal, joint_parts
 from uqzoo.models.gp.state import State
-from uqzoo.models.observed import Observed
+from uqzoo.models.target_options import Observed
 from uqzoo.predictive.families import Components
 
 if TYPE_CHECKING:
@@ -65,9 +65,9 @@ class GP(Observed):
     solver
         `"exact"`, `"inducing"` or `"neighbours"`. By default the training rows decide.
     noise, exposure_column, censored_column, censoring, bounds, resolution
-        For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
+        For outliers, counts, detection limits, zeros and rounding. See `models.target_options`.
     effects, places
-        Columns of groups, and a longitude and a latitude. See `models.observed.Observed`. The
+        Columns of groups, and a longitude and a latitude. See `models.target_options`. The
         exact solver integrates effects out. Beyond its reach, f is sampled at inducing points.
     noise_column
         A column of X with each row's known measurement error, which adds to the noise.
@@ -111,7 +111,7 @@ class GP(Observed):
         dims = {name: "input" for name in priors if name.endswith(("lengthscale", "period"))}
         with pm.Model(coords=coords) as program:
             p = variables(priors, {**dims, "intercept": latent, "slope": ("input", *latent)})
-            p |= terms.variables(data, self.priors, sampled=bool(latent))
+            p |= effects_and_imputation.variables(data, self.priors, sampled=bool(latent))
             zero = np.zeros([len(coords[dim]) for dim in ("obs", *latent)])
             mean = pm.Data("zero", zero) + p.get("intercept", 0.0)
             if self.mean == "linear":

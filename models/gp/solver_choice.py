@@ -10,8 +10,8 @@ import numpy as np
 
 from uqzoo.base.arrays import Array, Draws, some_rows
 from uqzoo.base.errors import InputError
+from uqzoo.contract.effects_and_imputation import planned
 from uqzoo.contract.spec import Spec
-from uqzoo.contract.terms import planned
 from uqzoo.data.rows import Data
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
 from uqzoo.models.gp.state import State

@@ -12,8 +12,8 @@ from scipy import special, stats
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import serial_blas
+from uqzoo.contract.effects_and_imputation import line_residuals, rough_effects
 from uqzoo.contract.spec import checked, prepared
-from uqzoo.contract.terms import line_residuals, rough_effects
 from uqzoo.data.observation_model import ObservationModel
 from uqzoo.data.row_columns import with_defaults
 from uqzoo.data.rows import Data

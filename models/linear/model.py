@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from uqzoo.base.arrays import Array, Draws, resample
-from uqzoo.contract import terms
+from uqzoo.contract import effects_and_imputation
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior
 from uqzoo.contract.spec import Task
@@ -61,9 +61,9 @@ class Linear(Options):
     noise_sd
         A known noise level.
     noise, exposure_column, censored_column, censoring, bounds, resolution
-        For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
+        For outliers, counts, detection limits, zeros and rounding. See `models.target_options`.
     effects, places
-        Columns of groups, and a longitude and a latitude. See `models.observed.Observed`.
+        Columns of groups, and a longitude and a latitude. See `models.target_options`.
     noise_column
         A column of X with each row's known measurement error, which adds to the noise.
     priors
@@ -87,7 +87,7 @@ class Linear(Options):
 
         coords, dims = bases.coords(data)
         with pm.Model(coords=coords) as program:
-            p = priors.parameters(self, data) | terms.variables(data, self.priors)
+            p = priors.parameters(self, data) | effects_and_imputation.variables(data, self.priors)
             weights = pm.Deterministic(
                 "w_basis", priors.coefficients(self, data, p, dims), dims=dims
             )
@@ -112,13 +112,15 @@ class Linear(Options):
             draws=1000 if cheap or len(data) <= 20_000 else 500,
             tune=200,
             nuisance=("w_raw", "w_basis"),
-            predictive_draws=200 if cheap and not terms.has_terms(data) else 1000,
+            predictive_draws=200 if cheap and not effects_and_imputation.has_terms(data) else 1000,
         )
 
     def components(self, data: Data, draws: Draws, rows: Rows) -> Components:
         """Given σ the weights are Gaussian, so they are integrated out where that holds."""
         tied = weight_prior_of(data).reference or "w_scale" not in draws
-        plain = is_gaussian(data, self.noise) and not (data.error.any() or terms.has_terms(data))
+        plain = is_gaussian(data, self.noise) and not (
+            data.error.any() or effects_and_imputation.has_terms(data)
+        )
         if not (plain and tied and "noise_sd" in draws):
             return self._given_weights(data, draws, rows)
         sigma = draws["noise_sd"]

@@ -19,7 +19,7 @@ _STEP = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class Surface:
+class PenalisedLikelihood:
     """The log likelihood at a point: the weights of `design`, and then the `free` numbers.
 
     f is `offset` plus the design's terms. `precision` is that of a Gaussian penalty on the point's
@@ -66,7 +66,7 @@ class Surface:
         """Each row's log likelihood."""
         return self._terms(point, np.zeros((1, 1 + len(self.free))))[:, 0]
 
-    def height(self, point: Array) -> float:
+    def objective(self, point: Array) -> float:
         """The log likelihood, less the penalty."""
         total = self.rows(point).sum()
         return float(total - np.sum(self.precision * (point - self.start) ** 2) / 2)
@@ -89,7 +89,7 @@ class Surface:
         return (ahead - behind)[:, :size] / (2 * steps), hessian / np.outer(steps, steps)
 
     def curvature(self, point: Array) -> tuple[Array, Array]:
-        """The gradient of `height`, and the observed information."""
+        """The gradient of `objective`, and the observed information."""
         first, second = self.slopes(point)
         design = self.design
         cross = design.T @ second[:, 0, 1:]
@@ -100,7 +100,7 @@ class Surface:
 
     def climb(self, point: Array, along: Array, enough: float = 1e-12) -> tuple[float, Array]:
         """The top, and where it is, on moving along the columns of a matrix."""
-        height = self.height(point)
+        objective = self.objective(point)
         for _ in range(100):
             gradient, information = self.curvature(point)
             if not np.isfinite(information).all():
@@ -112,12 +112,12 @@ class Surface:
                 break
             step /= max(1.0, np.abs(step[self.design.shape[1] :]).max(initial=0.0))
             for _ in range(40):
-                reached = self.height(point + step)
-                if reached > height:
+                reached = self.objective(point + step)
+                if reached > objective:
                     break
                 step /= 2
             else:
                 break
             point = point + step
-            height = reached
-        return height, point
+            objective = reached
+        return objective, point

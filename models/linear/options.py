@@ -7,7 +7,7 @@ from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
 from uqzoo.contract.priors import Prior, frozen
 from uqzoo.models.linear import bases
-from uqzoo.models.observed import Observed
+from uqzoo.models.target_options import Observed
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

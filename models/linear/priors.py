@@ -8,9 +8,9 @@ from scipy.linalg import solve_triangular
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
+from uqzoo.contract.effects_and_imputation import has_terms
 from uqzoo.contract.labelled import Labelled, numbers
 from uqzoo.contract.priors import SHARED, Prior, override, sized, variables
-from uqzoo.contract.terms import has_terms
 from uqzoo.data.rows import Data
 from uqzoo.families import is_gaussian, likelihood_of
 from uqzoo.models.linear.bases import term_names

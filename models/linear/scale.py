@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from uqzoo.base.arrays import Array
-from uqzoo.contract.terms import line_residuals, rough_effects
+from uqzoo.contract.effects_and_imputation import line_residuals, rough_effects
 from uqzoo.data.rows import Data
 from uqzoo.families import is_gaussian, likelihood_of
-from uqzoo.families.table import is_built_in
+from uqzoo.families.registry import is_built_in
 from uqzoo.models.linear.conjugate import LOG_MASSES, SCALES
-from uqzoo.models.linear.newton import Surface
+from uqzoo.models.linear.newton import PenalisedLikelihood
 from uqzoo.models.linear.options import Options, known_sd
 from uqzoo.models.linear.ridge import Ridge
 from uqzoo.models.linear.state import LearntScale
@@ -120,7 +120,7 @@ def _working_ridge(
     terms = len(mean)
     precision = np.r_[np.ones(terms), np.full(len(likelihood.free(data)), 0.5)]
     offset = design @ mean + row_effects(data, design)
-    surface = Surface(likelihood, data, design @ root, offset, precision)
+    surface = PenalisedLikelihood(likelihood, data, design @ root, offset, precision)
     point = surface.climb(surface.start, np.eye(len(precision)), enough=0.01)[1]
     first, second = surface.slopes(point)
     sigma = surface.noise(point)

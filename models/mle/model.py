@@ -10,16 +10,16 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
+from uqzoo.contract.effects_and_imputation import has_missing
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.spec import Method, Task
-from uqzoo.contract.terms import has_missing
 from uqzoo.data.rows import Data, Rows
 from uqzoo.families import is_gaussian, likelihood_of
 from uqzoo.models.linear import bases
 from uqzoo.models.linear.state import basis_of
 from uqzoo.models.mle.optimum import LeastSquares, Softmax, least_squares, softmax
 from uqzoo.models.mle.wald import Wald, wald
-from uqzoo.models.observed import Observed
+from uqzoo.models.target_options import Observed
 from uqzoo.predictive.families import Components
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class MLE(Observed):
     basis, degree, n_centres, width
         As for `Linear`.
     noise, exposure_column, censored_column, censoring, bounds, resolution
-        For outliers, counts, detection limits, zeros and rounding. See `models.observed.Observed`.
+        For outliers, counts, detection limits, zeros and rounding. See `models.target_options`.
     """
 
     basis: Literal["identity", "polynomial", "radial"] = "identity"

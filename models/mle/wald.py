@@ -11,7 +11,7 @@ from uqzoo.base.errors import InputError
 from uqzoo.data.rows import Data, Rows
 from uqzoo.families.shared.base import Likelihood
 from uqzoo.models.linear import bases
-from uqzoo.models.linear.newton import Surface
+from uqzoo.models.linear.newton import PenalisedLikelihood
 from uqzoo.models.linear.state import basis_of
 from uqzoo.models.mle.estimate import Estimate
 from uqzoo.models.mle.optimum import orthogonalise
@@ -25,7 +25,7 @@ class Wald:
     `root` is lower triangular in the free numbers, which come first.
     """
 
-    surface: Surface
+    surface: PenalisedLikelihood
     centre: Array
     root: Array
     estimate: Estimate
@@ -71,7 +71,7 @@ def wald(data: Data, likelihood: Likelihood) -> Wald:
         )
     orthogonal, unmix = orthogonalise(design, names)
     unit = schema.y_scale * np.sqrt(len(data))
-    surface = Surface(likelihood, data, orthogonal * unit, schema.y_centre)
+    surface = PenalisedLikelihood(likelihood, data, orthogonal * unit, schema.y_centre)
     least_squares = orthogonal.T @ (data.working - schema.y_centre) / unit
     start = surface.start + np.r_[least_squares, np.zeros(free)]
     height, point = surface.climb(start, np.eye(len(start)))
@@ -105,6 +105,6 @@ def wald(data: Data, likelihood: Likelihood) -> Wald:
 
 
 def _highest(
-    surface: Surface, peak: Array, whiten: Array, shift: float, u: Array, free: Array
+    surface: PenalisedLikelihood, peak: Array, whiten: Array, shift: float, u: Array, free: Array
 ) -> float:
     return surface.climb(peak + whiten @ u, whiten @ free)[0] + shift

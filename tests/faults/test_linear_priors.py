@@ -44,7 +44,7 @@ def test_a_lone_effect_has_the_interval_of_least_squares(rows, idle):
         (Polynomial(1), EXACT, None),
         (Linear(noise="poisson"), {"seed": 0}, sm.families.Poisson()),
     ],
-    ids=repr,
+    ids=["known noise", "polynomial", "counts"],
 )
 def test_other_forms_leave_a_lone_effect_unshrunk(model, options, family):
     X, y = trial()

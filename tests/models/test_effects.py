@@ -9,8 +9,8 @@ from scipy import integrate, stats
 
 import uqzoo
 from uqzoo import InputError, TrustWarning
+from uqzoo.contract.effects_and_imputation import planned
 from uqzoo.contract.spec import checked, prepared
-from uqzoo.contract.terms import planned
 from uqzoo.data.checks import findings
 from uqzoo.inference.density.log_density import Density
 from uqzoo.inference.reparameterisation.block_whitening import BlockWhitened, Layout

@@ -62,7 +62,7 @@ def answer_for(
         sentences.append(LIMITS)
     if facts.coverage is not None:
         sentences.append(f"Its 90% intervals held {facts.coverage:.0%} of the true values.")
-    sentences += [finding.problem for finding in (*held.roughness, *held.scope)]
+    sentences += [finding.problem for finding in (*held.few_unit_findings, *held.scope)]
     sentences.append(_important_inputs(facts, fit))
     if facts.reducible is not None:
         sentences.append(_more_rows(facts.reducible, fit))

@@ -20,7 +20,7 @@ from uqzoo.inference.evidence.estimate import Evidence
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.storage import records
 from uqzoo.validation.arviz_results import mixed_loo
-from uqzoo.validation.grading import Verdict, judge, standing
+from uqzoo.validation.grading import Verdict, current_verdict, judge
 from uqzoo.validation.health import Health, health_of
 from uqzoo.validation.holdout import shared_support
 from uqzoo.validation.model_weights import is_tie, stacking
@@ -109,7 +109,7 @@ class Blend(Predictor):
         return Health(
             sampling_findings=members.sampling_findings,
             high_k=int(mixed_loo(members).doubtful.sum()),
-            verdict=standing(members),
+            verdict=current_verdict(members),
             loo_findings=members.gathered([health.loo_findings for health in each]),
             remarks=(*self.findings, *members.optimism, *of_members),
         )
@@ -233,7 +233,7 @@ def _unusable(verdicts: Mapping[str, Verdict]) -> dict[str, Finding]:
 def _probable(fits: Mapping[str, Fit]) -> tuple[Array, tuple[Finding, ...]]:
     if lacking := [name for name, fit in fits.items() if not has_prior(fit)]:
         raise InputError(f"{listed(lacking)} has no evidence. Leave it out, or use stacking.")
-    failed = _unusable({name: standing(fit.model_average) for name, fit in fits.items()})
+    failed = _unusable({name: current_verdict(fit.model_average) for name, fit in fits.items()})
     chances, caveats = probabilities(fits, failed)
     if not chances:
         raise InputError(f"{in_words(caveats)} Use weights='stacking'.")

@@ -129,6 +129,5 @@ def probabilities(
         return {}, (comparison.too_few_evidences(),)
     left = [name for name, fit in fits.items() if has_prior(fit) and name not in evidences]
     shares = softmax(list(evidences.values())).tolist()
-    return dict(zip(evidences, shares, strict=True)), (
-        comparison.evidence_left_out(left),
-    ) if left else ()
+    caveats = (comparison.evidence_left_out(left),) if left else ()
+    return dict(zip(evidences, shares, strict=True)), caveats

@@ -28,7 +28,8 @@ class Model(Spec):
         By parameter name, a `Prior` or a fixed value, in the user's units.
     transform
         `"log"` models ln y. Quantiles, densities and scores stay on the scale of y. The zoo's
-        models also take `"sqrt"`, counts, censoring, bounds and rounding: see `models.observed`.
+        models also take `"sqrt"`, counts, censoring, bounds and rounding: see
+        `models.target_options`.
     task
         By default, a text or boolean target means classification, and any other regression.
     """

@@ -65,7 +65,7 @@ class Plan:
     blocks
         Pairs of names: standard normal coefficients, and the scalar that multiplies them, if any.
     effect_sizes
-        The number of coefficients in each random effect. `terms.planned` sets it.
+        The number of coefficients in each random effect. `planned` sets it.
     nuisance
         Variables that mean nothing one by one. Summaries leave them out, and convergence is judged
         on predictions in their place.

@@ -23,7 +23,7 @@ def variance(data: Data, p: Variables) -> Any:
     import pymc as pm
 
     own = p["noise_sd"] ** 2 + pm.Data("error", data.error) ** 2
-    return own + p["gap_variance"] if "gap_variance" in p else own
+    return own + p["imputation_variance"] if "imputation_variance" in p else own
 
 
 class Gaussian(AdditiveNoise):
@@ -71,7 +71,7 @@ class Gaussian(AdditiveNoise):
             if "offset" in p:
                 mean += p["offset"]
             return self.observe(data, mean, {"noise_sd": pt.sqrt(variance(data, p))})
-        if "offset" in p or "gap_variance" in p:
+        if "offset" in p or "imputation_variance" in p:
             return _observe_strata(data, design, weights, p)
 
         def dist(design: Any, weights: Any, sd: Any) -> Any:
@@ -96,7 +96,7 @@ def _observe_strata(data: Data, design: Any, weights: Any, p: Variables) -> None
     import pymc as pm
     import pytensor.tensor as pt
 
-    from uqzoo.contract import terms
+    from uqzoo.contract import effects_and_imputation
     from uqzoo.contract.ops import observe
 
     apart = np.where(data.missing.any(axis=1), np.arange(len(data)), -1)
@@ -107,7 +107,7 @@ def _observe_strata(data: Data, design: Any, weights: Any, p: Variables) -> None
         return_counts=True,
         axis=0,
     )
-    own = terms.at_rows(data, data.take(firsts), p, "cell_")
+    own = effects_and_imputation.at_rows(data, data.take(firsts), p, "cell_")
 
     def dist(
         design: Any, weights: Any, sd: Any, offset: Any, extra: Any, stratum: Any, sizes: Any
@@ -135,7 +135,7 @@ def _observe_strata(data: Data, design: Any, weights: Any, p: Variables) -> None
         return -total / 2
 
     offset = own.get("offset", np.float64(0))
-    extra = own.get("gap_variance", np.float64(0))
+    extra = own.get("imputation_variance", np.float64(0))
     strata = pm.Data("cell", stratum), pm.Data("cell_size", sizes.astype(float))
     observe(data.y, design, weights, p["noise_sd"], offset, extra, *strata, logp=logp, dist=dist)
 

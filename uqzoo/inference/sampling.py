@@ -12,9 +12,9 @@ from uqzoo.base.parallel import thread_map
 from uqzoo.base.progress import Progress
 from uqzoo.contract.plan import Plan
 from uqzoo.inference import optimisation
+from uqzoo.inference.block_pilot_runs import whiten_blocks
 from uqzoo.inference.convergence import MAX_RHAT, MIN_ESS, Convergence
 from uqzoo.inference.density.log_density import Density
-from uqzoo.inference.pilot_runs import whiten_blocks
 from uqzoo.inference.reparameterisation import whitening
 from uqzoo.inference.reparameterisation.coupling_flow import CouplingFlow
 from uqzoo.inference.reparameterisation.marginal_transforms import MarginalTransforms

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uqzoo.base.arrays import Array, Draws
+from uqzoo.contract.effects_and_imputation import firsts
 from uqzoo.contract.group_means import GroupMeans
-from uqzoo.contract.terms import firsts
 from uqzoo.data.rows import Data
 from uqzoo.findings import Finding, fitting
-from uqzoo.posterior.random_effects import is_new, rows_behind
+from uqzoo.posterior.random_effects import is_new, level_counts
 from uqzoo.predictive.families import Categorical
 from uqzoo.predictive.operations import shifted, widened
 
@@ -46,7 +46,7 @@ def applied(parts: Any, data: Data, draws: Draws, levels: Array) -> tuple[Any, D
     if NAME not in draws or not (new := is_new(data, levels)).any():
         return parts, draws
     trend = Trend(*draws[NAME][0].T)
-    known = rows_behind(data, levels) > 0
+    known = level_counts(data, levels) > 0
     usual = (draws[USUAL][0][:, np.where(known, levels + firsts(data)[:-1], 0)] * known).sum(axis=2)
     slopes = new * trend.slope
     offset = slopes.sum(axis=1)[:, None] * _function(parts)

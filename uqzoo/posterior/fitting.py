@@ -13,10 +13,10 @@ from uqzoo.base.arrays import Array, Draws, some_rows
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import serial_blas
 from uqzoo.base.progress import Progress
+from uqzoo.contract.effects_and_imputation import planned
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import SHARED
 from uqzoo.contract.spec import Spec, seen
-from uqzoo.contract.terms import planned
 from uqzoo.data.rows import Data
 from uqzoo.inference.approximations import approximate
 from uqzoo.inference.convergence import Convergence, excused, judge_approximation, judge_chains

@@ -10,9 +10,9 @@ import xarray as xr
 
 from uqzoo.base.arrays import Array, Draws, count, thin
 from uqzoo.base.parallel import serial_blas
+from uqzoo.contract.effects_and_imputation import planned
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.spec import Spec, counts_duplicates, seen
-from uqzoo.contract.terms import planned
 from uqzoo.data import checks
 from uqzoo.data.grouping import AVERAGE
 from uqzoo.data.observation_model import ObservationModel, backward

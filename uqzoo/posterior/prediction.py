@@ -90,7 +90,7 @@ def left_out(model: Spec, data: Data, draws: Draws, index: Array) -> tuple[Compo
     )
     if not data.schema.effects or model.integrates_effects(data):
         return parts, log_terms(parts, rows)
-    alone = random_effects.rows_behind(data, rows.levels) == 1
+    alone = random_effects.level_counts(data, rows.levels) == 1
     parts = random_effects.with_known(parts, data, draws, np.where(alone, AVERAGE, rows.levels))
     lone_levels = np.where(alone, rows.levels, AVERAGE)
     parts = random_effects.with_known_means(parts, data, draws, lone_levels)
@@ -98,7 +98,7 @@ def left_out(model: Spec, data: Data, draws: Draws, index: Array) -> tuple[Compo
     terms = log_terms(whole, rows)
     some = np.flatnonzero(alone.any(axis=1))
     if len(some) and not isinstance(parts, Normal):
-        terms[some] = random_effects.integrated(
+        terms[some] = random_effects.marginal_log_likelihood(
             take_rows(parts, some), data, draws, rows.take(some), alone[some]
         )
     return whole, terms

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from uqzoo.base.arrays import Array, Draws, count, even_scores
+from uqzoo.contract.effects_and_imputation import firsts
 from uqzoo.contract.group_means import GroupMeans
-from uqzoo.contract.terms import firsts
 from uqzoo.data.grouping import AVERAGE
 from uqzoo.data.rows import Data, Rows
 from uqzoo.predictive.families import Categorical, Components, Normal, log_terms
@@ -21,7 +21,7 @@ _LOG_WIDTHS = np.log(np.cosh(_STEPS) / 4)
 _SCORES = np.sqrt(3) * np.array([-1, 0, 0, 0, 0, 1])
 
 
-def rows_behind(data: Data, levels: Array) -> Array:
+def level_counts(data: Data, levels: Array) -> Array:
     """Rows x effects: how many of the training rows have that level."""
     found = np.zeros(levels.shape, int)
     for k, sizes in enumerate(data.sizes):
@@ -31,7 +31,7 @@ def rows_behind(data: Data, levels: Array) -> Array:
 
 def is_new(data: Data, levels: Array) -> Array:
     """Rows x effects: which levels must be drawn from the population."""
-    return np.asarray((rows_behind(data, levels) == 0) & (levels != AVERAGE))
+    return np.asarray((level_counts(data, levels) == 0) & (levels != AVERAGE))
 
 
 def _sum(data: Data, draws: Draws, levels: Array, chosen: Array) -> Array:
@@ -44,7 +44,7 @@ def _sum(data: Data, draws: Draws, levels: Array, chosen: Array) -> Array:
 
 
 def with_known(parts: Components, data: Data, draws: Draws, levels: Array) -> Components:
-    """With the effects of all but `AVERAGE` levels, unless the model has seen to them."""
+    """With the effects of all but `AVERAGE` levels, unless the model has integrated them out."""
     if "effect" not in draws:
         return parts
     parts = with_known_means(parts, data, draws, levels)
@@ -73,7 +73,7 @@ def with_new_means(
     shift = np.zeros((len(rows), len(slopes)))
     whole = np.zeros(shift.shape)
     shared = np.zeros((*new.shape, len(slopes)))
-    known = rows_behind(data, rows.levels) > 0
+    known = level_counts(data, rows.levels) > 0
     patterns, which = np.unique(np.hstack([known, new]), axis=0, return_inverse=True)
     for number, pattern in enumerate(patterns):
         alike = np.flatnonzero(which == number)
@@ -136,7 +136,9 @@ def with_drawn(
     return shifted(parts, offset)
 
 
-def integrated(parts: Any, data: Data, draws: Draws, rows: Data, alone: Array) -> Array:
+def marginal_log_likelihood(
+    parts: Any, data: Data, draws: Draws, rows: Data, alone: Array
+) -> Array:
     """Rows x draws of log likelihoods, with the effects that a row has `alone` integrated out.
 
     `parts` lack those effects. The nodes lie about each draw's own value of them, as closely as
@@ -155,8 +157,8 @@ def integrated(parts: Any, data: Data, draws: Draws, rows: Data, alone: Array) -
     own = _sum(data, draws, rows.levels, alone)
     width = sd
     for _ in range(2):
-        bend = (2 * at(own) - at(own + width) - at(own - width)) / width**2
-        width = (sd**-2 + np.maximum(np.nan_to_num(bend, posinf=0), 0)) ** -0.5
+        curvature = (2 * at(own) - at(own + width) - at(own - width)) / width**2
+        width = (sd**-2 + np.maximum(np.nan_to_num(curvature, posinf=0), 0)) ** -0.5
     total = np.full(own.shape, -np.inf)
     for node, log_width in zip(_NODES, _LOG_WIDTHS, strict=True):
         value = own + width * node

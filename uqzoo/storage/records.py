@@ -21,7 +21,7 @@ from uqzoo.data.places import Places
 from uqzoo.data.rows import BESIDE, Data, Schema
 from uqzoo.data.support import Support
 from uqzoo.data.training import SCALES, rescaled, without
-from uqzoo.families.table import is_built_in
+from uqzoo.families.registry import is_built_in
 from uqzoo.inference.convergence import Convergence
 from uqzoo.inference.evidence.estimate import Evidence
 from uqzoo.inference.settings import Settings

@@ -18,7 +18,7 @@ import pandas as pd
 from uqzoo.base.arrays import Array, chunks, some_rows
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import Executor, serial_blas
-from uqzoo.contract.terms import has_terms
+from uqzoo.contract.effects_and_imputation import has_terms
 from uqzoo.data.observation_model import ObservationModel, backward
 from uqzoo.findings import prediction, warn
 from uqzoo.posterior.model_average import ModelAverage

@@ -21,8 +21,9 @@ type Grade = Literal["sound", "caution", "unusable"]
 
 #: The share of divergent draws that makes any fit unusable.
 _MANY_DIVERGENT = 0.25
-#: With fewer rows than the first, LOO's effective parameters may be the second's share of them.
+#: A table of fewer rows than this has its effective number of parameters, p_loo, checked.
 _FEW_ROWS = 100
+#: The most that p_loo may then be, as a share of the rows.
 _MOST_PARAMETERS = 0.3
 #: In nats a row, what a density may gain from tied targets before it is suspect, and unusable.
 _SUSPECT_GAIN = 0.05
@@ -89,16 +90,16 @@ def judge(fit: ModelAverage, held: HeldOut) -> Verdict:
     return Verdict(distinct([*unusable, *caution]))
 
 
-def standing(fit: ModelAverage) -> Verdict:
-    """The verdict that a single fit was given by `settle`, or else that of LOO as it stands."""
+def current_verdict(fit: ModelAverage) -> Verdict:
+    """A single fit's verdict from `store_verdict`, or else that of LOO as it stands."""
     if fit.only is None:
         return judge(fit, LeaveOneOut().hold_out(fit))
     if "verdict" not in fit.only.memory:
-        settle(fit.only, judge(fit, LeaveOneOut().hold_out(fit)))
+        store_verdict(fit.only, judge(fit, LeaveOneOut().hold_out(fit)))
     return Verdict(fit.only.memory["verdict"])
 
 
-def settle(fit: Posterior, verdict: Verdict) -> None:
+def store_verdict(fit: Posterior, verdict: Verdict) -> None:
     """Keep a verdict with the fit, until its LOO is repaired."""
     fit.memory["verdict"] = verdict.findings
 

@@ -9,7 +9,7 @@ from uqzoo.inference.convergence import Convergence
 from uqzoo.posterior import correlated_effects
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.posterior.posterior import Posterior
-from uqzoo.validation.grading import Grade, Verdict, standing
+from uqzoo.validation.grading import Grade, Verdict, current_verdict
 from uqzoo.validation.loo_repair import repaired_loo
 
 
@@ -88,7 +88,7 @@ def health_of(posterior: Posterior) -> Health:
     if len(posterior.data) < MIN_ROWS:
         unchecked = Verdict((fitting.prior_only(len(posterior.data)),))
         return Health(**vars(posterior.convergence), verdict=unchecked)
-    verdict = standing(ModelAverage({"": posterior}))  # first, since it may refit
+    verdict = current_verdict(ModelAverage({"": posterior}))  # first, since it may refit
     loo = repaired_loo(posterior)
     remarks = [fitting.model_note(text) for text in posterior.plan.notes]
     remarks += [finding for finding in loo.findings if finding.severity == "note"]

@@ -18,7 +18,7 @@ from uqzoo.validation.refits import Refit, findings_of, is_ensemble, refit_witho
 
 #: Importance sampling errs by a part of what a row gains from being seen. While the rows of high
 #: Pareto k gain less than this in all, the error is under the 4 nats within which models are tied.
-_SLIGHT = 4.0
+_NEGLIGIBLE_NATS = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ def _deal_rows(fit: Posterior, rows: Array, folds: int) -> list[Array]:
     return [np.flatnonzero(np.isin(original, firsts)) for firsts in dealt]
 
 
-def score_optima(fit: Posterior, executor: Executor | None = None) -> None:
+def kfold_if_optimised(fit: Posterior, executor: Executor | None = None) -> None:
     """Score an optimised fit by K-fold, unless that has been done. It has no LOO to begin from."""
     if fit.settings.method == "optimise" and "repair" not in fit.memory:
         repair(fit, 5, executor)
@@ -101,7 +101,7 @@ def repaired_loo(fit: Posterior) -> RepairedLoo:
             doubtful, len(fit.data), float(good_k(scores.draws)), repaired=bool(refits)
         )
         at_stake = (scores.fitted - scores.elpd)[scores.doubtful].sum()
-        is_slight = not problems and not has_poor_draws and at_stake < _SLIGHT
+        is_slight = not problems and not has_poor_draws and at_stake < _NEGLIGIBLE_NATS
         problems.append(high_k.with_severity("warning") if is_slight else high_k)
 
     findings = list(problems)

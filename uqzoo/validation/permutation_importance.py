@@ -103,7 +103,7 @@ def permutation_importance(
 
 def _problems(fit: ModelAverage, held: HeldOut) -> list[Finding]:
     of_score = held.findings if held.in_doubt else ()
-    return [*sampling_cautions(fit, held), *of_score, *held.roughness]
+    return [*sampling_cautions(fit, held), *of_score, *held.few_unit_findings]
 
 
 def _carries_the_gain(fit: ModelAverage, held: HeldOut, worth: pd.Series, sets: int) -> bool:

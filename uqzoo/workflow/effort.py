@@ -6,10 +6,10 @@ from dataclasses import replace
 from uqzoo.api.blend import Blend
 from uqzoo.api.blend import blend as stack
 from uqzoo.api.fit import Fit
-from uqzoo.contract.terms import has_terms
+from uqzoo.contract.effects_and_imputation import has_terms
 from uqzoo.data.rows import Data
 from uqzoo.findings import run
-from uqzoo.validation.grading import standing
+from uqzoo.validation.grading import current_verdict
 from uqzoo.validation.holdout import held_out, shared_support
 from uqzoo.validation.model_weights import is_tie
 from uqzoo.validation.psis_loo import standard_error
@@ -36,7 +36,7 @@ def ranking(fits: Mapping[str, Fit], scoring: Scoring) -> dict[str, HeldOut]:
     return {name: scored[name] for name in sorted(whole, key=lambda n: -scored[n].elpd.sum())}
 
 
-def is_outdone(name: str, fits: Mapping[str, Fit]) -> bool:
+def cannot_win(name: str, fits: Mapping[str, Fit]) -> bool:
     """Whether more work on a model could not make it the clear choice.
 
     Its LOO is optimistic as it stands. So it is enough that a sound model's reliable score is tied
@@ -49,7 +49,7 @@ def is_outdone(name: str, fits: Mapping[str, Fit]) -> bool:
         differences = held.elpd - scored[name].elpd
         tied = is_tie(differences, held.groups)
         if tied or differences.sum() > 0:
-            grade = standing(fits[other].model_average).grade
+            grade = current_verdict(fits[other].model_average).grade
             if grade == "sound" or (grade == "caution" and not tied):
                 return True
     return False
@@ -61,7 +61,7 @@ def has_kfold_rival(name: str, fits: Mapping[str, Fit]) -> bool:
     return bool(others) and others[0].scheme.is_kfold
 
 
-def is_cut_short(fit: Fit) -> bool:
+def needs_more_draws(fit: Fit) -> bool:
     """Whether a fit, or one nested in it, would have been continued if it had been allowed to."""
     given = fit.settings
     if given.extend or given.method != "nuts" or not given.has_default_length:

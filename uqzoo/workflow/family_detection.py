@@ -11,8 +11,8 @@ from uqzoo.data.checks import fill_codes
 from uqzoo.data.rows import Data
 from uqzoo.data.training import with_target_scale
 from uqzoo.families import likelihood_of
-from uqzoo.models.linear.newton import Surface
-from uqzoo.models.observed import Observed
+from uqzoo.models.linear.newton import PenalisedLikelihood
+from uqzoo.models.target_options import Observed
 from uqzoo.validation.model_weights import is_tie
 
 _ROWS = 2000
@@ -83,12 +83,14 @@ def _step(y: Array) -> float:
     return 0.0
 
 
-def _optimum(data: Data, options: dict[str, Any]) -> tuple[Surface, Array]:
+def _optimum(data: Data, options: dict[str, Any]) -> tuple[PenalisedLikelihood, Array]:
     model = Observed(**options)
     observation = model.observation().learnt(data.schema.target, data.observed, data.censored)
     data = with_target_scale(replace(data, schema=replace(data.schema, observation=observation)))
     design = data.schema.y_scale * np.column_stack([np.ones(len(data)), data.z[:, :_MOST_INPUTS]])
-    surface = Surface(likelihood_of(data, model.noise), data, design, data.schema.y_centre, 1.0)
+    surface = PenalisedLikelihood(
+        likelihood_of(data, model.noise), data, design, data.schema.y_centre, 1.0
+    )
     with serial_blas():
         return surface, surface.climb(surface.start, np.eye(len(surface.start)), enough=0.01)[1]
 

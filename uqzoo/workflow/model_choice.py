@@ -9,8 +9,8 @@ from uqzoo.api.model import Model
 from uqzoo.base.audience import for_audience, option
 from uqzoo.base.errors import InputError, did_you_mean, listed
 from uqzoo.base.parallel import serial_blas
+from uqzoo.contract.effects_and_imputation import has_missing, has_terms
 from uqzoo.contract.spec import checked, prepared, seen
-from uqzoo.contract.terms import has_missing, has_terms
 from uqzoo.data.rows import Data
 from uqzoo.families import is_gaussian
 from uqzoo.findings import run

@@ -17,7 +17,7 @@ from uqzoo.base.parallel import Executor, as_finished
 from uqzoo.base.progress import Progress
 from uqzoo.findings import run
 from uqzoo.tables import rules_to_record, write_table
-from uqzoo.validation.grading import judge, settle
+from uqzoo.validation.grading import judge, store_verdict
 from uqzoo.validation.holdout import held_out
 from uqzoo.validation.loo_repair import repair, repaired_loo
 from uqzoo.validation.refits import lightened
@@ -170,7 +170,7 @@ class Run:
 
     def _finish(self, name: str) -> None:
         """Spend on a fit whatever sampling and refits it deserves, and fix its grade."""
-        if self.sampling.extend and effort.is_cut_short(self.fits[name]):
+        if self.sampling.extend and effort.needs_more_draws(self.fits[name]):
             self._continue(name)
         fit = self.fits[name]
         if self.scoring.folds:
@@ -181,10 +181,10 @@ class Run:
             fit = self._thinned(fit)
             self.fits[name] = fit
         held = held_out(fit, **self.scoring.arguments)
-        settle(fit.posterior, judge(fit.model_average, held))
+        store_verdict(fit.posterior, judge(fit.model_average, held))
 
     def _continue(self, name: str) -> None:
-        if not self.scoring.is_given and effort.is_outdone(name, self.fits):
+        if not self.scoring.is_given and effort.cannot_win(name, self.fits):
             self.cut_short.append(name)
             return
         self.log.say(f"{name} could be the model to use, but needs a longer run.")
@@ -201,7 +201,7 @@ class Run:
         thorough = self.validation.thorough
         state = repaired_loo(fit.posterior)
         sparing = refits is None and not (thorough or state.refits)
-        if sparing and (state.slight or effort.is_outdone(name, self.fits)):
+        if sparing and (state.slight or effort.cannot_win(name, self.fits)):
             self.unrepaired.append(name)
             return
         budget = effort.default_refits(name, fit.data, thorough) if refits is None else refits

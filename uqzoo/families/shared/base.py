@@ -179,8 +179,8 @@ class Likelihood(ABC):
         if "offset" in p:
             offset = p["offset"]
             f += offset if f.ndim == 1 else self.effect_columns(offset, data.n_classes - 1)
-        if "gap_variance" in p:
-            y = self.widened(f, self.values(p), log_scale, p["gap_variance"])
+        if "imputation_variance" in p:
+            y = self.widened(f, self.values(p), log_scale, p["imputation_variance"])
         else:
             y = self.distribution(f, self.values(p), log_scale)
         pm.modelcontext(None).register_rv(y, "y", observed=pm.Data("observed", data.y), dims="obs")
@@ -193,7 +193,7 @@ class Likelihood(ABC):
         from uqzoo.contract.ops import observe
 
         extras = self._extra_arguments(data, signal, p)
-        imputed = "gap_variance" in p
+        imputed = "imputation_variance" in p
         own = len(signal.arguments)
 
         def dist(values: Any, known: Any, *arguments: Any) -> Any:
@@ -231,11 +231,11 @@ class Likelihood(ABC):
         import pymc as pm
         import pytensor.tensor as pt
 
-        if "offset" not in p and "gap_variance" not in p:
+        if "offset" not in p and "imputation_variance" not in p:
             return []
         zero = pm.Data("no_term", np.zeros(len(data)))
         offset = self.effect_columns(p.get("offset", zero), signal.outputs)
-        terms = pt.concatenate([offset, p.get("gap_variance", zero)[:, None]], axis=1)
+        terms = pt.concatenate([offset, p.get("imputation_variance", zero)[:, None]], axis=1)
         return [pm.Data("gap_rows", np.flatnonzero(data.missing.any(axis=1))), terms]
 
 

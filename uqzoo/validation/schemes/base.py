@@ -149,7 +149,7 @@ class HeldOut:
         return len(self) if self.groups is None else len(np.unique(self.groups))
 
     @property
-    def roughness(self) -> tuple[Finding, ...]:
+    def few_unit_findings(self) -> tuple[Finding, ...]:
         """A finding, if too few groups or stretches were held out to be sure of a figure."""
         if self.groups is None or self.n_units >= _FEW_UNITS:
             return ()

@@ -11,7 +11,7 @@ from uqzoo.base.parallel import Executor
 from uqzoo.data.rows import Data
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.posterior.posterior import Posterior
-from uqzoo.posterior.random_effects import rows_behind
+from uqzoo.posterior.random_effects import level_counts
 from uqzoo.validation.folds import group_codes, split
 from uqzoo.validation.refits import Refit, kfold
 from uqzoo.validation.schemes.base import HeldOut, new_group_shares
@@ -57,7 +57,7 @@ class KFold(TrainingRows):
         is_new_group = np.zeros(table.levels.shape, bool)
         for held in self.split(fit):
             rest = table.take(np.delete(np.arange(len(table)), held))
-            is_new_group[held] = rows_behind(rest, table.levels[held]) == 0
+            is_new_group[held] = level_counts(rest, table.levels[held]) == 0
         return new_group_shares(table, is_new_group)
 
 

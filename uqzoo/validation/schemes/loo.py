@@ -11,7 +11,7 @@ from uqzoo.base.parallel import Executor
 from uqzoo.data.rows import Data
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.posterior.posterior import Posterior
-from uqzoo.posterior.random_effects import rows_behind
+from uqzoo.posterior.random_effects import level_counts
 from uqzoo.validation import loo_repair
 from uqzoo.validation.refits import Refit
 from uqzoo.validation.schemes.base import HeldOut, new_group_shares
@@ -33,7 +33,7 @@ class LeaveOneOut(TrainingRows):
     def hold_out_member(
         self, fit: ModelAverage, member: Posterior, executor: Executor | None
     ) -> HeldOut:
-        loo_repair.score_optima(member, executor)
+        loo_repair.kfold_if_optimised(member, executor)
         loo = loo_repair.repaired_loo(member)
         if loo.folds:
             method = f"{loo.folds}-fold"
@@ -61,7 +61,7 @@ class LeaveOneOut(TrainingRows):
         return replace(held, scheme=LeaveOneOut(), method=method)
 
     def new_shares(self, fit: ModelAverage, table: Data) -> dict[str, float]:
-        return new_group_shares(table, rows_behind(table.distinct(), table.levels) == 1)
+        return new_group_shares(table, level_counts(table.distinct(), table.levels) == 1)
 
 
 class FoldsInPlaceOfLoo(LeaveOneOut):

@@ -82,7 +82,7 @@ def variables(data: Data, given: Mapping[str, Any], sampled: bool = True) -> dic
 
 
 def at_rows(data: Data, rows: Rows, p: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """In a program, the `offset` and the `gap_variance` of training rows, if they have any."""
+    """In a program, the `offset` and the `imputation_variance` of any training rows."""
     import pymc as pm
 
     found = {}
@@ -97,7 +97,7 @@ def at_rows(data: Data, rows: Rows, p: Mapping[str, Any], prefix: str = "") -> d
         missing = pm.Data(
             f"{prefix}gaps", rows.missing[:, list(data.schema.incomplete)].astype(float)
         )
-        found["gap_variance"] = pm.math.dot(missing, p["gap_sd"] ** 2)
+        found["imputation_variance"] = pm.math.dot(missing, p["gap_sd"] ** 2)
     return found
 
 

@@ -25,7 +25,7 @@ def whiten_blocks(
 ) -> tuple[BlockWhitened, list[Array]]:
     """Learn the coordinates in rounds of short runs, and give a start in them for each chain.
 
-    Draws serve better than the mode, where the noise is too small and the amplitudes too large.
+    Pilot draws are used, since the mode understates the noise and overstates the prior scales.
     """
     require_finite(density(start)[0])
     layout = Layout(density, plan, start)
