@@ -54,7 +54,23 @@ def polynomial():
     return models.Polynomial(3, transform="log").fit(X[["x"]], y, method="exact", **SHORT)
 
 
+def group_means():
+    """The wards' effects rise with their mean x, though y falls with x within a ward."""
+    ward = np.arange(48) % 12
+    own = np.random.default_rng(1).normal(0, [[0.5], [0.2]], (2, 48))
+    table = pd.DataFrame({"x": ward / 2 + own[0], "ward": ward})
+    return models.Linear(effects="ward").fit(table, ward - own[0] + own[1], **SHORT)
+
+
+def resampled():
+    """A bootstrap sample under its own index, with a constant column."""
+    rows = np.random.default_rng(1).integers(24, size=48)
+    return models.Linear().fit(X.assign(p=0.0).iloc[rows], y.iloc[rows], method="exact", **SHORT)
+
+
 MAKERS = {
+    "linear-group-means": group_means,
+    "linear-resampled": resampled,
     "linear": linear,
     "polynomial": polynomial,
     "mle": lambda: models.MLE().fit(X, y, **SHORT),
