@@ -73,10 +73,10 @@ def test_the_program_generates_data_on_the_targets_scale(sine, model):
     X, y = sine()
     program = model.build(X, 1000 + y)
     prior = pm.sample_prior_predictive(
-        30, model=program, random_seed=0, compile_kwargs={"mode": "FAST_COMPILE"}
+        400, model=program, random_seed=0, compile_kwargs={"mode": "FAST_COMPILE"}
     )
     values = prior["prior_predictive"]["y"].values
-    assert values.shape == (1, 30, 60)
+    assert values.shape == (1, 400, 60)
     assert 0.1 < np.median(np.abs(values - 1000)) < 30
 
 
