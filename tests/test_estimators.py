@@ -107,7 +107,8 @@ def test_the_automatic_model_is_the_one_that_the_run_recommends():
         regressor.fit(x, y)
     assert regressor.result_.answer.model == "polynomial"
     assert regressor.fit_ is regressor.result_.best
-    expected = Polynomial(degree=2).fit(x, y, method="exact", draws=100, seed=0).predict(x).mean()
+    curve = Polynomial(degree=2, shrink=True).fit(x, y, method="exact", draws=100, seed=0)
+    expected = curve.predict(x).mean()
     np.testing.assert_allclose(pickle.loads(pickle.dumps(regressor)).predict(x), expected)
     with pytest.raises(uqzoo.InputError, match="has no options"):
         regressor.set_params(model__degree=2)

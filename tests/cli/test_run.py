@@ -59,9 +59,8 @@ def test_a_run_writes_everything_and_keeps_text_as_text(table, capsys):
 def test_scores_are_the_librarys(table, call):
     result = call(f"{BOTH} --seed 3 --log --refits 0")
     for name, model in {"linear": Linear, "polynomial": Polynomial}.items():
-        options = (
-            {"degree": uqzoo.load("out/polynomial.nc").model.degree} if name != "linear" else {}
-        )
+        degree = uqzoo.load("out/polynomial.nc").model.degree
+        options = {} if name == "linear" else {"degree": degree, "shrink": True}
         fit = model(transform="log", **options).fit(
             table[["x"]], table["y"], method="exact", draws=250, seed=3
         )

@@ -58,3 +58,14 @@ def test_a_constant_column_stays_where_a_prior_or_an_array_counts_on_it(sine):
     both = np.c_[np.ones(len(X)), X]
     fit = Linear().fit(both, y, **EXACT)
     np.testing.assert_allclose(fit.predict(fit.X.to_numpy()).mean(), fit.predict(both).mean())
+
+
+def test_whichever_line_a_run_recommends_has_the_coefficient_of_least_squares():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(100, 11))).add_prefix("x")
+    y = 0.6 * X["x0"] + rng.normal(size=100)
+    result = uqzoo.run(X.assign(y=y), target="y", models=["linear", "polynomial"], **EXACT)
+    expected = np.linalg.lstsq(np.c_[np.ones(100), X], y)[0][1]
+    for fit in result.fits.values():
+        slope = fit.summary().loc["w[x0]"]
+        assert slope["mean"] == pytest.approx(expected, abs=4 * slope["sd"] / np.sqrt(400))

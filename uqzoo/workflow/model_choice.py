@@ -158,4 +158,5 @@ def _with_degree(model: Any, data: Data, log: Log) -> Entry:
     highest = int(table.index.max())
     log.tell(run.degree_chosen(best, lowest, highest, stand_in=not is_plain))
     degrees = plain(table.reset_index().to_dict("list"))
-    return Entry(replace(model, degree=best, shrink=True), {"degrees": degrees})
+    # A curve keeps the prior that it was scored with. A line's coefficients will be read.
+    return Entry(replace(model, degree=best, shrink=best > 1), {"degrees": degrees})
