@@ -33,7 +33,7 @@ def test_gains_are_the_exact_falls_in_variance(sine):
 
 def test_twenty_suggested_points_beat_twenty_random_ones():
     grid, ratios = np.linspace(0, 10, 200), []
-    for seed in range(12):
+    for seed in range(40):
         rng = np.random.default_rng(seed)
 
         def observe(x, rng=rng):
@@ -47,7 +47,7 @@ def test_twenty_suggested_points_beat_twenty_random_ones():
             after = BUMPS.fit(np.r_[x, more], np.r_[y, observe(more)], method="exact", draws=10)
             errors.append(np.mean((after.predict(grid).mean() - np.sin(2 * grid)) ** 2))
         ratios.append(np.log(errors[0] / errors[1]))
-    assert np.mean(ratios) < -2 * np.std(ratios) / np.sqrt(12)
+    assert np.mean(ratios) < -2 * np.std(ratios) / np.sqrt(40)
 
 
 def test_near_copies_are_not_picked_together():
