@@ -335,12 +335,15 @@ class Data(Rows):
         What the model's `prepare` learnt.
     original
         If some rows are duplicates, the position of each row's first occurrence.
+    kept
+        If the model may see only some of the rows, their positions.
     """
 
     observed: Array
     schema: Schema
     state: Mapping[str, Array] = field(default_factory=dict)
     original: Array | None = None
+    kept: Array | None = None
 
     @property
     def y(self) -> Array:
@@ -379,7 +382,15 @@ class Data(Rows):
 
     def take(self, index: Array) -> Self:
         """Some of the rows, with the same frozen scaling and state."""
-        return replace(super().take(index), observed=self.observed[index], original=None)
+        return replace(super().take(index), observed=self.observed[index], original=None, kept=None)
+
+    def with_copies(self, index: Array) -> Self:
+        """`take`, for rows that come with all their duplicates, which stay marked."""
+        if self.original is None:
+            return self.take(index)
+        places = np.empty(len(self), int)
+        places[index] = np.arange(len(index))
+        return replace(self.take(index), original=places[self.original[index]])
 
     def distinct(self) -> Self:
         """The rows that are not duplicates."""

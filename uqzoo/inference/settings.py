@@ -22,6 +22,8 @@ class Settings:
     cores: int | None = None
     #: Whether a default run that falls short may be continued.
     extend: bool = True
+    #: The most rows that the likelihood may see.
+    max_rows: int | None = None
 
     @classmethod
     def chosen(cls, method: str, seed: Any, draws: Any, tune: Any, chains: Any, cores: Any) -> Self:

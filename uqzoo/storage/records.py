@@ -45,6 +45,7 @@ def record(fit: Posterior, annotations: Mapping[str, Any], path: str, groups: Gr
         "probe": _probe(fit) if _needs_own_code(fit.model, model) else None,
         "schema": _record_schema(data.schema),
         "rows": {name: getattr(data, name) for name in ("x", *BESIDE, "observed", "original")},
+        "kept": data.kept,
         "state": dict(data.state),
         "versions": dict(fit.versions),
         "annotations": savable(annotations),
@@ -67,6 +68,7 @@ def rebuild(saved: Record, groups: Groups, given: Spec | None, zoo: Zoo) -> Post
         schema=schema,
         state=saved["state"],
         original=rows["original"],
+        kept=saved.get("kept"),
     )
     simpler = {
         name: _rebuild_posterior(
