@@ -64,7 +64,7 @@ def term_names(basis: Basis, data: Data) -> list[str]:
 
 def coords(data: Data) -> tuple[dict[str, Any], tuple[str, ...]]:
     """A program's dimensions, and those of its weights."""
-    later = {"class": [str(c) for c in data.schema.classes[1:]]} if data.n_classes > 2 else {}
+    later = {"class": [str(c) for c in data.schema.logits[1:]]} if data.n_logits > 2 else {}
     names = term_names(basis_of(data), data)
     return {"obs": range(len(data)), "term": names, **later}, ("term", *later)
 

@@ -32,7 +32,7 @@ def _noise_priors(model: Options, data: Data, weights: WeightPrior | None) -> di
     """Before the `weights` have a prior, only the names and kinds of these are right."""
     given = {name: prior for name, prior in model.priors.items() if name not in ("w", *SHARED)}
     defaults = likelihood_of(data, model.noise).priors(data)
-    if data.n_classes:
+    if data.n_logits:
         if given or model.noise_sd or model.noise_column or model.prior_cov_scale:
             raise InputError("Classes have no noise. Give only the basis and the weights' prior.")
         return {}
@@ -156,7 +156,7 @@ def learn(model: Options, data: Data, basis: Basis) -> WeightPrior:
     root = SPREAD * np.eye(terms)
     rough = 1.0
     y = data.working - row_effects(data, design)
-    if not data.n_classes:
+    if not data.n_logits:
         mean[0] = schema.y_centre
         root = root * schema.y_scale
         rough = Ridge(design, y, mean, root).rough_noise(schema.y_scale)
@@ -178,11 +178,11 @@ def learn(model: Options, data: Data, basis: Basis) -> WeightPrior:
         name = "prior_cov" if absolute else "prior_cov_scale"
         root = solve_triangular(to_user, _root(name, covariance, names))
         root = root if absolute else root * (known_sd(model) or rough)
-    elif not data.n_classes:
+    elif not data.n_logits:
         return learnt_scale(model, data, design, mean, rough, conjugate)
     reference = rough if conjugate and not absolute else 0.0
-    if data.n_classes:
-        later = data.n_classes - 1
+    if data.n_logits:
+        later = data.n_logits - 1
         contrasts = np.linalg.cholesky((np.eye(later) + 1) / 2).T
         mean = np.repeat(mean[:, None], later, axis=1) if later > 1 else mean
         return WeightPrior(mean=mean, root=root, reference=reference, contrasts=contrasts)
@@ -229,7 +229,7 @@ def coefficients(model: Options, data: Data, p: Mapping[str, Any], dims: tuple[s
         options = {"mu": whitening.zero, "default_transform": whitening}
     raw = pm.Normal("w_raw", sigma=sd, dims=dims, **options)
     offset = pm.math.dot(pm.Data("prior_root", prior.root), raw * unit)
-    if data.n_classes > 2:  # correlated as if every class had its own weights
+    if data.n_logits > 2:  # correlated as if every class had its own weights
         offset = pm.math.dot(offset, pm.Data("contrasts", prior.contrasts))
     return pm.Data("prior_mean", prior.mean) + offset
 

@@ -107,7 +107,7 @@ class MLE(Observed):
                 "Maximum likelihood has one noise for all rows, so filled cells widen the complete "
                 "rows' intervals too. Linear keeps those sharp."
             )
-        if data.n_classes:
+        if data.n_logits:
             rarest = np.bincount(data.y).min()
             terms = len(basis_of(data).to_user)
             if rarest < 10 * (terms - 1):
@@ -127,7 +127,7 @@ class MLE(Observed):
         if data not in _peaks:
             if is_gaussian(data, self.noise):
                 _peaks[data] = least_squares(data)
-            elif data.n_classes:
+            elif data.n_logits:
                 _peaks[data] = softmax(data)
             else:  # a peak that held `data` itself would keep its own key alive
                 rows = replace(data)

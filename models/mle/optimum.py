@@ -141,7 +141,7 @@ def softmax(data: Data) -> Softmax:
     """The peak for classes."""
     design = basis_of(data).design(data)
     names = bases.term_names(basis_of(data), data)
-    later = data.n_classes - 1
+    later = data.n_logits - 1
     y = data.y
     size = len(names) * later
     if size > MAX_WEIGHTS or len(data) <= len(names):
@@ -155,8 +155,8 @@ def softmax(data: Data) -> Softmax:
     # On orthonormal terms the eigenvalues are averages of p(1 - p), which separation sends to zero.
     values, vectors = np.linalg.eigh(information)
     if not values[0] > 1e-9:
-        counts = np.bincount(y, minlength=data.n_classes)
-        few = [c for c, rows in zip(data.schema.classes, counts, strict=True) if rows < len(names)]
+        counts = np.bincount(y, minlength=data.n_logits)
+        few = [c for c, rows in zip(data.schema.logits, counts, strict=True) if rows < len(names)]
         rare = f"The class {listed(few)} has fewer rows than there are terms. " if few else ""
         raise InputError(
             "The inputs separate some classes perfectly, so the likelihood has no peak: the "
@@ -168,7 +168,7 @@ def softmax(data: Data) -> Softmax:
     coefficients = unmix @ found.reshape(-1, later)
     root = np.kron(unmix, np.eye(later)) @ whiten
     if later > 1:
-        names = [f"{name}: {label}" for name in names for label in data.schema.classes[1:]]
+        names = [f"{name}: {label}" for name in names for label in data.schema.logits[1:]]
     to_user = np.kron(basis_of(data).to_user, np.eye(later))
     estimate = Estimate(
         peak,

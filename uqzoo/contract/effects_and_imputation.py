@@ -28,7 +28,7 @@ _SLOPE_SCALE = 2.5
 
 def has_missing(data: Data) -> bool:
     """Whether there is a `gap_sd` to learn."""
-    return bool(data.schema.incomplete and not data.n_classes)
+    return bool(data.schema.incomplete and not data.n_logits)
 
 
 def has_terms(data: Data) -> bool:
@@ -56,7 +56,7 @@ def variables(data: Data, given: Mapping[str, Any], sampled: bool = True) -> dic
         labels["effect_sd"] = ("grouping", [each.name for each in schema.effects])
     if has_missing(data):
         labels["gap_sd"] = ("gapped", [schema.columns[i].name for i in schema.incomplete])
-    default = Prior("HalfNormal", sigma=_LOGIT_SCALE if data.n_classes else schema.y_scale)
+    default = Prior("HalfNormal", sigma=_LOGIT_SCALE if data.n_logits else schema.y_scale)
     p = {}
     for name, (dim, names) in labels.items():
         prior = priors.override({name: default}, {name: given.get(name, default)})[name]
@@ -69,8 +69,8 @@ def variables(data: Data, given: Mapping[str, Any], sampled: bool = True) -> dic
         owner = np.repeat(np.arange(len(schema.effects)), np.diff(firsts(data)))
         sd = p["effect_sd"][pm.Data("owner", owner)]
         dims = ["effect_level"]
-        if data.n_classes > 2:
-            program.add_coord("logit", [str(label) for label in schema.classes])
+        if data.n_logits > 2:
+            program.add_coord("logit", [str(label) for label in schema.logits])
             sd = sd[:, None]
             dims = ["effect_level", "logit"]
         p["effect"] = pm.Deterministic("effect", sd * pm.Normal("effect_raw", dims=dims), dims=dims)
@@ -144,7 +144,7 @@ def start_at(data: Data, sds: Array, values: Array) -> dict[str, Array]:
 
 
 def _start(data: Data) -> dict[str, Any]:
-    if data.n_classes:
+    if data.n_logits:
         return {"effect_sd": np.full(len(data.sizes), _LOGIT_SCALE / 3)}
     residuals = line_residuals(data)
     start = {}
@@ -168,7 +168,7 @@ def planned(model: Spec, data: Data) -> Plan:
     plan = replace(plan, starts=[{**start, **own} for own in plan.starts])
     if not data.schema.effects or model.integrates_effects(data):
         return plan
-    per_level = data.n_classes if data.n_classes > 2 else 1
+    per_level = data.n_logits if data.n_logits > 2 else 1
     return replace(
         plan,
         geometry="separate" if plan.geometry == "separate" else "blocks",

@@ -116,7 +116,7 @@ def _by_level(data: Data, effect: int, values: Array) -> Array:
 
 def learn(data: Data) -> dict[str, Array]:
     """The part of `data.state` that holds the terms. It is empty where the rows call for none."""
-    if not data.schema.effects or data.n_classes > 2:
+    if not data.schema.effects or data.n_logits > 2:
         return {}
     centre = data.x.mean(axis=0)
     scale = np.where(is_constant(data.x), np.inf, data.x.std(axis=0))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from uqzoo.base.arrays import Array
 from uqzoo.base.audience import for_audience, option
 from uqzoo.base.errors import InputError
 from uqzoo.data.columns import refuse_rows
+from uqzoo.data.links import Link
 from uqzoo.data.row_columns import ROW_COLUMNS, Censoring
 from uqzoo.data.support import Support
 
@@ -48,6 +49,14 @@ class ObservationModel:
         The names of the per-row columns of X, by their keys in `ROW_COLUMNS`.
     interval_censored
         Whether any training row is known only to lie within an interval.
+    link
+        How the model's function gives the mean of y. By default, as the support implies.
+    inflated_at
+        The bounds of an inflated support that some training row lies at.
+    ordinal, levels
+        Whether the classes share one function, and any order that the user has given them.
+    pivot
+        The position of the ordinal level whose upper cut point is zero.
     """
 
     transform: Transform = None
@@ -55,6 +64,20 @@ class ObservationModel:
     censoring: Censoring = None
     row_columns: Mapping[str, str] = field(default_factory=dict, hash=False)
     interval_censored: bool = False
+    link: Link = "identity"
+    inflated_at: tuple[float, ...] = ()
+    ordinal: bool = False
+    levels: tuple[Any, ...] | None = None
+    pivot: int = 0
+
+    def __post_init__(self) -> None:
+        if self.support.is_native and self.link == "identity":
+            object.__setattr__(self, "link", "logit" if self.support.upper == 1 else "log")
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether the target is classes that have an order."""
+        return self.ordinal or self.levels is not None
 
     @property
     def columns(self) -> list[str]:
@@ -73,6 +96,16 @@ class ObservationModel:
         return self.row_columns.get("exposure")
 
     @property
+    def trials_column(self) -> str | None:
+        """The column of the trials, of which y counts the successes."""
+        return self.row_columns.get("trials")
+
+    @property
+    def weight_column(self) -> str | None:
+        """The column that says how many times each row counts."""
+        return self.row_columns.get("weight")
+
+    @property
     def censored_column(self) -> str | None:
         """The column that marks censored rows."""
         return self.row_columns.get("censored")
@@ -80,7 +113,7 @@ class ObservationModel:
     @property
     def mean_needs_quadrature(self) -> bool:
         """Whether the mean of y must be found by integrating over what is modelled."""
-        return bool(self.support) and not self.support.counted and self.transform != "log"
+        return self.support.censors and self.transform != "log"
 
     def modelled(self, observed: Array) -> Array:
         """The target on the modelled scale.
@@ -94,10 +127,18 @@ class ObservationModel:
         least = self.support.step / 4 or (positive.min() if len(positive) else 1.0)
         return np.log(np.maximum(observed, least))
 
-    def check(self, name: str, y: Array, censored: Array) -> None:
+    def check(self, name: str, y: Array, per_row: Mapping[str, Array]) -> None:
         """Refuse targets that could not have been recorded so."""
         support = self.support
-        if support.counted:
+        if self.trials_column:
+            remedy = f"That is more than the trials in {self.trials_column!r}. Correct the row."
+            refuse_rows(name, y, y > per_row["trials"], remedy)
+            remedy = "Give the number of successes, which is a whole number, and not their share."
+        elif support.inflated and self.link == "logit":
+            remedy = "A proportion lies between 0 and 1. Divide percentages by 100."
+        elif support.inflated:
+            remedy = f"An amount cannot be negative. Correct the row, or change {option('noise')}."
+        elif support.counted:
             remedy = (
                 "A count is a whole number from zero up. "
                 f"For a rate, give an {option('exposure_column')}."
@@ -111,7 +152,7 @@ class ObservationModel:
         refuse_rows(name, y, ~support.allows(y), remedy)
         if self.transform != "log":
             return
-        bad = (y < 0) | (support.interval(y, censored)[1] <= 0)
+        bad = (y < 0) | (support.interval(y, per_row["censored"])[1] <= 0)
         if bad.any():
             root = for_audience(library="'sqrt'", shell=option("transform", "sqrt"))
             raise InputError(
@@ -119,15 +160,15 @@ class ObservationModel:
                 f"zero or less. Leave the transform out, or use {root}, which allows zeros."
             )
 
-    def learnt(self, name: str, y: Array, censored: Array) -> "ObservationModel":
+    def learnt(self, name: str, y: Array, per_row: Mapping[str, Array]) -> "ObservationModel":
         """The same, checked against the training rows and with what they settle."""
         support = self.support
         if support.step and not support.bounds:
             offsets, counts = np.unique(np.round(y / support.step % 1, 3) % 1, return_counts=True)
             origin = offsets[counts.argmax()] * support.step if 2 * counts.max() > len(y) else 0.0
             support = replace(support, origin=float(f"{origin:.12g}"))
-        self.check(name, y, censored)
-        low, high = support.interval(y, censored)
+        self.check(name, y, per_row)
+        low, high = support.interval(y, per_row["censored"])
         if not support.counted and (np.isinf(low) | np.isinf(high)).all():
             raise InputError(
                 f"Every value of {name!r} is censored or at a bound, so its size and its noise "
@@ -137,5 +178,6 @@ class ObservationModel:
         return replace(
             self,
             support=support,
-            interval_censored=not support.counted and bool((low < high).any()),
+            interval_censored=not support.is_native and bool((low < high).any()),
+            inflated_at=tuple(end for end in support.bounds if support.inflated and end in y),
         )

@@ -65,6 +65,18 @@ def _exposures(name: str, values: Array, censoring: Censoring) -> Array:
     return values
 
 
+def _trials(name: str, values: Array, censoring: Censoring) -> Array:
+    bad = (values < 0) | (values % 1 != 0)
+    columns.refuse_rows(name, values, bad, "The trials are a whole number from zero up.")
+    return values
+
+
+def _weights(name: str, values: Array, censoring: Censoring) -> Array:
+    remedy = "A weight says how many times its row counts, so it cannot be negative."
+    columns.refuse_rows(name, values, values < 0, remedy)
+    return values
+
+
 def _censored_sides(name: str, values: Array, censoring: Censoring) -> Array:
     if censoring == "both":
         allowed = [-1, 0, 1]
@@ -92,6 +104,12 @@ ROW_COLUMNS = {
         encode=_censored_sides,
         decode=_censored_flags,
         defines_target=True,
+    ),
+    "trials": RowColumn(
+        option="trials_column", default=np.float64(1), encode=_trials, needed_to_predict=True
+    ),
+    "weight": RowColumn(
+        option="weight_column", default=np.float64(1), encode=_weights, defines_target=True
     ),
 }
 

@@ -10,11 +10,12 @@ import pandas as pd
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError, listed
-from uqzoo.data import columns, row_columns
+from uqzoo.data import columns, links, row_columns
 from uqzoo.data.alignment import RowIndex
 from uqzoo.data.columns import Input
 from uqzoo.data.grouping import Grouping
 from uqzoo.data.imputation import Imputer
+from uqzoo.data.levels import OrderedLevels
 from uqzoo.data.observation_model import ObservationModel, forward, log_slope
 from uqzoo.data.places import AXES, Places
 from uqzoo.data.support import Support
@@ -60,6 +61,16 @@ class Rows:
     def exposure(self) -> Array:
         """What a count's mean is proportional to, or else one."""
         return self.per_row["exposure"]
+
+    @property
+    def trials(self) -> Array:
+        """The trials, of which a binomial y counts the successes, or else one."""
+        return self.per_row["trials"]
+
+    @property
+    def weight(self) -> Array:
+        """How many times each row counts."""
+        return self.per_row["weight"]
 
     @property
     def censored(self) -> Array:
@@ -121,6 +132,15 @@ class Schema:
     durations: tuple[str, ...] | None = None
     #: What the training rows were called, by which a later argument is aligned with them.
     index: RowIndex = field(default_factory=RowIndex)
+
+    def __post_init__(self) -> None:
+        if self.classes and self.observation.is_ordered:
+            object.__setattr__(self, "classes", OrderedLevels(self.classes))
+
+    @property
+    def logits(self) -> tuple[Any, ...]:
+        """The classes, if each has a logit of its own. Ordinal levels share one function."""
+        return () if self.observation.ordinal else self.classes
 
     @property
     def logged(self) -> bool:
@@ -351,10 +371,19 @@ class Data(Rows):
         return self.schema.observation.modelled(self.observed)
 
     @property
+    def rough(self) -> links.Rough | None:
+        """What the target says roughly of the model's function, unless that is `y` itself."""
+        observation = self.schema.observation
+        if observation.ordinal:
+            return links.of_levels(self.observed, self.n_classes, observation.pivot)
+        guess = links.ROUGH.get((observation.link, observation.support.counted))
+        return guess(self.observed, self.per_row) if guess else None
+
+    @property
     def working(self) -> Array:
-        """A rough value of the model's function at each row: `y`, or the log of a count's rate."""
-        counted = self.schema.support.counted
-        return np.log((self.observed + 0.5) / self.exposure) if counted else self.y
+        """A rough value of the model's function at each row, such as the log of a count's rate."""
+        rough = self.rough
+        return self.y if rough is None else rough.values
 
     @property
     def ends(self) -> tuple[Array, Array]:
@@ -373,6 +402,16 @@ class Data(Rows):
     def n_classes(self) -> int:
         """Zero in regression."""
         return len(self.schema.classes)
+
+    @property
+    def n_logits(self) -> int:
+        """The same for a model's outputs: zero where one function serves, as for ordinal levels."""
+        return len(self.schema.logits)
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether a column says how many times each row counts."""
+        return self.schema.observation.weight_column is not None
 
     @cached_property
     def sizes(self) -> list[Array]:

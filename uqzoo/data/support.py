@@ -14,7 +14,9 @@ from uqzoo.base.errors import InputError
 class Support:
     """It stops at `lower` and `upper`, and rounds to `origin` plus a multiple of any `step`.
 
-    A value between the steps stands for the interval around it, unless the target is `counted`.
+    A value between the steps stands for the interval around it, unless the target is `counted`. A
+    bound stands for all that lies beyond it, unless the target is `inflated`: its family then ends
+    there, and itself says how likely the bound is.
     """
 
     lower: float = -np.inf
@@ -22,10 +24,21 @@ class Support:
     step: float = 0.0
     origin: float = 0.0
     counted: bool = False
+    inflated: bool = False
 
     def __bool__(self) -> bool:
         """Whether any value has a probability of its own."""
         return bool(self.step or self.bounds)
+
+    @property
+    def is_native(self) -> bool:
+        """Whether a family gives these values itself, so that none is clipped or rounded."""
+        return self.counted or self.inflated
+
+    @property
+    def censors(self) -> bool:
+        """Whether some of a family's values are clipped or rounded to fit."""
+        return bool(self) and not self.is_native
 
     @property
     def bounds(self) -> list[float]:
@@ -86,6 +99,8 @@ class Support:
 
 
 COUNTS = Support(lower=0.0, step=1.0, counted=True)
+AMOUNTS = Support(lower=0.0, inflated=True)
+PROPORTIONS = Support(lower=0.0, upper=1.0, inflated=True)
 
 
 def common(supports: Iterable[Support]) -> Support:
@@ -94,11 +109,13 @@ def common(supports: Iterable[Support]) -> Support:
     widest = max(each, key=lambda support: (support.step, support.counted, bool(support.bounds)))
     lower = max(one.lower for one in each)
     upper = min(one.upper for one in each)
-    found = Support(lower, upper, widest.step, widest.origin, widest.counted)
-    spoils_counts = any(one.counted for one in each) and found != COUNTS
-    if spoils_counts or not found.on_grid(np.array(found.bounds)).all():
+    inflated = any(one.inflated for one in each)
+    found = Support(lower, upper, widest.step, widest.origin, widest.counted, inflated)
+    spoils_a_family = any(one.is_native and one != found for one in each)
+    if spoils_a_family or not found.on_grid(np.array(found.bounds)).all():
         raise InputError(
             "These fits record the target in ways that have no cells in common. Give them the "
-            "same bounds and resolution; beside counts, those are (0, None) and 1."
+            "same bounds and resolution. Beside counts, those are (0, None) and 1. Beside a gamma "
+            "or a beta, leave the resolution out."
         )
     return found

@@ -18,6 +18,7 @@ from uqzoo.data.collinear import unmixing
 from uqzoo.data.columns import MAX_LEVELS
 from uqzoo.data.grouping import Grouping, told_apart
 from uqzoo.data.imputation import Imputer
+from uqzoo.data.levels import in_order
 from uqzoo.data.observation_model import ObservationModel
 from uqzoo.data.places import Places
 from uqzoo.data.rows import Data, Schema
@@ -30,7 +31,7 @@ MAX_CELLS = 100_000_000
 MANY_MISSING = 10
 #: What a schema learns of the sizes of the inputs and the target.
 SCALES = ("centre", "scale", "unmix", "y_centre", "y_scale")
-_FOR_NUMBERS = "counts, censoring, bounds and resolution"
+_FOR_NUMBERS = "the noise, censoring, bounds and resolution"
 _TRANSFORMED_ERRORS = {"log": ("ln y", "error / y"), "sqrt": ("√y", "error / 2√y")}
 
 
@@ -111,7 +112,10 @@ def check_data(
     apart = {name: told_apart(frame[name]) for name in effects if frame[name].hasnans}
     x, beside = schema.read(frame.assign(**apart), fill_missing)
     if len(y) and not classes:
-        observation = observation.learnt(str(y.name), observed, beside["per_row"]["censored"])
+        observation = observation.learnt(str(y.name), observed, beside["per_row"])
+    elif observation.ordinal:  # the cut nearest the median is the one that the rows know best
+        below = np.bincount(observed, minlength=len(classes)).cumsum()[:-1]
+        observation = replace(observation, pivot=int(np.abs(below - len(y) / 2).argmin()))
     schema = scaled(
         replace(schema, classes=classes, observation=observation), x, beside, fill_missing
     )
@@ -197,7 +201,7 @@ def before(data: Data, later: Array) -> Data:
     centre, scale = _scaling(schema, np.where(np.isnan(x).all(axis=0), schema.centre, x))
     past = without(rescaled(data, centre=centre, scale=scale, unmix=None), later)
     past = past if schema.unmix is None else rescaled(past, unmix=unmixing(past))
-    return past if data.n_classes else with_target_scale(past)
+    return past if data.n_logits else with_target_scale(past)
 
 
 def rescaled(data: Data, **scales: Any) -> Data:
@@ -224,9 +228,8 @@ def with_target_scale(data: Data) -> Data:
         return data
     centre = data.working.mean()
     spread = data.working.std()
-    if data.schema.support.counted:  # counts near zero hide how far their log rate varies
-        centre = np.log(data.observed.sum() / data.exposure.sum())
-        spread = np.sqrt(spread**2 + 1 / (1 + data.observed.mean()))
+    if (rough := data.rough) is not None:
+        _, centre, spread = rough
     elif np.isinf(data.ends).any():  # limits understate the spread of what lies beyond them
         bounded = np.flatnonzero(np.isfinite(data.ends).any(axis=0))
         low, high = (
@@ -270,6 +273,9 @@ def _target(
         )
     if kind == "date":
         raise InputError(f"The target {y.name!r} holds dates. Convert it to a duration in numbers.")
+    if observation.is_ordered:
+        _refuse_options_for_numbers(y, observation)
+        return in_order(y, observation.levels)
     if task == "classification" or (task is None and kind != "number"):
         if task is None:
             _refuse_undetected(y)
@@ -295,10 +301,14 @@ def _refuse_undetected(y: pd.Series) -> None:
         )
 
 
-def _classes(y: pd.Series, observation: ObservationModel) -> tuple[Array, tuple[Any, ...]]:
+def _refuse_options_for_numbers(y: pd.Series, observation: ObservationModel) -> None:
     if observation.transform or observation.support or observation.censoring:
         given = f"the {observation.transform} transform" if observation.transform else _FOR_NUMBERS
         raise InputError(f"The target {y.name!r} holds classes, so leave {given} out.")
+
+
+def _classes(y: pd.Series, observation: ObservationModel) -> tuple[Array, tuple[Any, ...]]:
+    _refuse_options_for_numbers(y, observation)
     columns.refuse_stray_words(y)
     labels = [label.item() if isinstance(label, np.generic) else label for label in y.unique()]
     if len(labels) > MAX_LEVELS or len(labels) == len(y):

@@ -26,6 +26,8 @@ class Classes(Likelihood):
 
     against_first: bool
     name = "categorical"
+    link = "logit"
+    ratio = "odds_ratio"
     smooth = True
     code = CODE
 

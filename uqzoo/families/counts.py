@@ -35,6 +35,8 @@ class Poisson(Likelihood):
 
     name = "poisson"
     support = COUNTS
+    link = "log"
+    ratio = "rate_ratio"
     options = ("exposure_column",)
     smooth = True
     code = CODE

@@ -19,7 +19,7 @@ def summary(fit: Posterior, level: float) -> pd.DataFrame:
     index = pd.MultiIndex.from_tuples(labels, names=["effect", "level"])
     if draws.ndim == 3:  # only differences between the classes have a meaning
         draws = draws - draws.mean(axis=2, keepdims=True)
-        labels = [(*label, name) for label in labels for name in data.schema.classes]  # type: ignore[misc]
+        labels = [(*label, name) for label in labels for name in data.schema.logits]  # type: ignore[misc]
         index = pd.MultiIndex.from_tuples(labels, names=["effect", "level", "class"])
     table = draws.reshape(len(draws), -1)
     sizes = np.concatenate(data.sizes)

@@ -46,7 +46,7 @@ def with_missing(
     some = np.flatnonzero(open_cells.any(axis=1))
     if not len(some):
         return parts
-    size = _CLASS_IMPUTATIONS if data.n_classes else _IMPUTATIONS
+    size = _CLASS_IMPUTATIONS if data.n_logits else _IMPUTATIONS
     blocks = [some[index] for index in chunks(len(some), _MOST_ROWS // size)]
     drawn = ((i, at(_drawn(data.schema, rows.take(i), open_cells[i], size))) for i in blocks)
     if isinstance(parts, Categorical):

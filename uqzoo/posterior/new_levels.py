@@ -65,7 +65,7 @@ def with_drawn(
 
     `at` gives the components at other rows, for any draws.
     """
-    most = _MOST_LOG_ODDS if data.n_classes else _MOST_SDS * data.schema.y_scale
+    most = _MOST_LOG_ODDS if data.n_logits else _MOST_SDS * data.schema.y_scale
     offset = np.zeros(_function(parts).shape)
     size = offset.shape[1]
     for place in np.flatnonzero(codes.any(axis=0)).tolist():
@@ -85,7 +85,7 @@ def with_drawn(
             scores = np.random.default_rng([key, place, code]).standard_normal((count, size))
             mixed = np.einsum("ikc,ks->isc", deviations[own], scores + error_of_mean)
             offset[some[own]] += means[own] + factors[own, :, None] * mixed
-    return shifted(parts, offset if data.n_classes else offset[..., 0])
+    return shifted(parts, offset if data.n_logits else offset[..., 0])
 
 
 def _function(parts: Any) -> Array:

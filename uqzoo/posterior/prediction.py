@@ -27,7 +27,7 @@ def _known(data: Data, rows: Rows) -> Rows:
 
 
 def _completed(parts: Components, model: Spec, data: Data, draws: Draws, rows: Rows) -> Components:
-    some = draws if data.n_classes else thin(draws, _FEW_DRAWS)
+    some = draws if data.n_logits else thin(draws, _FEW_DRAWS)
     parts = imputation_variance.with_missing(
         parts, data, draws, rows, lambda at: model.components(data, some, at)
     )

@@ -106,9 +106,9 @@ def with_new(
         variance = variance + shared.sum(axis=1)
     if isinstance(parts, Normal):
         return replace(parts, latent_variance=parts.latent_variance + variance)
-    scores = even_scores(count(draws), max(data.n_classes, 1), purpose=1)
+    scores = even_scores(count(draws), max(data.n_logits, 1), purpose=1)
     offset = np.sqrt(variance)[..., None] * scores
-    return shifted(parts, offset if data.n_classes > 2 else offset[..., 0])
+    return shifted(parts, offset if data.n_logits > 2 else offset[..., 0])
 
 
 def with_drawn(
@@ -121,7 +121,7 @@ def with_drawn(
 ) -> Components:
     """With a draw of each new level, which depends on the `key` and the level alone."""
     new = is_new(data, levels)
-    shape = (count(draws), data.n_classes) if data.n_classes > 2 else (count(draws),)
+    shape = (count(draws), data.n_logits) if data.n_logits > 2 else (count(draws),)
     if not new.any():
         return parts
     offset = np.zeros((len(levels), *shape))
@@ -131,7 +131,7 @@ def with_drawn(
             np.random.default_rng([key, k, int(c) % 2**63]).standard_normal(shape) for c in codes
         ]
         sd = sds if shared is None else np.sqrt(sds**2 + shared[new[:, k], k])
-        sd = sd[:, None] if data.n_classes > 2 else sd
+        sd = sd[:, None] if data.n_logits > 2 else sd
         offset[new[:, k]] += sd * np.reshape(scores, (-1, *shape))[which]
     return shifted(parts, offset)
 
@@ -150,8 +150,8 @@ def marginal_log_likelihood(
         return log_terms(shifted(parts, offset), rows)
 
     if isinstance(parts, Categorical):
-        many = data.n_classes > 2
-        nodes = even_scores(128 if many else 48, data.n_classes, purpose=2)
+        many = data.n_logits > 2
+        nodes = even_scores(128 if many else 48, data.n_logits, purpose=2)
         total = sum(np.exp(at(sd[..., None] * node if many else sd * node[0])) for node in nodes)
         return np.log(np.maximum(total / len(nodes), 1e-300))
     own = _sum(data, draws, rows.levels, alone)

@@ -147,6 +147,6 @@ def as_recorded(
         parts = without_noise(parts)
         support = Support()
     mixture = mix(parts, shares)
-    if isinstance(mixture, Mixture) and (transform or (support and not support.counted)):
+    if isinstance(mixture, Mixture) and (transform or support.censors):
         return Recorded(mixture, transform, support)
     return mixture

@@ -85,7 +85,7 @@ def _step(y: Array) -> float:
 
 def _optimum(data: Data, options: dict[str, Any]) -> tuple[PenalisedLikelihood, Array]:
     model = Observed(**options)
-    observation = model.observation().learnt(data.schema.target, data.observed, data.censored)
+    observation = model.observation().learnt(data.schema.target, data.observed, data.per_row)
     data = with_target_scale(replace(data, schema=replace(data.schema, observation=observation)))
     design = data.schema.y_scale * np.column_stack([np.ones(len(data)), data.z[:, :_MOST_INPUTS]])
     surface = PenalisedLikelihood(

@@ -191,7 +191,7 @@ def check_test(test: HeldOutRows, data: Data) -> None:
     if classes:
         return
     try:
-        data.schema.observation.check(str(test.y.name), test.y.to_numpy(), rows.censored)
+        data.schema.observation.check(str(test.y.name), test.y.to_numpy(), rows.per_row)
     except InputError as error:
         raise InputError(f"In {test.name}: {error}") from error
 

@@ -11,6 +11,7 @@ from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
 from uqzoo.contract.priors import Prior
+from uqzoo.data.links import Link
 from uqzoo.data.rows import Data, Rows
 from uqzoo.data.support import Support
 from uqzoo.predictive.families import Components
@@ -61,7 +62,10 @@ class Likelihood(ABC):
     name
         The value of a model's `noise` that selects it.
     support
-        The values of y: the real line, or `COUNTS`, for which f is the log of the mean.
+        The values of y: the real line, `COUNTS`, `AMOUNTS` or `PROPORTIONS`.
+    link, ratio
+        How f gives the mean of y or, for ordered levels, the odds of a higher one; and what the
+        exponential of a coefficient is then called, such as `"odds_ratio"`.
     options, transforms
         The options of a model that it takes, and the values of `transform` other than None.
     scale_parameter
@@ -74,6 +78,8 @@ class Likelihood(ABC):
 
     name: ClassVar[str]
     support: ClassVar[Support] = Support()
+    link: ClassVar[Link] = "identity"
+    ratio: ClassVar[str] = ""
     options: ClassVar[tuple[str, ...]] = ()
     transforms: ClassVar[tuple[str, ...]] = ()
     scale_parameter: ClassVar[str | None] = None
