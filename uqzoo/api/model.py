@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from uqzoo.api.fit import Fit
 from uqzoo.base.errors import check_choice
 from uqzoo.base.parallel import Executor, executor_map
-from uqzoo.contract.spec import Method, Spec, checked, prepared, seen
+from uqzoo.contract.spec import Method, Spec, checked, limited, prepared, seen
 from uqzoo.data.training import MIN_ROWS
 from uqzoo.findings import warn
 from uqzoo.inference.settings import Settings
@@ -56,6 +56,7 @@ class Model(Spec):
         drop_missing: bool = False,
         fill_missing: bool = False,
         count_copies: bool = False,
+        max_rows: int | None = None,
         executor: Executor | None = None,
     ) -> Fit:
         """Find the posterior.
@@ -88,6 +89,9 @@ class Model(Spec):
             With `drop_missing`, only rows that cannot be filled are dropped.
         count_copies
             Count every row, even those that seem to have been entered twice.
+        max_rows
+            Fit a random subset of at most so many rows, with every class and label in it. The fit
+            still holds the whole table, and can be compared and blended with others of that table.
         executor
             Where to run the fit, such as a Dask client.
 
@@ -102,6 +106,8 @@ class Model(Spec):
         settings = Settings.chosen(method or self.methods[0], seed, draws, tune, chains, cores)
         settings = replace(settings, extend=bool(extend))
         data = checked(self, X, y, drop_missing, count_copies, fill_missing)
+        data = limited(self, data, max_rows)
+        settings = replace(settings, max_rows=None if max_rows is None else int(max_rows))
         if method is None and len(data) < MIN_ROWS:  # only a closed form takes so few
             settings = replace(settings, method="exact")
         for finding in findings_of(self, data):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field, fields, replace
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
@@ -16,7 +17,8 @@ from uqzoo.data.collinear import unmixing
 from uqzoo.data.duplicates import find_duplicates, likely_origin
 from uqzoo.data.observation_model import ObservationModel, Transform
 from uqzoo.data.rows import Data, Rows
-from uqzoo.data.training import check_data
+from uqzoo.data.subsampling import fitted_rows
+from uqzoo.data.training import MIN_ROWS, check_data
 from uqzoo.predictive.families import Components
 
 if TYPE_CHECKING:
@@ -129,6 +131,12 @@ class Spec:
         A model that integrates out a latent function overrides this.
         """
         return self.joint_components(data, draws, rows, size, rng).mean()
+
+    # For a model that has a variable with one value for each row
+
+    def loo_log_likelihood(self, data: Data, draws: Draws, index: Array) -> Array | None:
+        """Rows x draws, with that variable integrated out. None leaves it to `loo_components`."""
+        return None
 
     # How the table is read. `Observed` supplies the first two
 
@@ -270,9 +278,21 @@ def counts_duplicates(model: Spec, data: Data) -> bool:
     return model.counts_duplicates or data.schema.resampled
 
 
+def limited(model: Spec, data: Data, max_rows: int | None) -> Data:
+    """The table, with the rows marked that the model is to see if it may not see them all."""
+    if max_rows is None:
+        return data
+    least = max(MIN_ROWS, 2 * data.n_classes)
+    if not isinstance(max_rows, Integral) or int(max_rows) < least:
+        raise InputError(f"max_rows must be a whole number of {least} or more, not {max_rows!r}.")
+    kept = fitted_rows(data, max_rows, counts_duplicates(model, data))
+    return replace(data, kept=kept if len(kept) < len(data) else None)
+
+
 def seen(model: Spec, data: Data) -> Data:
     """The rows that the model is fitted to."""
-    return data if counts_duplicates(model, data) else data.distinct()
+    rows = data if data.kept is None else data.with_copies(data.kept)
+    return rows if counts_duplicates(model, rows) else rows.distinct()
 
 
 def prepared(model: Spec, data: Data) -> Data:

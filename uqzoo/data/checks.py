@@ -123,7 +123,7 @@ def _identifiers(data: Data) -> Iterator[Finding]:
     X = data.schema.decode(data)
     for column in data.schema.columns:
         values = X[column.name]
-        is_text = column.kind == "text"
+        is_text = column.kind == "text" and not column.coded
         is_whole = column.kind == "number" and bool((values % 1 == 0).all())
         if not (is_text or is_whole) or values.nunique() < 0.95 * len(data):
             continue

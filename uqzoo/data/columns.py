@@ -40,16 +40,24 @@ class Input:
     levels: tuple[str, ...] = ()
     #: A date's time zone. It is empty if there was none, and None in a file that does not say.
     zone: str | None = field(default=None, compare=False)
+    #: Whether text stays one feature, its level's position, as the index of a PyMC model does.
+    coded: bool = field(default=False, compare=False)
+    #: The name of a matrix that holds it, under which new rows may give that whole.
+    matrix: str = field(default="", compare=False)
+    #: What to tell one whose new rows lack it, if its name does not say enough.
+    remedy: str = field(default="", compare=False)
 
     @property
     def features(self) -> list[str]:
         """The names of the numbers that this column becomes."""
-        if self.kind != "text":
+        if self.kind != "text" or self.coded:
             return [self.name]
         return [f"{self.name}[{level}]" for level in self.levels[1:] or self.levels]
 
     def encode(self, values: pd.Series) -> Array:
         """Rows x features."""
+        if self.coded:
+            return self._positions(values)[:, None]
         if self.kind == "text":
             codes = self._codes(values)
             if (codes < 0).any():
@@ -85,6 +93,8 @@ class Input:
 
     def decode(self, block: Array) -> Any:
         """The user's values, from rows x features."""
+        if self.coded:
+            return np.array(self.levels, dtype=object)[block[:, 0].astype(int)]
         if self.kind == "text":
             codes = (block @ np.arange(len(self.levels))[-block.shape[1] :]).astype(int)
             return np.array(self.levels, dtype=object)[codes]
@@ -97,6 +107,19 @@ class Input:
         """Each cell's position among the levels, or -1."""
         return labels.positions(values, self.levels, self.name)
 
+    def _positions(self, values: pd.Series) -> Array:
+        """The same for a `coded` column, which may also give a level by its position."""
+        codes = self._codes(values)
+        if (codes < 0).all() and pd.to_numeric(pd.Series(self.levels), errors="coerce").hasnans:
+            codes = labels.positions(values, range(len(self.levels)), self.name)
+        if (codes < 0).any():
+            raise InputError(
+                f"Column {self.name!r} has {listed(_labels(values)[codes < 0].unique())}, but the "
+                f"model has values only for {listed(self.levels)}. To predict another group, give "
+                "it a place in the model with no rows, and sample again."
+            )
+        return codes.astype(float)
+
     def _days(self, values: pd.Series) -> Array:
         try:
             stamps = pd.to_datetime(values, utc=True, format="ISO8601").dt.tz_localize(None)
@@ -108,6 +131,35 @@ class Input:
         if self.zone is not None and bool(zone) != bool(self.zone):
             warn(prediction.time_zone_mismatch(self.name, self.zone, zone or ""), stacklevel=2)
         return np.asarray((stamps - _EPOCH) / _DAY, dtype=float)
+
+
+def unpacked(table: Any, inputs: Sequence[Input]) -> Any:
+    """New rows, with each matrix that they give whole split into the columns of `inputs`."""
+    if not isinstance(table, Mapping | pd.DataFrame):
+        return table
+    for matrix in {column.matrix for column in inputs if column.matrix}:
+        if isinstance(table, Mapping) and matrix in table:
+            names = [column.name for column in inputs if column.matrix == matrix]
+            table = {
+                **{k: v for k, v in table.items() if k != matrix},
+                **_split(table, matrix, names),
+            }
+    for column in inputs:
+        if column.remedy and column.name not in table:
+            raise InputError(f"X has no column {column.name!r}. {column.remedy}")
+    return table
+
+
+def _split(table: Mapping[str, Any], matrix: str, names: list[str]) -> dict[str, Any]:
+    given, named = as_frame(table[matrix])
+    if named and set(names) <= set(given.columns):
+        return {name: given[name] for name in names}
+    if given.shape[1] != len(names):
+        raise InputError(
+            f"X[{matrix!r}] has {given.shape[1]} columns, but the model was fitted on "
+            f"{len(names)}. Give an array of rows x {len(names)} columns."
+        )
+    return {name: given.iloc[:, place].to_numpy() for place, name in enumerate(names)}
 
 
 def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:

@@ -25,6 +25,9 @@ def recorded_moments(
     Each side of a component's centre has a run of grid points, then an integral with a
     correction for the rest of them, and then whatever lies at the bound.
     """
+    if transform is None and not support.step and hasattr(parts, "clipped_moments"):
+        means, variances = parts.clipped_moments(support.lower, support.upper)
+        return means, variances
     step = support.step
     centre = support.record(backward(transform, parts.loc))
     first = np.zeros(centre.shape)
