@@ -102,19 +102,25 @@ def efficiency(folder: Path, case: str, seed: int, length: int | None = None) ->
     table = table.sample(min(rows, len(table)), random_state=0)
     X = table.drop(columns=target)
 
-    def timed(density: Any, plan: Any, settings: Any, progress: Any, judge: Any) -> None:
-        density.compile()
-        settings = replace(settings, draws=length)
-        with clock() as spent:
-            sample = sampling.sample_nuts(
-                density, replace(plan, extend=False), settings, progress, judge
-            )
-        verdict = judge(sample)
-        raise SampledError(min(verdict.ess_bulk, verdict.ess_tail) / spent["cpu_seconds"])
+    judged = fitting._judged  # noqa: SLF001
 
+    def timed(*arguments: Any) -> Any:
+        arguments[0].compile()
+        with clock() as spent:
+            run = sampling.sample_nuts(*arguments)
+        seconds.append(spent["cpu_seconds"])
+        return run
+
+    def stopped(*arguments: Any) -> None:
+        verdict = judged(*arguments)[1]
+        raise SampledError(min(verdict.ess_bulk, verdict.ess_tail) / seconds[0])
+
+    seconds: list[float] = []
     try:
-        with patch.object(fitting, "sample_nuts", timed):
-            model.fit(X, table[target], seed=seed, cores=1, progress=False)
+        with patch.object(fitting, "sample_nuts", timed), patch.object(fitting, "_judged", stopped):
+            model.fit(
+                X, table[target], seed=seed, draws=length, cores=1, extend=False, progress=False
+            )
     except SampledError as sampled:
         return float(sampled.args[0])
     raise RuntimeError(f"{case} was not sampled by NUTS.")

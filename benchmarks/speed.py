@@ -43,23 +43,30 @@ def ours(model: Any, X: Any, y: Any, names: list[str]) -> Any:
     cpu = np.zeros(2)
     spent = []
     sample = fitting.sample_nuts
+    extend = fitting.extend_nuts
 
-    def timed(density: Any, plan: Any, settings: Any, progress: Any, judge: Any) -> Any:
+    def timed(*arguments: Any) -> Any:
+        with clock() as sampling:
+            run = sample(*arguments)
+        spent.append(sampling["cpu_seconds"])
+        return run
+
+    def timed_extension(run: Any, judge: Any) -> Any:
         def untimed(draws: Any) -> Any:
             with clock() as judging:
                 verdict = judge(draws)
             spent[-1] -= judging["cpu_seconds"]
             return verdict
 
-        spent.append(0.0)
         with clock() as sampling:
-            result = sample(density, plan, settings, progress, untimed)
+            result = extend(run, untimed)
         spent[-1] += sampling["cpu_seconds"]
         return result
 
     for seed in range(SEEDS):
         spent.clear()
-        with mock.patch.object(fitting, "sample_nuts", timed), clock() as time:
+        timing = mock.patch.multiple(fitting, sample_nuts=timed, extend_nuts=timed_extension)
+        with timing, clock() as time:
             fit = model.fit(X, y, seed=seed, cores=1)
         least = _least_ess(fit.trace, names)
         cpu = cpu + np.array([spent[0], time["cpu_seconds"]])

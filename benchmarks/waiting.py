@@ -24,7 +24,7 @@ import numpy as np
 import pandas as pd
 
 #: What each version first prints that is in the target's units.
-FIRST_ANSWER = re.compile(rb"First answer|The answer|typical error|off by")
+FIRST_ANSWER = re.compile(rb"off by| wrong .* of the time")
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ y = table.pop(sys.argv[3])
 found = fit.predict(table)
 scores = {"log_density": float(numpy.mean(found.logpdf(y)))}
 if pandas.api.types.is_numeric_dtype(y):
-    lower, median, upper = (numpy.asarray(found.quantile(q)) for q in (0.05, 0.5, 0.95))
+    lower, median, upper = (numpy.asarray(found.ppf(q)) for q in (0.05, 0.5, 0.95))
     scores["mae"] = float(numpy.mean(abs(median - y)))
     scores["coverage"] = float(numpy.mean((lower <= y) & (y <= upper)))
     scores["lowest"] = float(lower.min())
@@ -102,10 +102,9 @@ def watched(command: list[str], cache: Path, folder: Path) -> dict[str, float]:
     }
     screen, terminal = pty.openpty()
     start = time.perf_counter()
-    with (folder / "stdout").open("w") as stdout:
-        process = subprocess.Popen(
-            command, stdout=stdout, stderr=terminal, env=environment, cwd=folder
-        )
+    process = subprocess.Popen(
+        command, stdout=terminal, stderr=terminal, env=environment, cwd=folder
+    )
     os.close(terminal)
     shown = b""
     times = [0.0]
@@ -151,7 +150,7 @@ def measure(case: Case, python: str, data: Path, cache: Path, folder: Path) -> d
         shutil.copytree(used, cache, dirs_exist_ok=True)
     if case.table == "demo":
         return found
-    best = re.search(r"Use (\w+)", (folder / "stdout").read_text())
+    best = re.search(r"Use (\w+)", (folder / "screen").read_text())
     table = pd.read_csv(folder / "out" / "comparison.csv", index_col=0)
     name = best[1] if best and best[1] in table.index else table.index[0]
     scoring = [python, "-W", "ignore", "-c", SCORE, f"out/{name}.nc", "test.csv", case.target]

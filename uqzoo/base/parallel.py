@@ -7,12 +7,15 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache
 from itertools import repeat
 from typing import Any, Protocol, SupportsIndex
 
 import cloudpickle
 from threadpoolctl import OpenBLASController, ThreadpoolController
+
+from uqzoo.base.deadline import check_deadline
 
 #: The longest single wait, in seconds. On Windows, Ctrl-C is heard only between waits.
 _WAIT = 0.2
@@ -87,10 +90,16 @@ def thread_map[T, R](
     function: Callable[[T], R], items: Iterable[T], cores: int | None = None
 ) -> list[R]:
     """Apply a function that releases the GIL to each item, keeping their order."""
+
+    def task(item: T) -> R:
+        check_deadline()
+        with serial_blas():
+            return function(item)
+
     with serial_blas():
         pool = ThreadPoolExecutor(cores or available_cores())
         try:
-            futures = [pool.submit(serial_blas()(function), item) for item in items]
+            futures = [pool.submit(copy_context().run, task, item) for item in items]
             return [_result(future) for future in futures]
         finally:
             pool.shutdown(wait=False, cancel_futures=True)

@@ -11,6 +11,7 @@ from typing import Any
 
 from uqzoo.base.audience import speaking_to
 from uqzoo.base.errors import InputError, SamplingError
+from uqzoo.base.progress import status
 from uqzoo.cli.output import Output
 from uqzoo.workflow.failures import explain, noting_interrupts
 from uqzoo.workflow.log import logging_warnings
@@ -48,7 +49,7 @@ def guarded(command: Callable[..., Exit | None]) -> Callable[..., int]:
         output: Output = arguments["output"]
         with speaking_to("shell"), _without_bars(output), logging_warnings(output.log, Warning):
             try:
-                with noting_interrupts():
+                with noting_interrupts(), status(f"uqzoo {command.__name__}", output.progress):
                     code = command(**arguments) or Exit.DONE
             except (Exception, KeyboardInterrupt) as error:
                 code = exit_code(error)

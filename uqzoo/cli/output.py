@@ -160,7 +160,7 @@ def _rounded(value: float, places: int) -> str:
 
 
 def _block(stream: TextIO) -> str:
-    return "█" if (stream.encoding or "utf-8").lower().startswith("utf") else "#"
+    return "█" if Console(file=stream).encoding.startswith("utf") else "#"
 
 
 def _line(text: str) -> str:
@@ -176,7 +176,7 @@ def _print(stream: TextIO, content: Text | Table) -> None:
 
 
 def _write(stream: TextIO, text: str) -> None:
-    encoding = stream.encoding or "utf-8"
+    encoding = Console(file=stream).encoding  # Rich looks through the proxy of its progress bars
     try:
         stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
         stream.flush()

@@ -1,5 +1,6 @@
 """Choosing a reparameterisation for a PyMC program, and running NUTS in it."""
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -50,6 +51,21 @@ class Sample:
         return np.array(points), self.chains.stats["lp"].ravel() - np.array(log_jacobians)
 
 
+@dataclass(frozen=True, eq=False)
+class NutsRun:
+    """A `sample`, with all that is needed to continue it as if it had never stopped."""
+
+    density: Density
+    sampler: Sampler
+    rng: np.random.Generator
+    sample: Sample
+    has_fixed_metric: bool = False
+
+    def __reduce__(self) -> tuple[type[None], tuple[()]]:
+        """It points to this process's machine code, so it is pickled as None."""
+        return type(None), ()
+
+
 def make_sampler(plan: Plan, settings: Settings, progress: Progress) -> Sampler:
     """The plan's run lengths, or the user's."""
     return Sampler(
@@ -96,45 +112,42 @@ def reparameterise(
     return space, [whitening.jittered(space, centre, rng) for centre in centres]
 
 
-def sample_nuts(
-    density: Density,
-    plan: Plan,
-    settings: Settings,
-    progress: Progress,
-    judge: Callable[[Sample], Convergence],
-) -> Sample:
-    """Run NUTS. A run of default length that falls short is extended, at most twice.
-
-    A run that diverged is repeated with smaller steps; any other keeps its draws.
-    """
+def sample_nuts(density: Density, plan: Plan, settings: Settings, progress: Progress) -> NutsRun:
+    """Run NUTS once, for the plan's length or the user's."""
     sampler = make_sampler(plan, settings, progress)
     rng = settings.rng("nuts")
     if plan.geometry == "separate":
-        return _sample_separately(density, plan, settings.chains or plan.chains, sampler, rng)
+        sample = _sample_separately(density, plan, settings.chains or plan.chains, sampler, rng)
+        return NutsRun(density, sampler, rng, sample)
     space, starts = reparameterise(density, plan, settings, progress)
     has_tuning_to_spare = sampler.tune * len(starts) >= _TUNING_PER_PARAMETER * density.size
-    has_fixed_metric = plan.marginalised and has_tuning_to_spare
-    if has_fixed_metric:
+    if plan.marginalised and has_tuning_to_spare:
         space, starts = _learn_transforms(density, space, starts, sampler, rng)
         brief = replace(sampler, tune=math.ceil(sampler.tune / 4))
         chains = brief.run_fixed_metric(space, starts, rng, "sampling")
         # Its short trajectories seldom reach a funnel's neck, so even a few divergences hint at
         # one. nutpie's longer ones then take over, and show how much there is to miss.
-        has_fixed_metric = chains.stats["diverging"].sum() < _TELLING_DIVERGENCES
-    if has_fixed_metric:
-        sampler = brief
-    else:
-        chains = sampler.run(space, starts, rng, "sampling")
-    run = Sampler.run_fixed_metric if has_fixed_metric else Sampler.run
-    sample = Sample(space, chains)
-    if not (plan.extend and settings.extend and settings.has_default_length):
-        return sample
+        if chains.stats["diverging"].sum() < _TELLING_DIVERGENCES:
+            return NutsRun(density, brief, rng, Sample(space, chains), has_fixed_metric=True)
+    chains = sampler.run(space, starts, rng, "sampling")
+    return NutsRun(density, sampler, rng, Sample(space, chains))
+
+
+def extend_nuts(first: NutsRun, judge: Callable[[Sample], Convergence]) -> Sample:
+    """Continue a run while it falls short, at most twice.
+
+    A run that diverged is repeated with smaller steps; any other keeps its draws.
+    """
+    sampler = first.sampler
+    sample = first.sample
+    rng = copy.deepcopy(first.rng)
+    run = Sampler.run_fixed_metric if first.has_fixed_metric else Sampler.run
     for _ in range(_MOST_EXTENSIONS):
         verdict = judge(sample)
         if not verdict.could_improve:
             break
-        if has_fixed_metric:
-            sample = _with_refitted_transforms(density, sample, sampler.cores)
+        if first.has_fixed_metric:
+            sample = _with_refitted_transforms(first.density, sample, sampler.cores)
         space = sample.space
         ends = list(sample.chains.points[:, -1])
         if verdict.diverged:

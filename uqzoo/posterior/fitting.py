@@ -24,11 +24,11 @@ from uqzoo.inference.density.graphs import evaluate
 from uqzoo.inference.density.log_density import Density
 from uqzoo.inference.evidence.bridge_sampling import estimate_evidence
 from uqzoo.inference.evidence.estimate import Evidence
-from uqzoo.inference.sampling import Sample, sample_nuts
+from uqzoo.inference.sampling import NutsRun, Sample, extend_nuts, sample_nuts
 from uqzoo.inference.settings import Settings
 from uqzoo.posterior import prediction
 from uqzoo.posterior.early_stopping import NO_EVIDENCE, find_optima
-from uqzoo.posterior.posterior import Posterior
+from uqzoo.posterior.posterior import Posterior, is_open_ended
 from uqzoo.predictive import operations
 
 _MONITORED_ROWS = 40
@@ -54,8 +54,25 @@ def find_posterior(
     return replace(fit, simpler=simpler)
 
 
+def continued(fit: Posterior, progress: bool) -> Posterior:
+    """The posterior that `extend=True` would have given. Only a saved fit has to start again."""
+    simpler = {name: continued(part, progress) for name, part in fit.simpler.items()}
+    settings = replace(fit.settings, extend=True)
+    if not fit.could_continue:
+        return replace(fit, settings=settings, simpler=simpler)
+    shown = Progress(type(fit.model).__name__, progress)
+    with serial_blas():
+        longer = _fit(fit.model, fit.table, settings, shown, paused=fit.paused)
+    return replace(longer, simpler=simpler)
+
+
 def _fit(
-    model: Spec, table: Data, settings: Settings, progress: Progress, refit: bool = False
+    model: Spec,
+    table: Data,
+    settings: Settings,
+    progress: Progress,
+    refit: bool = False,
+    paused: NutsRun | None = None,
 ) -> Posterior:
     data = seen(model, table)
     program = model.program(data)
@@ -63,7 +80,7 @@ def _fit(
     closed = model.closed_form(data)
     if data.schema.effects and "effect_sd" not in program.named_vars:
         raise InputError(f"{type(model).__name__} takes no effects. Leave them out, or use Linear.")
-    density = Density(program, progress)
+    density = Density(program, progress) if paused is None else paused.density
     fixed = density.variables(density.point({})[None] if density.size else np.empty((1, 0)))[1]
     groups: dict[str, Draws] = {}
     evidences: dict[str, Evidence] = {}
@@ -88,7 +105,13 @@ def _fit(
         groups, convergence = find_optima(model, data, density, plan, settings, progress)
         evidences["exact"] = NO_EVIDENCE
     else:
-        sample, convergence = _explore(model, data, density, plan, settings, progress)
+        if settings.method == "nuts":
+            paused = paused or sample_nuts(density, plan, settings, progress)
+            sample, convergence = _judged(model, data, plan, settings, paused)
+        else:
+            sample = approximate(density, plan, settings, progress)
+            assert sample.log_ratios is not None
+            convergence = judge_approximation(settings.method, sample.log_ratios)
         groups = _groups(density, sample)
         if not refit:
             evidence = estimate_evidence(sample, convergence, settings, progress)
@@ -97,7 +120,7 @@ def _fit(
                 evidence = replace(evidence, reliable=False, note=note)
             evidences[evidence.method] = evidence
     shift = float(data.log_jacobian.sum())
-    return Posterior(
+    fit = Posterior(
         model=model,
         table=table,
         settings=settings,
@@ -108,22 +131,19 @@ def _fit(
         },
         versions={name: version(name) for name in _LIBRARIES},
     )
+    return replace(fit, paused=paused) if fit.could_continue else fit
 
 
-def _explore(
-    model: Spec, data: Data, density: Density, plan: Plan, settings: Settings, progress: Progress
+def _judged(
+    model: Spec, data: Data, plan: Plan, settings: Settings, run: NutsRun
 ) -> tuple[Sample, Convergence]:
-    if settings.method != "nuts":
-        sample = approximate(density, plan, settings, progress)
-        assert sample.log_ratios is not None
-        return sample, judge_approximation(settings.method, sample.log_ratios)
-
+    """A run's draws and their checks, after any extension that they need and may have."""
     verdicts: list[tuple[Sample, Convergence]] = []
 
     def judge(sample: Sample) -> Convergence:
         if not verdicts or verdicts[-1][0] is not sample:
             points = sample.unwhitened[0]
-            draws, fixed = density.variables(points)
+            draws, fixed = run.density.variables(points)
             full = {k: np.broadcast_to(v, (len(points), *v.shape)) for k, v in fixed.items()}
             watched = monitored(model, data, plan, draws, full)
             shape = sample.chains.points.shape[:2]
@@ -138,7 +158,8 @@ def _explore(
             verdicts[:] = [(sample, verdict)]
         return verdicts[-1][1]
 
-    sample = sample_nuts(density, plan, settings, progress, judge)
+    may_extend = settings.extend and is_open_ended(settings, plan)
+    sample = extend_nuts(run, judge) if may_extend else run.sample
     return sample, judge(sample)
 
 

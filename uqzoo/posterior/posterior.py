@@ -32,6 +32,7 @@ from uqzoo.predictive.operations import sampled
 from uqzoo.predictive.recorded import as_recorded
 
 if TYPE_CHECKING:
+    from uqzoo.inference.sampling import NutsRun
     from uqzoo.posterior.extrapolation import TrainingRegion
 
 #: The most components, over rows and draws, in one chunk of a prediction.
@@ -56,6 +57,14 @@ class Posterior:
     simpler: Mapping[str, "Posterior"] = field(default_factory=dict)
     #: Costly results, kept once they are computed, and saved with the fit.
     memory: dict[str, Any] = field(default_factory=dict)
+    #: Where the sampler stopped, if it fell short and was not allowed to go on. It is not saved.
+    paused: "NutsRun | None" = None
+
+    @property
+    def could_continue(self) -> bool:
+        """Whether its sampling would have gone on, had `settings.extend` allowed that."""
+        was_stopped = not self.settings.extend and is_open_ended(self.settings, self.plan)
+        return was_stopped and self.convergence.could_improve
 
     @cached_property
     def data(self) -> Data:
@@ -236,6 +245,12 @@ class Posterior:
         average = replace(rows, levels=np.full_like(rows.levels, AVERAGE))
         at = partial(self.model.components, self.data, few)
         return new_levels.with_drawn(parts, self.data, average, new, key, at)
+
+
+def is_open_ended(settings: Settings, plan: Plan) -> bool:
+    """Whether a longer run is an option. Chains in separate modes never come to agree."""
+    may_help = plan.extend and plan.geometry != "separate"
+    return settings.method == "nuts" and settings.has_default_length and may_help
 
 
 def findings_of(model: Spec, table: Data) -> list[Finding]:

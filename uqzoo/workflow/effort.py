@@ -63,13 +63,7 @@ def has_kfold_rival(name: str, fits: Mapping[str, Fit]) -> bool:
 
 def needs_more_draws(fit: Fit) -> bool:
     """Whether a fit, or one nested in it, would have been continued if it had been allowed to."""
-    given = fit.settings
-    if given.extend or given.method != "nuts" or not given.has_default_length:
-        return False
-    return any(
-        part.plan.extend and part.plan.geometry != "separate" and part.convergence.could_improve
-        for part in (fit.posterior, *fit.posterior.simpler.values())
-    )
+    return any(part.could_continue for part in (fit.posterior, *fit.posterior.simpler.values()))
 
 
 def blend(fits: Mapping[str, Fit], unfinished: Sequence[str], scoring: Scoring) -> Blend:

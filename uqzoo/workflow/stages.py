@@ -13,9 +13,10 @@ from uqzoo.api.fit import Fit
 from uqzoo.api.model import Model
 from uqzoo.base.audience import Audience, current_audience, speaking_to
 from uqzoo.base.errors import InputError, TrustWarning
-from uqzoo.base.parallel import Executor, as_finished
+from uqzoo.base.parallel import Executor, as_finished, executor_map
 from uqzoo.base.progress import Progress
 from uqzoo.findings import run
+from uqzoo.posterior.fitting import continued
 from uqzoo.tables import rules_to_record, write_table
 from uqzoo.validation.grading import judge, store_verdict
 from uqzoo.validation.holdout import held_out
@@ -188,8 +189,10 @@ class Run:
             self.cut_short.append(name)
             return
         self.log.say(f"{name} could be the model to use, but needs a longer run.")
-        [(_, result)] = self._results([name], extend=True)
-        self.fits[name] = self._thinned(result())
+        fit = self.fits[name]
+        longer = partial(continued, progress=self.log.listener.progress)
+        [posterior] = executor_map(longer, [fit.posterior], self.executor)
+        self.fits[name] = self._thinned(replace(fit, posterior=posterior))
 
     def _thinned(self, fit: Fit, values: int = _KEPT_VALUES) -> Fit:
         if self.validation.thorough:
