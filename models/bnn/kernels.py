@@ -13,7 +13,7 @@ from uqzoo.base.arrays import Array
 from uqzoo.data.rows import Data
 from uqzoo.families.dispatch import score_with
 from uqzoo.models.bnn import layers
-from uqzoo.models.bnn.layers import BLOCK, STEP
+from uqzoo.models.bnn.layers import BLOCK
 from uqzoo.models.bnn.state import Architecture
 from uqzoo.native.elementary import kernel, tanh
 
@@ -27,7 +27,7 @@ def read_outputs(top: Any, data: Data, varying: bool) -> tuple[Any, Any]:
     Output 0 is f. If the noise is `varying`, output 1 scales it. Any others describe its mixture
     components, and are returned with f along the last axis.
     """
-    if data.n_classes:
+    if data.n_logits:
         return top, 0.0
     log_scale = NOISE_REACH * np.tanh(top[..., 1] / NOISE_REACH) if varying else 0.0
     mixture = range(2, Architecture.read(data.state).n_outputs)
@@ -37,148 +37,86 @@ def read_outputs(top: Any, data: Data, varying: bool) -> tuple[Any, Any]:
 
 
 @kernel
-def _enter(z: Array, values: Array) -> int:
-    """Put some rows into a block's first units. Returns their number, rounded up to a step."""
-    for k in range(z.shape[1]):
-        line = values[k]
-        for i in range(len(z)):
-            line[i] = z[i, k]
-    return int(-(-len(z) // STEP) * STEP)
-
-
-@kernel
-def _forward(weights: Array, sizes: Array, activation: int, values: Array, rows: int) -> None:
-    """Fill `values` with every unit's activation. The outputs come last."""
-    at = 0
-    unit = 0
-    for layer in range(len(sizes) - 1):
-        inputs = sizes[layer]
-        units = sizes[layer + 1]
-        below = values[unit : unit + inputs]
-        above = values[unit + inputs : unit + inputs + units]
-        layers.multiply(above, weights[at:], inputs, 1, weights[at + units * inputs :], below, rows)
-        if layer < len(sizes) - 2:
-            layers.activate(above, activation, rows)
-        at = at + (inputs + 1) * units
-        unit = unit + inputs
-
-
-@kernel
-def _backward(
-    weights: Array, sizes: Array, activation: int, work: Array, rows: int, gradient: Array
-) -> None:
-    """Add to `gradient`. `work` has the units' values, and the derivatives by the outputs."""
-    values = work[0]
-    slopes = work[1]
-    no_bias = np.zeros(sizes.max(), weights.dtype)
-    at = len(weights)
-    unit = len(values) - sizes[-1]
-    for layer in range(len(sizes) - 2, -1, -1):
-        inputs = sizes[layer]
-        units = sizes[layer + 1]
-        at = at - (inputs + 1) * units
-        first = unit - inputs
-        above = slopes[unit : unit + units]
-        layers.add_gradient(gradient[at:], above, values[first:unit], rows)
-        if layer:
-            layers.multiply(slopes[first:unit], weights[at:], 1, inputs, no_bias, above, rows)
-            layers.pull_back(slopes[first:unit], values[first:unit], activation, rows)
-        unit = first
-
-
-@kernel
 def outputs(weights: Array, z: Array, sizes: Array, activation: int) -> Array:
     """The outputs for draws x weights, as rows x draws x outputs."""
     result = np.empty((len(z), len(weights), sizes[-1]))
-    values = np.zeros((sizes.sum(), BLOCK))
-    top = values[len(values) - sizes[-1] :]
+    values = np.zeros((layers.count_units(sizes), BLOCK))
+    top = len(values) - sizes[-1]
     for start in range(0, len(z), BLOCK):
-        rows = _enter(z[start : start + BLOCK], values)
+        rows = min(BLOCK, len(z) - start)
+        layers.enter(z, start, 1, rows, values)
         for draw in range(len(weights)):
-            _forward(weights[draw], sizes, activation, values, rows)
-            for i in range(min(BLOCK, len(z) - start)):
-                for k in range(len(top)):
-                    result[start + i, draw, k] = top[k, i]
+            layers.forward(weights[draw], sizes, activation, values, rows)
+            for i in range(rows):
+                for k in range(sizes[-1]):
+                    result[start + i, draw, k] = values[top + k, i]
     return result
 
 
 @kernel
 def pulled_back(weights: Array, z: Array, sizes: Array, activation: int, by_top: Array) -> Array:
     """The gradient by the weights, from that by one network's outputs, as rows x outputs."""
-    work = np.zeros((2, sizes.sum(), BLOCK))
+    values = np.zeros((layers.count_units(sizes), BLOCK))
+    slopes = np.zeros((len(values), BLOCK))
     gradient = np.zeros(len(weights))
     for start in range(0, len(z), BLOCK):
-        rows = _enter(z[start : start + BLOCK], work[0])
-        some = by_top[start : start + BLOCK]
-        _forward(weights, sizes, activation, work[0], rows)
-        work[1, -sizes[-1] :] = 0.0
-        _enter(some, work[1, -sizes[-1] :])
-        _backward(weights, sizes, activation, work, rows, gradient)
+        rows = min(BLOCK, len(z) - start)
+        layers.enter(z, start, 1, rows, values)
+        layers.forward(weights, sizes, activation, values, rows)
+        layers.enter(by_top, start, 1, rows, slopes[len(slopes) - sizes[-1] :])
+        layers.backward(weights, sizes, activation, values, slopes, rows, gradient)
     return gradient
 
 
 @kernel
-def _score_block(
-    code: int,
-    top: Array,
-    by_top: Array,
-    marks: Array,
-    noise: Array,
-    varying: int,
-    by_noise: Array,
-    terms: Array,
-    by_terms: Array,
-) -> float:
-    """The log likelihood of a block's outputs `top`, always in double precision."""
-    rows = len(marks)
-    f = np.empty((len(top), rows))
-    by_f = np.empty((len(top), rows))
-    for k in range(len(f)):
+def _gathered(table: Array, start: int, stride: int, rows: int) -> Array:
+    """`table[start::stride][:rows]`, as a contiguous array."""
+    some = np.empty((rows, table.shape[1]))
+    for k in range(table.shape[1]):
         for i in range(rows):
-            f[k, i] = top[k, i]
+            some[i, k] = table[start + i * stride, k]
+    return some
+
+
+@kernel
+def _read_block(values: Array, n_outputs: int, rows: int, varying: int) -> Array:
+    """A block's outputs in double precision, with any log factor on the noise bounded."""
+    f = np.empty((n_outputs, rows))
+    for k in range(n_outputs):
+        line = f[k]
+        output = values[len(values) - n_outputs + k]
+        for i in range(rows):
+            line[i] = output[i]
     if varying:
+        line = f[1]
         for i in range(rows):
-            f[1, i] = NOISE_REACH * tanh(f[1, i] / NOISE_REACH)
-    total = score_with(code, f, terms, marks, noise, by_f, by_noise, by_terms)
+            line[i] = NOISE_REACH * tanh(line[i] / NOISE_REACH)
+    return f
+
+
+@kernel
+def _write_block(slopes: Array, f: Array, by_f: Array, varying: int) -> None:
+    """Backpropagate through `_read_block`."""
+    rows = f.shape[1]
     if varying:
         for i in range(rows):
             by_f[1, i] *= 1 - (f[1, i] / NOISE_REACH) ** 2
     for k in range(len(f)):
-        slope = by_top[k]
+        slope = slopes[len(slopes) - len(f) + k]
         found = by_f[k]
         for i in range(rows):  # tiny values become zero, since subnormal numbers are slow
             slope[i] = found[i] if abs(found[i]) > 1e-20 else 0.0
-        slope[rows:] = 0.0
-    return float(total)
+        for i in range(rows, layers.padded(rows)):
+            slope[i] = 0.0
 
 
 @kernel
-def _sum_rows(
-    weights: Array,
-    noise: Array,
-    terms: Array,
-    code: int,
-    marks: Array,
-    z: Array,
-    sizes: Array,
-    options: Array,
-) -> tuple[float, Array, Array, Array]:
-    work = np.zeros((2, sizes.sum(), BLOCK), weights.dtype)
-    by_terms = np.empty(terms.shape)
+def _batch(weights: Array, batches: int) -> int:
+    """One of the minibatches, at random. The weights' low digits choose, so no state is kept."""
     total = 0.0
-    gradient = np.zeros(len(weights))
-    by_noise = np.zeros(len(noise))
-    top = work[0, -sizes[-1] :]
-    by_top = work[1, -sizes[-1] :]
-    for start in range(0, len(z), BLOCK):
-        rows = _enter(z[start : start + BLOCK], work[0])
-        some = slice(start, start + BLOCK)
-        _forward(weights, sizes, options[0], work[0], rows)
-        total += _score_block(
-            code, top, by_top, marks[some], noise, options[1], by_noise, terms[some], by_terms[some]
-        )
-        _backward(weights, sizes, options[0], work, rows, gradient)
-    return total, gradient, by_noise, by_terms
+    for i in range(len(weights)):
+        total += abs(weights[i])
+    return int(total % 1 * 2**40) % batches if total < np.inf else 0
 
 
 @kernel
@@ -194,10 +132,57 @@ def log_likelihood(
 ) -> tuple[float, Array, Array, Array]:
     """The sum that `families.score_with` gives, and its gradients by weights, noise and terms.
 
-    `options` has the activation, whether a second output varies the noise, and whether single
-    precision will do.
+    `options` has the activation, whether a second output varies the noise, whether
+    single precision will do, and a number of minibatches. With k of those, every k-th row
+    counts k times, which is an unbiased estimate.
     """
-    if options[2]:
-        single = weights.astype(np.float32)
-        return _sum_rows(single, noise, terms, code[0], marks, z, sizes, options)
-    return _sum_rows(weights.copy(), noise, terms, code[0], marks, z, sizes, options)
+    activation = options[0]
+    varying = options[1]
+    is_single = options[2]
+    stride = options[3]
+    units = layers.count_units(sizes)
+    # Only the arrays of one precision have any room.
+    values = np.zeros((0 if is_single else units, BLOCK))
+    slopes = np.zeros((len(values), BLOCK))
+    values_32 = np.zeros((units - len(values), BLOCK), np.float32)
+    slopes_32 = np.zeros((len(values_32), BLOCK), np.float32)
+    weights_32 = np.empty(len(weights), np.float32)
+    for i in range(len(weights)):
+        weights_32[i] = weights[i]
+
+    total = 0.0
+    gradient = np.zeros(len(weights))
+    by_noise = np.zeros(len(noise))
+    by_terms = np.zeros((len(terms), terms.shape[1]))
+    for start in range(_batch(weights, stride), len(z), BLOCK * stride):
+        rows = min(BLOCK, -((start - len(z)) // stride))
+        if is_single:
+            layers.enter(z, start, stride, rows, values_32)
+            layers.forward(weights_32, sizes, activation, values_32, rows)
+            f = _read_block(values_32, sizes[-1], rows, varying)
+        else:
+            layers.enter(z, start, stride, rows, values)
+            layers.forward(weights, sizes, activation, values, rows)
+            f = _read_block(values, sizes[-1], rows, varying)
+
+        by_f = np.empty((len(f), rows))
+        own_marks = _gathered(marks, start, stride, rows)
+        own_terms = _gathered(terms, start, stride, rows)
+        by_own = np.empty((rows, terms.shape[1]))
+        total += score_with(code[0], f, own_terms, own_marks, noise, by_f, by_noise, by_own)
+        for k in range(terms.shape[1]):
+            for i in range(rows):
+                by_terms[start + i * stride, k] = stride * by_own[i, k]
+
+        if is_single:
+            _write_block(slopes_32, f, by_f, varying)
+            layers.backward(weights_32, sizes, activation, values_32, slopes_32, rows, gradient)
+        else:
+            _write_block(slopes, f, by_f, varying)
+            layers.backward(weights, sizes, activation, values, slopes, rows, gradient)
+
+    for i in range(len(gradient)):
+        gradient[i] *= stride
+    for i in range(len(by_noise)):
+        by_noise[i] *= stride
+    return stride * total, gradient, by_noise, by_terms

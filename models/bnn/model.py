@@ -19,8 +19,9 @@ from uqzoo.families.normal_mixture import NormalMixtureNoise
 from uqzoo.families.shared.base import Likelihood
 from uqzoo.models.bnn.kernels import outputs, read_outputs
 from uqzoo.models.bnn.layers import ACTIVATIONS
+from uqzoo.models.bnn.run_length import default_run
 from uqzoo.models.bnn.sizes import check_limits, checked_widths, default_widths
-from uqzoo.models.bnn.state import Architecture
+from uqzoo.models.bnn.state import Architecture, Edges, compressed
 from uqzoo.models.target_options import Observed
 from uqzoo.predictive.families import Components
 
@@ -59,7 +60,8 @@ class BNN(Observed):
     Parameters
     ----------
     hidden
-        The units in each hidden layer, such as `(16, 16)`. By default, three layers of 16.
+        The units in each hidden layer, such as `(16, 16)`. By default, three layers of 16, which
+        widen to 32 on large tables.
     activation
         `"ramp"`, which is a smooth ReLU, `"tanh"` or `"relu"`.
     noise, exposure_column, censored_column, censoring, bounds, resolution
@@ -107,22 +109,26 @@ class BNN(Observed):
         if data.n_classes and (self.lumps or 1) > 1:
             raise InputError("Classes have no noise. Leave lumps out.")
         gains = max(numbers(value).size for value in _numbers_in(self.priors.get("gain", 1.0)))
-        usual = default_widths(len(data), data.z.shape[1], gains)
+        usual = default_widths(len(data), data.z.shape[1], self._n_outputs(data), gains)
         hidden = usual if self.hidden is None else checked_widths(self.hidden)
         architecture = Architecture([data.z.shape[1], *hidden, self._n_outputs(data)])
         check_limits(len(data), architecture)
         self._check_priors(data, architecture)
-        return architecture.stored()
+        # A straight line in ln y is an exponential in y, which one mistyped input would send far.
+        is_log = data.schema.observation.transform == "log"
+        return architecture.stored() | (Edges.learnt(data.z).stored() if is_log else {})
 
     def prepare_again(self, data: Data) -> Mapping[str, Array]:
-        return data.state
+        if "edges" not in data.state:
+            return data.state
+        return {**data.state, **Edges.learnt(data.z).stored()}
 
     def _check_priors(self, data: Data, architecture: Architecture) -> None:
         layers = len(architecture.hidden)
         axes: dict[str, Axes] = {
             "lengthscale": [data.schema.features],
             "gain": [range(1, layers + 1)],
-            "intercept": [data.schema.classes or [data.schema.target]],
+            "intercept": [data.schema.logits or [data.schema.target]],
         }
         for name, prior in self._priors(data, layers).items():
             for value in _numbers_in(prior):
@@ -138,7 +144,7 @@ class BNN(Observed):
 
     def _n_components(self, data: Data) -> int:
         """The number of mixture components in the noise."""
-        if data.n_classes:
+        if data.n_logits:
             return 1
         if data.state:  # an old fit may have fewer than today's default, so its outputs decide
             return Architecture.read(data.state).n_outputs // 3 + 1
@@ -149,8 +155,8 @@ class BNN(Observed):
 
     def _n_outputs(self, data: Data) -> int:
         """One for each class. Or f, any scale of the noise, and three for each later component."""
-        if data.n_classes:
-            return data.n_classes
+        if data.n_logits:
+            return data.n_logits
         first = 2 if self._is_heteroscedastic(data) else 1
         return first + 3 * (self._n_components(data) - 1)
 
@@ -161,12 +167,12 @@ class BNN(Observed):
 
     def _is_heteroscedastic(self, data: Data) -> bool:
         has_scale = family_named(self.noise).scale_parameter is not None
-        return self.varying_noise and has_scale and not data.n_classes
+        return self.varying_noise and has_scale and not data.n_logits
 
     def _priors(self, data: Data, layers: int) -> dict[str, Any]:
         schema = data.schema
-        centre = 0.0 if data.n_classes else schema.y_centre
-        spread = 2.5 if data.n_classes else schema.y_scale
+        centre = 0.0 if data.n_logits else schema.y_centre
+        spread = 2.5 if data.n_logits else schema.y_scale
         is_ramp = self.activation == "ramp"
         later_gain = 2 if is_ramp else 2**0.5
         amplitude = spread / 2 if is_ramp else spread
@@ -212,13 +218,21 @@ class BNN(Observed):
         # Mixture components that start alike seldom separate, whereas needless ones soon shrink.
         # So they start far apart.
         free = {} if "lumpiness" in self.priors else {"lumpiness": 1.0}
+        run = default_run(len(data))
         return Plan(
-            chains=8,
-            draws=25,
-            tune=int(np.clip(len(data) // 5, 70, 140)),
-            max_depth=7,
+            chains=run.chains,
+            draws=run.draws,
+            tune=run.tune,
+            max_depth=run.max_depth,
             target_accept=0.9,
-            warm_up=WarmUp(held=_SCALES, cheaper_data={"single_precision": 1}),
+            warm_up=WarmUp(
+                held=_SCALES,
+                cheaper_data={"shortcuts": [1, 1]},
+                minibatch_data={"shortcuts": [1, run.minibatches]},
+                minibatches=run.minibatches,
+                adam_steps=run.adam_steps,
+                langevin_steps=run.langevin_steps,
+            ),
             geometry="separate",
             starts=[{"weights_raw": 0.5 * raw, **free} for raw in rng.normal(size=(_STARTS, size))],
             climb=100,
@@ -235,7 +249,7 @@ class BNN(Observed):
     def _outputs(self, data: Data, draws: Draws, rows: Rows) -> Array:
         """The network's outputs, as rows x draws x outputs."""
         weights = np.array(draws["weights"], dtype=float, order="C")
-        z = np.array(rows.z, dtype=float, order="C")
+        z = np.array(compressed(rows.z, data.state), dtype=float, order="C")
         sizes = Architecture.read(data.state).as_array()
         return outputs(weights, z, sizes, ACTIVATIONS.index(self.activation))
 

@@ -15,7 +15,7 @@ from uqzoo.data.rows import Data
 from uqzoo.families.shared.base import Signal, Variables, or_none
 from uqzoo.models.bnn.kernels import log_likelihood, read_outputs
 from uqzoo.models.bnn.layers import ACTIVATIONS
-from uqzoo.models.bnn.state import Architecture
+from uqzoo.models.bnn.state import Architecture, compressed
 
 _LOG_LIKELIHOOD = Fused(log_likelihood, differentiable=3)
 _OUTPUT_SCALES = ("amplitude", "noise_variation", "lumpiness")
@@ -37,9 +37,10 @@ def network(weights: Any, z: Any, sizes: list[int], activation: str) -> Any:
         if layer:
             values = _ACTIVATIONS[activation](values)
         biases = at + units * inputs
-        matrix = weights[at:biases].reshape((units, inputs))
+        # PyMC takes a second to infer the shapes of slices, and none for those of indices.
+        matrix = weights[np.arange(at, biases).reshape(units, inputs).T]
         at = biases + units
-        values = pt.dot(values, matrix.T) + weights[biases:at]
+        values = pt.dot(values, matrix) + weights[np.arange(biases, at)]
     return values
 
 
@@ -52,19 +53,21 @@ def signal(data: Data, weights: Any, activation: str, varying: bool) -> Signal:
     """The network at the training rows. If `varying`, its second output scales the noise."""
     sizes = Architecture.read(data.state).sizes
 
-    def plain(weights: Any, z: Any, single: Any) -> tuple[Any, Any]:
+    def plain(weights: Any, z: Any, shortcuts: Any) -> tuple[Any, Any]:
         return read_outputs(network(weights, z, sizes, activation), data, varying)
 
     def fused(
-        values: Any, code: Any, y: Any, weights: Any, z: Any, single: Any, terms: Any = None
+        values: Any, code: Any, y: Any, weights: Any, z: Any, shortcuts: Any, terms: Any = None
     ) -> Any:
         shape = shared_integers(sizes)
         options = shared_integers([ACTIVATIONS.index(activation), varying])
-        options = pt.concatenate([options, single[None].astype("int64")])
+        options = pt.concatenate([options, shortcuts.astype("int64")])
         return _LOG_LIKELIHOOD.logp(weights, values, or_none(terms), code, y, z, shape, options)
 
-    single = pm.Data("single_precision", 0.0)
-    return Signal([weights, pm.Data("inputs", data.z), single], plain, fused, sizes[-1])
+    # Whether single precision will do, and the number of minibatches. Only a warm-up sets them.
+    shortcuts = pm.Data("shortcuts", np.array([0.0, 1.0]))
+    z = pm.Data("inputs", compressed(data.z, data.state))
+    return Signal([weights, z, shortcuts], plain, fused, sizes[-1])
 
 
 def coords(data: Data) -> dict[str, Any]:
@@ -111,7 +114,7 @@ def _layout(data: Data, intercept: Any) -> _Layout:
         parts.append(_Layout(np.full(units * inputs, inputs**-0.5), _FIRST_GAIN + layer, source))
         parts.append(_Layout(np.ones(units), _FIRST_GAIN + layer))
 
-    targets = data.n_classes or 1
+    targets = data.n_logits or 1
     groups = np.full(outputs, _LUMPINESS)
     groups[:targets] = _AMPLITUDE
     groups[targets : targets + 1] = _NOISE_VARIATION
@@ -121,7 +124,7 @@ def _layout(data: Data, intercept: Any) -> _Layout:
     is_learnt = isinstance(intercept, Prior)
     centre = intercept["mu"] if is_learnt else intercept
     spread = intercept["sigma"] if is_learnt else 0.0
-    axes = [data.schema.classes or [data.schema.target]]
+    axes = [data.schema.logits or [data.schema.target]]
     centre = sized("intercept", centre, axes)
     parts.append(_Layout(sized("intercept", spread, axes), _UNSCALED, mean=centre))
     # The output that scales the noise has no bias of its own: noise_sd plays that part.

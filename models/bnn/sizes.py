@@ -8,10 +8,10 @@ import numpy as np
 from uqzoo.base.errors import InputError
 from uqzoo.models.bnn.state import Architecture
 
-MAX_ROWS = 50_000
+MAX_ROWS = 500_000
 MAX_WEIGHTS = 5_000
 #: The most rows x weights, which is what a gradient's cost grows with.
-MAX_WORK = 100_000_000
+MAX_WORK = 1_500_000_000
 
 
 def checked_widths(hidden: Any) -> tuple[int, ...]:
@@ -28,20 +28,32 @@ def checked_widths(hidden: Any) -> tuple[int, ...]:
 
 def first_width(rows: int, inputs: int, usual: int) -> int:
     """The first hidden layer's default units: fewer than `usual` if there are many inputs."""
-    room = min(MAX_WEIGHTS, MAX_WORK // rows) // 2 // (inputs + 1)
+    room = _most_weights(rows) // 2 // (inputs + 1)
     return max(min(usual, room), 4)
 
 
-def default_widths(rows: int, inputs: int, gains: int) -> tuple[int, ...]:
-    """Three hidden layers or, if a user gave several `gains`, one for each."""
+def default_widths(rows: int, inputs: int, outputs: int, gains: int = 1) -> tuple[int, ...]:
+    """Three hidden layers or, if a user gave several `gains`, one for each.
+
+    They have 16 units, which grow with the cube root of the rows beyond 2,000 to at most 32.
+    """
     layers = gains if gains > 1 else 3
-    return (first_width(rows, inputs, 16), *[16] * (layers - 1))
+    widest = 4 * int(np.clip(round(4 * (rows / 2000) ** (1 / 3)), 4, 8))
+    for width in range(widest, 15, -4):
+        hidden = (first_width(rows, inputs, width), *[width] * (layers - 1))
+        if Architecture([inputs, *hidden, outputs]).n_weights <= _most_weights(rows):
+            break
+    return hidden
+
+
+def _most_weights(rows: int) -> int:
+    return min(MAX_WEIGHTS, MAX_WORK // rows)
 
 
 def check_limits(rows: int, architecture: Architecture) -> None:
     """Refuse a network that would take too long."""
     weights = architecture.n_weights
-    most = min(MAX_WEIGHTS, MAX_WORK // rows)
+    most = _most_weights(rows)
     if rows > MAX_ROWS:
         raise InputError(
             f"BNN takes at most {MAX_ROWS:,} rows, and X has {rows:,}. Fit a random sample of the "

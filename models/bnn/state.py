@@ -9,6 +9,12 @@ import numpy as np
 
 from uqzoo.base.arrays import Array
 
+#: The share of the rows that lie beyond each edge.
+_TAIL = 0.001
+#: With so many rows, the compression sets in one sd beyond an edge.
+_SOFT_ROWS = 2000
+_FIRMEST = 0.1
+
 
 @dataclass(frozen=True)
 class Architecture:
@@ -61,3 +67,39 @@ class Architecture:
             feeds += [np.repeat(above, inputs), above]
             first += inputs
         return np.concatenate(reads), np.concatenate(feeds)
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Where a network's inputs begin to be compressed, so that a wild value cannot run away.
+
+    Attributes
+    ----------
+    edges
+        2 x inputs: the least and the greatest standardised values that pass unchanged.
+    softness
+        The distance beyond an edge, in sds, from which an input grows only as its logarithm.
+    """
+
+    edges: Array
+    softness: float
+
+    @classmethod
+    def learnt(cls, z: Array) -> Self:
+        """Edges that enclose all but a few rows. The more rows lie within, the firmer they are."""
+        edges = np.quantile(z, [_TAIL, 1 - _TAIL], axis=0)
+        is_rare_level = edges[0] == edges[1]
+        edges = np.where(is_rare_level, [z.min(axis=0), z.max(axis=0)], edges)
+        return cls(edges, max(_SOFT_ROWS / len(z), _FIRMEST))
+
+    def stored(self) -> dict[str, Array]:
+        """The entries of a `data.state`. Saved fits hold these keys, so they cannot change."""
+        return {"edges": self.edges, "softness": np.array([self.softness])}
+
+
+def compressed(z: Array, stored: Mapping[str, Array]) -> Array:
+    """What a network reads of standardised inputs, given a `data.state` with or without `Edges`."""
+    if "edges" not in stored:
+        return z
+    within = np.clip(z, *stored["edges"])
+    return np.asarray(within + stored["softness"] * np.arcsinh((z - within) / stored["softness"]))

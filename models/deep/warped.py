@@ -70,12 +70,12 @@ class WarpedGP(Observed):
         raise NotImplementedError
 
     def _likelihood(self, data: Data) -> Likelihood:
-        return likelihood_of(data, self.noise, symmetric=data.n_classes > 2)
+        return likelihood_of(data, self.noise, symmetric=data.n_logits > 2)
 
     def _priors(self, data: Data) -> dict[str, Any]:
         schema = data.schema
-        centre = 0.0 if data.n_classes else schema.y_centre
-        spread = 3.0 if data.n_classes else schema.y_scale
+        centre = 0.0 if data.n_logits else schema.y_centre
+        spread = 3.0 if data.n_logits else schema.y_scale
         defaults = {
             **self._warp_priors(data),
             "amplitude": Prior("LogNormal", mu=np.log(spread), sigma=0.6),
@@ -159,10 +159,10 @@ class WarpedGP(Observed):
 
 def _latent_names(data: Data) -> list[str]:
     """The names of the latent functions. Two classes need one, and more need one each."""
-    if not data.n_classes:
+    if not data.n_logits:
         return ["f"]
-    names = [str(label) for label in data.schema.classes]
-    return names[1:] if data.n_classes == 2 else names
+    names = [str(label) for label in data.schema.logits]
+    return names[1:] if data.n_logits == 2 else names
 
 
 def matern(warp: Warp, amplitude: float) -> Covariance:
@@ -209,14 +209,14 @@ def signal(
 
     def plain(raw: Any, mean: Any, *rest: Any) -> tuple[Any, Any]:
         f = mean + plain_layer(warp(*rest), raw, size)[size:]
-        return f if data.n_classes > 2 else f[:, 0], 0.0
+        return f if data.n_logits > 2 else f[:, 0], 0.0
 
     def fused(values: Any, code: Any, y: Any, *arguments: Any, terms: Any = None) -> Any:
         raw, mean, *moving = arguments[: -len(given)]
         fixed = arguments[-len(given) :]
         return op.logp(raw, mean, values, or_none(terms), *moving, code, y, *fixed)
 
-    outputs = data.n_classes if data.n_classes > 2 else 1
+    outputs = data.n_logits if data.n_logits > 2 else 1
     return Signal([*last, *learnt, *given], plain, fused, outputs)
 
 

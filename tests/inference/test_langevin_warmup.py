@@ -3,8 +3,9 @@
 import numpy as np
 import pymc as pm
 
+from uqzoo.contract.plan import WarmUp
 from uqzoo.inference.density.log_density import Density
-from uqzoo.inference.samplers import langevin_warmup
+from uqzoo.inference.samplers.langevin_warmup import Warmer
 
 
 def test_the_warm_up_reaches_the_typical_set_and_gives_stiff_parameters_short_steps():
@@ -12,9 +13,7 @@ def test_the_warm_up_reaches_the_typical_set_and_gives_stiff_parameters_short_st
     with pm.Model() as program:
         pm.Normal("x", 1, sds)
     density, rng = Density(program), np.random.default_rng(0)
-    point, steps = langevin_warmup.warm_up(
-        density.callback, np.zeros(200), np.zeros(200, bool), 60, rng, int
-    )
+    point, steps = Warmer.of(density, WarmUp())(np.zeros(200), 60, rng, int)
     # Unadjusted steps run a little warm, but neither stay at the mode nor fly off.
     assert 0.5 < np.mean(((point - 1) / sds) ** 2) < 2
     assert steps[:20].max() < steps[20:].min() / 10

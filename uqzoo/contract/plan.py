@@ -17,10 +17,18 @@ class WarmUp:
     cheaper_data
         Values of the program's data under which its density is cheaper but not exact, such as a
         switch to single precision. NUTS itself never uses them.
+    minibatch_data, minibatches
+        Values under which it is estimated from one of so many parts of the rows, chosen at random.
+    adam_steps, langevin_steps
+        The steps for each round of a warm-up: of Adam on minibatches, and then on all the rows.
     """
 
     held: Sequence[str] = ()
     cheaper_data: Mapping[str, Any] = field(default_factory=dict)
+    minibatch_data: Mapping[str, Any] = field(default_factory=dict)
+    minibatches: int = 1
+    adam_steps: int = 0
+    langevin_steps: int = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +63,8 @@ class Plan:
     geometry
         `"laplace"` whitens by the curvature at the mode. `"blocks"` whitens each of `blocks`
         given its amplitude. `"separate"` gives each chain a start and a warm-up of its own: for
-        posteriors with many modes. Any other search climbs for `climb` steps.
+        posteriors with many modes. Any other search climbs for `climb` steps. `"given"` keeps the
+        program's own coordinates, and starts the chains at `starts`.
     marginalised
         Whether the function is integrated out, as in a GP regression. The parameters are then few
         and far from Gaussian, and each draw costs a factorisation. So pilot runs learn a transform
@@ -69,12 +78,19 @@ class Plan:
     nuisance
         Variables that mean nothing one by one. Summaries leave them out, and convergence is judged
         on predictions in their place.
+    pooled
+        Variables beneath a hierarchy, whose priors are not power-scaled.
     unused
         Variables that predictions do not need. Refits do not keep them.
     extend
         Whether a default run that falls short of `health.ok` is worth continuing.
     predictive_draws
         Predictions use at most this many evenly spaced draws.
+    loo_draws
+        So does LOO, if each draw's terms are costly. None is all of them.
+    without_gradient
+        Values of the program's data under which its density stays exact, but skips its gradient.
+        A marginalised model gives them if its gradient is costly enough to be worth emulating.
     needs_folds
         A clause that says why LOO would flatter this fit, if it would. A repair then uses K-fold.
     notes
@@ -87,7 +103,7 @@ class Plan:
     max_depth: int = 10
     target_accept: float = 0.8
     starts: Sequence[Mapping[str, Any]] = ({},)
-    geometry: Literal["laplace", "blocks", "separate"] = "laplace"
+    geometry: Literal["laplace", "blocks", "separate", "given"] = "laplace"
     climb: int = 200
     marginalised: bool = False
     warm_up: WarmUp = field(default_factory=WarmUp)
@@ -95,8 +111,11 @@ class Plan:
     blocks: Sequence[tuple[str, str]] = ()
     effect_sizes: Sequence[int] = ()
     nuisance: Sequence[str] = ()
+    pooled: Sequence[str] = ()
     unused: Sequence[str] = ()
     extend: bool = True
     predictive_draws: int = 1000
+    loo_draws: int | None = None
+    without_gradient: Mapping[str, Any] = field(default_factory=dict)
     needs_folds: str = ""
     notes: Sequence[str] = ()

@@ -20,6 +20,7 @@ from uqzoo.inference.reparameterisation import whitening
 from uqzoo.inference.reparameterisation.coupling_flow import CouplingFlow
 from uqzoo.inference.reparameterisation.marginal_transforms import MarginalTransforms
 from uqzoo.inference.reparameterisation.whitening import Identity, Reparameterised
+from uqzoo.inference.samplers.langevin_warmup import Warmer
 from uqzoo.inference.samplers.nuts import Chains, Sampler, stricter
 from uqzoo.inference.settings import Settings
 
@@ -167,13 +168,8 @@ def _sample_separately(
 ) -> Sample:
     """Chains that each find a mode of their own, in the program's own coordinates."""
     starts = _starts(density, plan, chains, rng)
-    held = np.zeros(density.size, bool)
-    for name in plan.warm_up.held:
-        if name in density.where:
-            held[density.where[name]] = True
-    exact = density.callback
-    cheaper = density.given(plan.warm_up.cheaper_data)
-    return Sample(Identity(density), sampler.run_separately(exact, cheaper, held, starts, rng))
+    warm_up = Warmer.of(density, plan.warm_up)
+    return Sample(Identity(density), sampler.run_separately(density.callback, warm_up, starts, rng))
 
 
 def _fit_transforms(density: Density, points: Array, cores: int | None) -> CouplingFlow:

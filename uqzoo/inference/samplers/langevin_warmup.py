@@ -7,78 +7,138 @@ does not follow the energy error, and it takes its metric from the draws, which 
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from uqzoo.base.arrays import Array
+from uqzoo.contract.plan import WarmUp
 from uqzoo.inference.density.callback import Callback, call
+from uqzoo.inference.density.log_density import Density
 from uqzoo.native.elementary import kernel
 
-#: The steps between two updates of the scales.
-ROUND = 100
 #: The variance of the energy error for each parameter, at the first round and at the last.
 _ERRORS = (0.1, 0.01)
-_ADAM_STEPS = 400
+#: The steps of Adam that even the shortest warm-up takes.
+_FIRST_ADAM_STEPS = 400
+_ADAM_RATE = 0.02
 #: The entries of `adaptation`: the step size, and the two running sums that set it.
 _STEP_SIZE, _ERROR_SUM, _WEIGHT_SUM = range(3)
 
 
-def warm_up(
-    density: Callback,
-    start: Array,
-    held: Array,
-    rounds: int,
-    rng: np.random.Generator,
-    tick: Callable[[], None],
-) -> tuple[Array, Array]:
-    """A point after `rounds`, and a leapfrog step size for each parameter.
+@dataclass(frozen=True)
+class Warmer:
+    """A density's cheaper forms, the coordinates that are `held` still at first, and the `plan`."""
 
-    A parameter's scale is the inverse fourth root of its mean squared gradient: half way, in logs,
-    to the one that would suit an independent Gaussian. The stiffest tenth, which would set the step
-    for all, go the whole way. Those marked `held` stay still for the first half.
+    cheaper: Callback
+    minibatch: Callback
+    held: Array
+    plan: WarmUp
+
+    @classmethod
+    def of(cls, density: Density, plan: WarmUp) -> Self:
+        """The warm-up that a plan asks for."""
+        held = np.zeros(density.size, bool)
+        for name in density.where.keys() & plan.held:
+            held[density.where[name]] = True
+        cheaper = density.given(plan.cheaper_data) if plan.cheaper_data else density.callback
+        minibatch = density.given(plan.minibatch_data) if plan.minibatches > 1 else cheaper
+        return cls(cheaper, minibatch, held, plan)
+
+    def __call__(
+        self, start: Array, rounds: int, rng: np.random.Generator, tick: Callable[[int], None]
+    ) -> tuple[Array, Array]:
+        """A point after `rounds`, and a leapfrog step size for each parameter.
+
+        Each round is reported to `tick`: half of them during Adam's climb, if that is long.
+        """
+        climbed = rounds // 2 if self.plan.adam_steps else 0
+        point, mean_squares = self._climb(start, rounds, max(climbed, 1), lambda: tick(climbed > 0))
+        size = len(start)
+        velocity = rng.standard_normal(size)
+        velocity /= np.linalg.norm(velocity)
+        adaptation = np.array([0.01, 0.0, 0.0])
+        scales = _scales(mean_squares)
+        gradient = np.empty(size)
+        logp = np.nan
+        if rounds:
+            logp, gradient = self.cheaper(point)
+        for number, error in enumerate(np.geomspace(*_ERRORS, rounds)):
+            moving = ~self.held | (number >= rounds // 2)
+            kicks = rng.random((self.plan.langevin_steps, size), np.float32)
+            state = point, gradient, velocity, mean_squares, adaptation
+            logp = _langevin_round(self.cheaper.table, logp, *state, scales * moving, error, kicks)
+            scales = _scales(mean_squares)
+            tick(number % 2 == 0 or not climbed)
+        return point, scales * adaptation[_STEP_SIZE] / np.sqrt(size)
+
+    def _climb(
+        self, start: Array, rounds: int, stretches: int, tick: Callable[[], None]
+    ) -> tuple[Array, Array]:
+        """Where Adam ends, and the curvature there, as far as minibatches' gradients show it.
+
+        Their noise dies away with the rate, which falls to zero over the steps of the rounds.
+        """
+        later = rounds * self.plan.adam_steps
+        rates = _ADAM_RATE * np.r_[np.ones(_FIRST_ADAM_STEPS), np.linspace(1, 0, later)]
+        point = start.copy()
+        last_finite = start.copy()
+        mean, mean_square = np.zeros((2, len(start)))
+        moving = np.where(self.held, 0.0, 1.0)
+        done = 0
+        for some in np.array_split(rates, stretches):
+            _adam(self.minibatch.table, point, last_finite, mean, mean_square, moving, some, done)
+            done += len(some)
+            tick()
+        # With k minibatches, a gradient's variance is k - 1 times the Fisher information.
+        parts = self.plan.minibatches
+        return last_finite, mean_square * (parts - 1) / parts**2
+
+
+def _scales(mean_squares: Array) -> Array:
+    """The parameters' relative scales, from their mean squared gradients.
+
+    A scale is the inverse fourth root: half way, in logs, to the one that would suit an independent
+    Gaussian. The stiffest tenth, which would set the step for all, go the whole way.
     """
-    point = start.copy()
-    size = len(start)
-    _adam(density.table, point, ~held, _ADAM_STEPS)
-    velocity = rng.standard_normal(size)
-    mean_squares = np.zeros(size)
-    scales = np.ones(size)
-    velocity /= np.linalg.norm(velocity)
-    adaptation = np.array([0.01, 0.0, 0.0])
-    for number, error in enumerate(np.geomspace(*_ERRORS, rounds)):
-        moving = ~held | (number >= rounds // 2)
-        _langevin_round(
-            density.table, point, velocity, scales * moving, mean_squares, adaptation, error, rng
-        )
-        stiff = np.maximum(mean_squares, np.quantile(mean_squares, 0.9))
-        scales = ((1 + mean_squares) * (1 + stiff)) ** -0.25
-        scales /= np.sqrt(np.mean(scales**2))
-        tick()
-    return point, scales * adaptation[_STEP_SIZE] / np.sqrt(size)
+    stiffest = (len(mean_squares) - 1) * 9 // 10
+    stiff = np.maximum(mean_squares, np.partition(mean_squares, stiffest)[stiffest])
+    scales = 1 / np.sqrt(np.sqrt((1 + mean_squares) * (1 + stiff)))
+    return np.asarray(scales / np.sqrt(scales @ scales / len(scales)))
 
 
 @kernel
-def _adam(table: int, point: Array, moving: Array, steps: int) -> None:
+def _adam(
+    table: int,
+    point: Array,
+    last_finite: Array,
+    mean: Array,
+    mean_square: Array,
+    moving: Array,
+    rates: Array,
+    done: int,
+) -> None:
+    """A step in place for each of the `rates`. One that meets no density is taken half way back."""
     gradient = np.empty(len(point))
-    last_finite = point.copy()
-    mean = np.zeros(len(point))
-    mean_square = np.zeros(len(point))
-    rate = 0.02
-    for step in range(1, steps + 1):
-        if not np.isfinite(call(table, point, gradient) + gradient.sum()):
-            point[:] = last_finite
-            rate = rate / 2
+    for number in range(len(rates)):
+        total = call(table, point, gradient)
+        for i in range(len(point)):
+            total += gradient[i]
+        if not abs(total) < np.inf:
+            for i in range(len(point)):
+                point[i] = (point[i] + last_finite[i]) / 2
             continue
-        step_size = rate / (1 - 0.9**step)
+        step = float(done + number + 1)
+        step_size = rates[number] / (1 - 0.9**step)
         bias_correction = 1 / (1 - 0.99**step)
         for i in range(len(point)):
             last_finite[i] = point[i]
             mean[i] += 0.1 * (gradient[i] - mean[i])
             mean_square[i] += 0.01 * (gradient[i] ** 2 - mean_square[i])
-            point[i] += (
-                moving[i] * step_size * mean[i] / (np.sqrt(bias_correction * mean_square[i]) + 1e-8)
-            )
-    point[:] = last_finite
+        for i in range(len(point)):
+            root = np.sqrt(bias_correction * mean_square[i]) + 1e-8
+            point[i] += moving[i] * step_size * mean[i] / root
 
 
 @kernel
@@ -104,24 +164,28 @@ def _update_velocity(velocity: Array, gradient: Array, scales: Array, step: floa
 @kernel
 def _langevin_round(
     table: int,
+    logp: float,
     point: Array,
+    gradient: Array,
     velocity: Array,
-    scales: Array,
     mean_squares: Array,
     adaptation: Array,
+    scales: Array,
     target_error: float,
-    rng: np.random.Generator,
-) -> None:
-    """A round of steps in place, which updates the mean squared gradients and the step size."""
+    kicks: Array,
+) -> float:
+    """A step in place for each row of uniform `kicks`. Returns the log density at the end.
+
+    The mean squared gradients and the step size are updated too.
+    """
     size = len(point)
-    gradient = np.empty(size)
     new_gradient = np.empty(size)
     new_point = np.empty(size)
     new_velocity = np.empty(size)
-    logp = call(table, point, gradient)
-    for _ in range(ROUND):
+    for number in range(len(kicks)):
         step = adaptation[_STEP_SIZE]
-        new_velocity[:] = velocity
+        for i in range(size):
+            new_velocity[i] = velocity[i]
         error = logp + _update_velocity(new_velocity, gradient, scales, step / 2)
         for i in range(size):
             new_point[i] = point[i] + step * scales[i] * new_velocity[i]
@@ -129,19 +193,21 @@ def _langevin_round(
         error += _update_velocity(new_velocity, new_gradient, scales, step / 2) - new_logp
         if not abs(error) < 100 * size:  # a divergence: turn back, with a smaller step
             adaptation[_STEP_SIZE] *= 0.8
-            velocity *= -1.0
+            for i in range(size):
+                velocity[i] = -velocity[i]
             continue
         logp = new_logp
         squared_norm = 0.0
         refreshment = np.sqrt(12 * np.expm1(min(2 * step / np.sqrt(size), 9)) / size)
         for i in range(size):
-            velocity[i] = new_velocity[i] + refreshment * (rng.random() - 0.5)
+            velocity[i] = new_velocity[i] + refreshment * (kicks[number, i] - 0.5)
+            squared_norm += velocity[i] ** 2
+        shrink = 1 / np.sqrt(squared_norm)
         for i in range(size):
             point[i] = new_point[i]
             gradient[i] = new_gradient[i]
             mean_squares[i] += 0.005 * (new_gradient[i] ** 2 - mean_squares[i])
-            squared_norm += velocity[i] ** 2
-        velocity *= 1 / np.sqrt(squared_norm)
+            velocity[i] *= shrink
         # The error's variance grows as the sixth power of the step. Freak errors count for less.
         excess = error**2 / (size * target_error) + 1e-8
         weight = np.exp(-0.5 * (np.log(excess) / 9) ** 2)
@@ -150,3 +216,4 @@ def _langevin_round(
         adaptation[_STEP_SIZE] = min(
             (adaptation[_WEIGHT_SUM] / adaptation[_ERROR_SUM]) ** (1 / 6), np.sqrt(size)
         )
+    return logp

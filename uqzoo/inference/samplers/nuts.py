@@ -17,7 +17,8 @@ from uqzoo.inference.density.callback import Callback
 from uqzoo.inference.optimisation import require_finite
 from uqzoo.inference.reparameterisation.coupling_flow import CouplingFlow
 from uqzoo.inference.reparameterisation.whitening import Reparameterised
-from uqzoo.inference.samplers import fixed_metric_nuts, langevin_warmup
+from uqzoo.inference.samplers import fixed_metric_nuts
+from uqzoo.inference.samplers.langevin_warmup import Warmer
 from uqzoo.inference.samplers.nutpie_chain import Chain
 
 #: Reports draws to the progress bar, by default one, and raises an error if the run should end.
@@ -90,23 +91,21 @@ class Sampler:
     def run_separately(
         self,
         density: Callback,
-        cheaper: Callback,
-        held: Array,
+        warm_up: Warmer,
         starts: Sequence[Array],
         rng: np.random.Generator,
     ) -> Chains:
-        """NUTS where each chain first finds its own mode and metric, on a `cheaper` density.
+        """NUTS where each chain first finds its own mode and metric.
 
-        Most of `tune` is spent as rounds of Langevin warm-up, each of which costs about a draw.
-        `held` marks the coordinates that stay still for the first half of those. A chain that
-        diverges is repeated with smaller steps, at most twice.
+        Most of `tune` is spent as rounds of `warm_up`. A chain that diverges is repeated with
+        smaller steps, at most twice.
         """
         nuts_tune = math.ceil(self.tune / 7)
         rounds = self.tune - nuts_tune
 
         def chain(start: Array, seed: int, tick: Tick) -> tuple[Array, dict[str, Array]]:
             chain_rng = np.random.default_rng(seed)
-            point, steps = langevin_warmup.warm_up(cheaper, start, held, rounds, chain_rng, tick)
+            point, steps = warm_up(start, rounds, chain_rng, tick)
             require_finite(density(point)[0])
             steps = steps / 4
             options = fixed_metric_nuts.Options(
