@@ -97,6 +97,8 @@ def reparameterise(
     rng = settings.rng("starts")
     chains = settings.chains or plan.chains
     starts = _starts(density, plan, chains, rng)
+    if plan.geometry == "given":
+        return Identity(density), [starts[chain % len(starts)] for chain in range(chains)]
     if plan.geometry == "blocks":
         pilot = make_sampler(plan, settings, progress)
         return whiten_blocks(density, plan, starts[0], pilot, chains, rng)

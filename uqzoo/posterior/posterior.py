@@ -17,6 +17,7 @@ from uqzoo.data import checks
 from uqzoo.data.grouping import AVERAGE
 from uqzoo.data.observation_model import ObservationModel, backward
 from uqzoo.data.rows import Data, Rows
+from uqzoo.data.subsampling import scored_rows
 from uqzoo.data.support import Support
 from uqzoo.findings import Finding, messages, sampling
 from uqzoo.inference.convergence import Convergence
@@ -68,15 +69,39 @@ class Posterior:
 
     @cached_property
     def data(self) -> Data:
-        """The rows that the model saw: the table's, with any duplicates counted once."""
+        """The rows that the model saw: those that were kept, with any duplicates counted once."""
         return seen(self.model, self.table)
 
     @cached_property
     def source(self) -> Array:
-        """The position in `data` of each row of the table."""
-        if self.table.original is None or counts_duplicates(self.model, self.table):
-            return np.arange(len(self.table))
-        return np.unique(self.table.original, return_inverse=True)[1]
+        """The position in `pool` of each row of the table."""
+        table = self.table
+        keys = np.arange(len(table))
+        if table.original is not None and not counts_duplicates(self.model, table):
+            keys = table.original
+        elif table.kept is None:
+            return keys
+        if table.kept is not None:
+            keys = keys + len(table)
+            keys[table.kept] -= len(table)
+        return np.unique(keys, return_inverse=True)[1]
+
+    @cached_property
+    def pool(self) -> Data:
+        """The rows of `data`, and after them any that `max_rows` left out."""
+        if self.table.kept is None:
+            return self.data
+        return self.table.take(np.unique(self.source, return_index=True)[1])
+
+    @cached_property
+    def scored(self) -> Array:
+        """The positions in `pool`, in order, at which the fit is scored."""
+        return np.unique(self.source[scored_rows(len(self.table))])
+
+    @property
+    def saw_scored_rows(self) -> bool:
+        """Whether its likelihood saw any of those. If not, it needs no cross-validation."""
+        return bool((self.scored < len(self.data)).any())
 
     @cached_property
     def repeats(self) -> Array:
@@ -174,7 +199,7 @@ class Posterior:
         own = self.data.schema.observation
         if support is None or support == own.support:
             return own
-        return replace(own, support=replace(support, counted=False))
+        return replace(own, support=replace(support, counted=False, inflated=False))
 
     def predictive(
         self, rows: Rows, noise: bool = True, support: Support | None = None
@@ -200,16 +225,16 @@ class Posterior:
         support: Support | None = None,
         new: Array | None = None,
     ) -> Array:
-        """Joint draws of the function, with the draws first. `new` is as in `_jointly`."""
+        """Joint draws of the function, with the draws first. `new` is as in `jointly`."""
         observation = self._observation(support)
         with serial_blas():
             if observation.mean_needs_quadrature:
-                parts: Any = self._jointly(rows, size, rng, new)
+                parts: Any = self.jointly(rows, size, rng, new)
                 return recorded_moments(parts, observation.transform, observation.support)[0].T
             if new is None and prediction.is_plain(self.data, rows):
                 values = self.model.joint_draws(self.data, self.draws, rows, size, rng)
             else:
-                values = self._jointly(rows, size, rng, new).mean()
+                values = self.jointly(rows, size, rng, new).mean()
         values = values.swapaxes(0, 1)
         return np.exp(values) if self.data.schema.logged else values
 
@@ -223,14 +248,14 @@ class Posterior:
     ) -> Array:
         """Joint draws of y, with the draws first. What rows share comes from `rng`."""
         with serial_blas():
-            parts = self._jointly(rows, size, rng, new)
+            parts = self.jointly(rows, size, rng, new)
         values = sampled(parts, noise).T
         observation = self.data.schema.observation
         if self.data.n_classes:
             return values
         return observation.support.record(backward(observation.transform, values))
 
-    def _jointly(
+    def jointly(
         self, rows: Rows, size: int, rng: np.random.Generator, new: Array | None
     ) -> Components:
         """y given all that the rows share. `new` has the codes of any new levels of text inputs."""
