@@ -46,7 +46,7 @@ CAPTIONS = {
     "twin": " Another input moves with it, so the two can be told apart only loosely.",
     "coefficients": "The change in {} for one more unit of an input, or for a level against the "
     "baseline, with the others held still. The most influential come first.",
-    "of a posterior": " The mean, the median and the quantiles are the posterior's.",
+    "of a posterior": " The mean and the quantiles are the posterior's.",
     "shrunk": " With so few rows to a term, the prior pulls each coefficient towards zero by the "
     "share that is shown, so a lone effect's interval may miss it.",
     "of an estimate": " The estimate is by maximum likelihood, with its 90% confidence interval.",

@@ -17,6 +17,8 @@ from uqzoo.data.rows import Data
 from uqzoo.inference.evidence.estimate import Evidence
 from uqzoo.posterior.acquisition import Goal
 from uqzoo.posterior.active_learning import suggest
+from uqzoo.posterior.coefficients import coefficients
+from uqzoo.posterior.contrast import Contrast, contrast
 from uqzoo.posterior.model_average import Measure, ModelAverage
 from uqzoo.posterior.sobol import sobol
 from uqzoo.predictive.decomposition import as_dataset
@@ -69,6 +71,58 @@ class Predictor(ABC):
         if size < 1:
             raise InputError(f"size must be at least 1, not {size}.")
         return self.model_average.function_draws(X, size, seed)
+
+    def coefficients(self, *, level: float = 0.9) -> pd.DataFrame:
+        """The coefficients of `Linear`, `Polynomial` or `MLE`, in the user's units.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By `term`, and by `class` if there are more than two: `mean`, `sd`, and the `lower` and
+            `upper` ends of a central interval of probability `level`. For `MLE` these are the
+            estimate, its standard error and its confidence interval. Under a log or logit link,
+            the exponentials of `mean` and of the ends follow, as `rate_ratio`, `odds_ratio` or
+            the like; the intercept's is then a rate or odds. `baseline` is the level that a text
+            input's is measured from. Log odds are against `attrs["baseline_class"]`.
+
+        Raises
+        ------
+        InputError
+            If the model has no coefficients. `contrast` serves every model.
+
+        Examples
+        --------
+        >>> fit.coefficients().loc["income", ["lower", "upper"]]  # doctest: +SKIP
+        """
+        check_level(level)
+        return coefficients(self.model_average, level)
+
+    def contrast(self, X_a: Any, X_b: Any, *, level: float = 0.9, seed: int = 0) -> Contrast:
+        """The expected y at the rows `X_a`, less that at `X_b`: row by row, and on average.
+
+        Both come from the same joint draws, so the uncertainty that they share cancels. Classes
+        are compared by their probabilities. Where ln y has Student's tails, y has no mean, and
+        medians are compared. A contrast is the model's, and need not be a causal effect.
+
+        Parameters
+        ----------
+        X_a, X_b
+            Rows that are paired by position. A single row is paired with each of the other's.
+        level
+            The probability of the central intervals.
+
+        Returns
+        -------
+        Contrast
+            With the tables `rows` and `average`.
+
+        Examples
+        --------
+        >>> fit.contrast(X.assign(dose="high"), X.assign(dose="low")).average  # doctest: +SKIP
+        """
+        check_level(level)
+        check_seed(seed)
+        return contrast(self.model_average, X_a, X_b, level, seed)
 
     @property
     def sampling_problems(self) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError, listed
 from uqzoo.base.parallel import Executor
 from uqzoo.base.progress import Progress
-from uqzoo.data.columns import as_frame
+from uqzoo.data.columns import as_frame, unpacked
 from uqzoo.data.grouping import AVERAGE
 from uqzoo.data.rows import Data, Rows
 from uqzoo.data.support import Support, common
@@ -144,6 +144,8 @@ class ModelAverage:
 
     def frame(self, X: Any) -> pd.DataFrame:
         """New inputs as a table with the training columns' names."""
+        for posterior in self.posteriors.values():
+            X = unpacked(X, posterior.data.schema.columns)
         frame, named = as_frame(X)
         schema = self.data.schema
         names = schema.names
@@ -269,6 +271,10 @@ class ModelAverage:
     def function_draws(self, X: Any, size: int, seed: int | None) -> Array:
         """Joint draws of the function, from each member by its share."""
         return self._functions(self._encoded(X), size, seed)
+
+    def drawn_by(self, draw: Callable[..., Array], X: Any, size: int, seed: int) -> Array:
+        """The same from `draw`, which takes the arguments of `Posterior.function_draws`."""
+        return self._by_share(draw, self._encoded(X), size, seed)
 
     def joint_rvs(self, X: Any, size: int, seed: int, piece: int) -> Array:
         """Joint draws of y. The `piece`s of one `seed` share their parameters, but no noise."""

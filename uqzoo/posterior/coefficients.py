@@ -1,0 +1,76 @@
+"""The coefficients of a model that is linear in its weights, in the user's units."""
+
+import numpy as np
+import pandas as pd
+
+from uqzoo.base.arrays import Array
+from uqzoo.base.errors import InputError
+from uqzoo.posterior.model_average import ModelAverage
+from uqzoo.posterior.posterior import Posterior
+
+
+def has_coefficients(fit: ModelAverage) -> bool:
+    """Whether it is a single fit, with a weight `w` for each `term`."""
+    if fit.only is None:
+        return False
+    weights = fit.only.trace["posterior"].data_vars.get("w")
+    return weights is not None and weights.dims[2:3] == ("term",)
+
+
+def coefficients(fit: ModelAverage, level: float) -> pd.DataFrame:
+    """See `Predictor.coefficients`."""
+    if fit.only is None or not has_coefficients(fit):
+        name = type(fit.only.model).__name__ if fit.only else "A blend"
+        raise InputError(
+            f"{name} has no coefficients, since an input's effect may differ from row to row. Use "
+            "contrast(X_a, X_b), which gives the difference that a change of inputs makes."
+        )
+    posterior = fit.only
+    schema = posterior.data.schema
+    terms = list(map(str, posterior.trace["posterior"]["term"].values))
+    index = pd.Index(terms, name="term")
+    if posterior.draws["w"].ndim == 3:
+        index = pd.MultiIndex.from_product([terms, schema.classes[1:]], names=["term", "class"])
+    table = pd.DataFrame(_estimates(posterior, level), index)
+    if ratio := ratio_name(posterior):
+        with np.errstate(over="ignore"):  # the intercept of an input far from zero, such as a year
+            ratios = np.exp(table[["mean", "lower", "upper"]].to_numpy())
+        table[[ratio, f"{ratio}_lower", f"{ratio}_upper"]] = ratios
+    labelled = [column for column in schema.columns if len(column.levels) > 1]
+    if labelled:
+        against = {name: column.levels[0] for column in labelled for name in column.features}
+        table["baseline"] = [against.get(term, "") for term in index.get_level_values("term")]
+    table.attrs = {
+        "level": level,
+        "baseline": {column.name: column.levels[0] for column in labelled},
+        "baseline_class": str(schema.logits[0]) if schema.logits else None,
+        "problems": " ".join(fit.sampling_problems),
+    }
+    return table
+
+
+def ratio_name(fit: Posterior) -> str:
+    """What the exponential of a coefficient is called. It is empty where that has no meaning."""
+    if fit.data.n_classes:
+        return "odds_ratio"
+    if fit.data.schema.logged:
+        return "ratio"
+    family = getattr(fit.model, "family", None)  # a model of the user's own may have none
+    return family.ratio if family else ""
+
+
+def summarised(draws: Array, level: float) -> dict[str, Array]:
+    """The mean, the sd and a central interval of each column of `draws`."""
+    lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    sd = draws.std(axis=0, ddof=1)
+    return {"mean": draws.mean(axis=0), "sd": sd, "lower": lower, "upper": upper}
+
+
+def _estimates(fit: Posterior, level: float) -> dict[str, Array]:
+    """Maximum likelihood has its standard errors and intervals in closed form."""
+    peak = getattr(fit.model.closed_form(fit.data), "estimate", None)
+    if peak is None:
+        draws = fit.draws["w"]
+        return summarised(draws.reshape(len(draws), -1), level)
+    columns = {"mean": peak.params, "sd": peak.std_errors, **peak.interval(level)}
+    return {name: values.to_numpy() for name, values in columns.items()}
