@@ -162,7 +162,7 @@ def _expected(
     if not fit.data.schema.logged:
         return fit.function_draws(rows, size, rng, support, new)
     with serial_blas():
-        parts: Any = fit._jointly(rows, size, rng, new)  # noqa: SLF001
+        parts: Any = fit.jointly(rows, size, rng, new)
     recorded = support or fit.data.schema.support
     if isinstance(parts, Normal) and not recorded:
         return np.asarray(np.exp(parts.loc + parts.noise_sd**2 / 2).T)
