@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cloudpickle
 import numba
 import numpy as np
 import pymc as pm
@@ -18,11 +19,13 @@ import uqzoo
 from uqzoo.contract.ops import Fused
 from uqzoo.inference.density import compiling
 from uqzoo.inference.density.log_density import Density
-from uqzoo.native import cache, jit, lapack
+from uqzoo.native import cache, jit, lapack, linking
 from uqzoo.native.digests import digest
+from uqzoo.native.elementary import kernel
 
 SHARED = """
 import numba
+import numpy as np
 from numba.extending import intrinsic
 from uqzoo.native.elementary import kernel
 
@@ -35,6 +38,11 @@ def built(typing_context):
 @kernel
 def twice(x):
     return 2.0 * x
+
+@kernel
+def large(x, times):
+    sums = np.cumsum(x)
+    return times * np.sum(sums * sums)
 """
 CALLER = """
 import numpy as np
@@ -44,6 +52,10 @@ from shared_part import SHIFT, built, kernel
 @kernel
 def caller(x):
     return (shared_part.twice(x) + SHIFT + built()) * shared_part.SCALE
+
+@kernel
+def both(x):
+    return shared_part.large(x, 2) + shared_part.large(x, 3)
 
 @kernel
 def logp(x):
@@ -72,7 +84,7 @@ def install(tmp_path, monkeypatch):
 
 
 def was_loaded(function):
-    return bool(function.stats.cache_hits) and not function.stats.cache_misses
+    return bool(function._from_python.stats.cache_hits) and not function.body.stats.cache_misses  # noqa: SLF001
 
 
 @pytest.mark.parametrize(
@@ -102,16 +114,29 @@ def test_a_density_follows_its_kernel_and_survives_damage(install):
     for path in cache.folder().iterdir():
         path.write_bytes(path.read_bytes()[:100])
     assert value(install()) == 112
-    assert min(path.stat().st_size for path in cache.folder().iterdir()) > 100  # each Op's too
+    mended = install()
+    assert (value(mended), mended.logp.body.overloads) == (112, {})  # loaded whole
     assert value(install("2.0 *", "3.0 *")) == 113
 
 
-def test_code_that_calls_an_unknown_kernel_is_compiled_again_and_not_loaded(install, monkeypatch):
-    assert install().caller(1.0) == 112
-    fetch, name = cache.fetch, b"uqzoo_kernel_" + b"0" * 32
-    monkeypatch.setattr(cache, "fetch", lambda key: fetch(key) + name)
-    again = install().caller
-    assert (again(1.0), was_loaded(again)) == (112, False)
+def test_a_large_kernel_is_compiled_once_and_its_callers_do_without_its_entry(install, monkeypatch):
+    x = np.arange(1.0, 50.0)
+    expected = 2 * np.sum(np.cumsum(x) ** 2) + 3 * np.sum(np.cumsum(x) ** 2)
+    first = install()
+    assert first.both(x) == pytest.approx(expected)
+    [called] = first.shared_part.large.body.overloads.values()  # not one for each constant
+    [caller] = first.both.body.overloads.values()
+    assert linking.kernels_called(caller.library) == [called.fndesc.mangled_name]
+    cache._path(called.fndesc.mangled_name).unlink()  # noqa: SLF001
+    for loaded in (False, True):
+        monkeypatch.setattr(jit, "_loaded", {})
+        both = install().both
+        assert (both(x), was_loaded(both)) == (pytest.approx(expected), loaded)
+
+
+def test_a_kernel_takes_keywords_and_survives_pickling(install):
+    large = cloudpickle.loads(cloudpickle.dumps(install().shared_part.large))
+    assert large(np.ones(2), times=3) == 15
 
 
 def test_an_upgrade_of_exp_reaches_the_kernels_that_call_it(tmp_path):
@@ -184,7 +209,7 @@ def test_lapack_with_wide_integers_is_refused_only_where_it_is_called(monkeypatc
 
 
 def test_numbas_private_interface_is_as_jit_py_expects():
-    @numba.njit
+    @kernel
     def halve(x):
         if x < 0:
             raise ValueError

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -16,7 +15,6 @@ from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
 from uqzoo.native.digests import digest
-from uqzoo.native.jit import by_symbol
 
 _SOURCE = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
 
@@ -51,11 +49,6 @@ class Fused(Op):
         for output, result in zip(outputs, results, strict=True):
             output[0] = np.asarray(result)
 
-    def linked(self, node: Any) -> Any:
-        """The kernel, as compiled code calls it at this node."""
-        kinds = [(numba.from_dtype(np.dtype(x.dtype)), max(x.ndim, 1)) for x in node.inputs]
-        return by_symbol(self.kernel, tuple(numba.types.Array(*kind, "C") for kind in kinds))
-
     def infer_shape(self, node: Any, shapes: Sequence[Any]) -> list[Any]:
         return [(), *shapes[: self.differentiable]]
 
@@ -75,10 +68,10 @@ def _compile_fused(op: Fused, node: Any, **_: Any) -> Any:
     arguments = ", ".join(f"np.ascontiguousarray({name})" for name in names)
     source = (
         f"def fused({', '.join(names)}):\n"
-        f"    results = kernel(({arguments},))\n"
+        f"    results = kernel({arguments})\n"
         "    return (np.array(results[0]),) + results[1:]\n"
     )
-    known = {"np": np, "kernel": op.linked(node)}
+    known = {"np": np, "kernel": op.kernel}
     return numba_njit(compile_numba_function_src(source, "fused", known))
 
 

@@ -4,14 +4,18 @@ import hashlib
 import logging
 import os
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
+from filelock import FileLock
 from platformdirs import user_cache_path
 
 _UNUSED_SECONDS = 90 * 86_400
 _CHECKSUM_BYTES = 32
+#: The longest wait for another process, which may have been suspended.
+_PATIENCE_SECONDS = 60
 
 
 def folder() -> Path:
@@ -42,6 +46,25 @@ def store(key: str, content: bytes) -> None:
         path.write_bytes(_checksum(key, content) + content)
     except OSError:
         _say_unwritable(path.parent)
+
+
+@contextmanager
+def making(key: str) -> Iterator[None]:
+    """Wait while another process makes this entry, and have others wait during the block."""
+    path = _path(key)
+    with ExitStack() as stack:
+        with suppress(OSError):  # which includes running out of patience
+            if not path.exists():
+                _prepare(path.parent)
+                lock = path.with_suffix(".lock")
+                stack.callback(_remove, lock)
+                stack.enter_context(FileLock(lock, timeout=_PATIENCE_SECONDS))
+        yield
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
 
 
 def _path(key: str) -> Path:

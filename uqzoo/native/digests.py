@@ -15,7 +15,6 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.extending import is_jitted
 
 _LIBRARIES = {"numba", "llvmlite", "numpy", "scipy", *sys.stdlib_module_names}
 
@@ -54,7 +53,7 @@ def _describe(value: Any, names: tuple[str, ...], seen: dict[int, int]) -> Any:
     if id(value) in seen:
         return seen[id(value)]
     seen[id(value)] = len(seen)
-    if is_jitted(value):
+    if hasattr(value, "targetoptions"):  # a kernel, or any other function that Numba compiles
         return _describe(value.targetoptions, (), seen), _function(value.py_func, seen)
     return _other(inspect.unwrap(value), seen)
 

@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
-from uqzoo.native.jit import cached
+from uqzoo.native.jit import Kernel
 
 LN2 = 0.6931471805599453
 LOG_ROOT_TWO_PI = 0.9189385332046728
@@ -21,12 +21,13 @@ LOG_ROOT_TWO_PI = 0.9189385332046728
 def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile a function to cached code that releases the GIL. Its sums may be reordered."""
     flags = {"contract", "reassoc", "nsz", "arcp"}
-    return cast(F, cached(numba.njit(nogil=True, error_model="numpy", fastmath=flags)(function)))
+    return cast(F, Kernel(function, {"error_model": "numpy", "fastmath": flags}))
 
 
-def _inlined[F: Callable[..., Any]](function: F) -> F:
+def inlined[F: Callable[..., Any]](function: F) -> F:
+    """Compile a function into each kernel that calls it. Its sums keep their order."""
     options = {"forceinline": True, "error_model": "numpy", "fastmath": {"contract"}}
-    return cast(F, numba.njit(**options)(function))
+    return cast(F, Kernel(function, options))
 
 
 def _bit_cast(source: Any, target: Any) -> Callable[[Any], Any]:
@@ -43,7 +44,7 @@ _to_bits = _bit_cast(numba.float64, numba.int64)
 _from_bits = _bit_cast(numba.int64, numba.float64)
 
 
-@_inlined
+@inlined
 def exp(x: float) -> float:
     """e^x, with x held within ±700."""
     x = -700.0 if x < -700.0 else x
@@ -58,7 +59,7 @@ def exp(x: float) -> float:
     return float(series * _from_bits(_to_bits(abs(k + 4503599627371519.0)) << 52))
 
 
-@_inlined
+@inlined
 def log(x: float) -> float:
     """ln x, for positive, finite x that is not subnormal."""
     shifted = _to_bits(x) + 0x00095F6200000000  # brings the mantissa into [1/√2, √2)
@@ -71,7 +72,7 @@ def log(x: float) -> float:
     return float(2.0 * r * series + LN2 * np.floor(exponent - 4503599627371519.0))
 
 
-@_inlined
+@inlined
 def tanh(x: float) -> float:
     """The hyperbolic tangent, to an absolute error near 1e-16."""
     return 1.0 - 2.0 / (exp(2.0 * x) + 1.0)

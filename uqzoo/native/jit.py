@@ -1,111 +1,149 @@
-"""All that uqzoo takes from Numba's private interface: its cache, addresses and calls."""
+"""Kernels: functions that Numba compiles once, and that are then called wherever they lie.
+
+This file and `linking.py` hold all that uqzoo takes from Numba's private interface.
+"""
 
 import hashlib
+import inspect
 import pickle
-import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property, update_wrapper
 from pathlib import Path
 from typing import Any
 
 import llvmlite
-import llvmlite.binding as llvm
 import numba
 import numpy as np
 import scipy
-from numba.core import cgutils, serialize, sigutils
+from numba.core import serialize, sigutils, typing
 from numba.core.caching import NullCache
-from numba.core.codegen import CPUCodeLibrary
 from numba.core.compiler import CompileResult
-from numba.core.dispatcher import Dispatcher
-from numba.core.types import CompileResultWAP
-from numba.extending import intrinsic
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
 
 from uqzoo.native import cache as disk
-from uqzoo.native.digests import describe, digest
+from uqzoo.native import linking
+from uqzoo.native.digests import digest
 
-_OWN = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
+_OWN = [hashlib.sha256(Path(f).read_bytes()).hexdigest() for f in (__file__, linking.__file__)]
 _TOOLS = _OWN, sys.version, *(tool.__version__ for tool in (numba, llvmlite, np, scipy))
-_SYMBOL = re.compile(rb"uqzoo_kernel_[0-9a-f]{32}")
+#: Options for a function that only compiled code calls.
+NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+#: The machine code that this process has, by name.
+_loaded: dict[str, Any] = {}
 
 
-def cached(function: Any, key: str | None = None) -> Any:
-    """Keep a Numba function's machine code on disk, under `key` or else its `digest`.
+class Kernel:
+    """A function whose machine code is kept on disk, under `key` or else its `digest`.
+
+    Python and compiled code can both call it. It is compiled once for each set of argument types,
+    whoever calls it, and gets an entry for Python only if Python does. Without `keep`, its code
+    lasts only for this process.
+    """
+
+    def __init__(
+        self, function: Any, options: dict[str, Any], key: str | None = None, keep: bool = True
+    ) -> None:
+        update_wrapper(self, function)
+        self.py_func = function
+        self.targetoptions = options
+        self._key = key
+        self._keep = keep
+        settings = {"nopython": True, "forceinline": False, **NO_WRAPPERS, **options}
+        self.body = _Body(function, {}, settings)
+        _cache(self.body, self._name, named=True, keep=keep)
+        self._numba_type_ = numba.types.Dispatcher(self.body)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        if keywords:
+            bound = inspect.signature(self.py_func).bind(*arguments, **keywords)
+            bound.apply_defaults()
+            arguments = bound.args
+        return self._from_python(*arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Kernel, (self.py_func, self.targetoptions, self._key, self._keep)
+
+    def _name(self) -> str:
+        return self._key or digest(self)
+
+    @cached_property
+    def _from_python(self) -> Any:
+        body = self.body
+        entry = numba.njit(nogil=True, no_cfunc_wrapper=True)(lambda *given: body(*given))
+        return _cache(entry, lambda: f"{self._name()} from Python", named=False, keep=self._keep)
+
+
+class _Body(CPUDispatcher):  # type: ignore[misc]
+    def compile(self, sig: Any) -> Any:
+        with global_compiler_lock, disk.making(self._cache.symbol(sig, self.targetctx.codegen())):
+            return super().compile(sig)
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        """Numba would compile the function anew for each constant that a caller passes."""
+        pysig, args = self._compiler.fold_argument_types(args, kws)
+        constants = numba.types.IntegerLiteral, numba.types.BooleanLiteral
+        plain = tuple(a.literal_type if isinstance(a, constants) else a for a in args)
+        name = self.py_func.__name__
+        signatures = [_compiled(self, plain).signature]
+        return typing.make_concrete_template(name, name, signatures), pysig, args, {}
+
+
+def _cache(function: Any, name: Callable[[], str], named: bool, keep: bool) -> Any:
+    """Keep a Numba function's machine code on disk.
 
     Numba's own cache looks only at the function's own file, fails on a damaged entry or a
     read-only folder, and can mix up the signatures that two processes save at once.
     """
-    function._cache = _Cache((lambda: key) if key else partial(digest, function))  # noqa: SLF001
+    function._cache = _Cache(name, named, keep)  # noqa: SLF001
     compiler = function._compiler  # noqa: SLF001
-    compiler.compile = _self_contained()(compiler.compile)
+    compiler.compile = linking.deferring()(compiler.compile)
     return function
 
 
-@contextmanager
-def _self_contained() -> Iterator[None]:
-    """Make whatever is compiled in the block call its own copies of other functions.
-
-    It would otherwise call the copy that the process loaded first. Copies order their sums
-    differently, so a seed would give one set of draws on an empty cache, and another afterwards.
-    """
-    usual = CPUCodeLibrary._finalize_final_module  # noqa: SLF001
-
-    def finalize(library: Any) -> None:
-        for each in library._final_module.functions:  # noqa: SLF001
-            if each.linkage == llvm.Linkage.linkonce_odr and each.name.startswith("_ZN"):
-                each.linkage = "internal"
-        usual(library)
-
-    CPUCodeLibrary._finalize_final_module = finalize  # noqa: SLF001
-    try:
-        yield
-    finally:
-        CPUCodeLibrary._finalize_final_module = usual  # noqa: SLF001
-
-
-@contextmanager
-def adopting(keys: Mapping[Any, str], release: str) -> Iterator[None]:
-    """Let `cached` serve the functions in `keys` that ask for Numba's cache during the block.
-
-    Their keys need hold only within a `release` of the library that makes them.
-    """
-    usual = Dispatcher.enable_caching
-
-    def enable(function: Any) -> None:
-        if (key := keys.get(function.py_func)) is None:
-            usual(function)
-        else:
-            cached(function, repr((key, release, describe(function.targetoptions))))
-
-    Dispatcher.enable_caching = enable
-    try:
-        yield
-    finally:
-        Dispatcher.enable_caching = usual
-
-
 class _Cache(NullCache):
-    def __init__(self, name: Callable[[], str]) -> None:
+    def __init__(self, name: Callable[[], str], named: bool, keep: bool) -> None:
         self._name = name  # asked for late, when all that the function reaches is defined
+        self._named = named  # whether other machine code calls this by its symbol
+        self._keep = keep
 
-    def _key(self, signature: Any, codegen: Any) -> str:
+    def symbol(self, signature: Any, codegen: Any) -> str:
         target = codegen.magic_tuple(), numba.config.BOUNDSCHECK
-        return repr((self._name(), sigutils.normalize_signature(signature), target, _TOOLS))
+        key = repr((self._name(), sigutils.normalize_signature(signature), target, _TOOLS))
+        return f"{linking.PREFIX}33k{hashlib.sha256(key.encode()).hexdigest()[:32]}E"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         target_context.refresh()
-        if (stored := disk.fetch(self._key(sig, target_context.codegen()))) is None:
-            return None
-        if not all(llvm.address_of_symbol(name.decode()) for name in _SYMBOL.findall(stored)):
-            return None  # LLVM would end the process
-        return CompileResult._rebuild(target_context, *pickle.loads(stored))  # noqa: SLF001
+        return _load(self.symbol(sig, target_context.codegen()), target_context)
 
     def save_overload(self, sig: Any, cres: Any) -> None:
-        key = self._key(sig, cres.codegen)
-        if not (cres.lifted or cres.library.has_dynamic_globals or " at 0x" in key):  # addresses
-            disk.store(key, serialize.dumps(cres._reduce()))  # noqa: SLF001
+        symbol = self.symbol(sig, cres.codegen)
+        library = cres.library
+        if self._named:
+            library.rename(cres.fndesc.mangled_name, symbol)
+            cres.fndesc.mangled_name = symbol
+        library.build()
+        has_addresses = cres.lifted or library.has_dynamic_globals or " at 0x" in repr(sig)
+        inline = cres.fndesc.inline
+        library.share(
+            cres.fndesc.mangled_name, by_name=self._named and not (has_addresses or inline)
+        )
+        _loaded[symbol] = cres
+        if self._keep and not has_addresses:
+            code = serialize.dumps(cres._reduce())  # noqa: SLF001
+            disk.store(symbol, pickle.dumps((linking.kernels_called(library), code)))
+
+
+def _load(symbol: str, context: Any) -> Any:
+    """Load machine code, after the kernels that it calls. None if any is not in the cache."""
+    if (stored := disk.fetch(symbol)) is None:
+        return None
+    called, code = pickle.loads(stored)
+    if not all(name in _loaded or _load(name, context) for name in called):
+        return None  # LLVM would end the process
+    _loaded[symbol] = CompileResult._rebuild(context, *pickle.loads(code))  # noqa: SLF001
+    return _loaded[symbol]
 
 
 def _compiled(function: Any, signature: tuple[Any, ...]) -> Any:
@@ -114,46 +152,24 @@ def _compiled(function: Any, signature: tuple[Any, ...]) -> Any:
     return function.overloads[signature]
 
 
-@cache
-def address(function: Any, signature: tuple[Any, ...]) -> int:
-    """Where a function's entry for `call_address` is."""
-    compiled = _compiled(function, signature)
-    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+def _address(compiled: Any, name: str) -> int:
+    with global_compiler_lock:
+        return int(compiled.codegen._engine.get_function_address(name))  # noqa: SLF001
 
 
 @cache
-def c_address(function: Any, signature: tuple[Any, ...]) -> int:
-    """Where a function's entry for C is."""
-    return int(CompileResultWAP(_compiled(function, signature)).__wrapper_address__())
+def address(kernel: Any, signature: tuple[Any, ...]) -> int:
+    """Where a kernel's entry for `call_address` is."""
+    compiled = _compiled(kernel.body, signature)
+    return _address(compiled, compiled.fndesc.mangled_name)
 
 
-def by_symbol(function: Any, signature: tuple[Any, ...]) -> Any:
-    """What compiled code can call with a tuple of arguments, to run `function` where it lies.
-
-    A plain call copies the function in, and LLVM then optimises it afresh in the caller and in each
-    of the caller's callers, for seconds each time. Cached callers load only after this has run.
-    """
-    name = hashlib.sha256(f"{digest(function)}{signature}".encode()).hexdigest()[:32]
-    symbol = f"uqzoo_kernel_{name}"
-    result = _compiled(function, signature).signature.return_type
-    llvm.add_symbol(symbol, address(function, signature))
-
-    def call(typing_context: Any, arguments: Any) -> Any:
-        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            convention = context.call_conv
-            kind = convention.get_function_type(result, signature)
-            callee = cgutils.get_or_insert_function(builder.module, kind, symbol)
-            given = cgutils.unpack_tuple(builder, values[0])
-            status, value = convention.call_function(builder, callee, result, signature, given)
-            with cgutils.if_unlikely(builder, status.is_error):
-                convention.return_status_propagate(builder, status)
-            return value
-
-        # A process that received this by pickle has yet to load the function.
-        llvm.add_symbol(symbol, address(function, signature))
-        return result(arguments), generate
-
-    return intrinsic(call)
+@cache
+def c_address(kernel: Any, signature: tuple[Any, ...]) -> int:
+    """Where a kernel's entry for C is."""
+    options = kernel.targetoptions | {"no_cfunc_wrapper": False}
+    compiled = _compiled(Kernel(kernel.py_func, options).body, signature)
+    return _address(compiled, f"cfunc.{compiled.fndesc.mangled_name}")
 
 
 def call_address(context: Any, builder: Any, at: Any, arguments: Sequence[Any]) -> Any:

@@ -14,6 +14,7 @@ from numba.extending import intrinsic
 
 from uqzoo.base.arrays import Array
 from uqzoo.native import jit
+from uqzoo.native.elementary import inlined
 
 SIGNATURE = (numba.intp,) * 3
 _ROW = 65  # an address, and the lengths of as many as 64 axes, which is NumPy's limit
@@ -81,7 +82,7 @@ def _call(typing_context: Any, code: Any, point: Any, gradient: Any, table: Any)
     return numba.float64(numba.intp, *SIGNATURE), generate
 
 
-@numba.njit
+@inlined
 def call(table: int, point: Array, gradient: Array) -> float:
     """Call the callback that has this table. An error in it gives NaN.
 
@@ -90,31 +91,31 @@ def call(table: int, point: Array, gradient: Array) -> float:
     return float(_call(word(table, -1, 0), point.ctypes.data, gradient.ctypes.data, table))
 
 
-@numba.njit
+@inlined
 def inner(table: int, point: Array, gradient: Array) -> float:
     """`call` the callback that is the first argument."""
     return call(word(table, 0, 0), point, gradient)
 
 
-@numba.njit
+@inlined
 def floats(address: int, size: int) -> Array:
     """The vector at an address."""
     return numba.carray(pointer(address), size, np.float64)
 
 
-@numba.njit
+@inlined
 def vector(table: int, argument: int) -> Array:
     """An argument that is a vector of floats."""
     return floats(word(table, argument, 0), word(table, argument, 1))
 
 
-@numba.njit
+@inlined
 def integers(table: int, argument: int) -> Array:
     """An argument that is a vector of integers."""
     return numba.carray(pointer(word(table, argument, 0)), word(table, argument, 1), np.int64)
 
 
-@numba.njit
+@inlined
 def matrix(table: int, argument: int) -> Array:
     """An argument that is a matrix of floats."""
     shape = word(table, argument, 1), word(table, argument, 2)

@@ -14,17 +14,15 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.pytensorf import compile as compile_pymc
 from pytensor.graph import rewrite_graph
-from pytensor.graph.traversal import applys_between
-from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
+from pytensor.link.numba.dispatch.basic import numba_njit
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.progress import Progress
-from uqzoo.contract.ops import Fused
 from uqzoo.inference.density import callback
 from uqzoo.inference.density.callback import Callback
 from uqzoo.inference.density.graphs import fingerprint
 from uqzoo.native.digests import digest
-from uqzoo.native.jit import adopting, cached
+from uqzoo.native.jit import Kernel, address
 
 _compiled: dict[str, Any] = {}
 _lock = threading.Lock()
@@ -32,7 +30,7 @@ _HELPERS = {name: getattr(callback, name) for name in ("pointer", "word", "integ
 _RELEASES = repr([version(name) for name in ("pymc", "pytensor")])
 _OWN = hashlib.sha256(Path(__file__).read_bytes()).hexdigest(), *map(digest, _HELPERS.values())
 _SOURCE = """
-def NAME(point, gradient, table):
+def density(point, gradient, table):
     results = inner({arguments})
     out, filled = carray(pointer(gradient), {size}, np.float64), 0
 {gather}
@@ -63,33 +61,23 @@ def value_and_gradient(
     tools = _RELEASES, _OWN, pytensor.config.numba__fastmath
     key = None if form is None else hashlib.sha256(f"{form}{source}{tools}".encode()).hexdigest()
     with _lock:
-        if key not in _compiled:
-            _link(logp, progress)
         function = None
         if key:
             function = _compiled.get(key) or _load(key, source)
         if function is None:
             with (
                 progress.stage("compiling (once for each form of model)"),
-                adopting(CACHED_SRC_FUNCTIONS, _RELEASES),  # the code of each Op
+                pytensor.config.change_flags(numba__cache=False),  # the whole is kept, not each Op
             ):
                 stable = rewrite_graph(logp, include=["canonicalize", "stabilize"], clone=False)
                 gradients = pt.grad(stable, list(parameters), disconnected_inputs="ignore")
                 outputs = [stable, *gradients]
                 inner = compile_pymc(inputs, outputs, mode="NUMBA", on_unused_input="ignore")
-                function = _wrap(key, source, {"inner": inner.vm.jit_fn})
+                function = _wrap(key, source, {"inner": numba_njit(inner.vm.jit_fn.py_func)})
         if key:
             _compiled[key] = function
     offsets = np.cumsum([0, *(value.size for value in example[: len(parameters)])], dtype=np.int64)
     return Callback(function, *example, offsets)
-
-
-def _link(logp: Any, progress: Progress) -> None:
-    """Load or compile the kernels that the density's machine code calls by name."""
-    with progress.stage("preparing its kernels (slow the first time)"):
-        for node in applys_between([], [logp]):
-            if isinstance(node.op, Fused):
-                node.op.linked(node)
 
 
 def _source(example: Sequence[Array], parameters: int) -> str:
@@ -118,10 +106,7 @@ def _load(key: str, source: str) -> Any:
 
 def _wrap(key: str | None, source: str, names: dict[str, Any]) -> Any:
     known = {**_HELPERS, **names, "__name__": __name__, "np": np, "carray": numba.carray}
-    name = f"density_{key or uuid.uuid4().hex}"  # machine code is found by its name
-    exec(source.replace("NAME", name), known)
-    function = numba.njit(nogil=True)(known[name])
-    if key and pytensor.config.numba__cache:
-        cached(function, key)
-    function.compile(callback.SIGNATURE)
+    exec(source, known)
+    function = Kernel(known["density"], {}, key or uuid.uuid4().hex, keep=bool(key))
+    address(function, callback.SIGNATURE)
     return function
