@@ -80,6 +80,12 @@ def real_data():
     return read
 
 
+@pytest.fixture
+def no_exact_loo(monkeypatch):
+    """Exact fits, which are quick, get importance sampling and its repairs, as sampled ones do."""
+    monkeypatch.setattr("uqzoo.validation.psis_loo.ExactLoo", type("Nothing", (), {}))
+
+
 @pytest.fixture(scope="session")
 def altered():
     """`altered(fit, **fields)` is a copy of the fit whose posterior has those fields."""

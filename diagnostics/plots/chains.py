@@ -10,12 +10,13 @@ from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array, spread_out
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
+from uqzoo.data.subsampling import scored_rows
 from uqzoo.diagnostics.plots import grids, style
 from uqzoo.diagnostics.plots.style import ALARM, GREY, INK, PALE, SERIES, plain, styled
 from uqzoo.inference.convergence import MIN_BFMI
 from uqzoo.inference.psis import good_k
 from uqzoo.validation import prior_sensitivity
-from uqzoo.validation.psis_loo import importance_loo
+from uqzoo.validation.psis_loo import importance_loo, in_table
 
 
 def has_chains(fit: Predictor) -> bool:
@@ -117,10 +118,11 @@ def plot_energy(fit: Fit) -> Figure:
 
 @styled
 def plot_pareto_k(fit: Fit) -> Figure:
-    """Each training row's Pareto k, which says whether PSIS-LOO is reliable there."""
+    """Each scored row's Pareto k, which says whether PSIS-LOO is reliable there."""
     if not isinstance(fit, Fit):
         raise InputError("A blend has no Pareto k of its own. Plot each of its .fits.")
-    scores = importance_loo(fit.posterior).take(fit.posterior.source)
+    scores = in_table(fit.posterior, importance_loo(fit.posterior))
+    rows = scored_rows(len(fit.data))
     k = scores.k
     limit = good_k(scores.draws)
     high = np.flatnonzero(scores.doubtful)
@@ -132,8 +134,8 @@ def plot_pareto_k(fit: Fit) -> Figure:
     figure, axes = style.canvas(3.0)
     axes.axhspan(limit, ceiling + 0.1, color=PALE, lw=0)
     axes.axhline(limit, color=GREY, lw=0.8, ls="dashed")
-    style.dots(axes, fine, shown[fine])
-    style.dots(axes, worst, shown[worst], color=ALARM, marker="^", ms=5, alpha=1)
+    style.dots(axes, rows[fine], shown[fine])
+    style.dots(axes, rows[worst], shown[worst], color=ALARM, marker="^", ms=5, alpha=1)
     axes.set_title(f"{len(high):,} of {len(k):,} rows above {limit:.2f}")
     axes.set(xlabel="training row, from 0", ylabel="Pareto k")
     axes.set_ylim(min(shown.min(), 0) - 0.05, ceiling + 0.1)

@@ -23,7 +23,6 @@ from uqzoo.validation.calibration import Calibration, calibration_of
 from uqzoo.validation.calibration_tests import MOST_ROWS
 from uqzoo.validation.grading import Verdict, judge
 from uqzoo.validation.model_weights import is_tie
-from uqzoo.validation.psis_loo import standard_error
 from uqzoo.validation.reservations import APPROXIMATIONS, reservations
 from uqzoo.validation.schemes import HeldOut, LeaveOneOut, Scheme, rescored
 
@@ -265,8 +264,8 @@ def earning(entry: Entry) -> Iterator[str]:
         shape = has_shape(fit.nested[richer].posterior)
         term, fault = ("G", "the noise's size or shape") if shape else ("δ", "the mean")
         differences = scored[richer].elpd - scored[simpler].elpd
-        error = standard_error(differences, entry.held.groups)
-        size = f"{abs(differences.sum()):,.1f} ± {error:,.1f} in ELPD"
+        gain, error = entry.held.summed(differences)
+        size = f"{abs(gain):,.1f} ± {error:,.1f} in ELPD"
         if is_tie(differences, entry.held.groups):
             words = (
                 f"{term} does not clearly earn its place: adding it "

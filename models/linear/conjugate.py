@@ -8,7 +8,7 @@ from scipy import special, stats
 
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.contract.priors import Prior
-from uqzoo.data.rows import Rows
+from uqzoo.data.rows import Data, Rows
 from uqzoo.families.gaussian import with_known_error
 from uqzoo.models.linear.ridge import Ridge
 from uqzoo.models.linear.state import Basis
@@ -108,8 +108,19 @@ class Conjugate:
         scale = np.sqrt(scales[index] / shape * (1 + variance))
         return Marginalised(mean, scale, np.array(2 * shape), 1 / (1 + variance)), shares
 
-    def leave_one_out(self, rows: Rows, y: Array) -> tuple[Array, bool]:
-        """ln p(yᵢ | the other rows) at the training rows, and whether it keeps its digits.
+    def leave_one_out(self, rows: Data) -> tuple[Array, bool]:
+        """ln p(yᵢ | the other rows) at training rows, and whether it keeps its digits."""
+        parts, shares, slack = self._without_each(rows)
+        accurate = bool((slack[:, shares > 1e-6] > 1e-11).all())
+        return -special.logsumexp(-parts.logpdf(rows.y[:, None]), b=shares, axis=1), accurate
+
+    def left_out(self, rows: Data) -> tuple[Normal | Marginalised, Array]:
+        """Those distributions. Without a row, a ratio's share is divided by the row's density."""
+        parts, shares, _ = self._without_each(rows)
+        return parts, special.softmax(np.log(shares) - parts.logpdf(rows.y[:, None]), axis=1)
+
+    def _without_each(self, rows: Data) -> tuple[Normal | Marginalised, Array, Array]:
+        """Given each ratio: the rows' LOO distributions, the ratio's share, and 1 - h.
 
         With leverage h, leaving a row out divides its residual, and its noise variance, by 1 - h.
         """
@@ -119,13 +130,12 @@ class Conjugate:
             self.basis.design(rows), np.ones(1), self.ratios[index]
         )
         slack = np.maximum(1 - variance / unit**2, 1e-16)
-        residuals = (y[:, None] - mean) / slack
+        residuals = (rows.y[:, None] - mean) / slack
+        centre = rows.y[:, None] - residuals
         if self.known is not None:
-            each = stats.norm.logpdf(residuals, 0, unit / np.sqrt(slack))
-        else:
-            shape = self._variances[0] - 0.5
-            least = np.broadcast_to(self.betas, self.ratios.shape)
-            scales = np.maximum(self._variances[1][index] - slack * residuals**2 / 2, least[index])
-            each = stats.t.logpdf(residuals, 2 * shape, 0, np.sqrt(scales / shape / slack))
-        accurate = bool(slack[:, shares > 1e-6].min() > 1e-11)
-        return -special.logsumexp(-each, b=shares, axis=1), accurate
+            return Normal(centre, np.asarray(unit), variance / slack), shares, slack
+        shape = self._variances[0] - 0.5
+        least = np.broadcast_to(self.betas, self.ratios.shape)
+        scales = np.maximum(self._variances[1][index] - slack * residuals**2 / 2, least[index])
+        scale = np.sqrt(scales / shape / slack)
+        return Marginalised(centre, scale, np.array(2 * shape), slack), shares, slack

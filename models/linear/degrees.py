@@ -139,7 +139,7 @@ def _score(model: Polynomial, data: Data) -> dict[str, Any]:
     shift = data.log_jacobian
     unit = np.ones(len(data)) if closed.known is None else np.hypot(closed.known, data.error)
     peak, parameters = _peak(design, data.y, unit, closed.known is not None)
-    elpd, accurate = closed.leave_one_out(data, data.y)
+    elpd, accurate = closed.leave_one_out(data)
     return {
         "terms": design.shape[1],
         "log_likelihood": peak + shift.sum(),

@@ -18,6 +18,8 @@ from uqzoo.models import Linear, Polynomial
 RUN = "run data.csv --target y --method exact --draws 250 --out out"
 BOTH = f"{RUN} --models linear,polynomial"
 
+pytestmark = pytest.mark.usefixtures("no_exact_loo")
+
 
 @pytest.fixture(autouse=True)
 def table(tmp_path, monkeypatch):

@@ -160,6 +160,7 @@ def test_of_200_weights_a_few_are_plotted_and_the_worst_is_first(altered, fitted
     assert figure.axes[0].get_title("left") == "layer[137]"
 
 
+@pytest.mark.usefixtures("no_exact_loo")
 def test_pareto_k_marks_the_outlier():
     X, y = line_table()
     y[7] += 10

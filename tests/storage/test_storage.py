@@ -150,6 +150,7 @@ def test_a_label_that_needs_code_becomes_text_with_a_warning(sine, tmp_path):
         assert again(fit, tmp_path).classes == ("Side.UP", "Side.DOWN")
 
 
+@pytest.mark.usefixtures("no_exact_loo")
 def test_annotations_and_refits_are_saved(sine, tmp_path, monkeypatch):
     X, y = sine()
     y[5] += 9

@@ -110,6 +110,7 @@ def test_refits_by_nuts_match_quadrature_on_any_executor(altered, outlier):
             assert row == 7 or abs(scored.elpd[row] - exact) < 4 * error * slowing
 
 
+@pytest.mark.usefixtures("no_exact_loo")
 def test_a_dask_cluster_gives_the_same_refits():
     distributed = pytest.importorskip("distributed")
     x, y = line(outliers=[7], size=8)
@@ -130,6 +131,7 @@ def test_refits_that_do_not_converge_are_reported(altered, outlier):
         assert hasty.kfold(2).warning
 
 
+@pytest.mark.usefixtures("no_exact_loo")
 def test_the_loo_predictive_is_the_distribution_without_the_row():
     x, y = line(outliers=[7], size=8)
     fit = KNOWN.fit(x, y, **EXACT)
@@ -145,6 +147,7 @@ def test_the_loo_predictive_is_the_distribution_without_the_row():
     np.testing.assert_allclose(scored.take(some).predictive.mean(), scored.predictive.mean()[some])
 
 
+@pytest.mark.usefixtures("no_exact_loo")
 def test_more_doubtful_rows_than_the_budget_share_refits():
     x, y = line(outliers=[1, 2, 3, 4, 5], size=10)
     fit = KNOWN.fit(x, y, **EXACT)

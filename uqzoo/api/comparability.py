@@ -98,6 +98,11 @@ def has_same_intervals(fit: Predictor, support: Support) -> bool:
     return np.array_equal(own, other)
 
 
+def is_of_all_rows(fit: Predictor, support: Support) -> bool:
+    """Whether a fit's likelihood is of the whole table, as this support records it."""
+    return fit.data.kept is None and has_same_intervals(fit, support)
+
+
 def has_prior(fit: Predictor) -> bool:
     """Whether a fit has an evidence at all, well estimated or not."""
     if not isinstance(fit, Fit):
@@ -114,7 +119,7 @@ def comparable_evidences(
         name: (fit.evidence().log_evidence, fit.posterior.source.tobytes())
         for name, fit in fits.items()
         if isinstance(fit, Fit) and fit.evidence().reliable and name not in unusable
-        if has_same_intervals(fit, support)
+        if is_of_all_rows(fit, support)
     }
     usual = Counter(rows for _, rows in found.values()).most_common(1)
     return {name: value for name, (value, rows) in found.items() if rows == usual[0][0]}

@@ -12,6 +12,7 @@ from uqzoo.api.comparability import (
     comparable_evidences,
     has_prior,
     has_same_intervals,
+    is_of_all_rows,
     probabilities,
     scheme_for,
 )
@@ -23,7 +24,6 @@ from uqzoo.findings import Finding, comparison, distinct, messages
 from uqzoo.validation import holdout
 from uqzoo.validation.grading import Verdict, judge
 from uqzoo.validation.model_weights import SMALL_DIFFERENCE, is_tie, stacking
-from uqzoo.validation.psis_loo import standard_error
 from uqzoo.validation.schemes import HeldOut, Scheme, rescored
 
 _FEW_ROWS = 100
@@ -67,12 +67,14 @@ def compare(
         `attrs["caveats"]` and `attrs["findings"]` hold those two as `Finding.as_dict` gives them.
 
         - `grade`: `"sound"`, `"caution"` or `"unusable"`, on the rows that were scored.
-        - `elpd`, `se`: the summed held-out log density of y, and its standard error.
+        - `elpd`, `se`: the summed held-out log density of y, and its standard error. Beyond 4,000
+          rows, these and the differences are estimated from a sample that all fits share.
         - `elpd_diff`, `dse`, `tied`: the difference from the best, its standard error, and whether
           it is under 4 or under about two standard errors. The best is tied with itself.
         - `weight`: the stacking weight, which is not a probability.
         - `scored_by`, `elpd_ok`: how the score was found, and whether it can be trusted.
-        - `log_evidence`, `evidence_se`, `evidence_method`: the marginal likelihood.
+        - `log_evidence`, `evidence_se`, `evidence_method`: the marginal likelihood. NaN for a fit
+          that `max_rows` kept from some rows.
         - `log_bayes_factor`: against the highest reliable evidence. NaN if unreliable.
         - `probability`: of the model, at equal prior odds. Among the reliable evidences alone.
         - `method`, `sampling_ok`, `notes`: how the fit was made, and what to know about it.
@@ -180,13 +182,11 @@ def _scores(
         row = dict.fromkeys(("elpd", "se", "elpd_diff", "dse"), np.nan)
         differences = held.elpd - scored[ranked[0]].elpd if name in ranked else None
         if differences is not None:
-            row["elpd"] = held.elpd.sum()
-            row["se"] = standard_error(held.elpd, held.groups)
-            row["elpd_diff"] = min(differences.sum(), 0.0)
-            row["dse"] = standard_error(differences, held.groups)
+            row["elpd"], row["se"] = held.total, held.se
+            lead, row["dse"] = held.summed(differences)
+            row["elpd_diff"] = min(lead, 0.0)
         elif held.complete and np.isfinite(held.elpd).all():  # unusable: listed, but not ranked
-            row["elpd"] = held.elpd.sum()
-            row["se"] = standard_error(held.elpd, held.groups)
+            row["elpd"], row["se"] = held.total, held.se
         elif held.complete:
             row["elpd"] = row["elpd_diff"] = -np.inf
         rows[name] = {
@@ -209,7 +209,7 @@ def _evidences(
     rows = {
         name: {
             "log_evidence": evidence.log_evidence
-            if has_same_intervals(fits[name], support)
+            if is_of_all_rows(fits[name], support)
             else np.nan,
             "evidence_se": evidence.se,
             "evidence_method": evidence.method,

@@ -9,7 +9,6 @@ from uqzoo.base.errors import listed
 from uqzoo.findings import messages
 from uqzoo.validation.grading import Verdict
 from uqzoo.validation.model_weights import is_tie
-from uqzoo.validation.psis_loo import standard_error
 from uqzoo.validation.schemes import HeldOut
 
 
@@ -65,9 +64,8 @@ def _are_tied(first: HeldOut, second: HeldOut) -> bool:
 
 
 def _lead(first: HeldOut, second: HeldOut) -> str:
-    differences = first.elpd - second.elpd
-    error = standard_error(differences, first.groups)
-    return f"{abs(differences.sum()):,.1f} ± {error:,.1f} in ELPD"
+    lead, error = first.summed(first.elpd - second.elpd)
+    return f"{abs(lead):,.1f} ± {error:,.1f} in ELPD"
 
 
 def _ranking(

@@ -94,6 +94,14 @@ def first_stretch_unscored(stretches: int, rows: int) -> Words:
 
 
 @kind("note")
+def scored_on_sample(rows: int) -> Words:
+    return Words(
+        f"Scores come from a random {rows:,} rows, the same for every model. Totals are scaled to "
+        "the table, and their errors allow for that."
+    )
+
+
+@kind("note")
 def test_rows_uncensored(column: str) -> Words:
     return Words(f"The test rows have no column {column!r}, so each is taken as measured.")
 

@@ -50,6 +50,14 @@ def thinned(kept: int, drawn: int) -> Words:
 
 
 @kind("note")
+def rows_left_out(kept: int, rows: int) -> Words:
+    return Words(
+        f"It was fitted to a random {kept:,} of the {rows:,} rows, which leaves out "
+        f"{rows - kept:,}. With them it might predict better."
+    )
+
+
+@kind("note")
 def correlated_effects(effect: str, slope: float, feature: str | None = None) -> Words:
     direction = "rise" if slope > 0 else "fall"
     what = "the prediction" if feature is None else f"the group's mean of {feature!r}"

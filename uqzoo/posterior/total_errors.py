@@ -113,10 +113,19 @@ def _is_plain_gaussian(fit: Posterior) -> bool:
 def _held_out(fit: Posterior, index: Array, size: int, rng: np.random.Generator) -> Array:
     """Rows x `size` values of y, each row's from its leave-one-out distribution."""
     draws = thin(fit.draws, _DRAWS)
-    parts, terms = prediction.left_out(fit.model, fit.data, draws, fit.source[index])
-    # Optima are no sample from a posterior, and cannot be reweighted as one.
-    shares = None if fit.settings.method == "optimise" else np.exp(smooth(-terms)[0])
-    return as_recorded(parts, shares, fit.data.schema.observation).rvs(size, rng)
+    observation = fit.data.schema.observation
+    places = fit.source[index]
+    seen = places < len(fit.data)
+    values = np.empty((len(index), size))
+    if seen.any():
+        parts, terms = prediction.left_out(fit.model, fit.data, draws, places[seen])
+        # Optima are no sample from a posterior, and cannot be reweighted as one.
+        shares = None if fit.settings.method == "optimise" else np.exp(smooth(-terms)[0])
+        values[seen] = as_recorded(parts, shares, observation).rvs(size, rng)
+    if not seen.all():
+        parts = prediction.components(fit.model, fit.data, draws, fit.pool.take(places[~seen]))
+        values[~seen] = as_recorded(parts, None, observation).rvs(size, rng)
+    return values
 
 
 def _completed(rows: Data, values: Array, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -28,7 +28,7 @@ from uqzoo.inference.settings import Settings
 from uqzoo.posterior.posterior import Posterior
 from uqzoo.storage.manifest import Zoo, describe, encode, restore
 from uqzoo.validation.psis_loo import Pointwise
-from uqzoo.validation.refits import Refit
+from uqzoo.validation.refits import Refit, among
 
 #: Datasets by their path in the file.
 type Groups = dict[str, xr.Dataset]
@@ -154,7 +154,9 @@ def _rebuild_posterior(
         versions=versions,
     )
     if saved["loo"] is not None:
-        fit.memory["loo"] = Pointwise(**saved["loo"])
+        scores = Pointwise(**saved["loo"])
+        # Format 4 scored every row of a table, however long.
+        fit.memory["loo"] = scores.take(fit.scored) if len(scores.k) > len(fit.scored) else scores
     fit.memory.update({key: saved[key] for key in _REMEMBERED if saved.get(key) is not None})
     for key, refits in saved["refits"].items():
         fit.memory.setdefault("refits", {})[key] = [_rebuild_refit(each, fit) for each in refits]
@@ -182,9 +184,9 @@ def _rebuild_refit(saved: Record, whole: Posterior) -> Refit:
     trace = {name: xr.Dataset.from_dict(group) for name, group in inner["trace"].items()}
     imputer = Imputer(**inner["imputer"]) if inner.get("imputer") else None
     if (later := saved.get("later")) is None:
-        rows = without(whole.data, saved["held"], imputer)
+        rows = without(whole.data, among(whole.data, saved["held"]), imputer)
     else:
-        rows = without(rescaled(whole.data, **inner["scales"]), later, imputer)
+        rows = without(rescaled(whole.data, **inner["scales"]), among(whole.data, later), imputer)
     fit = Posterior(
         model=whole.model,
         table=replace(rows, state=inner["state"]),

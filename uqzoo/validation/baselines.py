@@ -104,7 +104,7 @@ def _of_numbers(
     fit: ModelAverage, held: HeldOut, pool: Array, known: Array, members: Sequence[str]
 ) -> tuple[str, Array, Array]:
     """The same. A censored row's miss is the one that the model expects, given its limit."""
-    X = fit.X.iloc[pool]
+    X = fit.data.schema.decode(fit.data.take(pool))
     y = fit.data.observed[pool].astype(float)
     if fit.data.censored.any():
         y = completed(fit.predict(X), y)

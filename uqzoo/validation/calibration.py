@@ -124,7 +124,8 @@ def calibration(
 ) -> Calibration:
     """Score a fit's whole predictive distribution on rows that it has not seen.
 
-    Beyond 2,000 rows, everything but the log score uses a fixed random sample of 2,000.
+    The log score is of a fixed random sample of at most 4,000 training rows, and everything else
+    of at most 2,000.
 
     Parameters
     ----------
@@ -139,7 +140,9 @@ def calibration(
     return calibration_of(fit, whole, levels)
 
 
-def calibration_of(fit: Scorable, whole: HeldOut, levels: Sequence[float] = _LEVELS) -> Calibration:
+def calibration_of(
+    fit: Scorable | None, whole: HeldOut, levels: Sequence[float] = _LEVELS
+) -> Calibration:
     """The same, for rows that are already held out."""
     chosen = np.unique(np.asarray(levels, dtype=float))
     if not len(whole):
@@ -168,9 +171,8 @@ def calibration_of(fit: Scorable, whole: HeldOut, levels: Sequence[float] = _LEV
             )
         if np.isinf(scores["crps"]):
             notes.append("The upper tail is too heavy for a finite CRPS.")
-    inputs = [
-        column.name for column in fit.model_average.data.schema.columns if column.name in held.X
-    ]
+    columns = fit.model_average.data.schema.columns if fit else ()
+    inputs = [column.name for column in columns if column.name in held.X]
     return Calibration(
         scores=pd.Series({"log_score": whole.elpd.mean(), **scores}),
         pit=pit,

@@ -20,6 +20,7 @@ from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import Executor, serial_blas
 from uqzoo.contract.effects_and_imputation import has_terms
 from uqzoo.data.observation_model import ObservationModel, backward
+from uqzoo.data.subsampling import scored_rows
 from uqzoo.findings import prediction, warn
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.predictive.distribution import check_level
@@ -181,10 +182,15 @@ def _ends(
 
 
 def _counted(fit: ModelAverage) -> Array:
-    """The positions of the training rows, with duplicates once unless the model counts them."""
+    """The positions of the training rows, with duplicates once unless the model counts them.
+
+    A model that is too slow to fit every row is too slow to predict them, so a sample serves.
+    """
+    is_slow = any(table.kept is not None for table in fit.tables)
+    rows = scored_rows(len(fit.data)) if is_slow else np.arange(len(fit.data))
     if fit.data.original is None or (fit.only and fit.only.data.original is not None):
-        return np.arange(len(fit.data))
-    return np.unique(fit.data.original)
+        return rows
+    return np.unique(fit.data.original[rows])
 
 
 def _calibration(fit: ModelAverage, kind: RowKind, needed: int) -> _Calibration:
@@ -218,7 +224,7 @@ def _scale(fit: ModelAverage) -> ObservationModel:
 
 def _closed_form(fit: ModelAverage, X: pd.DataFrame) -> LeftOut | None:
     only = fit.only
-    if only is None or has_terms(only.data):
+    if only is None or has_terms(only.data) or only.table.kept is not None:
         return None
     rows = only.data.schema.encode(X)
 

@@ -8,13 +8,14 @@ import numpy as np
 from uqzoo.base.arrays import count, select, some_rows, spread_out
 from uqzoo.base.parallel import serial_blas
 from uqzoo.findings import Finding, calibration, distinct, messages
+from uqzoo.inference.convergence import Convergence
 from uqzoo.posterior import prediction
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.posterior.posterior import Posterior
 from uqzoo.predictive.mixture import mix
 from uqzoo.validation import calibration_tests, refits
 from uqzoo.validation.loo_repair import repaired_loo
-from uqzoo.validation.psis_loo import importance_loo, standard_error
+from uqzoo.validation.psis_loo import Pointwise, importance_loo, standard_error
 from uqzoo.validation.schemes import HeldOut, LeaveOneOut
 
 type Grade = Literal["sound", "caution", "unusable"]
@@ -73,15 +74,20 @@ def judge(fit: ModelAverage, held: HeldOut) -> Verdict:
         *held.findings,
     ]
     if not held.scheme.is_test:
-        found += fit.gathered([_many_parameters(member) for member in members])
+        found += fit.gathered([many_parameters(importance_loo(member)) for member in members])
         if impossible := int(np.isneginf(held.elpd).sum()):
             found.append(calibration.impossible_rows(impossible))
     if len(held) and not fit.data.n_classes:
         found += _collapsed_noise(held)
+    inputs = held.X[[column.name for column in fit.data.schema.columns]]
+    return verdict_on(found, replace(held, X=inputs))
+
+
+def verdict_on(found: list[Finding], held: HeldOut | None) -> Verdict:
+    """The verdict from these findings, and from the calibration of any `held` predictions."""
     unusable = [finding for finding in found if finding.severity == "unusable"]
-    if len(held) and not unusable:
-        inputs = held.X[[column.name for column in fit.data.schema.columns]]
-        found += calibration_tests.faults(replace(held, X=inputs))
+    if held and not unusable:
+        found = [*found, *calibration_tests.faults(held)]
     caution = [
         finding
         for finding in found
@@ -104,25 +110,32 @@ def store_verdict(fit: Posterior, verdict: Verdict) -> None:
     fit.memory["verdict"] = verdict.findings
 
 
-def _failures(fit: Posterior) -> list[Finding]:
-    chains = fit.convergence
+def chain_failures(chains: Convergence) -> list[Finding]:
+    """The faults of sampling that make any fit unusable."""
     if not np.isfinite(chains.r_hat or 1.0) or (chains.divergent or 0) >= _MANY_DIVERGENT:
         return [finding.with_severity("unusable") for finding in chains.sampling_findings]
-    done = [refit for refit in repaired_loo(fit).refits if np.isfinite(refit.elpd).all()]
-    if 2 * sum(len(refit.held) for refit in done) < len(fit.data):
+    return []
+
+
+def _failures(fit: Posterior) -> list[Finding]:
+    if failures := chain_failures(fit.convergence):
+        return failures
+    loo = repaired_loo(fit)
+    refitted = np.isfinite(loo.scores.elpd) & np.isin(
+        fit.scored, np.concatenate([[], *(refit.held for refit in loo.refits)])
+    )
+    if not refitted.any() or 2 * refitted.sum() < len(refits.among(fit.data, fit.scored)):
         return []
-    claimed = importance_loo(fit).elpd
-    shortfalls = np.concatenate([claimed[refit.held] - refit.elpd for refit in done])
+    shortfalls = (importance_loo(fit).elpd - loo.scores.elpd)[refitted]
     if shortfalls.mean() < _CONTRADICTED or shortfalls.sum() < 3 * standard_error(shortfalls):
         return []
     return [calibration.refits_contradict(float(shortfalls.mean()))]
 
 
-def _many_parameters(fit: Posterior) -> list[Finding]:
+def many_parameters(scores: Pointwise) -> list[Finding]:
     """Where few rows are left over, their scores rise and fall together (Sivula et al., 2020)."""
-    scores = importance_loo(fit)
-    rows = len(fit.data)
-    p_loo = float((scores.fitted - scores.elpd).sum())
+    rows = len(scores.elpd)
+    p_loo = float(np.nansum(scores.fitted - scores.elpd))
     if rows < _FEW_ROWS and p_loo > _MOST_PARAMETERS * rows:
         return [calibration.many_parameters(p_loo, rows)]
     return []
@@ -146,7 +159,8 @@ def _sampling_cautions(fit: Posterior, held: HeldOut) -> tuple[Finding, ...]:
     chains = fit.convergence
     is_ensemble = chains.separate_modes or fit.plan.geometry == "separate"
     few_diverged = chains.divergent is not None and chains.divergent < refits.FEW_DIVERGENT
-    is_confirmed = is_ensemble and few_diverged and not held.scheme.is_loo
+    is_reweighted = held.scheme.is_loo and fit.saw_scored_rows
+    is_confirmed = is_ensemble and few_diverged and not is_reweighted
     if chains.predictions_agree or (not chains.ok and is_confirmed and _halves_agree(fit)):
         return fit.nested_findings
     return fit.sampling_findings

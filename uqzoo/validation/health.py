@@ -11,6 +11,7 @@ from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.posterior.posterior import Posterior
 from uqzoo.validation.grading import Grade, Verdict, current_verdict
 from uqzoo.validation.loo_repair import repaired_loo
+from uqzoo.validation.schemes.training_rows import left_out_by
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -94,6 +95,7 @@ def health_of(posterior: Posterior) -> Health:
     remarks += [finding for finding in loo.findings if finding.severity == "note"]
     remarks += [finding for finding in posterior.findings if finding.severity != "caution"]
     remarks += correlated_effects.findings(posterior.data, posterior.draws)
+    remarks += left_out_by(posterior)
     drawn = posterior.memory.get("drawn", 0)
     if drawn > count(posterior.draws):
         remarks.append(fitting.thinned(count(posterior.draws), drawn))

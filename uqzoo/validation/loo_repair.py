@@ -14,7 +14,7 @@ from uqzoo.inference.psis import good_k
 from uqzoo.posterior.posterior import Posterior
 from uqzoo.validation.folds import check_count, deal, split
 from uqzoo.validation.psis_loo import Pointwise, importance_loo
-from uqzoo.validation.refits import Refit, findings_of, is_ensemble, refit_without
+from uqzoo.validation.refits import Refit, among, findings_of, is_ensemble, refit_without
 
 #: Importance sampling errs by a part of what a row gains from being seen. While the rows of high
 #: Pareto k gain less than this in all, the error is under the 4 nats within which models are tied.
@@ -28,7 +28,7 @@ class RepairedLoo:
     Attributes
     ----------
     scores
-        A refitted row has its refit's score, and a Pareto k of 0.
+        At the rows `fit.scored`. A refitted row has its refit's score, and a Pareto k of 0.
     refits
         Those that gave a fit.
     folds
@@ -56,7 +56,7 @@ def repair(fit: Posterior, budget: int, executor: Executor | None, by_folds: boo
     """
     check_count("budget", budget, 1)
     every_row = by_folds or bool(_why_folds(fit))
-    doubtful = np.flatnonzero(importance_loo(fit).doubtful | every_row)
+    doubtful = among(fit.data, fit.scored[importance_loo(fit).doubtful | every_row])
     if len(_repairs(fit)) >= min(budget, len(doubtful)):
         return
     if budget == 1 and 2 * len(doubtful) > len(fit.data):
@@ -87,7 +87,7 @@ def repaired_loo(fit: Posterior) -> RepairedLoo:
     """Importance-sampled LOO, with the refits that have been made so far."""
     refits = _repairs(fit)
     done = [refit for refit in refits if refit.fit is not None]
-    scores = _with_refits(importance_loo(fit), done)
+    scores = _with_refits(importance_loo(fit), fit.scored, done)
     reason = _why_folds(fit)
 
     of_refits = findings_of(refits)
@@ -95,10 +95,11 @@ def repaired_loo(fit: Posterior) -> RepairedLoo:
     notes = [finding for finding in of_refits if finding.severity == "note"]
     if reason and not refits:
         problems.append(cross_validation.loo_needs_folds(reason))
-    has_poor_draws = not (fit.convergence.ok or fit.convergence.predictions_agree or reason)
+    has_good_draws = fit.convergence.ok or fit.convergence.predictions_agree
+    has_poor_draws = fit.saw_scored_rows and not (has_good_draws or reason)
     if doubtful := int(scores.doubtful.sum()):
         high_k = cross_validation.high_pareto_k(
-            doubtful, len(fit.data), float(good_k(scores.draws)), repaired=bool(refits)
+            doubtful, len(fit.scored), float(good_k(scores.draws)), repaired=bool(refits)
         )
         at_stake = (scores.fitted - scores.elpd)[scores.doubtful].sum()
         is_slight = not problems and not has_poor_draws and at_stake < _NEGLIGIBLE_NATS
@@ -116,17 +117,20 @@ def repaired_loo(fit: Posterior) -> RepairedLoo:
     return RepairedLoo(scores, done, folds, tuple(problems), (*findings, *notes))
 
 
-def _with_refits(scores: Pointwise, refits: Sequence[Refit]) -> Pointwise:
+def _with_refits(scores: Pointwise, scored: Array, refits: Sequence[Refit]) -> Pointwise:
     elpd = scores.elpd.copy()
     k = scores.k.copy()
     for refit in refits:
-        elpd[refit.held] = refit.elpd
-        k[refit.held] = 0.0
+        _, places, own = np.intersect1d(scored, refit.held, assume_unique=True, return_indices=True)
+        elpd[places] = refit.elpd[own]
+        k[places] = 0.0
     return replace(scores, elpd=elpd, k=k)
 
 
 def _why_folds(fit: Posterior) -> str:
     """A clause that says why no row's LOO can be trusted, if that is so."""
+    if not fit.saw_scored_rows:
+        return ""
     if is_ensemble(fit) and fit.settings.method == "nuts" and not fit.convergence.ok:
         return "The chains disagree"
     if fit.plan.needs_folds:

@@ -116,7 +116,7 @@ def _carries_the_gain(fit: ModelAverage, held: HeldOut, worth: pd.Series, sets: 
 def _sets(fit: ModelAverage) -> list[list[str]]:
     """The columns that are replaced together: twins, ties, places, an ensemble's members."""
     schema = fit.data.schema
-    X = fit.X.iloc[some_rows(len(fit.data), 2000)]
+    X = schema.decode(fit.data.take(some_rows(len(fit.data), 2000)))
     sets = [list(names) for names in (fit.ensemble, schema.places and schema.places.names) if names]
     rest = [name for name in schema.names if not any(name in names for names in sets)]
     numbers = [c.name for c in schema.columns if c.name in rest and c.kind != "text"]
@@ -147,6 +147,9 @@ def _sources(
         if refit.fit is not None and (some := np.isin(own, refit.held)).any():
             left &= ~some
             yield np.flatnonzero(some), sketch(refit.fit), refit.fit.data, None
+    if (never_seen := left & (own >= len(fit.data))).any():
+        left &= ~never_seen
+        yield np.flatnonzero(never_seen), sketch(fit), fit.data, None
     # Importance weights remove a row from the draws, but a GP's function is conditioned on its
     # rows, so these are also left out in five folds. Shuffling spreads each group over the folds.
     for index in deal(np.random.default_rng(0).permutation(np.flatnonzero(left)), 5):

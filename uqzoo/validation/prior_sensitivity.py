@@ -61,7 +61,8 @@ def scaled_priors(fit: Posterior) -> list[str]:
 
     program = small_program(fit)
     reached = set(ancestors([program[name] for name in fit.parameters], program.free_RVs))
-    return [variable.name for variable in program.free_RVs if variable in reached]
+    names = [variable.name for variable in program.free_RVs if variable in reached]
+    return [name for name in names if name not in fit.plan.pooled]
 
 
 def sensitivity(fit: Posterior) -> pd.DataFrame:

@@ -9,9 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import logsumexp
 
-from uqzoo.base.arrays import Array, chunks, count, thin
+from uqzoo.base.arrays import Array, thin
 from uqzoo.base.errors import InputError, SamplingError, counted
 from uqzoo.base.parallel import Executor, executor_map, serial_blas
 from uqzoo.base.progress import Progress
@@ -23,10 +22,9 @@ from uqzoo.inference.convergence import SEPARATE_RHAT, Convergence
 from uqzoo.inference.evidence.estimate import Evidence
 from uqzoo.inference.settings import Settings
 from uqzoo.posterior import prediction
-from uqzoo.posterior.posterior import MOST_COMPONENTS, Posterior
+from uqzoo.posterior.posterior import Posterior
 from uqzoo.posterior.thinning import compact, thinned
-from uqzoo.predictive.families import log_terms
-from uqzoo.validation.psis_loo import importance_loo
+from uqzoo.validation.psis_loo import importance_loo, log_densities
 
 #: A refit gives one average, not a posterior's tails, so it needs fewer effective draws than a fit.
 _MIN_ESS = 100
@@ -41,8 +39,9 @@ _NOISY = 0.7
 class Refit:
     """A fit without the rows `held`, thinned, and those rows' log densities under it.
 
-    `error` is their Monte Carlo standard error. `problem` says why the refit cannot be trusted or,
-    if `fit` is None, why it failed. A fit to the past alone lacks all the `later` rows.
+    Positions are those of the whole fit's `pool`. `error` is the densities' Monte Carlo standard
+    error, and both are NaN at a row that is not scored. `problem` says why the refit cannot be
+    trusted or, if `fit` is None, why it failed. A fit to the past alone lacks all the `later` rows.
     """
 
     held: Array
@@ -61,8 +60,8 @@ def kfold(fit: Posterior, folds: list[Array], executor: Executor | None) -> list
 
 
 def first_stretches(fit: Posterior, stretches: Array) -> Array:
-    """The stretch of each fitted row, from those of the table's. A copy has its earliest."""
-    own = np.full(len(fit.data), stretches.max())
+    """The stretch of each row of the pool, from those of the table's. A copy has its earliest."""
+    own = np.full(len(fit.pool), stretches.max())
     np.minimum.at(own, fit.source, stretches)
     return own
 
@@ -110,7 +109,8 @@ def refit_without(
     key = f"loo-{digest}" if frozen else f"{purpose}-{digest}"
     if key not in fit.memory.get("refits", {}):
         evidence = next((e for e in fit.evidences.values() if e.reliable), None)
-        job = _Job(fit.model, fit.data, frozen, _attempts(fit), is_ensemble(fit), evidence, times)
+        rows = (fit.data, fit.scored, fit.pool.take(fit.scored))
+        job = _Job(fit.model, *rows, frozen, _attempts(fit), is_ensemble(fit), evidence, times)
         action = counted(len(folds), "refit")
         refits = []
         with Progress(type(fit.model).__name__).stage(action, len(folds)) as step:
@@ -119,6 +119,11 @@ def refit_without(
                 step()
         fit.memory.setdefault("refits", {})[key] = refits
     return key
+
+
+def among(data: Data, positions: Array) -> Array:
+    """Those positions in a fit's pool that are among its `data`, the rows that it saw."""
+    return np.asarray(positions[positions < len(data)])
 
 
 def is_ensemble(fit: Posterior) -> bool:
@@ -150,6 +155,8 @@ class _Job:
 
     model: Spec
     data: Data
+    scored: Array
+    scored_rows: Data
     frozen: bool
     attempts: list[Settings]
     ensemble: bool
@@ -167,7 +174,8 @@ class _Job:
         from uqzoo.posterior.fitting import find_posterior
 
         later = None if self.times is None else np.flatnonzero(self.times >= self.times[held[0]])
-        rows = without(self.data, held) if later is None else before(self.data, later)
+        dropped = among(self.data, held if later is None else later)
+        rows = without(self.data, dropped) if later is None else before(self.data, dropped)
         if not self.frozen:
             rows = prepared_again(self.model, rows)
         whole = self.evidence if self.frozen and len(held) == 1 else None
@@ -178,7 +186,11 @@ class _Job:
             problem = self._problem(fit.convergence)
             if problem is None:
                 break
-        elpd, error = _score(fit, rows.schema.adopted(self.data.take(held)))
+        elpd, error = np.full((2, len(held)), np.nan)
+        _, places, own = np.intersect1d(held, self.scored, assume_unique=True, return_indices=True)
+        if len(own):
+            unseen = rows.schema.adopted(self.scored_rows.take(own))
+            elpd[places], error[places] = log_densities(fit, unseen)
         # p(yᵢ | the rest) is also a ratio of two evidences. Far in the tail, where an average over
         # draws fails, that ratio keeps its accuracy.
         if whole is not None and not problem and (rest := fit.evidences.get("bridge")):
@@ -209,23 +221,6 @@ class _Job:
             mixed = verdict.r_hat <= SEPARATE_RHAT and (verdict.ess_bulk or 0) >= _MIN_ESS
             sound = mixed and (verdict.divergent or 0) < FEW_DIVERGENT
         return None if sound else next(iter(verdict.sampling_findings), None)
-
-
-def _score(fit: Posterior, rows: Data) -> tuple[Array, Array]:
-    """The log density of each row, from every draw, and its Monte Carlo standard error."""
-    if fit.settings.method in ("exact", "optimise"):
-        return replace(fit.predictive(rows), classes=()).logpdf(rows.observed), np.zeros(len(rows))
-    size = count(fit.draws)
-    elpd = []
-    error = []
-    for index in chunks(len(rows), MOST_COMPONENTS // (size * max(rows.n_classes, 1))):
-        some = rows.take(index)
-        with serial_blas():
-            terms = log_terms(prediction.components(fit.model, fit.data, fit.draws, some), some)
-        total = logsumexp(terms, axis=1)
-        elpd.append(total - np.log(size) + some.log_jacobian)
-        error.append(np.sqrt(size) * np.exp(terms - total[:, None]).std(axis=1))
-    return np.concatenate(elpd), np.concatenate(error)
 
 
 def lightened(fit: Posterior, values: int) -> Posterior:

@@ -12,11 +12,13 @@ from uqzoo.base.arrays import Array
 from uqzoo.base.parallel import Executor
 from uqzoo.data.columns import refuse_rows
 from uqzoo.data.rows import Data
+from uqzoo.data.subsampling import MOST_SCORED
 from uqzoo.data.support import Support
 from uqzoo.findings import Finding, cross_validation, in_words
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.posterior.posterior import Posterior
 from uqzoo.predictive.distribution import Predictive, on_support, some_of
+from uqzoo.validation.psis_loo import standard_error
 from uqzoo.validation.refits import Refit
 
 #: With fewer independent units than this, a standard error is itself mostly error.
@@ -75,12 +77,14 @@ class HeldOut:
         1,000, so the two differ by Monte Carlo error. Far in the tail, prefer `elpd`.
     scheme, method
         How the rows were held out; and its name, such as `"LOO"`, `"LOO with 3 refits"`,
-        `"10-fold"`, `"grouped 5-fold"`, `"forward 5-fold"` or `"test rows"`.
+        `"10-fold"`, `"grouped 5-fold"`, `"forward 5-fold"`, `"test rows"` or `"LOO on 4,000 rows"`.
     findings
         What was done or went wrong.
     rows, complete
-        The rows' positions in their table, and whether these are all of it. The rows of a fold
-        whose refit failed are missing.
+        The rows' positions in their table, and whether all have a score that should. The rows of
+        a fold whose refit failed are missing.
+    scale
+        How many rows each stands for. It is above 1 where a long table is scored on a sample.
     groups
         Each row's independent unit, as a number, if groups were given or some rows are duplicates.
     new_shares
@@ -96,6 +100,7 @@ class HeldOut:
     findings: tuple[Finding, ...] = ()
     rows: Array
     complete: bool = True
+    scale: float = 1.0
     groups: Array | None = None
     new_shares: Mapping[str, float] = field(default_factory=dict)
 
@@ -105,6 +110,24 @@ class HeldOut:
     def __repr__(self) -> str:
         doubt = "" if self.reliable else ", unreliable"
         return f"<HeldOut: {len(self)} rows by {self.method}{doubt}>"
+
+    @property
+    def total(self) -> float:
+        """The ELPD: the sum of `elpd`, scaled to the table."""
+        return self.summed(self.elpd)[0]
+
+    @property
+    def se(self) -> float:
+        """The standard error of the `total`."""
+        return self.summed(self.elpd)[1]
+
+    def summed(self, values: Array) -> tuple[float, float]:
+        """The table's total of a value that each of these rows has, and its standard error.
+
+        Of a sample of m rows in n, with variance s², the error's square is n² s² / m. That is the
+        table's own n s², plus the n² s² (1 - m/n) / m of subsampling (Magnusson et al., 2020).
+        """
+        return self.scale * float(values.sum()), self.scale * standard_error(values, self.groups)
 
     @property
     def problems(self) -> tuple[Finding, ...]:
@@ -132,11 +155,14 @@ class HeldOut:
 
     @property
     def scope(self) -> tuple[Finding, ...]:
-        """With random effects, whether the score is for new rows of known groups or new groups."""
-        if not self.new_shares:
-            return ()
-        chosen = self.scheme.names_units or self.scheme.is_test
-        return (cross_validation.score_scope(dict(self.new_shares), chosen),)
+        """Whether the score is from a sample, and whether it is for known groups or new ones."""
+        found = []
+        if self.scale > 1:
+            found.append(cross_validation.scored_on_sample(MOST_SCORED))
+        if self.new_shares:
+            chosen = self.scheme.names_units or self.scheme.is_test
+            found.append(cross_validation.score_scope(dict(self.new_shares), chosen))
+        return tuple(found)
 
     @property
     def remarks(self) -> str:

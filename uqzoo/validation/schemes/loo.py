@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-import numpy as np
-
 from uqzoo.base.errors import counted
 from uqzoo.base.parallel import Executor
 from uqzoo.data.rows import Data
@@ -13,9 +11,10 @@ from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.posterior.posterior import Posterior
 from uqzoo.posterior.random_effects import level_counts
 from uqzoo.validation import loo_repair
+from uqzoo.validation.psis_loo import in_table
 from uqzoo.validation.refits import Refit
 from uqzoo.validation.schemes.base import HeldOut, new_group_shares
-from uqzoo.validation.schemes.training_rows import TrainingRows, held_out_predictive
+from uqzoo.validation.schemes.training_rows import TrainingRows
 
 
 @dataclass(frozen=True)
@@ -37,19 +36,14 @@ class LeaveOneOut(TrainingRows):
         loo = loo_repair.repaired_loo(member)
         if loo.folds:
             method = f"{loo.folds}-fold"
+        elif not member.saw_scored_rows:
+            method = "holdout"
         else:
             method = f"LOO with {counted(len(loo.refits), 'refit')}" if loo.refits else "LOO"
-        alone = ModelAverage({"": member})
-        return HeldOut(
-            predictive=held_out_predictive(member, loo.refits),
-            X=alone.X,
-            y=alone.y,
-            elpd=loo.scores.elpd[member.source],
-            scheme=FoldsInPlaceOfLoo() if loo.folds else LeaveOneOut(),
-            method=method,
-            findings=loo.findings,
-            rows=np.arange(len(member.table)),
-            groups=member.table.original,
+        scheme = FoldsInPlaceOfLoo() if loo.folds else LeaveOneOut()
+        elpd = in_table(member, loo.scores).elpd
+        return scheme.at_scored_rows(
+            member, loo.refits, elpd, method, loo.findings, member.table.original
         )
 
     def blended(self, fit: ModelAverage, parts: list[HeldOut]) -> HeldOut:
@@ -58,6 +52,8 @@ class LeaveOneOut(TrainingRows):
             return held
         is_loo = all(part.scheme.is_loo for part in parts)
         method = "LOO with refits" if is_loo else "LOO and K-fold"
+        if is_loo and not all(member.saw_scored_rows for member in fit.members.values()):
+            method = "LOO and holdout"
         return replace(held, scheme=LeaveOneOut(), method=method)
 
     def new_shares(self, fit: ModelAverage, table: Data) -> dict[str, float]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy.special import logsumexp
 
 from uqzoo.base.arrays import Array, thin
@@ -13,20 +14,28 @@ from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import Executor
 from uqzoo.data.rows import Data
+from uqzoo.data.subsampling import MOST_SCORED, scored_rows
 from uqzoo.data.training import MIN_ROWS
+from uqzoo.findings import Finding, fitting
 from uqzoo.inference.psis import smooth
 from uqzoo.posterior import prediction
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.posterior.posterior import MOST_COMPONENTS, Posterior
 from uqzoo.predictive.chunked import Chunked, Recipe, assemble
 from uqzoo.predictive.combined import Interleaved
-from uqzoo.predictive.distribution import Predictive
+from uqzoo.predictive.distribution import Predictive, label_array
 from uqzoo.predictive.mixture import Distribution
 from uqzoo.predictive.recorded import as_recorded
 from uqzoo.validation import refits
+from uqzoo.validation.psis_loo import exact_loo
 from uqzoo.validation.schemes.base import HeldOut, Scheme, rescored
 
 _LOO_DRAWS = 1000
+#: The most components, over rows and draws, that a fit's LOO distribution keeps.
+_MOST_KEPT = 4_000_000
+#: Where a row's prediction comes from, if not from a refit.
+_LEFT_OUT = -1
+_NEVER_SEEN = -2
 
 
 class TrainingRows(Scheme):
@@ -53,7 +62,9 @@ class TrainingRows(Scheme):
         for table in fit.tables:
             if table.schema.effects:
                 shares |= self.new_shares(fit, table)
-        return replace(parts[0] if fit.only else self.blended(fit, parts), new_shares=shares)
+        held = parts[0] if fit.only else self.blended(fit, parts)
+        method = f"{held.method} on {MOST_SCORED:,} rows" if held.scale > 1 else held.method
+        return replace(held, new_shares=shares, method=method)
 
     def blended(self, fit: ModelAverage, parts: list[HeldOut]) -> HeldOut:
         """A blend's held-out predictions, at the rows that all its members have."""
@@ -64,7 +75,7 @@ class TrainingRows(Scheme):
         return replace(
             parts[0],
             predictive=fit.mix([part.predictive for part in parts]),
-            X=fit.X.iloc[shared],
+            X=_table_at(fit.data, shared)[0],
             elpd=logsumexp([part.elpd for part in parts] + np.log(fit.shares)[:, None], axis=0),
             findings=(*fit.optimism, *fit.gathered([part.findings for part in parts])),
             complete=complete,
@@ -74,48 +85,84 @@ class TrainingRows(Scheme):
         self, fit: Posterior, folds: Sequence[refits.Refit], method: str, groups: Array | None
     ) -> HeldOut:
         """The rows that these refits left out."""
-        elpd = np.full(len(fit.data), np.nan)
+        elpd = np.full(len(fit.pool), np.nan)
+        covered = np.zeros(len(fit.pool), bool)
         for refit in folds:
             elpd[refit.held] = refit.elpd
-        elpd = elpd[fit.source]
-        alone = ModelAverage({"": fit})
-        whole = HeldOut(
-            predictive=held_out_predictive(fit, [r for r in folds if r.fit is not None]),
-            X=alone.X,
-            y=alone.y,
+            covered[refit.held] = refit.fit is not None
+        elpd = elpd[fit.source[scored_rows(len(fit.table))]]
+        done = [refit for refit in folds if refit.fit is not None]
+        whole = self.at_scored_rows(fit, done, elpd, method, refits.findings_of(folds), groups)
+        held = whole.take(np.flatnonzero(~np.isnan(elpd)))
+        return replace(held, scale=float(covered[fit.source].sum() / max(len(held), 1)))
+
+    def at_scored_rows(
+        self,
+        fit: Posterior,
+        done: Sequence[refits.Refit],
+        elpd: Array,
+        method: str,
+        findings: Sequence[Finding],
+        groups: Array | None,
+    ) -> HeldOut:
+        """The table's scored rows, which have this `elpd`. `groups` are those of all its rows."""
+        rows = scored_rows(len(fit.table))
+        X, y = _table_at(fit.table, rows)
+        return HeldOut(
+            predictive=_held_out_predictive(fit, done, rows),
+            X=X,
+            y=y,
             elpd=elpd,
             scheme=self,
             method=method,
-            findings=refits.findings_of(folds),
-            rows=np.arange(len(elpd)),
-            groups=groups,
+            findings=(*findings, *left_out_by(fit)),
+            rows=rows,
+            scale=len(fit.table) / len(rows),
+            groups=None if groups is None else groups[rows],
         )
-        return whole.take(np.flatnonzero(~np.isnan(elpd)))
 
 
-def held_out_predictive(fit: Posterior, done: Sequence[refits.Refit]) -> Predictive:
-    """Each training row's prediction: from the refit that left it out, or else by reweighting."""
-    source = np.full(len(fit.data), -1)
+def left_out_by(fit: Posterior) -> list[Finding]:
+    """A finding, if the fit saw only some of its table."""
+    kept = fit.table.kept
+    return [] if kept is None else [fitting.rows_left_out(len(kept), len(fit.table))]
+
+
+def _table_at(table: Data, rows: Array) -> tuple[pd.DataFrame, pd.Series]:
+    """The inputs and the target at some rows, indexed by their positions."""
+    some = table.take(rows)
+    schema = table.schema
+    y = label_array(schema.classes)[some.observed] if schema.classes else some.observed
+    return schema.decode(some).set_axis(rows), pd.Series(y, rows, name=schema.target)
+
+
+def _held_out_predictive(fit: Posterior, done: Sequence[refits.Refit], rows: Array) -> Predictive:
+    """The prediction at these `rows` of the table: from any refit without them, or else the fit."""
+    places = fit.source[rows]
+    source = np.where(places < len(fit.data), _LEFT_OUT, _NEVER_SEEN)
     for number, refit in enumerate(done):
-        source[refit.held] = number
+        source[np.isin(places, refit.held)] = number
 
     def piece(number: int, index: Array) -> Recipe:
-        if number >= 0 and (refitted := done[number].fit) is not None:
-            rows = refitted.data.schema.adopted(fit.data.take(index))
-            return refitted.predictive(rows).chunked.recipe(np.arange(len(index)))
-        return partial(_reweighted, fit, index)
+        if number == _LEFT_OUT:
+            return partial(_left_out, fit, places[index])
+        blind = fit if number == _NEVER_SEEN else done[number].fit
+        assert blind is not None
+        unseen = blind.data.schema.adopted(fit.pool.take(places[index]))
+        return blind.predictive(unseen).chunked.recipe(np.arange(len(index)))
 
     def recipe(index: Array) -> Recipe:
         used, codes = np.unique(source[index], return_inverse=True)
         pieces = [piece(number, index[source[index] == number]) for number in used]
-        return partial(assemble, partial(Interleaved, source=codes), pieces or [piece(-1, index)])
+        pieces = pieces or [piece(_NEVER_SEEN, index)]
+        return partial(assemble, partial(Interleaved, source=codes), pieces)
 
     return Predictive(
-        Chunked(recipe, len(source), _loo_chunk(fit)).take(fit.source),
+        Chunked(recipe, len(rows), _loo_chunk(fit)),
         fit.data.schema.classes,
         fit.data.schema.logged,
         support=fit.data.schema.support,
-        censored=fit.table.censored,
+        censored=fit.table.censored[rows],
     )
 
 
@@ -123,20 +170,25 @@ def _loo_chunk(fit: Posterior) -> int:
     return MOST_COMPONENTS // (_LOO_DRAWS * max(fit.data.n_classes, 1))
 
 
-def _reweighted(fit: Posterior, index: Array) -> Distribution:
-    """The leave-one-out distribution of some rows, by Pareto-smoothed importance sampling."""
+def _left_out(fit: Posterior, index: Array) -> Distribution:
+    """The leave-one-out distribution of some rows: in closed form, or by importance sampling."""
+    observation = fit.data.schema.observation
+    if closed := exact_loo(fit):
+        return as_recorded(*closed.left_out(fit.data.take(index)), observation)
     # A model that asks for few predictive draws has costly ones.
     size = min(max(fit.plan.predictive_draws, 600 if len(fit.data) <= 500 else 400), _LOO_DRAWS)
+    size = fit.plan.loo_draws or size
 
     def build(rows: Array) -> Distribution:
         parts, terms = prediction.left_out(fit.model, fit.data, thin(fit.draws, size), rows)
         shares = np.exp(smooth(-terms * fit.repeats[rows, None])[0])
-        return as_recorded(parts, shares, fit.data.schema.observation)
+        return as_recorded(parts, shares, observation)
 
-    if len(fit.data) > _loo_chunk(fit):
+    seen = refits.among(fit.data, fit.scored)
+    if len(seen) * size * max(fit.data.n_classes, 1) > _MOST_KEPT:
         return build(index)
-    # A GP pays for all its rows whichever are asked for, so a table that fits is built only once.
+    # The checks ask for these rows many times, and a GP pays for all its rows whichever they are.
     if "loo_distribution" not in fit.memory:
-        fit.memory["loo_distribution"] = build(np.arange(len(fit.data)))
+        fit.memory["loo_distribution"] = build(seen)
     whole: Distribution = fit.memory["loo_distribution"]
-    return whole.take(index)
+    return whole.take(np.searchsorted(seen, index))
