@@ -1,5 +1,6 @@
 """The evidence, from posterior draws, by bridge sampling (Meng and Wong, 1996)."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -25,7 +26,22 @@ _MOST_CORRELATED = 800
 def bridge(
     density: LogDensity, points: Array, logp: Array, rng: np.random.Generator, cores: int | None
 ) -> Evidence:
-    """Estimate the log integral of `density` from chains x draws of its points and log density.
+    """Estimate the log integral of `density` from chains x draws of its points and log density."""
+
+    def evaluate(block: Array) -> list[float]:
+        with np.errstate(all="ignore"):  # a proposal may overflow, and then has no weight
+            return [density(point)[0] for point in block]
+
+    def log_densities(proposals: Array) -> Array:
+        return np.concatenate(thread_map(evaluate, np.array_split(proposals, 16), cores))
+
+    return bridge_in_batches(log_densities, points, logp, rng)
+
+
+def bridge_in_batches(
+    log_densities: Callable[[Array], Array], points: Array, logp: Array, rng: np.random.Generator
+) -> Evidence:
+    """`bridge`, for a function that gives the log density at each of many points.
 
     The first half of each chain shapes a Gaussian proposal, and the second half is bridged to it.
     The standard error is that of Frühwirth-Schnatter (2004), with the chains' autocorrelation.
@@ -36,30 +52,23 @@ def bridge(
     size = points.shape[2]
     first = points[:, :half].reshape(-1, size)
     second = points[:, half:].reshape(-1, size)
+    centre = first.mean(axis=0)
+    proposed = rng.standard_normal(second.shape)
     if size > _MOST_CORRELATED:
-        centre = first.mean(axis=0)
         sds = first.std(axis=0) + 1e-9
         whitened_draws = (second - centre) / sds
+        proposals = centre + sds * proposed
         log_volume = np.log(sds).sum()
-
-        def space(v: Array) -> tuple[float, Array]:
-            return density(centre + sds * v)[0] + log_volume, v
-
     else:
-        affine = from_draws(Identity(density), first)
-        space = affine
-        whitened_draws = np.linalg.solve(affine.root, (second - affine.centre).T).T
-        log_volume = np.linalg.slogdet(affine.root)[1]
-    proposed = rng.standard_normal((len(whitened_draws), size))
+        root = from_draws(Identity(None), first).root
+        whitened_draws = np.linalg.solve(root, (second - centre).T).T
+        proposals = centre + proposed @ root.T
+        log_volume = np.linalg.slogdet(root)[1]
 
     def log_normal(v: Array) -> Array:
         return np.asarray(-0.5 * (v**2).sum(axis=1) - size / 2 * np.log(2 * np.pi))
 
-    def evaluate(block: Array) -> list[float]:
-        with np.errstate(all="ignore"):  # a proposal may overflow, and then has no weight
-            return [space(v)[0] for v in block]
-
-    values = np.concatenate(thread_map(evaluate, np.array_split(proposed, 16), cores))
+    values = log_densities(proposals) + log_volume
     at_proposals = np.where(np.isfinite(values), values, -np.inf) - log_normal(proposed)
     at_draws = logp[:, half:].ravel() + log_volume - log_normal(whitened_draws)
 
@@ -75,7 +84,7 @@ def bridge(
             break
     proposal_terms = expit(at_proposals - estimate)
     draw_terms = expit(estimate - at_draws)
-    with np.errstate(all="ignore"):  # no overlap gives NaN, which is judged unreliable denominator
+    with np.errstate(all="ignore"):  # no overlap gives NaN, which is judged unreliable
         effective = array_stats.ess(draw_terms.reshape(len(points), -1), method="mean")
         variance = proposal_terms.var() / proposal_terms.mean() ** 2 / len(proposal_terms)
         se = float(np.sqrt(variance + draw_terms.var() / draw_terms.mean() ** 2 / effective))
