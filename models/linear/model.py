@@ -14,8 +14,9 @@ from uqzoo.contract.spec import Task
 from uqzoo.data.rows import Data, Rows
 from uqzoo.families import is_gaussian, likelihood_of
 from uqzoo.families.gaussian import with_known_error
-from uqzoo.models.linear import bases, priors
+from uqzoo.models.linear import bases, named_weights, priors
 from uqzoo.models.linear.conjugate import Conjugate
+from uqzoo.models.linear.named_weights import has_named
 from uqzoo.models.linear.options import Options, known_sd
 from uqzoo.models.linear.shrinkage import shrinkage
 from uqzoo.models.linear.state import LearntScale, basis_of, weight_prior_of
@@ -67,7 +68,8 @@ class Linear(Options):
     noise_column
         A column of X with each row's known measurement error, which adds to the noise.
     priors
-        For `w` (Normal), `noise_variance` (InverseGamma keeps conjugacy) or `noise_sd`.
+        For `w` (Normal), `noise_variance` (InverseGamma keeps conjugacy) or `noise_sd`. One weight,
+        such as `"w[income]"`, takes any family, and the model then has no closed form.
     """
 
     tasks: ClassVar[tuple[Task, ...]] = ("regression", "classification")
@@ -106,12 +108,14 @@ class Linear(Options):
             start[self.family.scale_parameter] = sd
         start["w_scale"] = prior.rough_scale if isinstance(prior, LearntScale) else 1.0
         start["w_raw"] = np.full(prior.mean.shape, np.nan) if prior.start is None else prior.start
-        cheap = is_gaussian(data, self.noise) and not data.error.any()
+        if has_named(self):
+            start |= named_weights.starts(self, data)
+        cheap = is_gaussian(data, self.noise) and not (data.error.any() or has_named(self))
         return Plan(
             starts=[start],
             draws=1000 if cheap or len(data) <= 20_000 else 500,
             tune=200,
-            nuisance=("w_raw", "w_basis"),
+            nuisance=("w_raw", "w_named", "w_basis"),
             predictive_draws=200 if cheap and not effects_and_imputation.has_terms(data) else 1000,
         )
 
@@ -119,7 +123,7 @@ class Linear(Options):
         """Given σ the weights are Gaussian, so they are integrated out where that holds."""
         tied = weight_prior_of(data).reference or "w_scale" not in draws
         plain = is_gaussian(data, self.noise) and not (
-            data.error.any() or effects_and_imputation.has_terms(data)
+            data.error.any() or effects_and_imputation.has_terms(data) or has_named(self)
         )
         if not (plain and tied and "noise_sd" in draws):
             return self._given_weights(data, draws, rows)
@@ -157,6 +161,7 @@ class Linear(Options):
         given = self.prior_cov_scale is not None and conjugate
         given |= known_sd(self) is not None and (weights or self.prior_cov_scale is not None)
         plain = self.family.conjugate and not (self.observation().support or self.censored_column)
+        plain &= not has_named(self)
         return given and plain and self.basis != "radial" and not (self.effects or self.places)
 
     def closed_form(self, data: Data) -> Conjugate | None:
@@ -164,7 +169,7 @@ class Linear(Options):
 
     def jackknife(self, data: Data, draws: Draws, rows: Rows) -> tuple[Array, Array] | None:
         """The posterior mean is a ridge regression's, with the penalty held at its median."""
-        if not is_gaussian(data, self.noise):
+        if not is_gaussian(data, self.noise) or has_named(self):
             return None
         p = {name: np.median(draws[name]) for name in {"noise_sd", "w_scale"} & set(draws)}
         # In these units the noise has an sd of `unit`, and a pinned intercept's prior an sd of 1.

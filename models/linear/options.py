@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
-from uqzoo.contract.priors import Prior, frozen
+from uqzoo.contract.priors import Prior, for_the_rest, frozen
 from uqzoo.models.linear import bases
 from uqzoo.models.target_options import Observed
 
@@ -47,8 +47,17 @@ def _check_options(model: Options) -> None:
     weights = model.priors.get("w")
     if {"prior_cov", "prior_cov_scale"} <= given or (given and weights is not None):
         raise InputError("Give the weights' prior once: prior_cov, prior_cov_scale or priors['w'].")
+    if "w_scale" in model.priors:
+        raise InputError(
+            "w_scale takes no prior: it belongs to the weights' default prior, and is tied to the "
+            "noise's. Give priors['w'] in its place, or a prior for one weight, such as 'w[age]'."
+        )
+    weights = for_the_rest(weights)
     if weights is not None and not (isinstance(weights, Prior) and weights.family == "Normal"):
-        raise InputError("The weights' prior is Gaussian. Use Prior('Normal', mu=..., sigma=...).")
+        raise InputError(
+            "The weights' prior is Gaussian. Use Prior('Normal', mu=..., sigma=...), or name each "
+            "weight that is to have another family, such as 'w[age]'."
+        )
     if len(noises) > 1:
         raise InputError("Give the noise once: noise_sd, or a prior for it or for noise_variance.")
     known = known_sd(model)

@@ -10,11 +10,12 @@ from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
 from uqzoo.contract.effects_and_imputation import has_terms
 from uqzoo.contract.labelled import Labelled, numbers
-from uqzoo.contract.priors import SHARED, Prior, override, sized, variables
+from uqzoo.contract.priors import SHARED, Prior, for_the_rest, override, sized, variables
 from uqzoo.data.rows import Data
 from uqzoo.families import is_gaussian, likelihood_of
 from uqzoo.models.linear.bases import term_names
 from uqzoo.models.linear.conjugate import LOG_MASSES, SCALE_PRIOR, SCALES, Conjugate
+from uqzoo.models.linear.named_weights import has_named, standard_weights
 from uqzoo.models.linear.options import Options, known_sd
 from uqzoo.models.linear.ridge import Ridge
 from uqzoo.models.linear.scale import SPREAD, floor_sum, learnt_scale, noise_beta, row_effects
@@ -100,7 +101,7 @@ def parameters(model: Options, data: Data) -> dict[str, Any]:
 
 def closed_form(model: Options, data: Data) -> Conjugate | None:
     """The exact posterior, where the noise is Gaussian, and known or of a conjugate prior."""
-    if not is_gaussian(data, model.noise) or has_terms(data):
+    if not is_gaussian(data, model.noise) or has_terms(data) or has_named(model):
         return None
     weights = weight_prior_of(data)
     priors = priors_of(model, data)
@@ -163,7 +164,7 @@ def learn(model: Options, data: Data, basis: Basis) -> WeightPrior:
 
     user_mean = model.prior_mean
     covariance = model.prior_cov
-    weights = model.priors.get("w")
+    weights = for_the_rest(model.priors.get("w"))
     if isinstance(weights, Prior):
         user_mean = sized("The prior of w", weights["mu"], [names])
         covariance = sized("The prior of w", weights["sigma"], [names]) ** 2
@@ -208,12 +209,9 @@ def coefficients(model: Options, data: Data, p: Mapping[str, Any], dims: tuple[s
     """mean + root u, in a program."""
     import pymc as pm
 
-    from uqzoo.models.linear.whitening import GivenScale
-
     prior = weight_prior_of(data)
     sd = 1.0
     unit = 1.0
-    options = {"mu": 0.0}
     if prior.reference:  # the conjugate prior, whose covariance is a multiple of σ²
         sd = p["noise_sd"] / pm.Data("reference", prior.reference)
     if isinstance(prior, LearntScale):
@@ -221,17 +219,27 @@ def coefficients(model: Options, data: Data, p: Mapping[str, Any], dims: tuple[s
         if scale_parameter and prior.in_noise_units:
             unit = p[scale_parameter] / pm.Data("rough_noise", prior.rough_noise)
         is_intercept = pm.Data("is_level", np.eye(len(prior.root))[0])
-        whitening = GivenScale(prior)
         scale = p["w_scale"]
         if not _is_of_total(model, data):
             scale = pm.math.sqrt(scale**2 + pm.Data("floor", _added_floor(model, data)) ** 2)
         sd = sd * (is_intercept + (1 - is_intercept) * scale) / unit
-        options = {"mu": whitening.zero, "default_transform": whitening}
-    raw = pm.Normal("w_raw", sigma=sd, dims=dims, **options)
-    offset = pm.math.dot(pm.Data("prior_root", prior.root), raw * unit)
+    root = pm.Data("prior_root", prior.root)
+    if has_named(model):
+        u = standard_weights(model, data, sd, unit, _whitened)
+        return pm.Data("prior_mean", prior.mean) + pm.math.dot(root, u)
+    options = _whitened(prior) if isinstance(prior, LearntScale) else {"mu": 0.0}
+    offset = pm.math.dot(root, pm.Normal("w_raw", sigma=sd, dims=dims, **options) * unit)
     if data.n_logits > 2:  # correlated as if every class had its own weights
         offset = pm.math.dot(offset, pm.Data("contrasts", prior.contrasts))
     return pm.Data("prior_mean", prior.mean) + offset
+
+
+def _whitened(prior: LearntScale) -> dict[str, Any]:
+    """The arguments of `pm.Normal` that whiten the weights."""
+    from uqzoo.models.linear.whitening import GivenScale
+
+    whitening = GivenScale(prior)
+    return {"mu": whitening.zero, "default_transform": whitening}
 
 
 def _root(name: str, covariance: Any, names: list[str]) -> Array:

@@ -5,6 +5,7 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws, count
 from uqzoo.data.rows import Data
 from uqzoo.models.linear import priors
+from uqzoo.models.linear.named_weights import has_named, named_weights
 from uqzoo.models.linear.options import Options
 from uqzoo.models.linear.state import LearntScale, basis_of, weight_prior_of
 
@@ -27,4 +28,7 @@ def shrinkage(model: Options, data: Data, draws: Draws) -> Array:
     variances = sds**2 @ ((basis_of(data).to_user @ prior.root) ** 2).T
     parts = np.array_split(np.argsort(sds[:, -1]), np.clip(size // 25, 1, _PARTS))
     ratios = [draws["w"][part].var(axis=0).T / variances[part].mean(axis=0) for part in parts]
-    return np.asarray(np.minimum(np.mean(ratios, axis=0), 1.0).T)
+    shares = np.asarray(np.minimum(np.mean(ratios, axis=0), 1.0).T)
+    if has_named(model):  # the shared prior takes nothing from these
+        shares.flat[named_weights(model, data).positions] = 0.0
+    return shares

@@ -59,9 +59,8 @@ def variables(data: Data, given: Mapping[str, Any], sampled: bool = True) -> dic
     default = Prior("HalfNormal", sigma=_LOGIT_SCALE if data.n_logits else schema.y_scale)
     p = {}
     for name, (dim, names) in labels.items():
-        prior = priors.override({name: default}, {name: given.get(name, default)})[name]
         program.add_coord(dim, names)
-        p[name] = priors.variable(name, prior, dim)
+        p[name] = _variable(name, default, given, dim)
     if schema.effects and sampled:
         program.add_coord(
             "effect_level", [f"{e.name}[{v}]" for e in schema.effects for v in e.levels]
@@ -77,8 +76,13 @@ def variables(data: Data, given: Mapping[str, Any], sampled: bool = True) -> dic
     if means := GroupMeans.read(data.state):
         program.add_coord("group_mean", [f"{x} by {effect}" for effect, x in means.names(data)])
         prior = Prior("Normal", mu=0, sigma=_SLOPE_SCALE * default["sigma"] / means.scale)
-        p["effect_slope"] = priors.variable("effect_slope", prior, "group_mean")
+        p["effect_slope"] = _variable("effect_slope", prior, given, "group_mean")
     return p | at_rows(data, data, p)
+
+
+def _variable(name: str, default: Prior, given: Mapping[str, Any], dim: str) -> Any:
+    prior = priors.override({name: default}, {name: given.get(name, default)})[name]
+    return priors.variable(name, prior, dim)
 
 
 def at_rows(data: Data, rows: Rows, p: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

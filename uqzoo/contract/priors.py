@@ -1,8 +1,10 @@
 """Priors as plain, savable values."""
 
 import inspect
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -28,8 +30,10 @@ _FAMILIES: dict[str, tuple[tuple[str, ...], ...]] = {
     "InverseGamma": (("alpha", "beta"), ("mu", "sigma")),
 }
 #: The parameters that every model shares, which `terms.variables` adds.
-SHARED = ("effect_sd", "gap_sd")
+SHARED = ("effect_sd", "effect_slope", "gap_sd")
 _SIGNED = ("Normal", "StudentT", "Laplace")
+#: An element's name, as a summary shows it.
+_ELEMENT = re.compile(r"(\w+)\[(.*)\]", re.DOTALL)
 
 
 def frozen(value: Any, name: str) -> Any:
@@ -105,13 +109,71 @@ def _check_ends(values: Mapping[str, Any]) -> None:
         raise InputError("Uniform's lower must be less than its upper.")
 
 
+@dataclass(frozen=True, init=False, repr=False)
+class ByElement(Prior):
+    """The prior of a vector or a matrix, some of whose `elements` have priors by their labels.
+
+    The `rest` is the prior of the others, or None where the model's default stands.
+    """
+
+    rest: Prior | None
+    elements: tuple[tuple[str, Prior], ...]
+
+    def __init__(self, rest: Prior | None, elements: tuple[tuple[str, Prior], ...]) -> None:
+        parameters = [pair for _, prior in elements for pair in prior.parameters]
+        object.__setattr__(self, "family", "ByElement")
+        object.__setattr__(self, "parameters", (*parameters, *(rest.parameters if rest else ())))
+        object.__setattr__(self, "rest", rest)
+        object.__setattr__(self, "elements", elements)
+
+    def __repr__(self) -> str:
+        return f"ByElement({self.rest!r}, {dict(self.elements)!r})"
+
+    @property
+    def positive(self) -> bool:
+        return all(prior.positive for prior in (self.rest, *dict(self.elements).values()) if prior)
+
+    def matched(self, name: str, axes: Axes) -> dict[int, Prior]:
+        """The named elements' priors, by flat position. A row's label stands for all of it."""
+        if not axes:
+            raise InputError(f"{name} is one number, and has no elements. Name it {name!r}.")
+        labels = element_names(axes)
+        rows = [str(row) for row in axes[0] for _ in range(len(labels) // len(axes[0]))]
+        given = dict(self.elements)
+        for label in given.keys() - {*labels, *rows}:
+            near = did_you_mean(f"{name}[{label}]", (f"{name}[{each}]" for each in labels))
+            raise InputError(f"This model has no parameter {f'{name}[{label}]'!r}. {near}")
+        own = (given.get(label, given.get(row)) for label, row in zip(labels, rows, strict=True))
+        return {place: prior for place, prior in enumerate(own) if prior}
+
+
+def element_names(axes: Axes) -> list[str]:
+    """What a summary shows within the brackets, for each element in turn."""
+    return [", ".join(map(str, labels)) for labels in product(*axes)]
+
+
 class Priors(Mapping[str, Any]):
-    """An immutable mapping from parameter names to a `Prior`, or to a fixed value."""
+    """An immutable mapping from parameter names to a `Prior`, or to a fixed value.
+
+    The priors of single elements, such as `"w[income]"`, are gathered under their parameter's name.
+    """
 
     def __init__(self, given: Mapping[str, Any] | None = None) -> None:
         if not isinstance(given, Mapping | None):
             raise InputError("priors must be a dict, such as {'noise_sd': Prior(...)}.")
-        self._given = {name: _as_prior(name, value) for name, value in (given or {}).items()}
+        self._given: dict[str, Any] = {}
+        elements: dict[str, dict[str, Prior]] = {}
+        for name, value in (given or {}).items():
+            if element := _ELEMENT.fullmatch(str(name)):
+                elements.setdefault(element[1], {})[element[2]] = _of_element(name, value)
+            else:
+                self._given[name] = _as_prior(name, value)
+        for name, own in elements.items():
+            rest = self._given.get(name)
+            if isinstance(rest, ByElement):  # as in {**model.priors, "w[age]": ...}
+                own = dict(rest.elements) | own
+                rest = rest.rest
+            self._given[name] = _beside(name, rest, tuple(sorted(own.items())))
 
     def __getitem__(self, name: str) -> Any:
         return self._given[name]
@@ -126,7 +188,39 @@ class Priors(Mapping[str, Any]):
         return hash(frozenset(self._given.items()))
 
     def __repr__(self) -> str:
-        return repr(self._given)
+        shown = {}
+        for name, prior in self._given.items():
+            if (whole := for_the_rest(prior)) is not None:
+                shown[name] = whole
+            if isinstance(prior, ByElement):
+                shown |= {f"{name}[{label}]": own for label, own in prior.elements}
+        return repr(shown)
+
+
+def for_the_rest(prior: Any) -> Any:
+    """A prior, without those of any single elements."""
+    return prior.rest if isinstance(prior, ByElement) else prior
+
+
+def _of_element(name: str, value: Any) -> Prior:
+    prior = _as_prior(name, value)
+    if not isinstance(prior, Prior):
+        raise InputError(
+            f"{name} cannot be fixed while the other elements are sampled. Give it a narrow "
+            "prior, such as Prior('Normal', mu=..., sigma=...)."
+        )
+    if not all(isinstance(number, float) for _, number in prior.parameters):
+        raise InputError(f"{name} is one element, so give its prior numbers and not arrays.")
+    return prior
+
+
+def _beside(name: str, rest: Any, elements: tuple[tuple[str, Prior], ...]) -> ByElement:
+    if not isinstance(rest, Prior | None):
+        raise InputError(
+            f"{name} is fixed, so {name}[{elements[0][0]}] takes no prior. Give {name} its values, "
+            "as a pandas Series by label."
+        )
+    return ByElement(rest, elements)
 
 
 def override(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -138,6 +232,8 @@ def override(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str,
                 f"This model has no parameter {name!r}. {did_you_mean(name, defaults)}"
             )
         default = defaults[name]
+        if isinstance(prior, ByElement) and prior.rest is None:
+            given[name] = _beside(name, default, prior.elements)
         positive = default.positive if isinstance(default, Prior) else np.min(default) > 0
         if positive and not (
             prior.positive if isinstance(prior, Prior) else numbers(prior).min() >= 0
@@ -182,13 +278,34 @@ def variable(name: str, prior: Any, dims: str | tuple[str, ...] = ()) -> Any:
     ]
     if not isinstance(prior, Prior):
         return pm.Deterministic(name, pytensor.shared(sized(name, prior, axes)), dims=dims or None)
-    values = {key: sized(name, value, axes) for key, value in prior.parameters}
-    if prior.family == "Uniform":
-        _check_ends(values)
-    given = {key: pytensor.shared(value) for key, value in values.items()}
+    if isinstance(prior, ByElement):
+        return _by_element(name, prior, axes, dims)
+    given = {key: pytensor.shared(value) for key, value in _values(name, prior, axes).items()}
     if prior.family in _SIGNED:
         given["default_transform"] = Standardised()
     return getattr(pm, prior.family)(name, **given, dims=dims or None)
+
+
+def _values(name: str, prior: Prior, axes: Axes) -> dict[str, np.ndarray]:
+    values = {key: sized(name, value, axes) for key, value in prior.parameters}
+    if prior.family == "Uniform":
+        _check_ends(values)
+    return values
+
+
+def _by_element(name: str, prior: ByElement, axes: Axes, dims: tuple[str, ...]) -> Any:
+    from uqzoo.contract.piecewise import Piece, piecewise
+
+    shape = tuple(map(len, axes))
+    matched = prior.matched(name, axes)
+    places: dict[Any, list[int]] = {}
+    for place in range(int(np.prod(shape))):
+        places.setdefault(matched.get(place, prior.rest), []).append(place)
+    pieces = []
+    for own, positions in places.items():
+        values = {key: value.ravel()[positions] for key, value in _values(name, own, axes).items()}
+        pieces.append(Piece(np.array(positions), own.family, values, own.family in _SIGNED))
+    return piecewise(name, pieces, shape, dims)
 
 
 def variables(priors: Mapping[str, Any], dims: Mapping[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ import pandas as pd
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
 from uqzoo.contract.labelled import Labelled
-from uqzoo.contract.priors import Prior
+from uqzoo.contract.priors import ByElement, Prior
 from uqzoo.contract.spec import Spec
 from uqzoo.findings import Finding
 
@@ -35,6 +35,7 @@ _TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[..., Any]]] = {
     "tuple": (tuple, list, lambda *items: items),
     "dict": (Mapping, lambda v: [list(item) for item in v.items()], lambda *pairs: dict(pairs)),
     "float": (float, lambda v: [str(v)], float),
+    "by element": (ByElement, lambda v: [v.rest, v.elements], ByElement),
     "prior": (Prior, lambda v: [v.family, dict(v.parameters)], lambda f, p: Prior(f, **p)),
     "labelled": (Labelled, lambda v: [v.numbers, v.labels], Labelled),
     "finding": (Finding, lambda v: [v.code, v.severity, v.figures, v.model], Finding),
