@@ -12,6 +12,7 @@ from .api.comparison import compare as compare
 from .api.fit import Fit as Fit
 from .api.foreign_draws import decompose as decompose
 from .api.model import Model as Model
+from .api.trace import Trace as Trace
 from .base.errors import InputError as InputError
 from .base.errors import SamplingError as SamplingError
 from .base.errors import TrustWarning as TrustWarning

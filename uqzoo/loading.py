@@ -10,6 +10,7 @@ from uqzoo import models
 from uqzoo.api.blend import Blend
 from uqzoo.api.fit import Fit
 from uqzoo.api.model import Model
+from uqzoo.api.trace import Trace
 from uqzoo.base.errors import InputError, listed
 from uqzoo.storage import netcdf, records
 
@@ -42,6 +43,19 @@ def load(
         If another program has locked it.
     """
     return netcdf.read(path, partial(_rebuild, model))
+
+
+def load_fit_or_trace(path: str | os.PathLike[str]) -> Fit | Blend | Trace:
+    """A saved fit, or else any sampler's trace that ArviZ wrote as netCDF."""
+    try:
+        return load(path)
+    except netcdf.NotAFitError:
+        if (idata := netcdf.read_trace(path)) is None:
+            raise
+    try:
+        return Trace(idata)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def _rebuild(model: Any, saved: records.Record, groups: records.Groups) -> Fit | Blend:

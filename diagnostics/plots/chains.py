@@ -16,7 +16,7 @@ from uqzoo.diagnostics.plots.style import ALARM, GREY, INK, PALE, SERIES, plain,
 from uqzoo.inference.convergence import MIN_BFMI
 from uqzoo.inference.psis import good_k
 from uqzoo.validation import prior_sensitivity
-from uqzoo.validation.psis_loo import importance_loo, in_table
+from uqzoo.validation.psis_loo import Pointwise, importance_loo, in_table
 
 
 def has_chains(fit: Predictor) -> bool:
@@ -65,6 +65,13 @@ def plot_chains(fit: Fit, most: int = 4) -> Figure:
         if prior_sensitivity.has_only_nuisances(fit.posterior):
             first = [name]
     names = list(dict.fromkeys([*first, *worst_first(draws)]))[:most]
+    return traces_and_ranks({name: draws[name] for name in names})
+
+
+@styled
+def traces_and_ranks(draws: dict[str, Array]) -> Figure:
+    """The same for any chains x draws, by name."""
+    names = list(draws)
     figure, grid = style.panels(len(names), 2, 0.6 + 1.05 * len(names), width_ratios=[3, 2])
     for name, (trace, ranks) in zip(names, grid, strict=True):
         values = draws[name]
@@ -101,7 +108,12 @@ def _worst_prediction(fit: Fit) -> Array:
 def plot_energy(fit: Fit) -> Figure:
     """The spread of the sampler's energy against that of its steps, for a fit by NUTS."""
     _need_chains(fit)
-    energy = np.asarray(fit.trace["sample_stats/energy"])
+    return energies(np.asarray(fit.trace["sample_stats/energy"]))
+
+
+@styled
+def energies(energy: Array) -> Figure:
+    """The same for any chains x draws of energies."""
     figure, axes = style.canvas(3.0)
     marginal = energy - energy.mean()
     steps = np.diff(energy, axis=1)
@@ -122,7 +134,12 @@ def plot_pareto_k(fit: Fit) -> Figure:
     if not isinstance(fit, Fit):
         raise InputError("A blend has no Pareto k of its own. Plot each of its .fits.")
     scores = in_table(fit.posterior, importance_loo(fit.posterior))
-    rows = scored_rows(len(fit.data))
+    return pareto_ks(scores, scored_rows(len(fit.data)))
+
+
+@styled
+def pareto_ks(scores: Pointwise, rows: Array) -> Figure:
+    """The same for any scores, at these positions in their table."""
     k = scores.k
     limit = good_k(scores.draws)
     high = np.flatnonzero(scores.doubtful)

@@ -1,6 +1,6 @@
 """The answer in plain words."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -10,14 +10,17 @@ import numpy as np
 import pandas as pd
 
 from uqzoo.api.blend import Blend
+from uqzoo.api.entrants import Entrant
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
+from uqzoo.api.trace import Trace
 from uqzoo.base.arrays import some_rows
 from uqzoo.base.errors import joined, listed
 from uqzoo.data.support import Support
 from uqzoo.diagnostics.plots import grids, priors
 from uqzoo.diagnostics.report.page import as_given, cell, percent, reason
 from uqzoo.findings import Finding, in_words
+from uqzoo.findings.traces import WITH_THE_MODEL
 from uqzoo.posterior.ensemble_bias import has_shape
 from uqzoo.validation.calibration import Calibration, calibration_of
 from uqzoo.validation.calibration_tests import MOST_ROWS
@@ -32,6 +35,7 @@ METHODS = {
     **APPROXIMATIONS,
     "optimise": "optimisation",
     "blend": "blending other fits",
+    "trace": "its own sampler",
 }
 #: A model books misfit as noise if it finds this many times the noise that a better one finds.
 _EXCESS_NOISE = 1.25
@@ -112,6 +116,44 @@ class Entry:
         return mean if self.scale == "entropy" else mean**0.5
 
 
+@dataclass(frozen=True, eq=False)
+class TraceEntry:
+    """The like for a trace without its model, which has no `parts`."""
+
+    name: str
+    fit: Trace
+    scheme: Scheme
+    held: HeldOut
+
+    @property
+    def verdict(self) -> Verdict:
+        """Its grade."""
+        return self.fit.verdict
+
+    @property
+    def doubts(self) -> list[Finding]:
+        """Each reason not to take its numbers at face value."""
+        return [finding for finding in self.fit.health.findings if finding.severity != "note"]
+
+    @property
+    def sample(self) -> HeldOut:
+        """As many of its rows as `checked` uses."""
+        return self.held.take(some_rows(len(self.held), MOST_ROWS))
+
+    @property
+    def checked(self) -> Calibration:
+        """Their calibration."""
+        return self.fit.calibration()
+
+
+type AnyEntry = Entry | TraceEntry
+
+
+def with_models(entries: Sequence[AnyEntry]) -> list[Entry]:
+    """Those that are no bare trace."""
+    return [entry for entry in entries if isinstance(entry, Entry)]
+
+
 @dataclass(frozen=True)
 class Answer:
     """What the report opens with.
@@ -129,11 +171,11 @@ class Answer:
     doubts: list[tuple[str, list[str]]]
 
 
-def answer(table: pd.DataFrame, entries: list[Entry], failures: Mapping[str, str]) -> Answer:
+def answer(table: pd.DataFrame, entries: Sequence[AnyEntry], failures: Mapping[str, str]) -> Answer:
     """The answer, from `compare`'s table and its entries in the same order."""
     scored = [entry for entry in entries if np.isfinite(table["elpd"][entry.name])]
     scored = [entry for entry in scored if entry.verdict.grade != "unusable"]
-    top, *others = [e for e in scored if isinstance(e.fit, Fit)] or scored or entries
+    top, *others = [e for e in scored if not isinstance(e.fit, Blend)] or scored or entries
     best = next((entry for entry in entries if entry.name == table.attrs["best"]), top)
     named = [best]
     if not scored:
@@ -153,21 +195,14 @@ def answer(table: pd.DataFrame, entries: list[Entry], failures: Mapping[str, str
         "measures how well a model predicts rows that it has not seen. " + in_words(best.held.scope)
     ).strip()
 
-    try:
-        noise_headline = _noise_headline(best)
-        share = best.noise_share
-        noise = [split(best)]
-    except Exception as error:
-        noise_headline = "Not known"
-        share = None
-        noise = [reason(error)]
+    noise_headline, share, noise = _noise_card(best)
     if share is not None:
         noise.append("Any signal that the model misses, or has no input for, counts as noise.")
     try:
-        noise += misfit(scored, scored)
+        noise += misfit(with_models(scored), with_models(scored))
     except Exception as error:
         noise.append(f"The models' noise could not be compared. {reason(error)}")
-    if best.verdict.reasons:
+    if best.verdict.reasons and isinstance(best, Entry):
         noise.append(f"This split is in doubt, since {best.name!r} failed a check.")
 
     doubts = [(name, [f"failed, and is left out. {why}"]) for name, why in failures.items()]
@@ -180,15 +215,26 @@ def answer(table: pd.DataFrame, entries: list[Entry], failures: Mapping[str, str
     return Answer(headline, grades, said, noise_headline, share, noise, doubts)
 
 
-def method(fit: Predictor) -> str:
+def _noise_card(best: AnyEntry) -> tuple[str, float | None, list[str]]:
+    """Its headline, the noise's share, and its first sentence."""
+    if isinstance(best, TraceEntry):
+        needed = f"A trace cannot tell noise from the model's doubt. {WITH_THE_MODEL} can."
+        return "Not known", None, [needed]
+    try:
+        return _noise_headline(best), best.noise_share, [split(best)]
+    except Exception as error:
+        return "Not known", None, [reason(error)]
+
+
+def method(fit: Entrant) -> str:
     """How the fit was made."""
-    if priors.estimate(fit) is not None:
+    if isinstance(fit, Fit) and priors.estimate(fit) is not None:
         return "maximum likelihood"
     name = getattr(fit, "method", "")
     return METHODS.get(name, name)
 
 
-def beats(first: Entry, second: Entry) -> bool:
+def beats(first: AnyEntry, second: AnyEntry) -> bool:
     """Whether the first predicts clearly better."""
     differences = first.held.elpd - second.held.elpd
     return bool(differences.sum() > 0) and not is_tie(differences, first.held.groups)

@@ -23,7 +23,7 @@ from uqzoo.diagnostics.plots import (
 )
 from uqzoo.diagnostics.plots.predictions import NAMES
 from uqzoo.diagnostics.report import answer as words
-from uqzoo.diagnostics.report.answer import Entry
+from uqzoo.diagnostics.report.answer import AnyEntry, Entry
 from uqzoo.diagnostics.report.captions import CAPTIONS, caption
 from uqzoo.diagnostics.report.coefficients import baseline_levels
 from uqzoo.diagnostics.report.page import (
@@ -40,7 +40,7 @@ from uqzoo.diagnostics.report.page import (
     to_precision,
 )
 from uqzoo.findings import in_words, messages
-from uqzoo.inference.convergence import MAX_RHAT, MIN_ESS
+from uqzoo.inference.convergence import MAX_RHAT, MIN_ESS, Convergence
 from uqzoo.validation import prior_sensitivity
 
 _MOST_PARAMETERS = 20
@@ -262,14 +262,21 @@ def _occam(entry: Entry) -> Iterator[Block]:
     yield table("Scores by degree", CAPTIONS["degrees"], shown, wide=False)
 
 
-def _calibration(entry: Entry) -> Iterator[Block]:
-    fit = entry.fit
+def scores_text(entry: AnyEntry) -> Text:
+    """Its held-out scores, and what to know about them."""
     checked = entry.checked
     scores = ", ".join(f"{_SCORES.get(k, k)} {cell(v)}" for k, v in checked.scores.items())
     held = entry.held
     said = held.remarks if checked.reliable else f"{_IN_DOUBT} {in_words(held.scope)}"
     note = f"{said} {checked.limits}".strip()
-    yield Text(f"By {checked.method}: {scores}. {note}", warning=not checked.reliable)
+    return Text(f"By {checked.method}: {scores}. {note}", warning=not checked.reliable)
+
+
+def _calibration(entry: Entry) -> Iterator[Block]:
+    fit = entry.fit
+    checked = entry.checked
+    held = entry.held
+    yield scores_text(entry)
     if fit.classes:
         yield plot("Reliability", CAPTIONS["reliability"], checks.plot_reliability, checked)
         for column in grids.important(fit)[:1]:
@@ -319,6 +326,18 @@ def _first_of(total: int) -> str:
     return f" These are {_MOST_PARAMETERS} of {total:,}." if total > _MOST_PARAMETERS else ""
 
 
+def convergence_text(judged: Convergence) -> Text:
+    """The worst figures of some Markov chains."""
+    diverged = (
+        "" if judged.divergent is None else f", and {judged.divergent:.1%} of the draws diverged"
+    )
+    return Text(
+        f"The worst r-hat is {judged.r_hat:.3f}, for {judged.worst}. The least effective sample "
+        f"size is {judged.ess_bulk:,.0f} in the bulk and {judged.ess_tail:,.0f} in the "
+        f"tails{diverged}."
+    )
+
+
 def _sampling(entry: Entry) -> Iterator[Block]:
     fit = entry.fit
     assert isinstance(fit, Fit)
@@ -327,12 +346,7 @@ def _sampling(entry: Entry) -> Iterator[Block]:
         yield Text(f"It took {steps:,} steps of Adam. An optimum's parameters have no intervals.")
         return
     if chains.has_chains(fit):
-        judged = fit.convergence
-        yield Text(
-            f"The worst r-hat is {judged.r_hat:.3f}, for {judged.worst}. The least effective "
-            f"sample size is {judged.ess_bulk:,.0f} in the bulk and {judged.ess_tail:,.0f} in the "
-            f"tails, and {judged.divergent:.1%} of the draws diverged."
-        )
+        yield convergence_text(fit.convergence)
     elif (k := fit.convergence.approximation_k) is not None:
         yield Text(f"The draws come from the {words.method(fit)}, whose Pareto k is {k:.2f}.")
     else:
@@ -349,11 +363,15 @@ def _sampling(entry: Entry) -> Iterator[Block]:
 
 
 def _parameters(fit: Fit) -> Iterator[Block]:
-    summary = fit.summary(level=0.9)
-    flagged = np.array([], int)
-    reading = CAPTIONS["summary"] + baseline_levels(fit) + _first_of(len(summary))
     if prior_sensitivity.has_only_nuisances(fit.posterior):
         yield Text("These parameters mean nothing one by one. The fit is judged on predictions.")
+    yield parameter_table(fit.summary(level=0.9), baseline_levels(fit))
+
+
+def parameter_table(summary: pd.DataFrame, remark: str) -> Block:
+    """ArviZ's summary with 90% intervals, the worst r-hat first."""
+    flagged = np.array([], int)
+    reading = CAPTIONS["summary"] + remark + _first_of(len(summary))
     if "r_hat" in summary:
         order = np.argsort(-summary["r_hat"].fillna(np.inf).to_numpy(), kind="stable")
         summary = summary.iloc[order[:_MOST_PARAMETERS]]
@@ -367,7 +385,7 @@ def _parameters(fit: Fit) -> Iterator[Block]:
     shown = shown.head(_MOST_PARAMETERS)
     if "sd" in shown:
         shown = shown.assign(**to_precision(shown[["mean", "5%", "95%"]], shown["sd"]))
-    yield table("Parameters", reading, shown, flagged=flagged.tolist())
+    return table("Parameters", reading, shown, flagged=flagged.tolist())
 
 
 def _priors(entry: Entry) -> Iterator[Block]:

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -11,12 +12,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from uqzoo.api import entrants
 from uqzoo.api.advice import answer_from
 from uqzoo.api.answer import Answer
-from uqzoo.api.comparability import by_name, scheme_for
 from uqzoo.api.comparison import caveats_in, compare, with_weights
+from uqzoo.api.entrants import Entrant, Entrants
 from uqzoo.api.fit import Fit
-from uqzoo.api.predictor import Predictor
+from uqzoo.api.trace import Trace
 from uqzoo.base.errors import counted, joined
 from uqzoo.base.files import replacing
 from uqzoo.base.progress import Progress
@@ -24,20 +26,20 @@ from uqzoo.diagnostics.plots import grids, ranking
 from uqzoo.diagnostics.plots.checks import plot_outcomes
 from uqzoo.diagnostics.report import answer as verdict
 from uqzoo.diagnostics.report import page
-from uqzoo.diagnostics.report.answer import Entry
+from uqzoo.diagnostics.report.answer import AnyEntry, Entry, TraceEntry, with_models
 from uqzoo.diagnostics.report.captions import CAPTIONS, caption
 from uqzoo.diagnostics.report.importance import matters_section
 from uqzoo.diagnostics.report.page import Block, Group, Section, Text, attempt, cell, fixed, percent
 from uqzoo.diagnostics.report.sections import model_section
+from uqzoo.diagnostics.report.trace_section import description, trace_section
 from uqzoo.findings import in_words, messages
 from uqzoo.validation.calibration_tests import is_inside, pit_of
-from uqzoo.validation.holdout import shared_support
 
 _MOST_NAMES = 40
 
 
 def report(
-    fits: Mapping[str, Predictor] | Sequence[Predictor] | Predictor,
+    fits: Entrants,
     path: str | os.PathLike[str],
     *,
     groups: Any = None,
@@ -58,7 +60,7 @@ def report(
     Parameters
     ----------
     fits
-        Fits and blends by name, or a single one.
+        Fits and blends by name, or a single one. Any sampler's DataTree may be among them.
     path
         The file to write. An earlier one stays whole unless the new one is complete.
     groups, folds, test, time
@@ -82,38 +84,52 @@ def report(
     pathlib.Path
         The file.
     """
-    named = by_name([fits] if isinstance(fits, Predictor) else fits)
-    scheme = scheme_for(named, groups=groups, folds=folds, test=test, time=time)
+    named = entrants.by_name(fits)
+    scheme = entrants.scheme_of(named, groups=groups, folds=folds, test=test, time=time)
     with replacing(path) as temporary:  # refuses a bad path before any work is done
         table = with_weights(compare(named, **scheme.arguments), weights)
-        support = shared_support(named.values())
-        entries = [Entry(name, named[name], scheme, support) for name in table.index]
-        scored = [entry for entry in entries if np.isfinite(table["elpd_diff"][entry.name])]
+        support = entrants.support_of(named)
+        entries: list[AnyEntry] = [
+            TraceEntry(name, fit, scheme, entrants.hold_out(name, named, scheme))
+            if isinstance(fit := named[name], Trace)
+            else Entry(name, fit, scheme, support)
+            for name in table.index
+        ]
+        fitted = with_models(entries)
+        scored = [entry for entry in fitted if np.isfinite(table["elpd_diff"][entry.name])]
         best = next((entry for entry in entries if entry.name == table.attrs["best"]), entries[0])
         models = []
         with Progress("Report", progress).stage("drawing each model", len(entries)) as step:
             for number, entry in enumerate(entries, 1):
-                whole = not brief or entry is best or bool(grids.members(entry.fit))
-                models.append(model_section(entry, f"model-{number}", scored, entry is best, whole))
+                anchor = f"model-{number}"
+                if isinstance(entry, TraceEntry):
+                    models.append(trace_section(entry, anchor, entry is best))
+                else:
+                    whole = not brief or entry is best or bool(grids.members(entry.fit))
+                    models.append(model_section(entry, anchor, scored, entry is best, whole))
                 step()
-        data = best.fit.data
-        members = best.fit.model_average.members.values()
-        found = messages(
-            f for member in members for f in member.findings if f.severity != "caution"
-        )
         first, picture = _first_screen(table, named, best, list(failures or {}))
-        has_inputs = table.attrs["best"] and data.schema.names
-        matters = [matters_section(best, entries, first)] if has_inputs else []
+        found: Sequence[str] = ()
+        matters = []
+        if isinstance(best, Entry):
+            members = best.fit.model_average.members.values()
+            found = messages(
+                f for member in members for f in member.findings if f.severity != "caution"
+            )
+            if table.attrs["best"] and best.fit.data.schema.names:
+                matters.append(matters_section(best, fitted, first))
+        target = entrants.target_of(best.fit)
+        inputs = f" and {counted(len(_inputs(fitted)), 'input')}" if fitted else ""
         html = page.render(
             "report.html",
             first=first,
             picture=picture,
-            title=title or f"Predicting {data.schema.target}",
-            subtitle=f"{counted(len(entries), 'model')} of {data.schema.target}, fitted to "
-            f"{counted(len(data), 'row')} and {counted(len(_inputs(entries)), 'input')}",
+            title=title or f"Predicting {target}",
+            subtitle=f"{counted(len(entries), 'model')} of {target}, fitted to "
+            f"{counted(entrants.n_rows(best.fit), 'row')}{inputs}",
             answer=verdict.answer(table, entries, failures or {}),
             notes=[*([notes] if isinstance(notes, str) else notes), *found],
-            split=any(map(grids.has_split, named.values())),
+            split=any(grids.has_split(entry.fit) for entry in fitted),
             sections=[*matters, _comparison(table, entries), *models, _record(entries)],
         )
         temporary.write_text(html, encoding="utf-8", errors="replace")
@@ -121,7 +137,7 @@ def report(
 
 
 def _first_screen(
-    table: pd.DataFrame, fits: Mapping[str, Predictor], best: Entry, failed: Sequence[str]
+    table: pd.DataFrame, fits: Mapping[str, Entrant], best: AnyEntry, failed: Sequence[str]
 ) -> tuple[Answer | None, list[Block]]:
     """The answer in plain words, and its picture."""
     try:
@@ -132,12 +148,12 @@ def _first_screen(
         left_out = f"Fitting failed for {joined(failed)}."
         first = replace(first, sentences=[*first.sentences, left_out])
     title = f"{best.name} on held-out rows"
-    if first.model is None:
+    if first.error is None:
         return first, []
     return first, [page.plot(title, caption("outcomes"), plot_outcomes, best.sample)]
 
 
-def _comparison(table: pd.DataFrame, entries: list[Entry]) -> Section:
+def _comparison(table: pd.DataFrame, entries: list[AnyEntry]) -> Section:
     lead = attempt("The ranking", lambda: [_ranking(table, entries)])
     if len(table) > 1:
         title = "Distance from the best"
@@ -162,7 +178,7 @@ def _comparison(table: pd.DataFrame, entries: list[Entry]) -> Section:
     )
 
 
-def _ranking(table: pd.DataFrame, entries: list[Entry]) -> Block:
+def _ranking(table: pd.DataFrame, entries: list[AnyEntry]) -> Block:
     rows: dict[str, dict[str, str]] = {}
     for entry, row in zip(entries, table.itertuples(), strict=True):
         cells = {
@@ -173,7 +189,7 @@ def _ranking(table: pd.DataFrame, entries: list[Entry]) -> Block:
         }
         rows[entry.name] = {
             **cells,
-            **_checks(entry),
+            **_checks(entry, any(each.fit.classes for each in entries)),
             "scored by": row.scored_by,
             "fitted by": verdict.method(entry.fit),
         }
@@ -184,21 +200,21 @@ def _ranking(table: pd.DataFrame, entries: list[Entry]) -> Block:
     return page.table("Predicting held-out rows", reading, shown, flagged=flagged)
 
 
-def _checks(entry: Entry) -> dict[str, str]:
-    names = ["accuracy", "noise (nats)"] if entry.fit.classes else ["90% holds", "noise (sd)"]
-    try:
-        if entry.fit.classes:
-            values = [f"{entry.checked.scores['accuracy']:.1%}", cell(entry.noise, 2)]
+def _checks(entry: AnyEntry, has_classes: bool) -> dict[str, str]:
+    names = ["accuracy", "noise (nats)"] if has_classes else ["90% holds", "noise (sd)"]
+    values = ["–", "–"]
+    with suppress(Exception):  # the model's own section says what is lacking, or went wrong
+        if has_classes:
+            values[0] = f"{entry.checked.scores['accuracy']:.1%}"
         else:
+            values[0] = percent(is_inside(pit_of(entry.sample), 0.9).mean())
+        if isinstance(entry, Entry):
             noise = {"log": f"{cell(entry.noise)} in ln", "original": cell(entry.noise)}
-            inside = is_inside(pit_of(entry.sample), 0.9)
-            values = [percent(inside.mean()), noise.get(entry.scale, "–")]
-    except Exception:  # the model's own section says what went wrong
-        values = ["–", "–"]
+            values[1] = cell(entry.noise, 2) if has_classes else noise.get(entry.scale, "–")
     return dict(zip(names, values, strict=True))
 
 
-def _evidence(table: pd.DataFrame, entries: list[Entry]) -> Block:
+def _evidence(table: pd.DataFrame, entries: list[AnyEntry]) -> Block:
     rows = {}
     flagged = []
     for place, (entry, row) in enumerate(zip(entries, table.itertuples(), strict=True)):
@@ -222,7 +238,7 @@ def _inputs(entries: list[Entry]) -> dict[str, str]:
     return kinds | {each.name: "effect" for schema in schemas for each in schema.effects}
 
 
-def _record(entries: list[Entry]) -> Section:
+def _record(entries: list[AnyEntry]) -> Section:
     privacy = Text(
         "This file contains data. It holds the names and labels of the columns, and its plots and "
         "tables show individual rows. Share it only with those who may see them."
@@ -231,21 +247,19 @@ def _record(entries: list[Entry]) -> Section:
     return Section("record", "Record", [Group("Data, settings and versions", blocks)], [privacy])
 
 
-def _facts(entries: list[Entry]) -> Iterator[Block]:
-    first = entries[0]
-    inputs = _inputs(entries)
-    names = [f"{name} ({kind})" for name, kind in inputs.items()]
+def _facts(entries: list[AnyEntry]) -> Iterator[Block]:
+    fitted = with_models(entries)
+    first = (fitted or entries)[0]
+    names = [f"{name} ({kind})" for name, kind in _inputs(fitted).items()]
     shown = [*names[:_MOST_NAMES], "…"] if len(names) > _MOST_NAMES else names
-    counts = Counter(map(str, first.fit.y)) if first.fit.classes else {}
-    facts = {
-        "Rows": f"{len(first.fit.data):,}",
-        "Target": first.fit.data.schema.target,
-        "Classes": ", ".join(f"{label} ({count:,})" for label, count in sorted(counts.items())),
-        "Inputs": f"{len(names)}: {', '.join(shown)}",
-    }
-    if first.scheme.is_test:
-        outside = int(first.fit.outside(first.held.X).sum())
-        facts["Test rows"] = f"{len(first.held):,}, of which {outside:,} lie outside the data"
+    facts = {"Rows": f"{entrants.n_rows(first.fit):,}", "Target": entrants.target_of(first.fit)}
+    if isinstance(first, Entry):
+        counts = Counter(map(str, first.fit.y)) if first.fit.classes else {}
+        facts["Classes"] = ", ".join(f"{label} ({n:,})" for label, n in sorted(counts.items()))
+        facts["Inputs"] = f"{len(names)}: {', '.join(shown)}"
+        if first.scheme.is_test:
+            outside = int(first.fit.outside(first.held.X).sum())
+            facts["Test rows"] = f"{len(first.held):,}, of which {outside:,} lie outside the data"
     yield _prose("Data", {name: text for name, text in facts.items() if text})
 
     fits: dict[str, Fit] = {}
@@ -255,7 +269,8 @@ def _facts(entries: list[Entry]) -> Iterator[Block]:
         for name, part in getattr(entry.fit, "fits", {}).items():
             if not any(part is other.fit for other in entries):
                 fits[f"{entry.name}: {name}"] = part
-    yield _prose("Settings", {name: _settings(fit) for name, fit in fits.items()})
+    traces = {each.name: description(each.fit) for each in entries if isinstance(each, TraceEntry)}
+    yield _prose("Settings", {name: _settings(fit) for name, fit in fits.items()} | traces)
 
     made: dict[str, list[str]] = {}
     for name, fit in fits.items():

@@ -56,7 +56,7 @@ def answer_for(
     facts = replace(facts_of(fit, held, members), model=name, grade=verdict.grade, tied=tuple(tied))
     caution = _caution(_chief(verdict), fit, held) if verdict.caution else None
     doubts = _other_doubts(fit, held, verdict)
-    sentences = [_choice(facts, bool(doubts)), _error(facts, fit, held)]
+    sentences = [choice(facts, bool(doubts)), _error(facts, fit, held)]
     sentences += rare_class_sentences(facts.rare_classes)
     if held.predictive.sides.any():
         sentences.append(LIMITS)
@@ -69,7 +69,7 @@ def answer_for(
     if caution is not None:
         sentences.append(f"The caution: {caution.problem}")
     sentences += doubts
-    sentences += _flagged_others(others or {})
+    sentences += flagged_others(others or {})
     errors = {name: facts.error or 0.0, facts.baseline: facts.baseline_error or 0.0}
     largest = max(errors.values()) or 1
     return replace(
@@ -84,7 +84,8 @@ def _shown(error: float | None, fit: ModelAverage) -> str:
     return f"{error:.1%}" if fit.data.n_classes else amount(error or 0.0)
 
 
-def _choice(facts: Answer, has_doubts: bool) -> str:
+def choice(facts: Answer, has_doubts: bool) -> str:
+    """The first sentence: which fit to use."""
     if not facts.gained:
         return f"No model clearly beats {facts.baseline}. The best of them is {facts.model}."
     if facts.grade != "sound":
@@ -196,7 +197,8 @@ def _other_doubts(fit: ModelAverage, held: HeldOut, verdict: Verdict) -> list[st
     return list(dict.fromkeys(sentences))
 
 
-def _flagged_others(grades: Mapping[str, str]) -> list[str]:
+def flagged_others(grades: Mapping[str, str]) -> list[str]:
+    """A sentence on the rivals that are not sound, if there are any."""
     flagged = [f"{name} ({grade})" for name, grade in grades.items() if grade != "sound"]
     return [f"Of the other models, {joined(flagged)} failed a check."] if flagged else []
 

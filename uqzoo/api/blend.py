@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from uqzoo.api.comparability import by_name, has_prior, probabilities, scheme_for
+from uqzoo.api.comparability import has_prior, probabilities, scheme_for
 from uqzoo.api.display import card
+from uqzoo.api.entrants import fits_by_name
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array, as_floats
@@ -155,7 +156,7 @@ def blend(
     TrustWarning
         If stacking rests on unreliable scores.
     """
-    named = by_name(fits)
+    named = fits_by_name(fits)
     members = {name: fit for name, fit in named.items() if isinstance(fit, Fit)}
     if len(members) < len(named):
         raise InputError("A blend cannot be a member of another. Pass its members, from .fits.")
@@ -234,7 +235,7 @@ def _probable(fits: Mapping[str, Fit]) -> tuple[Array, tuple[Finding, ...]]:
     if lacking := [name for name, fit in fits.items() if not has_prior(fit)]:
         raise InputError(f"{listed(lacking)} has no evidence. Leave it out, or use stacking.")
     failed = _unusable({name: current_verdict(fit.model_average) for name, fit in fits.items()})
-    chances, caveats = probabilities(fits, failed)
+    chances, caveats = probabilities(fits, failed, shared_support(fits.values()))
     if not chances:
         raise InputError(f"{in_words(caveats)} Use weights='stacking'.")
     return np.array([chances.get(name, 0.0) for name in fits]), caveats

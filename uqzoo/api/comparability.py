@@ -1,7 +1,7 @@
 """Fits side by side: whether they share their rows, and which have an evidence."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,42 +11,11 @@ from scipy.special import softmax
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array
-from uqzoo.base.errors import InputError
 from uqzoo.data.support import Support
 from uqzoo.findings import Finding, comparison
-from uqzoo.validation.holdout import shared_support
 from uqzoo.validation.schemes import Scheme, choose_scheme
 
-
-def by_name(fits: Any) -> dict[str, Predictor]:
-    """Fits by name, checked to be of the same rows. Those in a list are named for their models."""
-    if isinstance(fits, Predictor):
-        fits = [fits]
-    if not isinstance(fits, Mapping | Sequence) or isinstance(fits, str) or not fits:
-        raise InputError("Give one or more fits, as a dict such as {'line': a, 'gp': b}.")
-    given = fits.values() if isinstance(fits, Mapping) else fits
-    for fit in given:
-        if not isinstance(fit, Predictor):
-            raise InputError(f"{fit!r} is not a fit. Pass the result of model.fit(X, y).")
-    if isinstance(fits, Mapping):
-        named = {str(name): fit for name, fit in fits.items()}
-        if len(named) < len(fits):
-            raise InputError("Two fits have names that read the same. Rename one.")
-    else:
-        named = {}
-        seen = Counter[str]()
-        for fit in fits:
-            name = type(fit.model if isinstance(fit, Fit) else fit).__name__
-            seen[name] += 1
-            named[name if seen[name] == 1 else f"{name} {seen[name]}"] = fit
-    (first, reference), *others = named.items()
-    for name, fit in others:
-        if reason := _difference(reference, fit):
-            raise InputError(
-                f"{first!r} and {name!r} {reason}. Fit every model to the same rows, in the same "
-                "order, with y in the same units; for a model of ln y, use transform='log'."
-            )
-    return named
+REORDERED = "have the same rows in different orders"
 
 
 def scheme_for(fits: Mapping[str, Predictor], **arguments: Any) -> Scheme:
@@ -55,7 +24,8 @@ def scheme_for(fits: Mapping[str, Predictor], **arguments: Any) -> Scheme:
     return choose_scheme((fit.X for fit in fits.values()), indexes, **arguments)
 
 
-def _difference(a: Predictor, b: Predictor) -> str:
+def difference(a: Predictor, b: Predictor) -> str:
+    """A clause that says how the rows of two fits differ, if they do."""
     first = a.data.observed
     second = b.data.observed
     if len(first) != len(second):
@@ -64,9 +34,8 @@ def _difference(a: Predictor, b: Predictor) -> str:
         return "differ in task: a probability and a density cannot be compared"
     if a.classes != b.classes:
         return "have different classes"
-    reordered = "have the same rows in different orders"
-    if not _same(first, second):
-        return reordered if _same(np.sort(first), np.sort(second)) else "have different targets"
+    if reason := target_difference(first, second):
+        return reason
     if (a.data.censored != b.data.censored).any():
         return "differ in which rows are censored"
     # Rows with equal targets, such as those of one class, can swap places without y showing it.
@@ -81,12 +50,17 @@ def _difference(a: Predictor, b: Predictor) -> str:
         if (left_rows != right_rows).any() and (
             left_rows[orders[0]] == right_rows[orders[1]]
         ).all():
-            return reordered
+            return REORDERED
     return ""
 
 
-def _same(a: Array, b: Array) -> bool:
-    return bool(np.abs(a - b).max() <= 1e-9 * np.ptp(a))
+def target_difference(first: Array, second: Array, slack: float = 0.0) -> str:
+    """The same for two targets of one length, whose values may differ by a `slack`."""
+    tolerance = 1e-9 * np.ptp(first) + slack
+    if np.abs(first - second).max() <= tolerance:
+        return ""
+    is_reordered = np.abs(np.sort(first) - np.sort(second)).max() <= tolerance
+    return REORDERED if is_reordered else "have different targets"
 
 
 def has_same_intervals(fit: Predictor, support: Support) -> bool:
@@ -111,10 +85,9 @@ def has_prior(fit: Predictor) -> bool:
 
 
 def comparable_evidences(
-    fits: Mapping[str, Predictor], unusable: Collection[str]
+    fits: Mapping[str, Predictor], unusable: Collection[str], support: Support
 ) -> dict[str, float]:
     """The log evidences that are reliable, and are of the same intervals and rows as the others."""
-    support = shared_support(fits.values())
     found = {
         name: (fit.evidence().log_evidence, fit.posterior.source.tobytes())
         for name, fit in fits.items()
@@ -126,10 +99,10 @@ def comparable_evidences(
 
 
 def probabilities(
-    fits: Mapping[str, Predictor], unusable: Collection[str]
+    fits: Mapping[str, Predictor], unusable: Collection[str], support: Support
 ) -> tuple[dict[str, float], tuple[Finding, ...]]:
     """Posterior probabilities among the comparable evidences, at equal odds, and any caveat."""
-    evidences = comparable_evidences(fits, unusable)
+    evidences = comparable_evidences(fits, unusable, support)
     if len(evidences) < 2:
         return {}, (comparison.too_few_evidences(),)
     left = [name for name, fit in fits.items() if has_prior(fit) and name not in evidences]

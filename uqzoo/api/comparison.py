@@ -6,25 +6,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from uqzoo.api import entrants
 from uqzoo.api.blend import Blend
 from uqzoo.api.comparability import (
-    by_name,
     comparable_evidences,
     has_prior,
     has_same_intervals,
     is_of_all_rows,
     probabilities,
-    scheme_for,
 )
 from uqzoo.api.conclusion import conclusion
+from uqzoo.api.entrants import Entrant, Entrants, predictors
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.errors import InputError, listed
 from uqzoo.base.parallel import Executor
+from uqzoo.data.support import Support
 from uqzoo.findings import Finding, comparison, distinct, messages
 from uqzoo.validation import holdout
-from uqzoo.validation.grading import Verdict, judge
+from uqzoo.validation.grading import Verdict
 from uqzoo.validation.model_weights import SMALL_DIFFERENCE, is_tie, stacking
-from uqzoo.validation.schemes import HeldOut, Scheme, rescored
+from uqzoo.validation.schemes import HeldOut, Scheme
 
 _FEW_ROWS = 100
 _FEW_GROUPS = 20
@@ -32,7 +33,7 @@ _MANY_MODELS = 11
 
 
 def compare(
-    fits: Mapping[str, Predictor] | Sequence[Predictor],
+    fits: Entrants,
     *,
     repair: bool = False,
     budget: int = 10,
@@ -47,7 +48,7 @@ def compare(
     Parameters
     ----------
     fits
-        Fits and blends, by name.
+        Fits and blends, by name. Any sampler's DataTree may be among them: see `Trace`.
     repair, budget
         Whether to repair LOO by at most `budget` refits per model. Earlier repairs are used anyway.
     groups, folds, test
@@ -79,25 +80,26 @@ def compare(
         - `probability`: of the model, at equal prior odds. Among the reliable evidences alone.
         - `method`, `sampling_ok`, `notes`: how the fit was made, and what to know about it.
     """
-    named = by_name(fits)
-    scheme = scheme_for(named, groups=groups, folds=folds, test=test, time=time)
+    named = entrants.by_name(fits)
+    own = predictors(named)
+    scheme = entrants.scheme_of(named, groups=groups, folds=folds, test=test, time=time)
+    support = entrants.support_of(named)
     if repair and scheme.is_loo:
-        for fit in named.values():
+        for fit in own.values():
             holdout.repair(fit.model_average, budget, executor)
     scored = {}
-    support = holdout.shared_support(named.values())
-    for name, fit in named.items():
+    for name in named:
         try:
-            held = scheme.hold_out(fit.model_average, executor)
-            scored[name] = rescored(held, support)
+            scored[name] = entrants.hold_out(name, named, scheme, executor)
         except InputError as error:
             raise InputError(f"Cannot score {name!r}. {error}") from None
-    verdicts = {name: judge(fit.model_average, scored[name]) for name, fit in named.items()}
+    verdicts = {name: entrants.grade(fit, scored[name]) for name, fit in named.items()}
     failed = [name for name, verdict in verdicts.items() if verdict.unusable]
     ranked = _ranked({name: fit for name, fit in named.items() if name not in failed}, scored)
-    chances, withheld = probabilities(named, failed)
+    chances, withheld = probabilities(own, failed, support)
     table = pd.concat(
-        [_scores(named, scored, ranked, failed), _evidences(named, chances, failed)], axis=1
+        [_scores(named, scored, ranked, failed), _evidences(named, chances, failed, support)],
+        axis=1,
     )
     table["method"] = [fit.method for fit in named.values()]
     table["sampling_ok"] = [not fit.sampling_problems for fit in named.values()]
@@ -106,7 +108,7 @@ def compare(
     table = table.loc[[*ranked, *(name for name in named if name not in ranked)]]
     table = table.rename_axis("model")
     found = conclusion(named, scored, verdicts, ranked)
-    caveats = [*_score_caveats(named, scored, scheme), *_evidence_caveats(table, withheld)]
+    caveats = [*_score_caveats(named, scored, scheme, support), *_evidence_caveats(table, withheld)]
     # pandas writes attrs into Parquet files as JSON, so they hold only plain values.
     table.attrs = {
         "verdict": found.verdict,
@@ -153,7 +155,7 @@ def caveats_in(table: pd.DataFrame, *, about_evidence: bool) -> list[Finding]:
     return [each for each in caveats if (each.code in comparison.ABOUT_EVIDENCE) == about_evidence]
 
 
-def _ranked(fits: Mapping[str, Predictor], scored: Mapping[str, HeldOut]) -> list[str]:
+def _ranked(fits: Mapping[str, Entrant], scored: Mapping[str, HeldOut]) -> list[str]:
     """Names from best to worst. A blend must beat a model by more than rounding to precede it."""
 
     def merit(name: str) -> float:
@@ -168,7 +170,7 @@ def _ranked(fits: Mapping[str, Predictor], scored: Mapping[str, HeldOut]) -> lis
 
 
 def _scores(
-    fits: Mapping[str, Predictor],
+    fits: Mapping[str, Entrant],
     scored: Mapping[str, HeldOut],
     ranked: list[str],
     failed: list[str],
@@ -200,16 +202,16 @@ def _scores(
 
 
 def _evidences(
-    fits: Mapping[str, Predictor], chances: Mapping[str, float], failed: list[str]
+    fits: Mapping[str, Entrant], chances: Mapping[str, float], failed: list[str], support: Support
 ) -> pd.DataFrame:
     evidences = {name: fit.evidence() for name, fit in fits.items()}
-    sound = comparable_evidences(fits, failed)
-    support = holdout.shared_support(fits.values())
+    own = predictors(fits)
+    sound = comparable_evidences(own, failed, support)
     top = max(sound.values()) if len(sound) > 1 else np.nan
     rows = {
         name: {
             "log_evidence": evidence.log_evidence
-            if is_of_all_rows(fits[name], support)
+            if name in own and is_of_all_rows(own[name], support)
             else np.nan,
             "evidence_se": evidence.se,
             "evidence_method": evidence.method,
@@ -221,12 +223,14 @@ def _evidences(
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def _remarks(fit: Predictor, held: HeldOut, verdict: Verdict) -> str:
+def _remarks(fit: Entrant, held: HeldOut, verdict: Verdict) -> str:
     remarks = list(messages([*verdict.findings, *held.findings]))
     remarks += fit.sampling_problems
     evidence = fit.evidence()
     if isinstance(fit, Blend):
         remarks += fit.notes
+    elif not isinstance(fit, Predictor):
+        remarks += messages(fit.remarks)
     elif not evidence.reliable and has_prior(fit):
         remarks += ["The evidence is unreliable.", evidence.note]
     elif not evidence.reliable:
@@ -235,9 +239,11 @@ def _remarks(fit: Predictor, held: HeldOut, verdict: Verdict) -> str:
 
 
 def _score_caveats(
-    fits: Mapping[str, Predictor], scored: Mapping[str, HeldOut], scheme: Scheme
+    fits: Mapping[str, Entrant], scored: Mapping[str, HeldOut], scheme: Scheme, support: Support
 ) -> list[Finding]:
-    caveats = list(distinct(finding for held in scored.values() for finding in held.scope))
+    own = predictors(fits)
+    caveats = entrants.assumptions(fits)
+    caveats += list(distinct(finding for held in scored.values() for finding in held.scope))
     held = max(scored.values(), key=len)
     if scheme.names_units and held.groups is not None:
         few = held.n_units < _FEW_GROUPS
@@ -250,10 +256,9 @@ def _score_caveats(
         caveats.append(comparison.mixed_schemes())
     if len(fits) > _MANY_MODELS:
         caveats.append(comparison.many_models(len(fits)))
-    if len({fit.data.schema.logged for fit in fits.values()}) > 1:
+    if len({fit.data.schema.logged for fit in own.values()}) > 1:
         caveats.append(comparison.jacobian_included())
-    support = held.predictive.support
-    if changed := [name for name, fit in fits.items() if not has_same_intervals(fit, support)]:
+    if changed := [name for name, fit in own.items() if not has_same_intervals(fit, support)]:
         caveats.append(comparison.rescored_on_intervals(changed))
     if any(isinstance(fit, Blend) for fit in fits.values()):
         caveats.append(comparison.blends_unweighted())

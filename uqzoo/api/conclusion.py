@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from uqzoo.api.blend import Blend
-from uqzoo.api.predictor import Predictor
+from uqzoo.api.entrants import Entrant
 from uqzoo.base.errors import listed
 from uqzoo.findings import messages
 from uqzoo.validation.grading import Verdict
@@ -21,7 +21,7 @@ class Conclusion(NamedTuple):
 
 
 def conclusion(
-    fits: Mapping[str, Predictor],
+    fits: Mapping[str, Entrant],
     scored: Mapping[str, HeldOut],
     verdicts: Mapping[str, Verdict],
     ranked: list[str],
@@ -36,8 +36,8 @@ def conclusion(
     top, *others = [name for name in ranked if not isinstance(fits[name], Blend)] or ranked
     tied = [name for name in others if _are_tied(scored[top], scored[name])]
     sentences = _ranking(top, others, tied, scored)
-    if ranked[0] != top:
-        sentences += _blend_ahead(ranked[0], fits[ranked[0]], scored[ranked[0]], scored[top])
+    if ranked[0] != top and isinstance(blend := fits[ranked[0]], Blend):
+        sentences += _blend_ahead(ranked[0], blend, scored[ranked[0]], scored[top])
 
     best = next((name for name in (top, *tied) if verdicts[name].grade == "sound"), top)
     if best != top:
@@ -85,7 +85,7 @@ def _ranking(
     return sentences
 
 
-def _blend_ahead(name: str, blend: Predictor, held: HeldOut, top: HeldOut) -> list[str]:
+def _blend_ahead(name: str, blend: Blend, held: HeldOut, top: HeldOut) -> list[str]:
     ending = ", which is within the noise." if _are_tied(held, top) else "."
     sentences = [f"The blend {name!r} scores higher still, by {_lead(held, top)}{ending}"]
     if not held.scheme.is_test:

@@ -30,7 +30,7 @@ def flag(metavar: str, help: str, panel: str | None = None, **options: Any) -> A
 
 FitFile = Annotated[Path, Argument(help="A saved fit, such as results/gp.nc.")]
 FitFiles = Annotated[
-    list[Path], Argument(help="Saved fits, such as results/*.nc, or their folder.")
+    list[Path], Argument(help="Saved fits or traces, such as results/*.nc, or their folder.")
 ]
 Keep = Annotated[list[str] | None, flag("COLUMNS", "Columns to copy to the output.")]
 Scheduler = Annotated[str | None, flag("ADDRESS", "Work on the Dask cluster with this scheduler.")]

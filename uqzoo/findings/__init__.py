@@ -11,6 +11,7 @@ from uqzoo.findings import (
     run,
     sampling,
     table,
+    traces,
 )
 from uqzoo.findings.finding import KINDS, Finding, distinct, in_words, messages, warn
 
@@ -30,5 +31,6 @@ __all__ = [
     "run",
     "sampling",
     "table",
+    "traces",
     "warn",
 ]

@@ -92,6 +92,18 @@ def read[T](
         raise _damaged(path, f"its manifest cannot be read, at {error!r}") from error
 
 
+def read_trace(path: str | os.PathLike[str]) -> xr.DataTree | None:
+    """The groups of a file that `read` found to be no fit, if they are those of a trace."""
+    with Path(path).open("rb") as file:
+        if file.read(len(_HDF5)) != _HDF5:
+            return None
+        file.seek(0)
+        groups = _read(Path(path), file, load=True)
+    if not groups.keys() & {"/posterior", "/log_likelihood"}:
+        return None
+    return xr.DataTree.from_dict({name: group for name, group in groups.items() if name != "/"})
+
+
 def _sealed_image(path: Path, file: BinaryIO) -> BinaryIO | None:
     """The content, if the file ends in its checksum. HDF5 can hang on a corrupt file."""
     if not _HDF5.startswith(file.read(len(_HDF5))):
@@ -110,12 +122,12 @@ def _sealed_image(path: Path, file: BinaryIO) -> BinaryIO | None:
     return io.BytesIO(image)
 
 
-def _read(path: Path, source: BinaryIO, sealed: bool) -> records.Groups:
+def _read(path: Path, source: BinaryIO, load: bool) -> records.Groups:
     options: dict[str, Any] = {"engine": "h5netcdf", "phony_dims": "access", "decode_times": False}
     try:
         groups = xr.open_groups(source, decode_timedelta=False, **options)
         try:
-            return {name: group.load() if sealed else group for name, group in groups.items()}
+            return {name: group.load() if load else group for name, group in groups.items()}
         finally:
             for group in groups.values():
                 group.close()

@@ -5,14 +5,15 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from uqzoo.api import entrants
 from uqzoo.api.advice import answer_from
 from uqzoo.api.blend import Blend
 from uqzoo.api.comparison import caveats_in, verdict_in, with_weights
+from uqzoo.api.entrants import Entrant
 from uqzoo.api.predictor import Predictor
 from uqzoo.findings import Finding, in_words, run
 from uqzoo.findings.fitting import model_note
 from uqzoo.validation import prior_sensitivity
-from uqzoo.validation.holdout import held_out
 from uqzoo.validation.schemes import HeldOut
 from uqzoo.workflow.assessment import Assessment
 from uqzoo.workflow.failures import explain, stop_if_interrupted
@@ -22,7 +23,7 @@ from uqzoo.workflow.scoring import Scoring
 
 def assess(
     table: pd.DataFrame,
-    fits: Mapping[str, Predictor],
+    fits: Mapping[str, Entrant],
     scoring: Scoring,
     log: Log,
     blend_weights: Mapping[str, float] | None = None,
@@ -38,16 +39,17 @@ def assess(
     except Exception as error:  # the table is still worth having
         stop_if_interrupted()
         log.tell(run.answer_failed(explain(error)))
-    held = {name: held_out(fits[name], **scoring.arguments) for name in table.index}
+    scheme = entrants.scheme_of(fits, **scoring.arguments)
+    held = {name: entrants.hold_out(name, fits, scheme) for name in table.index}
     accuracy = None
-    if fits[table.index[0]].classes:
+    if any(fit.classes for fit in fits.values()):
         scored = table.index[np.isfinite(table["elpd"])]
-        accuracy = {name: _accuracy(held[name]) for name in scored}
+        accuracy = {name: _accuracy(held[name]) for name in scored if fits[name].classes}
     unreliable = frozenset(name for name in held if held[name].in_doubt)
     assessment = Assessment(table, answer, accuracy, unreliable)
     log.listener.show_comparison(assessment)
     for caveat in caveats_in(table, about_evidence=False):
-        log.note(caveat.message, caveat)
+        log.tell(caveat)
     for name in table.index:
         _log_findings(name, table, fits[name], held[name], log)
     return assessment
@@ -73,9 +75,9 @@ def _accuracy(held: HeldOut) -> float:
     return float(np.mean(held.predictive.mode() == held.y.to_numpy()))
 
 
-def _log_findings(name: str, table: pd.DataFrame, fit: Predictor, held: HeldOut, log: Log) -> None:
+def _log_findings(name: str, table: pd.DataFrame, fit: Entrant, held: HeldOut, log: Log) -> None:
     """Warn about the model to use. Any other's faults are a footnote, without their remedies."""
-    members = fit.model_average.members.values()
+    members = fit.model_average.members.values() if isinstance(fit, Predictor) else ()
     on_rows = [finding for member in members for finding in member.findings]
     log.tell_once(*on_rows)
     told = {finding.code for finding in on_rows}
@@ -91,6 +93,8 @@ def _log_findings(name: str, table: pd.DataFrame, fit: Predictor, held: HeldOut,
     on_scores = [finding for finding in held.findings if finding.code not in warned_of]
     if on_scores:
         log.note(f"{name}: {in_words(on_scores)}", *on_scores, model=name)
+    for remark in () if isinstance(fit, Predictor) else fit.remarks:
+        log.note(f"{name}: {remark.message}", remark, model=name)
     for member in members:
         for finding in prior_sensitivity.findings(member):
             log.note(f"{name}: {finding.message}", finding, model=name)

@@ -10,13 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from uqzoo.api import entrants
 from uqzoo.api.blend import Blend
+from uqzoo.api.entrants import Entrant
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError, listed
 from uqzoo.findings.run import own_blend_left_out
-from uqzoo.loading import load
+from uqzoo.loading import load_fit_or_trace
 from uqzoo.workflow.job import Reading
 from uqzoo.workflow.log import Log
 from uqzoo.workflow.new_rows import (
@@ -38,29 +40,33 @@ def run_of(fit: Predictor) -> Mapping[str, Any]:
 class Gathered:
     """Fits that can be compared, their scoring, their run's notes, and its blend's weights."""
 
-    fits: Mapping[str, Predictor]
+    fits: Mapping[str, Entrant]
     scoring: Scoring
     run: Mapping[str, Any]
     weights: Mapping[str, float] | None
 
 
 def gather(paths: Sequence[Path], test: Path | None, reading: Reading, log: Log) -> Gathered:
-    """Load fits to be scored as `run` scored them, or else on a `test` table."""
-    loaded = {path: load(path) for path in fit_files(paths)}
+    """Load fits, and any traces, to be scored as `run` scored them, or else on a `test` table."""
+    opened = {path: load_fit_or_trace(path) for path in fit_files(paths)}
+    loaded = {path: fit for path, fit in opened.items() if isinstance(fit, Predictor)}
+    traces = {path: trace for path, trace in opened.items() if path not in loaded}
     _refuse_other_data(loaded)
     loaded = dict(sorted(loaded.items(), key=lambda item: _place(*item)))
     blends = {path: loaded.pop(path) for path in _own_blends(loaded)}
     for path in blends:
         log.tell(own_blend_left_out(str(path)))
-    unique = len({path.stem for path in loaded}) == len(loaded)
-    fits = {path.stem if unique else str(path.with_suffix("")): f for path, f in loaded.items()}
-    weights = _weights(blends.values(), fits)
+    every: dict[Path, Entrant] = {**loaded, **traces}
+    unique = len({path.stem for path in every}) == len(every)
+    fits = {path.stem if unique else str(path.with_suffix("")): f for path, f in every.items()}
+    weights = None if traces else _weights(blends.values(), entrants.predictors(fits))
     runs = {path: run_of(fit) for path, fit in loaded.items() if run_of(fit)}
     latest = runs[max(runs, key=lambda path: path.stat().st_mtime_ns)] if runs else {}
     if len({path.resolve().parent for path in runs}) > 1:
         latest = {"scoring": latest["scoring"]}  # one run's notes do not describe another's fits
     if test is not None:
-        scoring = _test_scoring(test, list(fits.values()), latest.get("scoring", {}), reading, log)
+        able = list(entrants.fits_by_name(fits).values())
+        scoring = _test_scoring(test, able, latest.get("scoring", {}), reading, log)
         return Gathered(fits, scoring, {}, weights)
     _refuse_differences(
         {path: json.dumps(run["scoring"], sort_keys=True) for path, run in runs.items()},

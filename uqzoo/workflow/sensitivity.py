@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from uqzoo.api.entrants import fits_by_name
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.audience import option, quoted_option
 from uqzoo.base.errors import InputError, did_you_mean
@@ -38,7 +39,7 @@ def sensitivity_of(
     found = gather([path], test, reading, log)
     if len(found.fits) > 1:
         raise InputError(f"{path} holds several fits. Name one file.")
-    [fit] = found.fits.values()
+    [fit] = fits_by_name(found.fits).values()
     log_grade(path, fit, log)
     if inputs:
         table = fit.sensitivity(_parse_inputs(fit, inputs), seed=seed)
