@@ -7,6 +7,7 @@ import numpy as np
 
 from uqzoo.base.arrays import Array
 from uqzoo.findings import Finding, messages, sampling
+from uqzoo.inference.chain_statistics import chain_statistics
 from uqzoo.inference.psis import smooth
 
 MAX_RHAT = 1.01
@@ -77,17 +78,15 @@ def judge_chains(
     monitored: Mapping[str, Array], stats: Mapping[str, Array], many_modes: bool = False
 ) -> Convergence:
     """Judge NUTS from its statistics, and quantities of shape chains x draws x anything."""
-    from arviz_stats.base import array_stats
-
     names = [name for name, values in monitored.items() for _ in range(values[0, 0].size)]
     table = np.concatenate([v.reshape(*v.shape[:2], -1) for v in monitored.values()], axis=2)
     table = np.moveaxis(table, 2, 0)
-    split = table if table.shape[1] > 1 else _halves(table)
+    r_hats, bulks, tails = chain_statistics(table)
+    bulk = float(bulks.min())
+    tail = float(tails.min())
+    energy = stats["energy"]
     with np.errstate(invalid="ignore", divide="ignore"):  # a stuck chain gives NaN, judged below
-        r_hats = np.atleast_1d(array_stats.rhat(split))
-        bulk = float(np.min(array_stats.ess(table, method="bulk")))
-        tail = float(np.min(array_stats.ess(table, method="tail", prob=(0.05, 0.95))))
-        bfmi = float(np.min(array_stats.bfmi(stats["energy"])))
+        bfmi = float(np.min((np.diff(energy) ** 2).mean(axis=1) / energy.var(axis=1, ddof=1)))
     stuck = (np.ptp(table, axis=2) == 0).any(axis=1) | ~np.isfinite(r_hats)
     r_hats = np.where(stuck, np.inf, r_hats)
     r_hat = float(r_hats.max())
@@ -129,11 +128,6 @@ def excused(parameters: Convergence, predictions: Convergence) -> Convergence:
         return parameters
     found = (*parameters.sampling_findings, sampling.predictions_converged())
     return replace(parameters, predictions_agree=True, sampling_findings=found)
-
-
-def _halves(table: Array) -> Array:
-    half = table.shape[2] // 2
-    return np.concatenate([table[..., :half], table[..., half : 2 * half]], axis=1)
 
 
 def judge_approximation(method: str, log_ratios: Array) -> Convergence:
