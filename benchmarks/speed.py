@@ -151,7 +151,7 @@ def bne(options: Any) -> None:
     """The BNE, all three fits, against the full model alone, non-centred in plain operations."""
     X, y, _ = simulate(500, 0)
 
-    def observe(data: Any, median: Any, log_scale: Any, g: Any) -> None:
+    def observe(data: Any, median: Any, log_scale: Any, g: Any, *_: Any) -> None:
         z = (data.y - median) * pt.exp(-log_scale)
         slopes = pt.exp(g)
         steps = pt.sigmoid((z - warp.KNOTS[:, None]) / warp.WIDTH)

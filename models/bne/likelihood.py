@@ -1,18 +1,21 @@
 """The likelihood of the full BNE, whose noise is a warped normal."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from uqzoo.contract.effects_and_imputation import has_terms
 from uqzoo.contract.ops import Fused, observe
 from uqzoo.data.rows import Data
 from uqzoo.families.censoring import recorded
 from uqzoo.families.shared.base import Variables
-from uqzoo.models.bne import warp
+from uqzoo.models.bne import densities, warp
 
-WARPED = Fused(warp.warped_logp, 3)
+ENSEMBLE = Fused(densities.ensemble_logp, 6)
+WARPED = Fused(densities.warped_logp, 3)
 INTERVAL_CENSORED = Fused(warp.warped_interval_logp, 3)
 
 
@@ -39,8 +42,23 @@ def _generate(median: Any, log_scale: Any, g: Any) -> Any:
     return median + pt.exp(log_scale) * path[-1]
 
 
-def observe_warped(data: Data, median: Any, log_scale: Any, g: Any, p: Variables) -> None:
-    """F(y) = Φ(T((y - median) / exp(log_scale))), where T has the log slopes `g`."""
+def observe_warped(
+    data: Data, median: Any, log_scale: Any, g: Any, p: Variables, sources: Sequence[Any]
+) -> None:
+    """F(y) = Φ(T((y - median) / exp(log_scale))), where T has the log slopes `g`.
+
+    Those three follow from `sources`. If nothing is added to them, one kernel does all of that.
+    """
+    if not (has_terms(data) or data.schema.observation.interval_censored):
+        return observe(
+            data.y,
+            median,
+            log_scale,
+            g,
+            *sources,
+            dist=lambda median, log_scale, g, *_: _generate(median, log_scale, g),
+            logp=lambda y, median, log_scale, g, *sources: ENSEMBLE.logp(*sources, y),
+        )
     if "offset" in p:
         median += p["offset"]
     if "imputation_variance" in p:

@@ -14,10 +14,11 @@ from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior, override, variables
 from uqzoo.data.rows import Data, Rows
 from uqzoo.families import family_named, likelihood_of
+from uqzoo.models.bne import conjugate
 from uqzoo.models.bne.basis import Basis
-from uqzoo.models.bne.preparation import learn
+from uqzoo.models.bne.preparation import check_table, learn
 from uqzoo.models.bne.state import LENGTHSCALES, State
-from uqzoo.models.bne.warp import Warped
+from uqzoo.models.bne.warp import MOST_LOG_SLOPE, Warped
 from uqzoo.models.gp import residual_variance
 from uqzoo.models.gp.prediction import check_joint_rows
 from uqzoo.models.target_options import Observed
@@ -94,6 +95,11 @@ class BNE(Observed):
                 "The BNE learns the shape of its noise, so it takes no "
                 f"{option('noise', self.noise)}. {remedy}"
             )
+        if "intercept" in self.priors:
+            raise InputError(
+                "intercept takes no prior, since it is computed from level and weights. Give one "
+                "for level, which is the prediction where the members are at their means."
+            )
         if self.members is not None:
             names = [self.members] if isinstance(self.members, str) else list(self.members)
             if not names:
@@ -118,13 +124,17 @@ class BNE(Observed):
             given |= shared.variables(data, self.priors)
             centre = pm.Data("member_centre", state.ensemble.member_centre)
             pm.Deterministic("intercept", given["level"] - pt.dot(centre, given["weights"]))
-            median = given["level"] + pt.dot(pm.Data("members", members) - centre, given["weights"])
+            centred = (pm.Data("members", members) - centre).T
+            median = given["level"] + pt.dot(given["weights"], centred)
 
+            delta = terms.delta(data, state) if self.delta else terms.no_delta(data)
             if self.delta:
-                median += terms.delta(data, state, given)
+                median += given["delta_amplitude"] * delta.at_rows()
             if self.warp:
-                log_scale, g = terms.noise_shape(data, state, given)
-                likelihood.observe_warped(data, median, log_scale, g, given)
+                noise = terms.noise(data, state, given)
+                log_scale, g = noise.log_scale(given), noise.g(given)
+                sources = terms.fused_arguments(given, centred, delta, noise)
+                likelihood.observe_warped(data, median, log_scale, g, given, sources)
             else:
                 likelihood_of(data, self.noise).observe(data, median, given)
         return program
@@ -152,6 +162,9 @@ class BNE(Observed):
         if not (self.warp and state.has_noise_covariates):
             unused.update(_NOISE_COVARIATES)
         return {name: prior for name, prior in priors.items() if name not in unused}
+
+    def check(self, data: Data) -> None:
+        check_table(self.members, self.priors, data)
 
     def prepare(self, data: Data) -> Mapping[str, Array]:
         return learn(self.members, self.priors, data).stored()
@@ -211,6 +224,13 @@ class BNE(Observed):
             needs_folds=needs_folds,
             notes=notes,
         )
+
+    def closed_form(self, data: Data) -> conjugate.Conjugate | None:
+        if self.warp:
+            return None
+        state = State.read(data.state)
+        priors = self._priors(data, state)
+        return conjugate.Conjugate(data, state, priors) if conjugate.applies(data, priors) else None
 
     def components(self, data: Data, draws: Draws, rows: Rows) -> Normal | Warped:
         return self._components(data, draws, rows, add_back=True)
@@ -314,8 +334,7 @@ def _slopes(state: State, scale_basis: Array, draws: Draws) -> Array:
     drift = draws["drift_amplitude"][:, None, None] * draws["drift_raw"] @ state.knot_modes.T
     g = np.tensordot(scale_basis[:, : state.drift_size], drift, (1, 1))
     g += draws["shape_amplitude"][:, None] * draws["shape_raw"] @ state.knot_modes.T
-    # The compiled likelihood also keeps g within ±15.
-    np.clip(g, np.maximum(state.log_slope_floors(), -15), 15, out=g)
+    np.clip(g, np.maximum(state.log_slope_floors(), -MOST_LOG_SLOPE), MOST_LOG_SLOPE, out=g)
     return np.asarray(np.exp(g, out=g))
 
 

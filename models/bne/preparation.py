@@ -15,7 +15,13 @@ from uqzoo.contract.labelled import numbers
 from uqzoo.contract.priors import Prior, sized
 from uqzoo.data.rows import Data
 from uqzoo.models.bne.basis import Basis, eigenbasis, fit_pilot, given_kernel
-from uqzoo.models.bne.state import Ensemble, State, neighbour_distance, on_modelled_scale
+from uqzoo.models.bne.state import (
+    LENGTHSCALES,
+    Ensemble,
+    State,
+    neighbour_distance,
+    on_modelled_scale,
+)
 from uqzoo.models.bne.warp import KNOTS, SLOPES
 from uqzoo.models.linear.ridge import Ridge
 
@@ -70,14 +76,25 @@ def find_members(members: Sequence[str] | None, data: Data) -> tuple[Array, Arra
     return positions, others if len(others) else positions
 
 
-def learn(members: Sequence[str] | None, priors: Mapping[str, Any], data: Data) -> State:
-    """The state for these training rows."""
+def check_table(members: Sequence[str] | None, priors: Mapping[str, Any], data: Data) -> None:
+    """Refuse what `learn` would, without its pilot fits."""
     rows = len(data)
     if rows > MAX_ROWS or data.x.shape[1] > MAX_COLUMNS:
         raise InputError(
             f"The BNE takes at most {MAX_ROWS:,} rows and {MAX_COLUMNS} columns, not {rows:,} and "
             f"{data.x.shape[1]}. Use Linear, or fewer rows or columns."
         )
+    positions, inputs = find_members(members, data)
+    if members is not None:
+        on_modelled_scale(data.x[:, positions], data)
+    for name in LENGTHSCALES:
+        _fixed_kernel(priors, name, data, inputs)
+
+
+def learn(members: Sequence[str] | None, priors: Mapping[str, Any], data: Data) -> State:
+    """The state for these training rows."""
+    check_table(members, priors, data)
+    rows = len(data)
     positions, inputs = find_members(members, data)
     real_members = members is not None
     values = data.x[:, positions]

@@ -1,6 +1,6 @@
 """The BNE's Gaussian processes inside its program."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
@@ -11,33 +11,94 @@ from uqzoo.families.shared.base import Variables
 from uqzoo.models.bne.state import State
 
 
-def _coefficients(name: str, p: Variables, *shape: int) -> Any:
-    """A GP's coefficients in non-centred form: its amplitude times standard normals."""
+class Delta(NamedTuple):
+    """δ at unit amplitude. Its `basis` is functions x distinct inputs, one of which is a `site`."""
+
+    raw: Any
+    basis: Any
+    site: Any
+
+    def at_rows(self) -> Any:
+        return pt.dot(self.raw, self.basis)[self.site]
+
+
+class Noise(NamedTuple):
+    """h and g at unit amplitudes.
+
+    `design` has a row for each of h's functions, and then for each covariate that `weights`
+    multiply. The first functions also let g drift.
+    """
+
+    scale_raw: Any
+    drift_raw: Any
+    shape_raw: Any
+    weights: list[Any]
+    design: Any
+    knot_modes: Any
+    floors: Any
+
+    def log_scale(self, p: Variables) -> Any:
+        """ln σ + h at each row."""
+        coefficients = [p["scale_amplitude"] * self.scale_raw, *(w[None] for w in self.weights)]
+        return pt.log(p["noise_sd"]) + pt.dot(pt.concatenate(coefficients), self.design)
+
+    def g(self, p: Variables) -> Any:
+        """The log slopes, as slopes x rows."""
+        shared = pt.dot(self.knot_modes, p["shape_amplitude"] * self.shape_raw)
+        drift = pt.dot(self.knot_modes, p["drift_amplitude"] * self.drift_raw.T)
+        g = shared[:, None] + pt.dot(drift, self.design[: self.drift_raw.shape[0]])
+        return pt.maximum(g, self.floors[:, None])
+
+
+def _standard_normals(name: str, *shape: int) -> Any:
+    """A GP's coefficients in non-centred form, before its amplitude multiplies them."""
     dims = tuple(f"{name}_{axis}" for axis in ("function", "mode")[: len(shape)])
     pm.modelcontext(None).add_coords(dict(zip(dims, map(range, shape), strict=True)))
-    return p[f"{name}_amplitude"] * pm.Normal(f"{name}_raw", dims=dims)
+    return pm.Normal(f"{name}_raw", dims=dims)
 
 
-def delta(data: Data, state: State, p: Variables) -> Any:
-    """δ at each row. It is evaluated once for each distinct input."""
+def delta(data: Data, state: State) -> Delta:
+    """Add δ's coefficients to the current program."""
     sites, site = np.unique(state.ensemble.delta_inputs(data, data), axis=0, return_inverse=True)
-    basis = state.delta(sites)
-    values = pt.dot(pm.Data("delta_basis", basis), _coefficients("delta", p, basis.shape[1]))
-    return values[pm.Data("site", site)]
+    basis = state.delta(sites).T
+    raw = _standard_normals("delta", len(basis))
+    return Delta(raw, pm.Data("delta_basis", basis), pm.Data("site", site))
 
 
-def noise_shape(data: Data, state: State, p: Variables) -> tuple[Any, Any]:
-    """ln σ + h at each row, and g as slopes x rows."""
+def no_delta(data: Data) -> Delta:
+    """A δ of no functions."""
+    site = pm.Data("site", np.zeros(len(data), int))
+    return Delta(pm.Data("no_delta", np.zeros(0)), pm.Data("delta_basis", np.zeros((0, 1))), site)
+
+
+def noise(data: Data, state: State, p: Variables) -> Noise:
+    """Add the coefficients of h and g to the current program."""
     # The basis is centred on the training rows, so that h is not confounded with σ.
     basis = state.scale(data.z[:, state.ensemble.inputs]) - state.scale_centre
-    h = pt.dot(pm.Data("scale_basis", basis), _coefficients("scale", p, basis.shape[1]))
-    for name, covariate in state.noise_covariates(data, data).items():
-        h += p[name] * pm.Data(name.removesuffix("_weight"), covariate)
-
+    covariates = state.noise_covariates(data, data)
     modes = state.knot_modes.shape[1]
-    slow = np.column_stack([np.ones(len(data)), basis[:, : state.drift_size]])
-    drift = _coefficients("drift", p, slow.shape[1] - 1, modes)
-    by_mode = pt.concatenate([_coefficients("shape", p, modes)[None], drift]).T
-    g = pt.dot(pt.dot(pm.Data("knot_modes", state.knot_modes), by_mode), pm.Data("slow", slow.T))
-    floors = pm.Data("log_slope_floors", state.log_slope_floors())
-    return pt.log(p["noise_sd"]) + h, pt.maximum(g, floors[:, None])
+    return Noise(
+        scale_raw=_standard_normals("scale", basis.shape[1]),
+        drift_raw=_standard_normals("drift", state.drift_size, modes),
+        shape_raw=_standard_normals("shape", modes),
+        weights=[p[name] for name in covariates],
+        design=pm.Data("scale_design", np.vstack([basis.T, *covariates.values()])),
+        knot_modes=pm.Data("knot_modes", state.knot_modes),
+        floors=pm.Data("log_slope_floors", state.log_slope_floors()),
+    )
+
+
+def fused_arguments(p: Variables, members: Any, delta: Delta, noise: Noise) -> list[Any]:
+    """The arguments of `densities.ensemble_logp` before y. `members` is centred members x rows."""
+    scalars = [
+        p["level"],
+        p["noise_sd"],
+        p.get("delta_amplitude", np.float64(0)),
+        p["scale_amplitude"],
+        p["drift_amplitude"],
+        p["shape_amplitude"],
+        *noise.weights,
+    ]
+    raws = [delta.raw, noise.scale_raw, noise.drift_raw, noise.shape_raw]
+    designs = [members, delta.basis, delta.site, noise.design, noise.knot_modes, noise.floors]
+    return [pt.stack(scalars), p["weights"], *raws, *designs]

@@ -21,8 +21,10 @@ from uqzoo.native.elementary import LOG_ROOT_TWO_PI, exp, kernel, log
 KNOTS = np.linspace(-2.25, 2.25, 7)
 WIDTH = 0.3
 SLOPES = len(KNOTS) + 1
-_AT_ZERO = np.logaddexp(0, -KNOTS / WIDTH)
-_AT_KNOT = np.exp(KNOTS / WIDTH)
+#: The log slopes are held within this distance of zero.
+MOST_LOG_SLOPE = 15.0
+AT_ZERO = np.logaddexp(0, -KNOTS / WIDTH)
+AT_KNOT = np.exp(KNOTS / WIDTH)
 
 
 @kernel
@@ -38,9 +40,9 @@ def _steps(z: Array, ramps: Array, steps: Array) -> None:
         ramp = ramps[k]
         step = steps[k]
         knot = KNOTS[k - 1]
-        zero = _AT_ZERO[k - 1]
-        up = _AT_KNOT[k - 1]
-        down = 1 / _AT_KNOT[k - 1]
+        zero = AT_ZERO[k - 1]
+        up = AT_KNOT[k - 1]
+        down = 1 / AT_KNOT[k - 1]
         for i in range(len(z)):
             a = (z[i] - knot) / WIDTH
             small = min(falling[i] * up, rising[i] * down)
@@ -186,70 +188,6 @@ def moments(slopes: Array) -> Array:
 
 
 @kernel
-def warped_logp(residual: Array, log_scale: Array, g: Array) -> tuple[float, Array, Array, Array]:
-    """The log density of residuals y - loc, and its gradients. `g` is slopes x rows of ln cⱼ."""
-    rows = len(residual)
-    block = 128
-    by_residual = np.empty(rows)
-    by_log_scale = np.empty(rows)
-    by_g = np.empty((SLOPES, rows))
-    slopes = np.zeros((SLOPES, block))
-    jumps = np.zeros((SLOPES, block))
-    ramps = np.zeros((SLOPES + 1, block))
-    steps = np.zeros((SLOPES + 1, block))
-    scratch = np.zeros((5, block))
-    logp = -rows * LOG_ROOT_TWO_PI
-    for first in range(0, rows, block):
-        size = min(block, rows - first)
-        z = scratch[0, :size]
-        inverse = scratch[1]
-        value = scratch[2, :size]
-        slope = scratch[3, :size]
-        by_z = scratch[4]  # holds T'' at first
-        residuals = residual[first:]
-        log_scales = log_scale[first:]
-        for i in range(size):
-            inverse[i] = exp(-log_scales[i])
-            z[i] = residuals[i] * inverse[i]
-            by_z[i] = 0.0
-        _steps(z, ramps, steps)
-        for k in range(SLOPES):
-            logs = g[k, first:]
-            c = slopes[k]
-            jump = jumps[k]
-            step = steps[k]
-            before = slopes[k - 1]
-            has_before = 1.0 if k > 0 else 0.0
-            for i in range(size):
-                c[i] = exp(min(max(logs[i], -15.0), 15.0))
-            for i in range(size):
-                jump[i] = c[i] - has_before * before[i]
-                by_z[i] += jump[i] * step[i] * (1 - step[i]) / WIDTH
-        _combine(jumps, ramps, value)
-        _combine(jumps, steps, slope)
-        out = by_residual[first:]
-        out_log = by_log_scale[first:]
-        for i in range(size):
-            logp += log(max(slope[i], 1e-300)) - value[i] * value[i] / 2 - log_scales[i]
-            by_z[i] = by_z[i] / slope[i] - value[i] * slope[i]
-        for i in range(size):
-            out[i] = by_z[i] * inverse[i]
-            out_log[i] = -by_z[i] * z[i] - 1
-        for k in range(SLOPES):
-            out = by_g[k, first:]
-            c = slopes[k]
-            step = steps[k]
-            next_step = steps[k + 1]
-            ramp = ramps[k]
-            next_ramp = ramps[k + 1]
-            for i in range(size):
-                out[i] = c[i] * (
-                    (step[i] - next_step[i]) / slope[i] - value[i] * (ramp[i] - next_ramp[i])
-                )
-    return logp, by_residual, by_log_scale, by_g
-
-
-@kernel
 def warped_interval_logp(
     loc: Array, log_scale: Array, g: Array, ends: Array
 ) -> tuple[float, Array, Array, Array]:
@@ -278,7 +216,7 @@ def warped_interval_logp(
             before = slopes[k - 1]
             has_before = 1.0 if k > 0 else 0.0
             for i in range(size):
-                c[i] = exp(min(max(logs[i], -15.0), 15.0))
+                c[i] = exp(min(max(logs[i], -MOST_LOG_SLOPE), MOST_LOG_SLOPE))
             for i in range(size):
                 jump[i] = c[i] - has_before * before[i]
         locs = loc[first:]

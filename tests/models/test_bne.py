@@ -15,8 +15,9 @@ from uqzoo.contract.spec import checked, prepared
 from uqzoo.inference.density.log_density import Density
 from uqzoo.inference.reparameterisation.block_whitening import BlockWhitened, Layout
 from uqzoo.models import BNE
+from uqzoo.models.bne.densities import warped_logp
 from uqzoo.models.bne.state import State
-from uqzoo.models.bne.warp import Warped, warped_logp
+from uqzoo.models.bne.warp import Warped
 from uqzoo.predictive.mixture import mix
 
 MODEL = BNE(["line", "wave"])

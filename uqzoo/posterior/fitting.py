@@ -47,10 +47,14 @@ def find_posterior(
     nested = {} if refit else model.nested_models()
     with serial_blas():
         fit = _fit(model, data, settings, Progress(type(model).__name__, progress), refit)
-        simpler = {
-            name: _fit(part, data, settings, Progress(f"{type(model).__name__}, {name}", progress))
-            for name, part in nested.items()
-        }
+        simpler = {}
+        for name, part in nested.items():
+            # A nested model serves only for comparison, so it takes its closed form if it has one.
+            is_exact = settings.method == "nuts" and part.closed_form(seen(part, data)) is not None
+            own = replace(settings, method="exact") if is_exact else settings
+            simpler[name] = _fit(
+                part, data, own, Progress(f"{type(model).__name__}, {name}", progress)
+            )
     return replace(fit, simpler=simpler)
 
 

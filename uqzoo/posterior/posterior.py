@@ -12,7 +12,7 @@ from uqzoo.base.arrays import Array, Draws, count, thin
 from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.effects_and_imputation import planned
 from uqzoo.contract.plan import Plan
-from uqzoo.contract.spec import Spec, counts_duplicates, seen
+from uqzoo.contract.spec import ClosedForm, Spec, counts_duplicates, seen
 from uqzoo.data import checks
 from uqzoo.data.grouping import AVERAGE
 from uqzoo.data.observation_model import ObservationModel, backward
@@ -142,6 +142,13 @@ class Posterior:
     def plan(self) -> Plan:
         return planned(self.model, self.data)
 
+    @cached_property
+    def closed_form(self) -> ClosedForm:
+        """That of an exact fit. It is kept, so that predictions share its factorisation."""
+        closed = self.model.closed_form(self.data)
+        assert closed is not None
+        return closed
+
     @property
     def parameters(self) -> list[str]:
         """The variables worth showing."""
@@ -206,7 +213,7 @@ class Posterior:
     ) -> Predictive:
         """The distribution of y at `rows` or, without `noise`, that of its mean."""
         closed = self.settings.method == "exact" and count(self.draws) > 1
-        draws = None if closed else thin(self.draws, self.plan.predictive_draws)
+        draws = self.closed_form if closed else thin(self.draws, self.plan.predictive_draws)
         observation = self._observation(None if noise else support)
         build = partial(distribution, self.model, self.data, draws, observation, noise=noise)
         chunked = Chunked(lambda index: partial(build, rows.take(index)), len(rows), self.chunk)
@@ -291,17 +298,15 @@ def per_row(values: Array, name: str) -> xr.DataArray:
 def distribution(
     model: Spec,
     data: Data,
-    draws: Draws | None,
+    draws: Draws | ClosedForm,
     observation: ObservationModel,
     rows: Rows,
     *,
     noise: bool = True,
 ) -> Distribution:
-    """The predictive distribution at a chunk of rows, from draws or else from the closed form."""
-    if draws is None:
-        closed = model.closed_form(data)
-        assert closed is not None
-        parts, shares = prediction.in_closed_form(closed, data, rows)
+    """The predictive distribution at a chunk of rows, from draws or from a closed form."""
+    if not isinstance(draws, Mapping):
+        parts, shares = prediction.in_closed_form(draws, data, rows)
     else:
         parts = prediction.components(model, data, draws, rows)
         shares = None
