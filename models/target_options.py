@@ -1,6 +1,6 @@
 """The options for the target that every model of the zoo shares, and their checks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar
@@ -16,7 +16,11 @@ from uqzoo.data.support import Support
 from uqzoo.families import Likelihood, family_named
 
 #: The options that a model takes only if its family does.
-_FAMILY_OPTIONS = ("bounds", "resolution", *(kind.option for kind in ROW_COLUMNS.values()))
+_FAMILY_OPTIONS = (
+    "bounds",
+    "resolution",
+    *(kind.option for key, kind in ROW_COLUMNS.items() if key != "weight"),
+)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -26,8 +30,18 @@ class Observed(Model):
     Parameters
     ----------
     noise
-        `"gaussian"`; `"student"`, which resists outliers; or, for counts whose mean is eᶠ,
-        `"poisson"` or `"negative_binomial"`. `uqzoo.families.register` adds others.
+        `"gaussian"`, or `"student"`, which resists outliers. With the mean eᶠ: `"poisson"`,
+        `"negative_binomial"` or `"zero_inflated"` for counts, and `"gamma"` for amounts. With the
+        log odds f: `"binomial"` for successes, `"beta"` for proportions, and `"ordinal"` for
+        ordered levels. `uqzoo.families.FAMILIES` has all, and `register` there adds others.
+    trials_column
+        A column of X with each row's number of trials, of which a binomial y counts the successes.
+    levels
+        The classes, from the lowest to the highest. An ordinal target of numbers, or one that is
+        an ordered `pandas.Categorical`, needs none.
+    weight_column
+        A column of X that says how many times each row counts. These are frequencies, and not
+        survey weights: a weight of 3 makes the posterior as sure as three rows would.
     exposure_column
         A column of X, such as days or area, that a count's mean is proportional to.
     transform
@@ -49,6 +63,9 @@ class Observed(Model):
 
     noise: str = "gaussian"
     exposure_column: str | None = None
+    trials_column: str | None = None
+    levels: Sequence[Any] | None = None
+    weight_column: str | None = None
     censored_column: str | None = None
     censoring: Censoring = None
     bounds: tuple[float | None, float | None] | None = None
@@ -73,6 +90,8 @@ class Observed(Model):
             object.__setattr__(self, "places", _names("places", self.places))
             if len(self.places) != 2:
                 raise InputError("places must name a longitude and a latitude, as ('lon', 'lat').")
+        if self.levels is not None:
+            object.__setattr__(self, "levels", _checked_levels(self.levels))
         _check_pairs(self)
         _check_family(self)
         self.observation()
@@ -86,8 +105,16 @@ class Observed(Model):
         return {"effects": self.effects, "places": self.places}
 
     def observation(self) -> ObservationModel:
-        if self.family.support.counted:
-            return ObservationModel(support=self.family.support, row_columns=named_by(self))
+        family = self.family
+        levels = None if self.levels is None else tuple(self.levels)
+        if family.support.is_native or family.ordinal:
+            return ObservationModel(
+                support=family.support,
+                row_columns=named_by(self),
+                link=family.link,
+                ordinal=family.ordinal,
+                levels=levels,
+            )
         lower, upper = self.bounds or (None, None)
         if self.transform and any(end is not None and end < 0 for end in (lower, upper)):
             raise InputError(f"A {self.transform} transform allows no negative bound. Raise it.")
@@ -105,7 +132,9 @@ class Observed(Model):
         )
         if not support.on_grid(np.array(support.bounds)).all():
             raise InputError("The bounds must be a whole number of steps of the resolution apart.")
-        return ObservationModel(self.transform, support, self.censoring, named_by(self))
+        return ObservationModel(
+            self.transform, support, self.censoring, named_by(self), levels=levels
+        )
 
 
 def _names(name: str, given: Any) -> tuple[str, ...]:
@@ -115,6 +144,17 @@ def _names(name: str, given: Any) -> tuple[str, ...]:
     if not isinstance(names, Iterable) or hasattr(names, "iloc"):
         raise InputError(f"{name} must list the names of columns of X, such as ['site'].")
     return tuple(map(str, names))
+
+
+def _checked_levels(given: Any) -> tuple[Any, ...]:
+    is_list = isinstance(given, Iterable) and not isinstance(given, str | Set)
+    levels = [v.item() if isinstance(v, np.generic) else v for v in given] if is_list else []
+    if len(levels) < 2 or len(set(map(str, levels))) < len(levels):
+        raise InputError(
+            f"{option('levels')} must list two or more different levels, from the lowest to the "
+            f"highest, not {given!r}."
+        )
+    return tuple(levels)
 
 
 def _checked_bounds(bounds: Any) -> tuple[float | None, float | None] | None:
@@ -152,6 +192,13 @@ def _check_family(model: Observed) -> None:
             f"An exposure is for counts. Add {option('noise', 'negative_binomial')}, or divide y "
             "by the exposure."
         )
+    if model.trials_column is not None and "trials_column" not in family.options:
+        raise InputError(f"Trials are for successes. Add {option('noise', 'binomial')}.")
+    if model.task == "regression" and (family.ordinal or model.levels):
+        raise InputError(f"Ordered levels are classes. Leave {option('task')} out.")
+    for name, remedy in family.needs.items():
+        if getattr(model, name) is None:
+            raise InputError(f"{option('noise', family.name)} needs a {option(name)}. {remedy}")
     if model.transform is not None and model.transform not in family.transforms:
         raise InputError(family.refusal(f"{model.transform} transform"))
     for name in _FAMILY_OPTIONS:

@@ -11,7 +11,7 @@ from uqzoo.base.errors import InputError, check_choice
 from uqzoo.contract import effects_and_imputation
 from uqzoo.contract.labelled import Axes, numbers
 from uqzoo.contract.plan import Plan, WarmUp
-from uqzoo.contract.priors import Prior, override, sized, variables
+from uqzoo.contract.priors import Indexed, Prior, override, sized, variables
 from uqzoo.contract.spec import Method, Task
 from uqzoo.data.rows import Data, Rows
 from uqzoo.families import family_named, likelihood_of
@@ -131,6 +131,8 @@ class BNN(Observed):
             "intercept": [data.schema.logits or [data.schema.target]],
         }
         for name, prior in self._priors(data, layers).items():
+            if isinstance(prior, Indexed):
+                axes[name], prior = [prior.labels], prior.prior
             for value in _numbers_in(prior):
                 sized(name, value, axes.get(name, ()))
             divides = name in ("lengthscale", family_named(self.noise).scale_parameter)
@@ -163,7 +165,7 @@ class BNN(Observed):
     def _likelihood(self, data: Data) -> Likelihood:
         if self._n_components(data) > 1:
             return NormalMixtureNoise()
-        return likelihood_of(data, self.noise, symmetric=True)
+        return likelihood_of(data, self.noise, symmetric=True, nonlinear=True)
 
     def _is_heteroscedastic(self, data: Data) -> bool:
         has_scale = family_named(self.noise).scale_parameter is not None

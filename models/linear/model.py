@@ -123,7 +123,10 @@ class Linear(Options):
         """Given σ the weights are Gaussian, so they are integrated out where that holds."""
         tied = weight_prior_of(data).reference or "w_scale" not in draws
         plain = is_gaussian(data, self.noise) and not (
-            data.error.any() or effects_and_imputation.has_terms(data) or has_named(self)
+            data.error.any()
+            or data.is_weighted
+            or effects_and_imputation.has_terms(data)
+            or has_named(self)
         )
         if not (plain and tied and "noise_sd" in draws):
             return self._given_weights(data, draws, rows)
@@ -161,7 +164,7 @@ class Linear(Options):
         given = self.prior_cov_scale is not None and conjugate
         given |= known_sd(self) is not None and (weights or self.prior_cov_scale is not None)
         plain = self.family.conjugate and not (self.observation().support or self.censored_column)
-        plain &= not has_named(self)
+        plain &= not (has_named(self) or self.weight_column)
         return given and plain and self.basis != "radial" and not (self.effects or self.places)
 
     def closed_form(self, data: Data) -> Conjugate | None:
@@ -169,7 +172,7 @@ class Linear(Options):
 
     def jackknife(self, data: Data, draws: Draws, rows: Rows) -> tuple[Array, Array] | None:
         """The posterior mean is a ridge regression's, with the penalty held at its median."""
-        if not is_gaussian(data, self.noise) or has_named(self):
+        if not is_gaussian(data, self.noise) or has_named(self) or data.is_weighted:
             return None
         p = {name: np.median(draws[name]) for name in {"noise_sd", "w_scale"} & set(draws)}
         # In these units the noise has an sd of `unit`, and a pinned intercept's prior an sd of 1.

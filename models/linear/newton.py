@@ -1,12 +1,12 @@
 """The peak of any likelihood of one function that is linear in its weights, by Newton's method.
 
 Each row depends on the weights through f alone, so differences in f and in the likelihood's few
-parameters give every derivative.
+parameters give every derivative. The slopes of a further linear predictor share its intercept's.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
@@ -38,22 +38,51 @@ class PenalisedLikelihood:
 
     @cached_property
     def start(self) -> Array:
-        return np.r_[np.zeros(self.design.shape[1]), [free.start for free in self.free.values()]]
+        return np.hstack([np.zeros(self.design.shape[1]), *(f.start for f in self.free.values())])
+
+    @property
+    def n_free(self) -> int:
+        """How many free numbers there are."""
+        return len(self.start) - self.design.shape[1]
+
+    @cached_property
+    def places(self) -> dict[str, Array]:
+        """By parameter, the position among the free numbers of its own one, or of its vector."""
+        places = {}
+        first = 0
+        for name, free in self.free.items():
+            places[name] = first + np.arange(np.size(free.start)).reshape(np.shape(free.start))
+            first += np.size(free.start)
+        return places
+
+    @cached_property
+    def _predictors(self) -> list[tuple[Array, Array]]:
+        """For f and each other number that a row meets, its design and its places in a point."""
+        terms = self.design.shape[1]
+        ones = np.ones((len(self.data), 1))
+        found = {place: (ones, np.array([terms + place])) for place in range(self.n_free)}
+        for name, free in self.free.items():
+            if free.slopes_of is not None:
+                intercept, design = free.slopes_of
+                first = int(self.places[intercept])
+                found[first] = np.c_[ones, design], terms + np.r_[first, self.places[name]]
+                found = {k: own for k, own in found.items() if k not in self.places[name]}
+        return [(self.design, np.arange(terms)), *found.values()]
 
     def parameters(self, numbers: Array) -> Draws:
         """The likelihood's parameters, from draws x free numbers."""
-        pairs = zip(self.free.items(), numbers.T, strict=True)
-        return {name: free.value(column) for (name, free), column in pairs}
+        return {name: free.value(numbers[:, self.places[name]]) for name, free in self.free.items()}
 
     def _terms(self, point: Array, moves: Array) -> Array:
-        """Rows x moves. A move's first number shifts f, and the others the free numbers."""
-        weights, numbers = np.split(point, [self.design.shape[1]])
-        f = (self.offset + self.design @ weights)[:, None] + moves[:, 0]
+        """Rows x moves, weighted. A move shifts f, and then each of the other `_predictors`."""
+        terms = self.design.shape[1]
+        f = (self.offset + self.design @ point[:terms])[:, None] + moves[:, 0]
+        numbers = np.tile(point[terms:], (len(moves), 1))
+        numbers[:, [places[0] - terms for _, places in self._predictors[1:]]] += moves[:, 1:]
+        weight = self.data.weight[:, None]
         with np.errstate(all="ignore"):  # a trial step may go anywhere
-            parts = self.likelihood.components(
-                f, self.parameters(numbers + moves[:, 1:]), self.data
-            )
-            return log_terms(parts, self.data)
+            parts = self.likelihood.components(f, self.parameters(numbers), self.data)
+            return np.where(weight > 0, weight * log_terms(parts, self.data), 0.0)
 
     def noise(self, point: Array) -> float:
         """The scale of the noise, or 1 if the family has none."""
@@ -64,7 +93,7 @@ class PenalisedLikelihood:
 
     def rows(self, point: Array) -> Array:
         """Each row's log likelihood."""
-        return self._terms(point, np.zeros((1, 1 + len(self.free))))[:, 0]
+        return self._terms(point, np.zeros((1, len(self._predictors))))[:, 0]
 
     def objective(self, point: Array) -> float:
         """The log likelihood, less the penalty."""
@@ -72,9 +101,9 @@ class PenalisedLikelihood:
         return float(total - np.sum(self.precision * (point - self.start) ** 2) / 2)
 
     def slopes(self, point: Array) -> tuple[Array, Array]:
-        """Each row's gradient and Hessian, by f and then by the free numbers."""
-        size = 1 + len(self.free)
-        steps = _STEP * np.r_[self.noise(point), np.ones(len(self.free))]
+        """Each row's gradient and Hessian, by f and then by the other `_predictors`."""
+        size = len(self._predictors)
+        steps = _STEP * np.r_[self.noise(point), np.ones(size - 1)]
         pairs = list(combinations(range(size), 2))
         axes = np.diag(steps)
         moves = np.vstack([axes, *(axes[j] + axes[k] for j, k in pairs)])
@@ -91,12 +120,16 @@ class PenalisedLikelihood:
     def curvature(self, point: Array) -> tuple[Array, Array]:
         """The gradient of `objective`, and the observed information."""
         first, second = self.slopes(point)
-        design = self.design
-        cross = design.T @ second[:, 0, 1:]
-        blocks = [(design.T * second[:, 0, 0]) @ design, cross], [cross.T, second[:, 1:, 1:].sum(0)]
-        gradient = np.r_[design.T @ first[:, 0], first[:, 1:].sum(axis=0)]
         penalty = self.precision * np.ones(len(point))
-        return gradient - penalty * (point - self.start), np.diag(penalty) - np.block(list(blocks))
+        gradient = -penalty * (point - self.start)
+        information = np.diag(penalty)
+        for j, (design, places) in enumerate(self._predictors):
+            gradient[places] += first[:, j] @ design
+        for (j, (left, rows)), (k, (right, columns)) in product(
+            enumerate(self._predictors), repeat=2
+        ):
+            information[np.ix_(rows, columns)] -= (left.T * second[:, j, k]) @ right
+        return gradient, information
 
     def climb(self, point: Array, along: Array, enough: float = 1e-12) -> tuple[float, Array]:
         """The top, and where it is, on moving along the columns of a matrix."""

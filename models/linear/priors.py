@@ -40,10 +40,11 @@ def _noise_priors(model: Options, data: Data, weights: WeightPrior | None) -> di
     if not model.family.conjugate:
         return override(defaults, given)
     not_conjugate = data.schema.observation.interval_censored or has_terms(data)
+    not_conjugate |= data.is_weighted
     if not_conjugate and model.prior_cov_scale is not None:
         raise InputError(
-            "With effects, missing values, or censored, bounded or rounded rows, give prior_cov, "
-            "not prior_cov_scale."
+            "With effects, missing values, weights, or censored, bounded or rounded rows, give "
+            "prior_cov, not prior_cov_scale."
         )
     if isinstance(weights, LearntScale):
         conjugate = Prior("InverseGamma", alpha=0.5, beta=data.schema.y_scale**2)
@@ -101,7 +102,12 @@ def parameters(model: Options, data: Data) -> dict[str, Any]:
 
 def closed_form(model: Options, data: Data) -> Conjugate | None:
     """The exact posterior, where the noise is Gaussian, and known or of a conjugate prior."""
-    if not is_gaussian(data, model.noise) or has_terms(data) or has_named(model):
+    if (
+        not is_gaussian(data, model.noise)
+        or has_terms(data)
+        or has_named(model)
+        or data.is_weighted
+    ):
         return None
     weights = weight_prior_of(data)
     priors = priors_of(model, data)
@@ -174,7 +180,7 @@ def learn(model: Options, data: Data, basis: Basis) -> WeightPrior:
         user_mean = sized("prior_mean", 0.0 if user_mean is None else user_mean, [names])
         mean = solve_triangular(to_user, user_mean)
     conjugate = isinstance(noise.get("noise_variance"), Prior) and not model.noise_column
-    conjugate &= is_gaussian(data, model.noise) and not has_terms(data)
+    conjugate &= is_gaussian(data, model.noise) and not (has_terms(data) or data.is_weighted)
     if covariance is not None:
         name = "prior_cov" if absolute else "prior_cov_scale"
         root = solve_triangular(to_user, _root(name, covariance, names))

@@ -62,9 +62,8 @@ def learnt_scale(
     root[0] = -design.mean(axis=0) @ root
     root[0, 0] = SPREAD
     # A family of a user's own may have no curvature to go by, so least squares stands in for it.
-    if data.schema.support.counted or (
-        is_built_in(model.noise) and not is_gaussian(data, model.noise)
-    ):
+    has_curvature = is_built_in(model.noise) or data.schema.support.is_native
+    if has_curvature and not is_gaussian(data, model.noise):
         return _by_working_response(model, data, design, mean, spread * root, floor)
     if model.prior_mean is None:
         mean = np.r_[data.y.mean(), mean[1:]]
@@ -82,7 +81,7 @@ def learnt_scale(
         root = spread * root
         scale = scale * sigma / spread
         scale = scale**2 / np.hypot(scale, 3 * floor)  # roughly what the floor leaves to it
-        unit = np.hypot(known_sd(model) or sigma, data.error)
+        unit = np.hypot(known_sd(model) or sigma, data.error) / np.sqrt(data.weight + 1e-20)
         ridge = Ridge(design, y, mean, root, unit, pinned=True)
     return _record(
         data,
@@ -118,7 +117,8 @@ def _working_ridge(
     """The weighted ridge regression of the last step of IRLS, and the noise at the mode."""
     likelihood = likelihood_of(data, model.noise)
     terms = len(mean)
-    precision = np.r_[np.ones(terms), np.full(len(likelihood.free(data)), 0.5)]
+    n_free = sum(np.size(free.start) for free in likelihood.free(data).values())
+    precision = np.r_[np.ones(terms), np.full(n_free, 0.5)]
     offset = design @ mean + row_effects(data, design)
     surface = PenalisedLikelihood(likelihood, data, design @ root, offset, precision)
     point = surface.climb(surface.start, np.eye(len(precision)), enough=0.01)[1]
@@ -132,7 +132,7 @@ def _working_ridge(
 def _by_working_response(
     model: Options, data: Data, design: Array, mean: Array, root: Array, floor: float
 ) -> LearntScale:
-    """The same for counts, heavy tails and interval-censored rows."""
+    """The same for any other link, heavy tails and interval-censored rows."""
     ridge, sigma = _working_ridge(model, data, design, mean, root)
     scale = SCALES[(LOG_MASSES + ridge.log_evidence(1.0, np.hypot(SCALES, floor))).argmax()]
     return _record(

@@ -12,6 +12,7 @@ from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
 from uqzoo.contract.effects_and_imputation import has_missing
 from uqzoo.contract.plan import Plan
+from uqzoo.contract.priors import Indexed
 from uqzoo.contract.spec import Method, Task
 from uqzoo.data.rows import Data, Rows
 from uqzoo.families import is_gaussian, likelihood_of
@@ -39,7 +40,7 @@ class MLE(Observed):
     - In regression I = ΦᵀΦ/s², with s² = RSS/(n - p). Intervals and regions are the exact t and F
       ones, and the predictive is the classical t prediction interval's.
     - For classes I = Σ φφᵀ ⊗ (diag p - ppᵀ), and ŵ is Gaussian only as the rows grow many.
-    - So it is for counts, heavy tails and censored rows, where I is the observed curvature.
+    - So it is for every other family and for censored rows, where I is the observed curvature.
 
     The fit's draws come from that sampling distribution. There is no prior, and so no evidence.
     Nor is there anything to settle what the data leave open: collinear terms, too few rows, a
@@ -93,10 +94,13 @@ class MLE(Observed):
             to_user = pm.Data("to_user", basis_of(data).to_user)
             pm.Deterministic("w", pt.dot(to_user, weights), dims=dims)
             likelihood = likelihood_of(data, self.noise)
-            p = {
-                name: pm.Deterministic(name, free.value(pm.Flat(free.name)))
-                for name, free in likelihood.free(data).items()
-            }
+            priors = likelihood.priors(data)
+            p = {}
+            for name, free in likelihood.free(data).items():
+                dim = None
+                if isinstance(vector := priors[name], Indexed):
+                    program.add_coord(dim := vector.dim, vector.labels)
+                p[name] = pm.Deterministic(name, free.value(pm.Flat(free.name, dims=dim)), dims=dim)
             likelihood.observe_linear(data, design, weights, p)
         return program
 
@@ -124,6 +128,11 @@ class MLE(Observed):
         return likelihood_of(data, self.noise).components(mean, draws, rows)
 
     def closed_form(self, data: Data) -> LeastSquares | Softmax | Wald:
+        if data.is_weighted and (data.n_logits or is_gaussian(data, self.noise)):
+            raise InputError(
+                f"With Gaussian noise or classes, MLE takes no {option('weight_column')}. Repeat "
+                "the rows, or use Linear."
+            )
         if data not in _peaks:
             if is_gaussian(data, self.noise):
                 _peaks[data] = least_squares(data)

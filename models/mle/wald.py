@@ -1,7 +1,9 @@
-"""Maximum likelihood for a GLM or a censored regression, with Wald's approximation."""
+"""Maximum likelihood for any GLM or censored regression, with Wald's approximation."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import special, stats
@@ -33,19 +35,19 @@ class Wald:
 
     def sample(self, size: int, rng: np.random.Generator) -> Draws:
         points = self.centre + rng.standard_normal((size, len(self.root))) @ self.root.T
-        numbers, weights = np.split(points, [len(self.surface.free)], axis=1)
-        names = [free.name for free in self.surface.free.values()]
+        numbers, weights = np.split(points, [self.surface.n_free], axis=1)
+        places = self.surface.places
         return {
             "w": weights @ basis_of(self.surface.data).to_user.T,
             **self.surface.parameters(numbers),
             "w_basis": weights,
-            **dict(zip(names, numbers.T, strict=True)),
+            **{free.name: numbers[:, places[name]] for name, free in self.surface.free.items()},
         }
 
     def predictive(self, rows: Rows) -> tuple[Components, Array]:
         """A row's f and the free numbers are Gaussian, and are integrated on Sobol points."""
         design = basis_of(self.surface.data).design(rows)
-        free = len(self.surface.free)
+        free = self.surface.n_free
         points = stats.qmc.Sobol(free + 1, scramble=False).random_base2(9)
         scores = special.ndtri(points + 0.5 / len(points))
         scores /= scores.std(axis=0)
@@ -63,11 +65,11 @@ def wald(data: Data, likelihood: Likelihood) -> Wald:
     names = bases.term_names(basis_of(data), data)
     schema = data.schema
     terms = len(names)
-    free = len(likelihood.free(data))
-    if len(data) < terms + free + 2:
+    free = sum(np.size(own.start) for own in likelihood.free(data).values())
+    if data.weight.sum() < terms + free + 2:
         raise InputError(
             f"Maximum likelihood needs {terms + free + 2} rows for {terms} terms, and there are "
-            f"{len(data)}. Use fewer terms, or Linear."
+            f"{data.weight.sum():g}. Use fewer terms, or Linear."
         )
     orthogonal, unmix = orthogonalise(design, names)
     unit = schema.y_scale * np.sqrt(len(data))
@@ -80,14 +82,14 @@ def wald(data: Data, likelihood: Likelihood) -> Wald:
     if not (values[0] > 1e-4 and np.sum((gradient @ vectors) ** 2 / values) < 1e-2):
         raise InputError(
             "The likelihood has no peak: some rows can be fitted perfectly, as when a level's "
-            "counts are all zero, or all its rows are censored. Use Linear, whose prior keeps the "
-            "weights finite."
+            "counts are all zero or all its rows are censored, or an ordered level has no row, or "
+            "there are no extra zeros. Use Linear, whose priors keep the parameters finite."
         )
     whiten = vectors / np.sqrt(values)
     coefficients = unit * unmix @ point[:terms]
     root = unit * unmix @ whiten[:terms]
     coefficients[0] += schema.y_centre
-    found = {k: float(v[0]) for k, v in surface.parameters(point[None, terms:]).items()}
+    found = _by_label(surface.parameters(point[None, terms:]), likelihood.priors(data))
     shift = float(data.log_jacobian.sum())
     to_user = basis_of(data).to_user
     estimate = Estimate(
@@ -102,6 +104,15 @@ def wald(data: Data, likelihood: Likelihood) -> Wald:
     )
     triangle = np.linalg.qr(np.vstack([whiten[terms:], root]).T, mode="r").T
     return Wald(surface, np.r_[point[terms:], coefficients], triangle, estimate)
+
+
+def _by_label(peak: Draws, priors: Mapping[str, Any]) -> dict[str, float]:
+    """The likelihood's own parameters, with a name for each element of a vector."""
+    found = {}
+    for name, [value] in peak.items():
+        labels = [f"{name}[{label}]" for label in priors[name].labels] if value.ndim else [name]
+        found |= dict(zip(labels, value.ravel().tolist(), strict=True))
+    return found
 
 
 def _highest(

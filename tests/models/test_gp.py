@@ -11,7 +11,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern
 
 import uqzoo
-from uqzoo.families import categorical
+from uqzoo.families import categorical, dispatch
 from uqzoo.models import GP
 from uqzoo.models.gp import covariance, densities
 from uqzoo.models.gp.kernels import NamedKernel
@@ -149,7 +149,8 @@ def test_class_density_matches_its_dense_form(table, latents):
         rng.normal(size=(9, latents)),
         rng.normal(size=(20, latents)),
     )
-    seam = np.ones(1), np.zeros((0, 0)), np.array([categorical.CODE]), np.outer(labels, np.ones(4))
+    code = dispatch.code_of(categorical.Classes(against_first=False).compiled_score(False))
+    seam = np.ones(1), np.zeros((0, 0)), np.array([code]), np.outer(labels, np.ones(4))
     results = densities.latent_logp(*arguments, *seam, ALL_KERNELS.kinds, X, inducing)[:-2]
     assert_gradients(results, plain, arguments)
 

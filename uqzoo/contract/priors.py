@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -152,6 +152,15 @@ def element_names(axes: Axes) -> list[str]:
     return [", ".join(map(str, labels)) for labels in product(*axes)]
 
 
+@dataclass(frozen=True)
+class Indexed:
+    """The prior or the fixed value of a vector, which brings its own dimension to a program."""
+
+    prior: Any
+    dim: str
+    labels: tuple[str, ...]
+
+
 class Priors(Mapping[str, Any]):
     """An immutable mapping from parameter names to a `Prior`, or to a fixed value.
 
@@ -231,9 +240,12 @@ def override(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str,
             raise InputError(
                 f"This model has no parameter {name!r}. {did_you_mean(name, defaults)}"
             )
-        default = defaults[name]
+        vector = defaults[name]
+        default = vector.prior if isinstance(vector, Indexed) else vector
         if isinstance(prior, ByElement) and prior.rest is None:
             given[name] = _beside(name, default, prior.elements)
+        if isinstance(vector, Indexed):
+            given[name] = replace(vector, prior=given[name])
         positive = default.positive if isinstance(default, Prior) else np.min(default) > 0
         if positive and not (
             prior.positive if isinstance(prior, Prior) else numbers(prior).min() >= 0
@@ -269,8 +281,11 @@ def variable(name: str, prior: Any, dims: str | tuple[str, ...] = ()) -> Any:
 
     from uqzoo.contract.transforms import Standardised
 
-    dims = (dims,) if isinstance(dims, str) else dims
     program = pm.modelcontext(None)
+    if isinstance(prior, Indexed):
+        program.add_coord(prior.dim, prior.labels)
+        prior, dims = prior.prior, prior.dim
+    dims = (dims,) if isinstance(dims, str) else dims
     # A length is not compiled, since PyTensor's cache may be damaged.
     axes = [
         program.coords[dim] or range(int(program.dim_lengths[dim].eval(mode="FAST_COMPILE")))

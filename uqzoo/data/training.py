@@ -58,6 +58,8 @@ def check_data(
     observation = observation or ObservationModel()
     RowIndex.of(table).refuse_if_ambiguous(target, "y")
     y = columns.as_series(target, len(frame), index=RowIndex.of(table))
+    if observation.ordinal and isinstance(getattr(target, "dtype", None), pd.CategoricalDtype):
+        y = y.astype(target.dtype)  # one that has no name has come as a plain array
     frame = columns.pick(frame, list(frame.columns))
     extras = observation.columns
     _check_roles(frame, observation, [*effects, *(places or ())])
@@ -111,6 +113,10 @@ def check_data(
     observed, classes = _target(y, task, observation, any_rows)
     apart = {name: told_apart(frame[name]) for name in effects if frame[name].hasnans}
     x, beside = schema.read(frame.assign(**apart), fill_missing)
+    if len(y) and not beside["per_row"]["weight"].any():
+        raise InputError(
+            f"Every weight in {observation.weight_column!r} is zero. Check the column."
+        )
     if len(y) and not classes:
         observation = observation.learnt(str(y.name), observed, beside["per_row"])
     elif observation.ordinal:  # the cut nearest the median is the one that the rows know best

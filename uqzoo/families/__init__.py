@@ -1,8 +1,7 @@
 """Likelihood families: how y arises from a model's function f. Every model shares them.
 
-The families, one to a file, are `gaussian`, `student`, `counts`, `categorical` and
-`normal_mixture`. They are built from what is in `shared`. Three files draw on them: `registry`
-names them, `censoring` wraps one for censored rows, and `dispatch` picks one within a kernel.
+Each family has a file, and is built from what is in `shared`. Three files are no family: `registry`
+names them, `censoring` wraps one for censored rows, and `dispatch` calls one from a model's kernel.
 """
 
 from uqzoo.families.registry import FAMILIES, family_named, is_gaussian, likelihood_of, register

@@ -7,11 +7,11 @@ import numpy as np
 
 from uqzoo.base.arrays import Array, Draws, chunks
 from uqzoo.data.rows import Rows
+from uqzoo.families.dispatch import Score
 from uqzoo.families.shared.base import Likelihood
+from uqzoo.families.shared.offsets import of_y, taking_terms
 from uqzoo.native.elementary import exp, kernel, log
 from uqzoo.predictive.families import Categorical
-
-CODE = 2
 
 
 def first_at_zero(log_odds: Array) -> Array:
@@ -29,7 +29,9 @@ class Classes(Likelihood):
     link = "logit"
     ratio = "odds_ratio"
     smooth = True
-    code = CODE
+
+    def compiled_score(self, has_terms: bool) -> Score:
+        return taking_terms(of_y(score), has_terms, noisy=False)
 
     def distribution(self, f: Any, values: Any, log_scale: Any = 0.0) -> Any:
         import pymc as pm
@@ -58,8 +60,8 @@ class Classes(Likelihood):
 
 
 @kernel
-def score(f: Array, y: Array, by_f: Array) -> float:
-    """See `dispatch.score`. A single output is the second class's log odds."""
+def score(f: Array, y: Array, values: Array, by_f: Array, by_values: Array) -> float:
+    """See `dispatch.score_with`. A single output is the second class's log odds."""
     first = int(len(f) == 1)
     peak = np.zeros(len(y)) if first else f[0].copy()
     mass = np.zeros(len(y))

@@ -1,6 +1,7 @@
 """Interval censoring: a censored, bounded or rounded row has the probability of its interval."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,13 @@ from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.errors import InputError
 from uqzoo.data.rows import Data, Rows
 from uqzoo.families import gaussian, student
+from uqzoo.families.dispatch import Score, around
 from uqzoo.families.shared import offsets
 from uqzoo.families.shared.base import AdditiveNoise, Free, Likelihood, Variables, compiled
 from uqzoo.families.shared.interval_probability import normal_cells, student_cells
 from uqzoo.native.elementary import exp, kernel, log
 from uqzoo.predictive.families import Components
 
-#: Added to the code of the likelihood within.
-CODE = 16
 #: In units of the noise, what stands for an infinite end.
 FAR = 1e12
 
@@ -48,17 +48,15 @@ class IntervalCensored(AdditiveNoise):
     data: Data
 
     def __post_init__(self) -> None:
-        if self.inner.code not in (gaussian.CODE, student.CODE):  # all that the kernels know
+        if type(self.inner) not in _STANDARD:
             raise InputError(self.inner.refusal("censored, bounded or rounded rows"))
 
     @property
     def scale_parameter(self) -> str | None:  # type: ignore[override]
         return self.inner.scale_parameter
 
-    @property
-    def code(self) -> int:
-        assert self.inner.code is not None
-        return CODE + self.inner.code
+    def compiled_score(self, has_terms: bool) -> Score:
+        return offsets.taking_terms(_scaled(_STANDARD[type(self.inner)]), has_terms)
 
     def row_constant(self, data: Data) -> Array:
         return data.error
@@ -77,109 +75,100 @@ class IntervalCensored(AdditiveNoise):
             values = [(values[0] ** 2 + self.data.error**2) ** 0.5]
         return recorded(self.data, self.inner.distribution(f, values, log_scale))
 
-    def uncensored(self, y: Any, known: Any) -> Any:
-        return y[known[:, 0] >= known[:, 1]]
+    def uncensored(self, weight: Any, known: Any) -> Any:
+        return weight * (known[:, 0] >= known[:, 1])
 
-    def log_constant(self, values: Any, y: Any) -> Any:
-        return self.inner.log_constant(values, y)
+    def log_constant(self, values: Any, y: Any, weight: Any) -> Any:
+        return self.inner.log_constant(values, y, weight)
 
     def components(self, f: Array, draws: Draws, rows: Rows, log_scale: Any = 0.0) -> Components:
         return self.inner.components(f, draws, rows, log_scale)
 
     def observe(self, data: Data, f: Any, p: Variables) -> None:
-        self.observe_signal(data, compiled(f, given_f, given_terms), p)
+        self.observe_signal(data, compiled(f), p)
 
 
 @kernel
-def _standard(
-    code: int, low: Array, high: Array, exact: int, df: float, by_low: Array, by_high: Array
+def _standard_gaussian(
+    low: Array, high: Array, exact: int, df: float, by_low: Array, by_high: Array
 ) -> tuple[float, float]:
     """The sum at unit scale, of which the first rows are `exact`, and its derivative by `df`."""
-    zero = np.zeros((1, exact))
+    total = normal_cells(low[exact:], high[exact:], by_low[exact:], by_high[exact:])
+    for i in range(exact):
+        total -= 0.5 * low[i] * low[i]
+        by_low[i] = -low[i]
+        by_high[i] = 0.0
+    return total, 0.0
+
+
+@kernel
+def _standard_student(
+    low: Array, high: Array, exact: int, df: float, by_low: Array, by_high: Array
+) -> tuple[float, float]:
+    """The same under Student's t."""
     slopes = np.empty((1, exact))
-    values = np.array([1.0, df])
     by_values = np.zeros(2)
     a = low[exact:]
     b = high[exact:]
     by_a = by_low[exact:]
     by_b = by_high[exact:]
-    if code == student.CODE:
-        total = student.score(zero, low[:exact], values, slopes, by_values)
-        # The distribution function has no closed derivative by its degrees of freedom.
-        more = student_cells(a, b, df * (1 + 1e-4), by_a, by_b)
-        by_values[1] += (more - student_cells(a, b, df * (1 - 1e-4), by_a, by_b)) / (2e-4 * df)
-        total += student_cells(a, b, df, by_a, by_b)
-    else:
-        total = gaussian.score(zero, low[:exact], values, slopes, by_values)
-        total += normal_cells(a, b, by_a, by_b)
+    total = student.score(np.zeros((1, exact)), low[:exact], np.array([1.0, df]), slopes, by_values)
+    # The distribution function has no closed derivative by its degrees of freedom.
+    more = student_cells(a, b, df * (1 + 1e-4), by_a, by_b)
+    by_values[1] += (more - student_cells(a, b, df * (1 - 1e-4), by_a, by_b)) / (2e-4 * df)
+    total += student_cells(a, b, df, by_a, by_b)
     for i in range(exact):
         by_low[i] = -slopes[0, i]
         by_high[i] = 0.0
     return total, by_values[1]
 
 
-@kernel
-def score(code: int, f: Array, marks: Array, values: Array, by_f: Array, by_values: Array) -> float:
-    """See `dispatch.score`."""
-    rows = len(marks)
-    varying = len(f) == 2
-    shift = f[1] if varying else np.zeros(rows)
-    place = np.empty(rows, np.int64)
-    own = np.empty(rows)
-    inverse = np.empty(rows)
-    logs = np.empty(rows)
-    for i in range(rows):
-        own[i] = (values[0] * exp(shift[i])) ** 2
-        variance = own[i] + marks[i, 3] ** 2
-        inverse[i] = 1 / np.sqrt(variance)
-        logs[i] = log(variance) / 2
-    low = np.empty(rows)
-    high = np.empty(rows)
-    exact = 0
-    total = 0.0
-    for i in range(rows):  # exact rows go to the front, and the others to the back
-        is_exact = marks[i, 1] == marks[i, 2]
-        place[i] = exact if is_exact else rows - 1 - i + exact
-        exact += is_exact
-        total -= logs[i] * is_exact
-        low[place[i]] = max((marks[i, 0 if is_exact else 1] - f[0, i]) * inverse[i], -FAR)
-        high[place[i]] = min((marks[i, 2] - f[0, i]) * inverse[i], FAR)
-    by_low = np.empty(rows)
-    by_high = np.empty(rows)
-    by_log = 0.0
-    found, by_df = _standard(code - CODE, low, high, exact, values[1], by_low, by_high)
-    for i in range(rows):
-        j = place[i]
-        by_f[0, i] = -(by_low[j] + by_high[j]) * inverse[i]
-        stretch = -(by_low[j] * low[j] + by_high[j] * high[j] + (j < exact))
-        stretch *= own[i] * inverse[i] ** 2
-        by_log += stretch
-        if varying:
-            by_f[1, i] = stretch
-    by_values[0] += by_log / values[0] if values[0] > 0 else 0.0
-    by_values[1] += by_df
-    return total + found
+_STANDARD = {gaussian.Gaussian: _standard_gaussian, student.Student: _standard_student}
 
 
-@kernel
-def given_f(f: Array, values: Array, code: Array, marks: Array) -> tuple[float, Array, Array]:
-    """`score` as an Op takes it."""
-    by_f = np.empty((1, len(f)))
-    by_values = np.zeros(len(values))
-    total = score(code[0], f.reshape((1, len(f))), marks, values, by_f, by_values)
-    return total, by_f[0], by_values
+@cache
+def _scaled(standard: Any) -> Score:
+    """A kernel for `offsets.taking_terms`, from the sum at unit scale."""
 
+    @around(standard)
+    def score(f: Array, marks: Array, values: Array, by_f: Array, by_values: Array) -> float:
+        rows = len(marks)
+        varying = len(f) == 2
+        shift = f[1] if varying else np.zeros(rows)
+        place = np.empty(rows, np.int64)
+        own = np.empty(rows)
+        inverse = np.empty(rows)
+        logs = np.empty(rows)
+        for i in range(rows):
+            own[i] = (values[0] * exp(shift[i])) ** 2
+            variance = own[i] + marks[i, 3] ** 2
+            inverse[i] = 1 / np.sqrt(variance)
+            logs[i] = log(variance) / 2
+        low = np.empty(rows)
+        high = np.empty(rows)
+        exact = 0
+        total = 0.0
+        for i in range(rows):  # exact rows go to the front, and the others to the back
+            is_exact = marks[i, 1] == marks[i, 2]
+            place[i] = exact if is_exact else rows - 1 - i + exact
+            exact += is_exact
+            total -= logs[i] * is_exact
+            low[place[i]] = max((marks[i, 0 if is_exact else 1] - f[0, i]) * inverse[i], -FAR)
+            high[place[i]] = min((marks[i, 2] - f[0, i]) * inverse[i], FAR)
+        by_low = np.empty(rows)
+        by_high = np.empty(rows)
+        by_log = 0.0
+        found, by_df = standard(low, high, exact, values[1], by_low, by_high)
+        for i in range(rows):
+            j = place[i]
+            by_f[0, i] = -(by_low[j] + by_high[j]) * inverse[i]
+            stretch = -(by_low[j] * low[j] + by_high[j] * high[j] + (j < exact))
+            stretch *= own[i] * inverse[i] ** 2
+            by_log += stretch
+            if varying:
+                by_f[1, i] = stretch
+        by_values[0] += by_log / values[0] if values[0] > 0 else 0.0
+        by_values[1] += by_df
+        return float(total + found)
 
-@kernel
-def given_terms(
-    f: Array, values: Array, terms: Array, code: Array, marks: Array
-) -> tuple[float, Array, Array, Array]:
-    """The same with random effects and imputation variance."""
-    g = offsets.shift(f.reshape((1, len(f))), terms, values[0], True)
-    by_f = np.empty((1, len(f)))
-    by_g = np.empty(g.shape)
-    by_values = np.zeros(len(values))
-    by_terms = np.empty(terms.shape)
-    total = score(code[0], g, marks, values, by_g, by_values)
-    offsets.pull_back(g, by_g, terms, values[0], True, by_f, by_values, by_terms)
-    return total, by_f[0], by_values, by_terms
+    return score

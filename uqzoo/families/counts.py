@@ -12,13 +12,14 @@ from uqzoo.base.audience import option
 from uqzoo.contract.priors import Prior
 from uqzoo.data.rows import Data, Rows
 from uqzoo.data.support import COUNTS
+from uqzoo.families.dispatch import Score
 from uqzoo.families.shared.base import Free, Likelihood, Variables, compiled
 from uqzoo.native.elementary import exp, kernel, log
 from uqzoo.predictive import quadrature
-from uqzoo.predictive.families import take_draws, take_rows
-from uqzoo.predictive.mixture import Mixture, Parts, choose, grid_quantile, summed_entropy
+from uqzoo.predictive.families import take_rows
+from uqzoo.predictive.mixture import Mixture, SummedMixture, grid_quantile
+from uqzoo.predictive.operations import mean_and_dispersion
 
-CODE = 3
 #: A mean is held below e to this, which is near the largest whole number that a float can hold.
 MOST_LOG_MEAN = 34.5
 #: A mixture's CDF is tabled for counts below this.
@@ -39,7 +40,6 @@ class Poisson(Likelihood):
     ratio = "rate_ratio"
     options = ("exposure_column",)
     smooth = True
-    code = CODE
 
     def for_rows(self, data: Data) -> "Poisson":
         return replace(self, exposure=data.exposure)
@@ -61,16 +61,19 @@ class Poisson(Likelihood):
 
         return pm.Poisson.dist(np.exp(f) * self.exposure)
 
-    def log_constant(self, values: Any, y: Any) -> Any:
+    def compiled_score(self, has_terms: bool) -> Score:
+        return score_with if has_terms else score_without
+
+    def log_constant(self, values: Any, y: Any, weight: Any) -> Any:
         import pytensor.tensor as pt
 
-        return -pt.gammaln(y + 1.0).sum()
+        return -(weight * pt.gammaln(y + 1.0)).sum()
 
     def components(self, f: Array, draws: Draws, rows: Rows, log_scale: Any = 0.0) -> "Counts":
         return Counts(f + np.log(rows.exposure)[:, None], *self.values(draws))
 
     def observe(self, data: Data, f: Any, p: Variables) -> None:
-        self.observe_signal(data, compiled(f, given_f, given_terms), p)
+        self.observe_signal(data, compiled(f), p)
 
     def widened(self, f: Any, values: Any, log_scale: Any, variance: Any) -> Any:
         """Uncertainty about the log of the mean is overdispersion."""
@@ -79,8 +82,8 @@ class Poisson(Likelihood):
         dispersion = pm.math.maximum(values[0] + variance, 1e-7)  # PyMC loses digits beneath it
         return pm.NegativeBinomial.dist(mu=np.exp(f) * self.exposure, alpha=1 / dispersion)
 
-    def widened_constant(self, values: Any, y: Any, variance: Any) -> Any:
-        return _log_coefficient(y, values[0] + variance + _LEAST_DISPERSION).sum()
+    def widened_constant(self, values: Any, y: Any, weight: Any, variance: Any) -> Any:
+        return (weight * _log_coefficient(y, values[0] + variance + _LEAST_DISPERSION)).sum()
 
 
 def _log_coefficient(y: Any, dispersion: Any) -> Any:
@@ -100,7 +103,7 @@ class NegativeBinomial(Poisson):
 
     def free(self, data: Data) -> dict[str, Free]:
         """The maximum may lie at no dispersion at all, so that must be within reach."""
-        unit = 1 / (1 + data.y.mean())
+        unit = 1 / (1 + np.average(data.y, weights=data.weight))
         start = np.arcsinh(np.sqrt(0.5 / unit))
         return {"dispersion": Free("excess", start, lambda t: unit * np.sinh(t) ** 2)}
 
@@ -112,16 +115,17 @@ class NegativeBinomial(Poisson):
 
         return pm.NegativeBinomial.dist(mu=np.exp(f) * self.exposure, alpha=1 / values[0])
 
-    def log_constant(self, values: Any, y: Any) -> Any:
+    def log_constant(self, values: Any, y: Any, weight: Any) -> Any:
         """The gamma function is costly, so it is evaluated once for each different count."""
         import pytensor.tensor as pt
 
-        k, times = pt.unique(y.astype("float64"), return_counts=True)
-        ways = times.astype("float64") * _log_coefficient(k, values[0])
-        return super().log_constant(values, y) + ways.sum()
+        k, which = pt.unique(y.astype("float64"), return_inverse=True)
+        ways = pt.zeros_like(k)[which].inc(weight) * _log_coefficient(k, values[0])
+        return super().log_constant(values, y, weight) + ways.sum()
 
-    def widened_constant(self, values: Any, y: Any, variance: Any) -> Any:
-        return super().widened_constant(values, y, variance) - _log_coefficient(y, values[0]).sum()
+    def widened_constant(self, values: Any, y: Any, weight: Any, variance: Any) -> Any:
+        counted_already = (weight * _log_coefficient(y, values[0])).sum()
+        return super().widened_constant(values, y, weight, variance) - counted_already
 
 
 @dataclass(frozen=True)
@@ -186,11 +190,7 @@ class Counts:
     def widened(self, variance: Array) -> "Counts":
         return Counts(self.loc, np.maximum(self.dispersion + variance, _LEAST_DISPERSION))
 
-    def shift_and_variance(self, moves: Array) -> tuple[Array, Array]:
-        """They match the mean of the rate, and its squared coefficient of variation."""
-        factors = np.exp(moves)
-        mean = factors.mean(axis=1)
-        return np.log(mean), factors.var(axis=1) / mean**2
+    shift_and_variance = staticmethod(mean_and_dispersion)
 
     def monitored(self) -> Array:
         return self.loc.T
@@ -199,7 +199,7 @@ class Counts:
         return CountMixture(self, shares)
 
 
-class CountMixture(Mixture):
+class CountMixture(SummedMixture):
     """A mixture of `Counts`. The CDF of small counts comes from a table."""
 
     @cached_property
@@ -214,9 +214,6 @@ class CountMixture(Mixture):
         if len(self) == 1:
             return Mixture(self.components, self.shares)
         return Mixture(take_rows(self.components, index), self.shares[index])
-
-    def logpdf(self, y: Array) -> Array:
-        return self._log_average(self.components.logpdf(y[:, None]))
 
     def cdf(self, y: Array) -> Array:
         k = np.clip(y, 0, _TABLED - 1).astype(int)
@@ -237,20 +234,6 @@ class CountMixture(Mixture):
         markov = np.maximum(self.mean()[far] / (1 - q[far]), _TABLED)
         values[far] = grid_quantile(self._rows(far), q[far], values[far], markov, 1.0)
         return np.asarray(values)
-
-    def rvs(self, size: int, rng: np.random.Generator) -> Array:
-        return np.asarray(take_draws(self.components, choose(self.shares, size, rng)).sampled(rng))
-
-    def entropy(self) -> Parts:
-        rows = (self.take(np.array([i])) for i in range(len(self)))
-        return summed_entropy([row.entropies() for row in rows], self.shares.shape[1])
-
-    def entropies(self) -> tuple[float, float]:
-        """Those of a single row."""
-        rule = quadrature.support_rule(self.edges(), COUNTS)
-        return quadrature.entropies(
-            lambda y: self.components.logpdf(y[:, None]), self.shares[0], *rule
-        )
 
     def edges(self) -> Array:
         reach = np.searchsorted(self._table[0], 1 - quadrature.TAIL)
@@ -314,12 +297,19 @@ def score(f: Array, y: Array, log_exposure: Array, phi: float, by_f: Array) -> t
 
 
 @kernel
-def given_f(f: Array, values: Array, code: Array, marks: Array) -> tuple[float, Array, Array]:
-    """`score` as an Op takes it."""
-    by_f = np.empty(len(f))
-    by_values = np.zeros(len(values))
-    total, by_values[0] = score(f, marks[:, 0].copy(), marks[:, 3].copy(), values[0], by_f)
-    return total, by_f, by_values
+def score_without(
+    f: Array,
+    terms: Array,
+    marks: Array,
+    values: Array,
+    by_f: Array,
+    by_values: Array,
+    by_terms: Array,
+) -> float:
+    """See `dispatch.score_with`. It is for rows with no `terms`."""
+    total, by_phi = score(f[0], marks[:, 0].copy(), marks[:, 3].copy(), values[0], by_f[0])
+    by_values[0] += by_phi
+    return total
 
 
 @kernel
@@ -353,15 +343,3 @@ def score_with(
         by_terms[k, 0] = by_f[0, k]
     by_values[0] += by_phi
     return total
-
-
-@kernel
-def given_terms(
-    f: Array, values: Array, terms: Array, code: Array, marks: Array
-) -> tuple[float, Array, Array, Array]:
-    """`score_with` as an Op takes it."""
-    by_f = np.empty((1, len(f)))
-    by_values = np.zeros(len(values))
-    by_terms = np.empty(terms.shape)
-    total = score_with(f.reshape((1, len(f))), terms, marks, values, by_f, by_values, by_terms)
-    return total, by_f[0], by_values, by_terms

@@ -6,11 +6,11 @@ import numpy as np
 
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.data.rows import Data, Rows
+from uqzoo.families.dispatch import Score
 from uqzoo.families.shared.base import CENSORING_OPTIONS, AdditiveNoise, Variables, noise_prior
+from uqzoo.families.shared.offsets import of_y, taking_terms
 from uqzoo.native.elementary import exp, kernel
 from uqzoo.predictive.families import Normal
-
-CODE = 0
 
 
 def with_known_error(sd: Array, rows: Rows) -> Any:
@@ -35,7 +35,6 @@ class Gaussian(AdditiveNoise):
     scale_parameter = "noise_sd"
     conjugate = True
     smooth = True
-    code = CODE
 
     def priors(self, data: Data) -> dict[str, Any]:
         return {"noise_sd": noise_prior(data.schema.y_scale)}
@@ -48,16 +47,19 @@ class Gaussian(AdditiveNoise):
 
         return pm.Normal.dist(f, values[0] * np.exp(log_scale))
 
-    def log_constant(self, values: Any, y: Any) -> Any:
+    def compiled_score(self, has_terms: bool) -> Score:
+        return taking_terms(of_y(score), has_terms)
+
+    def log_constant(self, values: Any, y: Any, weight: Any) -> Any:
         import pymc as pm
 
-        return y.shape[0].astype("float64") * pm.logp(pm.Normal.dist(), np.float64(0))
+        return weight.sum() * pm.logp(pm.Normal.dist(), np.float64(0))
 
     def components(self, f: Array, draws: Draws, rows: Rows, log_scale: Any = 0.0) -> Normal:
         return Normal(f, with_known_error(draws["noise_sd"], rows) * np.exp(log_scale))
 
     def observe_linear(self, data: Data, design: Any, weights: Any, p: Variables) -> None:
-        """Without known errors, a gradient's cost does not grow with the rows.
+        """Without known errors or row weights, a gradient's cost does not grow with the rows.
 
         The residuals' squared length is that of R(weights, -1), where R is the triangle of the QR
         factorisation of (design, y). R is a sufficient statistic, and is computed once.
@@ -71,6 +73,8 @@ class Gaussian(AdditiveNoise):
             if "offset" in p:
                 mean += p["offset"]
             return self.observe(data, mean, {"noise_sd": pt.sqrt(variance(data, p))})
+        if data.is_weighted:
+            return super().observe_linear(data, design, weights, p)
         if "offset" in p or "imputation_variance" in p:
             return _observe_strata(data, design, weights, p)
 
@@ -152,7 +156,7 @@ def precisions(f: Array, scale: float) -> tuple[Array, Array]:
 
 @kernel
 def score(f: Array, y: Array, values: Array, by_f: Array, by_values: Array) -> float:
-    """See `dispatch.score`."""
+    """See `dispatch.score_with`."""
     shift, precision = precisions(f, values[0])
     total = 0.0
     mean = f[0]

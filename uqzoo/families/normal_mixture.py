@@ -15,13 +15,14 @@ from scipy import special
 
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.data.rows import Rows
+from uqzoo.families.dispatch import Score
 from uqzoo.families.gaussian import Gaussian
+from uqzoo.families.shared.offsets import of_y, taking_terms
 from uqzoo.native.elementary import LOG_ROOT_TWO_PI, exp, kernel, log
 from uqzoo.predictive import quadrature
 from uqzoo.predictive.families import Normal
 from uqzoo.predictive.mixture import Mixture, Parts, summed_entropy
 
-CODE = 4
 #: Half the range of a Gaussian's log width.
 REACH = 2.0
 #: The middle of that range.
@@ -39,7 +40,9 @@ class NormalMixtureNoise(Gaussian):
 
     name = "normal_mixture"
     conjugate = False
-    code = CODE
+
+    def compiled_score(self, has_terms: bool) -> Score:
+        return taking_terms(of_y(score), has_terms)
 
     def distribution(self, f: Any, values: Any, log_scale: Any = 0.0) -> Any:
         import pymc as pm
@@ -187,7 +190,7 @@ class NestedMixture(Mixture):
 
 @kernel
 def score(f: Array, y: Array, values: Array, by_f: Array, by_values: Array) -> float:
-    """See `dispatch.score`. The outputs are the centre, ln of σ's factor, then the shape."""
+    """See `dispatch.score_with`. The outputs are the centre, ln of σ's factor, then the shape."""
     rows = len(y)
     later = (len(f) - 2) // 3
     work = np.empty((7, rows))

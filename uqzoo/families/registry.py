@@ -4,7 +4,12 @@ from uqzoo.base.audience import for_audience, option
 from uqzoo.base.errors import InputError, did_you_mean
 from uqzoo.data.rows import Data
 from uqzoo.data.support import COUNTS, Support
-from uqzoo.families import categorical, counts, gaussian, student
+from uqzoo.families import (
+    categorical,
+    counts,
+    gaussian,
+    student,
+)
 from uqzoo.families.censoring import IntervalCensored
 from uqzoo.families.shared.base import Likelihood
 
@@ -36,10 +41,10 @@ def register(family: Likelihood) -> None:
         raise InputError(f"{own} has no name. Give the class one, such as name = 'laplace'.")
     if is_built_in(name):
         raise InputError(f"{name!r} is a built-in family. Give {own} another name.")
-    if family.code is not None or family.conjugate:
+    if family.compiled_score(False) is not None or family.conjugate:
         raise InputError(
             f"{own} would be computed as a built-in family, whose score or closed form it claims. "
-            "Subclass LocationScale or Likelihood, and leave out code and conjugate."
+            "Subclass LocationScale or Likelihood, and leave out compiled_score and conjugate."
         )
     if family.support not in (Support(), COUNTS):
         raise InputError(f"The support of {own} must be the real line, or COUNTS.")
@@ -63,7 +68,7 @@ def family_named(noise: str) -> Likelihood:
             "uqzoo.families.register.",
             shell="",
         )
-        if noise in ("binomial", "bernoulli", "categorical", "multinomial"):
+        if noise in ("bernoulli", "categorical", "multinomial"):
             remedy = (
                 "For outcomes that are classes, such as yes and no, leave it out and pass "
                 f"{option('task', 'classification')}."
@@ -73,13 +78,19 @@ def family_named(noise: str) -> Likelihood:
     return FAMILIES[noise]
 
 
-def likelihood_of(data: Data, noise: str = "gaussian", *, symmetric: bool = False) -> Likelihood:
-    """The likelihood for these rows. If `symmetric`, every class has a logit of its own."""
-    if data.n_classes:
+def likelihood_of(
+    data: Data, noise: str = "gaussian", *, symmetric: bool = False, nonlinear: bool = False
+) -> Likelihood:
+    """The likelihood for these rows, in a model whose f may be `nonlinear`.
+
+    If `symmetric`, every class has a logit of its own.
+    """
+    if data.n_logits:
         if noise != gaussian.Gaussian.name:
             raise InputError("Classes have no noise. Leave noise out.")
         return categorical.Classes(against_first=not symmetric)
     family = family_named(noise).for_rows(data)
+    family = family.for_nonlinear() if nonlinear else family
     if data.schema.observation.interval_censored:
         return IntervalCensored(family, data)
     return family

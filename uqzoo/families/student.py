@@ -7,6 +7,7 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.contract.priors import Prior
 from uqzoo.data.rows import Data, Rows
+from uqzoo.families.dispatch import Score
 from uqzoo.families.gaussian import precisions
 from uqzoo.families.shared.base import (
     CENSORING_OPTIONS,
@@ -15,10 +16,9 @@ from uqzoo.families.shared.base import (
     Variables,
     noise_prior,
 )
+from uqzoo.families.shared.offsets import of_y, taking_terms
 from uqzoo.native.elementary import kernel, log
 from uqzoo.predictive.families import StudentT
-
-CODE = 1
 
 
 class Student(AdditiveNoise):
@@ -29,7 +29,6 @@ class Student(AdditiveNoise):
     transforms = ("log", "sqrt")
     scale_parameter = "noise_scale"
     smooth = True
-    code = CODE
 
     def priors(self, data: Data) -> dict[str, Any]:
         extra_df = Prior("Gamma", alpha=2, beta=0.1)
@@ -52,10 +51,13 @@ class Student(AdditiveNoise):
 
         return pm.StudentT.dist(values[1], mu=f, sigma=values[0] * np.exp(log_scale))
 
-    def log_constant(self, values: Any, y: Any) -> Any:
+    def compiled_score(self, has_terms: bool) -> Score:
+        return taking_terms(of_y(score), has_terms)
+
+    def log_constant(self, values: Any, y: Any, weight: Any) -> Any:
         import pymc as pm
 
-        return y.shape[0].astype("float64") * pm.logp(pm.StudentT.dist(values[1]), np.float64(0))
+        return weight.sum() * pm.logp(pm.StudentT.dist(values[1]), np.float64(0))
 
     def components(self, f: Array, draws: Draws, rows: Rows, log_scale: Any = 0.0) -> StudentT:
         scale, df = self.values(draws)
@@ -64,7 +66,7 @@ class Student(AdditiveNoise):
 
 @kernel
 def score(f: Array, y: Array, values: Array, by_f: Array, by_values: Array) -> float:
-    """See `dispatch.score`."""
+    """See `dispatch.score_with`."""
     shift, precision = precisions(f, values[0])
     df = values[1]
     total = 0.0

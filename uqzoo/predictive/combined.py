@@ -140,32 +140,33 @@ class Interleaved:
             [self.parts[k].take(r) for k, r in zip(used, ranks, strict=True)], source
         )
 
-    def _gather(self, compute: Callable[[Distribution, Any], Array]) -> Array:
+    def gather(self, compute: Callable[[Distribution, Any], Array]) -> Array:
+        """Each part's results for its own rows, in the order of the whole."""
         if len(self.parts) == 1:
             return compute(self.parts[0], slice(None))
         pieces = [compute(part, self.source == k) for k, part in enumerate(self.parts)]
         return np.concatenate(pieces)[np.argsort(np.argsort(self.source, kind="stable"))]
 
     def mean(self) -> Array:
-        return self._gather(lambda part, _: part.mean())
+        return self.gather(lambda part, _: part.mean())
 
     def logpdf(self, y: Array) -> Array:
-        return self._gather(lambda part, rows: part.logpdf(y[rows]))
+        return self.gather(lambda part, rows: part.logpdf(y[rows]))
 
     def cdf(self, y: Array) -> Array:
-        return self._gather(lambda part, rows: part.cdf(y[rows]))
+        return self.gather(lambda part, rows: part.cdf(y[rows]))
 
     def sf(self, y: Array) -> Array:
-        return self._gather(lambda part, rows: part.sf(y[rows]))
+        return self.gather(lambda part, rows: part.sf(y[rows]))
 
     def ppf(self, q: Array) -> Array:
-        return self._gather(lambda part, rows: part.ppf(q[rows]))
+        return self.gather(lambda part, rows: part.ppf(q[rows]))
 
     def log_between(self, low: Array, high: Array) -> Array:
-        return self._gather(lambda part, rows: part.log_between(low[rows], high[rows]))
+        return self.gather(lambda part, rows: part.log_between(low[rows], high[rows]))
 
     def rvs(self, size: int, rng: np.random.Generator) -> Array:
-        return self._gather(lambda part, _: part.rvs(size, rng))
+        return self.gather(lambda part, _: part.rvs(size, rng))
 
     def variance(self) -> Parts:
         return self._parts({id(part): part.variance() for part in self.parts})
@@ -175,12 +176,21 @@ class Interleaved:
 
     def _parts(self, each: dict[int, Parts]) -> Parts:
         def gather(name: str) -> Array:
-            return self._gather(lambda part, _: each[id(part)][name])
+            return self.gather(lambda part, _: each[id(part)][name])
 
         return {name: gather(name) for name in each[id(self.parts[0])]}
 
     def edges(self) -> Array:
         return self.parts[self.source[0]].edges()
+
+
+def highest(distribution: Distribution) -> Array:
+    """The greatest count that each row can have: its trials, if it has any, or else infinity."""
+    if isinstance(distribution, Blended):
+        return np.asarray(np.max([highest(part) for part in distribution.parts], axis=0))
+    if isinstance(distribution, Interleaved):
+        return distribution.gather(lambda part, _: highest(part))
+    return np.asarray(getattr(distribution, "trials", np.full(len(distribution), np.inf)))
 
 
 def log_scale(distribution: Distribution) -> Distribution:

@@ -12,10 +12,11 @@ from uqzoo.base.arrays import Array, as_floats, chunks
 from uqzoo.base.audience import for_audience
 from uqzoo.base.errors import InputError, listed
 from uqzoo.base.labels import positions
+from uqzoo.data.levels import OrderedLevels
 from uqzoo.data.support import Support
 from uqzoo.predictive import quadrature
 from uqzoo.predictive.chunked import Chunked
-from uqzoo.predictive.combined import log_scale, with_support
+from uqzoo.predictive.combined import highest, log_scale, with_support
 from uqzoo.predictive.mixture import Distribution
 
 
@@ -36,7 +37,8 @@ class Predictive:
     Attributes
     ----------
     classes
-        The labels, in the order of `proba`'s columns. Empty in regression.
+        The labels, in the order of `proba`'s columns. Empty in regression. If they are ordered,
+        they have a CDF and quantiles too.
     logged
         Whether ln y was modelled, in which case y may have no mean or variance.
     support, censored
@@ -65,6 +67,11 @@ class Predictive:
         """`censored`, with a zero for each row where there is none."""
         return np.zeros(len(self), np.int8) if self.censored is None else self.censored
 
+    @property
+    def is_ordered(self) -> bool:
+        """Whether the classes have an order."""
+        return isinstance(self.classes, OrderedLevels)
+
     def mean(self) -> Array:
         """The mean."""
         self._need_numbers("mean")
@@ -86,12 +93,15 @@ class Predictive:
 
     def ppf(self, q: Any) -> Array:
         """The value that y stays below with probability `q`."""
-        self._need_numbers("quantiles")
+        self._need_order("quantiles")
         q = self._argument(q)
         if ((q < 0) | (q > 1)).any():
             raise InputError("A quantile's probability must lie between 0 and 1, such as 0.95.")
+        if self.is_ordered:
+            return label_array(self.classes)[(self._cumulative() < q[..., None]).sum(axis=-1)]
         inner = self.chunked.pointwise("ppf", np.where((q > 0) & (q < 1), q, 0.5))
         ends = np.where(q > 0, np.inf, 0.0 if self.logged and not self.partly_logged else -np.inf)
+        ends = np.where(q == 1, self._highest(), ends) if (q == 1).any() else ends
         return np.where((q > 0) & (q < 1), inner, self.support.record(ends))
 
     def interval(self, level: float = 0.9) -> tuple[Array, Array]:
@@ -102,12 +112,16 @@ class Predictive:
 
     def cdf(self, y: Any) -> Array:
         """The probability of a value of at most `y`."""
-        self._need_numbers("CDF")
+        self._need_order("CDF")
+        if self.is_ordered:
+            return np.asarray((self.proba() * ~self._is_above(y)).sum(axis=-1))
         return self.chunked.pointwise("cdf", self.support.floor(self._argument(y)))
 
     def sf(self, y: Any) -> Array:
         """The probability of a value above `y`."""
-        self._need_numbers("survival function")
+        self._need_order("survival function")
+        if self.is_ordered:
+            return np.asarray((self.proba() * self._is_above(y)).sum(axis=-1))
         return self.chunked.pointwise("sf", self.support.floor(self._argument(y)))
 
     def logpdf(self, y: Any) -> Array:
@@ -132,9 +146,12 @@ class Predictive:
     def crps(self, y: Any) -> Array:
         """The continuous ranked probability score of `y`, in its units. Lower is better.
 
-        It is the integral of (F(t) - [t ≥ y])², over all but the far tails.
+        It is the integral of (F(t) - [t ≥ y])², over all but the far tails. For ordered levels
+        it is the sum over them: the ranked probability score.
         """
-        self._need_numbers("CRPS")
+        self._need_order("CRPS")
+        if self.is_ordered:
+            return np.asarray(((self._cumulative() - self._is_above(y)[..., 1:]) ** 2).sum(axis=-1))
         tail = quadrature.TAIL if self.logged else 1e-5  # what is left out goes as its square
         return self.chunked.pointwise(partial(_crps, self.support, tail), self._argument(y))
 
@@ -201,6 +218,25 @@ class Predictive:
         if np.isnan(array).any():
             raise InputError(f"{np.isnan(array).sum()} values are missing. Fill or drop them.")
         return np.broadcast_to(array, (*array.shape[:-1], len(self)))
+
+    def _highest(self) -> Array:
+        """Infinity, but for counts that end, as successes do at their trials."""
+        if not self.support.counted:
+            return np.full(len(self), np.inf)
+        return self.chunked.collect(highest)
+
+    def _cumulative(self) -> Array:
+        """Rows x all but the highest level: the probability of that level or a lower one."""
+        return self.proba().cumsum(axis=1)[:, :-1]
+
+    def _is_above(self, y: Any) -> Array:
+        """Anything x rows x levels: which levels lie above `y`."""
+        codes = self._argument(label_codes(self.classes, y))
+        return np.arange(len(self.classes)) > codes[..., None]
+
+    def _need_order(self, what: str) -> None:
+        if not self.is_ordered:
+            self._need_numbers(what)
 
     def _need_numbers(self, what: str) -> None:
         if self.classes:

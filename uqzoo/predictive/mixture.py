@@ -8,6 +8,7 @@ from scipy import special
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
+from uqzoo.data.support import COUNTS, Support
 from uqzoo.predictive import quadrature
 from uqzoo.predictive.families import (
     Categorical,
@@ -240,11 +241,39 @@ def summed_entropy(each: Array | list[tuple[float, float]], draws: int) -> Parts
     return {"aleatoric": noise, "epistemic": between, "near_ceiling": near_ceiling(between, draws)}
 
 
+class SummedMixture(Mixture):
+    """A mixture in which some or all values have probabilities, and whose components can sample.
+
+    A subclass supplies `ppf` and `edges`, and its `support` if that is not the counts.
+    """
+
+    @property
+    def support(self) -> Support:
+        return COUNTS
+
+    def logpdf(self, y: Array) -> Array:
+        return self._log_average(self.components.logpdf(y[:, None]))
+
+    def rvs(self, size: int, rng: np.random.Generator) -> Array:
+        return np.asarray(take_draws(self.components, choose(self.shares, size, rng)).sampled(rng))
+
+    def entropy(self) -> Parts:
+        rows = (self.take(np.array([i])) for i in range(len(self)))
+        return summed_entropy([row.entropies() for row in rows], self.shares.shape[1])
+
+    def entropies(self) -> tuple[float, float]:
+        """Those of a single row."""
+        rule = quadrature.support_rule(self.edges(), self.support)
+        return quadrature.entropies(
+            lambda y: self.components.logpdf(y[:, None]), self.shares[0], *rule
+        )
+
+
 @dataclass(frozen=True)
 class ClassMixture:
-    """A mixture of class probabilities. `shares` is rows x draws."""
+    """A mixture of components whose `mean` is class probabilities. `shares` is rows x draws."""
 
-    components: Categorical
+    components: Any
     shares: Array
 
     def __len__(self) -> int:

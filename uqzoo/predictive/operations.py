@@ -43,6 +43,13 @@ def shift_and_variance(parts: Any, moves: Array) -> tuple[Array, Array]:
     return moves.mean(axis=1), moves.var(axis=1)
 
 
+def mean_and_dispersion(moves: Array) -> tuple[Array, Array]:
+    """The same under a log link: they match the mean of eᶠ, and its coefficient of variation."""
+    factors = np.exp(moves)
+    mean = factors.mean(axis=1)
+    return np.log(mean), factors.var(axis=1) / mean**2
+
+
 def without_noise(parts: Any) -> Any:
     """The distribution of the mean of y."""
     if hasattr(parts, "without_noise"):

@@ -14,6 +14,7 @@ from uqzoo.contract.priors import Prior
 from uqzoo.data.links import Link
 from uqzoo.data.rows import Data, Rows
 from uqzoo.data.support import Support
+from uqzoo.families import dispatch
 from uqzoo.predictive.families import Components
 
 #: A program's variables, or their draws, by name.
@@ -31,8 +32,8 @@ class Signal:
     plain
         From the `arguments` to f and the log of a factor on the noise's scale.
     fused
-        From the likelihood's values, its code, the table of rows and the `arguments` to the sum of
-        `score`. With random effects or missing values it is also given `terms`, as `score_with` is.
+        From the likelihood's values, its code, the table of rows and the `arguments` to what
+        `dispatch.score_with` gives. If there are any `terms`, it is also given those.
     outputs
         For classes, the number of logits in f.
     """
@@ -44,11 +45,20 @@ class Signal:
 
 
 class Free(NamedTuple):
-    """An unconstrained number: its name, where a search starts it, and the parameter it gives."""
+    """An unconstrained number, or a vector of them, behind a parameter.
+
+    Attributes
+    ----------
+    name, start, value
+        Its name, where a search starts it, and what turns it into the parameter.
+    slopes_of
+        For the slopes of a linear predictor: the parameter that is its intercept, and the design.
+    """
 
     name: str
-    start: float
+    start: float | Array
     value: Callable[[Any], Any]
+    slopes_of: tuple[str, Array] | None = None
 
 
 class Likelihood(ABC):
@@ -68,6 +78,10 @@ class Likelihood(ABC):
         exponential of a coefficient is then called, such as `"odds_ratio"`.
     options, transforms
         The options of a model that it takes, and the values of `transform` other than None.
+    needs
+        By option, what to tell a user who has left out one that it cannot do without.
+    ordinal
+        Whether y is ordered levels.
     scale_parameter
         The parameter that is the scale of the noise, if there is one.
     conjugate
@@ -82,6 +96,8 @@ class Likelihood(ABC):
     ratio: ClassVar[str] = ""
     options: ClassVar[tuple[str, ...]] = ()
     transforms: ClassVar[tuple[str, ...]] = ()
+    needs: ClassVar[Mapping[str, str]] = {}
+    ordinal: ClassVar[bool] = False
     scale_parameter: ClassVar[str | None] = None
     conjugate: ClassVar[bool] = False
     smooth: ClassVar[bool] = False
@@ -97,11 +113,15 @@ class Likelihood(ABC):
         """The same for each posterior draw, from f as rows x draws, or rows x draws x logits."""
 
     def priors(self, data: Data) -> dict[str, Any]:
-        """The default prior of each of its parameters."""
+        """The default prior of each of its parameters. That of a vector is `Indexed`."""
         return {}
 
     def values(self, p: Variables) -> list[Any]:
         """The numbers that `distribution` takes, from those parameters."""
+        return []
+
+    def predictors(self, data: Data, p: Variables) -> list[Any]:
+        """Any further functions of the inputs, which `distribution` takes after the `values`."""
         return []
 
     def free(self, data: Data) -> dict[str, Free]:
@@ -121,6 +141,10 @@ class Likelihood(ABC):
         """The family with what `distribution` needs of the training rows, such as exposures."""
         return self
 
+    def for_nonlinear(self) -> "Likelihood":
+        """The family for a model whose f can do what its linear `predictors` cannot."""
+        return self
+
     def widened(self, f: Any, values: Any, log_scale: Any, variance: Any) -> Any:
         """`distribution`, where imputed inputs leave each row's f uncertain by a `variance`."""
         raise InputError(
@@ -138,26 +162,25 @@ class Likelihood(ABC):
 
     # A compiled score, which is optional
 
-    @property
-    def code(self) -> int | None:
-        """What `score` knows its compiled log density by. With none, PyTensor works it out."""
+    def compiled_score(self, has_terms: bool) -> dispatch.Score | None:
+        """The kernel that `dispatch.score_with` calls. With none, PyTensor works it out."""
         return None
 
     def row_constant(self, data: Data) -> Array:
         """The one number that its kernel knows of each row, beside y and the ends of y."""
         return np.zeros(len(data))
 
-    def log_constant(self, values: Any, y: Any) -> Any:
-        """What the compiled log density leaves out, over the rows `y`."""
+    def log_constant(self, values: Any, y: Any, weight: Any) -> Any:
+        """What the compiled log density leaves out, over the rows `y` with their weights."""
         return 0.0
 
-    def widened_constant(self, values: Any, y: Any, variance: Any) -> Any:
+    def widened_constant(self, values: Any, y: Any, weight: Any, variance: Any) -> Any:
         """What `widened` adds to `log_constant`, over the rows that have imputed inputs."""
         return 0.0
 
-    def uncensored(self, y: Any, known: Any) -> Any:
-        """Those of `y` that `log_constant` applies to."""
-        return y
+    def uncensored(self, weight: Any, known: Any) -> Any:
+        """The rows' weights, with zero where `log_constant` does not apply."""
+        return weight
 
     # What models call
 
@@ -173,76 +196,117 @@ class Likelihood(ABC):
 
     def observe_signal(self, data: Data, signal: Signal, p: Variables) -> None:
         """The same for a costly f, through the compiled score if the family has one."""
-        if self.code is None:
+        score = self.compiled_score("offset" in p or "imputation_variance" in p)
+        if score is None:
             f, log_scale = signal.plain(*signal.arguments)
             self._observe_in_pytensor(data, f, log_scale, p)
         else:
-            self._observe_compiled(data, signal, p)
+            self._observe_compiled(data, signal, p, score)
+
+    def _generated(self, f: Any, values: Any, log_scale: Any, variance: Any = None) -> Any:
+        if variance is None:
+            return self.distribution(f, values, log_scale)
+        return self.widened(f, values, log_scale, variance)
 
     def _observe_in_pytensor(self, data: Data, f: Any, log_scale: Any, p: Variables) -> None:
         import pymc as pm
 
+        from uqzoo.contract.ops import observe
+
         if "offset" in p:
             offset = p["offset"]
-            f += offset if f.ndim == 1 else self.effect_columns(offset, data.n_classes - 1)
-        if "imputation_variance" in p:
-            y = self.widened(f, self.values(p), log_scale, p["imputation_variance"])
-        else:
-            y = self.distribution(f, self.values(p), log_scale)
-        pm.modelcontext(None).register_rv(y, "y", observed=pm.Data("observed", data.y), dims="obs")
+            f += offset if f.ndim == 1 else self.effect_columns(offset, data.n_logits - 1)
+        values = [*self.values(p), *self.predictors(data, p)]
+        variance = [p["imputation_variance"]] if "imputation_variance" in p else []
+        if not data.is_weighted:
+            y = self._generated(f, values, log_scale, *variance)
+            observed = pm.Data("observed", data.y)
+            pm.modelcontext(None).register_rv(y, "y", observed=observed, dims="obs")
+            return
 
-    def _observe_compiled(self, data: Data, signal: Signal, p: Variables) -> None:
+        def dist(weight: Any, f: Any, log_scale: Any, *rest: Any) -> Any:
+            return self._generated(f, rest[: len(values)], log_scale, *rest[len(values) :])
+
+        def logp(y: Any, weight: Any, *rest: Any) -> Any:
+            each = pm.logp(dist(weight, *rest), y)
+            return (weight * pm.math.where(weight > 0, each, 0.0)).sum()
+
+        arguments = pm.Data("row_weight", data.weight), f, np.float64(0) + log_scale
+        observe(_as_observed(data), *arguments, *values, *variance, dist=dist, logp=logp)
+
+    def _observe_compiled(
+        self, data: Data, signal: Signal, p: Variables, score: dispatch.Score
+    ) -> None:
         import pymc as pm
-        import pytensor
         import pytensor.tensor as pt
 
         from uqzoo.contract.ops import observe
+        from uqzoo.families.shared.score_code import code_in_program
 
-        extras = self._extra_arguments(data, signal, p)
+        own = self.values(p)
+        predictors = self.predictors(data, p)
+        extras = self._extra_arguments(data, signal, p, predictors)
         imputed = "imputation_variance" in p
-        own = len(signal.arguments)
 
-        def dist(values: Any, known: Any, *arguments: Any) -> Any:
-            f, log_scale = signal.plain(*arguments[:own])
-            if not extras:
+        def split(arguments: Sequence[Any]) -> tuple[list[Any], Sequence[Any], Sequence[Any]]:
+            end = len(own) + len(signal.arguments)
+            return list(arguments[: len(own)]), arguments[len(own) : end], arguments[end:]
+
+        def dist(known: Any, *arguments: Any) -> Any:
+            values, inputs, extra = split(arguments)
+            f, log_scale = signal.plain(*inputs)
+            if not extra:
                 return self.distribution(f, values, log_scale)
-            terms = arguments[-1]
-            offset = terms[:, :-1]
+            terms = extra[-1]
+            first = -1 - len(predictors)
+            offset = terms[:, :first]
             f = f + offset[:, 0] if f.ndim == 1 else f[:, : offset.shape[1]].inc(offset)
-            if imputed:
-                return self.widened(f, [values[0], values[1]], log_scale, terms[:, -1])
-            return self.distribution(f, values, log_scale)
+            values += [terms[:, k] for k in range(first, -1)]
+            return self._generated(f, values, log_scale, terms[:, -1] if imputed else None)
 
-        def logp(y: Any, values: Any, known: Any, *arguments: Any) -> Any:
-            code = pytensor.shared(np.array([self.code], dtype=np.int64))
+        def logp(y: Any, known: Any, *arguments: Any) -> Any:
+            values, inputs, extra = split(arguments)
+            code = code_in_program(dispatch.weighted(score) if data.is_weighted else score)
             table = pt.concatenate([y.astype("float64")[:, None], known], axis=1)
-            given = {"terms": arguments[-1]} if extras else {}
-            total = signal.fused(values, code, table, *arguments[:own], **given)
+            given = {"terms": extra[-1]} if extra else {}
+            total = signal.fused(_padded(values), code, table, *inputs, **given)
+            weight = known[:, 3]
             if imputed:
-                incomplete, terms = arguments[own:]
-                total += self.widened_constant(values, y[incomplete], terms[:, -1][incomplete])
-            return total + self.log_constant(values, self.uncensored(y, known))
+                gaps, terms = extra
+                total += self.widened_constant(values, y[gaps], weight[gaps], terms[:, -1][gaps])
+            return total + self.log_constant(values, y, self.uncensored(weight, known))
 
-        values = pt.stack(self._padded_values(p))
-        known = pm.Data("marks", np.column_stack([*data.ends, self.row_constant(data)]))
-        y = data.y.astype(np.int64) if data.schema.support.counted else data.y
-        observe(y, values, known, *signal.arguments, *extras, dist=dist, logp=logp)
+        known = np.column_stack([*data.ends, self.row_constant(data), data.weight])
+        arguments = pm.Data("marks", known), *own, *signal.arguments, *extras
+        observe(_as_observed(data), *arguments, dist=dist, logp=logp)
 
-    def _padded_values(self, p: Variables) -> list[Any]:
-        """Shared code reads a scale and a shape, whether or not the family has a shape."""
-        return [*self.values(p), np.float64(1)]
-
-    def _extra_arguments(self, data: Data, signal: Signal, p: Variables) -> list[Any]:
-        """The rows that have imputed inputs, and the table of offsets and variances. Or nothing."""
+    def _extra_arguments(
+        self, data: Data, signal: Signal, p: Variables, predictors: Sequence[Any]
+    ) -> list[Any]:
+        """The rows that have imputed inputs, and the table of `terms`. Or nothing."""
         import pymc as pm
         import pytensor.tensor as pt
 
-        if "offset" not in p and "imputation_variance" not in p:
+        if not (predictors or "offset" in p or "imputation_variance" in p):
             return []
         zero = pm.Data("no_term", np.zeros(len(data)))
         offset = self.effect_columns(p.get("offset", zero), signal.outputs)
-        terms = pt.concatenate([offset, p.get("imputation_variance", zero)[:, None]], axis=1)
+        later = [column[:, None] for column in (*predictors, p.get("imputation_variance", zero))]
+        terms = pt.concatenate([offset, *later], axis=1)
         return [pm.Data("gap_rows", np.flatnonzero(data.missing.any(axis=1))), terms]
+
+
+def _as_observed(data: Data) -> Array:
+    return data.y.astype(np.int64) if data.schema.support.counted else data.y
+
+
+def _padded(values: Sequence[Any]) -> Any:
+    """The values end to end, and a 1, since shared code reads a scale and a shape in any case."""
+    import pytensor.tensor as pt
+
+    if any(value.ndim for value in values):
+        return pt.concatenate([*(value.ravel() for value in values), np.ones(1)])
+    return pt.stack([*values, np.float64(1)])
 
 
 class AdditiveNoise(Likelihood):
@@ -268,13 +332,11 @@ def or_none(terms: Any) -> Any:
     return pytensor.shared(np.zeros((0, 0))) if terms is None else terms
 
 
-def compiled(f: Any, kernel: Callable[..., Any], kernel_with_terms: Callable[..., Any]) -> Signal:
-    """An f that the program computes, as the signal of a family's own two kernels."""
+def compiled(f: Any) -> Signal:
+    """An f of one output that the program computes, as a signal for a compiled score."""
     from uqzoo.contract.ops import Fused
 
     def fused(values: Any, code: Any, y: Any, f: Any, terms: Any = None) -> Any:
-        if terms is None:
-            return Fused(kernel, differentiable=2).logp(f, values, code, y)
-        return Fused(kernel_with_terms, differentiable=3).logp(f, values, terms, code, y)
+        return Fused(dispatch.given_f, differentiable=3).logp(f, values, or_none(terms), code, y)
 
     return Signal([f], lambda f: (f, 0.0), fused)

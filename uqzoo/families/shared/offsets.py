@@ -4,10 +4,60 @@ A row of `terms` holds an offset for each of f's first outputs, and then a varia
 noise, that variance is added to the square of its scale, through the second output.
 """
 
+from functools import cache
+
 import numpy as np
 
 from uqzoo.base.arrays import Array
+from uqzoo.families.dispatch import Score, around
 from uqzoo.native.elementary import exp, kernel, log
+
+
+@cache
+def of_y(score: Score) -> Score:
+    """A kernel of (f, marks, values, by_f, by_values), from one that takes y in place of marks."""
+
+    @around(score)
+    def of_marks(f: Array, marks: Array, values: Array, by_f: Array, by_values: Array) -> float:
+        y = np.empty(len(marks))
+        for i in range(len(y)):
+            y[i] = marks[i, 0]
+        return score(f, y, values, by_f, by_values)
+
+    return of_marks
+
+
+@cache
+def taking_terms(score: Score, has_terms: bool, noisy: bool = True) -> Score:
+    """Such a kernel as a score. If `noisy`, the first of its values is the noise's scale."""
+
+    def without_terms(
+        f: Array,
+        terms: Array,
+        marks: Array,
+        values: Array,
+        by_f: Array,
+        by_values: Array,
+        by_terms: Array,
+    ) -> float:
+        return score(f, marks, values, by_f, by_values)
+
+    def with_terms(
+        f: Array,
+        terms: Array,
+        marks: Array,
+        values: Array,
+        by_f: Array,
+        by_values: Array,
+        by_terms: Array,
+    ) -> float:
+        g = shift(f, terms, values[0], noisy)
+        by_g = np.empty(g.shape)
+        total = score(g, marks, values, by_g, by_values)
+        pull_back(g, by_g, terms, values[0], noisy, by_f, by_values, by_terms)
+        return total
+
+    return around(score)(with_terms if has_terms else without_terms)
 
 
 @kernel
