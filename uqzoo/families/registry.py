@@ -5,6 +5,7 @@ from uqzoo.base.errors import InputError, did_you_mean
 from uqzoo.data.rows import Data
 from uqzoo.data.support import COUNTS, Support
 from uqzoo.families import (
+    binomial,
     categorical,
     counts,
     gaussian,
@@ -18,6 +19,8 @@ _BUILT_IN = (
     student.Student(),
     counts.Poisson(),
     counts.NegativeBinomial(),
+    binomial.Binomial(),
+    binomial.PureBinomial(),
 )
 #: By the value of a model's `noise`. Add to it with `register`.
 FAMILIES: dict[str, Likelihood] = {family.name: family for family in _BUILT_IN}
