@@ -9,6 +9,7 @@ from uqzoo.families import (
     categorical,
     counts,
     gaussian,
+    ordinal,
     student,
 )
 from uqzoo.families.censoring import IntervalCensored
@@ -21,6 +22,7 @@ _BUILT_IN = (
     counts.NegativeBinomial(),
     binomial.Binomial(),
     binomial.PureBinomial(),
+    ordinal.Ordinal(),
 )
 #: By the value of a model's `noise`. Add to it with `register`.
 FAMILIES: dict[str, Likelihood] = {family.name: family for family in _BUILT_IN}
