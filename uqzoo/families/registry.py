@@ -5,6 +5,7 @@ from uqzoo.base.errors import InputError, did_you_mean
 from uqzoo.data.rows import Data
 from uqzoo.data.support import COUNTS, Support
 from uqzoo.families import (
+    beta,
     binomial,
     categorical,
     counts,
@@ -23,6 +24,7 @@ _BUILT_IN = (
     binomial.Binomial(),
     binomial.PureBinomial(),
     ordinal.Ordinal(),
+    beta.Beta(),
 )
 #: By the value of a model's `noise`. Add to it with `register`.
 FAMILIES: dict[str, Likelihood] = {family.name: family for family in _BUILT_IN}
