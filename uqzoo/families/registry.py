@@ -9,6 +9,7 @@ from uqzoo.families import (
     binomial,
     categorical,
     counts,
+    gamma,
     gaussian,
     ordinal,
     student,
@@ -24,6 +25,7 @@ _BUILT_IN = (
     binomial.Binomial(),
     binomial.PureBinomial(),
     ordinal.Ordinal(),
+    gamma.Gamma(),
     beta.Beta(),
 )
 #: By the value of a model's `noise`. Add to it with `register`.
