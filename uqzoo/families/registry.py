@@ -13,6 +13,7 @@ from uqzoo.families import (
     gaussian,
     ordinal,
     student,
+    zero_inflated,
 )
 from uqzoo.families.censoring import IntervalCensored
 from uqzoo.families.shared.base import Likelihood
@@ -27,6 +28,8 @@ _BUILT_IN = (
     ordinal.Ordinal(),
     gamma.Gamma(),
     beta.Beta(),
+    zero_inflated.ZeroInflated(),
+    zero_inflated.ZeroInflatedPoisson(),
 )
 #: By the value of a model's `noise`. Add to it with `register`.
 FAMILIES: dict[str, Likelihood] = {family.name: family for family in _BUILT_IN}
