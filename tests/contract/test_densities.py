@@ -15,7 +15,7 @@ import pymc as pm
 import pytensor
 import pytest
 from pymc.distributions.custom import CustomSymbolicDistRV
-from pymc.distributions.mixture import MixtureRV
+from pymc.distributions.distribution import SymbolicRandomVariable
 from pytensor.compile.mode import Mode
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
@@ -23,7 +23,7 @@ from pytensor.scan.op import Scan
 from pytensor.tensor.random.op import RandomVariable
 from scipy import stats
 
-from uqzoo import models
+from uqzoo import Prior, models
 from uqzoo.contract.spec import checked, prepared
 from uqzoo.inference.density.log_density import Density
 from uqzoo.models import BNE, BNN, GP, MLE, Linear, Polynomial
@@ -33,6 +33,7 @@ COMPILED = pytest.mark.parametrize(
     "compile_all", [False, pytest.param(True, marks=pytest.mark.slow)]
 )
 ROWS = 14
+UNIT = Prior("HalfNormal", sigma=1)
 rng = np.random.default_rng(0)
 X = pd.DataFrame({"x": rng.uniform(0, 5, ROWS), "u": rng.normal(size=ROWS)})
 Y = 2 + np.sin(X["x"]) + rng.normal(0, 0.3, ROWS)
@@ -44,6 +45,32 @@ TABLES = {
     "three classes": (X, np.resize(["a", "b", "c"], ROWS)),
     "many numbers": (rng.normal(size=(45, 2)), rng.normal(size=45)),  # more than are neighbours
 }
+TRIALS = np.resize([1, 3, 8, 0, 25, 400, 9], ROWS)
+EXTRA = np.resize([0, 0, 1, 0, 0, 2, 0], ROWS)
+TABLES |= {
+    "successes": (X.assign(n=TRIALS), rng.binomial(TRIALS, Y / 4)),
+    "ratings": (X, pd.Categorical(np.resize(list("bdcbe"), ROWS), list("abcde"), ordered=True)),
+    "two ratings": (X, np.resize([1, 2, 2], ROWS)),
+    "proportions": (X, Y / 4),
+    "proportions and ends": (X, np.choose(EXTRA, [Y / 4, 0, 1])),
+    "proportions and ones": (X, np.where(EXTRA, 1, Y / 4)),
+    "amounts and zeros": (X, np.where(EXTRA, 0, Y)),
+    "counts and zeros": (TABLES["counts"][0], np.where(EXTRA, 0, rng.poisson(Y**3))),
+}
+#: A model's options and its table. The later ones are special cases of the first five.
+FAMILIES = [
+    ({"noise": "binomial", "trials_column": "n"}, "successes"),
+    ({"noise": "ordinal"}, "ratings"),
+    ({"noise": "beta"}, "proportions and ends"),
+    ({"noise": "gamma"}, "amounts and zeros"),
+    ({"noise": "zero_inflated", "exposure_column": "days"}, "counts and zeros"),
+    ({"noise": "pure_binomial", "trials_column": "n"}, "successes"),
+    ({"noise": "ordinal"}, "two ratings"),
+    ({"noise": "beta"}, "proportions"),
+    ({"noise": "beta"}, "proportions and ones"),
+    ({"noise": "gamma"}, "numbers"),
+    ({"noise": "zero_inflated_poisson"}, "counts and zeros"),
+]
 
 
 def own_kernel(inputs):
@@ -74,6 +101,7 @@ CASES = [
         for model in (Linear(), MLE(), GP(n_inducing=5), BNN(hidden=3))
         for classes in ("two classes", "three classes")
     ),
+    *((Linear(**options), table) for options, table in FAMILIES),
 ]
 
 
@@ -133,7 +161,7 @@ def plain_density(program):
     (rv, latents), numeric = opened(program), partial(compiled, program)
     y = program.rvs_to_values[program.observed_RVs[0]].eval()
     prior = numeric([program.logp(program.free_RVs)])
-    if not latents or isinstance(rv.owner.op, MixtureRV):
+    if not latents or isinstance(rv.owner.op, SymbolicRandomVariable):
         likelihood = numeric([pm.logp(rv, y).sum()])
         return lambda point: prior(*point)[0] + likelihood(*point)[0]
     [latent], e = latents, latents[0].type()
@@ -225,6 +253,8 @@ def with_terms(table):
         (Linear(), "three classes"),
         (GP(n_inducing=5), "three classes"),
         (BNN(hidden=3), "two classes"),
+        *((BNN(hidden=3, **options), table) for options, table in FAMILIES[:5]),
+        *((GP(n_inducing=5, **options), table) for options, table in FAMILIES[1:3]),
     ],
     ids=lambda v: re.sub(" at 0x.*", "", repr(v)),
 )
@@ -261,6 +291,38 @@ def test_so_it_is_for_the_deep_models(model, table):
     X, y = TABLES[table]
     program = model.build(with_terms(X) if model.effects else X, y, fill_missing=True)
     assert_samples(program, plain_density(program), Uncompiled)
+
+
+@pytest.mark.parametrize(
+    ("model", "table"),
+    [
+        (Linear(prior_cov=4.0, priors={"noise_sd": UNIT}), "numbers"),
+        (Linear(prior_cov=4.0, effects=["site", "day"]), "three classes"),
+        (MLE(noise="negative_binomial", exposure_column="days"), "counts"),
+        (MLE(noise="student", bounds=(1.25, None)), "numbers"),
+        (BNN(hidden=3, effects=["site", "day"]), "numbers"),
+        (GP(n_inducing=5, noise="ordinal"), "ratings"),
+    ],
+    ids=repr,
+)
+def test_a_weight_gives_the_likelihood_of_so_many_rows(model, table):
+    X, y = TABLES[table]
+    X = with_terms(X) if model.effects else X
+    y = np.maximum(y, 1.25) if model.bounds else y
+    weights = np.resize([3, 1, 0, 2, 1], ROWS)
+    weighted = replace(model, weight_column="w")
+    data = prepared(weighted, checked(weighted, X.assign(w=weights), y, fill_missing=True))
+    # The repeated rows keep the same scaling and state, so that only the likelihood can differ.
+    rows = data.take(np.repeat(np.arange(ROWS), weights))
+    columns = {
+        key: name for key, name in data.schema.observation.row_columns.items() if name != "w"
+    }
+    schema = replace(data.schema, observation=replace(data.schema.observation, row_columns=columns))
+    rows = replace(rows, schema=schema, per_row={**rows.per_row, "weight": np.ones(len(rows))})
+    once, repeated = Uncompiled(weighted.program(data)), Uncompiled(model.program(rows))
+    point = once.point({}) + 0.3 * np.random.default_rng(1).standard_normal(once.size)
+    for found, expected in zip(once(point), repeated(point), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-7)
 
 
 class Uncompiled(Density):

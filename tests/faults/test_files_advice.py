@@ -44,7 +44,7 @@ def test_a_flag_may_be_repeated_if_it_takes_several_values_or_agrees_with_itself
     assert "does not exist" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("noise", ["binomial", "beta_binomial", "inverse_gaussian", "quasipoisson"])
+@pytest.mark.parametrize("noise", ["weibull", "beta_binomial", "inverse_gaussian", "quasipoisson"])
 def test_a_family_that_is_lacking_is_not_taken_for_a_misspelling(noise):
     with pytest.raises(uqzoo.InputError, match="Choose from 'gaussian'") as caught:
         Linear(noise=noise)
