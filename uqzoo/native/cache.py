@@ -24,6 +24,13 @@ def folder() -> Path:
     return Path(chosen, "uqzoo") if chosen else user_cache_path("uqzoo", appauthor=False)
 
 
+def is_writable() -> bool:
+    """Whether entries can be kept."""
+    with suppress(OSError):
+        _prepare(folder())
+    return os.access(folder(), os.W_OK | os.X_OK)
+
+
 def fetch(key: str) -> bytes | None:
     """What was stored under `key`, unless it is absent or damaged."""
     path = _path(key)

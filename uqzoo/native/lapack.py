@@ -23,8 +23,14 @@ def _refused(typing_context: Any, *arguments: Any) -> Any:
     )
 
 
+def is_usable() -> bool:
+    """Whether SciPy's routines take the 32-bit integers that these kernels pass."""
+    blas = scipy.show_config(mode="dicts")["Build Dependencies"]["blas"]
+    return not blas.get("cython blas ilp64")
+
+
 def _routine(library: str, name: str, arguments: int) -> Any:
-    if scipy.show_config(mode="dicts")["Build Dependencies"]["blas"].get("cython blas ilp64"):
+    if not is_usable():
         return _refused
     address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
     llvmlite.binding.add_symbol(f"uqzoo_{name}", address)
@@ -36,6 +42,8 @@ _lauum = _routine("lapack", "dlauum", 5)
 _trtri = _routine("lapack", "dtrtri", 6)
 _trmm = _routine("blas", "dtrmm", 11)
 _syrk = _routine("blas", "dsyrk", 10)
+_gemv = _routine("blas", "dgemv", 11)
+_gemm = _routine("blas", "dgemm", 13)
 _L, _N, _R, _T = (ord(letter) for letter in "LNRT")
 
 # Matrices are in C order, so Fortran's lower triangle is the upper one here.
@@ -150,3 +158,68 @@ def symmetric_times(a: Array, v: Array) -> Array:
             rest[j] += row[j] * weight
         out[i] += total
     return out
+
+
+@kernel
+def _operand(a: Array) -> tuple[Array, bool, int]:
+    """`a`, or a copy that BLAS can read; whether it lies row by row; and the step between those."""
+    rows, columns = a.shape
+    down = a.strides[0] // 8
+    across = a.strides[1] // 8
+    if (across == 1 or columns == 1) and (down >= columns or rows == 1):
+        return a, True, max(down, columns)
+    if (down == 1 or rows == 1) and across >= rows:
+        return a, False, across
+    copy = np.empty((rows, columns))
+    for i in range(rows):
+        for j in range(columns):
+            copy[i, j] = a[i, j]
+    return copy, True, columns
+
+
+@kernel
+def product(x: Array, y: Array) -> Array:
+    """xy, for matrices with any strides."""
+    if x.shape[1] != y.shape[0]:
+        raise ValueError("The shapes of two matrices do not fit their product.")
+    out = np.zeros((x.shape[0], y.shape[1]))
+    if not (x.size and y.size):
+        return out
+    if len(x) == 1:  # a row times a matrix lies in memory as its transpose does
+        x, y = y.T, x.T
+    x, x_by_rows, x_step = _operand(x)
+    y, y_by_rows, y_step = _operand(y)
+    m, k = x.shape
+    n = y.shape[1]
+    words = np.empty(8, np.int32)
+    factor = np.empty(1)
+    factor[0] = 1.0
+    at = np.intp(words.ctypes.data)
+    one = factor.ctypes.data
+    a = x.ctypes.data
+    b = y.ctypes.data
+    c = out.ctypes.data
+    words[5] = x_step
+    words[7] = n
+    if n == 1:
+        words[0] = _T if x_by_rows else _N
+        words[2] = k if x_by_rows else m
+        words[3] = m if x_by_rows else k
+        words[6] = y_step if y_by_rows else 1
+        _gemv(at, at + 8, at + 12, one, a, at + 20, b, at + 24, one, c, at + 28)
+    else:
+        words[0] = _N if y_by_rows else _T
+        words[1] = _N if x_by_rows else _T
+        words[2] = n
+        words[3] = m
+        words[4] = k
+        words[6] = y_step
+        _gemm(at, at + 4, at + 8, at + 12, at + 16, one, b, at + 24, a, at + 20, one, c, at + 28)
+    _keep(words, factor, x, y)
+    return out
+
+
+@kernel
+def _keep(words: Array, factor: Array, x: Array, y: Array) -> int:
+    """A use of some arrays, before which Numba will not free them."""
+    return len(words) + len(factor) + len(x) + len(y)

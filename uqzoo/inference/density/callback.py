@@ -61,15 +61,19 @@ def pointer(typing_context: Any, address: Any) -> Any:
     return numba.types.voidptr(numba.intp), generate
 
 
+def entry(builder: Any, table: Any, argument: Any, index: Any) -> Any:
+    """Generate the code of `word`."""
+    row = builder.mul(builder.add(argument, index.type(1)), index.type(_ROW))
+    start = builder.inttoptr(table, index.type.as_pointer())
+    return builder.load(builder.gep(start, [builder.add(row, index)]))
+
+
 @intrinsic
 def word(typing_context: Any, table: Any, argument: Any, index: Any) -> Any:
     """An entry in an argument's row of a table."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        table, argument, index = arguments
-        row = builder.mul(builder.add(argument, index.type(1)), index.type(_ROW))
-        start = builder.inttoptr(table, index.type.as_pointer())
-        return builder.load(builder.gep(start, [builder.add(row, index)]))
+        return entry(builder, *arguments)
 
     return numba.intp(*SIGNATURE), generate
 

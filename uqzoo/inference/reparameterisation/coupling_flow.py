@@ -30,8 +30,9 @@ _RIDGE = 60.0
 @kernel
 def _clipped(w: Array) -> tuple[Array, Array]:
     """φ, and its derivatives."""
-    phi = np.ones(len(w) + 1)
+    phi = np.empty(len(w) + 1)
     slopes = np.zeros(len(w) + 1)
+    phi[0] = 1.0
     for i in range(len(w)):
         shrink = 1 / np.sqrt(1 + (w[i] / _CLIP) ** 2)
         phi[i + 1] = w[i] * shrink
@@ -138,10 +139,11 @@ def _shifts_and_scales(w: Array, terms: Array, weights: Array) -> tuple[Array, A
 @kernel
 def _invert(v: Array, terms: Array, weights: Array) -> Array:
     """w from v. Each pass settles one more coordinate."""
-    w = v.copy()
+    w = np.zeros(len(v))
     for _ in range(len(v)):
         shifts, log_scales = _shifts_and_scales(w, terms, weights)
-        w = (v - shifts) * np.exp(-log_scales)
+        for i in range(len(v)):
+            w[i] = (v[i] - shifts[i]) * np.exp(-log_scales[i])
     return w
 
 
@@ -150,7 +152,9 @@ def _pull_back(w: Array, by_v: Array, terms: Array, weights: Array) -> Array:
     """The gradient with respect to w, from that for v, with that of the log Jacobian."""
     phi, slopes = _clipped(w)
     by_phi = np.zeros(len(w) + 1)
-    by_w = by_v * np.exp(_shifts_and_scales(w, terms, weights)[1])
+    by_w = _shifts_and_scales(w, terms, weights)[1]
+    for i in range(len(w)):
+        by_w[i] = by_v[i] * np.exp(by_w[i])
     for term in range(len(terms)):
         k = int(terms[term, 0])
         i = int(terms[term, 1])
@@ -160,7 +164,9 @@ def _pull_back(w: Array, by_v: Array, terms: Array, weights: Array) -> Array:
         else:
             by_phi[i] += weights[term] * by_v[k] * phi[j]
             by_phi[j] += weights[term] * by_v[k] * phi[i]
-    return np.asarray(by_w + (by_phi * slopes)[1:])
+    for i in range(len(w)):
+        by_w[i] += by_phi[i + 1] * slopes[i + 1]
+    return by_w
 
 
 @kernel
@@ -177,6 +183,8 @@ def _flow_logp(at: int, gradient_at: int, table: int) -> float:
     for i in range(size):
         point[i] = w[i] * np.exp(log_scales[i]) + shifts[i]
     logp = inner(table, point, gradient)
-    for i, slope in enumerate(_pull_back(w, gradient, terms, weights)):
-        by_w[i] = slope
-    return float(logp + log_scales.sum())
+    slopes = _pull_back(w, gradient, terms, weights)
+    for i in range(size):
+        by_w[i] = slopes[i]
+        logp += log_scales[i]
+    return float(logp)

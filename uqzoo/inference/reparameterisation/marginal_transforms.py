@@ -193,13 +193,15 @@ def _transformed_logp(at: int, gradient_at: int, table: int) -> float:
     unit = vector(table, 5)
     root = matrix(table, 7)
     size = len(origin)
-    u = vector(table, 6).copy()
+    shift = vector(table, 6)
     v = floats(at, size)
     by_v = floats(gradient_at, size)
-    work = np.empty((2, size))
+    work = np.empty((3, size))
     point = work[0]
     gradient = work[1]
+    u = work[2]
     for i in range(size):
+        u[i] = shift[i]
         for j in range(size):
             u[i] += root[i, j] * v[j]
     x, slope, curvature = _invert(u, knots, widths, levels)

@@ -67,6 +67,7 @@ def run(
 
     def draw(factor: float, depth: int) -> _Stats:
         nonlocal logp
+        rng.standard_normal(out=state[_MOMENTUM])
         found = _transition(density.table, state, logp, steps * factor, depth, near_normal, rng)
         stats = _Stats(*found)
         logp = stats.lp
@@ -171,9 +172,10 @@ def _transition(
     near_normal: bool,
     rng: np.random.Generator,
 ) -> tuple[float, float, float, int, int, bool, bool]:
-    """Replace `state` by the next draw, and return the fields of its `_Stats`."""
-    state[_MOMENTUM] = rng.standard_normal(len(steps))
-    initial_energy = (state[_MOMENTUM] ** 2).sum() / 2 - logp
+    """Replace `state`, which has a fresh momentum, by the next draw. Returns its `_Stats`."""
+    initial_energy = -logp
+    for momentum in state[_MOMENTUM]:
+        initial_energy += momentum * momentum / 2
     energy = initial_energy
     work = np.empty((2 * max_depth + 4, 3, len(steps)))
     ends = work[:2]
@@ -197,7 +199,7 @@ def _transition(
         turned_at_joint = False
         subtree_log_weight = -np.inf
         proposal_stats = (logp, energy)
-        for leaf in range(2**depth):
+        for leaf in range(1 << depth):
             leaf_logp, leaf_energy = _leapfrog(table, edge, steps, sign, near_normal)
             leaf_log_weight = initial_energy - leaf_energy
             leapfrogs += 1
