@@ -112,7 +112,7 @@ def test_two_runs_at_once_on_an_empty_cache_with_no_compiler_and_no_main_guard(t
         )
 
     first = [run.communicate()[0] for run in [start(20), start(30)]]
-    no_compiling = "import uqzoo.inference.density.compiling as c; c.compile_pymc = None\n"
+    no_compiling = "import uqzoo.inference.density.compiling as c; c._differentiated = None\n"
     later = [run.communicate()[0] for run in [start(rows, no_compiling) for rows in (20, 40)]]
     assert all(said.startswith("True ") for said in first + later)
     assert later[0] == first[0]  # cached code gives the very same draws
