@@ -226,7 +226,7 @@ def test_one_failure_spares_the_other_models(call, reports, monkeypatch):
 
 
 @pytest.mark.parametrize("disguised", [False, True])
-def test_ctrl_c_stops_and_the_next_run_carries_on(call, monkeypatch, disguised):
+def test_ctrl_c_stops_and_the_next_run_carries_on(call, reports, monkeypatch, disguised):
     def interrupt():
         try:
             signal.raise_signal(signal.SIGINT)
@@ -242,7 +242,10 @@ def test_ctrl_c_stops_and_the_next_run_carries_on(call, monkeypatch, disguised):
             assert "Interrupted" in call(BOTH, 130)["error"]
     finally:
         signal.signal(signal.SIGINT, before)
-    assert os.listdir("out") == ["linear.nc"]
+    assert sorted(os.listdir("out")) == ["comparison.csv", "linear.nc"]
+    [(fits, given)] = reports
+    assert list(fits) == list(pd.read_csv("out/comparison.csv")["model"]) == ["linear"]
+    assert any("interrupted before 'polynomial'" in note for note in given["notes"])
     assert call(BOTH)["reused"] == ["linear"]
 
 
@@ -330,7 +333,9 @@ def test_only_a_model_that_could_win_is_continued(call, reports, monkeypatch, sh
         return replace(usual(model, data), draws=30) if type(model) is short else usual(model, data)
 
     monkeypatch.setattr(Linear, "plan", plan)
-    result = call("run data.csv --target y --features x --models linear,polynomial --seed 0")
+    result = call(
+        "run data.csv --target y --features x --models linear,polynomial --seed 0 --method nuts"
+    )
     [(fits, given)], loses = reports, short is Linear
     assert (result["best"], result["cut_short"]) == ("polynomial", ["linear"] * loses)
     assert any("'linear' was cut short" in note for note in given["notes"]) == loses

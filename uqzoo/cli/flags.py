@@ -202,6 +202,19 @@ class Validation:
     ] = False
 
 
+@dataclass(frozen=True)
+class Timing:
+    """How long a run may take."""
+
+    budget: Annotated[
+        float | None,
+        flag("SECONDS", "Plan to finish in this time, and say what was cut.", _SAMPLING),
+    ] = None
+    plan: Annotated[
+        Path | None, flag("FILE", "Repeat a run that had a budget, from its plan.json.", _SAMPLING)
+    ] = None
+
+
 def expanded(command: Callable[..., int]) -> Callable[..., int]:
     """The command as Typer needs it, with a flag for each field of its dataclass parameters."""
     parameters = signature(command).parameters

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 from uqzoo.cli.exits import Exit
-from uqzoo.cli.flags import Modelling, Reading, Roles, Sampling, Scheduler, Validation, flag
+from uqzoo.cli.flags import Modelling, Reading, Roles, Sampling, Scheduler, Timing, Validation, flag
 from uqzoo.cli.output import Output
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ def run(
     modelling: Modelling,
     validation: Validation,
     sampling: Sampling,
+    timing: Timing,
     reading: Reading,
     output: Output,
 ) -> Exit:
@@ -34,7 +35,7 @@ def run(
     from uqzoo.workflow.job import Job
 
     options = {"table": data, "out": out}
-    for flags in (roles, modelling, validation, sampling, reading):
+    for flags in (roles, modelling, validation, sampling, timing, reading):
         options |= vars(flags)
     job = Job.from_options(options)
     with connect(scheduler, output.log) as cluster:

@@ -90,12 +90,48 @@ def repair_refused(name: str, reason: str) -> Words:
     return Words(f"The LOO of {name} was not repaired. {reason}")
 
 
-@kind("warning")
-def repair_too_slow(name: str, rows: int) -> Words:
-    """A model's LOO needs refits, which a large table does not get by default."""
+@kind("note")
+def polynomial_is_linear() -> Words:
+    """The best polynomial is the linear model, which the run already has."""
+    return Words("No curve has more evidence than a straight line, so no polynomial is fitted.")
+
+
+@kind("note")
+def cut_for_time(
+    left_out: Sequence[str],
+    rows: Mapping[str, int],
+    shortened: Sequence[str],
+    unfinished: Sequence[str],
+) -> Words:
+    """What a run went without, in order to keep its budget or to suit a long table."""
+    cuts = [f"{name} saw at most {count:,} rows" for name, count in rows.items()]
+    if shortened:
+        cuts.append(f"the sampling of {listed(shortened)} was shortened")
+    if unfinished:
+        cuts.append(f"{listed(unfinished)} went without more draws or refits")
+    if left_out:
+        cuts.append(f"there was none for {listed(left_out)}")
     return Words(
-        f"The LOO of {name} needs repair, but refits are slow on {rows:,} rows.",
-        f"Pass {option('refits', 5)} to spend them, or score on a {option('test', ...)} table.",
+        f"To save time, {'; '.join(cuts)}.",
+        f"For everything in full, pass {option('thorough', True)} and no {option('budget', ...)}.",
+    )
+
+
+@kind("warning")
+def over_budget(budget: float, seconds: float) -> Words:
+    """Even the least that a run can do took longer than it was given."""
+    return Words(
+        f"The run took {seconds:.0f} s, against a budget of {budget:g}. Reading the table, one "
+        "model and its answer cannot be cut."
+    )
+
+
+@kind("warning")
+def run_interrupted(unfinished: Sequence[str]) -> Words:
+    """Ctrl-C ended a run, whose comparison and report have only what had finished."""
+    missing = f"before {listed(unfinished)} had finished" if unfinished else "before its refits"
+    return Words(
+        f"The run was interrupted {missing}.", "The same command goes on from where it stopped."
     )
 
 

@@ -7,23 +7,23 @@ from uqzoo.api.blend import Blend
 from uqzoo.api.blend import blend as stack
 from uqzoo.api.fit import Fit
 from uqzoo.contract.effects_and_imputation import has_terms
-from uqzoo.data.rows import Data
 from uqzoo.findings import run
 from uqzoo.validation.grading import current_verdict
 from uqzoo.validation.holdout import held_out, shared_support
 from uqzoo.validation.model_weights import is_tie
-from uqzoo.validation.psis_loo import standard_error
 from uqzoo.validation.schemes import HeldOut, rescored
+from uqzoo.workflow.costs import folds_for
 from uqzoo.workflow.scoring import Scoring
 
 
-def default_refits(name: str, data: Data, thorough: bool) -> int:
-    """The budget for repairing a model's LOO. It does not depend on the machine's speed."""
+def default_refits(name: str, fit: Fit) -> int:
+    """The most refits for repairing a model's LOO. It does not depend on the machine's speed."""
+    data = fit.posterior.data
     # With random effects or imputation, a linear model has no closed form.
     is_heavy = has_terms(data) and data.x.size > 200_000
     if name in ("linear", "mle", "polynomial") and not is_heavy:
         return 10
-    return 5 if thorough or len(data) <= 2000 else 0
+    return folds_for(len(fit.data))
 
 
 def ranking(fits: Mapping[str, Fit], scoring: Scoring) -> dict[str, HeldOut]:
@@ -76,12 +76,3 @@ def blend(fits: Mapping[str, Fit], unfinished: Sequence[str], scoring: Scoring) 
         findings = (*findings, run.unfinished_members(barred))
     shares = found.weights.reindex(list(fits), fill_value=0.0).to_numpy()
     return replace(found, fits=dict(fits), shares=shares, findings=findings)
-
-
-def so_far(fits: Mapping[str, Fit], scoring: Scoring) -> str:
-    """The standing, in a line."""
-    shown = []
-    for name, held in ranking(fits, scoring).items():
-        score = f"{name} {held.elpd.sum():,.1f} ± {standard_error(held.elpd, held.groups):,.1f}"
-        shown.append(f"{score} (unreliable)" if held.in_doubt else score)
-    return f"So far, by ELPD, best first and not yet graded: {', '.join(shown)}."

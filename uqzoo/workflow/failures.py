@@ -38,6 +38,11 @@ def stop_if_interrupted() -> None:
         raise KeyboardInterrupt
 
 
+def forget_interrupt() -> None:
+    """Let the work go on after a Ctrl-C that has been heeded, until there is another."""
+    _interrupted.clear()
+
+
 @contextmanager
 def noting_interrupts() -> Iterator[None]:
     """Remember a Ctrl-C in the block, so that any error which follows is a `KeyboardInterrupt`."""

@@ -84,6 +84,21 @@ class Validation:
     thorough: bool = False
 
 
+@dataclass(frozen=True)
+class Timing:
+    """The seconds that the run may take, or else the plan of an earlier run to repeat."""
+
+    budget: float | None = None
+    plan: Path | Mapping[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        if self.budget is not None and self.plan is not None:
+            raise InputError(
+                f"{option('plan', ...)} repeats a run, however long that takes. Leave out "
+                f"{option('budget', ...)}."
+            )
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Job:
     """A whole request. Without `out`, nothing is written. `title` and `notes` are the report's."""
@@ -95,6 +110,7 @@ class Job:
     sampling: Sampling = field(default_factory=Sampling)
     validation: Validation = field(default_factory=Validation)
     reading: Reading = field(default_factory=Reading)
+    timing: Timing = field(default_factory=Timing)
     title: str | None = None
     notes: Sequence[str] = ()
 
@@ -109,6 +125,7 @@ class Job:
             sampling=settings_from(Sampling, options),
             validation=settings_from(Validation, options),
             reading=settings_from(Reading, options),
+            timing=settings_from(Timing, options),
         )
         _refuse_file_options(job)
         return job

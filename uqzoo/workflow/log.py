@@ -1,5 +1,6 @@
 """How the workflow reports: it keeps a log, and tells a listener as things happen."""
 
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -61,6 +62,8 @@ class Log:
         The text of each warning, with the findings that it states.
     findings
         The findings behind the notes and the warnings, each once.
+    started
+        When the work began, by `time.monotonic`.
     """
 
     listener: Listener = field(default_factory=Silent)
@@ -68,6 +71,7 @@ class Log:
     notes: list[str] = field(default_factory=list)
     warnings: "dict[str, tuple[Finding, ...]]" = field(default_factory=dict)
     findings: "list[Finding]" = field(default_factory=list)
+    started: float = field(default_factory=time.monotonic)
 
     def say(self, text: str = "", *, bold: bool = False) -> None:
         """Pass on a line that is not kept."""

@@ -10,14 +10,15 @@ from uqzoo.base.audience import for_audience, option
 from uqzoo.base.errors import InputError, did_you_mean, listed
 from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.effects_and_imputation import has_missing, has_terms
-from uqzoo.contract.spec import checked, prepared, seen
+from uqzoo.contract.spec import checked, limited, prepared, seen
 from uqzoo.data.rows import Data
 from uqzoo.families import is_gaussian
-from uqzoo.findings import run
+from uqzoo.findings import Finding, run
 from uqzoo.models.linear.degrees import plainly, score_degrees
 from uqzoo.workflow.job import Modelling, Sampling
 from uqzoo.workflow.json_values import plain
 from uqzoo.workflow.log import Log
+from uqzoo.workflow.planning import Planner
 from uqzoo.workflow.training_rows import Training
 
 #: The quickest come first, so that an interrupted run has the most to show.
@@ -41,10 +42,20 @@ _FOR_CLASSES = ("linear", "gp", "bnn")
 
 @dataclass(frozen=True)
 class Entry:
-    """A model to fit, and what to save with it."""
+    """A model to fit, and what to save with it.
+
+    Attributes
+    ----------
+    is_conjugate
+        Whether it has a closed form that can take the place of NUTS.
+    degree_search
+        For a polynomial whose degree is not yet chosen, the rows to choose it by.
+    """
 
     model: Model
     annotations: dict[str, Any] = field(default_factory=dict)
+    is_conjugate: bool = False
+    degree_search: Data | None = None
 
 
 def requested(modelling: Modelling) -> list[str]:
@@ -70,6 +81,7 @@ def choose_models(
     target: Mapping[str, Any],
     modelling: Modelling,
     sampling: Sampling,
+    planner: Planner,
     log: Log,
 ) -> tuple[dict[str, Entry], dict[str, str]]:
     """The models to fit, and why each other default was skipped. A named model is never skipped."""
@@ -83,7 +95,7 @@ def choose_models(
     skipped = {}
     for name in asked or (_FOR_CLASSES if classes else _FOR_NUMBERS):
         try:
-            entries[name] = _entry(name, training, target, modelling, sampling, log)
+            entries[name] = _entry(name, training, target, modelling, sampling, planner)
         except InputError as error:
             if asked:
                 raise InputError(f"{name} cannot be fitted. {error}") from error
@@ -103,7 +115,7 @@ def _entry(
     target: Mapping[str, Any],
     modelling: Modelling,
     sampling: Sampling,
-    log: Log,
+    planner: Planner,
 ) -> Entry:
     kind = getattr(models, CLASSES[name])
     given = {**target, **training.input_options, "task": modelling.task}
@@ -122,17 +134,22 @@ def _entry(
     if sampling.method not in (None, *kind.methods):
         raise InputError(f"It does not take {option('method', sampling.method)}.")
     model = kind(**given)
-    # A line stands in for the polynomial, whose degree is chosen only once it is known to run.
+    # A line stands in for the polynomial, whose degree is chosen only when its turn comes.
     trial = replace(model, degree=1) if name == "polynomial" else model
     data = checked(trial, training.X, training.y, fill_missing=training.impute)
-    if name != "polynomial" and sampling.method != "exact":
+    effort = planner.without_budget(name)
+    data = limited(trial, data, effort and effort.max_rows)
+    if sampling.method != "exact":
         with serial_blas():
-            model.check(seen(model, data))
-        return Entry(model)
-    data = prepared(trial, data)
-    if sampling.method == "exact" and trial.closed_form(data) is None:
+            trial.check(seen(trial, data))
+    elif trial.closed_form(prepared(trial, data)) is None:
         raise _no_closed_form(data)
-    return _with_degree(model, data, log) if name == "polynomial" else Entry(model)
+    is_conjugate = name in ("linear", "polynomial") and _is_plain(model, data)
+    return Entry(model, {}, is_conjugate, data if name == "polynomial" else None)
+
+
+def _is_plain(model: Any, data: Data) -> bool:
+    return is_gaussian(data, model.noise) and model.noise_column is None and not has_terms(data)
 
 
 def _no_closed_form(data: Data) -> InputError:
@@ -149,14 +166,20 @@ def _no_closed_form(data: Data) -> InputError:
     )
 
 
-def _with_degree(model: Any, data: Data, log: Log) -> Entry:
-    """Chosen in closed form, where Gaussian noise on the modelled scale stands in for others."""
-    is_plain = is_gaussian(data, model.noise) and model.noise_column is None and not has_terms(data)
+def with_degree(entry: Entry) -> tuple[Entry, Finding]:
+    """A polynomial of the degree with the highest evidence, and a note of that choice.
+
+    It is chosen in closed form, where Gaussian noise on the modelled scale stands in for others.
+    """
+    model: Any = entry.model
+    data = entry.degree_search
+    assert data is not None
+    is_plain = entry.is_conjugate
     table = score_degrees(model, data) if is_plain else score_degrees(type(model)(), plainly(data))
     best = int(table.attrs["best"])
     lowest = int(table.index.min())
     highest = int(table.index.max())
-    log.tell(run.degree_chosen(best, lowest, highest, stand_in=not is_plain))
     degrees = plain(table.reset_index().to_dict("list"))
     # A curve keeps the prior that it was scored with. A line's coefficients will be read.
-    return Entry(replace(model, degree=best, shrink=best > 1), {"degrees": degrees})
+    chosen = Entry(replace(model, degree=best, shrink=best > 1), {"degrees": degrees}, is_plain)
+    return chosen, run.degree_chosen(best, lowest, highest, stand_in=not is_plain)

@@ -91,6 +91,16 @@ def _number(name: str, value: Any) -> float:
     return float(value)
 
 
+def _seconds(name: str, value: Any) -> float:
+    if not (_is_number(value) and 0 < value < np.inf):
+        raise _refusal(name, "a positive number of seconds", value)
+    return float(value)
+
+
+def _plan(name: str, value: Any) -> Path | Mapping[str, Any]:
+    return value if isinstance(value, Mapping) else _path(name, value)
+
+
 def _path(name: str, value: Any) -> Path:
     if not isinstance(value, str | os.PathLike):
         raise _refusal(name, "a path", value)
@@ -176,4 +186,6 @@ _SINGLE: dict[str, Callable[[str, Any], Any]] = {
     "bounds": _bounds,
     "resolution": _number,
     "out": _path,
+    "budget": _seconds,
+    "plan": _plan,
 }

@@ -4,6 +4,7 @@ import secrets
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -12,9 +13,14 @@ from uqzoo.api.predictor import Predictor
 from uqzoo.base.audience import for_audience
 from uqzoo.base.errors import SamplingError, TrustWarning, listed
 from uqzoo.base.parallel import Executor
+from uqzoo.base.progress import set_status
+from uqzoo.findings.run import run_interrupted
 from uqzoo.workflow import reuse
+from uqzoo.workflow.failures import forget_interrupt
+from uqzoo.workflow.finishing import Finishing
 from uqzoo.workflow.job import Job
 from uqzoo.workflow.log import Log
+from uqzoo.workflow.plan_record import as_record, write_plan
 from uqzoo.workflow.preparation import Prepared
 from uqzoo.workflow.result import ReportContents, Result
 from uqzoo.workflow.results_folder import ResultsFolder, opened, results_of
@@ -28,7 +34,8 @@ def carry_out(prepared: Prepared, executor: Executor | None, log: Log) -> Result
     if job.out is None:
         return _work(prepared, None, executor, log)
     with opened(job.out, log) as folder:
-        folder.check_free(results_of(prepared.entries), [job.table, job.validation.test])
+        written = results_of(prepared.entries, job.timing.budget is not None)
+        folder.check_free(written, [job.table, job.validation.test])
         result = _work(prepared, folder, executor, log)
         folder.warn_of_others()
     return replace(result, findings=tuple(log.findings))
@@ -48,7 +55,9 @@ def _work(
         sampling=replace(job.sampling, seed=seed),
         validation=job.validation,
         scoring=scoring,
-        entries=prepared.entries,
+        entries=dict(prepared.entries),
+        planner=prepared.planner,
+        named=bool(job.modelling.models),
         title=title,
         notes=list(prepared.notes),
         executor=executor,
@@ -63,20 +72,48 @@ def _work(
         "cut_short": run.cut_short,
         "unrepaired": run.unrepaired,
     }
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", TrustWarning)  # each is given later, with its model's name
-        run.fit()
-        run.cross_validate()
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", TrustWarning)  # given later, with the model's name
+            run.fit()
+            Finishing(run).finish_all()
+    except KeyboardInterrupt:
+        if folder is not None and run.fits:
+            forget_interrupt()
+            run.note(run_interrupted(run.to_come))
+            log.say("Writing a report of what has finished. Press Ctrl-C again to stop at once.")
+            _conclude(prepared, run)
+        raise
     if not run.fits:
         in_full = " ".join(f"{name}: {reason}" for name, reason in run.failures.items())
         reasons = for_audience(library=in_full, shell="The reasons are above.")
         raise SamplingError(f"Every model failed: {listed(run.failures)}. {reasons}")
+    result = _conclude(prepared, run)
+    if overrun := prepared.planner.overrun():
+        log.tell(overrun)
+    return replace(result, findings=tuple(log.findings))
 
+
+def _conclude(prepared: Prepared, run: Run) -> Result:
+    """Compare the fits that there are, and write the report."""
+    job = prepared.job
+    folder = run.folder
+    log = run.log
+    seed = run.sampling.seed
+    assert seed is not None
+    plan = as_record(seed, prepared.planner.record)
+    log.facts["plan"] = plan
+    if cuts := prepared.planner.cuts():
+        run.note(cuts)
+    if folder is not None and job.timing.budget is not None:
+        folder.save("plan", partial(write_plan, plan))
+    set_status("Comparing the models")
     assessment = run.conclude()
     brief = not job.validation.thorough
     weights = None if run.blend is None else run.blend.weights.to_dict()
-    report = ReportContents(scoring, title, run.notes, run.failures, brief, weights)
+    report = ReportContents(run.scoring, run.title, run.notes, run.failures, brief, weights)
     if folder is not None:
+        set_status("Writing the report")
         folder.save("report", lambda path: report.write(run.fits, path, log.listener.progress))
     return Result(
         answer=assessment.answer,
@@ -84,9 +121,10 @@ def _work(
         fits=run.fits,
         blend=run.blend,
         findings=tuple(log.findings),
-        columns=pd.DataFrame.from_dict(dict(training.columns), orient="index"),
+        columns=pd.DataFrame.from_dict(dict(run.training.columns), orient="index"),
         failures=run.failures,
         seed=seed,
+        plan=plan,
         _reading=job.reading.for_other_tables(),
         _report=report,
     )

@@ -6,17 +6,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from uqzoo.base.audience import option
-from uqzoo.base.errors import InputError
+from uqzoo.base.errors import InputError, listed
 from uqzoo.contract.spec import with_duplicates
 from uqzoo.data.rows import Data
 from uqzoo.posterior.posterior import findings_of
 from uqzoo.validation.schemes import Forward
 from uqzoo.workflow import model_choice, target
+from uqzoo.workflow.compiling_ahead import is_compiled
+from uqzoo.workflow.costs import Effort, Size
 from uqzoo.workflow.draft_log import DraftLog
 from uqzoo.workflow.group_search import model_groups
 from uqzoo.workflow.job import Job
 from uqzoo.workflow.log import Log
 from uqzoo.workflow.new_rows import check_test, imputable, read_test, same_rows_error
+from uqzoo.workflow.plan_record import read_plan
+from uqzoo.workflow.planning import Planner
 from uqzoo.workflow.scoring import Scoring
 from uqzoo.workflow.training_rows import Training, read_training
 
@@ -41,12 +45,14 @@ class Prepared:
     training: Training
     scoring: Scoring
     entries: Mapping[str, model_choice.Entry]
+    planner: Planner
     notes: list[str]
 
 
 def prepare(job: Job, log: Log) -> Prepared:
     """Find every mistake that can be found beforehand. Nothing is fitted or written."""
     model_choice.requested(job.modelling)
+    job, repeated = _with_plan(job)
     earlier_notes = len(log.notes)
     earlier_warnings = len(log.warnings)
     job, (training, options, data) = _read_with_groups(job, log)
@@ -58,10 +64,26 @@ def prepare(job: Job, log: Log) -> Prepared:
     log.facts["target"] = options
     if job.out is not None:
         check_folder(job.out)
+    planner = Planner(
+        size=Size.of(data, options.get("noise", "gaussian"), scoring.folds),
+        started=log.started,
+        budget=job.timing.budget,
+        cores=job.sampling.cores,
+        in_full=job.validation.thorough or bool(job.modelling.models),
+        writes=job.out is not None,
+        repeated=repeated,
+    )
     entries, skipped = model_choice.choose_models(
-        training, bool(data.n_classes), options, job.modelling, job.sampling, log
+        training, bool(data.n_classes), options, job.modelling, job.sampling, planner, log
     )
     log.facts["skipped"] = skipped
+    planner.compiled |= {
+        name for name, entry in entries.items() if is_compiled(entry.model, training.X, training.y)
+    }
+    if not any(map(planner.without_budget, entries)):
+        raise InputError(
+            f"{option('plan', ...)} has none of {listed(entries)}. Give the options of its own run."
+        )
     notes = [*job.notes, *log.notes[earlier_notes:], *list(log.warnings)[earlier_warnings:]]
     # What is found in the rows depends on a model only through how it treats duplicates.
     by_treatment = {
@@ -72,7 +94,17 @@ def prepare(job: Job, log: Log) -> Prepared:
         log.tell_once(
             *findings_of(model, data if job.sampling.count_copies else with_duplicates(model, data))
         )
-    return Prepared(job, training, scoring, entries, notes)
+    return Prepared(job, training, scoring, entries, planner, notes)
+
+
+def _with_plan(job: Job) -> tuple[Job, dict[str, Effort | None] | None]:
+    """The job with the seed of any plan that it repeats, and that plan's efforts."""
+    if job.timing.plan is None:
+        return job, None
+    seed, efforts = read_plan(job.timing.plan)
+    if job.sampling.seed is None:
+        job = replace(job, sampling=replace(job.sampling, seed=seed))
+    return job, efforts
 
 
 def check_folder(folder: Path) -> None:

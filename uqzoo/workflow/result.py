@@ -76,6 +76,8 @@ class Result:
         Why each model that failed did so, by name.
     seed
         The seed that repeats the run.
+    plan
+        The seed, and the rows and run lengths that each model got. `run(plan=...)` follows it.
     """
 
     answer: Answer | None
@@ -86,6 +88,7 @@ class Result:
     columns: pd.DataFrame
     failures: Mapping[str, str]
     seed: int
+    plan: Mapping[str, Any]
     _reading: Reading
     _report: ReportContents
 

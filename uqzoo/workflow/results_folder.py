@@ -21,12 +21,12 @@ from uqzoo.workflow.log import Log
 from uqzoo.workflow.model_choice import CLASSES
 
 #: The results that are drawn from all of a run's fits.
-SUMMARIES = ("blend", "comparison", "report")
+SUMMARIES = ("blend", "comparison", "report", "plan")
 #: The file of each result.
 _FILES = {name: f"{name}.nc" for name in (*CLASSES, "blend")}
-_FILES |= {"comparison": "comparison.csv", "report": "report.html"}
+_FILES |= {"comparison": "comparison.csv", "report": "report.html", "plan": "plan.json"}
 #: What every release has put near the start of these files.
-_MARKS = {"comparison": b"elpd_diff", "report": b">uqzoo report<"}
+_MARKS = {"comparison": b"elpd_diff", "report": b">uqzoo report<", "plan": b"uqzoo_plan"}
 
 
 class ResultsFolder:
@@ -166,10 +166,11 @@ def opened(root: Path, log: Log) -> Iterator[ResultsFolder]:
         yield ResultsFolder(root, log)
 
 
-def results_of(models: Iterable[str]) -> list[str]:
+def results_of(models: Iterable[str], has_plan: bool) -> list[str]:
     """The names of all that a run of these models writes."""
     names = list(models)
-    return [*names, *(name for name in SUMMARIES if name != "blend" or len(names) > 1)]
+    written = {"blend": len(names) > 1, "plan": has_plan}
+    return [*names, *(name for name in SUMMARIES if written.get(name, True))]
 
 
 def in_the_way(path: Path) -> InputError:

@@ -10,7 +10,6 @@ from uqzoo.api.model import Model
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.audience import option
 from uqzoo.storage import describe
-from uqzoo.workflow.job import Sampling
 from uqzoo.workflow.results_folder import ResultsFolder
 from uqzoo.workflow.saved_fits import run_of
 from uqzoo.workflow.training_rows import Training
@@ -25,16 +24,20 @@ def earlier_seed(earlier: Mapping[str, Predictor | None], training: Training) ->
 
 
 def why_not_reuse(
-    fit: Predictor | None, training: Training, model: Model, sampling: Sampling, thorough: bool
+    fit: Predictor | None,
+    training: Training,
+    model: Model,
+    options: Mapping[str, Any],
+    thorough: bool,
 ) -> str | None:
-    """What sets a saved fit apart from the one that is wanted, if anything does."""
+    """What sets a saved fit apart from the one that these `options` of `fit` would give."""
     if not isinstance(fit, Fit) or not run_of(fit):
         return "it is not a readable fit from uqzoo run"
     if run_of(fit)["data"] != training.digest:
         return "the data have changed"
     if fit.versions["uqzoo"] != uqzoo.__version__:
         return "another version of uqzoo made it"
-    if not _has_settings(fit, model, sampling, training.impute):
+    if not _has_settings(fit, model, options):
         return "the settings have changed"
     if describe(fit.model) != describe(model):
         return "the model has changed"
@@ -71,16 +74,12 @@ def _agrees(fit: Predictor | None, noted: Mapping[str, Any], *keys: str) -> bool
     return all(json.dumps(run_of(fit).get(key)) == json.dumps(noted[key]) for key in keys)
 
 
-def _has_settings(fit: Fit, model: Model, sampling: Sampling, impute: bool) -> bool:
+def _has_settings(fit: Fit, model: Model, options: Mapping[str, Any]) -> bool:
     """The number of cores is not compared, since it does not affect a fit."""
-    saved = fit.settings
+    lengths = ("seed", "draws", "tune", "chains", "max_rows")
     return (
-        saved.seed == sampling.seed
-        and saved.method == (sampling.method or model.methods[0])
-        and saved.draws == sampling.draws
-        and saved.tune == sampling.tune
-        and saved.chains == sampling.chains
-        and run_of(fit).get("extend", True) == sampling.extend
-        and run_of(fit).get("count_copies", True) == sampling.count_copies
-        and bool(fit.data.schema.imputer) == impute
+        all(getattr(fit.settings, name) == options[name] for name in lengths)
+        and fit.settings.method == (options["method"] or model.methods[0])
+        and all(run_of(fit)[name] == options[name] for name in ("extend", "count_copies"))
+        and bool(fit.data.schema.imputer) == options["fill_missing"]
     )

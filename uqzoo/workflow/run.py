@@ -1,12 +1,13 @@
 """`uqzoo.run`: the automatic run, for Python."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from uqzoo.base.audience import speaking_to
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import Executor
+from uqzoo.base.progress import status
 from uqzoo.contract.spec import Method, Task
 from uqzoo.workflow.dask_cluster import as_executor, connect
 from uqzoo.workflow.failures import noting_interrupts
@@ -46,6 +47,8 @@ def run(
     test: Any = None,
     refits: int | None = None,
     thorough: bool = False,
+    budget: float | None = None,
+    plan: Mapping[str, Any] | str | os.PathLike[str] | None = None,
     seed: int | None = None,
     method: Method | None = None,
     draws: int | None = None,
@@ -115,6 +118,10 @@ def run(
     thorough
         Whether to continue, repair and plot even the models that cannot be the best, and to keep
         every draw.
+    budget
+        The seconds that the run may take. It cuts rows, draws and models to fit, and says which.
+    plan
+        The `plan` of an earlier result, or its `plan.json`, to repeat that run exactly.
     seed
         By default, that of the fits in `out`, or a new one. The result has it as `seed`.
     method, draws, tune, chains, cores, extend
@@ -175,7 +182,11 @@ def run(
         given = as_executor(executor)
         record = Log(Silent(parse("progress", progress)))
         # What is found in the table is worth hearing before the long wait for the fits.
-        with warning_afterwards(record):
+        with warning_afterwards(record), status("Reading the table", record.listener.progress):
             prepared = prepare(job, record)
-        with warning_afterwards(record), connect(address, record) as cluster:
+        with (
+            warning_afterwards(record),
+            status("Fitting", record.listener.progress),
+            connect(address, record) as cluster,
+        ):
             return carry_out(prepared, cluster or given, record)

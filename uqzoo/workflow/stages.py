@@ -1,38 +1,45 @@
-"""The stages of a run: fit, cross-validate, compare and blend, saving each result as it comes."""
+"""A run's fits: making or reusing each, saving it as it comes, and comparing and blending them."""
 
+import math
+import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from uqzoo.api.blend import Blend
 from uqzoo.api.comparison import compare
 from uqzoo.api.fit import Fit
 from uqzoo.api.model import Model
+from uqzoo.api.predictor import Predictor
 from uqzoo.base.audience import Audience, current_audience, speaking_to
-from uqzoo.base.errors import InputError, TrustWarning
-from uqzoo.base.parallel import Executor, as_finished, executor_map
+from uqzoo.base.deadline import OutOfTimeError, ending_within
+from uqzoo.base.errors import TrustWarning
+from uqzoo.base.parallel import Executor, as_finished
 from uqzoo.base.progress import Progress
-from uqzoo.findings import run
-from uqzoo.posterior.fitting import continued
+from uqzoo.findings import Finding, run
+from uqzoo.models.linear.polynomial import Polynomial
 from uqzoo.tables import rules_to_record, write_table
-from uqzoo.validation.grading import judge, store_verdict
-from uqzoo.validation.holdout import held_out
-from uqzoo.validation.loo_repair import repair, repaired_loo
+from uqzoo.validation.loo_repair import repair
 from uqzoo.validation.refits import lightened
 from uqzoo.workflow import effort
 from uqzoo.workflow.assessment import Assessment
+from uqzoo.workflow.compiling_ahead import Ahead, compiling_ahead
 from uqzoo.workflow.conclusions import assess
+from uqzoo.workflow.costs import Effort
 from uqzoo.workflow.dask_cluster import is_lost
 from uqzoo.workflow.failures import explain, stop_if_interrupted
 from uqzoo.workflow.job import Sampling, Validation
 from uqzoo.workflow.log import Log
-from uqzoo.workflow.model_choice import Entry
+from uqzoo.workflow.model_choice import Entry, with_degree
+from uqzoo.workflow.planning import Planner
 from uqzoo.workflow.results_folder import ResultsFolder
 from uqzoo.workflow.reuse import stale_results, why_not_reuse
+from uqzoo.workflow.saved_fits import run_of
 from uqzoo.workflow.scoring import Scoring, as_rows
+from uqzoo.workflow.standing import Standing
 from uqzoo.workflow.training_rows import Training
 
 #: About how many numbers a posterior keeps, unless the run is thorough.
@@ -56,7 +63,10 @@ class Run:
     sampling: Sampling
     validation: Validation
     scoring: Scoring
-    entries: Mapping[str, Entry]
+    entries: dict[str, Entry]
+    planner: Planner
+    #: Whether the user named the models.
+    named: bool
     title: str
     notes: list[str]
     executor: Executor | None
@@ -67,39 +77,37 @@ class Run:
     reused: list[str] = field(default_factory=list)
     cut_short: list[str] = field(default_factory=list)
     unrepaired: list[str] = field(default_factory=list)
+    #: The time that each fit took.
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def to_come(self) -> list[str]:
+        """The models that have yet to be fitted, in order."""
+        given_up = [name for name, effort in self.planner.record.items() if effort is None]
+        return [
+            name for name in self.entries if name not in (*self.fits, *self.failures, *given_up)
+        ]
 
     def fit(self) -> None:
         """Reuse or fit each model, and say how they stand while others are still to come."""
+        standing = Standing(self.log)
         if self.folder is not None:
             self._take_over(self.folder)
-        # Where LOO decides among several, sampling is continued only once it is known to matter.
-        extend = self.validation.thorough or len(self.entries) == 1 or self.scoring.is_given
-        wanted = [name for name in self.entries if name not in self.fits]
-        for name, result in self._results(wanted, extend):
-            with self._may_fail(name):
-                self.fits[name] = self._thinned(result())
-            if name in self.fits:
-                self.fits[name] = self._saved(name, self.fits[name], aloud=True)
-                self._score_first(name)
+        with self._compiling_ahead() as ahead:
+            for name, result in self._results(ahead):
+                with self.may_fail(name):
+                    self._receive(name, result)
+                    if self.to_come and name in self.fits:
+                        standing.tell_scores(self.fits, effort.ranking(self.fits, self.scoring))
+                if name in self.failures:
+                    self.fits.pop(name, None)
+                standing.tell_outlook(*self.planner.outlook(self.to_come))
         self.fits = {name: self.fits[name] for name in self.entries if name in self.fits}
 
-    def cross_validate(self) -> None:
-        """Do each model's refits, from the best score down, and save them with it."""
-        elpd = {
-            name: repaired_loo(fit.posterior).scores.elpd.sum() for name, fit in self.fits.items()
-        }
-        for name in sorted(elpd, key=lambda name: -elpd[name]):
-            with self._may_fail(name):
-                self._finish(name)
-            self.fits[name] = self._saved(name, self.fits[name])
-            if name in self.failures:
-                del self.fits[name]
-        if self.cut_short or self.unrepaired:
-            spared = run.effort_spared(self.cut_short, self.unrepaired)
-            self.notes.append(spared.message)
-            self.log.tell(spared)
-            for name in self.fits.keys() & {*self.cut_short, *self.unrepaired}:
-                self.fits[name] = self._saved(name, self.fits[name])
+    def note(self, finding: Finding) -> None:
+        """Tell a finding now, and in the report."""
+        self.notes.append(finding.message)
+        self.log.tell(finding)
 
     def conclude(self) -> Assessment:
         """Compare the fits, and blend them."""
@@ -114,125 +122,155 @@ class Run:
 
     def _take_over(self, folder: ResultsFolder) -> None:
         """Reuse the fits that are unchanged, and set aside the results that are now stale."""
+        if folder.fits:
+            self._choose_degree()
+        reused = {}
         for name, entry in self.entries.items():
             if name not in folder.fits:
                 continue
             fit = folder.fits[name]
             path = folder.path(name)
+            spent = self._effort_to_reuse(name, fit)
+            options = self._options(name, spent)
             thorough = self.validation.thorough
-            reason = why_not_reuse(fit, self.training, entry.model, self.sampling, thorough)
+            reason = why_not_reuse(fit, self.training, entry.model, options, thorough)
             if reason:
                 self.log.say(f"{path} is not reused: {reason}.")
             elif isinstance(fit, Fit):
                 self.log.say(f"Reused {path}: the data, model and settings are unchanged.")
-                self.fits[name] = fit
+                self.planner.record[name] = spent
                 self.reused.append(name)
+                reused[name] = fit
         stale = stale_results(folder, self.entries, self.reused, self._noted())
         folder.set_aside([folder.path(name) for name in stale])
+        self.fits |= reused
 
-    def _results(self, names: list[str], extend: bool) -> Iterator[tuple[str, Callable[[], Fit]]]:
-        """Each name, with a call that gives its fit. An executor's come as they finish."""
-        progress = self.log.listener.progress
-        options = {
-            **vars(self.sampling),
-            "extend": extend and self.sampling.extend,
-            "fill_missing": self.training.impute,
-            "progress": progress and self.executor is None,
-        }
-        arguments = (self.training.X, self.training.y, options, current_audience())
-        models = {name: self.entries[name].model for name in names}
-        if self.executor is None:
-            for name, model in models.items():
-                self.log.say(f"Fitting {name}: {model!r}")
-                yield name, partial(_fit, model, *arguments)
-        elif names:
-            self.log.say(f"Fitting {', '.join(names)} on the cluster.")
-            jobs = {self.executor.submit(_fit, models[name], *arguments): name for name in names}
-            with Progress("Workers", progress).stage("fitting", len(jobs)) as step:
-                for job in as_finished(jobs):
-                    step()
-                    yield jobs[job], job.result
+    def _effort_to_reuse(self, name: str, fit: Predictor | None) -> Effort:
+        """A run takes what its own budget bought before, and otherwise nothing but the best."""
+        noted = run_of(fit) if fit is not None else {}
+        if self.planner.budget is not None and noted.get("budget") == self.planner.budget:
+            return Effort(**noted["planned"])
+        return self.planner.without_budget(name) or Effort()
 
-    def _score_first(self, name: str) -> None:
-        """Score a new fit well enough to rank it, and give the standing if others are to come."""
-        fit = self.fits[name]
-        with self._may_fail(name):
-            if self.scoring.folds:
-                self.log.say(f"Scoring {name} by {self.scoring.folds} folds.")
-                fit.kfold(self.scoring.folds, **self.scoring.units, executor=self.executor)
-            elif fit.method == "optimise":  # an optimum has no LOO
-                folds = max(self.validation.refits or 0, _FEWEST_FOLDS)
-                self.log.say(f"Scoring {name} by {folds} folds.")
-                repair(fit.posterior, folds, self.executor)
-            if len(self.fits) + len(self.failures) < len(self.entries):
-                self.log.say(effort.so_far(self.fits, self.scoring))
-        if name in self.failures:
-            del self.fits[name]
-
-    def _finish(self, name: str) -> None:
-        """Spend on a fit whatever sampling and refits it deserves, and fix its grade."""
-        if self.sampling.extend and effort.needs_more_draws(self.fits[name]):
-            self._continue(name)
-        fit = self.fits[name]
-        if self.scoring.folds:
-            fit.kfold(self.scoring.folds, **self.scoring.units, executor=self.executor)
-        elif repaired_loo(fit.posterior).problems:
-            self._repair(name, fit)
-        if "drawn" in fit.memory:  # a fit that is reused with all its draws keeps them
-            fit = self._thinned(fit)
-            self.fits[name] = fit
-        held = held_out(fit, **self.scoring.arguments)
-        store_verdict(fit.posterior, judge(fit.model_average, held))
-
-    def _continue(self, name: str) -> None:
-        if not self.scoring.is_given and effort.cannot_win(name, self.fits):
-            self.cut_short.append(name)
+    def _choose_degree(self) -> None:
+        """It waits for the polynomial's turn, so as not to delay the first answer."""
+        entry = self.entries.get("polynomial")
+        if entry is None or entry.degree_search is None:
             return
-        self.log.say(f"{name} could be the model to use, but needs a longer run.")
-        fit = self.fits[name]
-        longer = partial(continued, progress=self.log.listener.progress)
-        [posterior] = executor_map(longer, [fit.posterior], self.executor)
-        self.fits[name] = self._thinned(replace(fit, posterior=posterior))
+        with self.may_fail("polynomial"):
+            entry, finding = with_degree(entry)
+            self.entries["polynomial"] = entry
+            if cast(Polynomial, entry.model).degree == 1 and not self.named:
+                del self.entries["polynomial"]
+                finding = run.polynomial_is_linear()
+            self.note(finding)
 
-    def _thinned(self, fit: Fit, values: int = _KEPT_VALUES) -> Fit:
+    def _options(self, name: str, planned: Effort) -> dict[str, Any]:
+        """The keywords of a model's `fit`. The user's run lengths come before the plan's."""
+        sampling = self.sampling
+        wants_sampler = sampling.draws or sampling.tune or sampling.chains
+        is_exact = self.entries[name].is_conjugate and not wants_sampler
+        return {
+            **vars(sampling),
+            "method": sampling.method or ("exact" if is_exact else None),
+            "max_rows": planned.max_rows,
+            "draws": sampling.draws or planned.draws,
+            "tune": sampling.tune or planned.tune,
+            "chains": sampling.chains or planned.chains,
+            "fill_missing": self.training.impute,
+        }
+
+    @property
+    def _continues_at_once(self) -> bool:
+        """Otherwise a short run is continued only once that is known to matter, and affordable."""
+        is_timed = self.planner.budget is not None or self.planner.repeated is not None
+        return (self.validation.thorough or self.scoring.is_given) and not is_timed
+
+    def _calls(self) -> Iterator[tuple[str, Callable[[], Fit]]]:
+        """Plan each model as its turn comes, and give the call that fits it."""
+        for name in self.to_come:
+            planned = self.planner.next(self.to_come[self.to_come.index(name) :])
+            if planned is not None and name == "polynomial":
+                self._choose_degree()
+            if name not in self.entries:
+                del self.planner.record[name]
+            if name not in self.to_come or planned is None:
+                continue
+            options = {
+                **self._options(name, planned),
+                "extend": self.sampling.extend and self._continues_at_once,
+                "progress": self.log.listener.progress and self.executor is None,
+            }
+            model = self.entries[name].model
+            rows = (self.training.X, self.training.y)
+            yield name, partial(_fit, model, *rows, options, current_audience())
+
+    def _compiling_ahead(self) -> AbstractContextManager[Ahead]:
+        """Compile on another core the later models that will be sampled here."""
+        names = self.planner.outlook(self.to_come)[0] if self.executor is None else []
+        sampled = [name for name in names[1:] if not self.entries[name].is_conjugate]
+        models = [self.entries[name].model for name in (*names[:1], *sampled)]
+        options = {"method": self.sampling.method, "fill_missing": self.training.impute}
+        training = self.training
+        return compiling_ahead(models, training.X, training.y, options, self.sampling.cores)
+
+    def _results(self, ahead: Ahead) -> Iterator[tuple[str, Callable[[], Fit]]]:
+        """Each name, with a call that gives its fit. An executor's come as they finish."""
+        if self.executor is None:
+            for name, call in self._calls():
+                model = self.entries[name].model
+                self.log.say(f"Fitting {name}: {model!r}")
+                # A closed form compiles nothing, and must not be noted as if it had.
+                is_exact = self._options(name, Effort())["method"] == "exact"
+                yield name, call if is_exact else ahead.fitting(model)(call)
+            return
+        jobs = {self.executor.submit(call): name for name, call in self._calls()}
+        if jobs:
+            self.log.say(f"Fitting {', '.join(jobs.values())} on the cluster.")
+        with Progress("Workers", self.log.listener.progress).stage("fitting", len(jobs)) as step:
+            for job in as_finished(jobs):
+                step()
+                yield jobs[job], job.result
+
+    def _receive(self, name: str, result: Callable[[], Fit]) -> None:
+        """Wait for a fit, save it, and score it well enough to rank it."""
+        start = time.monotonic()
+        try:
+            # The first fit is always awaited, since there must be some answer.
+            with ending_within(self.planner.patience() if self.fits else math.inf):
+                fit = result()
+        except OutOfTimeError:
+            self.planner.record[name] = None
+            return
+        self.seconds[name] = time.monotonic() - start
+        fit = self.saved(name, self.thinned(fit), aloud=True)
+        if self.scoring.folds:
+            self.log.say(f"Scoring {name} by {self.scoring.folds} folds.")
+            fit.kfold(self.scoring.folds, **self.scoring.units, executor=self.executor)
+        elif fit.method == "optimise":  # an optimum has no LOO
+            folds = max(self.validation.refits or 0, _FEWEST_FOLDS)
+            self.log.say(f"Scoring {name} by {folds} folds.")
+            repair(fit.posterior, folds, self.executor)
+        self.fits[name] = fit
+
+    def thinned(self, fit: Fit, values: int = _KEPT_VALUES) -> Fit:
+        """The fit with as few draws as its predictions need, unless the run is thorough."""
         if self.validation.thorough:
             return fit
         return replace(fit, posterior=lightened(fit.posterior, values))
 
-    def _repair(self, name: str, fit: Fit) -> None:
-        refits = self.validation.refits
-        thorough = self.validation.thorough
-        state = repaired_loo(fit.posterior)
-        sparing = refits is None and not (thorough or state.refits)
-        if sparing and (state.slight or effort.cannot_win(name, self.fits)):
-            self.unrepaired.append(name)
-            return
-        budget = effort.default_refits(name, fit.data, thorough) if refits is None else refits
-        if not budget:
-            if refits is None and self.validation.test is None:
-                self.log.tell(run.repair_too_slow(name, len(fit.data)))
-            return
-        optimised = fit.posterior.settings.method == "optimise"
-        task = f"Cross-validating {name}" if optimised else f"Repairing the LOO of {name}"
-        self.log.say(f"{task}, with at most {budget} refits.")
-        by_folds = budget > 1 and not state.slight and effort.has_kfold_rival(name, self.fits)
-        try:
-            repair(fit.posterior, budget, self.executor, by_folds)
-        except InputError as error:
-            self.log.tell(run.repair_refused(name, str(error)))
-
     def _blend(self) -> None:
         """The weights never come from the test rows, which could then not judge the blend."""
-        with self._may_fail("blend"), warnings.catch_warnings():
+        with self.may_fail("blend"), warnings.catch_warnings():
             warnings.simplefilter("ignore", TrustWarning)  # its findings are logged below
             blend = effort.blend(self.fits, [*self.cut_short, *self.unrepaired], self.scoring)
         if "blend" in self.failures:
             return
         members = {
-            name: fit if blend.weights[name] else self._thinned(fit, 0)
+            name: fit if blend.weights[name] else self.thinned(fit, 0)
             for name, fit in blend.fits.items()
         }
-        self.blend = self._saved("blend", replace(blend, fits=members), aloud=True)
+        self.blend = self.saved("blend", replace(blend, fits=members), aloud=True)
         self.log.facts["blend"] = blend.weights.to_dict()
         for finding in blend.findings:
             if finding.code == "unusable_member":  # the comparison says so already
@@ -241,10 +279,12 @@ class Run:
                 finding.message if finding.severity == "note" else finding.problem, finding
             )
 
-    def _saved[T: (Fit, Blend)](self, name: str, fit: T, *, aloud: bool = False) -> T:
+    def saved[T: (Fit, Blend)](self, name: str, fit: T, *, aloud: bool = False) -> T:
         """The fit with the run noted in its annotations. It is written if there is a folder."""
         own = self.entries[name].annotations if name in self.entries else {}
         noted = {**self._noted(), "position": [*self.entries, "blend"].index(name)}
+        if planned := self.planner.record.get(name):
+            noted |= {"budget": self.planner.budget, "planned": asdict(planned)}
         columns = rules_to_record(self.training.rules)
         fit = replace(fit, annotations={**own, "columns": columns, "run": noted})
         if self.folder is not None:
@@ -268,7 +308,7 @@ class Run:
         }
 
     @contextmanager
-    def _may_fail(self, name: str) -> Iterator[None]:
+    def may_fail(self, name: str) -> Iterator[None]:
         """Let one model fail without the others."""
         try:
             yield
