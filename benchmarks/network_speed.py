@@ -51,7 +51,9 @@ def diamonds(folder: Path, seconds: float) -> None:
 
     X, y, X_test, y_test = shuffled_split(folder / "diamonds.csv.gz", "price", 50_000 / 53_940, 1)
     model = BNN(transform="log")
-    inputs = model.fit(X[:2000], y[:2000], seed=0, chains=1, tune=1, draws=4, **QUIET).data.z.shape[1]
+    inputs = model.fit(X[:2000], y[:2000], seed=0, chains=1, tune=1, draws=4, **QUIET).data.z.shape[
+        1
+    ]
     run = affordable_run(len(X), inputs, 0, seconds)
     length = {"chains": run.chains, "tune": run.tune, "draws": run.draws}
     with clock() as fitting:

@@ -71,10 +71,13 @@ def pulled_back(weights: Array, z: Array, sizes: Array, activation: int, by_top:
 @kernel
 def _gathered(table: Array, start: int, stride: int, rows: int) -> Array:
     """`table[start::stride][:rows]`, as a contiguous array."""
+    if stride == 1:
+        return table[start : start + rows]
     some = np.empty((rows, table.shape[1]))
-    for k in range(table.shape[1]):
-        for i in range(rows):
-            some[i, k] = table[start + i * stride, k]
+    for i in range(rows):
+        row = table[start + i * stride]
+        for k in range(len(row)):
+            some[i, k] = row[k]
     return some
 
 

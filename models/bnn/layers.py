@@ -161,12 +161,14 @@ def _add_gradient(gradient: Array, slopes: Array, values: Array, rows: int) -> N
     units = len(slopes)
     inputs = len(values)
     width = simd.BYTES // slopes.itemsize
+    vectors = -(-rows // width)  # a range with a step would divide again for each tile
     for a in range(0, units, 2):
         b = min(a + 1, units - 1)
         for c in range(0, inputs, 2):
             d = min(c + 1, inputs - 1)
             p = q = r = s = simd.zeros(slopes)
-            for row in range(0, rows, width):
+            for vector in range(vectors):
+                row = vector * width
                 u = simd.load(slopes, a * BLOCK + row)
                 v = simd.load(slopes, b * BLOCK + row)
                 x = simd.load(values, c * BLOCK + row)
@@ -185,6 +187,6 @@ def _add_gradient(gradient: Array, slopes: Array, values: Array, rows: int) -> N
                 gradient[at + np.uintp(inputs + 1)] += simd.total(s)
     for a in range(units):
         p = simd.zeros(slopes)
-        for row in range(0, rows, width):
-            p += simd.load(slopes, a * BLOCK + row)
+        for vector in range(vectors):
+            p += simd.load(slopes, a * BLOCK + vector * width)
         gradient[units * inputs + a] += simd.total(p)

@@ -20,7 +20,7 @@ from uqzoo.families.shared.base import Likelihood
 from uqzoo.models.bnn.kernels import outputs, read_outputs
 from uqzoo.models.bnn.layers import ACTIVATIONS
 from uqzoo.models.bnn.run_length import default_run
-from uqzoo.models.bnn.sizes import check_limits, checked_widths, default_widths
+from uqzoo.models.bnn.sizes import SAMPLED, Limits, check_limits, checked_widths, default_widths
 from uqzoo.models.bnn.state import Architecture, Edges, compressed
 from uqzoo.models.target_options import Observed
 from uqzoo.predictive.families import Components
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     import pymc as pm
 
 _STARTS = 32
+_MINIBATCHES_WITH_TERMS = 32
 #: The components of the noise's normal mixture, which the option `lumps` counts.
 _DEFAULT_COMPONENTS = 3
 _MOST_COMPONENTS = 8
@@ -87,6 +88,7 @@ class BNN(Observed):
 
     tasks: ClassVar[tuple[Task, ...]] = ("regression", "classification")
     methods: ClassVar[tuple[Method, ...]] = ("nuts", "laplace", "advi")
+    _limits: ClassVar[Limits] = SAMPLED
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -112,7 +114,7 @@ class BNN(Observed):
         usual = default_widths(len(data), data.z.shape[1], self._n_outputs(data), gains)
         hidden = usual if self.hidden is None else checked_widths(self.hidden)
         architecture = Architecture([data.z.shape[1], *hidden, self._n_outputs(data)])
-        check_limits(len(data), architecture)
+        check_limits(len(data), architecture, self._limits)
         self._check_priors(data, architecture)
         # A straight line in ln y is an exponential in y, which one mistyped input would send far.
         is_log = data.schema.observation.transform == "log"
@@ -220,7 +222,7 @@ class BNN(Observed):
         # Mixture components that start alike seldom separate, whereas needless ones soon shrink.
         # So they start far apart.
         free = {} if "lumpiness" in self.priors else {"lumpiness": 1.0}
-        run = default_run(len(data))
+        run = default_run(len(data), self._most_minibatches(data))
         return Plan(
             chains=run.chains,
             draws=run.draws,
@@ -241,6 +243,13 @@ class BNN(Observed):
             unused=("weights_raw",),
             nuisance=("weights_raw", "weights", "lengthscale", "gain", "amplitude", "lumpiness"),
         )
+
+    def _most_minibatches(self, data: Data) -> int:
+        """Only the compiled likelihood skips rows. What a program does around it reads them all."""
+        if self._likelihood(data).compiled_score(has_terms=False) is None:
+            return 1
+        has_terms = effects_and_imputation.has_terms(data) or data.schema.support.inflated
+        return _MINIBATCHES_WITH_TERMS if has_terms else len(data)
 
     def components(self, data: Data, draws: Draws, rows: Rows) -> Components:
         """Activations are never held for more than one draw and one block of rows."""

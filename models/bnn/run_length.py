@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from uqzoo.models.bnn.sizes import MAX_ROWS, MAX_WORK, default_widths
+from uqzoo.models.bnn.sizes import SAMPLED, default_widths
 from uqzoo.models.bnn.state import Architecture
 
 #: Beyond so many rows, a run takes ever fewer passes over them.
@@ -30,18 +30,23 @@ class Run:
     langevin_steps: int
 
 
-def default_run(rows: int) -> Run:
-    """With more rows, the work moves from passes over them all to Adam's minibatches."""
+def default_run(rows: int, most_minibatches: int = SAMPLED.rows) -> Run:
+    """With more rows, the work moves from passes over them all to Adam's minibatches.
+
+    Where those must be fewer, Adam takes fewer steps, and so as many passes.
+    """
     growth = max(rows / _SMALL, 1)
+    usual = max(rows // _MINIBATCH, 1)
+    minibatches = min(usual, most_minibatches)
     return Run(
         rows=rows,
         chains=2 * int(np.clip(round(7 / growth**0.2), 2, 4)),
         tune=70,
         draws=max(round(25 / growth**0.25), 10),
         max_depth=max(round(6 - np.log2(growth) * 0.45), 3),
-        minibatches=max(rows // _MINIBATCH, 1),
-        adam_steps=round(64 * (growth**0.5 - 1)),
-        langevin_steps=max(round(np.clip(rows / 5, 70, 120) / growth**0.65), 2),
+        minibatches=minibatches,
+        adam_steps=round(64 * (growth**0.5 - 1) * minibatches / usual),
+        langevin_steps=max(round(np.clip(rows / 4, 40, 110) / growth**0.65), 2),
     )
 
 
@@ -63,8 +68,8 @@ def affordable_run(rows: int, inputs: int, classes: int, seconds: float) -> Run:
 
     Its `chains`, `tune` and `draws` are for `fit`, on a sample of so many `rows`.
     """
-    rows = min(rows, MAX_ROWS)
-    while rows * _n_weights(rows, inputs, classes) > MAX_WORK:
+    rows = min(rows, SAMPLED.rows)
+    while rows * _n_weights(rows, inputs, classes) > SAMPLED.work:
         rows = rows * 4 // 5
     for chains, share in _CUTS:
         run = _shortened(default_run(rows), chains, share)

@@ -1,17 +1,30 @@
 """How large a network is by default, and how large it may be."""
 
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from uqzoo.base.errors import InputError
 from uqzoo.models.bnn.state import Architecture
 
-MAX_ROWS = 500_000
 MAX_WEIGHTS = 5_000
-#: The most rows x weights, which is what a gradient's cost grows with.
-MAX_WORK = 1_500_000_000
+
+
+class Limits(NamedTuple):
+    """The most rows, and the most rows x weights, which is what a gradient's cost grows with."""
+
+    rows: int
+    work: int
+
+    def weights(self, rows: int) -> int:
+        """The most weights at so many rows."""
+        return min(MAX_WEIGHTS, self.work // rows)
+
+
+SAMPLED = Limits(500_000, 1_500_000_000)
+#: Every step of an optimised network reads all the rows.
+OPTIMISED = Limits(50_000, 100_000_000)
 
 
 def checked_widths(hidden: Any) -> tuple[int, ...]:
@@ -26,9 +39,9 @@ def checked_widths(hidden: Any) -> tuple[int, ...]:
     return tuple(int(width) for width in widths)
 
 
-def first_width(rows: int, inputs: int, usual: int) -> int:
+def first_width(rows: int, inputs: int, usual: int, limits: Limits) -> int:
     """The first hidden layer's default units: fewer than `usual` if there are many inputs."""
-    room = _most_weights(rows) // 2 // (inputs + 1)
+    room = limits.weights(rows) // 2 // (inputs + 1)
     return max(min(usual, room), 4)
 
 
@@ -40,24 +53,20 @@ def default_widths(rows: int, inputs: int, outputs: int, gains: int = 1) -> tupl
     layers = gains if gains > 1 else 3
     widest = 4 * int(np.clip(round(4 * (rows / 2000) ** (1 / 3)), 4, 8))
     for width in range(widest, 15, -4):
-        hidden = (first_width(rows, inputs, width), *[width] * (layers - 1))
-        if Architecture([inputs, *hidden, outputs]).n_weights <= _most_weights(rows):
+        hidden = (first_width(rows, inputs, width, SAMPLED), *[width] * (layers - 1))
+        if Architecture([inputs, *hidden, outputs]).n_weights <= SAMPLED.weights(rows):
             break
     return hidden
 
 
-def _most_weights(rows: int) -> int:
-    return min(MAX_WEIGHTS, MAX_WORK // rows)
-
-
-def check_limits(rows: int, architecture: Architecture) -> None:
+def check_limits(rows: int, architecture: Architecture, limits: Limits) -> None:
     """Refuse a network that would take too long."""
     weights = architecture.n_weights
-    most = _most_weights(rows)
-    if rows > MAX_ROWS:
+    most = limits.weights(rows)
+    if rows > limits.rows:
         raise InputError(
-            f"BNN takes at most {MAX_ROWS:,} rows, and X has {rows:,}. Fit a random sample of the "
-            "rows, or use Linear or Polynomial, which take them all."
+            f"This network takes at most {limits.rows:,} rows, and X has {rows:,}. Fit a random "
+            "sample of the rows, or use Linear or Polynomial, which take them all."
         )
     if weights > most:
         raise InputError(

@@ -14,7 +14,7 @@ from uqzoo.contract.priors import Prior
 from uqzoo.contract.spec import Method
 from uqzoo.data.rows import Data
 from uqzoo.models.bnn.model import BNN
-from uqzoo.models.bnn.sizes import first_width
+from uqzoo.models.bnn.sizes import OPTIMISED, Limits, first_width
 from uqzoo.models.bnn.state import Architecture
 
 _WIDTH = 32
@@ -28,6 +28,7 @@ class Optimised(BNN):
     lumps: int | None = 1
 
     methods: ClassVar[tuple[Method, ...]] = ("optimise",)
+    _limits: ClassVar[Limits] = OPTIMISED
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -38,7 +39,7 @@ class Optimised(BNN):
             )
 
     def prepare(self, data: Data) -> Mapping[str, Array]:
-        hidden = self.hidden or (first_width(len(data), data.z.shape[1], _WIDTH), _WIDTH)
+        hidden = self.hidden or (first_width(len(data), data.z.shape[1], _WIDTH, OPTIMISED), _WIDTH)
         return BNN.prepare(replace(self, hidden=hidden), data)
 
     def _priors(self, data: Data, layers: int) -> dict[str, Any]:

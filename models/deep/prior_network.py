@@ -77,6 +77,8 @@ class PriorNetwork(Optimised):
                 f"numbers. If they are labels, pass {option('task', 'classification')}. Or use "
                 "DeepEnsemble."
             )
+        if data.is_weighted or not data.n_logits:
+            raise InputError("PriorNetwork takes no weights and no ordered levels. Use BNN.")
         return {**super().prepare(data), **OutOfDistribution(_away_from(data.z)).stored()}
 
     def prepare_again(self, data: Data) -> Mapping[str, Array]:

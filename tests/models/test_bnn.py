@@ -20,6 +20,8 @@ from uqzoo.inference.density.log_density import Density
 from uqzoo.models import BNN
 from uqzoo.models.bnn.kernels import NOISE_REACH
 from uqzoo.models.bnn.network import network
+from uqzoo.models.bnn.run_length import affordable_run, cpu_seconds, default_run
+from uqzoo.models.bnn.state import Edges, compressed
 from uqzoo.posterior.fitting import monitored
 
 SHORT = {"seed": 0, "draws": 60, "tune": 80, "chains": 2, "cores": 1}
@@ -155,6 +157,77 @@ def test_only_the_warm_up_is_in_single_precision():
     sketch, exact = density.given(model.plan(data).warm_up.cheaper_data)(point), density(point)
     assert 0 < abs(sketch[0] / exact[0] - 1) < 1e-5
     np.testing.assert_allclose(sketch[1], exact[1], atol=1e-4 * np.abs(exact[1]).max())
+
+
+@pytest.mark.parametrize("effects", [(), ("g",)], ids=["plain", "effects"])
+def test_minibatches_average_to_the_whole_likelihood(effects):
+    """Rows that do not divide evenly, in minibatches of more than one block."""
+    X, y = table(1001)
+    X["g"] = np.resize(list("uvwx"), len(X))
+    model = BNN(hidden=(5, 4), effects=effects)
+    program = model.program(training(model, X, y))
+    rng = np.random.default_rng(0)
+    values = [program.rvs_to_values[rv] for rv in program.free_RVs]
+    logp = program.logp([program["y"]])
+    outputs = [logp, *pt.grad(logp, values)]
+    function = pytensor.function(values, outputs, mode=pytensor.compile.Mode("py", "None"))
+    point = [0.5 * rng.standard_normal(v.shape) for v in Density(program)._centre]
+
+    def nearby():
+        moved = (v + 1e-10 * rng.standard_normal(np.shape(v)) for v in point)
+        return np.concatenate(function(*moved), axis=None)
+
+    whole = nearby()
+    program["shortcuts"].set_value(np.array([0.0, 3.0]))
+    drawn = np.array([nearby() for _ in range(40)])
+    _, firsts = np.unique(np.round(drawn[:, 0]), return_index=True)
+    assert len(firsts) == 3
+    np.testing.assert_allclose(drawn[firsts].mean(axis=0), whole, rtol=1e-5, atol=1e-4)
+
+
+@pytest.fixture(scope="module")
+def long_fit():
+    """ln y is x₀x₁ with noise of sd 0.1, the rows are sorted by y, and one input is mistyped."""
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (12_000, 2))
+    y = np.exp(rng.normal(X[:, 0] * X[:, 1], 0.1))
+    X[0, 0] = 30
+    order = np.argsort(y)
+    return short_fit(BNN(hidden=(12, 12), transform="log"), X[order], y[order], tune=14, draws=4)
+
+
+def test_a_short_run_on_many_rows_finds_the_function_and_the_noise(long_fit):
+    X = np.random.default_rng(1).uniform(-1, 1, (500, 2))
+    predictive = long_fit.predict(X).log_scale()
+    # Some 300 weights, fitted to 12,000 rows, leave an error of at most 0.1 √(300 / 12,000).
+    assert np.std(predictive.mean() - X[:, 0] * X[:, 1]) < 0.1 * np.sqrt(300 / 12_000)
+    assert predictive.std().mean() == pytest.approx(0.1, rel=0.05)
+
+
+def test_a_wild_input_does_not_run_away_on_the_log_scale(long_fit):
+    """A straight line would give e⁵⁰ and e⁻⁵⁰, where the training rows lie within e^±1.4."""
+    X = np.array([[50.0, 1.0], [1.0, -50.0]])
+    assert np.abs(np.log(long_fit.predict(X).median())).max() < 3
+    assert long_fit.outside(X).all()
+
+
+def test_a_rare_level_is_not_compressed():
+    z = np.zeros((20_000, 1))
+    z[:3] = 2
+    np.testing.assert_array_equal(compressed(z, Edges.learnt(z).stored()), z)
+
+
+def test_the_default_cost_grows_gently_and_any_allowance_is_kept():
+    rows = np.geomspace(50, 500_000, 200).astype(int).tolist()
+    costs = np.array([cpu_seconds(default_run(n), 10) for n in rows])
+    assert (costs[1:] / costs[:-1]).max() < 1.35
+    assert costs[-1] / costs[0] < np.sqrt(rows[-1] / rows[0]) * 1.5
+    for seconds in (2, 5, 20, 130):
+        for n in (100, 3000, 50_000, 10**7):
+            run = affordable_run(n, 10, 0, seconds)
+            assert cpu_seconds(run, 10) <= seconds
+            assert run.rows <= min(n, 500_000)
+    assert affordable_run(3000, 10, 0, np.inf) == default_run(3000)
 
 
 def test_a_gain_for_each_of_two_layers_gets_two_layers():
