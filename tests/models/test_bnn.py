@@ -171,7 +171,8 @@ def test_minibatches_average_to_the_whole_likelihood(effects):
     logp = program.logp([program["y"]])
     outputs = [logp, *pt.grad(logp, values)]
     function = pytensor.function(values, outputs, mode=pytensor.compile.Mode("py", "None"))
-    point = [0.5 * rng.standard_normal(v.shape) for v in Density(program)._centre]
+    parts = zip(values, Density(program).where.values(), strict=True)
+    point = [0.5 * rng.standard_normal((part.stop - part.start,)[: v.ndim]) for v, part in parts]
 
     def nearby():
         moved = (v + 1e-10 * rng.standard_normal(np.shape(v)) for v in point)
