@@ -12,7 +12,7 @@ import numpy as np
 from uqzoo.base.arrays import Array
 from uqzoo.data.rows import Data
 from uqzoo.families.dispatch import score_with
-from uqzoo.models.bnn import layers
+from uqzoo.models.bnn import layers, scaling
 from uqzoo.models.bnn.layers import BLOCK
 from uqzoo.models.bnn.state import Architecture
 from uqzoo.native.elementary import kernel, tanh
@@ -124,21 +124,26 @@ def _batch(weights: Array, batches: int) -> int:
 
 @kernel
 def log_likelihood(
-    weights: Array,
+    raw: Array,
+    tops: Array,
+    gain: Array,
+    lengthscale: Array,
     noise: Array,
     terms: Array,
+    layout: Array,
     code: Array,
     marks: Array,
     z: Array,
     sizes: Array,
     options: Array,
-) -> tuple[float, Array, Array, Array]:
-    """The sum that `families.score_with` gives, and its gradients by weights, noise and terms.
+) -> tuple[float, Array, Array, Array, Array, Array, Array]:
+    """The sum that `families.score_with` gives, and its gradients by the first six arguments.
 
     `options` has the activation, whether a second output varies the noise, whether
     single precision will do, and a number of minibatches. With k of those, every k-th row
     counts k times, which is an unbiased estimate.
     """
+    weights = scaling.scaled(raw, tops, gain, lengthscale, layout)
     activation = options[0]
     varying = options[1]
     is_single = options[2]
@@ -157,7 +162,7 @@ def log_likelihood(
     gradient = np.zeros(len(weights))
     by_noise = np.zeros(len(noise))
     by_terms = np.zeros((len(terms), terms.shape[1]))
-    for start in range(_batch(weights, stride), len(z), BLOCK * stride):
+    for start in range(_batch(weights, stride) if stride > 1 else 0, len(z), BLOCK * stride):
         rows = min(BLOCK, -((start - len(z)) // stride))
         if is_single:
             layers.enter(z, start, stride, rows, values_32)
@@ -188,4 +193,7 @@ def log_likelihood(
         gradient[i] *= stride
     for i in range(len(by_noise)):
         by_noise[i] *= stride
-    return stride * total, gradient, by_noise, by_terms
+    by_tops, by_gain, by_lengthscale = scaling.pull_back(
+        gradient, raw, tops, gain, lengthscale, layout
+    )
+    return stride * total, gradient, by_tops, by_gain, by_lengthscale, by_noise, by_terms

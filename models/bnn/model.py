@@ -246,7 +246,7 @@ class BNN(Observed):
 
     def _most_minibatches(self, data: Data) -> int:
         """Only the compiled likelihood skips rows. What a program does around it reads them all."""
-        if self._likelihood(data).code is None:
+        if self._likelihood(data).compiled_score(has_terms=False) is None:
             return 1
         has_terms = effects_and_imputation.has_terms(data) or data.schema.support.inflated
         return _MINIBATCHES_WITH_TERMS if has_terms else len(data)

@@ -15,9 +15,10 @@ from uqzoo.data.rows import Data
 from uqzoo.families.shared.base import Signal, Variables, or_none
 from uqzoo.models.bnn.kernels import log_likelihood, read_outputs
 from uqzoo.models.bnn.layers import ACTIVATIONS
+from uqzoo.models.bnn.scaling import GROUP, MEAN, SOURCE, UNIT
 from uqzoo.models.bnn.state import Architecture, compressed
 
-_LOG_LIKELIHOOD = Fused(log_likelihood, differentiable=3)
+_LOG_LIKELIHOOD = Fused(log_likelihood, differentiable=6)
 _OUTPUT_SCALES = ("amplitude", "noise_variation", "lumpiness")
 #: Positions in the vector of learnt scales, which is (1, *_OUTPUT_SCALES, *gain).
 _UNSCALED, _AMPLITUDE, _NOISE_VARIATION, _LUMPINESS, _FIRST_GAIN = range(5)
@@ -49,25 +50,44 @@ def shared_integers(values: list[int]) -> Any:
     return pytensor.shared(np.array(values, dtype=np.int64))
 
 
-def signal(data: Data, weights: Any, activation: str, varying: bool) -> Signal:
+class Weights(NamedTuple):
+    """What the weights are made of, in a program. See `scaling`."""
+
+    raw: Any
+    tops: Any
+    gain: Any
+    lengthscale: Any
+    layout: Any
+
+    def value(self) -> Any:
+        """The weights, in plain PyTensor operations."""
+        one = np.ones(1)
+        mean, unit, group, source = (self.layout[row] for row in (MEAN, UNIT, GROUP, SOURCE))
+        scale = pt.concatenate([one, self.tops, self.gain])[group.astype("int64")]
+        length = pt.concatenate([one, self.lengthscale])[source.astype("int64")]
+        return mean + unit * scale / length * self.raw
+
+
+def signal(data: Data, weights: Weights, activation: str, varying: bool) -> Signal:
     """The network at the training rows. If `varying`, its second output scales the noise."""
     sizes = Architecture.read(data.state).sizes
 
-    def plain(weights: Any, z: Any, shortcuts: Any) -> tuple[Any, Any]:
-        return read_outputs(network(weights, z, sizes, activation), data, varying)
+    def plain(z: Any, shortcuts: Any, *parts: Any) -> tuple[Any, Any]:
+        return read_outputs(network(Weights(*parts).value(), z, sizes, activation), data, varying)
 
     def fused(
-        values: Any, code: Any, y: Any, weights: Any, z: Any, shortcuts: Any, terms: Any = None
+        values: Any, code: Any, y: Any, z: Any, shortcuts: Any, *parts: Any, terms: Any = None
     ) -> Any:
-        shape = shared_integers(sizes)
+        *learnt, layout = parts
         options = shared_integers([ACTIVATIONS.index(activation), varying])
         options = pt.concatenate([options, shortcuts.astype("int64")])
-        return _LOG_LIKELIHOOD.logp(weights, values, or_none(terms), code, y, z, shape, options)
+        given = layout, code, y, z, shared_integers(sizes), options
+        return _LOG_LIKELIHOOD.logp(*learnt, values, or_none(terms), *given)
 
     # Whether single precision will do, and the number of minibatches. Only a warm-up sets them.
     shortcuts = pm.Data("shortcuts", np.array([0.0, 1.0]))
     z = pm.Data("inputs", compressed(data.z, data.state))
-    return Signal([weights, z, shortcuts], plain, fused, sizes[-1])
+    return Signal([z, shortcuts, *weights], plain, fused, sizes[-1])
 
 
 def coords(data: Data) -> dict[str, Any]:
@@ -81,16 +101,16 @@ def coords(data: Data) -> dict[str, Any]:
     }
 
 
-def scaled(data: Data, raw: Any, p: Variables, intercept: Any) -> Any:
-    """The weights, from standard normal ones and the scales of their priors."""
+def scaled(data: Data, raw: Any, p: Variables, intercept: Any) -> Weights:
+    """Add `weights` to the program, from standard normal ones and the scales of their priors."""
     layout = _layout(data, intercept)
-    one = np.ones(1)
-    top = [p[name][None] if name in p else one for name in _OUTPUT_SCALES]
-    by_group = pt.concatenate([one, *top, p["gain"]])[pm.Data("group", layout.group)]
-    per_input = pm.Data("input_sd", data.schema.scale) / p["lengthscale"]
-    by_input = pt.concatenate([one, per_input])[pm.Data("source", layout.source)]
-    sd = pm.Data("unit", layout.unit) * by_group * by_input
-    return pm.Deterministic("weights", pm.Data("mean", layout.mean) + sd * raw, dims="weight")
+    # The inputs are standardised, whereas lengthscales are in their own units.
+    unit = layout.unit * np.r_[1.0, data.schema.scale][layout.source]
+    table = pm.Data("layout", np.array([layout.mean, unit, layout.group, layout.source]))
+    tops = pt.stack([p.get(name, np.float64(1)) for name in _OUTPUT_SCALES])
+    weights = Weights(raw, tops, p["gain"], p["lengthscale"], table)
+    pm.Deterministic("weights", weights.value(), dims="weight")
+    return weights
 
 
 class _Layout(NamedTuple):

@@ -112,7 +112,7 @@ class PriorNetwork(Optimised):
         intercept = priors.pop("intercept")
         with pm.Model(coords=network.coords(data)) as program:
             p = variables(priors, {"lengthscale": "input", "gain": "layer"})
-            weights = network.scaled(data, self._standard_weights(data), p, intercept)
+            weights = network.scaled(data, self._standard_weights(data), p, intercept).value()
             observe(data.y, weights, pm.Data("inputs", data.z), *form, dist=dist, logp=logp)
             rows = pm.Data("all_inputs", np.vstack([data.z, generated]))
             given = pm.Data("labels", data.y), pm.Data("flatness", flatness), rows
