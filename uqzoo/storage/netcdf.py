@@ -15,11 +15,11 @@ from uqzoo.base.errors import InputError, LockedError
 from uqzoo.base.files import replacing
 from uqzoo.findings import prediction, warn
 from uqzoo.storage import records
+from uqzoo.storage.hdf5 import image_of
 from uqzoo.storage.manifest import Pool, decode, encode
 from uqzoo.storage.migrations import MIGRATIONS
 
 FORMAT = 4
-_PACKED = {"zlib": True, "complevel": 1, "shuffle": True}
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 #: HDF5 ignores what follows its own content. There, this precedes the SHA-256 of that content.
 _SEAL = b"uqzoo sha256"
@@ -40,13 +40,7 @@ def write(path: str | os.PathLike[str], record: Callable[[records.Groups], recor
             {name: (f"{name}_byte", np.frombuffer(raw, "u1")) for name, raw in contents.items()}
         )
         groups["/"] = xr.Dataset(attrs={"uqzoo_format": FORMAT})
-        packing = {
-            place: {name: _PACKED for name, array in group.data_vars.items() if array.size > 1000}
-            for place, group in groups.items()
-            if not place.endswith("log_likelihood")
-        }
-        # HDF5 does not recover well from a full disk, so it writes to memory.
-        image = xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf", encoding=packing)
+        image = image_of(groups)
         temporary.write_bytes(b"".join([image, _SEAL, hashlib.sha256(image).digest()]))
 
 
