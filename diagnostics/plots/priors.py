@@ -108,7 +108,7 @@ def _is_above_info(record: logging.LogRecord) -> bool:
 def sensitivity(fit: Fit) -> pd.DataFrame:
     """ArviZ's power-scaling sensitivity to the `prior` and the `likelihood`, greatest first."""
     if not has_log_prior(fit):
-        raise InputError(f"Power-scaling needs a fit with {option('method', 'nuts')}.")
+        raise InputError(f"Power-scaling needs an exact posterior, or {option('method', 'nuts')}.")
     if prior_sensitivity.has_only_nuisances(fit.posterior):
         raise InputError(NO_PARAMETERS + " Use plot_prior_predictive.")
     return prior_sensitivity.sensitivity(fit.posterior)
@@ -121,7 +121,7 @@ def plot_prior_sensitivity(fit: Fit, most: int = 10) -> Figure:
     Parameters
     ----------
     fit
-        A fit by NUTS.
+        A fit by NUTS, or an exact posterior.
     most
         How many parameters to show, those most sensitive to the prior first.
     """

@@ -393,7 +393,7 @@ def _priors(entry: Entry) -> Iterator[Block]:
     reading = CAPTIONS["prior classes" if fit.classes else "prior"]
     yield plot("Prior predictive", reading, priors.plot_prior_predictive, fit)
     if not priors.has_log_prior(fit):
-        yield Text("The power-scaling check of the priors needs a fit by NUTS.")
+        yield Text("The power-scaling check of the priors needs an exact fit, or one by NUTS.")
         return
     assert isinstance(fit, Fit)
     if prior_sensitivity.has_only_nuisances(fit.posterior):

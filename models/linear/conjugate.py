@@ -97,6 +97,12 @@ class Conjugate:
             "w_raw": raw,
         }
 
+    def log_likelihood(self, draws: Draws) -> Array:
+        """That of all the rows at each of `sample`'s draws, up to a constant."""
+        sigma = draws["noise_sd"] if self.known is None else 1.0
+        square = self.ridge.sum_of_squares(draws["w_raw"])
+        return np.asarray(-square / (2 * sigma**2) - self.ridge.rows * np.log(sigma))
+
     def predictive(self, rows: Rows) -> tuple[Normal | Marginalised, Array]:
         index, shares = self._nodes(16)
         mean, variance = self.ridge.function(

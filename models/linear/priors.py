@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -20,6 +21,9 @@ from uqzoo.models.linear.options import Options, known_sd
 from uqzoo.models.linear.ridge import Ridge
 from uqzoo.models.linear.scale import SPREAD, floor_sum, learnt_scale, noise_beta, row_effects
 from uqzoo.models.linear.state import Basis, LearntScale, WeightPrior, basis_of, weight_prior_of
+
+#: By training rows, the latest unit and its ridge. Every chunk of a prediction needs that.
+_ridges: WeakKeyDictionary[Data, tuple[Array | float, Ridge]] = WeakKeyDictionary()
 
 
 def priors_of(model: Options, data: Data) -> dict[str, Any]:
@@ -131,9 +135,13 @@ def closed_form(model: Options, data: Data) -> Conjugate | None:
 
 def ridge_of(data: Data, unit: Array | float = 1.0) -> Ridge:
     """The ridge regression under the prior in the state, of rows whose noise is `unit` times σ."""
-    prior = weight_prior_of(data)
-    design = basis_of(data).design(data)
-    return Ridge(design, data.y, prior.mean, prior.root, unit, isinstance(prior, LearntScale))
+    known = _ridges.get(data)
+    if known is None or not np.array_equal(known[0], unit):
+        prior = weight_prior_of(data)
+        design = basis_of(data).design(data)
+        pinned = isinstance(prior, LearntScale)
+        known = _ridges[data] = unit, Ridge(design, data.y, prior.mean, prior.root, unit, pinned)
+    return known[1]
 
 
 def prior_sd(model: Options, data: Data, draws: Mapping[str, Any]) -> Any:

@@ -87,6 +87,13 @@ class Ridge:
         square = self._residual_square + (self.projected[self.scaled] ** 2 / inflation).sum(axis=1)
         return square, np.log(inflation).sum(axis=1) + 2 * self._log_units
 
+    def sum_of_squares(self, u: Array) -> Array:
+        """That of the weighted residuals, for each row of `u`."""
+        along = np.linalg.solve(self.rotation, u.T).T
+        square = ((self.singular * along - self.projected) ** 2).sum(axis=1)
+        # The factorisation holds a pinned coefficient's prior as one more row.
+        return np.asarray(square + self._residual_square - (u[:, ~self.scaled] ** 2).sum(axis=1))
+
     def log_evidence(self, sigma: Array | float, t: Array | float) -> Array:
         """ln p(y | σ, t)."""
         square, log_det = self.misfit(np.atleast_1d(t / sigma))

@@ -1,5 +1,7 @@
 """Scores from a sample of the rows, and fits that leave rows out, against textbook formulas."""
 
+from dataclasses import replace
+
 import arviz_stats
 import numpy as np
 import pandas as pd
@@ -13,7 +15,7 @@ from uqzoo.contract.spec import checked, limited, seen
 from uqzoo.data.subsampling import MOST_SCORED
 from uqzoo.inference.psis import smooth
 from uqzoo.models import Linear
-from uqzoo.validation import held_out
+from uqzoo.validation import held_out, prior_sensitivity
 
 EXACT = {"method": "exact", "seed": 0, "draws": 100}
 KNOWN = Linear(prior_cov=2.0, noise_sd=0.2)
@@ -155,3 +157,23 @@ def test_a_duplicate_is_seen_with_its_original():
     data = limited(KNOWN, checked(KNOWN, x, y), 40)
     assert len(seen(KNOWN, data)) == 40
     np.testing.assert_array_equal(data.kept[40:], data.kept[:40] + 100)
+
+
+def test_the_closed_form_likelihood_of_each_draw_is_the_sum_over_rows():
+    x, y = table(30)
+    fit = Linear().fit(x, y, **EXACT).posterior
+    w, sd = fit.draws["w"], fit.draws["noise_sd"]
+    summed = stats.norm.logpdf(y, w[:, :1] + w[:, 1:] * x, sd[:, None]).sum(axis=1)
+    closed = fit.model.closed_form(fit.data).log_likelihood(fit.draws)
+    np.testing.assert_allclose(closed - 15 * np.log(2 * np.pi), summed)
+
+
+def test_an_exact_fit_finds_a_prior_that_its_rows_contradict():
+    x, y = table(30)
+    tight, wide = (
+        replace(KNOWN, prior_cov=cov).fit(x, y, method="exact", seed=0) for cov in (0.003, 100.0)
+    )
+    assert [found.code for found in prior_sensitivity.findings(tight.posterior)] == [
+        "prior_conflict"
+    ]
+    assert not prior_sensitivity.findings(wide.posterior)

@@ -13,6 +13,7 @@ from uqzoo.api.display import card
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import count
 from uqzoo.base.errors import InputError, listed
+from uqzoo.base.parallel import serial_blas
 from uqzoo.inference.evidence.estimate import Evidence
 from uqzoo.posterior import effect_summary, ensemble_bias
 from uqzoo.posterior.model_average import ModelAverage
@@ -129,7 +130,7 @@ class Fit(Predictor):
         if method == "smc":
             from uqzoo.inference.evidence.smc import smc_evidence
 
-            return smc_evidence(self.model, self.data, self.settings)
+            return smc_evidence(self.model, self.posterior.data, self.settings)
         if method is not None and method not in self.evidences:
             raise InputError(
                 f"This fit has no {method!r} evidence: 'exact' needs a closed form, and 'bridge' a "
@@ -140,10 +141,14 @@ class Fit(Predictor):
     @property
     def estimate(self) -> Any:
         """For `MLE`: the estimate, its Fisher information, standard errors, regions and AIC."""
-        estimate = getattr(self.model.closed_form(self.data), "estimate", None)
-        if estimate is None:
+        if self._estimate is None:
             raise InputError("Only an MLE fit has a point estimate. Use summary() for a posterior.")
-        return estimate
+        return self._estimate
+
+    @cached_property
+    def _estimate(self) -> Any:
+        with serial_blas():
+            return getattr(self.model.closed_form(self.posterior.data), "estimate", None)
 
     def bias(self, X: Any, *, level: float = 0.9) -> xr.Dataset:
         """For `BNE`: how the classic ensemble is wrong at each row.

@@ -1,22 +1,32 @@
 """Power-scaling: how far a posterior moves when its prior or its likelihood is strengthened."""
 
+from collections.abc import Mapping
 from itertools import product
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
 
-from uqzoo.base.arrays import Array, some_rows
+from uqzoo.base.arrays import Array, Draws, count, some_rows
+from uqzoo.base.parallel import serial_blas
 from uqzoo.findings import Finding, calibration
 from uqzoo.posterior.posterior import Posterior
 
 #: Above this, a posterior is sensitive to power-scaling (Kallioinen et al., 2024).
 SENSITIVE = 0.05
 _ROWS = 40
+_FEWEST_DRAWS = 100
 _MOST_PARAMETERS = 60
 _POWERS = (0.99, 1.01)
 #: The width of the coefficients' prior is meant to lean on its own. Any harm shows in theirs.
 _OF_THE_PRIOR = ("w_scale",)
+
+
+@runtime_checkable
+class _HasLikelihood(Protocol):
+    """A closed form that gives the log likelihood of all the rows, up to a constant."""
+
+    def log_likelihood(self, draws: Draws) -> Array: ...
 
 
 def has_chains(fit: Posterior) -> bool:
@@ -30,8 +40,30 @@ def has_only_nuisances(fit: Posterior) -> bool:
 
 
 def has_log_prior(fit: Posterior) -> bool:
-    """Whether the draws come with the densities that power-scaling needs."""
+    """Whether the densities that power-scaling needs came with the draws, or have a closed form."""
+    if fit.settings.method == "exact":
+        return count(fit.draws) >= _FEWEST_DRAWS and isinstance(_closed_form(fit), _HasLikelihood)
     return has_chains(fit) and "log_prior" in fit.trace
+
+
+def _closed_form(fit: Posterior) -> Any:
+    with serial_blas():
+        return fit.model.closed_form(fit.data)
+
+
+def _log_densities(fit: Posterior) -> tuple[Mapping[str, Any], Array]:
+    """As chains x draws: each variable's log prior, and the log likelihood of all the rows."""
+    if fit.settings.method != "exact":
+        # A GP's pointwise terms are leave-one-out terms, and do not sum to its likelihood.
+        likelihood = fit.trace["sample_stats"]["joint_log_likelihood"].values
+        return dict(fit.trace["log_prior"].items()), likelihood
+    from uqzoo.inference.density.log_density import Density
+
+    density = Density(small_program(fit))
+    priors = density.log_priors(density.points(fit.draws))[0]
+    shape = (fit.trace["posterior"].sizes["chain"], -1)
+    likelihood = _closed_form(fit).log_likelihood(fit.draws)
+    return {name: v.reshape(shape) for name, v in priors.items()}, likelihood.reshape(shape)
 
 
 def scalars(fit: Posterior) -> dict[str, Array]:
@@ -60,7 +92,8 @@ def scaled_priors(fit: Posterior) -> list[str]:
     from pytensor.graph.traversal import ancestors
 
     program = small_program(fit)
-    reached = set(ancestors([program[name] for name in fit.parameters], program.free_RVs))
+    shown = [program[name] for name in fit.parameters if name in program.named_vars]
+    reached = set(ancestors(shown, program.free_RVs))
     names = [variable.name for variable in program.free_RVs if variable in reached]
     return [name for name in names if name not in fit.plan.pooled]
 
@@ -81,10 +114,10 @@ def _power_scaled(fit: Posterior) -> pd.DataFrame:
     ]
     # Scalars come first, so that a long vector does not crowd them out.
     names = sorted(moving, key=lambda name: name not in fit.parameters)[:_MOST_PARAMETERS]
+    priors, likelihood = _log_densities(fit)
     densities: dict[str, Any] = {
-        "prior": np.sum([fit.trace["log_prior"][name] for name in scaled_priors(fit)], axis=0),
-        # A GP's pointwise terms are leave-one-out terms, and do not sum to its likelihood.
-        "likelihood": fit.trace["sample_stats"]["joint_log_likelihood"].values,
+        "prior": np.sum([priors[name] for name in scaled_priors(fit)], axis=0),
+        "likelihood": likelihood,
     }
     result = pd.DataFrame(0.0, names, list(densities))
     for part, density in densities.items():
