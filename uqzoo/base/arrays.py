@@ -1,7 +1,7 @@
 """Array types, and small array helpers."""
 
-from collections.abc import Iterator, Mapping
-from functools import cache
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, lru_cache
 from statistics import NormalDist
 from typing import Any
 
@@ -12,6 +12,9 @@ type Array = NDArray[Any]
 #: Posterior draws by parameter name. The first axis of each array runs over draws.
 type Draws = Mapping[str, Array]
 
+#: 2⁶⁴ over the golden ratio, a multiplier that stirs every bit.
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
 
 def spread_out(total: int, most: int) -> Array:
     """At most `most` evenly spaced positions out of `total`. For rows, use `some_rows`."""
@@ -20,7 +23,22 @@ def spread_out(total: int, most: int) -> Array:
 
 def some_rows(total: int, most: int) -> Array:
     """At most `most` positions, in order, at random: even steps can alias with a table."""
-    return np.sort(np.random.RandomState(0).permutation(total)[:most])
+    return np.sort(_shuffled(total)[:most])
+
+
+@lru_cache(maxsize=8)
+def _shuffled(total: int) -> Array:
+    return np.random.RandomState(0).permutation(total)
+
+
+def row_hashes(columns: Iterable[Array]) -> Array:
+    """A number for each row of these columns. Equal rows share one, and others all but never."""
+    hashes = np.zeros(1, np.uint64)
+    for column in columns:
+        # Adding zero gives -0 the bits of 0.
+        hashes = (hashes ^ (np.asarray(column, float) + 0.0).view(np.uint64)) * _ODD
+        hashes ^= hashes >> np.uint64(32)
+    return hashes
 
 
 def as_floats(values: Any) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 from scipy.spatial.distance import cdist
 
-from uqzoo.base.arrays import Array, some_rows
+from uqzoo.base.arrays import Array, row_hashes, some_rows
 from uqzoo.data.rows import Data
 
 _FEWEST_POINTS = 8
@@ -27,7 +27,7 @@ def find_duplicates(data: Data) -> Array | None:
     is a measurement of its own. So rows count as duplicates only if, where a design point repeats,
     its targets all agree at least a third of the time, and more often than its neighbours' do.
     """
-    if any(len(np.unique(column)) == len(data) for column in (data.observed, *data.x.T[:5])):
+    if np.diff(np.sort(row_hashes([data.observed, *data.x.T]))).all():
         return None
     design = np.column_stack([data.x, *data.per_row.values(), data.levels])
     _, firsts, point, sizes = np.unique(

@@ -3,9 +3,10 @@
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from uqzoo.base.arrays import Array, some_rows
+from uqzoo.base.arrays import Array, row_hashes, some_rows
 
 _MOST_REFERENCE_ROWS = 4000
+_MOST_CHECKED_ROWS = 40_000
 
 
 class TrainingRegion:
@@ -20,15 +21,15 @@ class TrainingRegion:
         self._high = z.max(axis=0, initial=-np.inf) + 1e-9
         if not len(z):
             return
-        distinct = np.unique(z, axis=0)
+        firsts = np.unique(row_hashes(z.T), return_index=True)[1]
+        distinct = np.unique(z[firsts[some_rows(len(firsts), _MOST_CHECKED_ROWS)]], axis=0)
         reference = distinct[some_rows(len(distinct), _MOST_REFERENCE_ROWS)]
         self._neighbours = NearestNeighbors(n_neighbors=1).fit(reference)
         self._reach = np.inf
         if len(reference) > 1:
             self._reach = 2 * np.quantile(self._neighbours.kneighbors()[0], 0.99)
         if len(reference) < len(distinct):  # no training row is outside, even if it was not kept
-            others = distinct[some_rows(len(distinct), 10 * _MOST_REFERENCE_ROWS)]
-            self._reach = max(self._reach, self._neighbours.kneighbors(others)[0].max())
+            self._reach = max(self._reach, self._neighbours.kneighbors(distinct)[0].max())
 
     def outside(self, z: Array) -> Array:
         """One flag per row."""

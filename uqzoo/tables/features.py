@@ -64,8 +64,11 @@ def choose_features(
     names = []
     notes = []
     counters = []
-    for cells in table.cells(name for name in table.names if name not in taken):
+    # The taken columns will be wanted too, and one pass through the file serves them all.
+    for cells in table.cells(table.names):
         name = cells.name
+        if name in taken:
+            continue
         present = cells.present(table.options.missing)
         if present.text.empty and not cells.text.empty:
             if name not in table.unnamed:

@@ -59,6 +59,7 @@ class Table:
         self.names = [name or f"column {i}" for i, name in enumerate(source.names, start=1)]
         self.unnamed = set(self.names) - set(source.names)
         self._source = source
+        self._cells: dict[int, Cells] = {}
         self._conventions = Conventions(source, options)
 
     @property
@@ -114,24 +115,27 @@ class Table:
         return list(dict.fromkeys(map(self.column, matches)))
 
     def cells(self, names: Iterable[str]) -> list[Cells]:
-        """Whole columns, as the file holds them."""
+        """Whole columns, as the file holds them. Each is read only once."""
         positions = [self._position(name) for name in names]
         rows = self.estimated_rows() or 0
         remedy = "Train on a sample of the rows"
         sizes.check_size(self.name, rows, sizes.MAX_ROWS, "rows", f"{remedy}.")
         remedy += f", or name fewer columns in {option('features', ...)}."
         sizes.check_size(self.name, rows * len(positions), sizes.MAX_CELLS, "cells", remedy)
-        blocks = [block.columns for block in self._source.blocks(positions, BLOCK_ROWS)]
-        return [
-            replace(
+        unread = [position for position in positions if position not in self._cells]
+        source = self._source.blocks(unread, BLOCK_ROWS) if unread else ()
+        blocks = [block.columns for block in source]
+        self._cells |= {
+            position: replace(
                 parts[0],
                 name=self.names[position],
                 text=pd.concat([part.text for part in parts]),
                 native=np.concatenate([part.native for part in parts]),
                 stored=None,
             )
-            for position, parts in zip(positions, zip(*blocks, strict=True), strict=True)
-        ]
+            for position, parts in zip(unread, zip(*blocks, strict=True), strict=True)
+        }
+        return [self._cells[position] for position in positions]
 
     def read(
         self,

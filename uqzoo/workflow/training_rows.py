@@ -82,7 +82,11 @@ class Training:
         digest = hashlib.sha256()
         for name, values in [*self.X.items(), (self.y.name, self.y)]:
             kind = self.rules[name].kind if name in self.rules else "number"
-            digest.update(repr((name, kind, values.tolist())).encode())
+            digest.update(repr((name, kind)).encode())
+            if values.dtype == float:
+                digest.update(values.where(values.notna()).to_numpy().tobytes())  # one kind of NaN
+            else:
+                digest.update(repr(values.tolist()).encode())
         return digest.hexdigest()
 
 
