@@ -152,8 +152,11 @@ def uniform_band(rows: int) -> Array:
     u = np.linspace(0, 1, _PIT_STEPS + 1)[1:-1]
     counts = np.random.default_rng(0).multinomial(rows, [1 / _PIT_STEPS] * _PIT_STEPS, _SIMULATIONS)
     counts = counts.cumsum(axis=1)[:, :-1]
-    tails = np.minimum(stats.binom.cdf(counts, rows, u), stats.binom.sf(counts - 1, rows, u))
-    tail = np.quantile(tails.min(axis=1), 0.05)
+    # The same count recurs at a step, so each pair's tail is found once.
+    pairs, which = np.unique(counts * len(u) + np.arange(len(u)), return_inverse=True)
+    below, at = pairs // len(u), u[pairs % len(u)]
+    tails = np.minimum(stats.binom.cdf(below, rows, at), stats.binom.sf(below - 1, rows, at))
+    tail = np.quantile(tails[which].min(axis=1), 0.05)
     ends = stats.binom.ppf([[tail], [1 - tail]], rows, u) / rows
     return np.hstack([np.zeros((2, 1)), ends, np.ones((2, 1))])
 

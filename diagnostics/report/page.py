@@ -12,9 +12,13 @@ from urllib.parse import quote
 import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
 from uqzoo.diagnostics.plots.style import KINDS, styled
+
+#: An SVG measures in points.
+_SVG_DPI = 72
 
 
 @dataclass(frozen=True)
@@ -179,7 +183,15 @@ def _address(figure: Figure) -> str:
     with warnings.catch_warnings():
         # The browser draws the text, and has fonts that matplotlib lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+        # `savefig` would draw the whole figure once more, only to lay it out.
+        canvas = FigureCanvasSVG(figure)
+        figure.set_dpi(_SVG_DPI)
+        if layout := figure.get_layout_engine():
+            for axes in figure.axes:  # their labels reach further, and are quicker to measure
+                axes.spines[:].set_in_layout(False)
+            layout.execute(figure)
+            figure.set_layout_engine("none")
+        canvas.print_svg(buffer, metadata={"Date": None, "Creator": None})
     svg = buffer.getvalue()
     svg = re.sub(r"<metadata>.*?</metadata>", "", svg[svg.index("<svg") :], flags=re.DOTALL)
     svg = re.sub(r"<[^>]*>", lambda tag: _shortened(tag[0]), re.sub(r">\s+<", "><", svg))

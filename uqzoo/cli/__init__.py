@@ -4,6 +4,7 @@ A command's module holds its flags, and imports the numerical libraries only whe
 `--help` is quick.
 """
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -61,6 +62,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line on `arguments`, or on the process's own, and return the exit code."""
     # Apple's BLAS reads its limit only as NumPy loads it, so `serial_blas` cannot set it.
     os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")
+    # PyMC and matplotlib make so many small objects that collecting often takes a tenth of a run.
+    gc.set_threshold(20_000)
     words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if words[0] == "predict":
         words = predict.with_page_named(words)
