@@ -32,8 +32,10 @@ def difference(a: Predictor, b: Predictor) -> str:
         return f"were fitted to {len(first):,} and {len(second):,} rows"
     if bool(a.classes) != bool(b.classes):
         return "differ in task: a probability and a density cannot be compared"
-    if a.classes != b.classes:
+    if set(a.classes) != set(b.classes):
         return "have different classes"
+    if a.classes:  # an ordinal fit lists them in their own order
+        second = np.array([a.classes.index(label) for label in b.classes])[second]
     if reason := target_difference(first, second):
         return reason
     if (a.data.censored != b.data.censored).any():

@@ -26,6 +26,11 @@ def prior_only(rows: int) -> Words:
     return Words(f"With {counted(rows, 'row')}, nothing checks it: it rests on your priors.")
 
 
+@kind("caution")
+def weighted_rows() -> Words:
+    return Words("The rows have weights, which held-out scores do not count, so nothing checks it.")
+
+
 @kind("warning")
 def approximate_posterior(method: str, pareto_k: float) -> Words:
     return Words(

@@ -76,7 +76,8 @@ class TotalErrors:
 def total_errors(members: Sequence[Posterior], shares: Array, table: Data) -> TotalErrors:
     """Test the leave-one-out predictions of these members' mixture, at the rows of its `table`."""
     firsts = np.arange(len(table)) if table.original is None else np.unique(table.original)
-    if table.n_classes or len(firsts) < _FEWEST_ROWS or all(map(_is_plain_gaussian, members)):
+    is_untestable = table.n_classes or table.is_weighted or len(firsts) < _FEWEST_ROWS
+    if is_untestable or all(map(_is_plain_gaussian, members)):
         return TotalErrors()
     index = firsts[some_rows(len(firsts), _MOST_ROWS)]
     rng = np.random.default_rng(0)

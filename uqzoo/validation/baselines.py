@@ -115,6 +115,8 @@ def _of_numbers(
         centre, plain = _around_members(fit, held.X[members], X[members], y, known)
     elif np.ptp(np.r_[fit.data.exposure, _column(fit, held.X, "exposure", 1.0)]):
         centre, plain = _by_exposure(fit, held, fit.data.exposure[pool], y, known)
+    elif np.ptp(np.r_[fit.data.trials, _column(fit, held.X, "trials", 1.0)]):
+        centre, plain = _by_trials(fit, held, fit.data.trials[pool], y, known)
     elif fit.data.error.any():
         centre, plain = _with_known_errors(fit, held, fit.data.error[pool], y, known)
     else:
@@ -176,6 +178,21 @@ def _by_exposure(
     rng = np.random.default_rng(SEED)
     means = rng.gamma(1 / dispersion, dispersion * centre[:, None], (len(held), DRAWS))
     return centre, rng.poisson(means).astype(float)
+
+
+def _by_trials(
+    fit: ModelAverage, held: HeldOut, trials: Array, y: Array, known: Array
+) -> tuple[Array, Array]:
+    """The mean at the known rows' share, and draws from a beta-binomial with their moments."""
+    share = (_means(y, known) / _means(trials, known).clip(1e-12)).clip(1e-9, 1 - 1e-9)[:, None]
+    variance = share * (1 - share)
+    excess = (known * ((y - share * trials) ** 2 / variance - trials)).sum(axis=1)
+    correlation = (excess / (known @ (trials * (trials - 1))).clip(1)).clip(1e-9, 1 - 1e-9)
+    size = 1 / correlation[:, None] - 1
+    own = _column(fit, held.X, "trials", 1.0)
+    rng = np.random.default_rng(SEED)
+    chances = rng.beta(size * share, size * (1 - share), (len(held), DRAWS))
+    return share[:, 0] * own, rng.binomial(own.astype(int)[:, None], chances).astype(float)
 
 
 def _with_known_errors(

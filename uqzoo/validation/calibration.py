@@ -34,7 +34,8 @@ class Calibration:
     ----------
     scores
         Means over rows: `log_score`, for which higher is better, then `crps` and `rmse`; or for
-        classes `brier`, `accuracy` and `calibration_error`.
+        classes `brier`, `accuracy` and `calibration_error`, after the ranked probability score
+        `rps` if they are ordered.
     pit
         Each row's predictive CDF at its y, or a random point of any jump there. These are uniform
         if the model is calibrated.
@@ -156,7 +157,7 @@ def calibration_of(
         pit = np.empty(0)
         widths = pd.DataFrame()
         misses = (reliability["predicted"] - reliability["observed"]).abs()
-        scores = terms[["brier", "accuracy"]].mean().to_dict()
+        scores = terms.filter(["rps", "brier", "accuracy"]).mean().to_dict()
         scores["calibration_error"] = np.average(misses, weights=reliability["rows"])
     else:
         terms, widths = _numbers(held, chosen)
@@ -245,4 +246,6 @@ def _classes(held: HeldOut) -> tuple[pd.DataFrame, pd.DataFrame]:
         "accuracy": (proba.argmax(axis=1) == codes).astype(float),
         "confidence": proba.max(axis=1),
     }
+    if held.predictive.is_ordered:
+        terms["rps"] = held.predictive.crps(held.y.to_numpy())
     return pd.DataFrame(terms), reliability_table(proba, codes, classes, held.groups)

@@ -144,13 +144,12 @@ def _parts(held: HeldOut) -> Iterator[tuple[str, Array]]:
     """Fifths of the rows along each input, or its levels."""
     for name, values in list(held.X.items())[:MOST_INPUTS]:
         ordered = values.dtype.kind in "iufM"
-        keys = values.astype(str)
         if 10 <= (empty := values.isna()).sum() < len(values):
             yield f"{name} is missing", np.flatnonzero(empty)
-        if ordered:
-            keys = (values.rank() - 0.5) * _BINS // len(values)
+        keys = (values.rank() - 0.5) * _BINS // len(values) if ordered else values.astype(str)
         for key, index in values.groupby(keys.to_numpy()).indices.items():
-            ends = values.iloc[index].agg(["min", "max"]) if ordered else [key]
+            inside = values.array[index]
+            ends = [inside.min(), inside.max()] if ordered else [key]
             shown = (f"{end:.4g}" if isinstance(end, float) else str(end) for end in ends)
             if 10 <= len(index) < len(values):
                 yield f"{name} is {' to '.join(dict.fromkeys(shown))}", index

@@ -1,9 +1,10 @@
 """The one verdict on a fit, which Python, the terminal and the report all show."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from uqzoo.base.arrays import count, select, some_rows, spread_out
 from uqzoo.base.parallel import serial_blas
@@ -80,14 +81,24 @@ def judge(fit: ModelAverage, held: HeldOut) -> Verdict:
     if len(held) and not fit.data.n_classes:
         found += _collapsed_noise(held)
     inputs = held.X[[column.name for column in fit.data.schema.columns]]
-    return verdict_on(found, replace(held, X=inputs))
+    return verdict_on(found, replace(held, X=inputs), members[0].memory.setdefault("faults", {}))
 
 
-def verdict_on(found: list[Finding], held: HeldOut | None) -> Verdict:
-    """The verdict from these findings, and from the calibration of any `held` predictions."""
+def verdict_on(
+    found: list[Finding], held: HeldOut | None, known: dict[Any, list[Finding]] | None = None
+) -> Verdict:
+    """The verdict from these findings, and from the calibration of any `held` predictions.
+
+    A run asks for the same verdict many times, so faults of calibration are kept in `known`.
+    """
     unusable = [finding for finding in found if finding.severity == "unusable"]
     if held and not unusable:
-        found = [*found, *calibration_tests.faults(held)]
+        known = {} if known is None else known
+        rows = pd.util.hash_pandas_object(held.X.assign(_units=held.groups), index=False)
+        key = (type(held.scheme), held.elpd.tobytes(), rows.to_numpy().tobytes(), *held.X)
+        if key not in known:
+            known[key] = calibration_tests.faults(held)
+        found = [*found, *known[key]]
     caution = [
         finding
         for finding in found

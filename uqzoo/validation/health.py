@@ -89,6 +89,9 @@ def health_of(posterior: Posterior) -> Health:
     if len(posterior.data) < MIN_ROWS:
         unchecked = Verdict((fitting.prior_only(len(posterior.data)),))
         return Health(**vars(posterior.convergence), verdict=unchecked)
+    if posterior.data.is_weighted:
+        unchecked = Verdict((*posterior.sampling_findings, fitting.weighted_rows()))
+        return Health(**vars(posterior.convergence), verdict=unchecked)
     verdict = current_verdict(ModelAverage({"": posterior}))  # first, since it may refit
     loo = repaired_loo(posterior)
     remarks = [fitting.model_note(text) for text in posterior.plan.notes]

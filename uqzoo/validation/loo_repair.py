@@ -63,9 +63,16 @@ def repair(fit: Posterior, budget: int, executor: Executor | None, by_folds: boo
         more = for_audience(library="a budget of 2", run="refits=2", shell="--refits 2")
         raise InputError(f"Most rows need refitting, which takes K-fold. Give {more} or more.")
     # Neighbours in the table are often neighbours in x, so they go to different folds.
-    folds = split(fit.data, budget) if every_row else _deal_rows(fit, doubtful, budget)
+    folds = _scored_folds(fit, budget) if every_row else _deal_rows(fit, doubtful, budget)
     fit.memory.pop("verdict", None)
     fit.memory["repair"] = refit_without(fit, folds, not every_row, executor)
+
+
+def _scored_folds(fit: Posterior, folds: int) -> list[Array]:
+    """K-fold's folds, cut down to the scored rows and their duplicates. Refits keep the rest."""
+    firsts = np.arange(len(fit.data)) if fit.data.original is None else fit.data.original
+    is_scored = np.isin(firsts, firsts[among(fit.data, fit.scored)])
+    return [held[is_scored[held]] for held in split(fit.data, folds) if is_scored[held].any()]
 
 
 def _deal_rows(fit: Posterior, rows: Array, folds: int) -> list[Array]:

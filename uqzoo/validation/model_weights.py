@@ -29,7 +29,9 @@ def stacking(elpd: Array) -> Array:
     best density, because unscaled densities underflow at an outlier. Equal models share equally.
     """
     elpd = elpd[np.isfinite(elpd.max(axis=1))]
-    distinct, which, repeats = np.unique(elpd, axis=1, return_inverse=True, return_counts=True)
+    keys = np.array([column.tobytes() for column in elpd.T], dtype=object)
+    _, firsts, which, repeats = np.unique(keys, True, True, True)
+    distinct = elpd[:, firsts]
     density = np.exp(distinct - distinct.max(axis=1, keepdims=True))
 
     def loss(weights: Array) -> tuple[float, Array]:

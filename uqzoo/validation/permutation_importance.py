@@ -26,7 +26,7 @@ from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.posterior.posterior import Posterior
 from uqzoo.posterior.thinning import sketch
 from uqzoo.predictive.distribution import label_codes
-from uqzoo.predictive.families import Categorical, take_draws
+from uqzoo.predictive.families import take_draws
 from uqzoo.predictive.operations import from_scores
 from uqzoo.validation import baselines
 from uqzoo.validation.folds import deal
@@ -208,7 +208,7 @@ def _replaced(data: Data, rows: Rows, others: Rows, names: list[str]) -> Rows:
 
 def _values(parts: Any, shares: Array, data: Data) -> Array:
     """Each row's probabilities, or values of y. All rows use the same random numbers."""
-    if isinstance(parts, Categorical):
+    if data.n_classes:
         return np.asarray(np.einsum("isk,is->ik", parts.mean(), shares))
     scores = even_scores(_VALUES, 2, purpose=4).T
     marks = (np.arange(_VALUES) + 0.5) / _VALUES

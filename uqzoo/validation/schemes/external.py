@@ -49,6 +49,8 @@ class OnTestRows(Scheme):
     def hold_out(self, fit: ModelAverage, executor: Executor | None = None) -> HeldOut:
         schema = fit.data.schema
         X = fit.frame(self.X)
+        if (weights := schema.observation.weight_column) in X:
+            raise InputError(f"Each test row counts once. Repeat rows, and leave out {weights!r}.")
         predictive = fit.predict(self.X)
         shares: dict[str, float] = {}
         for data in (member.data for member in fit.members.values()):

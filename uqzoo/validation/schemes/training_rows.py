@@ -52,6 +52,11 @@ class TrainingRows(Scheme):
         """By a member's random effect, the share of held-out rows whose group is then new."""
 
     def hold_out(self, fit: ModelAverage, executor: Executor | None = None) -> HeldOut:
+        if fit.data.is_weighted:
+            raise InputError(
+                f"Held-out scores do not count a {option('weight_column')}. Repeat each row as "
+                f"often as its weight says, or give {option('test', ...)} rows with no weights."
+            )
         if len(fit.data) < MIN_ROWS:
             raise InputError(
                 f"Holding rows out needs at least {MIN_ROWS}. Add rows, or give "
@@ -191,4 +196,5 @@ def _left_out(fit: Posterior, index: Array) -> Distribution:
     if "loo_distribution" not in fit.memory:
         fit.memory["loo_distribution"] = build(seen)
     whole: Distribution = fit.memory["loo_distribution"]
-    return whole.take(np.searchsorted(seen, index))
+    # The whole keeps any moments that it has found, which may have taken a quadrature.
+    return whole if np.array_equal(index, seen) else whole.take(np.searchsorted(seen, index))
