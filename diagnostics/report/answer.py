@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from uqzoo.api.blend import Blend
-from uqzoo.api.entrants import Entrant
+from uqzoo.api.entrants import Entrant, assumptions
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.api.trace import Trace
@@ -210,6 +210,8 @@ def answer(table: pd.DataFrame, entries: Sequence[AnyEntry], failures: Mapping[s
         if found := entry.doubts:  # the others' remedies are in their own sections
             brief = dict.fromkeys(f.message if entry is best else f.problem for f in found)
             doubts.append((f"{entry.name} ({entry.verdict.grade}):", list(brief)))
+    if assumed := assumptions({entry.name: entry.fit for entry in entries}):
+        doubts.append(("The comparison:", [finding.message for finding in assumed]))
     said = [table.attrs["verdict"], how]
     grades = {entry.name: str(entry.verdict.grade) for entry in named}
     return Answer(headline, grades, said, noise_headline, share, noise, doubts)

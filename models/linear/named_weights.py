@@ -146,7 +146,7 @@ def standard_weights(
     named = variable("w_named", weights.prior, "named_term") - pm.Data("origin", weights.origin)
     u = pm.math.dot(pm.Data("of_named", weights.of_named), named)
     if not len(weights.kept):
-        return u.reshape(prior.mean.shape)
+        return _by_term(u, prior.mean)
     program.add_coord("other_term", range(len(weights.kept)))
     if isinstance(prior, LearntScale):
         # Correlated terms move together, so raw is measured from where the named ones put it.
@@ -160,4 +160,9 @@ def standard_weights(
     else:
         raw = pm.Normal("w_raw", sigma=sd, dims="other_term")
     u += pm.math.dot(pm.Data("of_raw", weights.of_raw), raw * unit)
-    return u.reshape(prior.mean.shape)
+    return _by_term(u, prior.mean)
+
+
+def _by_term(u: Any, like: Array) -> Any:
+    """With a column for each class. The number of terms stays out of the compiled form."""
+    return u if like.ndim == 1 else u.reshape((-1, like.shape[1]))

@@ -65,6 +65,19 @@ def test_an_estimates_coefficients_are_statsmodels(table, X, target, options, pe
         np.testing.assert_allclose(ratios, np.exp(expected[:, [0, 2, 3]]), rtol=1e-3)
 
 
+def test_extra_zeros_have_coefficients_of_their_own(table, X):
+    kept = np.random.default_rng(1).logistic(size=300) > (X["age"] - 55) / 10
+    y = table["visits"].add(3) * kept
+    fit = MLE(noise="gamma").fit(X, y, seed=0)
+    theirs = smf.logit("zero ~ age + arm", X.assign(zero=1 - kept)).fit(disp=0)
+    order = [0, 3, 1, 2]
+    found = fit.coefficients(part="zero")
+    assert_agrees(found, theirs.params.to_numpy()[order], theirs.bse.to_numpy()[order])
+    assert "odds_ratio" in found
+    with pytest.raises(InputError, match="Leave part out"):
+        fit.coefficients(part="one")
+
+
 def test_each_class_has_its_coefficients_and_its_contrast(table, X):
     fit = MLE(task="classification").fit(X, table["stage"], seed=0)
     theirs = smf.mnlogit("stage ~ age + arm", table).fit(disp=0)

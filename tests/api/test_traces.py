@@ -161,6 +161,19 @@ def test_another_y_is_refused(line, fit, y, message):
             uqzoo.compare([regression(y), rival])
 
 
+def test_a_zoo_fits_own_trace_is_of_y_and_not_of_its_logarithm():
+    fit = Linear(noise_sd=0.1, transform="log").fit(X, Y, method="exact", seed=0)
+    assert uqzoo.compare([fit.idata, fit])["tied"].all()
+    with pytest.raises(InputError, match="Jacobian"):
+        uqzoo.compare([fit.idata, regression(np.log(Y))])
+
+
+def test_a_file_from_arviz_0_is_read():
+    idata = az.load_arviz_data("centered_eight")
+    assert Trace(idata).loo().elpd == pytest.approx(az.loo(idata).elpd, abs=1e-6)
+    assert "divergences" in codes(Trace(idata).health.verdict.caution)
+
+
 def test_single_precision_is_the_same_y(line, fit):
     single = changed(line, observed_data=lambda g: g.astype("float32"))
     assert uqzoo.compare([single, fit])["tied"].all()

@@ -176,6 +176,8 @@ def _difference(a: Entrant, b: Entrant) -> str:
         return difference(a, b)
     if n_rows(a) != n_rows(b):
         return f"were fitted to {n_rows(a):,} and {n_rows(b):,} rows"
+    if isinstance(a, Predictor) and (a.data.weight != 1).any():
+        return "differ in their weights, since each row of a trace counts once"
     if isinstance(a, Trace) and isinstance(b, Trace):
         # Rows with equal targets can swap places without y showing it.
         left, right = (pd.Index([] if each.labels is None else each.labels) for each in (a, b))

@@ -72,8 +72,16 @@ class Predictor(ABC):
             raise InputError(f"size must be at least 1, not {size}.")
         return self.model_average.function_draws(X, size, seed)
 
-    def coefficients(self, *, level: float = 0.9) -> pd.DataFrame:
+    def coefficients(
+        self, *, level: float = 0.9, part: Literal["main", "zero", "one"] = "main"
+    ) -> pd.DataFrame:
         """The coefficients of `Linear`, `Polynomial` or `MLE`, in the user's units.
+
+        Parameters
+        ----------
+        part
+            In a family with extra zeros or ones, `"zero"` or `"one"` gives the coefficients of
+            their log odds. The main ones are then about the other values.
 
         Returns
         -------
@@ -95,7 +103,8 @@ class Predictor(ABC):
         >>> fit.coefficients().loc["income", ["lower", "upper"]]  # doctest: +SKIP
         """
         check_level(level)
-        return coefficients(self.model_average, level)
+        check_choice("part", part, ("main", "zero", "one"))
+        return coefficients(self.model_average, level, part)
 
     def contrast(self, X_a: Any, X_b: Any, *, level: float = 0.9, seed: int = 0) -> Contrast:
         """The expected y at the rows `X_a`, less that at `X_b`: row by row, and on average.

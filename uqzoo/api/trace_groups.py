@@ -8,6 +8,7 @@ import xarray as xr
 from uqzoo.base.arrays import Array
 from uqzoo.base.audience import for_audience
 from uqzoo.base.errors import InputError, did_you_mean, listed, rows_phrase
+from uqzoo.data.observation_model import backward
 from uqzoo.findings.traces import WITH_THE_MODEL
 
 SAMPLE_DIMS = ("chain", "draw")
@@ -57,7 +58,9 @@ def observations(idata: xr.DataTree, var_name: str | None) -> Observations:
     observed = _at_rows(group(idata, "observed_data"), row, [name, "y"], ())
     if observed is None or observed.dtype.kind not in "biuf":
         return Observations(name, values, labels, None)
-    y = observed.values.ravel()
+    # A zoo fit's own trace holds ln y or √y, though its log likelihood is of y.
+    transform = group(idata, "observed_data").attrs.get("uqzoo_transform")
+    y = backward(transform, observed.values.ravel())
     if len(bad := np.flatnonzero(~np.isfinite(y))):
         raise InputError(
             f"{observed.name!r} is missing at {rows_phrase(bad.tolist())}, so its log likelihood "
@@ -73,7 +76,7 @@ def observations(idata: xr.DataTree, var_name: str | None) -> Observations:
     replicates, own = (each.values.reshape(-1, row.size).T for each in shared)
     if replicates.shape[1] < _FEWEST_DRAWS:
         return Observations(name, values, labels, y)
-    return Observations(name, values, labels, y, replicates, own)
+    return Observations(name, values, labels, y, backward(transform, replicates), own)
 
 
 def _log_likelihood(variables: xr.Dataset, var_name: str | None) -> xr.DataArray:

@@ -60,7 +60,8 @@ class _Piecewise(Transform):
         return [getattr(pm, piece.family).dist(**own) for piece, own in self._each(parameters)]
 
     def _joined(self, parts: Sequence[Any]) -> Any:
-        return pt.concatenate(parts)[self._order].reshape(self._shape)
+        flat = pt.concatenate(parts)[self._order]
+        return flat if len(self._shape) == 1 else flat.reshape(self._shape)
 
     def draw(self, *arguments: Any) -> Any:
         return self._joined(self._distributions(arguments))

@@ -17,7 +17,7 @@ def has_coefficients(fit: ModelAverage) -> bool:
     return weights is not None and weights.dims[2:3] == ("term",)
 
 
-def coefficients(fit: ModelAverage, level: float) -> pd.DataFrame:
+def coefficients(fit: ModelAverage, level: float, part: str) -> pd.DataFrame:
     """See `Predictor.coefficients`."""
     if fit.only is None or not has_coefficients(fit):
         name = type(fit.only.model).__name__ if fit.only else "A blend"
@@ -31,8 +31,12 @@ def coefficients(fit: ModelAverage, level: float) -> pd.DataFrame:
     index = pd.Index(terms, name="term")
     if posterior.draws["w"].ndim == 3:
         index = pd.MultiIndex.from_product([terms, schema.classes[1:]], names=["term", "class"])
-    table = pd.DataFrame(_estimates(posterior, level), index)
-    if ratio := ratio_name(posterior):
+    if part == "main":
+        table = pd.DataFrame(_estimates(posterior, level), index)
+    else:
+        index = pd.Index([terms[0], *schema.features * bool(schema.columns)], name="term")
+        table = pd.DataFrame(summarised(_of_extra_values(posterior, part), level), index)
+    if ratio := ratio_name(posterior) if part == "main" else "odds_ratio":
         with np.errstate(over="ignore"):  # the intercept of an input far from zero, such as a year
             ratios = np.exp(table[["mean", "lower", "upper"]].to_numpy())
         table[[ratio, f"{ratio}_lower", f"{ratio}_upper"]] = ratios
@@ -64,6 +68,17 @@ def summarised(draws: Array, level: float) -> dict[str, Array]:
     lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
     sd = draws.std(axis=0, ddof=1)
     return {"mean": draws.mean(axis=0), "sd": sd, "lower": lower, "upper": upper}
+
+
+def _of_extra_values(fit: Posterior, part: str) -> Array:
+    """Draws x terms of the log odds of an extra zero or one, with the intercept at x = 0."""
+    if f"{part}_intercept" not in fit.draws:
+        raise InputError(f"This fit gives no probability of its own to a {part}. Leave part out.")
+    level = fit.draws[f"{part}_intercept"]
+    if f"{part}_slope" not in fit.draws:
+        return level[:, None]
+    slopes = fit.draws[f"{part}_slope"]
+    return np.column_stack([level - slopes @ fit.data.schema.centre, slopes])
 
 
 def _estimates(fit: Posterior, level: float) -> dict[str, Array]:

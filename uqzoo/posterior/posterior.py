@@ -193,6 +193,8 @@ class Posterior:
         """The trace, with the observed rows and, if it is small enough, their log likelihood."""
         tree = self.trace.copy()
         tree["observed_data"] = per_row(self.data.y, "y").to_dataset()
+        if transform := self.data.schema.observation.transform:  # the log likelihood is of y itself
+            tree["observed_data"].attrs["uqzoo_transform"] = transform
         if "log_likelihood" not in tree and self.keeps_log_likelihood:
             sizes = tree["posterior"].sizes
             values = self.log_likelihood(np.arange(len(self.data))).T
