@@ -26,7 +26,7 @@ from uqzoo.inference.reparameterisation import marginal_transforms
 from uqzoo.inference.reparameterisation.coupling_flow import CouplingFlow
 from uqzoo.inference.samplers.nuts import Sampler
 from uqzoo.models import BNN, GP, Linear
-from uqzoo.models.gp import covariance, densities
+from uqzoo.models.gp import blocked_density, covariance, densities
 from uqzoo.posterior import fitting
 from uqzoo.validation.refits import lightened
 
@@ -156,7 +156,7 @@ def least_seconds(work: Callable[[], Any], repeats: int) -> float:
 
 
 def blocked_cholesky(folder: Path, seeds: int) -> None:
-    """The cost of a GP's gradient. Given no effects, `effects_logp` is the same by LAPACK."""
+    """The cost of a GP's gradient."""
     for name in ("yacht", "concrete"):
         X, y, _, _ = uci_split(folder, name, 0)
         for rows in (50, 150, 275):
@@ -164,9 +164,8 @@ def blocked_cholesky(folder: Path, seeds: int) -> None:
             residual = ((y - y.mean()) / y.std()).to_numpy()[:rows].copy()
             given = np.ones((1, 1 + 2 * x.shape[1])), residual, np.full(rows, 0.1)
             kinds = np.array([covariance.MATERN52])
-            no_levels = np.empty((0, rows), np.int64)
-            blocked = partial(densities.exact_logp, *given, kinds, x)
-            lapack = partial(densities.effects_logp, *given, np.empty(0), kinds, x, no_levels)
+            blocked = partial(blocked_density.blocked_logp, *given, kinds, x)
+            lapack = partial(densities.exact_logp, *given, kinds, x, np.ones(1))
             np.testing.assert_allclose(blocked()[1], lapack()[1], rtol=1e-6)
             with serial_blas():
                 on = least_seconds(blocked, 50 * seeds)

@@ -8,6 +8,7 @@ import numpy as np
 
 from uqzoo.base.arrays import Array
 from uqzoo.models.gp.covariance import profile
+from uqzoo.models.gp.densities import JITTER
 from uqzoo.native import blocked_cholesky, lapack, simd
 from uqzoo.native.blocked_cholesky import WIDTH
 from uqzoo.native.elementary import LOG_ROOT_TWO_PI, kernel
@@ -93,40 +94,45 @@ def _covariance(matrix: Array, theta: Array, terms: Array, rows: int) -> None:
 
 @kernel
 def blocked_logp(
-    theta: Array, residual: Array, noise: Array, kinds: Array, x: Array, jitter: float
+    theta: Array, residual: Array, noise: Array, kinds: Array, x: Array
 ) -> tuple[float, Array, Array, Array]:
     """See `densities.exact_logp`."""
     rows, inputs = x.shape
     matrix = blocked_cholesky.square(len(x))
     size = len(matrix)
     by_theta = np.zeros(theta.shape)
+    by_residual = np.zeros(rows)
     by_noise = np.zeros(rows)
     z = np.zeros((len(kinds), inputs, size))
     terms = np.empty((len(kinds), 2, size * (size + WIDTH) // 2 - (size - rows) * WIDTH))
     for term in range(len(kinds)):
         for k in range(inputs):
-            z[term, k, :rows] = x[:, k] / theta[term, 1 + k]
+            for i in range(rows):
+                z[term, k, i] = x[i, k] / theta[term, 1 + k]
         _squared_distances(z[term], rows, terms[term, 0])
         profile(kinds[term], terms[term, 0], terms[term, 1])
     _covariance(matrix, theta, terms, rows)
     for i in range(rows):
-        matrix[i, i] = matrix[i, i] * (1 + jitter) + noise[i]
+        matrix[i, i] = matrix[i, i] * (1 + JITTER) + noise[i]
     log_determinant = blocked_cholesky.invert(matrix)
     if not np.isfinite(log_determinant):
-        return -np.inf, by_theta, np.zeros(rows), by_noise
+        return -np.inf, by_theta, by_residual, by_noise
     alpha = lapack.symmetric_times(matrix, residual)
+    logp = -rows * LOG_ROOT_TWO_PI - log_determinant / 2
     for i in range(rows):
         line = matrix[i, i:rows]
         later = alpha[i:]
         weight = alpha[i]
         for j in range(len(line)):
             line[j] = weight * later[j] - line[j]
+        logp -= weight * residual[i] / 2
+        by_residual[i] = -weight
         by_noise[i] = line[0] / 2
         matrix[i, i // WIDTH * WIDTH : i] = 0.0
-        line[0] *= (1 + jitter) / 2
+        line[0] *= (1 + JITTER) / 2
     for term in range(len(kinds)):
         _add_gradient(by_theta[term], z[term], rows, matrix, terms[term])
         by_theta[term, 0] *= 2 * theta[term, 0]
-        by_theta[term, 1:] *= theta[term, 0] ** 2 / theta[term, 1:]
-    logp = -rows * LOG_ROOT_TWO_PI - (log_determinant + (alpha * residual).sum()) / 2
-    return float(logp), by_theta, -alpha, by_noise
+        for k in range(1, theta.shape[1]):
+            by_theta[term, k] *= theta[term, 0] * theta[term, 0] / theta[term, k]
+    return float(logp), by_theta, by_residual, by_noise

@@ -1,12 +1,19 @@
 """A Gaussian process given its data, for one set of hyperparameters."""
 
-import numpy as np
+from dataclasses import dataclass
 
-from uqzoo.base.arrays import Array, chunks
+import numpy as np
+from scipy.linalg.blas import dtpmv
+from scipy.linalg.lapack import dtpttr, dtrttp
+
+from uqzoo.base.arrays import Array
 from uqzoo.base.errors import SamplingError
 from uqzoo.models.gp.densities import INDUCING_JITTER, JITTER
 from uqzoo.models.gp.kernels import Covariance
 from uqzoo.native import lapack
+
+#: For more rows than this, a packed triangle is unpacked and multiplied as a matrix.
+_FEW_ROWS = 4
 
 
 def inverse_root(matrix: Array) -> Array:
@@ -21,6 +28,66 @@ def inverse_root(matrix: Array) -> Array:
 
 def _squared_norms(matrix: Array) -> Array:
     return np.asarray(np.einsum("ij,ij->i", matrix, matrix))
+
+
+class Packed:
+    """An upper triangle, in half the room."""
+
+    def __init__(self, upper: Array) -> None:
+        self._size = len(upper)
+        self._entries: Array = dtrttp(upper.T, uplo="L")[0]
+        self.nbytes = self._entries.nbytes
+
+    def after(self, values: Array) -> Array:
+        """The product of `values` and the triangle."""
+        product = values.copy()
+        if len(values) > _FEW_ROWS:
+            upper = dtpttr(self._size, self._entries, uplo="L")[0].T
+            lapack.times_triangle(product, upper, False)
+        else:
+            for row in product:
+                row[:] = dtpmv(self._size, self._entries, row, lower=1)
+        return product
+
+
+@dataclass(frozen=True)
+class Factorised:
+    """All that predicting needs of a factorisation. It holds only arrays, and so can be kept.
+
+    Attributes
+    ----------
+    root
+        The R of `Features`.
+    weights
+        What turns the features into the mean of f: a vector, or features x latent functions.
+    weight_root
+        A root of the weights' covariance, if they are uncertain.
+    typical_missed
+        Where f is sampled, the variance that the features miss at a typical training row.
+    """
+
+    root: Packed
+    weights: Array
+    weight_root: Packed | None = None
+    typical_missed: float = 0.0
+
+    @property
+    def nbytes(self) -> int:
+        uncertain = self.weight_root.nbytes if self.weight_root else 0
+        return self.root.nbytes + self.weights.nbytes + uncertain
+
+    def at(self, kernel: Covariance, points: Array, x: Array) -> tuple[Array, Array]:
+        """The mean and variance of f at each row of `x`, a cache-sized block at a time."""
+        means = np.empty((len(x), *self.weights.shape[1:]))
+        variances = np.array(kernel.diagonal(x))
+        for start in range(0, len(x), 512):
+            block = slice(start, start + 512)
+            values = self.root.after(kernel.matrix(x[block], points))
+            means[block] = values @ self.weights
+            variances[block] = np.maximum(variances[block] - _squared_norms(values), 0.0)
+            if self.weight_root:
+                variances[block] += _squared_norms(self.weight_root.after(values))
+        return means, variances
 
 
 class Features:
@@ -65,16 +132,13 @@ class Exact:
         """A root of the covariance that uncertain weights add. The exact weights add none."""
         return values[:, :0]
 
+    def factorised(self) -> Factorised:
+        """What predictions need."""
+        return Factorised(Packed(self.features.root), self.weights)
+
     def at(self, x: Array) -> tuple[Array, Array]:
-        """The mean and variance of f at each row, a cache-sized block at a time."""
-        means = np.empty(len(x))
-        variances = np.empty(len(x))
-        for index in chunks(len(x), 512):
-            values = self.features(x[index])
-            means[index] = values @ self.weights
-            missed = self.features.missed(x[index], values)
-            variances[index] = missed + _squared_norms(self.weight_root(values))
-        return means, variances
+        """The mean and variance of f at each row."""
+        return self.factorised().at(self.features.kernel, self.features.points, x)
 
     def jointly(self, x: Array) -> tuple[Array, Array]:
         """The mean and covariance of f."""
@@ -117,6 +181,9 @@ class Sparse(Exact):
         result = values.copy()
         lapack.times_triangle(result, self._root, False)
         return result
+
+    def factorised(self) -> Factorised:
+        return Factorised(Packed(self.features.root), self.weights, Packed(self._root))
 
     def left_out(self) -> tuple[Array, Array]:
         leverage = _squared_norms(self.weight_root(self._scaled))

@@ -54,7 +54,7 @@ def _correlate(
     for d in range(inputs):
         here = point[d]
         there = others[d, first:]
-        weight = 1 / theta[1 + d] ** 2
+        weight = 1 / (theta[1 + d] * theta[1 + d])
         if kind == LINEAR:
             for j in range(len(value)):
                 value[j] += weight * here * there[j]

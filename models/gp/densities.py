@@ -2,14 +2,15 @@
 
 `by_a` is the gradient of the log density with respect to `a`. Each function returns that
 density, and then the gradients in the order of its arguments. `covariance` explains `theta`.
+
+Where `with_gradient` is 0, only the density is found, for about a third of the cost.
 """
 
 import numpy as np
 
 from uqzoo.base.arrays import Array
 from uqzoo.families.dispatch import score_with
-from uqzoo.models.gp import blocked_density
-from uqzoo.models.gp.covariance import LINEAR, PERIODIC, add_gradient, covariance, variances
+from uqzoo.models.gp.covariance import add_gradient, covariance, variances
 from uqzoo.native import lapack
 from uqzoo.native.elementary import LOG_ROOT_TWO_PI, kernel
 
@@ -20,31 +21,59 @@ INDUCING_JITTER = 1e-8
 
 
 @kernel
-def _gaussian(matrix: Array, residual: Array, noise: Array) -> tuple[float, Array, Array]:
+def _transposed(a: Array) -> Array:
+    """A contiguous copy of aᵀ. NumPy's own functions take far longer to compile."""
+    result = np.empty((a.shape[1], len(a)))
+    for i in range(len(a)):
+        for j in range(a.shape[1]):
+            result[j, i] = a[i, j]
+    return result
+
+
+@kernel
+def _whitened_square(factor: Array, v: Array) -> float:
+    """vᵀ(UᵀU)⁻¹v, for the upper triangle U of `factor`."""
+    taken = np.zeros(len(v))
+    total = 0.0
+    for i in range(len(v)):
+        own = (v[i] - taken[i]) / factor[i, i]
+        total += own * own
+        row = factor[i, i:]
+        later = taken[i:]
+        for j in range(len(row)):
+            later[j] += own * row[j]
+    return total
+
+
+@kernel
+def _gaussian(
+    matrix: Array, residual: Array, noise: Array, with_gradient: bool
+) -> tuple[float, Array, Array]:
     """ln N(residual; 0, C), with C = matrix + diag(noise), and its gradients.
 
     With α = C⁻¹r, the gradient for C is (ααᵀ - C⁻¹)/2. The upper triangle of `matrix` is
     overwritten with the gradient for that triangle.
     """
     size = len(residual)
+    by_residual = np.zeros(size)
+    by_noise = np.zeros(size)
     for i in range(size):
         matrix[i, i] = matrix[i, i] * (1 + JITTER) + noise[i]
     if not lapack.cholesky(matrix):
-        return -np.inf, np.zeros(size), np.zeros(size)
-    logp = -size * LOG_ROOT_TWO_PI
+        return -np.inf, by_residual, by_noise
+    logp = -size * LOG_ROOT_TWO_PI - _whitened_square(matrix, residual) / 2
     for i in range(size):
         logp -= np.log(matrix[i, i])
+    if not with_gradient:
+        return logp, by_residual, by_noise
     lapack.cholesky_inverse(matrix)
     alpha = lapack.symmetric_times(matrix, residual)
-    by_residual = np.empty(size)
-    by_noise = np.empty(size)
     for i in range(size):
         row = matrix[i, i:]
         later = alpha[i:]
         weight = alpha[i]
         for j in range(len(row)):
             row[j] = weight * later[j] - row[j]
-        logp -= weight * residual[i] / 2
         by_residual[i] = -weight
         by_noise[i] = row[0] / 2
         row[0] *= (1 + JITTER) / 2
@@ -53,25 +82,31 @@ def _gaussian(matrix: Array, residual: Array, noise: Array) -> tuple[float, Arra
 
 @kernel
 def exact_logp(
-    theta: Array, residual: Array, noise: Array, kinds: Array, x: Array
+    theta: Array, residual: Array, noise: Array, kinds: Array, x: Array, with_gradient: Array
 ) -> tuple[float, Array, Array, Array]:
     """The marginal likelihood of an exact GP."""
-    if len(x) <= blocked_density.MOST_ROWS and not ((kinds == PERIODIC) | (kinds == LINEAR)).any():
-        return blocked_density.blocked_logp(theta, residual, noise, kinds, x, JITTER)
-    others = np.ascontiguousarray(x.T)
+    others = _transposed(x)
     by_theta = np.zeros(theta.shape)
     matrix = covariance(kinds, theta, x, others, True)
-    logp, by_residual, by_noise = _gaussian(matrix, residual, noise)
-    add_gradient(by_theta, kinds, theta, x, others, matrix, True)
+    logp, by_residual, by_noise = _gaussian(matrix, residual, noise, with_gradient[0] != 0)
+    if with_gradient[0]:
+        add_gradient(by_theta, kinds, theta, x, others, matrix, True)
     return logp, by_theta, by_residual, by_noise
 
 
 @kernel
 def effects_logp(
-    theta: Array, residual: Array, noise: Array, sds: Array, kinds: Array, x: Array, levels: Array
+    theta: Array,
+    residual: Array,
+    noise: Array,
+    sds: Array,
+    kinds: Array,
+    x: Array,
+    levels: Array,
+    with_gradient: Array,
 ) -> tuple[float, Array, Array, Array, Array]:
     """`exact_logp`, where rows that share a level of a random effect covary by its variance."""
-    others = np.ascontiguousarray(x.T)
+    others = _transposed(x)
     by_theta = np.zeros(theta.shape)
     by_sds = np.zeros(len(sds))
     matrix = covariance(kinds, theta, x, others, True)
@@ -80,8 +115,10 @@ def effects_logp(
             row = matrix[i, i:]
             codes = levels[k, i:]
             for j in range(len(row)):
-                row[j] += sds[k] ** 2 if codes[j] == codes[0] else 0.0
-    logp, by_residual, by_noise = _gaussian(matrix, residual, noise)
+                row[j] += sds[k] * sds[k] if codes[j] == codes[0] else 0.0
+    logp, by_residual, by_noise = _gaussian(matrix, residual, noise, with_gradient[0] != 0)
+    if not with_gradient[0]:
+        return logp, by_theta, by_residual, by_noise, by_sds
     add_gradient(by_theta, kinds, theta, x, others, matrix, True)
     for k in range(len(sds)):
         for i in range(len(x)):
@@ -97,15 +134,18 @@ def effects_logp(
 @kernel
 def matrix_logp(matrix: Array, residual: Array, noise: Array) -> tuple[float, Array, Array, Array]:
     """`exact_logp`, for a covariance matrix that the program computes."""
-    work = np.triu(matrix)
-    logp, by_residual, by_noise = _gaussian(work, residual, noise)
+    work = np.zeros(matrix.shape)
+    for i in range(len(matrix)):
+        for j in range(i, len(matrix)):
+            work[i, j] = matrix[i, j]
+    logp, by_residual, by_noise = _gaussian(work, residual, noise, True)
     return logp, work, by_residual, by_noise
 
 
 @kernel
 def inducing_root(kinds: Array, theta: Array, inducing: Array) -> tuple[bool, Array]:
     """The upper triangle R with RRᵀ = k(inducing, inducing)⁻¹, and whether there is one."""
-    root = covariance(kinds, theta, inducing, np.ascontiguousarray(inducing.T), True)
+    root = covariance(kinds, theta, inducing, _transposed(inducing), True)
     for i in range(len(root)):
         root[i, i] = root[i, i] * (1 + INDUCING_JITTER) + 1e-200
     return lapack.cholesky(root) and lapack.triangular_inverse(root), root
@@ -117,16 +157,22 @@ def _add_inducing_gradient(
 ) -> None:
     """Pass on the gradient R `whitened` Rᵀ for the inducing points' covariance."""
     lapack.times_triangle(whitened, root, True)
-    weights = np.ascontiguousarray(whitened.T)
+    weights = _transposed(whitened)
     lapack.times_triangle(weights, root, True)
     for i in range(len(weights)):
         weights[i, i] *= 1 + INDUCING_JITTER
-    add_gradient(by_theta, kinds, theta, inducing, np.ascontiguousarray(inducing.T), weights, False)
+    add_gradient(by_theta, kinds, theta, inducing, _transposed(inducing), weights, False)
 
 
 @kernel
 def sparse_logp(
-    theta: Array, residual: Array, noise: Array, kinds: Array, x: Array, inducing: Array
+    theta: Array,
+    residual: Array,
+    noise: Array,
+    kinds: Array,
+    x: Array,
+    inducing: Array,
+    with_gradient: Array,
 ) -> tuple[float, Array, Array, Array]:
     """The marginal likelihood under FITC: C = VVᵀ + diag(λ), where V = k(x, inducing) R.
 
@@ -139,7 +185,7 @@ def sparse_logp(
     by_residual = np.zeros(rows)
     by_noise = np.zeros(rows)
     found, root = inducing_root(kinds, theta, inducing)
-    others = np.ascontiguousarray(inducing.T)
+    others = _transposed(inducing)
     prior = variances(kinds, theta, x)
     scaled = covariance(kinds, theta, x, others, False)
     lapack.times_triangle(scaled, root, False)
@@ -148,7 +194,9 @@ def sparse_logp(
     logp = -rows * LOG_ROOT_TWO_PI
     for i in range(rows):
         row = scaled[i]
-        missed = prior[:, i].sum()
+        missed = 0.0
+        for term in range(len(kinds)):
+            missed += prior[term, i]
         for j in range(size):
             missed -= row[j] * row[j]
         sd[i] = np.sqrt(max(missed, 0.0) + noise[i])
@@ -157,13 +205,18 @@ def sparse_logp(
         for j in range(size):
             row[j] *= inverse
             projected[j] += row[j] * scaled_residual
-        logp -= np.log(sd[i])
-    inner = np.eye(size)
+        logp -= np.log(sd[i]) + scaled_residual * scaled_residual / 2
+    inner = np.zeros((size, size))
+    for j in range(size):
+        inner[j, j] = 1.0
     lapack.add_gram(inner, scaled, 1.0)
     if not (found and lapack.cholesky(inner)):
         return -np.inf, by_theta, by_residual, by_noise
     for j in range(size):
         logp -= np.log(inner[j, j])
+    logp += _whitened_square(inner, projected) / 2
+    if not with_gradient[0]:
+        return logp, by_theta, by_residual, by_noise
     lapack.cholesky_inverse(inner)
     mean = lapack.symmetric_times(inner, projected)
     lapack.mirror(inner)
@@ -179,7 +232,6 @@ def sparse_logp(
             leverage += row[j] * out[j]
         alpha = (residual[i] / sd[i] - fitted) / sd[i]
         inverse = 1 / sd[i]
-        logp -= alpha * residual[i] / 2
         by_residual[i] = -alpha
         by_noise[i] = (alpha**2 - (1 - leverage) * inverse**2) / 2
         pull = 2 * by_noise[i] * sd[i]
@@ -232,13 +284,13 @@ def latent_logp(
     found, root = inducing_root(kinds, theta, inducing)
     if not found:
         return -np.inf, by_theta, np.zeros(raw.shape), np.zeros(offset.shape), by_values, by_terms
-    others = np.ascontiguousarray(inducing.T)
+    others = _transposed(inducing)
     cross = covariance(kinds, theta, x, others, False)
     weights = root @ raw
     f = np.ascontiguousarray((cross @ weights + offset).T)
     slopes = np.empty(f.shape)
     logp = score_with(code[0], f, terms, marks, values, slopes, by_values, by_terms)
-    by_f = np.ascontiguousarray(slopes.T)
+    by_f = _transposed(slopes)
     add_gradient(by_theta, kinds, theta, x, others, by_f @ weights.T, False)
     by_raw = root.T @ (cross.T @ by_f)
     whitened = raw @ by_raw.T  # the Cholesky factor's gradient keeps a triangle (Murray, 2016)

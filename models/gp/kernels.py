@@ -96,7 +96,7 @@ class NamedKernel:
         scale = data.schema.scale
         priors = {}
         # Labels say little about hyperparameters, and wide priors then make a funnel.
-        amplitude_sigma = 0.6 if data.n_classes else 1.0
+        amplitude_sigma = 0.6 if data.n_logits else 1.0
         sigma = 1.25 * amplitude_sigma
         for i, (term, prefix) in enumerate(zip(self.terms, self.prefixes, strict=True)):
             if prefix == ROUGH:

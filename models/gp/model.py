@@ -1,7 +1,7 @@
 """Gaussian process regression and classification."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -47,8 +47,8 @@ class GP(Observed):
         intercept   ~ Normal(mean(y), sd(y)), the prior mean at the average input
         slope       ~ Normal(0, sd(y) / sd(x))
 
-    Beyond 1,500 rows the covariance passes through inducing points (FITC), or each row is
-    conditioned on its nearest neighbours (Vecchia), whichever predicts the training rows better.
+    Beyond 700 rows each row is conditioned on its nearest neighbours (Vecchia), if that predicts
+    as well as the exact GP. Beyond 1,500 the choice is between that and inducing points (FITC).
     Where the noise is not plainly Gaussian, NUTS also samples f at inducing points. The noise is
     the same everywhere and f equally smooth: where that is wrong, try the BNE or the BNN.
 
@@ -129,7 +129,7 @@ class GP(Observed):
 
     def _likelihood(self, data: Data) -> Likelihood:
         """Two classes share one latent function, and more have one each."""
-        own = likelihood_of(data, self.noise, symmetric=data.n_classes > 2)
+        own = likelihood_of(data, self.noise, symmetric=data.n_logits > 2, nonlinear=True)
         if is_gaussian(data, self.noise) and self._is_latent(data):
             # The compiled Gaussian score takes no known measurement errors, and this one does.
             return IntervalCensored(own, data)
@@ -167,8 +167,8 @@ class GP(Observed):
     def resolved_priors(self, data: Data) -> dict[str, Any]:
         """The defaults for these rows, with the user's in their place."""
         schema = data.schema
-        centre = 0.0 if data.n_classes else schema.y_centre
-        spread = 3.0 if data.n_classes else schema.y_scale
+        centre = 0.0 if data.n_logits else schema.y_centre
+        spread = 3.0 if data.n_logits else schema.y_scale
         # With no intercept, f itself must reach the target's level.
         amplitude = np.hypot(centre, spread) if self.mean == "zero" else spread
         priors = self._kernel(data).priors(data, amplitude)
@@ -193,6 +193,11 @@ class GP(Observed):
                 f"A GP takes at most {most:,} {which} and {MAX_INPUTS} "
                 f"inputs, not {rows:,} and {inputs}. Use Linear, or fewer rows or columns."
             )
+        if data.is_weighted and not latent:
+            raise InputError(
+                f"A GP with Gaussian noise takes no {option('weight_column')}. Repeat the rows, "
+                "or use Linear or BNN."
+            )
         if data.n_classes and self.noise_column:
             raise InputError(
                 f"Classes have no measurement error. Leave {option('noise_column')} out."
@@ -202,11 +207,15 @@ class GP(Observed):
                 "Some rows have no noise at all. Fix noise_sd at a small positive value."
             )
         asked = "inducing" if self.n_inducing else self.solver
+        if data.schema.effects and not latent:
+            asked = "exact"  # no other solver integrates effects out
         return solver_choice.candidates(self._kernel(), rows, asked, latent)
 
     def prepare(self, data: Data) -> Mapping[str, Array]:
         solvers = self._solvers(data)
-        if "neighbours" in solvers:
+        if solvers == ("exact", "neighbours"):
+            state = solver_choice.Pilot(self, self.kernel, data).exact_or_neighbours()
+        elif "neighbours" in solvers:
             # A kernel that the user has chosen, or given priors, gains no rough term.
             has_own_priors = "amplitude" in self.priors or "lengthscale" in self.priors
             is_default = self.kernel == "matern52" and not has_own_priors
@@ -216,14 +225,19 @@ class GP(Observed):
             state = State()
         else:
             state = self._inducing_state(data)
-        return state.stored()
+        return self._stored(state, data)
 
     def prepare_again(self, data: Data) -> Mapping[str, Array]:
         """Inducing points that no pilot fit chose stay the solver."""
         state = State.read(data.state)
         if state.inducing is not None and not state.mode:
-            return self._inducing_state(data).stored()
+            return self._stored(self._inducing_state(data), data)
         return super().prepare_again(data)
+
+    def _stored(self, state: State, data: Data) -> Mapping[str, Array]:
+        if self._is_latent(data):
+            return state.stored()
+        return replace(state, predictive_draws=planning.predictive_draws(len(data))).stored()
 
     def _inducing_state(self, data: Data) -> State:
         return solver_choice.inducing_points(data, self.n_inducing, self._is_latent(data))

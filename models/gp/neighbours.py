@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.spatial import KDTree
 
-from uqzoo.base.arrays import Array, chunks
+from uqzoo.base.arrays import Array
 from uqzoo.data.rows import Data
 from uqzoo.models.gp import vecchia
 from uqzoo.models.gp.state import State
@@ -106,20 +106,17 @@ class Nearest:
         noise = np.r_[self.noise, np.zeros(len(x))]
         return vecchia.roots(self.theta, noise, self.kinds, np.ascontiguousarray(points), sets)
 
-    def _weights(self, x: Array) -> tuple[Array, Array, Array]:
+    def _weights(self, x: Array, sets: Array) -> tuple[Array, Array, Array]:
         """Each new row's neighbours, their weights in its mean, and its variance."""
-        sets = self.search.nearest(x)
         b = self._roots(x, sets)
         return sets[:, :-1], -b[:, :-1] / b[:, -1:], b[:, -1] ** -2
 
-    def at(self, x: Array) -> tuple[Array, Array]:
-        """The mean and variance of f at each row."""
-        means = np.empty(len(x))
-        variances = np.empty(len(x))
-        for index in chunks(len(x), 20_000):
-            near, weights, variances[index] = self._weights(x[index])
-            means[index] = (weights * self.residual[near]).sum(axis=1)
-        return means, variances
+    def at(self, x: Array, sets: Array | None = None) -> tuple[Array, Array]:
+        """The mean and variance of f at each row. All draws can share one search for the `sets`."""
+        near, weights, variances = self._weights(
+            x, self.search.nearest(x) if sets is None else sets
+        )
+        return (weights * self.residual[near]).sum(axis=1), variances
 
     def jointly(self, x: Array) -> tuple[Array, Array]:
         """Those means and variances, with the correlations of rows that are drawn in turn."""
@@ -147,7 +144,7 @@ class Nearest:
 
     def smoother(self, x: Array) -> Array:
         """The matrix that turns the training residuals into the mean of f at `x`."""
-        near, weights, _ = self._weights(x)
+        near, weights, _ = self._weights(x, self.search.nearest(x))
         matrix = np.zeros((len(x), len(self.residual)))
         np.put_along_axis(matrix, near, weights, axis=1)
         return matrix

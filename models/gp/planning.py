@@ -17,13 +17,41 @@ from uqzoo.models.gp.state import State
 #: The noise at each of the first starts, and at any later one, as shares of the target's sd.
 _FIRST_NOISES = (0.5, 0.2, 0.1)
 _LATER_NOISE = 0.2
+#: The name of the program's data that switches its gradient on.
+WITH_GRADIENT = "with_gradient"
+#: Up to so many rows a gradient costs too little to be worth emulating.
+_CHEAP_ROWS = 100
+#: The most parameters of a kernel that are emulated.
+_MOST_EMULATED = 38
+
+
+def is_emulated(kernel: NamedKernel | OwnKernel, data: Data) -> bool:
+    """Whether NUTS is to run on an emulator, where f is integrated out."""
+    rows, inputs = data.x.shape
+    if isinstance(kernel, OwnKernel) or rows <= _CHEAP_ROWS:
+        return False
+    return len(kernel.terms) * (inputs + 1) <= _MOST_EMULATED
+
+
+def predictive_draws(rows: int) -> int:
+    """The draws that a new fit predicts from, where f is integrated out.
+
+    The more rows, the less the draws differ, and the more room each one's factorisation takes.
+    """
+    limits = ((200, 400), (350, 200), (600, 100), (1000, 64))
+    return next((draws for most_rows, draws in limits if rows <= most_rows), 40)
+
+
+def _older_predictive_draws(rows: int) -> int:
+    """The same for a saved fit whose state does not say."""
+    return 400 if rows <= 500 else 150 if rows <= 3000 else 40
 
 
 def latent_plan(kernel: NamedKernel | OwnKernel, data: Data, priors: Mapping[str, Any]) -> Plan:
     """The plan where f is sampled at inducing points. `priors` are the user's."""
     # Separable classes bound the logits only from below. These then scale with the amplitude, so
     # it is better not to whiten them given it.
-    amplitude = "" if data.n_classes and _is_separable(data) else "amplitude"
+    amplitude = "" if data.n_logits and _is_separable(data) else "amplitude"
     return Plan(
         starts=[_without(kernel.starts(data)[0], priors)],
         geometry="blocks",
@@ -33,7 +61,7 @@ def latent_plan(kernel: NamedKernel | OwnKernel, data: Data, priors: Mapping[str
         max_depth=7,
         target_accept=0.85,
         nuisance=("f_raw",),
-        predictive_draws=1000 if data.n_classes else 400,
+        predictive_draws=1000 if data.n_logits else 400,
         notes=_notes(data),
     )
 
@@ -42,19 +70,27 @@ def marginal_plan(
     kernel: NamedKernel | OwnKernel, data: Data, priors: Mapping[str, Any], *, linear_mean: bool
 ) -> Plan:
     """The plan where f is integrated out. The more rows, the fewer draws, as each costs more."""
-    mode = State.read(data.state).mode
-    starts = [mode] if mode else _starts(kernel, data, priors, linear_mean)
-    plan = Plan(starts=starts, marginalised=True, notes=_notes(data))
-    if len(data) <= 150:
-        return replace(plan, draws=1000, tune=100, predictive_draws=400)
-    if len(data) <= 350:
-        return replace(plan, draws=750, tune=100, predictive_draws=400)
-    if len(data) <= 500:
-        return replace(plan, draws=500, tune=100, predictive_draws=400)
-    if len(data) <= 3000:
-        return replace(plan, draws=300, tune=60, predictive_draws=150)
+    state = State.read(data.state)
+    rows = len(data)
+    plan = Plan(
+        starts=[state.mode] if state.mode else _starts(kernel, data, priors, linear_mean),
+        marginalised=True,
+        tune=100,
+        predictive_draws=state.predictive_draws or _older_predictive_draws(rows),
+        notes=_notes(data),
+    )
+    if rows <= _CHEAP_ROWS:
+        return plan
+    if is_emulated(kernel, data):
+        plan = replace(plan, without_gradient={WITH_GRADIENT: [0.0]})
+    elif rows > 500:
+        plan = replace(plan, tune=60 if rows <= 3000 else 30)
+    if rows <= 500:
+        return replace(plan, draws=400, loo_draws=800)
+    if rows <= 3000:
+        return replace(plan, draws=350, loo_draws=400)
     # So many rows leave the posterior nearly Gaussian, and three leapfrog steps cross it.
-    return replace(plan, draws=250, tune=30, predictive_draws=40, max_depth=2)
+    return replace(plan, draws=250, loo_draws=120, max_depth=2)
 
 
 def _starts(

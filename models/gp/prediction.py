@@ -1,15 +1,15 @@
 """What a GP predicts, draw by draw."""
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Hashable
+from functools import cached_property, partial
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from uqzoo.base.arrays import (
     Array,
     Draws,
+    chunks,
     correlated_normal,
     count,
     even_scores,
@@ -23,8 +23,8 @@ from uqzoo.contract.group_means import GroupMeans
 from uqzoo.data.rows import Data, Rows
 from uqzoo.families.gaussian import with_known_error
 from uqzoo.families.shared.base import Likelihood
-from uqzoo.models.gp import residual_variance
-from uqzoo.models.gp.conditioning import Exact, Features, Sparse
+from uqzoo.models.gp import factor_cache, residual_variance
+from uqzoo.models.gp.conditioning import Exact, Factorised, Features, Packed, Sparse
 from uqzoo.models.gp.densities import JITTER
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel, with_effects
 from uqzoo.models.gp.neighbours import Nearest, search_of
@@ -32,9 +32,10 @@ from uqzoo.models.gp.state import State
 from uqzoo.predictive.families import Components, Normal
 
 MAX_JOINT_ROWS = 5000
-_MOST_BYTES = 2e9
-#: For each data set, `Marginal._left_out` by the values of the draw.
-_remembered: WeakKeyDictionary[Data, dict[bytes, Array]] = WeakKeyDictionary()
+#: Given their factorisations, up to so many rows are predicted sooner without starting threads.
+_LIGHT_ROWS = 16
+#: The new rows whose neighbours are held at once.
+_SEARCHED_ROWS = 20_000
 
 
 class Marginal:
@@ -68,16 +69,18 @@ class Marginal:
             return np.zeros(len(missing))
         return np.asarray(missing @ self.draws["gap_sd"][draw] ** 2)
 
-    def each(self, compute: Callable[[int], Array]) -> Array:
-        """Stack a result for each draw on the second axis."""
+    def each(self, compute: Callable[[int], Array], *, light: bool = False) -> Array:
+        """Stack a result for each draw on the second axis. Threads share all but `light` work."""
+        # PyTensor, which evaluates a user's kernel, is not thread-safe.
+        if light or isinstance(self.kernel, OwnKernel):
+            return np.stack([compute(draw) for draw in range(count(self.draws))], axis=1)
         blocks = np.array_split(np.arange(count(self.draws)), 16)
-        cores = 1 if isinstance(self.kernel, OwnKernel) else None  # PyTensor is not thread-safe
-        done = thread_map(lambda block: [compute(draw) for draw in block.tolist()], blocks, cores)
+        done = thread_map(lambda block: [compute(draw) for draw in block.tolist()], blocks)
         return np.stack([result for block in done for result in block], axis=1)
 
     def observed(self, f: Array, rows: Rows, draws: Draws) -> Components:
         """The distribution of y, from f as rows x draws, or rows x draws x latent functions."""
-        if f.ndim == 3 and not self.data.n_classes:
+        if f.ndim == 3 and not self.data.n_logits:
             f = f[..., 0]
         return self.likelihood.components(f, draws, rows)
 
@@ -91,7 +94,7 @@ class Marginal:
             return np.asarray(
                 value + (rows.x - self.data.schema.centre) @ self.draws["slope"][draw]
             )
-        return np.broadcast_to(value, (len(rows), *np.shape(intercept)))
+        return np.full((len(rows), *np.shape(intercept)), value)
 
     def given(self, draw: int) -> Exact | Nearest:
         """The zero-mean part of f, given the data."""
@@ -105,43 +108,73 @@ class Marginal:
             return Sparse(self.kernels[draw], self.x, residual, noise, self.state.inducing)
         return Exact(self.kernels[draw], self.x, residual, noise)
 
+    def _shelf(self, purpose: Hashable) -> factor_cache.Shelf:
+        """Where results are kept. A user's kernel may change between calls, and keeps nothing."""
+        if isinstance(self.kernel, OwnKernel):
+            return factor_cache.Shelf()
+        return factor_cache.shelf(self.data, (purpose, *self.kernel.terms))
+
+    def _factorised(self, draw: int) -> Factorised:
+        given = self.given(draw)
+        assert isinstance(given, Exact)
+        return given.factorised()
+
+    def _each_at(self, x: Array, finish: Callable[[int, Factorised, Array, Array], Array]) -> Array:
+        """`each` of `finish(draw, its factorisation, the mean of f at x, and the variance)`."""
+        shelf = self._shelf(factor_cache.fingerprint(self.draws))
+        points = self.x if self.state.inducing is None else self.state.inducing
+
+        def compute(draw: int) -> Array:
+            factors = shelf.get(draw, partial(self._factorised, draw))
+            return finish(draw, factors, *factors.at(self.kernels[draw], points, x))
+
+        is_kept = len(shelf.entries) == count(self.draws)
+        return self.each(compute, light=is_kept and len(x) <= _LIGHT_ROWS)
+
+    def _from_neighbours(self, x: Array) -> Array:
+        """The means and the variances of f, as 2 x draws x rows."""
+        sets = self._search.nearest(x)
+
+        def moments(draw: int) -> Array:
+            given = self.given(draw)
+            assert isinstance(given, Nearest)
+            return np.array(given.at(x, sets))
+
+        return self.each(moments, light=len(x) <= _LIGHT_ROWS)
+
     def components(self, rows: Rows) -> Components:
         """The predictive distribution of new rows, for each draw."""
         x = self.inputs(rows)
-
-        def moments(draw: int) -> Array:
-            mean, variance = self.given(draw).at(x)
-            return np.array([self.mean(rows, draw) + mean, variance, self._jitter(x, draw)])
-
-        means, variances, jitter = self.each(moments)
-        sd = np.sqrt(with_known_error(self.draws["noise_sd"], rows) ** 2 + jitter.T)
+        if self.state.metric is None:
+            means, variances = self._each_at(x, lambda _, __, *moments: np.array(moments))
+        else:
+            pieces = [self._from_neighbours(x[some]) for some in chunks(len(x), _SEARCHED_ROWS)]
+            means, variances = np.concatenate(pieces, axis=2)
+        means += [self.mean(rows, draw) for draw in range(len(means))]
+        sd = np.sqrt(with_known_error(self.draws["noise_sd"], rows) ** 2 + self._jitter(x))
         return Normal(means.T, sd, variances.T)
 
-    def _jitter(self, x: Array, draw: int) -> Array:
-        """The variance that an exact GP adds to the noise in training, and so in prediction too."""
-        share = JITTER if self.state.is_exact else 0.0
-        return np.asarray(self.kernels[draw].diagonal(x) * share)
-
-    def _left_out(self, draw: int) -> Array:
-        """Every row's residual and variance. Any one row costs as much, so they are remembered."""
-        if isinstance(self.kernel, OwnKernel):
-            return np.array(self.given(draw).left_out())
-        known = _remembered.setdefault(self.data, {})
-        values = [self.kernel.kinds, *(self.draws[name][draw] for name in sorted(self.draws))]
-        key = np.concatenate(values, axis=None).tobytes()
-        if key in known:
-            return known[key]
-        found = np.array(self.given(draw).left_out())
-        if found.nbytes * len(known) < _MOST_BYTES:
-            known[key] = found
-        return found
+    def _jitter(self, x: Array) -> Array:
+        """Rows x draws: what an exact GP adds to the noise in training, and so in prediction."""
+        if not self.state.is_exact:
+            return np.zeros((len(x), len(self.kernels)))
+        return JITTER * np.column_stack([kernel.diagonal(x) for kernel in self.kernels])
 
     def left_out(self, index: Array) -> Components:
         """The distribution of each of these training rows given all the others, for each draw."""
-        residuals, variances = self.each(lambda draw: self._left_out(draw)[:, index])
-        variances -= self.each(lambda draw: self._imputation_variance(index, draw)[None])[0]
-        jitter = self.each(lambda draw: self._jitter(self.x[index], draw))
-        noise = with_known_error(self.draws["noise_sd"], self.data.take(index)) ** 2 + jitter
+        shelf = self._shelf("left out")
+
+        def moments(draw: int) -> Array:
+            # One row costs as much as all. Callers thin the draws in different ways, so each
+            # draw's result is kept under its own values.
+            key = factor_cache.fingerprint(select(self.draws, slice(draw, draw + 1)))
+            found = shelf.get(key, lambda: np.array(self.given(draw).left_out()))[:, index]
+            found[1] -= self._imputation_variance(index, draw)
+            return found
+
+        residuals, variances = self.each(moments)
+        noise = with_known_error(self.draws["noise_sd"], self.data.take(index)) ** 2
+        noise = noise + self._jitter(self.x[index])
         noise = np.minimum(noise, variances.T)  # neighbours can fall a little short of it
         return Normal(self.data.y[index, None] - residuals.T, np.sqrt(noise), variances.T - noise)
 
@@ -192,10 +225,13 @@ class Latent(Marginal):
         features = Features(self.kernels[draw], self.state.inducing_points)
         x = self.inputs(rows)
         values = features(x)
+        f = values @ self.draws["f_raw"][draw] + self._means(rows, draw)
+        return _Projection(features, x, values, f)
+
+    def _means(self, rows: Rows, draw: int) -> Array:
+        """The prior mean, with an axis for the latent functions."""
         mean = self.mean(rows, draw)
-        if mean.ndim == 1:
-            mean = mean[:, None]
-        return _Projection(features, x, values, values @ self.draws["f_raw"][draw] + mean)
+        return mean[:, None] if mean.ndim == 1 else mean
 
     @cached_property
     def _typical_rows(self) -> Array:
@@ -205,17 +241,19 @@ class Latent(Marginal):
         """The variance that the inducing points miss at a typical training row."""
         return float(features.missed(self._typical_rows, features(self._typical_rows)).mean())
 
+    def _factorised(self, draw: int) -> Factorised:
+        features = Features(self.kernels[draw], self.state.inducing_points)
+        raw = self.draws["f_raw"][draw].copy()  # a view would keep every draw alive
+        return Factorised(Packed(features.root), raw, None, self._typical_missed(features))
+
     def components(self, rows: Rows) -> Components:
         scores = even_scores(count(self.draws), self.draws["f_raw"].shape[2])
 
-        def logits(draw: int) -> Array:
-            features, x, values, known = self._projected(rows, draw)
-            sd = residual_variance.excess_sd(
-                features.missed(x, values), self._typical_missed(features)
-            )
-            return np.asarray(known + sd[:, None] * scores[draw])
+        def logits(draw: int, factors: Factorised, f: Array, missed: Array) -> Array:
+            sd = residual_variance.excess_sd(missed, factors.typical_missed)
+            return np.asarray(f + self._means(rows, draw) + sd[:, None] * scores[draw])
 
-        return self.observed(self.each(logits), rows, self.draws)
+        return self.observed(self._each_at(self.inputs(rows), logits), rows, self.draws)
 
     def left_out(self, index: Array) -> Components:
         rows = self.data.take(index)

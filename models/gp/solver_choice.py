@@ -1,4 +1,4 @@
-"""Which solver a GP gets. Beyond the exact one's reach, its training rows decide.
+"""Which solver a GP gets. Once the exact one is slow, its training rows decide.
 
 Each candidate is a `State` of the model. A pilot fit finds its posterior mode, and scores it there
 by LOO. The mode is kept in the state, as the sampler's start.
@@ -20,6 +20,8 @@ from uqzoo.posterior import prediction
 from uqzoo.validation.model_weights import is_tie
 
 SOLVERS = (None, "exact", "inducing", "neighbours")
+#: Up to so many rows the exact solver is quick, and up to `EXACT_ROWS` it is a candidate.
+_QUICK_ROWS = 700
 EXACT_ROWS = 1500
 MOST_EXACT_ROWS = 5000
 _PILOT_ROWS = 20_000
@@ -46,7 +48,7 @@ def candidates(
     if asked:
         wanted = [asked]
     elif rows <= EXACT_ROWS and "exact" in able:
-        wanted = ["exact"]
+        wanted = ["exact"] if rows <= _QUICK_ROWS else ["exact", "neighbours"]
     else:
         wanted = ["inducing", "neighbours"]
     found = tuple(name for name in wanted if name in able)
@@ -70,7 +72,7 @@ def _default_inducing(data: Data, latent: bool) -> int:
     if not latent:
         return int(np.clip(np.sqrt(1.5e9 / len(data)), 150, 400))  # a gradient costs rows x size²
     # Sampled values cost more, and the less a row says about f, the fewer are needed.
-    if data.n_classes:
+    if data.n_logits:
         return 48
     return 64 if data.schema.support.counted else 100
 
@@ -103,6 +105,14 @@ class Pilot:
                 best = state
                 scores = scores + gains
         return best
+
+    def exact_or_neighbours(self) -> State:
+        """Neighbours, which are quicker, unless the exact solver predicts clearly better."""
+        neighbours = self._with_metric(State(metric=1 / self.data.schema.scale))
+        exact = self._with_mode(State(mode=neighbours.mode), 15)
+        gains = self._loo_scores(exact) - self._loo_scores(neighbours)
+        # The mode is dropped, so that the exact solver's several starts can find any others.
+        return State() if gains.sum() > 0 and not is_tie(gains) else neighbours
 
     def _with_metric(self, state: State) -> State:
         """The neighbours and the lengthscales depend on each other, so they are found in turn."""

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
@@ -11,12 +12,13 @@ from uqzoo.contract.ops import Fused, observe
 from uqzoo.data.rows import Data
 from uqzoo.families.gaussian import Gaussian, variance
 from uqzoo.families.shared.base import Likelihood, Signal, Variables, or_none
-from uqzoo.models.gp import densities, vecchia
+from uqzoo.models.gp import blocked_density, densities, planning, vecchia
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
 from uqzoo.models.gp.neighbours import search_of
 from uqzoo.models.gp.state import State
 
 EXACT = Fused(densities.exact_logp, 3)
+BLOCKED = Fused(blocked_density.blocked_logp, 3)
 MATRIX = Fused(densities.matrix_logp, 3)
 SPARSE = Fused(densities.sparse_logp, 3)
 NEIGHBOURS = Fused(vecchia.neighbour_logp, 3)
@@ -29,8 +31,8 @@ def coords(data: Data, likelihood: Likelihood) -> dict[str, Any]:
     found = {"obs": range(len(data)), "input": data.schema.features}
     if isinstance(likelihood, Gaussian):
         return found
-    latents = [str(name) for name in data.schema.classes] or ["f"]
-    if data.n_classes == 2:  # one function gives the second class's logit
+    latents = [str(name) for name in data.schema.logits] or ["f"]
+    if data.n_logits == 2:  # one function gives the second class's logit
         latents = latents[1:]
     inducing = State.read(data.state).inducing_points
     return found | {"inducing": range(len(inducing)), "latent": latents}
@@ -59,9 +61,14 @@ def observe_process(
         sets = search_of(data, x).sets
         _vecchia(data.y, mean, kernel, kernel.theta(data, p), x, variance(data, p), sets)
     elif state.inducing is None:
-        _exact(data.y, mean, kernel, kernel.theta(data, p), x, variance(data, p))
+        _exact(data, mean, kernel, kernel.theta(data, p), x, variance(data, p))
     else:
         _fitc(data.y, mean, kernel, kernel.theta(data, p), x, variance(data, p), state.inducing)
+
+
+def _with_gradient() -> Any:
+    """The switch that `Plan.without_gradient` turns off."""
+    return pm.Data(planning.WITH_GRADIENT, np.ones(1))
 
 
 def _marginal(mean: Any, matrix: Any, noise: Any) -> Any:
@@ -85,17 +92,22 @@ def _matrix(y: Array, mean: Any, matrix: Any, noise: Any) -> None:
     observe(y, mean, matrix, noise, dist=_marginal, logp=logp)
 
 
-def _exact(y: Array, mean: Any, kernel: NamedKernel, theta: Any, x: Array, noise: Any) -> None:
+def _exact(data: Data, mean: Any, kernel: NamedKernel, theta: Any, x: Array, noise: Any) -> None:
     """y ~ N(mean, k(x, x) + diag(noise))."""
+    # An emulated density takes too few gradients to repay compiling the blocked ones.
+    is_small = len(x) <= blocked_density.MOST_ROWS
+    is_blocked = is_small and kernel.is_local and not planning.is_emulated(kernel, data)
 
-    def dist(mean: Any, theta: Any, noise: Any, kinds: Any, points: Any) -> Any:
+    def dist(mean: Any, theta: Any, noise: Any, kinds: Any, points: Any, *_: Any) -> Any:
         return _marginal(mean, kernel.symbolic(theta, x.shape[1])(points), noise)
 
     def logp(value: Any, mean: Any, theta: Any, *rest: Any) -> Any:
-        return EXACT.logp(theta, value - mean, *rest)
+        return (BLOCKED if is_blocked else EXACT).logp(theta, value - mean, *rest)
 
-    data = pm.Data("kinds", kernel.kinds), pm.Data("x", x)
-    observe(y, mean, theta, noise, *data, dist=dist, logp=logp)
+    given = [pm.Data("kinds", kernel.kinds), pm.Data("x", x)]
+    if not is_blocked:
+        given.append(_with_gradient())
+    observe(data.y, mean, theta, noise, *given, dist=dist, logp=logp)
 
 
 def _effect_covariance(sds: Any, levels: Any) -> Any:
@@ -108,7 +120,7 @@ def _with_effects(data: Data, mean: Any, kernel: NamedKernel, x: Array, p: Varia
     """The exact GP, with random effects integrated out too."""
 
     def dist(
-        mean: Any, theta: Any, noise: Any, sds: Any, kinds: Any, points: Any, levels: Any
+        mean: Any, theta: Any, noise: Any, sds: Any, kinds: Any, points: Any, levels: Any, _: Any
     ) -> Any:
         matrix = kernel.symbolic(theta, x.shape[1])(points) + _effect_covariance(sds, levels)
         return _marginal(mean, matrix, noise)
@@ -118,7 +130,7 @@ def _with_effects(data: Data, mean: Any, kernel: NamedKernel, x: Array, p: Varia
 
     given = pm.Data("kinds", kernel.kinds), pm.Data("x", x), pm.Data("levels", data.levels.T.copy())
     own = mean, kernel.theta(data, p), variance(data, p), p["effect_sd"]
-    observe(data.y, *own, *given, dist=dist, logp=logp)
+    observe(data.y, *own, *given, _with_gradient(), dist=dist, logp=logp)
 
 
 def _fitc(
@@ -126,7 +138,9 @@ def _fitc(
 ) -> None:
     """FITC: the covariance between different rows passes through inducing points."""
 
-    def dist(mean: Any, theta: Any, noise: Any, kinds: Any, points: Any, centres: Any) -> Any:
+    def dist(
+        mean: Any, theta: Any, noise: Any, kinds: Any, points: Any, centres: Any, _: Any
+    ) -> Any:
         function = kernel.symbolic(theta, x.shape[1])
         features = _features(function, points, centres)
         missed = pt.maximum(function(points, diag=True) - (features**2).sum(axis=1), 0)
@@ -137,7 +151,7 @@ def _fitc(
         return SPARSE.logp(theta, value - mean, *rest)
 
     data = pm.Data("kinds", kernel.kinds), pm.Data("x", x), pm.Data("inducing_x", inducing)
-    observe(y, mean, theta, noise, *data, dist=dist, logp=logp)
+    observe(y, mean, theta, noise, *data, _with_gradient(), dist=dist, logp=logp)
 
 
 def _vecchia(
@@ -145,7 +159,7 @@ def _vecchia(
 ) -> None:
     """Vecchia: each row depends only on its neighbours. Generating y takes rows² memory."""
 
-    def dist(mean: Any, theta: Any, noise: Any, kinds: Any, points: Any, sets: Any) -> Any:
+    def dist(mean: Any, theta: Any, noise: Any, kinds: Any, points: Any, sets: Any, _: Any) -> Any:
         whole = kernel.symbolic(theta, x.shape[1])(points)
         size = sets.shape[1]
         whole += pt.diag(noise + densities.JITTER * pt.diag(whole))
@@ -159,7 +173,7 @@ def _vecchia(
         return NEIGHBOURS.logp(theta, value - mean, *rest)
 
     data = pm.Data("kinds", kernel.kinds), pm.Data("x", x), pm.Data("neighbours", sets)
-    observe(y, mean, theta, noise, *data, dist=dist, logp=logp)
+    observe(y, mean, theta, noise, *data, _with_gradient(), dist=dist, logp=logp)
 
 
 def _latent(data: Data, mean: Any, kernel: NamedKernel, theta: Any, x: Array) -> Signal:
@@ -167,7 +181,7 @@ def _latent(data: Data, mean: Any, kernel: NamedKernel, theta: Any, x: Array) ->
 
     def plain(theta: Any, raw: Any, mean: Any, kinds: Any, points: Any, centres: Any) -> Any:
         f = mean + _features(kernel.symbolic(theta, x.shape[1]), points, centres) @ raw
-        return f if data.n_classes else f[:, 0], 0.0
+        return f if data.n_logits else f[:, 0], 0.0
 
     def fused(
         values: Any,

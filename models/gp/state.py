@@ -14,7 +14,7 @@ _MODE_PREFIX = "start_"
 
 @dataclass(frozen=True, kw_only=True)
 class State:
-    """A GP's `data.state`. The exact solver's is empty.
+    """A GP's `data.state`.
 
     Attributes
     ----------
@@ -26,12 +26,15 @@ class State:
         Whether the kernel has gained an exponential term, for fine detail.
     mode
         The parameters' values at a posterior mode, if a pilot fit chose the solver.
+    predictive_draws
+        The number of draws that it predicts from, if f is integrated out. Older fits do not say.
     """
 
     inducing: Array | None = None
     metric: Array | None = None
     rough: bool = False
     mode: Mapping[str, Array] = field(default_factory=dict)
+    predictive_draws: int | None = None
 
     @classmethod
     def read(cls, stored: Mapping[str, Array]) -> Self:
@@ -46,6 +49,7 @@ class State:
             metric=stored.get("metric"),
             rough="rough" in stored,
             mode=mode,
+            predictive_draws=int(stored.get("predictive_draws", 0)) or None,
         )
 
     def stored(self) -> dict[str, Array]:
@@ -57,6 +61,8 @@ class State:
             arrays["metric"] = self.metric
         if self.rough:
             arrays["rough"] = np.array(True)
+        if self.predictive_draws:
+            arrays["predictive_draws"] = np.array(self.predictive_draws)
         for name, value in self.mode.items():
             arrays[_MODE_PREFIX + name] = value
         return arrays

@@ -34,11 +34,13 @@ def _covariances(
     size = batch.shape[1]
     inputs = x.shape[1]
     matrix = np.zeros(_row_start(size))
-    variance = (theta[:, 0] ** 2).sum()
+    inverse = np.empty(inputs)
+    variance = 0.0
     for term in range(len(kinds)):
         points = z[term]
         value = terms[term, 0]
-        inverse = 1 / theta[term, 1 : 1 + inputs]
+        for k in range(inputs):
+            inverse[k] = 1 / theta[term, 1 + k]
         for lane in range(_LANES):
             for i in range(size):
                 row = np.uintp(batch[lane, i] if batch[lane, i] >= 0 else batch[lane, size - 1])
@@ -53,7 +55,8 @@ def _covariances(
                     square += distance * distance
                 simd.store(value, _row_start(i) + j * _LANES, square)
         profile(kinds[term], value, terms[term, 1])
-        signal_variance = theta[term, 0] ** 2
+        signal_variance = theta[term, 0] * theta[term, 0]
+        variance += signal_variance
         for at in range(len(matrix)):
             matrix[at] += signal_variance * value[at]
     for i in range(size):
@@ -143,7 +146,8 @@ def roots(theta: Array, noise: Array, kinds: Array, x: Array, sets: Array) -> Ar
         real = _fill(batch, sets, first)
         b = np.zeros((size, _LANES))
         factor = _covariances(kinds, theta, x, noise, batch, z, terms)
-        b[-1] = 1.0
+        for lane in range(_LANES):
+            b[size - 1, lane] = 1.0
         _factorise(factor, size)
         _solve_upper(factor, b)
         for lane in range(real):
@@ -183,7 +187,13 @@ def _add_gradient(sums: Array, a: Array, b: Array, z: Array, terms: Array, pairs
 
 @kernel
 def neighbour_logp(
-    theta: Array, residual: Array, noise: Array, kinds: Array, x: Array, sets: Array
+    theta: Array,
+    residual: Array,
+    noise: Array,
+    kinds: Array,
+    x: Array,
+    sets: Array,
+    with_gradient: Array,
 ) -> tuple[float, Array, Array, Array]:
     """The sum of the rows' conditional log densities, and its gradients.
 
@@ -199,6 +209,8 @@ def neighbour_logp(
     pairs = np.empty(_row_start(size))
     a = np.empty((size, _LANES))
     b = np.empty((size, _LANES))
+    r = np.empty(_LANES)
+    by_jitter = 0.0
     for first in range(0, len(sets), _LANES):
         real = _fill(batch, sets, first)
         factor = _covariances(kinds, theta, x, noise, batch, z, terms)
@@ -208,20 +220,26 @@ def neighbour_logp(
                 a[i, lane] = residual[batch[lane, i]] if batch[lane, i] >= 0 else 0.0
                 b[i, lane] = i == size - 1 and lane < real
         _solve_lower(factor, a)
-        r = a[-1].copy()
-        a[-1] = 0.0
+        for lane in range(_LANES):
+            r[lane] = a[size - 1, lane]
+            a[size - 1, lane] = 0.0
+        for lane in range(real):  # the triangle ends with the reciprocal of each row's own sd
+            logp += np.log(factor[len(factor) - _LANES + lane]) - r[lane] * r[lane] / 2
+        if not with_gradient[0]:
+            continue
         _solve_upper(factor, a)
         _solve_upper(factor, b)
         for lane in range(real):
-            logp += np.log(b[-1, lane]) - r[lane] ** 2 / 2
             for i in range(size):
                 a[i, lane] = r[lane] * a[i, lane] + (r[lane] ** 2 - 1) / 2 * b[i, lane]
                 if batch[lane, i] >= 0:
                     by_residual[batch[lane, i]] -= r[lane] * b[i, lane]
                     by_noise[batch[lane, i]] += a[i, lane] * b[i, lane]
+                    by_jitter += a[i, lane] * b[i, lane]
         for term in range(len(kinds)):
             _add_gradient(sums[term], a, b, z[term], terms[term], pairs)
     for term in range(len(kinds)):
-        sums[term, 0] = 2 * theta[term, 0] * (sums[term, 0] + JITTER * by_noise.sum())
-        sums[term, 1:] *= theta[term, 0] ** 2 / theta[term, 1:]
+        sums[term, 0] = 2 * theta[term, 0] * (sums[term, 0] + JITTER * by_jitter)
+        for k in range(1, theta.shape[1]):
+            sums[term, k] *= theta[term, 0] * theta[term, 0] / theta[term, k]
     return float(logp), sums, by_residual, by_noise

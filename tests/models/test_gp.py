@@ -88,7 +88,7 @@ def test_fast_op_matches_pymc_marginal_in_value_and_gradient(table):
         process = pm.gp.Marginal(cov_func=ALL_KERNELS.symbolic(free, 2))
         process.marginal_likelihood("y", X, y, sigma=sd, jitter=0)
     free, sd = plain.value_vars
-    fast = EXACT.logp(free, y, sd**2 * np.ones(len(y)), ALL_KERNELS.kinds, X)
+    fast = EXACT.logp(free, y, sd**2 * np.ones(len(y)), ALL_KERNELS.kinds, X, np.ones(1))
     outputs = [[logp, *pytensor.grad(logp, [free, sd])] for logp in (plain.logp(), fast)]
     point = {"theta": theta, "sd": np.array(0.3)}
     theirs, ours = (
@@ -128,9 +128,8 @@ def test_sparse_density_matches_its_dense_form(table):
         return stats.multivariate_normal.logpdf(residual, cov=explained + np.diag(missed + noise))
 
     arguments = rng.uniform(0.6, 2, (5, 5)), 4 * y, rng.uniform(0.1, 0.3, len(y))
-    assert_gradients(
-        densities.sparse_logp(*arguments, ALL_KERNELS.kinds, X, inducing), plain, arguments
-    )
+    results = densities.sparse_logp(*arguments, ALL_KERNELS.kinds, X, inducing, np.ones(1))
+    assert_gradients(results, plain, arguments)
 
 
 @pytest.mark.parametrize("latents", [1, 3])

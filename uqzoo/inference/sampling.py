@@ -19,7 +19,8 @@ from uqzoo.inference.density.log_density import Density
 from uqzoo.inference.reparameterisation import whitening
 from uqzoo.inference.reparameterisation.coupling_flow import CouplingFlow
 from uqzoo.inference.reparameterisation.marginal_transforms import MarginalTransforms
-from uqzoo.inference.reparameterisation.whitening import Identity, Reparameterised
+from uqzoo.inference.reparameterisation.whitening import Affine, Identity, Reparameterised
+from uqzoo.inference.samplers.emulated_nuts import EmulatedNuts
 from uqzoo.inference.samplers.langevin_warmup import Warmer
 from uqzoo.inference.samplers.nuts import Chains, Sampler, stricter
 from uqzoo.inference.settings import Settings
@@ -31,6 +32,8 @@ _TUNING_PER_PARAMETER = 10
 _FITTED_DRAWS = 600
 #: From this many divergent draws, NUTS with a fixed metric gives way to nutpie.
 _TELLING_DIVERGENCES = 2
+#: The draws that bridge sampling takes, where each costs a factorisation.
+_BRIDGED_DRAWS = 800
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,14 @@ class Sample:
     """Draws in the coordinates of `space`, where `chains.stats["lp"]` is their log density.
 
     `log_ratios` is ln(posterior / approximation), up to the evidence, if the draws are from one.
+    `most_bridged` limits the draws that the evidence uses. The gradient of `space` is not for use:
+    after an emulated run, it is not computed.
     """
 
     space: Reparameterised
     chains: Chains
     log_ratios: Array | None = None
+    most_bridged: int | None = None
 
     @cached_property
     def unwhitened(self) -> tuple[Array, Array]:
@@ -61,6 +67,7 @@ class NutsRun:
     rng: np.random.Generator
     sample: Sample
     has_fixed_metric: bool = False
+    emulated: EmulatedNuts | None = None
 
     def __reduce__(self) -> tuple[type[None], tuple[()]]:
         """It points to this process's machine code, so it is pickled as None."""
@@ -124,6 +131,14 @@ def sample_nuts(density: Density, plan: Plan, settings: Settings, progress: Prog
         return NutsRun(density, sampler, rng, sample)
     space, starts = reparameterise(density, plan, settings, progress)
     has_tuning_to_spare = sampler.tune * len(starts) >= _TUNING_PER_PARAMETER * density.size
+    if plan.without_gradient and has_tuning_to_spare and isinstance(space, Affine):
+        value = density.given(plan.without_gradient)
+        emulated = EmulatedNuts(density, value, sampler, rng)
+        if emulated.learn(space, starts):
+            chains = emulated.run(sampler.draws, "sampling")
+            if chains.stats["diverging"].sum() < _TELLING_DIVERGENCES:
+                sample = Sample(Identity(value), chains, most_bridged=_BRIDGED_DRAWS)
+                return NutsRun(density, sampler, rng, sample, emulated=emulated)
     if plan.marginalised and has_tuning_to_spare:
         space, starts = _learn_transforms(density, space, starts, sampler, rng)
         brief = replace(sampler, tune=math.ceil(sampler.tune / 4))
@@ -131,7 +146,8 @@ def sample_nuts(density: Density, plan: Plan, settings: Settings, progress: Prog
         # Its short trajectories seldom reach a funnel's neck, so even a few divergences hint at
         # one. nutpie's longer ones then take over, and show how much there is to miss.
         if chains.stats["diverging"].sum() < _TELLING_DIVERGENCES:
-            return NutsRun(density, brief, rng, Sample(space, chains), has_fixed_metric=True)
+            sample = Sample(space, chains, most_bridged=_BRIDGED_DRAWS)
+            return NutsRun(density, brief, rng, sample, has_fixed_metric=True)
     chains = sampler.run(space, starts, rng, "sampling")
     return NutsRun(density, sampler, rng, Sample(space, chains))
 
@@ -144,6 +160,8 @@ def extend_nuts(first: NutsRun, judge: Callable[[Sample], Convergence]) -> Sampl
     sampler = first.sampler
     sample = first.sample
     rng = copy.deepcopy(first.rng)
+    if first.emulated is not None:
+        return _extend_emulated(first.emulated.forked(rng), sample, judge)
     run = Sampler.run_fixed_metric if first.has_fixed_metric else Sampler.run
     for _ in range(_MOST_EXTENSIONS):
         verdict = judge(sample)
@@ -161,7 +179,23 @@ def extend_nuts(first: NutsRun, judge: Callable[[Sample], Convergence]) -> Sampl
             drawn = sample.chains.points.shape[1]
             more = replace(sampler, draws=drawn // 2 if _nearly_converged(verdict) else drawn)
             chains = sample.chains.then(run(more, space, ends, rng, "sampling for longer"))
-        sample = Sample(space, chains)
+        sample = replace(sample, chains=chains)
+    return sample
+
+
+def _extend_emulated(
+    emulated: EmulatedNuts, sample: Sample, judge: Callable[[Sample], Convergence]
+) -> Sample:
+    """The same for a run on an emulator, which first learns where it was wrong."""
+    for _ in range(_MOST_EXTENSIONS):
+        verdict = judge(sample)
+        if not verdict.could_improve:
+            break
+        emulated.learn_from_errors()
+        drawn = sample.chains.points.shape[1]
+        draws = drawn // 2 if _nearly_converged(verdict) else drawn
+        chains = sample.chains.then(emulated.run(draws, "sampling for longer"))
+        sample = replace(sample, chains=chains)
     return sample
 
 
@@ -213,7 +247,7 @@ def _with_refitted_transforms(density: Density, sample: Sample, cores: int | Non
     space = _fit_transforms(density, points, cores)
     v, log_jacobian = space.backward(points)
     stats = {**sample.chains.stats, "lp": (logp + log_jacobian).reshape(shape[:2])}
-    return Sample(space, Chains(v.reshape(shape), stats))
+    return replace(sample, space=space, chains=Chains(v.reshape(shape), stats))
 
 
 def _nearly_converged(verdict: Convergence) -> bool:

@@ -13,7 +13,6 @@ from uqzoo.base.progress import Progress
 from uqzoo.inference.convergence import Convergence
 from uqzoo.inference.evidence.estimate import Evidence
 from uqzoo.inference.optimisation import LogDensity
-from uqzoo.inference.reparameterisation.coupling_flow import CouplingFlow
 from uqzoo.inference.reparameterisation.whitening import Identity, from_draws
 from uqzoo.inference.sampling import Sample
 from uqzoo.inference.settings import Settings
@@ -105,10 +104,8 @@ def estimate_evidence(
         with progress.stage("estimating the evidence"):
             points = sample.chains.points
             logp = sample.chains.stats["lp"]
-            if isinstance(
-                sample.space, CouplingFlow
-            ):  # so near a Gaussian that few draws are needed
-                some = spread_out(logp.shape[1], max(1200 // len(logp), 4))
+            if sample.most_bridged:
+                some = spread_out(logp.shape[1], max(sample.most_bridged // len(logp), 4))
                 points = points[:, some]
                 logp = logp[:, some]
             evidence = bridge(sample.space, points, logp, settings.rng("bridge"), settings.cores)

@@ -62,7 +62,7 @@ class Sampler:
         self, space: Reparameterised, starts: Sequence[Array], rng: np.random.Generator, action: str
     ) -> Chains:
         """nutpie's NUTS, which adapts a step size and a diagonal mass matrix, from each start."""
-        return self._in_parallel(partial(self._nutpie_chain, space), starts, rng, action)
+        return self.in_parallel(partial(self._nutpie_chain, space), starts, rng, action)
 
     def run_fixed_metric(
         self, space: Reparameterised, starts: Sequence[Array], rng: np.random.Generator, action: str
@@ -86,7 +86,7 @@ class Sampler:
             chain_rng = np.random.default_rng(seed)
             return fixed_metric_nuts.run(space.callback, start, steps, options, chain_rng, tick)
 
-        return self._in_parallel(chain, starts, rng, action)
+        return self.in_parallel(chain, starts, rng, action)
 
     def run_separately(
         self,
@@ -125,9 +125,9 @@ class Sampler:
                 )
             return points, stats
 
-        return self._in_parallel(chain, starts, rng, "sampling")
+        return self.in_parallel(chain, starts, rng, "sampling")
 
-    def _in_parallel(
+    def in_parallel(
         self,
         chain: Callable[[Array, int, Tick], tuple[Array, dict[str, Array]]],
         starts: Sequence[Array],
