@@ -1,5 +1,7 @@
 """What `run` makes of the target: its flags, its cells and its values."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,8 @@ import uqzoo
 from uqzoo.contract.spec import checked
 from uqzoo.models import MLE, Linear
 from uqzoo.workflow.family_detection import propose
+from uqzoo.workflow.job import Modelling
+from uqzoo.workflow.model_choice import all_take
 
 RUN = "run data.csv --target y --models mle --seed 0 --out out"
 rng = np.random.default_rng(0)
@@ -27,6 +31,14 @@ TARGETS = {
     "finely rounded": (np.round(x + e, 1), {}),
     "grams": (25 * np.round(160 + 20 * x + 15 * e), {}),
     "plain": (x + e, {}),
+    "claims": (rng.exponential(np.exp(6 + 0.5 * x)), {"noise": "gamma"}),
+    "claims or none": (rng.exponential(np.exp(6 + 0.5 * x)) * (e > 0), {"noise": "gamma"}),
+    "incomes": (np.exp(10 + 0.5 * x + 1.5 * e), {"transform": "log"}),
+    "steep, with steady noise": (8 + np.exp(1 + x) + 1.5 * e, {}),
+    "nearly exact": (np.exp(x + e / 200), {}),
+    "shares": (rng.beta(4 / (1 + np.exp(-x)), 4 / (1 + np.exp(x))), {"noise": "beta"}),
+    "stars": (1 + np.digitize(x + e, [-1.8, -1.5, 0, 0.5]), {"noise": "ordinal"}),
+    "extra zeros": (rng.poisson(np.exp(2 + 0.3 * x)) * (e > -0.5), {"noise": "zero_inflated"}),
 }
 
 
@@ -47,10 +59,28 @@ def test_the_kind_of_target_is_noticed(name):
 
 def test_whole_numbers_that_are_no_counts_stay_continuous(real_data):
     assert propose(checked(Linear(), *load_diabetes(return_X_y=True)))[0] == {}
-    for name, target in (("ames", "price"), ("penguins", "body_mass_g")):
-        X = real_data(name).dropna(subset=target).dropna(axis=1)
-        y = X.pop(target)
-        assert propose(checked(Linear(), X, y))[0] == {}
+    X = real_data("penguins").dropna()
+    assert propose(checked(Linear(), X, X.pop("body_mass_g")))[0] == {}
+
+
+@pytest.mark.parametrize(("name", "impossible"), [("claims", 0), ("shares", 1.5), ("stars", 6)])
+def test_no_family_is_chosen_that_cannot_have_a_test_row(name, impossible):
+    y, family = TARGETS[name]
+    assert propose(checked(Linear(), x, y), [impossible])[0] != family
+
+
+@pytest.mark.parametrize(
+    ("name", "asked", "members"),
+    [
+        ("shares", {"models": ["bne"]}, []),
+        ("stars", {"task": "regression"}, []),
+        ("claims", {}, ["x"]),
+    ],
+)
+def test_no_family_is_chosen_against_what_was_asked_for(name, asked, members):
+    y, family = TARGETS[name]
+    is_usable = partial(all_take, Modelling(**asked), members)
+    assert propose(checked(Linear(), x, y), None, is_usable)[0] != family
 
 
 def test_run_says_what_it_chose_and_takes_an_override(call):

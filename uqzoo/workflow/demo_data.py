@@ -74,7 +74,7 @@ def _ensemble(folder: Path, seed: int) -> Part:
         table=folder / "ensemble.csv",
         out=folder / "ensemble",
         roles=Roles("y", members=["pred_*"]),
-        modelling=Modelling(["linear", "bne"]),
+        modelling=Modelling(["linear", "gp", "bne", "bnn"]),
         sampling=Sampling(seed),
         validation=Validation(folder / "ensemble-test.csv"),
         title="Two wrong models, and a known truth",

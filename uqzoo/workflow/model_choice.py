@@ -1,6 +1,6 @@
 """Which models a run fits: their specifications, and why any of them cannot run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -38,6 +38,13 @@ CLASSES = {
 }
 _FOR_NUMBERS = ("linear", "polynomial", "gp", "bne", "bnn")
 _FOR_CLASSES = ("linear", "gp", "bnn")
+#: The BNE learns the shape of its noise, so a scale stands in for a family that the run detected.
+_ON_ROOTS = {"noise": "gaussian", "transform": "sqrt", "resolution": 1}
+_FOR_THE_BNE = {
+    "negative_binomial": _ON_ROOTS,
+    "zero_inflated": _ON_ROOTS,
+    "gamma": {"noise": "gaussian", "transform": "log"},
+}
 
 
 @dataclass(frozen=True)
@@ -75,6 +82,18 @@ def take_effects(modelling: Modelling, sampling: Sampling) -> bool:
     return sampling.method in (None, "nuts") and all(kind.methods[0] == "nuts" for kind in kinds)
 
 
+def all_take(modelling: Modelling, members: Sequence[str], target: Mapping[str, Any]) -> bool:
+    """Whether what the user asked for leaves the run free to choose these options for y."""
+    if members or (modelling.task == "regression" and target.get("noise") == "ordinal"):
+        return False
+    for name in requested(modelling):
+        try:
+            getattr(models, CLASSES[name])(**target)
+        except (InputError, TypeError):
+            return False
+    return True
+
+
 def choose_models(
     training: Training,
     classes: bool,
@@ -85,7 +104,8 @@ def choose_models(
     log: Log,
 ) -> tuple[dict[str, Entry], dict[str, str]]:
     """The models to fit, and why each other default was skipped. A named model is never skipped."""
-    if classes and (target.get("noise", "gaussian") != "gaussian" or "noise_column" in target):
+    has_noise = target.get("noise", "gaussian") not in ("gaussian", "ordinal")
+    if classes and (has_noise or "noise_column" in target):
         raise InputError(
             f"Classes have no noise model. Leave out {option('noise', ...)} and "
             f"{option('noise_column', ...)}."
@@ -121,8 +141,8 @@ def _entry(
     given = {**target, **training.input_options, "task": modelling.task}
     if name == "bne":
         given["members"] = training.members or None
-        if target == {"noise": "negative_binomial"} and not modelling.noise:
-            given |= {"noise": "gaussian", "transform": "sqrt", "resolution": 1}
+        if list(target) == ["noise"] and not modelling.noise:
+            given |= _FOR_THE_BNE.get(target["noise"], {})
     taken = {item.name for item in fields(kind) if item.init}
     refused = [keyword for keyword in given if keyword not in taken]
     if refused:
