@@ -31,7 +31,8 @@ from uqzoo.inference.density.callback import Callback, floats, inner, integers, 
 from uqzoo.inference.density.log_density import Density
 from uqzoo.inference.reparameterisation import whitening
 from uqzoo.inference.reparameterisation.whitening import Identity
-from uqzoo.native.elementary import kernel
+from uqzoo.native.elementary import kernel, log
+from uqzoo.native.products import add_matrix_vector, add_vector_matrix
 
 #: The step of finite differences.
 _STEP = 1e-6
@@ -125,18 +126,12 @@ class Layout:
         return result
 
     def point(self, raw: Array, logs: Array) -> Array:
-        """The program's point, from each block's u and then the whitened rest."""
-        point = np.empty(self.density.size)
-        point[self.order] = raw
-        point[self.amplitudes] = self.origin + logs
-        point[self.rest] = self.centre + self.root @ raw[self._rest_part]
+        """The program's point, from each block's u and then the whitened rest. Or a row of each."""
+        point = np.empty((*raw.shape[:-1], self.density.size))
+        point[..., self.order] = raw
+        point[..., self.amplitudes] = self.origin + logs
+        point[..., self.rest] = self.centre + raw[..., self._rest_part] @ self.root.T
         return point
-
-    def pull_back(self, gradient: Array) -> Array:
-        """The gradient for `raw`, from the program's."""
-        result = gradient[self.order]
-        result[self._rest_part] = gradient[self.rest] @ self.root
-        return result
 
     def split(self, point: Array) -> tuple[Array, Array]:
         """ω and the free log amplitudes."""
@@ -145,12 +140,13 @@ class Layout:
         raw[self._rest_part] = np.linalg.solve(self.root, point[self.rest] - self.centre)
         return raw * np.repeat(np.exp(self.all_logs(logs)), np.diff(self.bounds)), logs
 
-    def likelihood(self, omega: Array) -> tuple[float, Array]:
-        """The log density without the blocks' priors, which does not depend on the amplitudes."""
-        value, gradient = self.density(self.point(omega, np.zeros(len(self.origin))))
-        blocks = omega.copy()
-        blocks[self._rest_part] = 0.0
-        return value + blocks @ blocks / 2, self.pull_back(gradient) + blocks
+    def gradients(self, omegas: Array) -> Array:
+        """For each ω, the gradient without the blocks' priors, which no amplitude affects."""
+        points = self.point(omegas, np.zeros(len(self.origin)))
+        by_points = np.array([self.density(point)[1] for point in points])
+        result = by_points[:, self.order] + omegas
+        result[:, self._rest_part] = by_points[:, self.rest] @ self.root
+        return result
 
 
 class _Conditionals(NamedTuple):
@@ -175,7 +171,7 @@ def _fit_conditionals(
     bounds = layout.bounds
     splits = [layout.split(point) for point in points]
     omegas = np.array([omega for omega, _ in splits])
-    logs = np.array([log for _, log in splits])
+    logs = np.array([each for _, each in splits])
     eigenvalues = np.zeros(size)
     offsets = np.zeros(size)
     table = np.zeros((size, dense))
@@ -196,7 +192,7 @@ def _fit_conditionals(
     table[dense:] = _without_saddles(table[dense:], diagonal_precision, precision)
 
     # b, from the mean gradient at the mean point.
-    gradient = np.mean([layout.likelihood(omega)[1] for omega in omegas], axis=0)
+    gradient = layout.gradients(omegas).mean(axis=0)
     mean = omegas.mean(axis=0)
     linear = gradient[:dense] + hessian @ mean[:dense] + mean @ table
     offsets[dense:] = (gradient + eigenvalues * mean + table @ mean[:dense])[dense:]
@@ -304,13 +300,11 @@ def _dense_hessian(
     root = vectors / root_eigenvalues / scales[:, None]
     inverse = vectors * root_eigenvalues * scales[:, None]
 
+    steps = _STEP * np.pad(root.T, ((0, 0), (0, omegas.shape[1] - len(root))))
+
     def at(omega: Array) -> Array:
-        base = layout.likelihood(omega)[1]
-        padding = (0, len(omega) - len(root))
-        changes = [
-            base - layout.likelihood(omega + _STEP * np.pad(axis, padding))[1] for axis in root.T
-        ]
-        differences = np.reshape(changes, (len(root), len(omega))) / _STEP
+        gradients = layout.gradients(np.vstack([omega, omega + steps]))
+        differences = (gradients[0] - gradients[1:]) / _STEP
         return np.nan_to_num(differences, posinf=0, neginf=0)
 
     changes = np.mean(thread_map(at, omegas, cores), axis=0)
@@ -340,7 +334,8 @@ def _diagonal_hessian(layout: Layout, omegas: Array) -> Array:
         for omega in np.repeat(omegas, 2, axis=0):
             step = np.zeros(len(omega))
             step[start:end] = rng.choice([-_STEP, _STEP], end - start)
-            total += step * (layout.likelihood(omega)[1] - layout.likelihood(omega + step)[1])
+            here, there = layout.gradients(np.array([omega, omega + step]))
+            total += step * (here - there)
     curvature = total[layout.dense :] / (2 * len(omegas) * _STEP**2)
     return np.maximum(np.nan_to_num(curvature, posinf=0), 0)
 
@@ -355,34 +350,35 @@ def _unwhiten(
     table: Array,
     rest: int,
 ) -> tuple[Array, Array, Array, float]:
-    """From v to `raw`, with the conditional means and precisions, and the log Jacobian."""
+    """From v to `raw`, with the conditional means and precisions, and the log Jacobian.
+
+    Indices are unsigned, since a check for a negative one would keep a loop from vectorising.
+    """
     omega = np.zeros(len(v))
     raw = np.empty(len(v))
-    means = np.empty(len(v))
+    means = np.zeros(len(v))
     precisions = np.empty(len(v))
+    rotated = np.empty(len(v))
     log_jacobian = 0.0
     for block in range(len(logs)):
         start = bounds[block]
         end = bounds[block + 1]
-        amplitude = np.exp(logs[block])
-        own = omega[start:end]
-        prior = np.exp(-2 * logs[block]) if block != rest else 0.0
-        for j in range(start, end):
-            row = table[j]
-            eigenvector = table[j, start:end]
-            total = offsets[j]
-            for i in range(min(start, len(row))):
-                total -= row[i] * omega[i]
+        inverse_amplitude = np.exp(-logs[block])
+        prior = inverse_amplitude * inverse_amplitude if block != rest else 0.0
+        add_matrix_vector(means[start:end], table, start, 0, omega[: min(start, table.shape[1])])
+        for j in range(np.uint64(start), np.uint64(end)):
             precisions[j] = eigenvalues[j] + prior
-            means[j] = total / precisions[j]
-            rotated = means[j] + v[j] / np.sqrt(precisions[j])
-            for i in range(len(eigenvector)):
-                own[i] += rotated * eigenvector[i]
-            if block > rest:
-                omega[j] = rotated
-            log_jacobian -= np.log(precisions[j]) / 2 + logs[block]
-        for j in range(start, end):
-            raw[j] = omega[j] / amplitude
+            means[j] = (offsets[j] - means[j]) / precisions[j]
+            rotated[j] = means[j] + v[j] / np.sqrt(precisions[j])
+            log_jacobian -= log(precisions[j]) / 2
+        log_jacobian -= (end - start) * logs[block]
+        if block > rest:
+            for j in range(np.uint64(start), np.uint64(end)):
+                omega[j] = rotated[j]
+        else:
+            add_vector_matrix(omega[start:end], rotated[start:end], table, start, start)
+        for j in range(np.uint64(start), np.uint64(end)):
+            raw[j] = omega[j] * inverse_amplitude
     return raw, means, precisions, log_jacobian
 
 
@@ -399,28 +395,32 @@ def _pull_back(
 ) -> tuple[Array, Array]:
     """`_unwhiten` in reverse mode: the gradients for v and for the log amplitudes."""
     by_omega = np.zeros(len(v))
+    by_rotated = np.zeros(len(v))
+    by_coupled = np.empty(len(v))
     by_v = np.empty(len(v))
     by_log = np.zeros(len(logs))
+    dense = table.shape[1]
     for block in range(len(logs) - 1, -1, -1):
         start = bounds[block]
         end = bounds[block + 1]
-        amplitude = np.exp(logs[block])
-        own = by_omega[start:end]
-        for j in range(start, end):
-            by_omega[j] += by_raw[j] / amplitude
-            by_log[block] -= by_raw[j] * raw[j] + 1
-        for j in range(start, end):
-            row = table[j]
-            eigenvector = table[j, start:end]
-            by_rotated = by_omega[j] if j >= table.shape[1] else 0.0  # a diagonal block
-            for i in range(len(eigenvector)):
-                by_rotated += eigenvector[i] * own[i]
+        inverse_amplitude = np.exp(-logs[block])
+        directly = 0.0
+        for j in range(np.uint64(start), np.uint64(end)):
+            by_omega[j] += by_raw[j] * inverse_amplitude
+            directly -= by_raw[j] * raw[j] + 1
+        if end > dense:  # a diagonal block
+            for j in range(np.uint64(start), np.uint64(end)):
+                by_rotated[j] = by_omega[j]
+        else:
+            add_matrix_vector(by_rotated[start:end], table, start, start, by_omega[start:end])
+        through_prior = 0.0
+        for j in range(np.uint64(start), np.uint64(end)):
             sd = 1 / np.sqrt(precisions[j])
-            by_total = by_rotated / precisions[j]
-            by_v[j] = by_rotated * sd
-            by_log[block] += (by_total * (2 * means[j] + v[j] * sd) + sd * sd) / amplitude**2
-            for i in range(min(start, len(row))):
-                by_omega[i] -= by_total * row[i]
+            by_v[j] = by_rotated[j] * sd
+            by_coupled[j] = -by_v[j] * sd
+            through_prior += sd * sd - by_coupled[j] * (2 * means[j] + v[j] * sd)
+        by_log[block] = directly + through_prior * inverse_amplitude * inverse_amplitude
+        add_vector_matrix(by_omega[: min(start, dense)], by_coupled[start:end], table, start, 0)
     return by_v, by_log
 
 
