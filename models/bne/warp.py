@@ -16,6 +16,7 @@ from scipy import special
 from uqzoo.base.arrays import Array
 from uqzoo.families.censoring import FAR
 from uqzoo.families.shared.interval_probability import normal_cells
+from uqzoo.native import simd, simd_math
 from uqzoo.native.elementary import LOG_ROOT_TWO_PI, exp, kernel, log
 
 KNOTS = np.linspace(-2.25, 2.25, 7)
@@ -25,6 +26,11 @@ SLOPES = len(KNOTS) + 1
 MOST_LOG_SLOPE = 15.0
 AT_ZERO = np.logaddexp(0, -KNOTS / WIDTH)
 AT_KNOT = np.exp(KNOTS / WIDTH)
+_SHARES_AT_ZERO = -np.diff(special.expit(-KNOTS / WIDTH), prepend=1, append=0)
+#: The quadrature's finest spacing, and the value of T beyond which no mass is left.
+_FINEST = 0.025
+_FARTHEST = 8.0
+_LANES = simd.BYTES // 8
 
 
 @kernel
@@ -99,8 +105,12 @@ def unwarp(target: Array, slopes: Array) -> Array:
     for row in range(len(z)):
         slope_row = min(row, len(slopes) - 1)
         for i in range(size):
-            first = target[row, i] / slopes[slope_row, i].min()
-            second = target[row, i] / slopes[slope_row, i].max()
+            least = most = slopes[slope_row, i, 0]
+            for k in range(1, SLOPES):
+                least = min(least, slopes[slope_row, i, k])
+                most = max(most, slopes[slope_row, i, k])
+            first = target[row, i] / least
+            second = target[row, i] / most
             low[i] = min(first, second)
             high[i] = max(first, second)
             z[row, i] = second
@@ -126,64 +136,100 @@ def unwarp(target: Array, slopes: Array) -> Array:
 
 
 @kernel
-def moments(slopes: Array) -> Array:
-    """The mean, variance, skewness and entropy of z, as 4 x rows x draws.
+def _nodes(slopes: Array) -> tuple[Array, Array]:
+    """Nodes z and their weights, for the trapezoid rule in u where z = `core` sinh u.
 
-    The trapezoid rule, in u where z = 2.5 sinh u, runs out from zero until no mass is left.
+    They serve all the draws x slopes given. The positive ones are first, and each half runs out
+    from zero. The steps' width limits how fast T can grow away from zero. So no spacing need be
+    finer than `_FINEST`, and a spike at zero is met by a narrower core.
     """
+    least = np.inf
+    most = 0.0
+    at_zero = 0.0
+    for i in range(len(slopes)):
+        central = 0.0
+        for k in range(SLOPES):
+            least = min(least, slopes[i, k])
+            most = max(most, slopes[i, k])
+            central += slopes[i, k] * _SHARES_AT_ZERO[k]
+        at_zero = max(at_zero, central)
+    spacing = min(0.09, 0.4 / most)
+    core = 2.5
+    if not spacing >= _FINEST:
+        spacing = _FINEST
+        core = min(core, 0.5 / (spacing * at_zero))
+    reach = np.arcsinh(_FARTHEST / (least * core))
+    half = int((reach if reach < 40 else 40) / spacing) + 2
+    z = np.empty(2 * half)
+    weights = np.empty(2 * half)
+    for node in range(half):
+        growth = np.exp((node + 0.5) * spacing)
+        z[node] = core * (growth - 1 / growth) / 2
+        z[half + node] = -z[node]
+        weights[node] = weights[half + node] = growth + 1 / growth
+    return z, weights
+
+
+@kernel
+def _integrate(jumps: Array, z: Array, weights: Array, table: Array, sums: Array) -> None:
+    """For a draw in each lane, sum the density times 1, z, z², z³ and its log, up to constants.
+
+    `table` holds the ramps and then the steps, at each node.
+    """
+    zero = simd.zeros(jumps)
+    one = simd_math.fill(zero, 1.0)
+    farthest = simd_math.fill(zero, _FARTHEST**2)
+    mass = first = second = third = logs = zero
+    half = len(z) // 2
+    for start in range(0, len(z), half):
+        for node in range(start, start + half):
+            value = slope = zero
+            for k in range(SLOPES):
+                jump = simd.load(jumps, k * _LANES)
+                value += jump * simd.spread(table, k * len(z) + node)
+                slope += jump * simd.spread(table, (SLOPES + k) * len(z) + node)
+            square = value * value
+            if simd.total(simd_math.where_less(square, farthest, one, zero)) == 0:
+                break
+            exponent = square * simd_math.fill(zero, -0.5)
+            density = simd.spread(weights, node) * slope * simd_math.exp(exponent)
+            density = simd_math.where_less(square, farthest, density, zero)
+            here = simd.spread(z, node)
+            mass += density
+            first += density * here
+            second += density * here * here
+            third += density * here * here * here
+            logs += density * (simd_math.log(slope) + exponent)
+    simd.store(sums, 0, mass)
+    simd.store(sums, _LANES, first)
+    simd.store(sums, 2 * _LANES, second)
+    simd.store(sums, 3 * _LANES, third)
+    simd.store(sums, 4 * _LANES, logs)
+
+
+@kernel
+def moments(slopes: Array) -> Array:
+    """The mean, variance, skewness and entropy of z, as 4 x rows x draws."""
     rows, size = slopes.shape[:2]
     result = np.empty((4, rows, size))
-    jumps = np.empty((SLOPES, size))
-    sums = np.empty((5, size))
-    z = np.empty(1)
-    ramps = np.empty((SLOPES, 1))
-    steps = np.empty((SLOPES, 1))
-    value = np.empty(size)
-    slope = np.empty(size)
+    jumps = np.zeros((SLOPES, _LANES))
+    sums = np.empty((5, _LANES))
     for row in range(rows):
-        _jumps(slopes[row], jumps)
-        sums[:] = 0.0
-        spacing = max(min(0.09, 0.4 / slopes[row].max()), 1e-3)
-        for side in (-1, 1):
-            for node in range(int(20 / spacing)):
-                u = side * (node + 0.5) * spacing
-                here = 2.5 * np.sinh(u)
-                weight = np.cosh(u)
-                z[0] = here
-                _steps(z, ramps, steps)
-                value[:] = 0.0
-                slope[:] = 0.0
-                for k in range(SLOPES):
-                    jump = jumps[k]
-                    ramp = ramps[k, 0]
-                    step = steps[k, 0]
-                    for i in range(size):
-                        value[i] += jump[i] * ramp
-                        slope[i] += jump[i] * step
-                with_mass_left = 0
-                for i in range(size):
-                    with_mass_left += value[i] * value[i] < 64
-                    value[i] = log(slope[i]) - min(value[i] * value[i] / 2, 300.0)
-                    slope[i] = weight * exp(value[i])
-                for power in range(4):
-                    total = sums[power]
-                    factor = here**power
-                    for i in range(size):
-                        total[i] += slope[i] * factor
-                total = sums[4]
-                for i in range(size):
-                    total[i] += slope[i] * value[i]
-                if with_mass_left == 0:
-                    break
-        for i in range(size):
-            mean = sums[1, i] / sums[0, i]
-            second = sums[2, i] / sums[0, i]
-            third = sums[3, i] / sums[0, i]
-            variance = second - mean**2
-            result[0, row, i] = mean
-            result[1, row, i] = variance
-            result[2, row, i] = (third - 3 * mean * variance - mean**3) / variance**1.5
-            result[3, row, i] = LOG_ROOT_TWO_PI - sums[4, i] / sums[0, i]
+        z, weights = _nodes(slopes[row])
+        table = np.empty((2, SLOPES, len(z)))
+        _steps(z, table[0], table[1])
+        for start in range(0, size, _LANES):
+            draws = min(_LANES, size - start)
+            _jumps(slopes[row, start : start + draws], jumps)
+            _integrate(jumps, z, weights, table, sums)
+            for i in range(draws):
+                mean = sums[1, i] / sums[0, i]
+                variance = sums[2, i] / sums[0, i] - mean * mean
+                third = sums[3, i] / sums[0, i] - mean * (3 * variance + mean * mean)
+                result[0, row, start + i] = mean
+                result[1, row, start + i] = variance
+                result[2, row, start + i] = third / (variance * np.sqrt(variance))
+                result[3, row, start + i] = LOG_ROOT_TWO_PI - sums[4, i] / sums[0, i]
     return result
 
 

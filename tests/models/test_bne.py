@@ -276,3 +276,21 @@ def test_the_floor_lets_a_tail_reach_a_gross_outlier(sine):
     state = State.read(prepared(BNE(), checked(BNE(), X, y)).state)
     widest_sd = np.exp(-state.log_tail_floor)  # in units of the noise's scale
     assert widest_sd > 50
+
+
+def test_moments_are_accurate_beside_spikes_and_walls():
+    """Each draw's, against Gauss-Legendre quadrature on far more nodes."""
+    g = np.random.default_rng(0).normal(0, 1, (1, 19, 8))
+    g[0, np.arange(16), np.arange(16) % 8] = np.repeat([6, 12], 8)
+    edges = np.r_[0, np.geomspace(1e-8, 1e3, 2000)]
+    nodes, weights = np.polynomial.legendre.leggauss(4)
+    z = (edges[:-1, None] + np.outer(np.diff(edges), nodes + 1) / 2).ravel()
+    z = np.r_[-z, z][:, None]
+    parts = Warped(np.zeros((1, 19)), np.ones((1, 19)), np.exp(g))
+    logs = parts.logpdf(z)
+    masses = np.tile(np.outer(np.diff(edges), weights / 2).ravel(), 2)[:, None] * np.exp(logs)
+    mean = (masses * z).sum(axis=0)
+    variance = (masses * (z - mean) ** 2).sum(axis=0)
+    np.testing.assert_allclose((parts.mean()[0] - mean) / np.sqrt(variance), 0, atol=1e-5)
+    np.testing.assert_allclose(parts.variances()[0][0], variance, rtol=1e-5)
+    np.testing.assert_allclose(parts.entropies()[0][0], -(masses * logs).sum(axis=0), atol=1e-5)
