@@ -95,6 +95,11 @@ class BNE(Observed):
                 "The BNE learns the shape of its noise, so it takes no "
                 f"{option('noise', self.noise)}. {remedy}"
             )
+        if self.weight_column is not None:
+            raise InputError(
+                f"The BNE takes no {option('weight_column')}. "
+                "Repeat the rows, or use Linear or BNN."
+            )
         if "intercept" in self.priors:
             raise InputError(
                 "intercept takes no prior, since it is computed from level and weights. Give one "
@@ -216,8 +221,8 @@ class BNE(Observed):
             geometry="blocks" if processes else "laplace",
             blocks=[(f"{name}_raw", f"{name}_amplitude") for name in processes],
             nuisance=[f"{name}_raw" for name in processes],
-            draws=1000 if long_run else 500,
-            tune=200 if long_run else 100,
+            draws=750 if long_run else 500,
+            tune=100,
             max_depth=8,
             target_accept=0.9 if long_run else 0.8,
             predictive_draws=600,
