@@ -38,7 +38,7 @@ _LIBRARIES = ("uqzoo", "pymc", "pytensor", "nutpie", "arviz", "numpy")
 def find_posterior(
     model: Spec, data: Data, settings: Settings, progress: bool, *, refit: bool = False
 ) -> Posterior:
-    """Fit a model to prepared data. A `refit` skips the nested models and the evidence."""
+    """Fit a model to prepared data. A `refit` skips nested models, evidence and statistics."""
     if pytensor.config.floatX != "float64":
         raise InputError(
             f"PyTensor is set to {pytensor.config.floatX}, which is too coarse for these models. "
@@ -116,8 +116,12 @@ def _fit(
             sample = approximate(density, plan, settings, progress)
             assert sample.log_ratios is not None
             convergence = judge_approximation(settings.method, sample.log_ratios)
-        groups = _groups(density, sample)
+        points = sample.unwhitened[0]
+        groups["posterior"] = _by_chain(
+            density.variables(points)[0], sample.chains.points.shape[:2]
+        )
         if not refit:
+            groups |= _statistics(density, sample)
             evidence = estimate_evidence(sample, convergence, settings, progress)
             if plan.geometry == "separate":
                 note = "The posterior has many modes, and the draws miss some. Compare by K-fold."
@@ -184,13 +188,12 @@ def _predicted(model: Spec, data: Data, draws: Draws) -> Array:
     return predicted[:, moving] if moving.any() else predicted
 
 
-def _groups(density: Density, sample: Sample) -> dict[str, Draws]:
+def _statistics(density: Density, sample: Sample) -> dict[str, Draws]:
     points, logp = sample.unwhitened
     shape = sample.chains.points.shape[:2]
     priors, prior = density.log_priors(points)
     stats = {"lp": logp, "joint_log_likelihood": logp - prior}
     return {
-        "posterior": _by_chain(density.variables(points)[0], shape),
         "sample_stats": {**sample.chains.stats, **_by_chain(stats, shape)},
         "log_prior": _by_chain(priors, shape),
     }
