@@ -45,12 +45,11 @@ def small(folder: Path, name: str, split: int, folds: bool) -> None:
         show(f"{name} {split}, 5-fold:", cpu_seconds=spent["cpu_seconds"], elpd=held.elpd / len(y))
 
 
-def diamonds(folder: Path, seconds: float) -> None:
+def diamonds(folder: Path, model: BNN, seconds: float) -> None:
     """50,000 training rows, within so many CPU seconds, beside gradient boosting."""
     from uqzoo.models.bnn.run_length import affordable_run
 
     X, y, X_test, y_test = shuffled_split(folder / "diamonds.csv.gz", "price", 50_000 / 53_940, 1)
-    model = BNN(transform="log")
     inputs = model.fit(X[:2000], y[:2000], seed=0, chains=1, tune=1, draws=4, **QUIET).data.z.shape[
         1
     ]
@@ -63,12 +62,13 @@ def diamonds(folder: Path, seconds: float) -> None:
     predictive = fit.predict(X_test)
     lower, upper = predictive.interval(0.9)
     show(
-        f"diamonds in {seconds:g} s:",
+        f"diamonds, {model} in {seconds:g} s:",
         rows=run.rows,
         **length,
         cpu_seconds=fitting["cpu_seconds"],
         loo_seconds=scoring["cpu_seconds"],
         mae=np.abs(predictive.median() - y_test).mean(),
+        mae_of_mean=None if model.transform else np.abs(predictive.mean() - y_test).mean(),
         coverage=((lower <= y_test) & (y_test <= upper)).mean(),
         lowest=lower.min(),
         highest=upper.max(),
@@ -91,7 +91,8 @@ if __name__ == "__main__":
     for table in given.tables:
         if table == "diamonds":
             for allowance in given.seconds:
-                diamonds(given.data, allowance)
+                diamonds(given.data, BNN(transform="log"), allowance)
+                diamonds(given.data, BNN(noise="gamma"), allowance)
         else:
             for number in range(given.splits):
                 small(given.data, table, number, given.folds)

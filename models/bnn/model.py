@@ -117,7 +117,8 @@ class BNN(Observed):
         check_limits(len(data), architecture, self._limits)
         self._check_priors(data, architecture)
         # A straight line in ln y is an exponential in y, which one mistyped input would send far.
-        is_log = data.schema.observation.transform == "log"
+        observation = data.schema.observation
+        is_log = "log" in (observation.transform, observation.link)
         return architecture.stored() | (Edges.learnt(data.z).stored() if is_log else {})
 
     def prepare_again(self, data: Data) -> Mapping[str, Array]:
