@@ -11,6 +11,7 @@ from .api.blend import blend as blend
 from .api.comparison import compare as compare
 from .api.fit import Fit as Fit
 from .api.foreign_draws import decompose as decompose
+from .api.from_pymc import from_pymc as from_pymc
 from .api.model import Model as Model
 from .api.trace import Trace as Trace
 from .base.errors import InputError as InputError

@@ -9,9 +9,9 @@ from typing import Any
 from uqzoo import models
 from uqzoo.api.blend import Blend
 from uqzoo.api.fit import Fit
-from uqzoo.api.model import Model
 from uqzoo.api.trace import Trace
 from uqzoo.base.errors import InputError, listed
+from uqzoo.posterior.posterior import Posterior
 from uqzoo.storage import netcdf, records
 
 
@@ -23,17 +23,15 @@ def _construct(name: str, /, **options: Any) -> Any:
 ZOO = {name: partial(_construct, name) for name in dir(models)}
 
 
-def load(
-    path: str | os.PathLike[str], model: Model | Mapping[str, Model] | None = None
-) -> Fit | Blend:
+def load(path: str | os.PathLike[str], model: Any = None) -> Fit | Blend:
     """Read a file that `fit.save` wrote. Nothing is sampled or compiled, and no code is read.
 
     Parameters
     ----------
     model
-        The model again, if it is a class of your own or holds a function, such as a kernel. It is
-        checked against the saved options, and must reproduce saved predictions. For a blend, a
-        dict of such models by member name.
+        The model again, if it is a PyMC or Bambi model, a class of your own, or holds a function
+        such as a kernel. It is checked against the saved options, and must reproduce saved
+        predictions. For a blend, a dict of such models by member name.
 
     Raises
     ------
@@ -60,7 +58,10 @@ def load_fit_or_trace(path: str | os.PathLike[str]) -> Fit | Blend | Trace:
 
 def _rebuild(model: Any, saved: records.Record, groups: records.Groups) -> Fit | Blend:
     def fit(own: records.Record, given: Any) -> Fit:
-        return Fit(records.rebuild(own, groups, given, ZOO), own["annotations"])
+        described = json.loads(own["model"])
+        is_adopted = described["class"] in ("PyMC", "Bambi") and "reading" in described["options"]
+        rebuild = _rebuild_adopted if is_adopted else partial(records.rebuild, zoo=ZOO)
+        return Fit(rebuild(own, groups, given), own["annotations"])
 
     if saved["kind"] == "fit":
         return fit(saved, model)
@@ -77,3 +78,20 @@ def _rebuild(model: Any, saved: records.Record, groups: records.Groups) -> Fit |
             raise InputError(f"{error} In a blend, use model={{{name!r}: ...}}.") from None
     rest = {key: saved[key] for key in ("weighting", "findings", "annotations")}
     return Blend(fits=fits, shares=saved["weights"], **rest)
+
+
+def _rebuild_adopted(saved: records.Record, groups: records.Groups, given: Any) -> Posterior:
+    """A fit from `from_pymc`, whose model is `given` as it was to that."""
+    described = json.loads(saved["model"])
+    if given is None:
+        raise InputError(
+            f"This is a fit of a {described['class']} model, and files hold no code. Use it from "
+            "Python. Build the model again, and pass it: uqzoo.load(path, model=model)."
+        )
+    from uqzoo.foreign.adoption import check_saved, specification
+
+    posterior = records.rebuild(
+        saved, groups, specification(given, described["options"]["observed"]), ZOO
+    )
+    check_saved(posterior)
+    return posterior

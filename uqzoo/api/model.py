@@ -3,14 +3,19 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from uqzoo.api.fit import Fit
+from uqzoo.base.arrays import Array, Draws, resample
 from uqzoo.base.errors import check_choice
 from uqzoo.base.parallel import Executor, executor_map
 from uqzoo.contract.spec import Method, Spec, checked, limited, prepared, seen
+from uqzoo.data.rows import Data, Rows
 from uqzoo.data.training import MIN_ROWS
 from uqzoo.findings import warn
 from uqzoo.inference.settings import Settings
 from uqzoo.posterior.posterior import findings_of
+from uqzoo.predictive.families import Components
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -19,8 +24,8 @@ if TYPE_CHECKING:
 class Model(Spec):
     """An immutable specification of a model.
 
-    A subclass is a frozen dataclass that supplies `program` and `components`, and gets sampling,
-    intervals, decomposition, comparison, reports and storage. The other hooks are optional.
+    A subclass is a frozen dataclass that supplies `program`, and gets sampling, intervals,
+    decomposition, comparison, reports and storage. The other hooks are optional.
 
     Parameters
     ----------
@@ -33,6 +38,44 @@ class Model(Spec):
     task
         By default, a text or boolean target means classification, and any other regression.
     """
+
+    def components(self, data: Data, draws: Draws, rows: Rows) -> Components:
+        """The distribution of y at `rows`, for each of the `draws`.
+
+        By default it is read from the graph of `program`. A model that writes its own predicts
+        sooner, and without importing PyMC.
+        """
+        from uqzoo.foreign import own_program
+
+        return own_program.components(self, data, draws, rows)
+
+    @property
+    def _is_read(self) -> bool:
+        return type(self).components is Model.components
+
+    def joint_parts(
+        self, data: Data, draws: Draws, rows: Rows, size: int, rng: np.random.Generator
+    ) -> tuple[Components, Draws]:
+        if not self._is_read:
+            return super().joint_parts(data, draws, rows, size, rng)
+        from uqzoo.foreign import own_program
+
+        chosen = resample(draws, size, rng)
+        return own_program.components(self, data, chosen, rows, rng), chosen
+
+    def loo_log_likelihood(self, data: Data, draws: Draws, index: Array) -> Array | None:
+        if not self._is_read:
+            return None
+        from uqzoo.foreign import own_program
+
+        return own_program.loo_log_likelihood(self, data, draws, index)
+
+    def _as_observed(self, data: Data) -> Data:
+        if not self._is_read:
+            return data
+        from uqzoo.foreign import own_program
+
+        return own_program.as_observed(self, data)
 
     def build(self, X: Any, y: Any, *, fill_missing: bool = False) -> "pm.Model":
         """The generative PyMC program for this data."""
@@ -114,7 +157,9 @@ class Model(Spec):
             if finding.severity != "note":
                 warn(finding, stacklevel=2)
         [posterior] = executor_map(
-            lambda rows: find_posterior(self, prepared(self, rows), settings, progress),
+            lambda rows: find_posterior(
+                self, self._as_observed(prepared(self, rows)), settings, progress
+            ),
             [data],
             executor,
         )

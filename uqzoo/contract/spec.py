@@ -46,9 +46,10 @@ class ClosedForm(Protocol):
 class Spec:
     """What the lower layers ask of a model. `uqzoo.Model` describes the options.
 
-    A model must supply `program` and `components`. One that integrates out a latent function must
-    also supply `loo_components` and `joint_draws`. Every other method has a default that suits
-    most models, and they are grouped below by who would override them.
+    A model must supply `program`, from which `uqzoo.Model` reads its `components`. One that
+    integrates out a latent function must write those, and `loo_components` and `joint_draws`.
+    Every other method has a default that suits most models, and they are grouped below by who
+    would override them.
     """
 
     priors: Mapping[str, Any] = field(default_factory=Priors)

@@ -210,7 +210,7 @@ class Schema:
 
     def encode(self, table: Any) -> Rows:
         """Check new inputs, match their columns to the training ones, and encode them."""
-        frame, named = columns.as_frame(table)
+        frame, named = columns.as_frame(columns.unpacked(table, self.columns))
         names = self.names
         if not named or not (self.named or set(names) <= set(frame.columns)):
             names = self.by_position(frame.shape[1])

@@ -60,6 +60,15 @@ def low_bfmi(bfmi: float, limit: float) -> Words:
     )
 
 
+@kind("caution")
+def label_switching(parameter: str) -> Words:
+    return Words(
+        f"The chains give the mixture's components in different orders, so a summary of "
+        f"{parameter!r} means nothing. The predictions agree.",
+        "Order the components, as pm.distributions.transforms.ordered does.",
+    )
+
+
 @kind("note")
 def predictions_converged() -> Words:
     return Words(

@@ -89,7 +89,8 @@ def left_out(model: Spec, data: Data, draws: Draws, index: Array) -> tuple[Compo
         model.loo_components(data, draws, index), data, draws, rows.missing
     )
     if not data.schema.effects or model.integrates_effects(data):
-        return parts, log_terms(parts, rows)
+        own = model.loo_log_likelihood(data, draws, index)
+        return parts, log_terms(parts, rows) if own is None else own
     alone = random_effects.level_counts(data, rows.levels) == 1
     parts = random_effects.with_known(parts, data, draws, np.where(alone, AVERAGE, rows.levels))
     lone_levels = np.where(alone, rows.levels, AVERAGE)

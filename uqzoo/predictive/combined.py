@@ -15,6 +15,7 @@ from uqzoo.predictive.mixture import (
     Distribution,
     Mixture,
     Parts,
+    SummedMixture,
     choose,
     grid_quantile,
     solve_quantile,
@@ -217,4 +218,6 @@ def with_support(support: Support, distribution: Distribution) -> Distribution:
         return replace(whole, support=support) if isinstance(whole, Blended) else whole
     if isinstance(distribution, Recorded):
         return replace(distribution, support=support)
-    return Recorded(distribution, None, support) if type(distribution) is Mixture else distribution
+    if isinstance(distribution, Mixture) and not isinstance(distribution, SummedMixture):
+        return Recorded(distribution, None, support)
+    return distribution

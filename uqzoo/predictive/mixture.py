@@ -118,13 +118,9 @@ class Mixture:
 
     def ppf(self, q: Array) -> Array:
         same = len(q) and (q == q[0]).all()
-        # Components whose own quantiles are costly may give values that lie either side of them.
-        quantiles = getattr(self.components, "around_quantile", self.components.ppf)
-        each = quantiles(float(q[0]) if same else q[:, None])
-        start = self._average(each) if each.ndim == 2 else self._average(each.mean(axis=2))
-        each = each.reshape(len(each), int(np.prod(each.shape[1:])))
+        each = self.components.ppf(float(q[0]) if same else q[:, None])
         smooth = bool(self.components.resolution().all())
-        return solve_quantile(self, q, each, start, smooth)
+        return solve_quantile(self, q, each, self._average(each), smooth)
 
     def rvs(self, size: int, rng: np.random.Generator) -> Array:
         chosen = take_draws(self.components, choose(self.shares, size, rng))

@@ -67,7 +67,7 @@ def bridge_evidence(model: Any, idata: Any, *, seed: int | None = 0) -> Evidence
 
     stats = {k: v.values for k, v in idata.children.get("sample_stats", xr.Dataset()).items()}
     moving = {name: points[..., part] for name, part in density.where.items()}
-    problems = [*_mismatch(stats, logp), *_unnormalised(model), *_unconverged(moving, stats, shape)]
+    problems = [*_mismatch(stats, logp), *unnormalised(model), *_unconverged(moving, stats, shape)]
     if problems:
         return replace(evidence, reliable=False, note=" ".join([*problems, evidence.note]).strip())
     if model.potentials and evidence.reliable:
@@ -113,7 +113,8 @@ def _mismatch(stats: dict[Any, Array], logp: Array) -> list[str]:
     ]
 
 
-def _unnormalised(model: Any) -> list[str]:
+def unnormalised(model: Any) -> list[str]:
+    """A sentence for each way in which the model's priors may not integrate to one."""
     changed = [
         rv.name
         for rv in model.free_RVs

@@ -1,0 +1,74 @@
+"""A fit of a model that was written in PyMC or Bambi."""
+
+from typing import Any
+
+from uqzoo.api.fit import Fit
+from uqzoo.base.errors import InputError, listed
+from uqzoo.base.parallel import serial_blas
+from uqzoo.findings import warn
+from uqzoo.inference.settings import Settings
+
+
+def from_pymc(
+    model: Any,
+    idata: Any = None,
+    *,
+    observed: str | None = None,
+    seed: int | None = None,
+    **sampling: Any,
+) -> Fit:
+    """Make a `Fit` of a PyMC or Bambi model, with all that the zoo's own fits have.
+
+    The columns of X are the model's `pm.Data` that have a value for each row, or those that a
+    Bambi formula names. Whatever else the graph computes from the data, such as a mean, stays as it
+    was in training. Neither the model nor the trace is changed, then or by a later refit.
+
+    Parameters
+    ----------
+    model
+        A `pm.Model` that holds the data it was sampled with, or a `bambi.Model`.
+    idata
+        Its trace, from any sampler. If there is none, `pm.sample` makes one.
+    observed
+        The variable to predict, if the model observes several.
+    seed
+        For the evidence, refits and any sampling. If None, one is chosen, and recorded in
+        `fit.settings`.
+    **sampling
+        Without `idata`, arguments of `pm.sample`, such as `draws` or `target_accept`.
+
+    Raises
+    ------
+    InputError
+        If the trace is not that of this model, with these data and priors, or the model has no rows
+        that can be scored one by one.
+
+    Warns
+    -----
+    TrustWarning
+        If the chains have not converged.
+
+    Examples
+    --------
+    >>> import numpy as np, pymc as pm
+    >>> x = np.linspace(0, 1, 40)
+    >>> y = np.random.default_rng(0).normal(2 * x, 0.3)
+    >>> with pm.Model() as model:
+    ...     mean = pm.Normal("slope", 0, 5) * pm.Data("x", x)
+    ...     _ = pm.Normal("y", mean, pm.HalfNormal("noise"), observed=y)
+    >>> fit = from_pymc(model, seed=0, quiet=True)
+    >>> fit.predict({"x": [0.5, 1.0]}).mean().round()
+    array([1., 2.])
+    """
+    from uqzoo.foreign.adoption import adopt, sample, specification
+
+    if idata is not None and sampling:
+        raise InputError(f"{listed(sampling)} would go to pm.sample. Leave that out, or the trace.")
+    settings = Settings.chosen("nuts", seed, None, None, None, sampling.get("cores"))
+    spec = specification(model, observed)
+    if idata is None:
+        idata = sample(spec, settings.seed, sampling)
+    with serial_blas():
+        posterior = adopt(spec, idata, settings)
+    warn(*posterior.sampling_findings, about=repr(spec), stacklevel=2)
+    return Fit(posterior)

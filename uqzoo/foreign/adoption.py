@@ -1,0 +1,272 @@
+"""From a user's model and its trace to a `Posterior`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from uqzoo.base.arrays import Array, Draws, select, some_rows, spread_out
+from uqzoo.base.errors import InputError, listed
+from uqzoo.data.rows import Data
+from uqzoo.findings import sampling
+from uqzoo.foreign import trace_checks
+from uqzoo.foreign.adopted import START, PyMC
+from uqzoo.foreign.bambi_model import Bambi, is_bambi
+from uqzoo.foreign.trace_checks import CHECKED_DRAWS, aligned, group, in_model_order
+from uqzoo.inference.convergence import Convergence, judge_chains
+from uqzoo.inference.evidence.bridge_sampling import bridge_in_batches
+from uqzoo.inference.evidence.estimate import Evidence
+from uqzoo.inference.evidence.pymc_model import improper_priors, unnormalised
+from uqzoo.inference.settings import Settings
+from uqzoo.posterior.posterior import Posterior
+from uqzoo.predictive.families import log_terms
+
+_FEWEST_DRAWS = 20
+_STARTS = 4
+_MONITORED_ROWS = 40
+_LIBRARIES = ("uqzoo", "pymc", "pytensor", "nutpie", "arviz", "numpy")
+#: By the names that PyMC's own sampler gives them, what nutpie calls the same statistics.
+_STATISTICS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "reached_max_treedepth": "maxdepth_reached",
+    "tree_depth": "depth",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+}
+
+
+def specification(model: Any, observed: str | None) -> PyMC:
+    """That of a PyMC or a Bambi model."""
+    if isinstance(model, PyMC):
+        return model
+    if is_bambi(model):
+        return Bambi.of(model, observed)
+    if not hasattr(model, "free_RVs"):
+        raise InputError(
+            f"model must be a pm.Model or a bambi.Model, not a {type(model).__name__}."
+        )
+    return PyMC.of(model, observed)
+
+
+def sample(spec: PyMC, seed: int, options: Mapping[str, Any]) -> xr.DataTree:
+    """A trace of the model's free variables."""
+    defaults = {"chains": 4, "random_seed": seed, "var_names": list(spec.joint.symbols)}
+    trace: xr.DataTree = pm.sample(model=spec.joint.model, **{**defaults, **options})
+    return trace
+
+
+def adopt(spec: PyMC, idata: Any, settings: Settings) -> Posterior:
+    """The posterior that a trace holds, once that is known to be the model's own."""
+    if not isinstance(idata, xr.DataTree) or "posterior" not in idata.children:
+        raise InputError(
+            "idata must have a posterior group, as the result of pm.sample does. Leave it out to "
+            "have the model sampled."
+        )
+    joint = spec.joint
+    posterior = group(idata, "posterior")
+    shape = (posterior.sizes.get("chain", 0), posterior.sizes.get("draw", 0))
+    if shape[1] < _FEWEST_DRAWS or not shape[0]:
+        raise InputError(f"The chains have {shape[1]} draws. Sample 1000 or more.")
+    trace_checks.check_data(joint.model, joint.values, idata)
+    draws = _free_variables(spec, posterior)
+    points = joint.points(draws)
+    by_chain = points.reshape(*shape, -1)
+    logp = joint.logp(points).reshape(shape)
+    recorded = aligned(group(idata, "sample_stats"), posterior)
+    trace_checks.check_density(joint, recorded, by_chain, logp)
+    trace_checks.check_recorded(joint, spec.observed, idata, draws, points)
+
+    latents = [latent.rv.name for latent in spec.reading.latents]
+    starts = select(draws, spread_out(len(points), _STARTS))
+    data = replace(
+        spec.table(), state={START + k: v for k, v in starts.items() if k not in latents}
+    )
+    _check_reading(spec, data, draws, points)
+
+    terms = joint.terms(points)
+    stats = _statistics(recorded)
+    convergence = _convergence(spec, data, draws, by_chain, logp, stats)
+    likelihood = sum(terms[rv.name] for rv in joint.model.observed_RVs)
+    names = [variable.name for variable in spec.deterministics]
+    groups = {
+        "posterior": {
+            **draws,
+            **dict(zip(names, joint.at(spec.deterministics, draws), strict=True)),
+        },
+        "sample_stats": {
+            **{name: values.ravel() for name, values in stats.items()},
+            "lp": logp.ravel(),
+            "joint_log_likelihood": np.asarray(likelihood),
+        },
+        "log_prior": {name: terms[name] for name in draws},
+    }
+    evidence = _evidence(spec, by_chain, logp, convergence, settings)
+    return Posterior(
+        model=spec,
+        table=data,
+        settings=settings,
+        trace=xr.DataTree.from_dict(
+            {k: _dataset(joint.model, v, shape) for k, v in groups.items()}
+        ),
+        convergence=convergence,
+        evidences={"bridge": evidence},
+        versions={name: version(name) for name in _LIBRARIES},
+    )
+
+
+def check_saved(fit: Posterior) -> None:
+    """Refuse a model that is passed again with other priors or data, which refits would use."""
+    assert isinstance(fit.model, PyMC)
+    joint = fit.model.joint
+    recorded = fit.trace["sample_stats"]["lp"].values.ravel()
+    some = spread_out(len(recorded), CHECKED_DRAWS)
+    logp = joint.logp(joint.points(select(fit.draws, some)))
+    if not np.allclose(logp, recorded[some], rtol=0, atol=0.01):
+        raise InputError(
+            "The model's priors or data differ from those of the saved fit. Pass it exactly as it "
+            "was sampled."
+        )
+
+
+def _free_variables(spec: PyMC, posterior: xr.Dataset) -> Draws:
+    """Their draws, chain after chain."""
+    joint = spec.joint
+    model = joint.model
+    recorded = {
+        name: name if name in posterior else spec.hidden.get(name) for name in joint.symbols
+    }
+    if missing := [name for name, own in recorded.items() if own not in posterior]:
+        is_theirs = posterior.attrs.get("modeling_interface") == "bambi" and not spec.hidden
+        remedy = "Pass the Bambi model itself" if is_theirs else "Pass the model's own trace"
+        raise InputError(f"The trace lacks {listed(missing)}. {remedy}, with every free variable.")
+    draws = {}
+    for name, own in recorded.items():
+        values = in_model_order(posterior[own], model.named_vars_to_dims.get(own), model.coords)
+        wanted = joint.values[joint.symbols[name]]
+        if values.shape[2:] != wanted.shape:
+            raise InputError(
+                f"{own!r} has the shape {values.shape[2:]} in the trace, but {wanted.shape} in the "
+                "model. Pass the model as it was when it was sampled."
+            )
+        draws[name] = values.reshape(-1, *wanted.shape).astype(wanted.dtype)
+    for name, own in recorded.items():
+        if own != name:  # the deterministic that was recorded is a straight line in it
+            zero, one = (
+                joint.at([model[own]], {**draws, name: np.full_like(draws[name], value)})[0]
+                for value in (0, 1)
+            )
+            draws[name] = (draws[name] - zero) / (one - zero)
+    return draws
+
+
+def _check_reading(spec: PyMC, data: Data, draws: Draws, points: Array) -> None:
+    """Refuse a model whose rows, taken alone, do not get the log likelihood that PyMC gives."""
+    index = np.random.default_rng(0).permutation(len(data))[: min(len(data) - 1, 200)]
+    some = spread_out(len(points), 5)
+    few = select(draws, some)
+    rows = data.take(index)
+    latents = [few[latent.rv.name][:, index].T.astype(float) for latent in spec.reading.latents]
+    parts = spec.reading.given(few, spec.inputs.arrays(data.schema, rows), len(rows), latents)
+    own = log_terms(spec.sorted(parts), rows)
+    terms = spec.joint.terms(points[some], pointwise=spec.observed)[spec.observed]
+    theirs = terms.reshape(len(some), -1)[:, index].T
+    is_likely = theirs > -300  # further out, a tail's probability is not kept
+    if not np.allclose(own[is_likely], theirs[is_likely], rtol=1e-4, atol=1e-4):
+        raise InputError(
+            f"Read one row at a time, {spec.observed!r} does not have the log likelihood that PyMC "
+            "gives it. A trace with a log_likelihood can still be compared as it is."
+        )
+    if spec.reading.law and spec.reading.law.is_discrete and parts.cdf(np.array([[-1.0]])).any():
+        raise InputError(
+            f"{spec.observed!r} can be a whole number below zero, and uqzoo takes only counts. Add "
+            "a constant to y and to its distribution."
+        )
+
+
+def _statistics(recorded: xr.Dataset) -> dict[str, Array]:
+    found = {}
+    for name, other in _STATISTICS.items():
+        own = name if name in recorded else other
+        if own in recorded and recorded[own].ndim == 2:
+            found[name] = recorded[own].transpose("chain", "draw").values.copy()
+    return found
+
+
+def _convergence(
+    spec: PyMC, data: Data, draws: Draws, points: Array, logp: Array, stats: Mapping[str, Array]
+) -> Convergence:
+    # Samplers other than NUTS record none of these, and are judged on r-hat and ESS alone.
+    never = np.zeros(logp.shape)
+    changing = np.broadcast_to(np.arange(logp.shape[1]) % 2.0, logp.shape)
+    full = {"diverging": never, "reached_max_treedepth": never, "energy": changing, **stats}
+    # A discrete variable may well keep one value throughout.
+    watched = {
+        name: points[..., at]
+        for name, at in spec.joint.where.items()
+        if draws[name].dtype.kind == "f"
+    }
+    verdict = judge_chains({**watched, "the log density": logp}, full)
+    if not verdict.ok and spec.has_twin_components:
+        rows = data.take(some_rows(len(data), _MONITORED_ROWS))
+        terms = log_terms(spec.components(data, draws, rows), rows).T.reshape(*logp.shape, -1)
+        predictions = judge_chains({"the predictions": terms, "the log density": logp}, full)
+        if predictions.ok and verdict.separate_modes:
+            found = (sampling.label_switching(verdict.worst),)
+            verdict = replace(
+                verdict, separate_modes=False, predictions_agree=True, sampling_findings=found
+            )
+    return verdict if "energy" in stats else replace(verdict, bfmi=None)
+
+
+def _evidence(
+    spec: PyMC, points: Array, logp: Array, convergence: Convergence, settings: Settings
+) -> Evidence:
+    model = spec.joint.model
+    if names := improper_priors(model):
+        return Evidence.missing(
+            f"The prior of {listed(names)} is improper, so the model has no evidence. Give it a "
+            "proper prior, and sample again."
+        )
+    if names := [value.name for value in model.discrete_value_vars]:
+        return Evidence.missing(f"Bridge sampling cannot take {listed(names)}. Sum that out.")
+    evidence = bridge_in_batches(spec.joint.logp, points, logp, settings.rng("bridge"))
+    problems = unnormalised(model)
+    if not convergence.ok:
+        problems.append("The draws it rests on fail fit.health.")
+    if len(model.observed_RVs) > 1:
+        problems.append(
+            f"It is of all that the model observes, and not of {spec.observed!r} alone."
+        )
+    if model.potentials:
+        problems.append("A pm.Potential may leave the prior unnormalised, or hold other data.")
+    if spec.has_twin_components and not problems:
+        problems.append(
+            "A mixture has a mode for each order of its components, and chains miss some."
+        )
+    if problems:
+        return replace(evidence, reliable=False, note=" ".join([*problems, evidence.note]).strip())
+    return evidence
+
+
+def _dataset(model: Any, arrays: Draws, shape: tuple[int, int]) -> xr.Dataset:
+    """Draws, with the model's dims and their labels."""
+    variables = {}
+    for name, values in arrays.items():
+        named = model.named_vars_to_dims.get(name) or [None] * values.ndim
+        dims = [named[axis] or f"{name}_dim_{axis}" for axis in range(values.ndim - 1)]
+        variables[name] = (
+            ("chain", "draw", *dims),
+            np.array(values).reshape(*shape, *values.shape[1:]),
+        )
+    bare = xr.Dataset(variables)
+    labels = {dim: model.coords.get(dim) or range(size) for dim, size in bare.sizes.items()}
+    return bare.assign_coords({dim: _plain_labels(own) for dim, own in labels.items()})
+
+
+def _plain_labels(labels: Any) -> list[Any]:
+    return [str(label) if isinstance(label, tuple) else label for label in labels]
