@@ -191,7 +191,15 @@ def typical_row(fit: Predictor) -> pd.DataFrame:
     """The training row nearest the centre of the inputs. Unlike their medians, it can occur."""
     z = fit.data.z
     distances = np.abs(z - np.median(z, axis=0)).sum(axis=1)
-    return fit.model_average.X.iloc[[np.lexsort([distances, fit.data.missing.sum(axis=1)])[0]]]
+    row = fit.model_average.X.iloc[[np.lexsort([distances, fit.data.missing.sum(axis=1)])[0]]]
+    if name := fit.data.schema.observation.trials_column:
+        return row.assign(**{name: usual_trials(fit)})
+    return row
+
+
+def usual_trials(fit: Predictor) -> float:
+    """The trials of every row that is plotted: the median of those that have any."""
+    return float(np.ceil(np.median(fit.data.trials[fit.data.trials > 0])))
 
 
 def is_slice(fit: Predictor, shown: int = 1) -> bool:
@@ -209,8 +217,9 @@ def needs_real_rows(fit: Predictor) -> bool:
 
 
 def has_map(fit: Predictor) -> bool:
-    """Whether a map is worth showing: for classes, or where there are just two inputs."""
-    return (bool(fit.classes) or len(ranked(fit)) == 2) and bool(plane_columns(fit))
+    """Whether a map is worth showing: for unordered classes, or for numbers with two inputs."""
+    is_worth = fit.data.n_logits if fit.classes else len(ranked(fit)) == 2
+    return bool(is_worth and plane_columns(fit))
 
 
 def has_split(fit: Predictor) -> bool:
@@ -308,4 +317,6 @@ def _values(fit: Predictor, rows: pd.DataFrame, banded: Array) -> pd.DataFrame:
         bands = np.column_stack([centre, *noisy.interval(0.9), *mean.interval(0.9)])
         names = ["centre", "lower", "upper", "mean_lower", "mean_upper"]
         values = values.join(pd.DataFrame(bands, np.flatnonzero(banded), names))
+        for value in fit.data.schema.observation.inflated_at:
+            values.loc[banded, f"at {value:g}"] = noisy.pdf(value)
     return values

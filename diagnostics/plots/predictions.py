@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
+from uqzoo.data.levels import OrderedLevels
 from uqzoo.diagnostics.plots import grids, style
 from uqzoo.diagnostics.plots.grids import Grid, is_continuous
 from uqzoo.diagnostics.plots.style import GREY, INK, KINDS, SERIES, plain, styled, tint
@@ -30,9 +32,10 @@ _BINS = 12
 def plot_fit(fit: Predictor, column: str | None = None) -> Figure:
     """The prediction along one input, with its 90% epistemic and aleatoric bands.
 
-    For classes, each one's probability. Other inputs stay at those of a central training row. An
-    ensemble's members cannot be held still: they are interpolated along a single input, and with
-    several inputs the plot is of training rows.
+    For classes, each one's probability, which is stacked if they have an order. Successes are shown
+    as shares of their trials, and extra zeros or ones get a panel of their own. Other inputs stay
+    at those of a central training row. An ensemble's members cannot be held still: they are
+    interpolated along a single input, and with several inputs the plot is of training rows.
 
     Parameters
     ----------
@@ -43,13 +46,17 @@ def plot_fit(fit: Predictor, column: str | None = None) -> Figure:
     """
     grid = grids.grid(fit, grids.find_column(fit, column))
     figure, axes = style.canvas()
-    if fit.classes:
+    if isinstance(fit.classes, OrderedLevels):
+        _stacked_levels(axes, fit, grid)
+    elif fit.classes:
         _probabilities(axes, fit, grid)
     elif grid.scattered:
         _residuals(axes, fit, grid)
     else:
         _bands(axes, fit, grid)
     frame_along(axes, fit, grid)
+    if fit.data.schema.observation.inflated_at and not grid.scattered:
+        _extra_values(_panel_beneath(figure, axes), fit, grid)
     return style.finish(figure, fit, 3 if fit.classes else 2)
 
 
@@ -156,7 +163,10 @@ def _band_labels(fit: Predictor) -> dict[str, str]:
 
 def _bands(axes: Axes, fit: Predictor, grid: Grid) -> None:
     x = positions(grid)
-    values = grid.values
+    trials_column = fit.data.schema.observation.trials_column
+    trials = grids.usual_trials(fit)
+    values = grid.values[["centre", "lower", "upper", "mean_lower", "mean_upper"]] / trials
+    values["outside"] = grid.values["outside"]
     continuous = is_continuous(grid.columns[0])
     labels = _band_labels(fit)
     for kind, low, high, strength in [
@@ -184,15 +194,19 @@ def _bands(axes: Axes, fit: Predictor, grid: Grid) -> None:
     elif continuous:
         _rug(axes, fit, grid)
     _limit_height(axes, fit, min(ends), max(ends))
-    axes.set_ylabel(target_label(fit))
+    share = (
+        f" / {plain(trials_column, 14)}\n(noise as in {trials:g} trials)" if trials_column else ""
+    )
+    axes.set_ylabel(target_label(fit) + share)
 
 
 def _training_rows(axes: Axes, fit: Predictor, grid: Grid) -> Array:
     """Draw some training rows, and return their values of y."""
     column = grid.columns[0]
     chosen = grids.some(len(fit.data))
+    chosen = chosen[fit.data.trials[chosen] > 0]
     x = grids.position(column, fit.X.iloc[chosen])
-    y = fit.data.observed[chosen]
+    y = fit.data.observed[chosen] / fit.data.trials[chosen]
     sides = fit.data.censored[chosen]
     if not is_continuous(column):
         shown = np.unique(grid.position())
@@ -266,6 +280,51 @@ def _probabilities(axes: Axes, fit: Predictor, grid: Grid) -> None:
         look: dict[str, Any] = {"color": SERIES[place], "ls": "-" if joined else "none", **marker}
         axes.plot(x, grid.values[index], label=plain(fit.classes[index], 14), **look)
     axes.set(ylim=(-0.03, 1.03), ylabel="probability")
+
+
+def _stacked_levels(axes: Axes, fit: Predictor, grid: Grid) -> None:
+    """The lowest level lies at the bottom, so that each edge is a cumulative probability."""
+    x = positions(grid)
+    base = np.zeros(len(x))
+    shades = colormaps["Purples"](np.linspace(0.2, 0.95, len(fit.classes)))
+    for index, (level, shade) in enumerate(zip(fit.classes, shades, strict=True)):
+        share = grid.values[index].to_numpy()
+        look: dict[str, Any] = {"facecolor": shade, "edgecolor": "white", "lw": 0.6}
+        if is_continuous(grid.columns[0]):
+            axes.fill_between(x, base, base + share, label=plain(level, 14), **look)
+        else:
+            axes.bar(x, share, 0.55, base, label=plain(level, 14), **look)
+        base = base + share
+    axes.set(ylim=(0, 1), ylabel=f"probability of each {target_label(fit)}")
+
+
+def _panel_beneath(figure: Figure, axes: Axes) -> Axes:
+    """Lower axes, which take over the horizontal labels."""
+    figure.set_figheight(1.3 * figure.get_figheight())
+    rows = figure.add_gridspec(2, 1, height_ratios=[3, 1])
+    axes.set_subplotspec(rows[0])
+    lower = figure.add_subplot(rows[1], sharex=axes, xlabel=axes.get_xlabel())
+    axes.set_xlabel("")
+    axes.tick_params(labelbottom=False)
+    return lower
+
+
+def _extra_values(axes: Axes, fit: Predictor, grid: Grid) -> None:
+    """The probability of exactly zero, or one. Dots are its share in bins of the training rows."""
+    column = grid.columns[0]
+    joined = is_continuous(column)
+    for place, value in enumerate(fit.data.schema.observation.inflated_at):
+        look: dict[str, Any] = {"color": SERIES[place], "marker": "" if joined else "_", "ms": 14}
+        chance = grid.values[f"at {value:g}"]
+        axes.plot(
+            positions(grid), chance, ls="-" if joined else "", label=f"exactly {value:g}", **look
+        )
+        if joined and not grids.is_slice(fit):
+            x = pd.Series(grids.position(column, fit.X))
+            rows = pd.DataFrame({"x": x, "hit": fit.data.observed == value})
+            means = rows.groupby((x.rank() - 0.5) * min(_BINS, len(x) // 15 + 1) // len(x)).mean()
+            style.dots(axes, means["x"], means["hit"], color=SERIES[place])
+    axes.set(ylim=(-0.05, 1.05), ylabel="probability")
 
 
 def _stack(axes: Axes, fit: Predictor, grid: Grid, terms: list[str], total: str) -> None:

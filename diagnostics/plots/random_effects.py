@@ -31,6 +31,8 @@ def effect_sds(fit: Fit) -> pd.DataFrame:
 def function_label(fit: Fit) -> str:
     """The scale of the linear predictor, which random effects and coefficients add to."""
     schema = fit.data.schema
+    if schema.observation.ordinal:
+        return f"log odds of a higher {style.plain(schema.target, 22)}"
     if len(fit.classes) > 2:
         return "log odds"
     if fit.classes:
@@ -38,9 +40,8 @@ def function_label(fit: Fit) -> str:
     label = target_label(fit, modelled=True)
     if schema.observation.transform == "sqrt":
         return f"√{label}"
-    if schema.support.counted:
-        return f"ln mean {label}"
-    return label
+    prefixes = {"identity": "", "log": "ln mean ", "logit": "log odds of "}
+    return prefixes[schema.observation.link] + label
 
 
 @styled

@@ -19,7 +19,8 @@ CAPTIONS = {
     "residuals": "Each dot is a training row's distance from its prediction. Blue is doubt about "
     "the {centre}; orange adds the noise, and should hold nine dots in ten.",
     "interpolated": " Between training rows, the members are interpolated.",
-    "probabilities": "Each class's probability. Where no class is near 1, the model is unsure.",
+    "probabilities": "Each class's probability. Where no class has nearly all of it, the model is "
+    "unsure.",
     "decomposition": "Where orange dominates, more rows will not help. Where blue does, they will, "
     "or another model might.",
     "bins": " Each bar is an average over training rows.",
