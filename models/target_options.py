@@ -112,6 +112,7 @@ class Observed(Model):
                 support=family.support,
                 row_columns=named_by(self),
                 link=family.link,
+                inflated_at=family.inflated_at,
                 ordinal=family.ordinal,
                 levels=levels,
             )

@@ -54,6 +54,10 @@ def test_a_recipe_runs(kind, sine, tmp_path, monkeypatch):
         "houses": {"x": x, "area": np.where(rows % 5, np.cos(rows), -999), "price": np.exp(y)},
         "sales": {"date": pd.date_range("2024-01-01", periods=60), "sales": y},
         "forecasts": {"x": x, "pred_a": np.sin(x) + 0.2, "pred_b": np.cos(x), "observed": y},
+        "herds": {"x": x, "size": 9 + rows % 4, "cases": np.round(4 + 2 * y)},
+        "survey": {"x": x, "rating": pd.qcut(y, 3, ["poor", "fair", "good"])},
+        "plots": {"x": x, "cover": np.clip(0.5 + y / 2, 0, 1)},
+        "claims": {"x": x, "region": np.resize(["n", "s"], 60), "paid": np.exp(np.cos(rows**2))},
         "runs": {"angle": x, "speed": 3 + np.cos(rows), "drag": y},
     }
     monkeypatch.chdir(tmp_path)
@@ -61,7 +65,10 @@ def test_a_recipe_runs(kind, sine, tmp_path, monkeypatch):
         pd.DataFrame(columns).to_csv(f"{name}.csv", index=False)
     # Only the model that the recipe goes on to use is fitted.
     [model] = set(re.findall(r"/(\w+)\.nc", " ".join(recipes()[kind]))) or ["linear"]
-    for command in map(shlex.split, recipes()[kind]):
+    commands = recipes()[kind]
+    if re.search("--noise (binomial|ordinal|beta|gamma)", commands[0]):  # it needs no compiling
+        model, commands = "mle", [command.replace("/linear.", "/mle.") for command in commands]
+    for command in map(shlex.split, commands):
         brief = ["--models", model, "--seed", "0", "--draws", "300"] * (command[0] == "run")
         assert main([*command, *brief]) == 0
         assert "--out" not in command or Path(command[command.index("--out") + 1]).exists()

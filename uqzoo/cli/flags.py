@@ -87,6 +87,9 @@ class Roles:
     exposure_column: Annotated[
         str | None, flag("COLUMN", "What a count is proportional to, such as days.", _TARGET)
     ] = None
+    trials_column: Annotated[
+        str | None, flag("COLUMN", "The trials, of which the target counts the successes.", _TARGET)
+    ] = None
     censored_column: Annotated[
         str | None, flag("COLUMN", "True where the target is only a limit.", _TARGET)
     ] = None
@@ -132,7 +135,8 @@ class Modelling:
         str | None,
         flag(
             "KIND",
-            "gaussian, student to resist outliers, poisson or negative_binomial. By default, "
+            "gaussian, student to resist outliers, poisson, negative_binomial, zero_inflated, "
+            "binomial, ordinal, beta for proportions or gamma for amounts. By default, "
             "counts, bounds and rounding are noticed, and any other noise is gaussian.",
             _TARGET,
         ),
@@ -149,6 +153,10 @@ class Modelling:
     ] = None
     resolution: Annotated[
         float | None, flag("STEP", "The step to which the target was rounded.", _TARGET)
+    ] = None
+    levels: Annotated[
+        list[str] | None,
+        flag("LABELS", "The target's levels from the lowest, such as low,medium,high.", _TARGET),
     ] = None
 
 

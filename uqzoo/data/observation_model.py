@@ -52,7 +52,8 @@ class ObservationModel:
     link
         How the model's function gives the mean of y. By default, as the support implies.
     inflated_at
-        The bounds of an inflated support that some training row lies at.
+        The values that a family gives extra probability. Of an inflated support, they are the
+        bounds that some training row lies at.
     ordinal, levels
         Whether the classes share one function, and any order that the user has given them.
     pivot
@@ -175,9 +176,10 @@ class ObservationModel:
                 "cannot be learnt. Add measured rows, check which rows are marked as censored, or "
                 "treat it as classes."
             )
+        reached = tuple(end for end in support.bounds if end in y)
         return replace(
             self,
             support=support,
             interval_censored=not support.is_native and bool((low < high).any()),
-            inflated_at=tuple(end for end in support.bounds if support.inflated and end in y),
+            inflated_at=reached if support.inflated else self.inflated_at,
         )

@@ -28,11 +28,8 @@ class ZeroInflated(Inflation):
     link = "log"
     ratio = "rate_ratio"
     options = ("exposure_column",)
+    inflated_at = (0.0,)
     body = Counts
-
-    @property
-    def extras(self) -> tuple[float, ...]:
-        return (0.0,)
 
     def for_rows(self, data: Data) -> Self:
         return replace(super().for_rows(data), counts=self.counts.for_rows(data))

@@ -35,7 +35,7 @@ def exposure_implies_counts() -> Words:
 
 @kind("note")
 def family_detected(options: Mapping[str, Any], reason: str) -> Words:
-    """The target's values suggest counts, bounds or rounding, which these options model."""
+    """The target's values suggest a family, bounds or rounding, which these options model."""
     return Words(reason, f"For a plain continuous target, pass {option('noise', 'gaussian')}.")
 
 

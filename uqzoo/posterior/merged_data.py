@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError, listed
 from uqzoo.data.observation_model import ObservationModel
 from uqzoo.data.row_columns import ROW_COLUMNS
@@ -19,6 +20,11 @@ from uqzoo.posterior.posterior import Posterior
 def merged(fits: Mapping[str, Posterior], logged: bool, support: Support) -> Data:
     """The training rows, with every column that any member has, in the widest member's order."""
     datas = [fit.table for fit in fits.values()]
+    if any(data.schema.classes != datas[0].schema.classes for data in datas):
+        raise InputError(
+            "The members list their classes in different orders, so they cannot be blended. Give "
+            f"each the same {option('levels', ...)}."
+        )
     frame, inputs, effects = _columns(fits)
     durations = [data.schema.durations for data in datas]
     schema = replace(

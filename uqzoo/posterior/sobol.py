@@ -83,7 +83,8 @@ def _checked(fit: ModelAverage, inputs: Any) -> tuple[dict[str, Any], dict[str, 
         if column.kind == "text" and not hasattr(given[column.name], "ppf"):
             column.encode(pd.Series(given[column.name]))
     usual: dict[Any, Any] = {each.name: "(any)" for each in schema.effects} | {
-        schema.observation.exposure_column: 1.0
+        schema.observation.exposure_column: 1.0,
+        schema.observation.trials_column: 1.0,
     }
     return varied, {k: v for k, v in {**usual, **given}.items() if k and k not in varied}
 

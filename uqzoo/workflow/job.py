@@ -10,6 +10,7 @@ import pandas as pd
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
 from uqzoo.contract.spec import Method, Task
+from uqzoo.families import family_named
 from uqzoo.tables import ReadOptions
 from uqzoo.workflow.option_values import parse
 
@@ -44,6 +45,7 @@ class Roles:
     time: str | None = None
     effects: Sequence[str] = ()
     places: Sequence[str] = ()
+    trials_column: str | None = None
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,12 @@ class Modelling:
     censoring: str | None = None
     bounds: tuple[float | None, float | None] | None = None
     resolution: float | None = None
+    levels: Sequence[Any] = ()
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether the target is said to be classes with an order."""
+        return bool(self.levels) or (self.noise is not None and family_named(self.noise).ordinal)
 
 
 @dataclass(frozen=True)

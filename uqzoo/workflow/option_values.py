@@ -160,6 +160,13 @@ def _bound(end: Any) -> float | None:
     return None if str(end).strip().lower() in ("", "none") else float(end)
 
 
+def _levels(name: str, values: list[Any]) -> tuple[Any, ...]:
+    """One text is a list with commas. Of several, each is a level, and may have a comma."""
+    if len(values) == 1 and isinstance(values[0], str):
+        return tuple(level.strip() for level in values[0].split(","))
+    return tuple(values)
+
+
 def _family(name: str, value: Any) -> str:
     return family_named(value).name
 
@@ -167,13 +174,14 @@ def _family(name: str, value: Any) -> str:
 _SWITCHES = ("log", "count_copies", "extend", "thorough", "drop_missing", "progress")
 _LISTS: dict[str, Callable[[str, list[Any]], tuple[Any, ...]]] = {
     **dict.fromkeys(("features", "members", "effects", "places", "models", "text"), _names),
+    "levels": _levels,
     "skip_rows": _row_numbers,
     "missing": _spellings,
 }
 _SINGLE: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(("table", "test"), _table),
     **dict.fromkeys(("target", "group", "time", "sheet"), _name),
-    **dict.fromkeys(("noise_column", "exposure_column", "censored_column"), _name),
+    **dict.fromkeys(("noise_column", "exposure_column", "censored_column", "trials_column"), _name),
     **dict.fromkeys(("delimiter", "decimal", "encoding", "date_order", "scheduler"), _text),
     **dict.fromkeys(("transform", "censoring"), _text),
     **dict.fromkeys(("seed", "refits"), partial(_whole_number, 0)),

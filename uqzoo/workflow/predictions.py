@@ -131,7 +131,7 @@ def _pieces(blocks: Iterable[Columns], size: int) -> Iterator[tuple[pd.DataFrame
 def _predict(fit: Predictor, request: Request, X: pd.DataFrame) -> pd.DataFrame:
     """A predictive of a single chunk builds its components once, for all that is asked of it."""
     predictive = fit.predict(X, progress=False)
-    columns = _classes(fit, X, predictive) if fit.classes else _numbers(fit, X, predictive, request)
+    columns = (_classes if fit.classes else _numbers)(fit, X, predictive, request)
     if request.conformal:
         found = fit.conformal(X, request.level)
         columns |= {"conformal_lower": found.lower, "conformal_upper": found.upper}
@@ -144,14 +144,26 @@ def _predict(fit: Predictor, request: Request, X: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _classes(fit: Predictor, X: pd.DataFrame, predictive: Predictive) -> dict[str, Array]:
+def _classes(
+    fit: Predictor, X: pd.DataFrame, predictive: Predictive, request: Request
+) -> dict[str, Array]:
     proba = predictive.proba()
     labels = label_array(fit.classes)[proba.argmax(axis=1)]
     return {
         "predicted": labels.astype(str) if labels.dtype == object else labels,
+        **_ordered(predictive, request.level),
         **{f"p_{label}": column for label, column in zip(fit.classes, proba.T, strict=True)},
         **_parts(fit, X, predictive, "entropy", "entropy"),
     }
+
+
+def _ordered(predictive: Predictive, level: float) -> dict[str, Array]:
+    """The median and the interval of classes that have an order."""
+    if not predictive.is_ordered:
+        return {}
+    labels = predictive.ppf([[0.5], [(1 - level) / 2], [(1 + level) / 2]])
+    labels = labels.astype(str) if labels.dtype == object else labels
+    return dict(zip(("median", "lower", "upper"), labels, strict=True))
 
 
 def _numbers(

@@ -58,7 +58,8 @@ def prepare(job: Job, log: Log) -> Prepared:
     job, (training, options, data) = _read_with_groups(job, log)
     scoring = _scoring(job, training, data, log)
     if not options and job.sampling.method != "exact":
-        options = target.detected_options(data, scoring.test and scoring.test[1], log)
+        test_y = scoring.test and scoring.test[1]
+        options = target.detected_options(data, test_y, training, job.modelling, log)
         if options:
             data = target.checked_rows(training, options, job)
     log.facts["target"] = options
@@ -116,8 +117,9 @@ def check_folder(folder: Path) -> None:
 
 
 def _read(job: Job, log: Log) -> _Read:
-    training = read_training(job.table, job.roles, job.modelling.task, job.reading, log)
-    options = target.given_options(training, job.modelling, log)
+    task = job.modelling.task or ("classification" if job.modelling.is_ordered else None)
+    training = read_training(job.table, job.roles, task, job.reading, log)
+    options = target.given_options(training, job, log)
     return _Read(training, options, target.checked_rows(training, options, job))
 
 

@@ -40,6 +40,8 @@ def run(
     censored_column: str | None = None,
     exposure_column: str | None = None,
     noise_column: str | None = None,
+    trials_column: str | None = None,
+    levels: str | Sequence[Any] | None = None,
     count_copies: bool = False,
     group: str | None = None,
     time: str | None = None,
@@ -105,6 +107,10 @@ def run(
     censored_column, exposure_column, noise_column
         Columns that say where the target is only a limit, what a count is proportional to, and
         each row's known measurement error as a standard deviation.
+    trials_column
+        The column of trials, of which a binomial target counts the successes.
+    levels
+        The target's levels, from the lowest to the highest, as an ordinal target of text needs.
     count_copies
         Whether to count duplicate rows that seem to have been entered twice.
     group, time

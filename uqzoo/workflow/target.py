@@ -1,6 +1,9 @@
 """The kind of target: the models' options for it, as given, or else detected from its values."""
 
+from functools import partial
 from typing import Any
+
+import pandas as pd
 
 from uqzoo.base.audience import numbering_rows, option
 from uqzoo.base.errors import InputError
@@ -11,11 +14,13 @@ from uqzoo.models.linear.model import Linear
 from uqzoo.workflow.family_detection import propose
 from uqzoo.workflow.job import Job, Modelling
 from uqzoo.workflow.log import Log
+from uqzoo.workflow.model_choice import all_take
 from uqzoo.workflow.training_rows import Training
 
 
-def given_options(training: Training, modelling: Modelling, log: Log) -> dict[str, Any]:
+def given_options(training: Training, job: Job, log: Log) -> dict[str, Any]:
     """What the user's options and the target's cells say."""
+    modelling = job.modelling
     if modelling.log and modelling.transform not in (None, "log"):
         raise InputError(
             f"{option('log', True)} and {option('transform', modelling.transform)} are two "
@@ -31,12 +36,22 @@ def given_options(training: Training, modelling: Modelling, log: Log) -> dict[st
         "censoring": modelling.censoring,
         "bounds": modelling.bounds,
         "resolution": modelling.resolution,
+        "levels": tuple(modelling.levels) or _own_order(training, job),
         **training.target_options,
     }
     if options.get("exposure_column") and not modelling.noise:
         options["noise"] = "negative_binomial"
         log.tell(exposure_implies_counts())
     return {name: value for name, value in options.items() if value is not None}
+
+
+def _own_order(training: Training, job: Job) -> tuple[Any, ...] | None:
+    """The levels of an ordinal target that a DataFrame holds as an ordered Categorical."""
+    if job.modelling.is_ordered and isinstance(job.table, pd.DataFrame):
+        kind = job.table.dtypes.get(training.y.name)
+        if isinstance(kind, pd.CategoricalDtype) and kind.ordered:
+            return tuple(kind.categories.tolist())
+    return None
 
 
 def checked_rows(training: Training, options: dict[str, Any], job: Job) -> Data:
@@ -47,9 +62,11 @@ def checked_rows(training: Training, options: dict[str, Any], job: Job) -> Data:
         return checked(model, training.X, training.y, False, count_copies, training.impute)
 
 
-def detected_options(data: Data, test_y: Any, log: Log) -> dict[str, Any]:
-    """Counts, a bound or a resolution, where the values suggest one and a quick fit agrees."""
-    options, reason = propose(data, test_y)
+def detected_options(
+    data: Data, test_y: Any, training: Training, modelling: Modelling, log: Log
+) -> dict[str, Any]:
+    """A family, a bound or a resolution, where the values suggest one and quick fits agree."""
+    options, reason = propose(data, test_y, partial(all_take, modelling, training.members))
     if options:
         log.tell(family_detected(options, reason))
     return options

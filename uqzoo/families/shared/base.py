@@ -80,8 +80,8 @@ class Likelihood(ABC):
         The options of a model that it takes, and the values of `transform` other than None.
     needs
         By option, what to tell a user who has left out one that it cannot do without.
-    ordinal
-        Whether y is ordered levels.
+    ordinal, inflated_at
+        Whether y is ordered levels; and any counts that have a probability of their own as well.
     scale_parameter
         The parameter that is the scale of the noise, if there is one.
     conjugate
@@ -98,6 +98,7 @@ class Likelihood(ABC):
     transforms: ClassVar[tuple[str, ...]] = ()
     needs: ClassVar[Mapping[str, str]] = {}
     ordinal: ClassVar[bool] = False
+    inflated_at: ClassVar[tuple[float, ...]] = ()
     scale_parameter: ClassVar[str | None] = None
     conjugate: ClassVar[bool] = False
     smooth: ClassVar[bool] = False

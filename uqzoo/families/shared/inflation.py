@@ -65,7 +65,7 @@ class Inflation(Likelihood):
 
     @property
     def extras(self) -> tuple[float, ...]:
-        """The values that have a probability of their own: the bounds that training reached."""
+        """The values that have a probability of their own."""
         return self._schema.observation.inflated_at
 
     @property
