@@ -180,7 +180,7 @@ def answer(table: pd.DataFrame, entries: Sequence[AnyEntry], failures: Mapping[s
     named = [best]
     if not scored:
         headline = "No model can be used"
-        named = entries
+        named = list(entries)
     elif not others:
         headline = f"Only one was scored: {best.name}"
     elif tied := [entry for entry in others if not beats(top, entry)]:

@@ -224,7 +224,7 @@ class Trace:
             return mix(Categorical(np.where(y, [other, own], [own, other]).T[:, None]))
         some = np.ix_(index, spread_out(drawn.shape[1], _MOST_REPLICATES))
         shares = np.exp(smooth(-terms[some].astype(float))[0])
-        of_ties = np.random.default_rng(SEED).random(self.rows)[index]
+        of_ties = np.take(np.random.default_rng(SEED).random(self.rows), index)
         return replicated(drawn[some], shares, y, np.maximum(of_ties, self.is_discrete))
 
     def _refuse_predictions(self) -> NoReturn:

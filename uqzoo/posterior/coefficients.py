@@ -27,7 +27,7 @@ def coefficients(fit: ModelAverage, level: float, part: str) -> pd.DataFrame:
         )
     posterior = fit.only
     schema = posterior.data.schema
-    terms = list(map(str, posterior.trace["posterior"]["term"].values))
+    terms = list(map(str, posterior.trace["posterior"].coords["term"].values))
     index = pd.Index(terms, name="term")
     if posterior.draws["w"].ndim == 3:
         index = pd.MultiIndex.from_product([terms, schema.classes[1:]], names=["term", "class"])
