@@ -26,7 +26,7 @@ from uqzoo.inference.reparameterisation import marginal_transforms
 from uqzoo.inference.reparameterisation.coupling_flow import CouplingFlow
 from uqzoo.inference.samplers.nuts import Sampler
 from uqzoo.models import BNN, GP, Linear
-from uqzoo.models.gp import blocked_density, covariance, densities
+from uqzoo.models.gp import blocked_density, covariance, densities, planning
 from uqzoo.posterior import fitting
 from uqzoo.validation.refits import lightened
 
@@ -38,6 +38,9 @@ CASES = {
     "gp yacht": (GP(), "yacht", "resistance", 150),
     "gp energy": (GP(), "energy", "heating_load", 150),
     "gp concrete": (GP(), "concrete", "strength", 150),
+    "gp 277 of yacht": (GP(), "yacht", "resistance", 277),
+    "gp 400 of concrete": (GP(), "concrete", "strength", 400),
+    "gp 400 of energy": (GP(), "energy", "heating_load", 400),
     "linear sleepstudy": (Linear(effects=["Subject"]), "sleepstudy", "Reaction", 180),
     "linear radon": (Linear(effects=["county"]), "radon", "log_radon", 919),
 }
@@ -74,6 +77,11 @@ def without_fixed_metric() -> Any:
     return patch.object(Sampler, "run_fixed_metric", run)
 
 
+def without_emulator() -> Any:
+    """NUTS on the density's own gradients, in learnt coordinates."""
+    return patch.object(planning, "is_emulated", lambda *_: False)
+
+
 def with_plan(**changes: Any) -> Any:
     planned = fitting.planned
     return patch.object(fitting, "planned", lambda *given: replace(planned(*given), **changes))
@@ -81,6 +89,7 @@ def with_plan(**changes: Any) -> Any:
 
 #: How each stage is switched off, and the cases that it is tried on.
 STAGES: dict[str, tuple[Callable[[], Any], list[str]]] = {
+    "emulator": (without_emulator, ["gp 277 of yacht", "gp 400 of concrete", "gp 400 of energy"]),
     "coupling-flow": (without_flow, GPS),
     "marginal-transforms": (without_marginal_transforms, GPS),
     "fixed-metric": (without_fixed_metric, GPS[:2]),
@@ -180,7 +189,7 @@ def langevin_warmup(folder: Path, seeds: int) -> None:
     """
 
     def by_nutpie(factor: int) -> Any:
-        def run(sampler: Sampler, density: Any, _: Any, __: Any, starts: Any, rng: Any) -> Any:
+        def run(sampler: Sampler, density: Any, _: Any, starts: Any, rng: Any) -> Any:
             space = Mock(callback=density, side_effect=density)
             return replace(sampler, tune=factor * sampler.tune).run(space, starts, rng, "sampling")
 
@@ -245,4 +254,6 @@ if __name__ == "__main__":
     asked = arguments.parse_args()
     warnings.simplefilter("ignore", uqzoo.TrustWarning)  # a run without a stage may well fall short
     for part in asked.parts or PARTS:
-        PARTS[part](asked.data, asked.seeds)
+        # A GP's other stages serve only where it is not emulated.
+        with nullcontext() if part == "emulator" else without_emulator():
+            PARTS[part](asked.data, asked.seeds)

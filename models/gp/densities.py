@@ -31,6 +31,31 @@ def _transposed(a: Array) -> Array:
 
 
 @kernel
+def _times(a: Array, b: Array) -> Array:
+    """ab, where `b` has long rows."""
+    result = np.zeros((len(a), b.shape[1]))
+    for i in range(len(a)):
+        for k in range(len(b)):
+            weight = a[i, k]
+            for j in range(b.shape[1]):
+                result[i, j] += weight * b[k, j]
+    return result
+
+
+@kernel
+def _times_transposed(a: Array, b: Array) -> Array:
+    """abᵀ, where both have long rows."""
+    result = np.empty((len(a), len(b)))
+    for i in range(len(a)):
+        for j in range(len(b)):
+            total = 0.0
+            for k in range(a.shape[1]):
+                total += a[i, k] * b[j, k]
+            result[i, j] = total
+    return result
+
+
+@kernel
 def _whitened_square(factor: Array, v: Array) -> float:
     """vᵀ(UᵀU)⁻¹v, for the upper triangle U of `factor`."""
     taken = np.zeros(len(v))
@@ -284,18 +309,22 @@ def latent_logp(
     found, root = inducing_root(kinds, theta, inducing)
     if not found:
         return -np.inf, by_theta, np.zeros(raw.shape), np.zeros(offset.shape), by_values, by_terms
-    others = _transposed(inducing)
-    cross = covariance(kinds, theta, x, others, False)
-    weights = root @ raw
-    f = np.ascontiguousarray((cross @ weights + offset).T)
+    # Rows and inducing points lie along the last axis, so that the inner loops are long.
+    others = _transposed(x)
+    cross = covariance(kinds, theta, inducing, others, False)
+    weights = _times_transposed(_transposed(raw), root)
+    f = _times(weights, cross)
+    for k in range(len(f)):
+        for i in range(len(x)):
+            f[k, i] += offset[i, k]
     slopes = np.empty(f.shape)
     logp = score_with(code[0], f, terms, marks, values, slopes, by_values, by_terms)
-    by_f = _transposed(slopes)
-    add_gradient(by_theta, kinds, theta, x, others, by_f @ weights.T, False)
-    by_raw = root.T @ (cross.T @ by_f)
-    whitened = raw @ by_raw.T  # the Cholesky factor's gradient keeps a triangle (Murray, 2016)
+    by_cross = _times(_transposed(weights), slopes)
+    add_gradient(by_theta, kinds, theta, inducing, others, by_cross, False)
+    by_raw = _times(_times_transposed(slopes, cross), root)
+    whitened = _times(raw, by_raw)  # the Cholesky factor's gradient keeps a triangle (Murray, 2016)
     for i in range(len(whitened)):
         for j in range(len(whitened)):
             whitened[i, j] *= -1.0 if j < i else -0.5 if j == i else 0.0
     _add_inducing_gradient(by_theta, kinds, theta, inducing, root, whitened)
-    return logp, by_theta, by_raw, by_f, by_values, by_terms
+    return logp, by_theta, _transposed(by_raw), _transposed(slopes), by_values, by_terms

@@ -56,7 +56,7 @@ def latent_plan(kernel: NamedKernel | OwnKernel, data: Data, priors: Mapping[str
         starts=[_without(kernel.starts(data)[0], priors)],
         geometry="blocks",
         blocks=[("f_raw", amplitude)],
-        draws=1000 if len(data) <= 2000 else 400,
+        draws=1000 if len(data) <= _CHEAP_ROWS else 500 if len(data) <= 2000 else 400,
         tune=150,
         max_depth=7,
         target_accept=0.85,
