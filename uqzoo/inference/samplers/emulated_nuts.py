@@ -100,7 +100,7 @@ def _walk(
         for i in range(size):
             steps[i] = row[7]
             state[1, i] = path[number, i]
-        found = fixed_metric_nuts._transition(table, state, logq, steps, max_depth, False, rng)  # noqa: SLF001
+        found = fixed_metric_nuts.transition(table, state, logq, steps, max_depth, False, rng)
         row[0], row[1], row[2], row[3], row[4], row[5], row[6] = found
         logq = row[0]
         for i in range(size):

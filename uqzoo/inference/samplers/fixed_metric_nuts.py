@@ -68,7 +68,7 @@ def run(
     def draw(factor: float, depth: int) -> _Stats:
         nonlocal logp
         rng.standard_normal(out=state[_MOMENTUM])
-        found = _transition(density.table, state, logp, steps * factor, depth, near_normal, rng)
+        found = transition(density.table, state, logp, steps * factor, depth, near_normal, rng)
         stats = _Stats(*found)
         logp = stats.lp
         tick()
@@ -163,7 +163,7 @@ def _ends_subtree(
 
 
 @kernel
-def _transition(
+def transition(
     table: int,
     state: Array,
     logp: float,
