@@ -339,6 +339,9 @@ def pick(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
 
 def unusable(values: pd.Series, filled: Collection[str] = ()) -> Array:
     """Which cells are infinite, or are missing from a column that is not one of those `filled`."""
+    if values.dtype == np.float64:  # the usual kind, which NumPy checks far sooner than pandas
+        cells = values.to_numpy()
+        return np.asarray(np.isinf(cells) if values.name in filled else ~np.isfinite(cells))
     missing = np.zeros(len(values), bool) if values.name in filled else values.isna().to_numpy()
     if types.is_float_dtype(values) or values.dtype == object:
         return np.asarray(missing | values.isin([np.inf, -np.inf]).to_numpy(bool, na_value=False))
