@@ -12,9 +12,11 @@ from uqzoo.data.rows import Data, Rows
 from uqzoo.families.gaussian import with_known_error
 from uqzoo.models.linear.ridge import Ridge
 from uqzoo.models.linear.state import Basis
-from uqzoo.predictive.families import Marginalised, Normal
+from uqzoo.predictive.families import Marginalised, Normal, take_draws
 
 _STEP = 0.02
+#: Log densities that differ by less than this are the same to any check of calibration.
+_ALIKE = 1e-3
 #: Values of a learnt scale, evenly spaced in its log, where the trapezoid rule converges
 #: exponentially. The posterior of that log has an sd of at least 0.03, at 500 terms.
 SCALES = np.exp(np.arange(-20, 30, _STEP))
@@ -123,7 +125,13 @@ class Conjugate:
     def left_out(self, rows: Data) -> tuple[Normal | Marginalised, Array]:
         """Those distributions. Without a row, a ratio's share is divided by the row's density."""
         parts, shares, _ = self._without_each(rows)
-        return parts, special.softmax(np.log(shares) - parts.logpdf(rows.y[:, None]), axis=1)
+        terms = parts.logpdf(rows.y[:, None])
+        own = special.softmax(np.log(shares) - terms, axis=1)
+        likeliest = np.full((len(rows), 1), shares.argmax())
+        # With very many rows the ratio no longer moves a prediction, and one serves for all.
+        if (np.abs(terms - terms[:, likeliest[:1, 0]]) * own).sum(axis=1).max() < _ALIKE:
+            return take_draws(parts, likeliest), np.ones(likeliest.shape)
+        return parts, own
 
     def _without_each(self, rows: Data) -> tuple[Normal | Marginalised, Array, Array]:
         """Given each ratio: the rows' LOO distributions, the ratio's share, and 1 - h.

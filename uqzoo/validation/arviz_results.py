@@ -75,7 +75,7 @@ def as_arviz(
 
     places = np.searchsorted(population, rows)
 
-    def labelled(values: Array, name: str, elsewhere: float = np.nan) -> Any:
+    def labelled(values: Array | float, name: str, elsewhere: float = np.nan) -> Any:
         spread = np.full(len(population), elsewhere)
         spread[places] = values
         return per_row(spread, name).assign_coords(obs=population)

@@ -55,7 +55,7 @@ def _log_densities(fit: Posterior) -> tuple[Mapping[str, Any], Array]:
     """As chains x draws: each variable's log prior, and the log likelihood of all the rows."""
     if fit.settings.method != "exact":
         # A GP's pointwise terms are leave-one-out terms, and do not sum to its likelihood.
-        likelihood = fit.trace["sample_stats"]["joint_log_likelihood"].values
+        likelihood = fit.trace["sample_stats"].dataset["joint_log_likelihood"].values
         return dict(fit.trace["log_prior"].items()), likelihood
     from uqzoo.inference.density.log_density import Density
 
