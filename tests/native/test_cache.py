@@ -134,6 +134,15 @@ def test_a_large_kernel_is_compiled_once_and_its_callers_do_without_its_entry(in
         assert (both(x), was_loaded(both)) == (pytest.approx(expected), loaded)
 
 
+def test_a_small_kernel_is_copied_into_its_caller_also_from_the_cache(install):
+    assert install().shared_part.twice(1.0) == 2
+    module = install()
+    assert module.caller(1.0) == 112
+    assert module.shared_part.twice.body.stats.cache_hits
+    [compiled] = module.caller.body.overloads.values()
+    assert linking.kernels_called(compiled.library) == []
+
+
 def test_a_kernel_takes_keywords_and_survives_pickling(install):
     large = cloudpickle.loads(cloudpickle.dumps(install().shared_part.large))
     assert large(np.ones(2), times=3) == 15

@@ -75,7 +75,7 @@ class Kernel:
         return _cache(entry, lambda: f"{self._name()} from Python", named=False, keep=self._keep)
 
 
-class _Body(CPUDispatcher):  # type: ignore[misc]
+class _Body(CPUDispatcher):
     def compile(self, sig: Any) -> Any:
         with global_compiler_lock, disk.making(self._cache.symbol(sig, self.targetctx.codegen())):
             return super().compile(sig)

@@ -24,7 +24,7 @@ PREFIX = "_ZN5uqzoo6kernel"
 _SMALL = 200
 
 
-class Library(JITCodeLibrary):  # type: ignore[misc]
+class Library(JITCodeLibrary):
     """A function's code, which stays as Numba wrote it until its machine code is asked for."""
 
     _built = False
@@ -38,7 +38,7 @@ class Library(JITCodeLibrary):  # type: ignore[misc]
             self._reload_init.update(library._reload_init)
 
     def get_pointer_to_function(self, name: str) -> int:
-        if name not in _defined(self._final_module):
+        if not (self._built or name in _defined(self._final_module)):
             return 0
         self.build()
         return int(super().get_pointer_to_function(name))
@@ -67,7 +67,6 @@ class Library(JITCodeLibrary):  # type: ignore[misc]
                 if name.startswith("_ZN") and name not in own and not function.is_declaration:
                     function.linkage = "internal"
             self._optimize_final_module()
-            self._built = True
             self._shared_module = None
             self._finalize_final_module()
             for variable in module.global_variables:
@@ -83,6 +82,10 @@ class Library(JITCodeLibrary):  # type: ignore[misc]
         else:  # by way of bitcode, so that callers get just what the cache would give them
             self._shared_module = llvm.parse_bitcode(self._get_module_for_linking().as_bitcode())
 
+    def _finalize_final_module(self) -> None:
+        self._built = True  # as is code from the cache, which comes this way too
+        super()._finalize_final_module()
+
     def _optimize_final_module(self) -> None:
         # Reference counts would keep loops from being vectorised, so they are pruned first.
         first, builder = llvm.create_new_module_pass_manager(), self._codegen._pass_builder()
@@ -97,7 +100,7 @@ class Library(JITCodeLibrary):  # type: ignore[misc]
         second.run(self._final_module, builder)
 
     def _get_module_for_linking(self) -> Any:
-        if self._shared_module is None:  # type: ignore[has-type]
+        if self._shared_module is None:
             module = self._final_module.clone()
             if not self._built:
                 self._link_into(module)

@@ -74,7 +74,7 @@ def _is_view(op: Any, shape: tuple[int | None, ...]) -> bool:
     return bool(shape) and all(shape[axis] == 1 for axis in op.drop)
 
 
-@basic.numba_njit  # type: ignore[untyped-decorator]
+@basic.numba_njit
 def _dot(x: Any, y: Any) -> Any:
     """PyTensor's own function takes seconds to compile, for each layout of its matrices."""
     return lapack.product(views.general(x), views.general(y))
