@@ -271,7 +271,7 @@ class EmulatedNuts:
             drawn.append(last | {"lp": logp, "energy": kinetic - logp, "acceptance_rate": chance})
             tick()
         kept = drawn[_SETTLING:]
-        figures = {
+        figures: dict[str, Array] = {
             name: np.array([each[name] for each in kept], kind)
             for name, kind in _STATISTICS.items()
         }
