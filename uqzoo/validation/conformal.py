@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from uqzoo.base.arrays import Array, chunks, some_rows
+from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import Executor, serial_blas
 from uqzoo.contract.effects_and_imputation import has_terms
@@ -108,6 +109,9 @@ def conformal(
     check_level(level)
     if fit.data.n_classes:
         raise InputError("Conformal intervals are for a quantity. For classes, use proba().")
+    if fit.data.is_weighted:
+        weights = option("weight_column")
+        raise InputError(f"Conformal intervals do not count a {weights}. Repeat the rows.")
     sides = 2 if fit.data.censored.any() else 1
     needed = int(np.ceil(sides / (1 - level) - 1 - _ROUNDING))
     if (rows := len(_counted(fit))) < needed:
@@ -140,6 +144,8 @@ def conformal(
         least = min(least, max(1 - 2 * alpha - slack, 0.0))
         lower[index], upper[index] = _ends(fit, left_out, len(index), calibration, alpha)
     lower, upper = (fit.support.record(backward(scale.transform, end)) for end in (lower, upper))
+    if trials := fit.data.schema.observation.trials_column:
+        lower, upper = (np.minimum(end, X[trials].to_numpy(float)) for end in (lower, upper))
     method = " and ".join(sorted(methods, reverse=True)) or "CV+"
     return Conformal(lower, upper, level, method, least, _guarantee(level, least))
 
