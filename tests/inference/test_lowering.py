@@ -8,9 +8,10 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from numba.core.environment import Environment
 from pytensor.compile.mode import Mode
 
-from uqzoo.inference.density import views
+from uqzoo.inference.density import compiling, lowering, views
 from uqzoo.inference.density.log_density import Density
 from uqzoo.native import jit, lapack
 
@@ -63,3 +64,19 @@ def test_a_density_of_views_products_and_joins_is_pytensors_in_python():
     found, gradient = Density(program)(point)
     assert found == pytest.approx(value, abs=1e-6)
     np.testing.assert_allclose(gradient, np.concatenate(slopes, axis=None), atol=1e-6)
+
+
+def test_a_new_form_loads_the_ops_that_another_process_compiled(monkeypatch):
+    def gradient(function):
+        with pm.Model() as program:
+            x = pm.Flat("x", shape=3)
+            pm.Potential("p", function(x[1:]).sum())
+        return Density(program)(np.ones(3))[1]
+
+    np.testing.assert_allclose(gradient(pt.sin), [0, np.cos(1), np.cos(1)])
+    for module, name in [(lowering, "_functions"), (jit, "_loaded"), (Environment, "_memo")]:
+        monkeypatch.setattr(module, name, {})
+    monkeypatch.setattr(compiling, "fingerprint", lambda *_: None)  # never cached as a whole
+    np.testing.assert_allclose(gradient(pt.exp), [0, np.e, np.e])
+    kernels = [f for f in lowering._functions.values() if isinstance(f, jit.Kernel)]  # noqa: SLF001
+    assert any(kernel.body.stats.cache_hits for kernel in kernels)

@@ -60,7 +60,9 @@ def _function(op: Any, node: Any = None, **options: Any) -> tuple[Any, str | Non
     name = repr((key, kinds, RELEASES, pytensor.config.numba__fastmath))
     if name not in _functions:
         if isinstance(op, _SLOW):
-            function = Kernel(function.py_func, function.targetoptions, name)
+            # Loading cached code imports its function's module, and generated ones have none.
+            function.py_func.__globals__.setdefault("__name__", __name__)
+            function = Kernel(function.py_func, function.targetoptions, f"{__name__}{name}")
         _functions[name] = function
     return _functions[name], key
 
