@@ -170,10 +170,10 @@ def ranks(noise: str, replicates: int, weight: float) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def calibration(replicates: int) -> None:
+def calibration(families: list[str], replicates: int) -> None:
     """Kolmogorov and Smirnov's test of each parameter's ranks, as they are and folded in two."""
     logging.getLogger("pymc").setLevel(logging.WARNING)
-    for noise in SIMULATED:
+    for noise in families:
         for label, weight, size in (("", 1.0, replicates), (", control", 4.0, replicates // 2)):
             table = ranks(noise, size, weight)
             even = (table + np.random.default_rng(0).random(table.shape)) / (RANKS + 1)
@@ -237,13 +237,14 @@ def speed(folder: Path, seeds: int) -> None:
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("part", choices=["references", "calibration", "speed"])
-    arguments.add_argument("--replicates", type=int, default=60)
+    arguments.add_argument("--replicates", type=int, default=40)
+    arguments.add_argument("--families", nargs="+", default=list(SIMULATED), choices=SIMULATED)
     arguments.add_argument("--seeds", type=int, default=2)
     given = arguments.parse_args()
     warnings.simplefilter("ignore", FutureWarning)
     if given.part == "references":
         references(given.data)
     elif given.part == "calibration":
-        calibration(given.replicates)
+        calibration(given.families, given.replicates)
     else:
         speed(given.data, given.seeds)

@@ -71,7 +71,10 @@ def likely_origin(data: Data, original: Array) -> Origin:
 
 def _beyond_chance(points: Data, repeated: Array, agree: Array) -> bool:
     """Whether repeats agree too often, where their target is neither a limit nor at a bound."""
-    informative = np.flatnonzero(repeated & np.isfinite(points.ends).all(axis=0))
+    is_inside = np.isfinite(points.ends).all(axis=0)
+    if points.schema.observation.trials_column:
+        is_inside &= points.observed < points.trials
+    informative = np.flatnonzero(repeated & is_inside)
     tied = int(agree[informative].sum())
     discrete = bool(points.schema.support.step)
     if not tied or 3 * tied < len(informative):

@@ -180,7 +180,9 @@ class Posterior:
 
     @property
     def keeps_log_likelihood(self) -> bool:
-        return 0 < len(self.data) * count(self.draws) <= MOST_LOG_LIKELIHOODS
+        """Not for weighted rows, which ArviZ would count once each."""
+        size = len(self.data) * count(self.draws)
+        return 0 < size <= MOST_LOG_LIKELIHOODS and not self.data.is_weighted
 
     def log_likelihood(self, index: Array) -> Array:
         """Rows x draws, in the user's units."""

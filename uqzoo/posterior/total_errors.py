@@ -151,6 +151,9 @@ def _remedy(data: Data) -> str:
     )
     if data.censored.any():
         return "Totals rest on that shape beyond the limits, so try another transform, or the BNE."
+    if data.schema.observation.trials_column:
+        successes = option("noise", "binomial")
+        return f"For totals, fit with {successes}, which learns a dispersion, or with {gaussian}."
     if data.schema.support.counted:
         counts = option("noise", "negative_binomial")
         return f"For totals, fit with {counts} in place of a Poisson, or else with {gaussian}."
