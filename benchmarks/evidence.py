@@ -63,13 +63,13 @@ def gp(seeds, smc):
 
 
 def bne(seeds, smc):
-    """No exact answer exists, so the two estimates check each other."""
+    """SMC against the nested models' closed forms, and against the full model's bridge sampling."""
     x, y = sine(30)
     X = {"x": x, "a": np.sin(x) + 0.03 * x, "b": 0.8 * np.sin(x + 0.3)}
     fit = BNE(members=["a", "b"]).fit(X, y, seed=0)
     for name, nested in fit.nested.items():
         size = sum(rv.size.eval() for rv in nested.model.program(nested.data).free_RVs)
-        for method in ("bridge", "smc")[: 1 + smc]:
+        for method in (nested.evidence().method, "smc")[: 1 + smc]:
             with clock() as time:
                 found = nested.evidence(method)
             figures = {"log_evidence": found.log_evidence, "se": found.se}

@@ -48,8 +48,11 @@ class BNE(Observed):
     With three members or more, δ also lets their weights change with x.
 
     Three nested models are fitted: `"weights"`, `"delta"` and `"full"`. The differences between
-    their epistemic parts are the structural terms of `decompose`. The GPs' amplitudes are sampled.
-    Their lengthscales come from a pilot fit, so uncertainty about those is left out.
+    their epistemic parts are the structural terms of `decompose`. Without the warp, a model of
+    plain rows with the default kinds of prior has a closed form, and `method="exact"` applies.
+
+    The GPs' amplitudes are sampled. Their lengthscales come from a pilot fit, so uncertainty about
+    those is left out.
 
     Members' predictions should be out of sample: a member that has seen the training rows looks
     better than it is, and takes too much weight.

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pytensor.tensor as pt
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -294,3 +295,31 @@ def test_moments_are_accurate_beside_spikes_and_walls():
     np.testing.assert_allclose((parts.mean()[0] - mean) / np.sqrt(variance), 0, atol=1e-5)
     np.testing.assert_allclose(parts.variances()[0][0], variance, rtol=1e-5)
     np.testing.assert_allclose(parts.entropies()[0][0], -(masses * logs).sum(axis=0), atol=1e-5)
+
+
+@pytest.mark.parametrize("delta", [True, False])
+def test_the_fused_likelihood_is_that_of_the_components_with_covariates_and_floors(delta):
+    X, y = simulate(83, 0)
+    model = BNE(["line", "wave", "bend"], delta=delta)
+    data = prepared(model, checked(model, X.assign(bend=X["x"] ** 2), y))
+    density = Density(model.program(data))
+    rng = np.random.default_rng(0)
+    point = density.point(model.plan(data).starts[0]) + rng.normal(0, 0.3, density.size)
+    steps = 1e-6 * np.eye(density.size)
+    draws = density.variables(np.vstack([point, point + steps, point - steps]))[0]
+    tails = model.loo_components(data, draws, np.arange(83)).slopes[:, 0, [0, -1]]
+    data = replace(data, state={**data.state, "log_tail_floor": np.log(tails).mean()})
+    program = model.program(data)
+    density = Density(program)
+    expected = model.loo_components(data, draws, np.arange(83)).logpdf(data.y[:, None]).sum(axis=0)
+    ahead, behind = expected[1:].reshape(2, -1)
+
+    logp = program.observedlogp
+    value, *gradients = density.at([logp, *pt.grad(logp, program.value_vars)], point[None])
+    assert value.item() == pytest.approx(expected[0])
+    found = np.concatenate(gradients, axis=None)
+    np.testing.assert_allclose(found, (ahead - behind) / 2e-6, rtol=1e-4, atol=1e-4)
+
+
+def test_the_nested_fits_need_no_sampler(fit):
+    assert [part.method for part in fit.nested.values()] == ["exact", "exact", "nuts"]
