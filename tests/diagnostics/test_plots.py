@@ -247,7 +247,6 @@ def test_a_name_is_not_typeset():
         ("plot_decision_regions", [], "for classes"),
         ("plot_reliability", [], "for classes"),
         ("plot_chains", [], "method='nuts'"),
-        ("plot_prior_sensitivity", [], "method='nuts'"),
         ("plot_bias", [], "BNE"),
         ("plot_weights", [], "BNE"),
         ("plot_likelihood_peak", [], "MLE"),
@@ -258,6 +257,12 @@ def test_a_name_is_not_typeset():
 def test_a_plot_that_does_not_apply_says_what_would(line, name, arguments, remedy):
     with pytest.raises(InputError, match=remedy):
         getattr(diagnostics, name)(line, *arguments)
+
+
+def test_power_scaling_takes_an_exact_posterior_but_no_estimate(line):
+    assert diagnostics.plot_prior_sensitivity(line).axes
+    with pytest.raises(InputError, match="method='nuts'"):
+        diagnostics.plot_prior_sensitivity(MLE().fit(*line_table(), seed=0))
 
 
 def test_under_a_log_transform_the_inner_band_is_called_the_medians():
