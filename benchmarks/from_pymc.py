@@ -7,8 +7,8 @@ The folder gets each model's trace, which a later run uses again, and its report
     loo        the difference from az.loo, in nats
     predicted  the largest difference from the draws of pm.sample_posterior_predictive, in the mean
                and in the probability below three of their quantiles, in Monte Carlo errors
-    split      the largest relative difference of the aleatoric and epistemic variance from brute
-               force: 400 values of y at each of 200 draws, in Monte Carlo errors
+    split      the largest difference of the aleatoric and epistemic variance from brute force,
+               which is 100 values of y at each of 20 draws, in Monte Carlo errors
     evidence   the difference from quadrature, for at most four parameters, in standard errors
     failed     the plots of the report that failed
     sampling, adopting, report   CPU seconds
@@ -113,10 +113,10 @@ def split_error(model, trace, new, X, fit):
         parts = fit.decompose(X)
         assert np.allclose(parts["aleatoric"], exact[0])
         return float(np.abs(parts["epistemic"] - exact[1]).max() / error)
-    few = trace.isel(chain=[0], draw=slice(0, 200, 5), missing_dims="ignore")
+    few = trace.isel(chain=[0], draw=slice(0, 200, 10), missing_dims="ignore")
     with warnings.catch_warnings(action="ignore"):
         parts = uqzoo.from_pymc(fit.model, few, seed=0).decompose(X, measure="variance")
-    values = simulated(model, few, new, fit, 400)
+    values = simulated(model, few, new, fit, 100)
     values = values[..., None] == np.arange(len(fit.classes)) if fit.classes else values[..., None]
     worst = 0.0
     batches = np.array(np.split(values.astype(float), 20, axis=1))

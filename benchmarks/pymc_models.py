@@ -12,7 +12,7 @@ def linear(rng, rows):
         data = pm.Data("X", X, dims=("row", "input"))
         mu = pm.Normal("a", 0, 5) + data @ pm.Normal("b", 0, 5, dims="input")
         pm.Normal(
-            "y", pm.Deterministic("mu", mu), pm.HalfNormal("sigma", 2), observed=y, dims="row"
+            "y", pm.Deterministic("mu", mu), pm.HalfNormal("sigma", 2), observed=y, shape=mu.shape
         )
     return model, {"X": 1.5 * rng.normal(size=(5, 3))}
 

@@ -1,4 +1,4 @@
-"""A model of your own joins the zoo: it supplies a PyMC program, and y's distribution per draw."""
+"""A model of your own joins the zoo: all that it supplies is a PyMC program."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,6 @@ import pymc as pm
 import uqzoo
 from uqzoo.diagnostics import plot_fit
 from uqzoo.models import Linear
-from uqzoo.predictive.families import Normal
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,10 +24,6 @@ class Saturation(uqzoo.Model):
             noise_sd = pm.HalfNormal("noise_sd", 2)
             pm.Normal("y", top * x / (half + x), noise_sd, observed=y)
         return program
-
-    def components(self, data, draws, rows):
-        x = rows.x[:, :1]  # a column, so that the mean is rows x draws
-        return Normal(draws["top"] * x / (draws["half"] + x), draws["noise_sd"])
 
 
 rng = np.random.default_rng(0)

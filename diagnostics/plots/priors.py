@@ -1,6 +1,7 @@
 """Prior predictive checks, and the posterior's sensitivity to power-scaling."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,11 @@ def has_priors(fit: Predictor) -> bool:
 def has_log_prior(fit: Predictor) -> bool:
     """Whether the draws come with the densities that power-scaling needs."""
     return isinstance(fit, Fit) and prior_sensitivity.has_log_prior(fit.posterior)
+
+
+def without_draws(fit: Predictor) -> Sequence[str]:
+    """The variables of a user's model whose prior is improper, or has only a log density."""
+    return getattr(fit.model, "without_draws", ()) if isinstance(fit, Fit) else ()
 
 
 @styled

@@ -8,7 +8,7 @@ import pandas as pd
 from uqzoo.api.blend import Blend
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
-from uqzoo.base.errors import joined
+from uqzoo.base.errors import joined, listed
 from uqzoo.data.columns import Input
 from uqzoo.diagnostics.plots import (
     chains,
@@ -345,7 +345,7 @@ def _sampling(entry: Entry) -> Iterator[Block]:
         steps = int(fit.trace["sample_stats"]["steps"].max())
         yield Text(f"It took {steps:,} steps of Adam. An optimum's parameters have no intervals.")
         return
-    if chains.has_chains(fit):
+    if fit.convergence.r_hat is not None:
         yield convergence_text(fit.convergence)
     elif (k := fit.convergence.approximation_k) is not None:
         yield Text(f"The draws come from the {words.method(fit)}, whose Pareto k is {k:.2f}.")
@@ -391,7 +391,10 @@ def parameter_table(summary: pd.DataFrame, remark: str) -> Block:
 def _priors(entry: Entry) -> Iterator[Block]:
     fit = entry.fit
     reading = CAPTIONS["prior classes" if fit.classes else "prior"]
-    yield plot("Prior predictive", reading, priors.plot_prior_predictive, fit)
+    if names := priors.without_draws(fit):
+        yield Text(f"PyMC cannot draw from the prior of {listed(names)}, so none is plotted.")
+    else:
+        yield plot("Prior predictive", reading, priors.plot_prior_predictive, fit)
     if not priors.has_log_prior(fit):
         yield Text("The power-scaling check of the priors needs an exact fit, or one by NUTS.")
         return

@@ -141,6 +141,16 @@ def test_what_the_graph_learns_from_the_rows_is_frozen():
     assert logp({"effect": w[0, :5], "slope": w[0, 5]}) == pytest.approx(expected)
 
 
+def test_an_index_blends_with_the_zoos_column_of_that_name():
+    fit, _ = grouped()
+    for site in (SITE, np.array(["north", "south", "east", "west"])[SITE]):
+        table = TABLE.assign(site=site)
+        zoo = Linear(prior_cov=np.eye(4 if site is SITE else 6), noise_sd=NOISE)
+        blend = uqzoo.blend([fit, other := zoo.fit(table, Y, method="exact")], weights=[0.5, 0.5])
+        mean = (fit.predict(table).mean() + other.predict(table).mean()) / 2
+        np.testing.assert_allclose(blend.predict(blend.X).mean(), mean)
+
+
 def test_a_report_has_no_failed_plot(tmp_path):
     page = uqzoo.report(grouped()[0], tmp_path / "report.html").read_text(encoding="utf-8")
     assert "Prior predictive" in page
@@ -218,12 +228,13 @@ def test_rows_that_depend_on_each_other_are_predicted_only_in_training():
         fit.predict(NEW)
 
 
-def test_plain_arrays_and_flat_priors_give_what_they_can(tmp_path):
+def test_plain_arrays_and_flat_priors_give_what_they_can():
     with pm.Model() as model:
         pm.Normal("y", DESIGN @ pm.Flat("w", shape=3), NOISE, observed=Y)
     fit = uqzoo.from_pymc(model, trace_of({"w": exact_draws(DESIGN, prior_sd=1e9)}), seed=0)
     assert np.isfinite(fit.loo().elpd)
     assert "improper" in fit.evidence().note
+    assert fit.model.without_draws == ["w"]
     with pytest.raises(InputError, match=r"pm\.Data"):
         fit.predict(NEW)
 
@@ -278,9 +289,9 @@ def test_ordered_classes_and_censored_rows_have_pymcs_likelihood():
     short = {"draws": 20, "tune": 20, "chains": 1, "quiet": True, "nuts_sampler": "pymc"}
     short |= {"compile_kwargs": {"mode": "FAST_COMPILE"}, "nuts": {"max_treedepth": 2}}
     with pytest.warns(TrustWarning):
-        ratings, lives = (
-            uqzoo.from_pymc(model, observed=name, seed=0, **short) for name in ("rating", "y")
-        )
+        ratings = uqzoo.from_pymc(model, observed="rating", seed=0, **short)
+    with pytest.warns(TrustWarning):
+        lives = uqzoo.from_pymc(model, ratings.trace, observed="y", seed=0)
     draws = ratings.posterior.draws
     below = special.expit(draws["cuts"][:, None] - np.outer(draws["b"], NEW["income"])[..., None])
     expected = np.diff(below, axis=2, prepend=0, append=1).mean(axis=0)

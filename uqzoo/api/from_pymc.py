@@ -4,7 +4,6 @@ from typing import Any
 
 from uqzoo.api.fit import Fit
 from uqzoo.base.errors import InputError, listed
-from uqzoo.base.parallel import serial_blas
 from uqzoo.findings import warn
 from uqzoo.inference.settings import Settings
 
@@ -60,15 +59,14 @@ def from_pymc(
     >>> fit.predict({"x": [0.5, 1.0]}).mean().round()
     array([1., 2.])
     """
-    from uqzoo.foreign.adoption import adopt, sample, specification
+    from uqzoo.foreign import adoption
 
     if idata is not None and sampling:
         raise InputError(f"{listed(sampling)} would go to pm.sample. Leave that out, or the trace.")
     settings = Settings.chosen("nuts", seed, None, None, None, sampling.get("cores"))
-    spec = specification(model, observed)
     if idata is None:
-        idata = sample(spec, settings.seed, sampling)
-    with serial_blas():
-        posterior = adopt(spec, idata, settings)
-    warn(*posterior.sampling_findings, about=repr(spec), stacklevel=2)
+        posterior = adoption.sampled(model, observed, settings, sampling)
+    else:
+        posterior = adoption.adopted(model, idata, observed, settings)
+    warn(*posterior.sampling_findings, about=repr(posterior.model), stacklevel=2)
     return Fit(posterior)

@@ -16,7 +16,7 @@ from uqzoo.contract.plan import Plan
 from uqzoo.contract.spec import Spec
 from uqzoo.data.rows import Data, Rows
 from uqzoo.data.training import MIN_ROWS
-from uqzoo.foreign.evaluation import depends_on
+from uqzoo.foreign.evaluation import applied, depends_on
 from uqzoo.foreign.inputs import Containers, Inputs, table_of
 from uqzoo.foreign.joint import Joint
 from uqzoo.foreign.laws import Listed
@@ -221,6 +221,12 @@ class PyMC(Spec):
                 f"Each row has its own {names}. A predicted or held-out row gets a new one from "
                 "the prior, and that counts as epistemic."
             )
+        sources = [leaf.source for leaf in reading.inputs]
+        read = [v for v in model.data_vars if depends_on(reading.slots, [v]) and v not in sources]
+        if read and not reading.tie:
+            yield f"New rows do not change {listed(v.name for v in read)}, which stays as it was."
+        if any("_hsgp_coeffs" in name for name in self.joint.symbols):
+            yield "Near and beyond its boundary, an HSGP's doubt shrinks and its function repeats."
         if reading.censored.any():
             yield f"Predictions are of {self.observed!r} before any censoring."
         if others := [rv.name for rv in model.observed_RVs if rv is not reading.rv]:
@@ -230,6 +236,17 @@ class PyMC(Spec):
                 f"The potential {listed(each.name for each in model.potentials)} counts as part "
                 "of the prior. It is never held out, and no prediction includes it."
             )
+
+    @cached_property
+    def without_draws(self) -> list[str]:
+        """The free variables from whose prior PyMC cannot draw."""
+        found = []
+        for rv in self.joint.model.free_RVs:
+            try:
+                applied(rv.owner, [self.joint.values[v] for v in self.joint.plain(rv.owner.inputs)])
+            except NotImplementedError:
+                found.append(rv.name)
+        return found
 
     @property
     def has_twin_components(self) -> bool:

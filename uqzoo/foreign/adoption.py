@@ -11,6 +11,7 @@ import xarray as xr
 
 from uqzoo.base.arrays import Array, Draws, select, some_rows, spread_out
 from uqzoo.base.errors import InputError, listed
+from uqzoo.base.parallel import serial_blas
 from uqzoo.data.rows import Data
 from uqzoo.findings import sampling
 from uqzoo.foreign import trace_checks
@@ -53,26 +54,37 @@ def specification(model: Any, observed: str | None) -> PyMC:
     return PyMC.of(model, observed)
 
 
-def sample(spec: PyMC, seed: int, options: Mapping[str, Any]) -> xr.DataTree:
-    """A trace of the model's free variables."""
-    defaults = {"chains": 4, "random_seed": seed, "var_names": list(spec.joint.symbols)}
-    trace: xr.DataTree = pm.sample(model=spec.joint.model, **{**defaults, **options})
-    return trace
+def sampled(model: Any, observed: str | None, settings: Settings, options: Any) -> Posterior:
+    """The posterior that `pm.sample` finds with these `options`."""
+    spec = specification(model, observed)
+    defaults = {"chains": 4, "random_seed": settings.seed, "var_names": list(spec.joint.symbols)}
+    # A step method that the user made is bound to the variables of their own model.
+    own = model if "step" in options and not is_bambi(model) else spec.joint.model
+    return adopted(spec, pm.sample(model=own, **{**defaults, **options}), None, settings)
 
 
-def adopt(spec: PyMC, idata: Any, settings: Settings) -> Posterior:
+def adopted(model: Any, idata: Any, observed: str | None, settings: Settings) -> Posterior:
     """The posterior that a trace holds, once that is known to be the model's own."""
     if not isinstance(idata, xr.DataTree) or "posterior" not in idata.children:
         raise InputError(
             "idata must have a posterior group, as the result of pm.sample does. Leave it out to "
             "have the model sampled."
         )
+    if hasattr(model, "free_RVs"):  # first, since data of unequal lengths cannot even be read
+        trace_checks.check_data(model, idata)
+    spec = specification(model, observed)
+    if spec is model or is_bambi(model):
+        trace_checks.check_data(spec.joint.model, idata)
+    with serial_blas():
+        return _posterior(spec, idata, settings)
+
+
+def _posterior(spec: PyMC, idata: xr.DataTree, settings: Settings) -> Posterior:
     joint = spec.joint
     posterior = group(idata, "posterior")
     shape = (posterior.sizes.get("chain", 0), posterior.sizes.get("draw", 0))
     if shape[1] < _FEWEST_DRAWS or not shape[0]:
         raise InputError(f"The chains have {shape[1]} draws. Sample 1000 or more.")
-    trace_checks.check_data(joint.model, joint.values, idata)
     draws = _free_variables(spec, posterior)
     points = joint.points(draws)
     by_chain = points.reshape(*shape, -1)
@@ -220,7 +232,9 @@ def _convergence(
             verdict = replace(
                 verdict, separate_modes=False, predictions_agree=True, sampling_findings=found
             )
-    return verdict if "energy" in stats else replace(verdict, bfmi=None)
+    figures = {"bfmi": "energy", "divergent": "diverging", "max_depth": "reached_max_treedepth"}
+    unknown: dict[str, Any] = {figure: None for figure, own in figures.items() if own not in stats}
+    return replace(verdict, **unknown)
 
 
 def _evidence(

@@ -18,6 +18,7 @@ from uqzoo.foreign.adopted import PyMC, read
 from uqzoo.foreign.evaluation import Values
 from uqzoo.foreign.inputs import Containers
 from uqzoo.foreign.reading import Reading
+from uqzoo.foreign.row_axis import TiedRowsError
 from uqzoo.foreign.snapshot import snapshot
 
 
@@ -49,7 +50,11 @@ class Bambi(PyMC):
             if rv.name.endswith("_offset") and rv.name.removesuffix("_offset") in program.named_vars
         }
         reading = read(program, observed)
-        inputs: Any = Containers(reading) if reading.tie else Design(model, reading)
+        try:
+            inputs: Any = Containers(reading) if reading.tie else Design(model, reading)
+        except TiedRowsError as error:
+            reading = Reading(reading.joint, reading.name, tie=str(error))
+            inputs = Containers(reading)
         return cls(
             observed=reading.name,
             reading=reading,
@@ -91,10 +96,8 @@ def _name(term: Any) -> str:
 def _classes(response: Any, count: int) -> tuple[Any, ...]:
     """The label of each value that PyMC observes."""
     levels = list(response.term.levels or ()) if response.categorical else []
-    if count == 2 and len(levels) == 2 and response.term.data.ndim == 1:
+    if response.success is not None:  # a Bernoulli's
         levels.sort(key=lambda level: level == response.success)
-    elif count == 2 and len(levels) == 2 and response.success is not None:
-        levels.sort(key=lambda level: str(level) == str(response.success))
     if len(levels) != count:
         return tuple(range(count))
     return tuple(level.item() if isinstance(level, np.generic) else level for level in levels)
@@ -171,7 +174,8 @@ def _sources(part: Any) -> Iterator[_Source]:
     for term in (*part.common_terms.values(), *part.offset_terms.values()):
         yield _Source(term.term.eval_new_data, set(term.term.var_names))
     for term in part.hsgp_terms.values():
-        yield _Source(partial(_basis, term), set(term.term.var_names))
+        if term.by_levels is None:
+            yield _Source(partial(_basis, term), set(term.term.var_names))
 
 
 def _group_index(factor: Any, frame: pd.DataFrame) -> Array:
@@ -195,9 +199,7 @@ def _recognised(column: Array, known: list[Array]) -> tuple[int | None, int, flo
                 return at, int(misses.argmin()), float(shifts[misses.argmin()])
     if (column == column[0]).all():
         return None, 0, float(column[0])
-    raise InputError(
-        "The Bambi model holds data that its formula does not give. Pass it as it was fitted."
-    )
+    raise TiedRowsError("a term of its formula, such as hsgp(by=...), rearranges the rows")
 
 
 def _factors(part: Any) -> Iterator[str]:

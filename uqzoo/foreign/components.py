@@ -45,9 +45,10 @@ def as_components(law: Law, values: Sequence[Array], rows: int, draws: int) -> C
     if name == "StudentTRV":
         return StudentT(full(own[1]), positive(own[2]), positive(own[0]))
     with np.errstate(divide="ignore", invalid="ignore"):
-        if name == "PoissonRV":
+        # The zoo's counts take no NaN, which a parameter beyond its range must give.
+        if name == "PoissonRV" and (own[0] >= 0).all():
             return Counts(full(np.log(own[0])), np.zeros((1, 1)))
-        if name == "NegBinomialRV":
+        if name == "NegBinomialRV" and (own[0] > 0).all() and (np.abs(own[1] - 0.5) <= 0.5).all():
             return Counts(full(np.log(own[0] * (1 - own[1]) / own[1])), 1 / positive(own[0]))
     kind = WholeNumbers if law.is_discrete else RealNumbers
     return kind.packed(law, dict(enumerate(values)), rows, draws)

@@ -12,9 +12,9 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.abstract import MeasurableOp
 from pymc.logprob.utils import CheckParameterValue
-from pytensor.compile.builders import OpFromGraph, SymbolicOp
+from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import rewrite_graph
-from pytensor.graph.basic import Constant
+from pytensor.graph.basic import Apply, Constant
 from pytensor.graph.replace import clone_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.raise_op import CheckAndRaise
@@ -180,9 +180,11 @@ def substituted(
             made = [check(inputs[0], *map(pt.as_tensor, tensors))]
         elif isinstance(op, CheckAndRaise):
             made = inputs[:1]
-        elif isinstance(op, OpFromGraph) and not isinstance(op, MeasurableOp | SymbolicOp):
+        elif isinstance(op, OpFromGraph) and not isinstance(op, MeasurableOp):
             inner = dict(zip(op.inner_inputs, inputs, strict=True))
             made = substituted(op.inner_outputs, inner, check)
+        elif not isinstance(node, Apply):  # those of an inner graph are frozen
+            made = op.make_node(*inputs).outputs
         elif any(a is not b for a, b in zip(inputs, node.inputs, strict=True)):
             made = node.clone_with_new_inputs(inputs, strict=False).outputs
         else:
@@ -202,7 +204,7 @@ def stabilised(outputs: Sequence[Any]) -> list[Any]:
     if not outputs:
         return []
     copy = clone_replace(list(outputs), copy_inputs_over=True)
-    return list(rewrite_graph(copy, include=["canonicalize", "stabilize"], clone=False))
+    return substituted(rewrite_graph(copy, include=["canonicalize", "stabilize"], clone=False), {})
 
 
 def depends_on(outputs: Sequence[Any], inputs: Any) -> bool:

@@ -129,9 +129,13 @@ class Containers:
 
 def _name(leaf: Leaf, reading: Reading) -> str:
     """That of a container, or of another observed variable."""
+    if leaf.source is None:
+        return ""
     model = reading.joint.model
     others = {model.rvs_to_values[rv]: rv.name for rv in model.observed_RVs}
-    return str(leaf.source.name if leaf.source in model.data_vars else others.get(leaf.source, ""))
+    # The logp of a CustomDist may read the user's own container, and not its copy.
+    is_container = leaf.source.name in [each.name for each in model.data_vars]
+    return str(leaf.source.name if is_container else others.get(leaf.source, ""))
 
 
 def _are_names(labels: Sequence[Any] | None) -> bool:

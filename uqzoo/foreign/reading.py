@@ -118,6 +118,7 @@ class Reading:
                     f"{joint.values[slot].size} rows. If pm.set_data has changed some of the "
                     "model's data, set them back to those that it was sampled with."
                 )
+        self.slots = reader.slots
         #: What stand for y and for the bounds of its censoring in `logp`.
         self.value = pt.vector(dtype=self.rv.dtype)
         self.bounds = pt.dvector(), pt.dvector()

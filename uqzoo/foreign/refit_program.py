@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor
+import pytensor.tensor as pt
+from pymc.distributions.transforms import Ordered
 
 from uqzoo.base.arrays import Array
 from uqzoo.foreign.evaluation import depends_on, substituted
@@ -39,7 +41,7 @@ def program_for(
     for latent in reading.latents:
         op = latent.rv.owner.op
         parameters = substituted(latent.parameters, data | free)
-        rng = pytensor.tensor.random.shared_rng(seed=None)
+        rng = pt.random.shared_rng(seed=None)
         _, rv = op(*parameters, size=observed.shape, rng=rng, return_next_rng=True)
         transform = model.rvs_to_transforms[latent.rv]
         program.register_rv(rv, latent.rv.name, default_transform=None, transform=transform)
@@ -51,6 +53,8 @@ def program_for(
 
     def random(*given: Array, rng: np.random.Generator, size: Any) -> Array:
         draws = {name: np.asarray(v)[None] for name, v in zip(names, given, strict=False)}
+        # PyMC draws from a prior without its transform, and disordered cutpoints are impossible.
+        draws |= {name: np.sort(draws[name]) for name in names if _is_ordered(model, name)}
         own = given[len(names) : -1]
         draws |= {rv.name: v[None] for rv, v in zip(latents, own, strict=True)}
         parts = reading.given(draws, arrays, len(y), [v[:, None].astype(float) for v in own])
@@ -73,3 +77,9 @@ def program_for(
         )
     program.observed_RVs.insert(0, program.observed_RVs.pop())
     return program
+
+
+def _is_ordered(model: Any, name: str) -> bool:
+    transform = model.rvs_to_transforms[model[name]]
+    each = getattr(transform, "transform_list", [transform])
+    return any(isinstance(own, Ordered) and own.ascending for own in each)

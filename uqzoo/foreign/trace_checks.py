@@ -9,6 +9,7 @@ import xarray as xr
 
 from uqzoo.base.arrays import Array, Draws, select, spread_out
 from uqzoo.base.errors import InputError, listed
+from uqzoo.foreign.evaluation import Values
 from uqzoo.foreign.joint import Joint
 
 #: The draws at which recorded values are computed again.
@@ -40,7 +41,7 @@ def in_model_order(values: xr.DataArray, dims: Any, coords: Mapping[str, Any]) -
     return np.asarray(values.values)
 
 
-def check_data(model: Any, values: Any, idata: xr.DataTree) -> None:
+def check_data(model: Any, idata: xr.DataTree) -> None:
     """Refuse a trace that records other data than the model holds."""
     held = {
         "observed_data": {rv.name: model.rvs_to_values[rv] for rv in model.observed_RVs},
@@ -51,7 +52,7 @@ def check_data(model: Any, values: Any, idata: xr.DataTree) -> None:
         if changed := [
             key
             for key, variable in variables.items()
-            if key in recorded and not _same(recorded[key].values, values[variable])
+            if key in recorded and not _same(recorded[key].values, Values()[variable])
         ]:
             raise InputError(
                 f"The trace was sampled with other values of {listed(changed)} than the model now "

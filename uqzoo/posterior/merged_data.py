@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -59,24 +60,61 @@ def _columns(fits: Mapping[str, Posterior]) -> tuple[pd.DataFrame, dict[str, Any
     values: dict[str, pd.Series] = {}
     roles: tuple[dict[str, Any], ...] = {}, {}
     owners: dict[tuple[int, str], tuple[str, pd.Series]] = {}
+    frames = {name: fit.data.schema.decode(fit.table) for name, fit in fits.items()}
+    served = _served_by_others(fits, frames)
     for name in sorted(fits, key=lambda name: -len(fits[name].data.schema.columns)):
         schema = fits[name].data.schema
-        frame = schema.decode(fits[name].table)
+        frame = frames[name].drop(columns=served[name])
         both: tuple[Any, ...] = schema.columns, schema.effects
         for role, items in enumerate(both):
-            for item in items:
+            for item in (item for item in items if item.name not in served[name]):
                 owner, first = owners.setdefault((role, item.name), (name, frame[item.name]))
                 if roles[role].setdefault(item.name, item) != item or not _same(
                     first, frame[item.name]
                 ):
-                    raise InputError(
-                        f"{owner!r} and {name!r} both have a column {item.name!r}, with different "
-                        "values. A blend gives all its members one table, so rename it for one of "
-                        "them."
-                    )
+                    raise _clash(owner, name, item.name)
         values = {**dict(frame.items()), **values}
     values |= {name: own for (role, name), (_, own) in owners.items() if role == 0}
     return pd.DataFrame(values, index=frame.index), roles[0], roles[1]
+
+
+def _served_by_others(
+    fits: Mapping[str, Posterior], frames: Mapping[str, pd.DataFrame]
+) -> dict[str, list[str]]:
+    """By member, the columns for which another's will do.
+
+    A PyMC model's index has labels, and takes positions too. Another member may hold either.
+    """
+    served: dict[str, list[str]] = {name: [] for name in fits}
+    schemas = {name: fit.data.schema for name, fit in fits.items()}
+    held = [(name, item) for name, own in schemas.items() for item in (*own.columns, *own.effects)]
+    for (first, index), (second, other) in permutations(held, 2):
+        column = index.name
+        if not getattr(index, "coded", False) or other.name != column:
+            continue
+        if column in served[first] or column in served[second]:
+            continue
+        if _reads_alike(other, frames[second][column], frames[first][column]):
+            served[second].append(column)
+        elif _reads_alike(index, frames[first][column], frames[second][column]):
+            served[first].append(column)
+        else:
+            raise _clash(first, second, column)
+    return served
+
+
+def _reads_alike(item: Any, own: pd.Series, other: pd.Series) -> bool:
+    try:
+        return bool(np.array_equal(item.encode(own), item.encode(other)))
+    except InputError:
+        return False
+
+
+def _clash(first: str, second: str, column: str) -> InputError:
+    return InputError(
+        f"{first!r} and {second!r} both have a column {column!r}, with different values. A blend "
+        "gives all its members one table, so rename it for one of them."
+    )
 
 
 def _same(first: pd.Series, second: pd.Series) -> bool:
