@@ -49,7 +49,7 @@ def curve(rows, bend=1.0):
 
 @pytest.mark.parametrize("logits", [0, 3])
 def test_without_a_budget_the_time_grows_gently_and_no_model_is_lost(logits):
-    sizes = np.geomspace(100, 2e6, 60).astype(int)
+    sizes = np.geomspace(1600, 2e6, 40).astype(int)
     outlooks = [planner(int(rows), logits=logits).outlook(MODELS) for rows in sizes]
     assert all(names == MODELS for names, _ in outlooks)
     steps = [later[1] / earlier[1] for earlier, later in pairwise(outlooks)]

@@ -28,6 +28,8 @@ _STEP = 0.8
 _FOLDS = 5
 #: From this many rows, the scored ones can be left out of a fit at little loss.
 _LONG = _FOLDS * MOST_SCORED
+#: Up to this many rows, a GP may be exact.
+_MOST_EXACT_ROWS = 1500
 #: What the probe takes on the machine of the costs.
 _PROBE_SECONDS = 0.05
 #: What compiling each model takes on an empty cache.
@@ -162,12 +164,15 @@ def _polynomial(size: Size, rows: int) -> float:
 def _gp(size: Size, rows: int) -> float:
     thousands = rows / 1000
     if not size.is_gaussian:
-        return 3 + 25 * max(size.logits, 1) * thousands
-    return min(3 + 45 * thousands**2.5, 60 + 8 * thousands)
+        return 25 * max(size.logits, 1) * max(rows / 300, 0.5)
+    if rows > _MOST_EXACT_ROWS:
+        return 25 + 25 * thousands
+    return float(2 + 0.3 * size.inputs + 65 * thousands**2.3)
 
 
 def _bne(size: Size, rows: int) -> float:
-    return 2 + 0.015 * rows
+    pilots = 4 * min(rows / 1000, 2.4) ** 2.3
+    return float(2 + 0.018 * rows + pilots)
 
 
 def _other(size: Size, rows: int) -> float:
