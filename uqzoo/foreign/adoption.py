@@ -135,7 +135,7 @@ def check_saved(fit: Posterior) -> None:
     """Refuse a model that is passed again with other priors or data, which refits would use."""
     assert isinstance(fit.model, PyMC)
     joint = fit.model.joint
-    recorded = fit.trace["sample_stats"]["lp"].values.ravel()
+    recorded = group(fit.trace, "sample_stats")["lp"].values.ravel()
     some = spread_out(len(recorded), CHECKED_DRAWS)
     logp = joint.logp(joint.points(select(fit.draws, some)))
     if not np.allclose(logp, recorded[some], rtol=0, atol=0.01):
@@ -183,7 +183,7 @@ def _check_reading(spec: PyMC, data: Data, draws: Draws, points: Array) -> None:
     few = select(draws, some)
     rows = data.take(index)
     latents = [few[latent.rv.name][:, index].T.astype(float) for latent in spec.reading.latents]
-    parts = spec.reading.given(few, spec.inputs.arrays(data.schema, rows), len(rows), latents)
+    parts: Any = spec.reading.given(few, spec.inputs.arrays(data.schema, rows), len(rows), latents)
     own = log_terms(spec.sorted(parts), rows)
     terms = spec.joint.terms(points[some], pointwise=spec.observed)[spec.observed]
     theirs = terms.reshape(len(some), -1)[:, index].T

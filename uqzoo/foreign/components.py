@@ -205,10 +205,14 @@ class _OfLawMixture(Mixture):
     def variance(self) -> Parts:
         return super().variance()
 
+    def _spread(self) -> Array:
+        parts = self.variance()
+        return parts["aleatoric"] + parts["epistemic"]
+
     @_quietly
     def _bracket(self, q: Array) -> Array:
         """Rows x values, among which each row's quantile lies."""
-        ends = np.column_stack(bracket(self.mean(), sum(self.variance().values()), q))
+        ends = np.column_stack(bracket(self.mean(), self._spread(), q))
         if len(endless := np.flatnonzero(~np.isfinite(ends).all(axis=1))):
             each = self.take(endless).components.ppf(q[endless, None])
             ends[endless] = np.column_stack([each.min(axis=1), each.max(axis=1)])
@@ -225,7 +229,7 @@ class RealMixture(_OfLawMixture):
         if len(parts) == 1:
             start = np.median(few.ppf(q[:, None]), axis=1)
         else:  # the mixture's own quantile would take a search
-            start = self.mean() + np.sqrt(sum(self.variance().values())) * special.ndtri(q)
+            start = self.mean() + np.sqrt(self._spread()) * special.ndtri(q)
         return solve_quantile(self, q, self._bracket(q), np.nan_to_num(start))
 
     @_quietly

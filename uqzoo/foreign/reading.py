@@ -173,7 +173,9 @@ class Reading:
                 self.joint.plain(rv.owner.inputs)
             ).default_output()
             reader = LawReader(values, leaf.values)
-            law = reader.classes(prior) if has_classes(prior) else reader.law(prior)
+            law = None if has_classes(prior) else reader.law(prior)
+            if law is None:
+                reader.classes(prior)
             parameters = [by_row(each) for each in prior.owner.op.dist_params(prior.owner)]
             priors[rv] = (leaf.symbol, law, [by_row(slot) for slot in reader.slots], parameters)
 

@@ -87,7 +87,9 @@ def _served_by_others(
     """
     served: dict[str, list[str]] = {name: [] for name in fits}
     schemas = {name: fit.data.schema for name, fit in fits.items()}
-    held = [(name, item) for name, own in schemas.items() for item in (*own.columns, *own.effects)]
+    held: list[tuple[str, Any]] = [
+        (name, item) for name, own in schemas.items() for item in (*own.columns, *own.effects)
+    ]
     for (first, index), (second, other) in permutations(held, 2):
         column = index.name
         if not getattr(index, "coded", False) or other.name != column:
