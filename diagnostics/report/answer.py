@@ -77,7 +77,7 @@ class Entry:
     @cached_property
     def checked(self) -> Calibration:
         """Their calibration."""
-        return calibration_of(self.fit, self.held)
+        return calibration_of(self.fit, self.held, most_integrals=500)
 
     @cached_property
     def parts(self) -> pd.DataFrame:

@@ -48,8 +48,7 @@ _MOST_UNCERTAIN = 5
 _MOST_COLUMNS = 4
 _IN_DOUBT = "These are unreliable, as said above."
 _LEFT_OUT = (
-    "Its plots are left out, since it is not the model to use. The command uqzoo report draws "
-    "them from the saved fits."
+    "Its plots are left out, to save time. The command uqzoo report draws them from the saved fits."
 )
 _MAPS = {
     "aleatoric": "Noise",

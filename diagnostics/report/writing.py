@@ -51,6 +51,7 @@ def report(
     notes: Sequence[str] = (),
     progress: bool = True,
     brief: bool = False,
+    plots: bool = True,
     weights: Mapping[str, float] | pd.Series | None = None,
 ) -> Path:
     """Write a report on fits of the same rows, as one HTML file that opens offline.
@@ -76,6 +77,8 @@ def report(
         Whether to show progress on a terminal or in a notebook.
     brief
         Plot only the fit to use, and any ensemble of members.
+    plots
+        Whether to plot the models at all. Without that, the answer and the tables take a second.
     weights
         Those of a blend of these fits, to show in place of the comparison's own.
 
@@ -106,7 +109,9 @@ def report(
                     models.append(trace_section(entry, anchor, entry is best))
                 else:
                     whole = not brief or entry is best or bool(grids.members(entry.fit))
-                    models.append(model_section(entry, anchor, scored, entry is best, whole))
+                    models.append(
+                        model_section(entry, anchor, scored, entry is best, plots and whole)
+                    )
                 step()
         first, picture = _first_screen(table, named, best, list(failures or {}))
         found: Sequence[str] = ()
@@ -116,7 +121,7 @@ def report(
             found = messages(
                 f for member in members for f in member.findings if f.severity != "caution"
             )
-            if table.attrs["best"] and best.fit.data.schema.names:
+            if plots and table.attrs["best"] and best.fit.data.schema.names:
                 matters.append(matters_section(best, fitted, first))
         target = entrants.target_of(best.fit)
         inputs = f" and {counted(len(_inputs(fitted)), 'input')}" if fitted else ""

@@ -91,7 +91,7 @@ def score_degrees(
             "degree, and use uqzoo.compare."
         )
     with serial_blas():
-        chosen = _default_degrees(data) if degrees is None else _checked(degrees)
+        chosen = default_degrees(data) if degrees is None else _checked(degrees)
         # A floor fades as the terms grow many, and so would favour the highest degrees.
         scores = {d: _score(replace(model, degree=d, shrink=True), data) for d in chosen}
     table = pd.DataFrame.from_dict(scores, orient="index").rename_axis("degree")
@@ -109,10 +109,11 @@ def _checked(degrees: Any) -> list[int]:
     return sorted({int(degree) for degree in given})
 
 
-def _default_degrees(data: Data) -> Iterator[int]:
+def default_degrees(data: Data, most_work: float = _MOST_WORK) -> Iterator[int]:
+    """The degrees that are worth scoring, within so many rows x terms²."""
     yield from (0, 1)
     inputs = data.x.shape[1]
-    most = min(len(data) - 2, _MOST_TERMS, np.sqrt(_MOST_WORK / len(data)))
+    most = min(len(data) - 2, _MOST_TERMS, np.sqrt(most_work / len(data)))
     # Through k distinct values, no power beyond the (k - 1)th adds anything.
     useful = sum(len(np.unique(column)) - 1 for column in data.x.T)
     terms = inputs + 1

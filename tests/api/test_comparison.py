@@ -12,7 +12,7 @@ from uqzoo.findings.sampling import saved_sampling_problem
 from uqzoo.inference.convergence import Convergence
 from uqzoo.inference.evidence.estimate import Evidence
 from uqzoo.models import MLE, Linear, Polynomial
-from uqzoo.validation.model_weights import stacking
+from uqzoo.validation.model_weights import is_tie, stacking
 
 EXACT = {"method": "exact", "seed": 0}
 
@@ -149,3 +149,14 @@ def test_groups_expose_a_model_that_only_knows_its_sites():
     table = uqzoo.compare(pair, groups="site")
     assert table.loc["plain", "tied"]
     assert set(table["scored_by"]) == {"grouped 8-fold"}
+
+
+def test_one_wild_miss_by_the_worse_model_does_not_make_a_tie():
+    rng = np.random.default_rng(0)
+    level = rng.normal(0, 1, 2000)
+    level -= level.mean()
+    wild = np.r_[1e6, np.zeros(1999)]
+    assert not is_tie(level + 0.3 + wild)
+    assert not is_tie(-(level + 0.3 + wild))
+    assert is_tie(level + wild)  # one row alone shows nothing
+    assert is_tie(level + 0.3 - wild)  # nor is a model clearly better that makes such a miss

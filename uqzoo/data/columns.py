@@ -302,8 +302,9 @@ def refuse_stray_words(values: pd.Series) -> None:
     """Refuse a column of numbers that a few words have turned into text."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         return
-    numeric = pd.to_numeric(values, errors="coerce").notna()
-    if 0.8 <= numeric.mean() < 1 and values[numeric].nunique() > 10:
+    counts = values.value_counts()
+    is_number = pd.to_numeric(counts.index.to_series(), errors="coerce").notna().to_numpy()
+    if 0.8 * len(values) <= counts[is_number].sum() < len(values) and is_number.sum() > 10:
         as_numbers(str(values.name), values)
 
 

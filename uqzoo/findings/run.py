@@ -102,6 +102,7 @@ def cut_for_time(
     rows: Mapping[str, int],
     shortened: Sequence[str],
     unfinished: Sequence[str],
+    lacks_plots: bool,
 ) -> Words:
     """What a run went without, in order to keep its budget or to suit a long table."""
     cuts = [f"{name} saw at most {count:,} rows" for name, count in rows.items()]
@@ -110,7 +111,9 @@ def cut_for_time(
     if unfinished:
         cuts.append(f"{listed(unfinished)} went without more draws or refits")
     if left_out:
-        cuts.append(f"there was none for {listed(left_out)}")
+        cuts.append(f"the run left out {listed(left_out)}")
+    if lacks_plots:
+        cuts.append("the report has no plots of its models")
     return Words(
         f"To save time, {'; '.join(cuts)}.",
         f"For everything in full, pass {option('thorough', True)} and no {option('budget', ...)}.",

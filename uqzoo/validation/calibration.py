@@ -142,9 +142,15 @@ def calibration(
 
 
 def calibration_of(
-    fit: Scorable | None, whole: HeldOut, levels: Sequence[float] = _LEVELS
+    fit: Scorable | None,
+    whole: HeldOut,
+    levels: Sequence[float] = _LEVELS,
+    most_integrals: int = MOST_ROWS,
 ) -> Calibration:
-    """The same, for rows that are already held out."""
+    """The same, for rows that are already held out.
+
+    A row's CRPS and widths cost a hundred times its PIT, so `most_integrals` limits their rows.
+    """
     chosen = np.unique(np.asarray(levels, dtype=float))
     if not len(whole):
         raise InputError(f"No row has a held-out prediction. {whole.note}")
@@ -160,7 +166,9 @@ def calibration_of(
         scores = terms.filter(["rps", "brier", "accuracy"]).mean().to_dict()
         scores["calibration_error"] = np.average(misses, weights=reliability["rows"])
     else:
-        terms, widths = _numbers(held, chosen)
+        terms, widths = _numbers(held, chosen, some_rows(len(held), most_integrals))
+        if most_integrals < len(held):
+            notes.append(f"The CRPS and the widths use a random {most_integrals:,} rows.")
         pit = terms["pit"].to_numpy()
         reliability = _at_bounds(held)
         scores = {"crps": terms["crps"].mean(), "rmse": np.sqrt((terms["error"] ** 2).mean())}
@@ -190,24 +198,38 @@ def calibration_of(
     )
 
 
-def _numbers(held: HeldOut, levels: Array) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each row's terms, and its interval's width at each level."""
+def _numbers(held: HeldOut, levels: Array, integrated: Array) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each row's terms, and its interval's width at each level. Only some rows are `integrated`."""
     terms = []
     widths = []
     for index in chunks(len(held), held.predictive.chunked.size):  # one chunk is built only once
         part = held.take(index)
         predictive = part.predictive
         y = completed(predictive, part.y.to_numpy(dtype=float))
-        crps = predictive.crps(y)
-        if predictive.logged:  # if the far tail still adds to the integral, it is not converging
-            quartile, far = predictive.ppf([[0.75], [1 - TAIL]])
-            crps = np.where(far * TAIL**2 > 1e-4 * quartile, np.inf, crps)
         centre = predictive.median() if predictive.logged else predictive.mean()
+        crps = np.full(len(index), np.nan)
+        spans = np.full((len(index), len(levels)), np.nan)
+        some = np.flatnonzero(np.isin(index, integrated))
+        if len(some):
+            chosen = part if len(some) == len(index) else part.take(some)
+            crps[some] = _crps(chosen, y[some])
+            spans[some] = np.transpose(
+                [np.ptp(chosen.predictive.interval(level), axis=0) for level in levels]
+            )
         columns = {"log_score": part.elpd, "crps": crps, "error": y - centre}
         terms.append(pd.DataFrame({**columns, "pit": pit_of(part)}))
-        spans = {level: np.ptp(predictive.interval(level), axis=0) for level in levels}
-        widths.append(pd.DataFrame(spans, index=index))
+        widths.append(pd.DataFrame(spans, index, levels))
     return pd.concat(terms), pd.concat(widths)
+
+
+def _crps(held: HeldOut, y: Array) -> Array:
+    """It is infinite where the far tail still adds to the integral, which is not converging."""
+    predictive = held.predictive
+    crps = predictive.crps(y)
+    if not predictive.logged:
+        return crps
+    quartile, far = predictive.ppf([[0.75], [1 - TAIL]])
+    return np.where(far * TAIL**2 > 1e-4 * quartile, np.inf, crps)
 
 
 def _at_bounds(held: HeldOut) -> pd.DataFrame:

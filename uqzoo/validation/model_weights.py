@@ -14,12 +14,21 @@ def is_tie(differences: Array, groups: Array | None = None) -> bool:
     """Whether pointwise differences in ELPD sum to under 4, or to under two standard errors.
 
     With few rows or groups, Student's t widens the two.
+
+    One wild miss by the worse model adds as much to the standard error as to the lead. So the
+    lead is also tested with its largest hundredth capped, which can only understate it.
     """
     if not np.isfinite(differences).all():
         return False
+    gains = differences if differences.sum() > 0 else -differences
+    capped = np.minimum(gains, np.quantile(gains, 0.99, method="higher"))
+    return not (_is_clear(gains, groups) or _is_clear(capped, groups))
+
+
+def _is_clear(differences: Array, groups: Array | None) -> bool:
     units = len(differences) if groups is None else len(np.unique(groups))
     reach = stats.t.ppf(stats.norm.cdf(2), units - 1) * standard_error(differences, groups)
-    return bool(abs(differences.sum()) < max(SMALL_DIFFERENCE, reach))
+    return not differences.sum() < max(SMALL_DIFFERENCE, reach)
 
 
 def stacking(elpd: Array) -> Array:

@@ -189,10 +189,15 @@ _COSTS: dict[str, Callable[[Size, int], float]] = {
 }
 
 
-def concluding(size: Size, models: int, writes: bool) -> float:
-    """The cost of the comparison, the answer and any report. It all falls on one core."""
+def concluding(size: Size, models: int) -> float:
+    """The cost of the comparison, the answer and their saving. It all falls on one core."""
     scored = min(size.rows, MOST_SCORED) / MOST_SCORED
-    return (0.5 + scored) * models + (3 + scored if writes else 0)
+    return 1.5 + (0.5 + scored) * models
+
+
+def plotting(size: Size) -> float:
+    """What the plots of the model to use add to that."""
+    return 5 + 3 * min(size.rows, MOST_SCORED) / MOST_SCORED
 
 
 def pace(threads: int) -> float:

@@ -96,14 +96,18 @@ def all_take(modelling: Modelling, members: Sequence[str], target: Mapping[str, 
 
 def choose_models(
     training: Training,
-    classes: bool,
+    data: Data,
     target: Mapping[str, Any],
     modelling: Modelling,
     sampling: Sampling,
     planner: Planner,
     log: Log,
 ) -> tuple[dict[str, Entry], dict[str, str]]:
-    """The models to fit, and why each other default was skipped. A named model is never skipped."""
+    """The models to fit, and why each other default was skipped. A named model is never skipped.
+
+    `data` has the rows as the linear model checks them.
+    """
+    classes = bool(data.n_classes)
     has_noise = target.get("noise", "gaussian") not in ("gaussian", "ordinal")
     if classes and (has_noise or "noise_column" in target):
         raise InputError(
@@ -115,7 +119,7 @@ def choose_models(
     skipped = {}
     for name in asked or (_FOR_CLASSES if classes else _FOR_NUMBERS):
         try:
-            entries[name] = _entry(name, training, target, modelling, sampling, planner)
+            entries[name] = _entry(name, training, data, target, modelling, sampling, planner)
         except InputError as error:
             if asked:
                 raise InputError(f"{name} cannot be fitted. {error}") from error
@@ -132,6 +136,7 @@ def choose_models(
 def _entry(
     name: str,
     training: Training,
+    data: Data,
     target: Mapping[str, Any],
     modelling: Modelling,
     sampling: Sampling,
@@ -156,7 +161,11 @@ def _entry(
     model = kind(**given)
     # A line stands in for the polynomial, whose degree is chosen only when its turn comes.
     trial = replace(model, degree=1) if name == "polynomial" else model
-    data = checked(trial, training.X, training.y, fill_missing=training.impute)
+    is_linear = name in ("linear", "polynomial")
+    if not is_linear:
+        data = checked(
+            trial, training.X, training.y, count_copies=True, fill_missing=training.impute
+        )
     effort = planner.without_budget(name)
     data = limited(trial, data, effort and effort.max_rows)
     if sampling.method != "exact":
@@ -164,7 +173,7 @@ def _entry(
             trial.check(seen(trial, data))
     elif trial.closed_form(prepared(trial, data)) is None:
         raise _no_closed_form(data)
-    is_conjugate = name in ("linear", "polynomial") and _is_plain(model, data)
+    is_conjugate = is_linear and _is_plain(model, data)
     return Entry(model, {}, is_conjugate, data if name == "polynomial" else None)
 
 

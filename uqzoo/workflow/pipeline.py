@@ -114,7 +114,10 @@ def _conclude(prepared: Prepared, run: Run) -> Result:
     report = ReportContents(run.scoring, run.title, run.notes, run.failures, brief, weights)
     if folder is not None:
         set_status("Writing the report")
-        folder.save("report", lambda path: report.write(run.fits, path, log.listener.progress))
+        plots = prepared.planner.has_plots
+        folder.save(
+            "report", lambda path: report.write(run.fits, path, log.listener.progress, plots)
+        )
     return Result(
         answer=assessment.answer,
         comparison=assessment.table,

@@ -18,9 +18,12 @@ _PLANNED = 0.9
 _GRACE = 0.2
 #: The models whose cost is small beside the others', and the most of the time that each may take.
 _SHARES = {"linear": 0.3, "mle": 0.15, "polynomial": 0.15}
+_PLOTS = 0.25
 #: A default run has four chains, or eight, and part of each fit falls on one core.
 _MOST_THREADS = 4
 _SERIAL = 0.15
+#: The seconds for which a probe of the machine holds.
+_FRESH = 5.0
 
 
 @dataclass(kw_only=True)
@@ -55,9 +58,18 @@ class Planner:
     #: Seconds on the clock for each of the costs' CPU seconds, on one core and on all.
     _serial: float = 1.0
     _parallel: float = 1.0
+    _probed: float = -math.inf
 
     def __post_init__(self) -> None:
         self._parallel = 1 / self._threads
+
+    @property
+    def has_plots(self) -> bool:
+        """Whether a report is written with plots, which may take only a share of a budget."""
+        is_affordable = self._serial * costs.plotting(self.size) <= _PLOTS * (
+            self.budget or math.inf
+        )
+        return self.writes and is_affordable
 
     def without_budget(self, name: str) -> Effort | None:
         """A model's effort where time is no object. It does not depend on the machine."""
@@ -111,9 +123,10 @@ class Planner:
             for name, effort in given.items()
             if not (effort.may_continue and effort.may_repair)
         ]
-        if not (left_out or rows or shortened or unfinished):
+        lacks_plots = self.writes and not self.has_plots
+        if not (left_out or rows or shortened or unfinished or lacks_plots):
             return None
-        return run.cut_for_time(left_out, rows, shortened, unfinished)
+        return run.cut_for_time(left_out, rows, shortened, unfinished, lacks_plots)
 
     def overrun(self) -> Finding | None:
         """A warning, if the run has taken much more than its budget."""
@@ -127,6 +140,9 @@ class Planner:
         return min(self.cores or available_cores(), _MOST_THREADS)
 
     def _probe(self) -> None:
+        if time.monotonic() < self._probed + _FRESH:
+            return
+        self._probed = time.monotonic()
         self._parallel = costs.pace(self._threads)
         self._serial = min(costs.pace(1), self._parallel * self._threads)
 
@@ -150,7 +166,8 @@ class Planner:
 
     def _concluding(self, to_come: int) -> float:
         fitted = sum(effort is not None for effort in self.record.values())
-        return self._serial * costs.concluding(self.size, fitted + to_come, self.writes)
+        plots = costs.plotting(self.size) if self.has_plots else 0.0
+        return self._serial * (costs.concluding(self.size, fitted + to_come) + plots)
 
     def _left(self, to_come: int) -> float:
         """The seconds that remain for fitting, once the conclusion is provided for."""

@@ -75,7 +75,7 @@ def prepare(job: Job, log: Log) -> Prepared:
         repeated=repeated,
     )
     entries, skipped = model_choice.choose_models(
-        training, bool(data.n_classes), options, job.modelling, job.sampling, planner, log
+        training, data, options, job.modelling, job.sampling, planner, log
     )
     log.facts["skipped"] = skipped
     planner.compiled |= {

@@ -11,7 +11,7 @@ from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.spec import checked, prepared
 from uqzoo.data.rows import Data
 from uqzoo.families import likelihood_of
-from uqzoo.models.linear.degrees import plainly, score_degrees
+from uqzoo.models.linear.degrees import default_degrees, plainly, score_degrees
 from uqzoo.models.linear.model import Linear
 from uqzoo.models.linear.newton import PenalisedLikelihood
 from uqzoo.models.linear.polynomial import Polynomial
@@ -21,6 +21,8 @@ type Options = dict[str, Any]
 
 _ROWS = 2000
 _MOST_INPUTS = 100
+#: The most rows x terms² of a curve.
+_MOST_WORK = 3e7
 #: The quantiles of a curve's predictions at which a link may bend them.
 _KNOTS = (0.0, 0.05, 0.2, 0.5, 0.8)
 
@@ -54,12 +56,12 @@ class QuickFits:
 
     @cached_property
     def _curve(self) -> Array | None:
-        """The predictions of the polynomial with the highest evidence, unless that is a line."""
+        """The predictions of the polynomial with the highest evidence, unless that is flat."""
         if self.rows.x.shape[1] > _MOST_INPUTS:
             return None
         rows = plainly(self.rows)
-        degree = score_degrees(Polynomial(), rows).attrs["best"]
-        if degree < 2:
+        degree = score_degrees(Polynomial(), rows, default_degrees(rows, _MOST_WORK)).attrs["best"]
+        if not degree:
             return None
         model = Polynomial(degree, shrink=True)
         closed = model.closed_form(prepared(model, rows))

@@ -38,7 +38,13 @@ class ReportContents:
     brief: bool
     weights: Mapping[str, float] | None = None
 
-    def write(self, fits: Mapping[str, Fit], path: str | os.PathLike[str], progress: bool) -> Path:
+    def write(
+        self,
+        fits: Mapping[str, Fit],
+        path: str | os.PathLike[str],
+        progress: bool,
+        plots: bool = True,
+    ) -> Path:
         """Write the report on these fits."""
         return uqzoo.report(
             fits,
@@ -49,6 +55,7 @@ class ReportContents:
             notes=self.notes,
             progress=progress,
             brief=self.brief,
+            plots=plots,
             weights=self.weights,
         )
 

@@ -19,7 +19,6 @@ from uqzoo.inference.reparameterisation.coupling_flow import CouplingFlow
 from uqzoo.inference.reparameterisation.whitening import Reparameterised
 from uqzoo.inference.samplers import fixed_metric_nuts
 from uqzoo.inference.samplers.langevin_warmup import Warmer
-from uqzoo.inference.samplers.nutpie_chain import Chain
 
 #: Reports draws to the progress bar, by default one, and raises an error if the run should end.
 type Tick = Callable[..., None]
@@ -161,6 +160,9 @@ class Sampler:
         seed: int,
         tick: Tick,
     ) -> tuple[Array, dict[str, Array]]:
+        # nutpie imports all of ArviZ, which would delay a first answer by seconds.
+        from uqzoo.inference.samplers.nutpie_chain import Chain
+
         shown = 0
         chain = Chain(
             space.callback,
