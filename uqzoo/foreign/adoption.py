@@ -18,7 +18,7 @@ from uqzoo.foreign import trace_checks
 from uqzoo.foreign.adopted import START, PyMC
 from uqzoo.foreign.bambi_model import Bambi, is_bambi
 from uqzoo.foreign.trace_checks import CHECKED_DRAWS, aligned, group, in_model_order
-from uqzoo.inference.convergence import Convergence, judge_chains
+from uqzoo.inference.convergence import SEPARATE_RHAT, Convergence, judge_chains
 from uqzoo.inference.evidence.bridge_sampling import bridge_in_batches
 from uqzoo.inference.evidence.estimate import Evidence
 from uqzoo.inference.evidence.pymc_model import improper_priors, unnormalised
@@ -227,10 +227,11 @@ def _convergence(
         rows = data.take(some_rows(len(data), _MONITORED_ROWS))
         terms = log_terms(spec.components(data, draws, rows), rows).T.reshape(*logp.shape, -1)
         predictions = judge_chains({"the predictions": terms, "the log density": logp}, full)
-        if predictions.ok and verdict.separate_modes:
-            found = (sampling.label_switching(verdict.worst),)
+        if verdict.separate_modes and (predictions.r_hat or np.inf) <= SEPARATE_RHAT:
+            found = (sampling.label_switching(verdict.worst), *predictions.sampling_findings)
+            agree = predictions.ok
             verdict = replace(
-                verdict, separate_modes=False, predictions_agree=True, sampling_findings=found
+                verdict, separate_modes=False, predictions_agree=agree, sampling_findings=found
             )
     figures = {"bfmi": "energy", "divergent": "diverging", "max_depth": "reached_max_treedepth"}
     unknown: dict[str, Any] = {figure: None for figure, own in figures.items() if own not in stats}
