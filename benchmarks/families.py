@@ -190,7 +190,7 @@ def least_ess(trace: Any, names: list[str]) -> float:
 
 
 def speed(folder: Path, seeds: int) -> None:
-    """From the table to the draws, with each library's defaults. The first fits warm the caches."""
+    """From the table to the draws, with nutpie for Bambi. The first fits warm the caches."""
     import bambi as bmb
 
     herds = pd.read_csv(folder / "cbpp.csv", dtype={"herd": str, "period": str})
@@ -222,6 +222,7 @@ def speed(folder: Path, seeds: int) -> None:
                     draws=1000 if seed else 20,
                     chains=4,
                     cores=1,
+                    inference_method="nutpie",
                     random_seed=seed,
                     progressbar=False,
                 )
