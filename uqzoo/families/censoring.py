@@ -123,7 +123,10 @@ def _standard_student(
     return total, by_values[1]
 
 
-_STANDARD: dict[type, Any] = {gaussian.Gaussian: _standard_gaussian, student.Student: _standard_student}
+_STANDARD: dict[type, Any] = {
+    gaussian.Gaussian: _standard_gaussian,
+    student.Student: _standard_student,
+}
 
 
 @cache
