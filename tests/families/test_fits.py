@@ -198,7 +198,7 @@ def test_a_mixed_density_is_compared_only_on_the_same_cells():
     )
     held = line.predict(X)
     expected = np.where(y == 0, np.log(held.cdf(0)), held.logpdf(y)).sum()
-    table = uqzoo.compare({"gamma": gamma, "line": line}, test=(X, y)).table
+    table = uqzoo.compare({"gamma": gamma, "line": line}, test=(X, y))
     assert table.loc["line", "elpd"] == pytest.approx(expected)
     with pytest.raises(InputError, match="no cells in common"):
         uqzoo.compare({"gamma": gamma, "rounded": rounded})
