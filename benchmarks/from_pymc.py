@@ -54,6 +54,8 @@ def reference_loo(model, trace, name):
             {"effect": -(np.log(2 * np.pi * variance) + square / variance) / 2}
         )
     elif isinstance(model, pm.Model):
+        for rv in model.free_RVs:  # PyMC cannot score a model that has an initval
+            model.set_initval(rv, None)
         pm.compute_log_likelihood(trace, model=model, progressbar=False, compile_kwargs=INTERPRETED)
     else:
         model.compute_log_likelihood(trace)
