@@ -20,7 +20,11 @@ from uqzoo.workflow import model_choice
 
 
 @parametrize_with_checks(
-    [Regressor(method="exact", draws=10), Classifier(method="laplace", draws=50, chains=2)],
+    [
+        # The checks take repeated rows for weights, and not for rows that were entered twice.
+        Regressor(method="exact", draws=10, count_copies=True),
+        Classifier(method="laplace", draws=50, chains=2, count_copies=True),
+    ],
 )
 def test_scikit_learns_checks(estimator, check):
     """None is expected to fail. scikit-learn skips its array API check unless SciPy opts in."""

@@ -124,7 +124,19 @@ class _Estimator(BaseEstimator):
             )
         return column_or_1d(_unmasked(y), warn=True)
 
-    def _fit(self, X: Any, y: Any, task: Task) -> Self:
+    def _weights(self, sample_weight: Any, y: Array) -> Array | None:
+        if sample_weight is None:
+            return None
+        if getattr(self.model, "weight_column", None):
+            raise InputError("The model has a weight_column. Leave that or sample_weight out.")
+        weights = np.asarray(_unmasked(sample_weight), dtype=float)
+        if weights.shape != (len(y),):
+            raise InputError(
+                f"sample_weight has the shape {weights.shape}. Give {len(y)} numbers, one a row."
+            )
+        return weights
+
+    def _fit(self, X: Any, y: Any, weights: Array | None, task: Task) -> Self:
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
@@ -132,10 +144,18 @@ class _Estimator(BaseEstimator):
         del options["model"], options["random_state"]
         if not self._is_automatic():
             self.result_ = None
-            self.fit_ = replace(self._model(), task=task).fit(X, y, **options)
+            model = replace(self._model(), task=task)
+            if weights is not None:
+                if "weight_column" not in _options(model):
+                    raise InputError(f"{model!r} takes no sample_weight. Repeat the rows.")
+                X, name = _with_column(as_frame(X)[0], weights, "sample_weight")
+                model = replace(model, weight_column=name)  # type: ignore[call-arg]
+            self.fit_ = model.fit(X, y, **options)
             return self
         inputs = _as_inputs(X)
-        table, target = _as_table(inputs, y)
+        table, target = _with_column(inputs, y, "y")
+        if weights is not None:
+            table, options["weight_column"] = _with_column(table, weights, "sample_weight")
         # The run fills what it does not drop, and leaves out the rows that have no target.
         may_fill = options.pop("fill_missing")
         if not self.drop_missing:
@@ -160,9 +180,11 @@ class _Estimator(BaseEstimator):
                 _refuse_missing(inputs, "Fill them, or fit again with fill_missing=True.")
             rows = inputs.set_axis(self._columns, axis=1)
             return self.result_.predict(rows, progress=self.progress)
-        marks = self.fit_.data.schema.observation.censored_column
-        if marks and hasattr(X, "assign") and marks not in X:  # new rows need no such column
-            X = X.assign(**{marks: False}).filter(items=self.feature_names_in_)
+        observation = self.fit_.data.schema.observation
+        known = list(getattr(self, "feature_names_in_", ()))
+        for name, value in ((observation.censored_column, False), (observation.weight_column, 1)):
+            if name in known and hasattr(X, "assign") and name not in X:  # new rows need neither
+                X = X.assign(**{str(name): value}).filter(items=known)
         return self.fit_.predict(self._inputs(X, reset=False), progress=self.progress)
 
 
@@ -189,9 +211,11 @@ class Regressor(RegressorMixin, _Estimator):
         With `model="auto"`, the whole run, for its answer and comparison.
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Find the posterior."""
-        return self._fit(self._inputs(X, reset=True), self._target(y), "regression")
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Find the posterior. A row counts `sample_weight` times, so do not normalise those."""
+        X = self._inputs(X, reset=True)
+        y = self._target(y)
+        return self._fit(X, y, self._weights(sample_weight, y), "regression")
 
     def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
         """The predictive mean and, on request, its standard deviation, noise included.
@@ -217,22 +241,25 @@ class Classifier(ClassifierMixin, _Estimator):
         The labels, in the order of `predict_proba`'s columns.
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Find the posterior. Numbers in `y` are taken as labels."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Find the posterior. Numbers in `y` are labels, and a row counts `sample_weight` times."""
         X = self._inputs(X, reset=True)
         y = self._target(y)
         known = ~pd.isna(y)
         labels = pd.Series(y[known]).infer_objects().to_numpy() if not known.all() else y
         check_classification_targets(labels)
         classes = np.unique(labels)
+        weights = self._weights(sample_weight, y)
         if len(classes) < 2:
             raise InputError("y holds only one class. Give rows of two or more.")
+        if weights is not None and len(np.unique(labels[weights[known] != 0])) == 1:
+            raise InputError("Only one class has any weight. Give rows of two or more.")
         if self._is_automatic():
             # The run would merge labels that differ only in case, and take "NA" as missing.
             y = np.full(len(y), np.nan)
             y[known] = np.searchsorted(classes, labels)
-        self._fit(X, y, "classification")
-        # A class may have lost all its rows to `drop_missing`.
+        self._fit(X, y, weights, "classification")
+        # A class may have lost all its rows to `drop_missing`, or to weights of zero.
         fitted = list(self.fit_.classes)
         positions = fitted if self._is_automatic() else pd.Index(classes).get_indexer(fitted)
         self.classes_ = classes[positions]
@@ -255,14 +282,14 @@ def _as_inputs(X: Any) -> pd.DataFrame:
     return inputs.astype(dict.fromkeys(text, "category"))
 
 
-def _as_table(inputs: pd.DataFrame, y: Array) -> tuple[pd.DataFrame, str]:
-    """The inputs and the target as one table, and the target's name in it."""
-    if len(y) != len(inputs):
-        raise InputError(f"X has {len(inputs)} rows, but y has {len(y)}.")
-    taken = set(map(fold, inputs.columns))
-    names = chain(["y"], (f"y{number}" for number in count(1)))
-    target = next(name for name in names if name not in taken)
-    return inputs.assign(**{target: y}), target
+def _with_column(table: pd.DataFrame, values: Array, what: str) -> tuple[pd.DataFrame, str]:
+    """The table with one more column, and its name: `what`, with a number if that is taken."""
+    if len(values) != len(table):
+        raise InputError(f"X has {len(table)} rows, but {what} has {len(values)}.")
+    taken = set(map(fold, table.columns))
+    names = chain([what], (f"{what}{number}" for number in count(1)))
+    name = next(name for name in names if fold(name) not in taken)
+    return table.assign(**{name: values}), name
 
 
 def _refuse_missing(table: pd.DataFrame, remedy: str) -> None:

@@ -12,6 +12,7 @@ from uqzoo.base.errors import InputError
 from uqzoo.contract import effects_and_imputation as shared
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior, override, variables
+from uqzoo.data import frequencies
 from uqzoo.data.rows import Data, Rows
 from uqzoo.families import family_named, likelihood_of
 from uqzoo.models.bne import conjugate
@@ -98,11 +99,6 @@ class BNE(Observed):
                 "The BNE learns the shape of its noise, so it takes no "
                 f"{option('noise', self.noise)}. {remedy}"
             )
-        if self.weight_column is not None:
-            raise InputError(
-                f"The BNE takes no {option('weight_column')}. "
-                "Repeat the rows, or use Linear or BNN."
-            )
         if "intercept" in self.priors:
             raise InputError(
                 "intercept takes no prior, since it is computed from level and weights. Give one "
@@ -172,9 +168,11 @@ class BNE(Observed):
         return {name: prior for name, prior in priors.items() if name not in unused}
 
     def check(self, data: Data) -> None:
+        frequencies.refuse_weighted(data, "The BNE")
         check_table(self.members, self.priors, data)
 
     def prepare(self, data: Data) -> Mapping[str, Array]:
+        frequencies.refuse_weighted(data, "The BNE")
         return learn(self.members, self.priors, data).stored()
 
     def prepare_again(self, data: Data) -> Mapping[str, Array]:

@@ -15,6 +15,7 @@ from uqzoo.contract import effects_and_imputation
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior, override, variables
 from uqzoo.contract.spec import Task
+from uqzoo.data import frequencies
 from uqzoo.data.rows import Data, Rows
 from uqzoo.families import is_gaussian, likelihood_of
 from uqzoo.families.censoring import IntervalCensored
@@ -137,7 +138,7 @@ class GP(Observed):
 
     def _is_latent(self, data: Data) -> bool:
         """Whether f is sampled. Only the exact solver can integrate effects out with it."""
-        if not is_gaussian(data, self.noise):
+        if not is_gaussian(data, self.noise) or data.is_weighted:
             return True
         return bool(data.schema.effects) and not self._is_exact(data)
 
@@ -193,11 +194,8 @@ class GP(Observed):
                 f"A GP takes at most {most:,} {which} and {MAX_INPUTS} "
                 f"inputs, not {rows:,} and {inputs}. Use Linear, or fewer rows or columns."
             )
-        if data.is_weighted and not latent:
-            raise InputError(
-                f"A GP with Gaussian noise takes no {option('weight_column')}. Repeat the rows, "
-                "or use Linear or BNN."
-            )
+        if self.noise_column:
+            frequencies.refuse_weighted(data, f"A GP with a {option('noise_column')}")
         if data.n_classes and self.noise_column:
             raise InputError(
                 f"Classes have no measurement error. Leave {option('noise_column')} out."

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from uqzoo.base.arrays import Array
+from uqzoo.base.arrays import Array, moments
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.effects_and_imputation import line_residuals, rough_effects
@@ -75,7 +75,7 @@ def plainly(data: Data) -> Data:
     """Rows with plain Gaussian noise that can stand in for these, less any rough effects."""
     y = data.working - rough_effects(data, line_residuals(data))[1].sum(axis=1)
     schema = replace(data.schema, observation=ObservationModel(), effects=(), incomplete=())
-    per_row = with_defaults({}, len(data))
+    per_row = with_defaults({"weight": data.weight}, len(data))
     plain = replace(data, observed=y, schema=schema, per_row=per_row, levels=data.levels[:, :0])
     return with_target_scale(plain)
 
@@ -137,27 +137,35 @@ def _score(model: Polynomial, data: Data) -> dict[str, Any]:
             "priors, or fit each degree and use uqzoo.compare."
         )
     design = basis_of(data).design(data)
-    shift = data.log_jacobian
+    shift = data.total_log_jacobian
     unit = np.ones(len(data)) if closed.known is None else np.hypot(closed.known, data.error)
-    peak, parameters = _peak(design, data.y, unit, closed.known is not None)
+    peak, parameters = _peak(design, data, unit, closed.known is not None)
+    # Each count of a row has the same score, so it counts as often as the row does.
     elpd, accurate = closed.leave_one_out(data)
+    mean, variance = (
+        (np.nan, np.nan) if data.has_fractions else moments(elpd + data.log_jacobian, data.weight)
+    )
     return {
         "terms": design.shape[1],
-        "log_likelihood": peak + shift.sum(),
-        "aic": 2 * parameters - 2 * (peak + shift.sum()),
-        "log_evidence": closed.log_evidence + shift.sum(),
-        "elpd": (elpd + shift).sum(),
-        "se": np.sqrt(len(data) * (elpd + shift).var()),
-        "elpd_ok": accurate,
+        "log_likelihood": peak + shift,
+        "aic": 2 * parameters - 2 * (peak + shift),
+        "log_evidence": closed.log_evidence + shift,
+        "elpd": data.total_weight * mean,
+        "se": np.sqrt(data.total_weight * variance),
+        "elpd_ok": accurate and not data.has_fractions,
     }
 
 
-def _peak(design: Array, y: Array, unit: Array, known: bool) -> tuple[float, int]:
+def _peak(design: Array, data: Data, unit: Array, known: bool) -> tuple[float, int]:
     """The greatest log likelihood, and the number of parameters that the data determine."""
-    weights, _, rank, _ = np.linalg.lstsq(design / unit[:, None], y / unit)
+    y = data.y
+    rows = data.total_weight
+    error = unit / np.sqrt(data.weight)
+    weights, _, rank, _ = np.linalg.lstsq(design / error[:, None], y / error)
     residuals = y - design @ weights
     if known:
-        return float(stats.norm.logpdf(residuals, 0, unit).sum()), int(rank)
+        return float(data.weight @ stats.norm.logpdf(residuals, 0, unit)), int(rank)
     if rank >= len(y) or fits_exactly(residuals, y):
         return np.nan, int(rank) + 1
-    return float(-len(y) / 2 * (np.log(2 * np.pi * np.mean(residuals**2)) + 1)), int(rank) + 1
+    variance = data.weight @ residuals**2 / rows
+    return float(-rows / 2 * (np.log(2 * np.pi * variance) + 1)), int(rank) + 1

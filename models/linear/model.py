@@ -87,17 +87,19 @@ class Linear(Options):
     def program(self, data: Data) -> "pm.Model":
         import pymc as pm
 
-        coords, dims = bases.coords(data)
+        # A Gaussian's cost does not grow with the rows, and any other family's does.
+        rows = data if is_gaussian(data, self.noise) else data.folded()
+        coords, dims = bases.coords(rows)
         with pm.Model(coords=coords) as program:
-            p = priors.parameters(self, data) | effects_and_imputation.variables(data, self.priors)
+            p = priors.parameters(self, data) | effects_and_imputation.variables(rows, self.priors)
             weights = pm.Deterministic(
                 "w_basis", priors.coefficients(self, data, p, dims), dims=dims
             )
             to_user = pm.Data("to_user", basis_of(data).to_user)
             pm.Deterministic("w", pm.math.dot(to_user, weights), dims=dims)
 
-            design = pm.Data("design", basis_of(data).design(data))
-            likelihood_of(data, self.noise).observe_linear(data, design, weights, p)
+            design = pm.Data("design", basis_of(data).design(rows))
+            likelihood_of(rows, self.noise).observe_linear(rows, design, weights, p)
         return program
 
     def plan(self, data: Data) -> Plan:
@@ -123,10 +125,7 @@ class Linear(Options):
         """Given σ the weights are Gaussian, so they are integrated out where that holds."""
         tied = weight_prior_of(data).reference or "w_scale" not in draws
         plain = is_gaussian(data, self.noise) and not (
-            data.error.any()
-            or data.is_weighted
-            or effects_and_imputation.has_terms(data)
-            or has_named(self)
+            data.error.any() or effects_and_imputation.has_terms(data) or has_named(self)
         )
         if not (plain and tied and "noise_sd" in draws):
             return self._given_weights(data, draws, rows)
@@ -164,7 +163,7 @@ class Linear(Options):
         given = self.prior_cov_scale is not None and conjugate
         given |= known_sd(self) is not None and (weights or self.prior_cov_scale is not None)
         plain = self.family.conjugate and not (self.observation().support or self.censored_column)
-        plain &= not (has_named(self) or self.weight_column)
+        plain &= not has_named(self)
         return given and plain and self.basis != "radial" and not (self.effects or self.places)
 
     def closed_form(self, data: Data) -> Conjugate | None:
@@ -172,7 +171,7 @@ class Linear(Options):
 
     def jackknife(self, data: Data, draws: Draws, rows: Rows) -> tuple[Array, Array] | None:
         """The posterior mean is a ridge regression's, with the penalty held at its median."""
-        if not is_gaussian(data, self.noise) or has_named(self) or data.is_weighted:
+        if not is_gaussian(data, self.noise) or has_named(self):
             return None
         p = {name: np.median(draws[name]) for name in {"noise_sd", "w_scale"} & set(draws)}
         # In these units the noise has an sd of `unit`, and a pinned intercept's prior an sd of 1.

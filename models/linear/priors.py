@@ -44,10 +44,9 @@ def _noise_priors(model: Options, data: Data, weights: WeightPrior | None) -> di
     if not model.family.conjugate:
         return override(defaults, given)
     not_conjugate = data.schema.observation.interval_censored or has_terms(data)
-    not_conjugate |= data.is_weighted
     if not_conjugate and model.prior_cov_scale is not None:
         raise InputError(
-            "With effects, missing values, weights, or censored, bounded or rounded rows, give "
+            "With effects, missing values, or censored, bounded or rounded rows, give "
             "prior_cov, not prior_cov_scale."
         )
     if isinstance(weights, LearntScale):
@@ -106,12 +105,7 @@ def parameters(model: Options, data: Data) -> dict[str, Any]:
 
 def closed_form(model: Options, data: Data) -> Conjugate | None:
     """The exact posterior, where the noise is Gaussian, and known or of a conjugate prior."""
-    if (
-        not is_gaussian(data, model.noise)
-        or has_terms(data)
-        or has_named(model)
-        or data.is_weighted
-    ):
+    if not is_gaussian(data, model.noise) or has_terms(data) or has_named(model):
         return None
     weights = weight_prior_of(data)
     priors = priors_of(model, data)
@@ -140,7 +134,8 @@ def ridge_of(data: Data, unit: Array | float = 1.0) -> Ridge:
         prior = weight_prior_of(data)
         design = basis_of(data).design(data)
         pinned = isinstance(prior, LearntScale)
-        known = _ridges[data] = unit, Ridge(design, data.y, prior.mean, prior.root, unit, pinned)
+        ridge = Ridge(design, data.y, prior.mean, prior.root, unit, pinned, data.weight)
+        known = _ridges[data] = unit, ridge
     return known[1]
 
 
@@ -174,7 +169,7 @@ def learn(model: Options, data: Data, basis: Basis) -> WeightPrior:
     if not data.n_logits:
         mean[0] = schema.y_centre
         root = root * schema.y_scale
-        rough = Ridge(design, y, mean, root).rough_noise(schema.y_scale)
+        rough = Ridge(design, y, mean, root, frequency=data.weight).rough_noise(schema.y_scale)
 
     user_mean = model.prior_mean
     covariance = model.prior_cov
@@ -188,7 +183,7 @@ def learn(model: Options, data: Data, basis: Basis) -> WeightPrior:
         user_mean = sized("prior_mean", 0.0 if user_mean is None else user_mean, [names])
         mean = solve_triangular(to_user, user_mean)
     conjugate = isinstance(noise.get("noise_variance"), Prior) and not model.noise_column
-    conjugate &= is_gaussian(data, model.noise) and not (has_terms(data) or data.is_weighted)
+    conjugate &= is_gaussian(data, model.noise) and not has_terms(data)
     if covariance is not None:
         name = "prior_cov" if absolute else "prior_cov_scale"
         root = solve_triangular(to_user, _root(name, covariance, names))
@@ -201,13 +196,15 @@ def learn(model: Options, data: Data, basis: Basis) -> WeightPrior:
         contrasts = np.linalg.cholesky((np.eye(later) + 1) / 2).T
         mean = np.repeat(mean[:, None], later, axis=1) if later > 1 else mean
         return WeightPrior(mean=mean, root=root, reference=reference, contrasts=contrasts)
-    start = _start(design, y, mean, root, known_sd(model) or rough)
+    start = _start(design, y, mean, root, known_sd(model) or rough, data.weight)
     return WeightPrior(mean=mean, root=root, reference=reference, rough_noise=rough, start=start)
 
 
-def _start(design: Array, y: Array, mean: Array, root: Array, sigma: float) -> Array:
+def _start(
+    design: Array, y: Array, mean: Array, root: Array, sigma: float, frequency: Array
+) -> Array:
     """The posterior mean of u under a user's prior, if rounding allows it to be found."""
-    ridge = Ridge(design, y, mean, root)
+    ridge = Ridge(design, y, mean, root, frequency=frequency)
     [centre], [variance] = ridge.moments(np.array([sigma]), np.ones(1))
     start = ridge.rotation @ centre
     terms_sum = np.abs(design @ root) @ np.sqrt(start**2 + ridge.rotation**2 @ variance)

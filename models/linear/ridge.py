@@ -22,7 +22,8 @@ class Ridge:
 
     One singular value decomposition, Φ root = U diag(s) Vᵀ, makes it diagonal for every σ and t.
     Rows with a known noise sd of `unit` times σ are weighted by it. If `pinned`, the first of u has
-    the sd σ whatever t is, and is eliminated before the decomposition.
+    the sd σ whatever t is, and is eliminated before the decomposition. A row counts as many
+    times as its `frequency`.
     """
 
     def __init__(
@@ -33,11 +34,14 @@ class Ridge:
         root: Array,
         unit: Array | float = 1.0,
         pinned: bool = False,
+        frequency: Array | float = 1.0,
     ):
         unit = np.broadcast_to(unit, len(y))
+        frequency = np.broadcast_to(frequency, len(y))
         terms = design.shape[1]
         first = int(pinned)
         table = np.column_stack([design @ root, y - design @ mean]) / unit[:, None]
+        table *= np.sqrt(frequency)[:, None]
         triangle = np.zeros((terms + 1, terms + 1))
         triangle[: len(y) + first] = np.linalg.qr(np.vstack([table, np.eye(first, terms + 1)]), "r")
         self.singular = np.ones(terms)
@@ -53,10 +57,11 @@ class Ridge:
             self.rotation[0] = np.r_[1, shifts] / triangle[0, 0]
         self.mean = mean
         self.axes = root @ self.rotation
-        self.rows = len(y)
+        self.rows = float(frequency.sum())
         self.scaled = np.arange(terms) >= first
         self._residual_square = triangle[-1, -1] ** 2
-        self._log_units = float(np.log(unit).sum() + np.log(np.abs(triangle[0, :first])).sum())
+        log_units = (frequency * np.log(unit)).sum()
+        self._log_units = float(log_units + np.log(np.abs(triangle[0, :first])).sum())
 
     def moments(self, sigma: Array, t: Array) -> tuple[Array, Array]:
         """The means and variances along `axes`, as draws x terms."""

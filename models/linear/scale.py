@@ -31,9 +31,10 @@ def floor_of(model: Options, data: Data, terms: int) -> float:
     """
     if model.shrink or model.basis == "radial" or terms == 1:  # a bump's weight is no effect
         return 0.0
-    way = np.interp(len(data) / terms, [_FEW_ROWS, _AMPLE_ROWS], [0, 1])
+    rows = data.total_weight
+    way = np.interp(rows / terms, [_FEW_ROWS, _AMPLE_ROWS], [0, 1])
     kept = way**2 * (3 - 2 * way)
-    variance = kept / (kept / SPREAD**2 + len(data) * (1 - kept))
+    variance = kept / (kept / SPREAD**2 + rows * (1 - kept))
     return float(np.sqrt(data.x.shape[1] * variance))
 
 
@@ -59,30 +60,31 @@ def learnt_scale(
     spread = data.schema.y_scale
     floor = floor_of(model, data, terms)
     root = np.eye(terms) / np.sqrt(max(terms - 1, 1))
-    root[0] = -design.mean(axis=0) @ root
+    root[0] = -np.average(design, axis=0, weights=data.weight) @ root
     root[0, 0] = SPREAD
     # A family of a user's own may have no curvature to go by, so least squares stands in for it.
     has_curvature = is_built_in(model.noise) or data.schema.support.is_native
     if has_curvature and not is_gaussian(data, model.noise):
         return _by_working_response(model, data, design, mean, spread * root, floor)
     if model.prior_mean is None:
-        mean = np.r_[data.y.mean(), mean[1:]]
+        mean = np.r_[np.average(data.y, weights=data.weight), mean[1:]]
     elif conjugate:  # the intercept is not centred on the rows, and may lie many σ from them
-        root[0, 0] *= np.hypot(spread, np.mean(data.y - design @ mean)) / rough
+        miss = np.average(data.y - design @ mean, weights=data.weight)
+        root[0, 0] *= np.hypot(spread, miss) / rough
     y = data.y - row_effects(data, design)
-    ridge = Ridge(design, y, mean, root, pinned=True)
+    ridge = Ridge(design, y, mean, root, pinned=True, frequency=data.weight)
     squares, log_dets = ridge.misfit(SCALES)
     betas = noise_beta(spread**2, floor_sum(data, terms, floor), SCALES)
     squares += 2 * betas
-    profile = LOG_MASSES - (log_dets - np.log(betas) + (len(data) + 1) * np.log(squares)) / 2
-    sigma = np.sqrt(squares[profile.argmax()] / len(data))
+    profile = LOG_MASSES - (log_dets - np.log(betas) + (ridge.rows + 1) * np.log(squares)) / 2
+    sigma = np.sqrt(squares[profile.argmax()] / ridge.rows)
     scale = SCALES[profile.argmax()]
     if not conjugate:
         root = spread * root
         scale = scale * sigma / spread
         scale = scale**2 / np.hypot(scale, 3 * floor)  # roughly what the floor leaves to it
-        unit = np.hypot(known_sd(model) or sigma, data.error) / np.sqrt(data.weight + 1e-20)
-        ridge = Ridge(design, y, mean, root, unit, pinned=True)
+        unit = np.hypot(known_sd(model) or sigma, data.error)
+        ridge = Ridge(design, y, mean, root, unit, pinned=True, frequency=data.weight)
     return _record(
         data,
         ridge,
@@ -124,7 +126,8 @@ def _working_ridge(
     point = surface.climb(surface.start, np.eye(len(precision)), enough=0.01)[1]
     first, second = surface.slopes(point)
     sigma = surface.noise(point)
-    weights = np.maximum(-second[:, 0, 0], np.maximum(first[:, 0] ** 2, 1 / sigma**2) / 1e3)
+    least = np.maximum(first[:, 0] ** 2 / data.weight, data.weight / sigma**2) / 1e3
+    weights = np.maximum(-second[:, 0, 0], least)
     y = design @ (mean + root @ point[:terms]) + first[:, 0] / weights
     return Ridge(design, y, mean, root, weights**-0.5, pinned=True), sigma
 

@@ -25,6 +25,7 @@ from scipy import stats
 
 from uqzoo import Prior, models
 from uqzoo.contract.spec import checked, prepared
+from uqzoo.data.alignment import RowIndex
 from uqzoo.inference.density.log_density import Density
 from uqzoo.models import BNE, BNN, GP, MLE, Linear, Polynomial
 from uqzoo.models.bne.likelihood import plain_warp
@@ -311,14 +312,11 @@ def test_a_weight_gives_the_likelihood_of_so_many_rows(model, table):
     y = np.maximum(y, 1.25) if model.bounds else y
     weights = np.resize([3, 1, 0, 2, 1], ROWS)
     weighted = replace(model, weight_column="w")
-    data = prepared(weighted, checked(weighted, X.assign(w=weights), y, fill_missing=True))
-    # The repeated rows keep the same scaling and state, so that only the likelihood can differ.
-    rows = data.take(np.repeat(np.arange(ROWS), weights))
-    columns = {
-        key: name for key, name in data.schema.observation.row_columns.items() if name != "w"
-    }
-    schema = replace(data.schema, observation=replace(data.schema.observation, row_columns=columns))
-    rows = replace(rows, schema=schema, per_row={**rows.per_row, "weight": np.ones(len(rows))})
+    rows = prepared(weighted, checked(weighted, X.assign(w=weights), y, fill_missing=True))
+    # The merged rows keep the same scaling and state, so that only the likelihood can differ.
+    data = rows.folded()
+    assert len(data) < len(rows) == weights.sum()
+    rows = replace(rows, schema=replace(rows.schema, index=RowIndex()))
     once, repeated = Uncompiled(weighted.program(data)), Uncompiled(model.program(rows))
     point = once.point({}) + 0.3 * np.random.default_rng(1).standard_normal(once.size)
     for found, expected in zip(once(point), repeated(point), strict=True):

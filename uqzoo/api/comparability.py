@@ -38,6 +38,8 @@ def difference(a: Predictor, b: Predictor) -> str:
         second = np.array([a.classes.index(label) for label in b.classes])[second]
     if reason := target_difference(first, second):
         return reason
+    if (a.data.weight != b.data.weight).any():
+        return "differ in their weights"
     if (a.data.censored != b.data.censored).any():
         return "differ in which rows are censored"
     # Rows with equal targets, such as those of one class, can swap places without y showing it.

@@ -362,7 +362,11 @@ class Predictor(ABC):
         optimised = any(
             m.settings.method == "optimise" for m in self.model_average.members.values()
         )
-        if optimised or self.data.is_weighted or not _FEWEST_SHOWN <= len(self.data) <= _MOST_SHOWN:
+        if (
+            optimised
+            or self.data.has_fractions
+            or not _FEWEST_SHOWN <= len(self.data) <= _MOST_SHOWN
+        ):
             return ""
         held = LeaveOneOut().hold_out(self.model_average)
         return as_html(answer_for(name, self.model_average, held, self.health.verdict))

@@ -26,6 +26,21 @@ def some_rows(total: int, most: int) -> Array:
     return np.sort(_shuffled(total)[:most])
 
 
+def some_counts(weight: Array, most: int) -> Array:
+    """`some_rows`, where rows have weights: each recurs in proportion to its own, to within one."""
+    if (weight == 1).all():
+        return some_rows(len(weight), most)
+    order = _shuffled(len(weight))
+    ends = weight[order].cumsum()
+    return np.sort(order[np.searchsorted(ends, (np.arange(most) + 0.5) * ends[-1] / most)])
+
+
+def moments(values: Array, weight: Array) -> tuple[Any, Any]:
+    """The mean and the variance over the first axis, where each row counts `weight` times."""
+    mean = np.average(values, axis=0, weights=weight)
+    return mean, np.average((values - mean) ** 2, axis=0, weights=weight)
+
+
 @lru_cache(maxsize=8)
 def _shuffled(total: int) -> Array:
     return np.random.RandomState(0).permutation(total)

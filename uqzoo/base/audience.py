@@ -14,6 +14,7 @@ type Audience = Literal["library", "run", "shell"]
 
 _audience: ContextVar[Audience] = ContextVar("audience", default="library")
 _row_numbers: ContextVar[Sequence[int] | None] = ContextVar("row_numbers", default=None)
+_row_places: ContextVar[Sequence[int] | None] = ContextVar("row_places", default=None)
 #: The options of a run that the library spells otherwise.
 _IN_LIBRARY = {"group": "groups"}
 
@@ -80,7 +81,19 @@ def numbering_rows(numbers: Sequence[int] | None) -> Iterator[None]:
         _row_numbers.reset(token)
 
 
+@contextmanager
+def tracing_rows(places: Sequence[int]) -> Iterator[None]:
+    """Name rows that were picked or repeated, in the block's messages, by their first `places`."""
+    token = _row_places.set(places)
+    try:
+        yield
+    finally:
+        _row_places.reset(token)
+
+
 def row_at(position: int) -> str:
     """A row of the table at hand, as the reader would find it."""
+    if (places := _row_places.get()) is not None:
+        position = places[position]
     numbers = _row_numbers.get()
     return f"the row at position {position}" if numbers is None else f"row {numbers[position]}"

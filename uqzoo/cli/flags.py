@@ -90,6 +90,9 @@ class Roles:
     trials_column: Annotated[
         str | None, flag("COLUMN", "The trials, of which the target counts the successes.", _TARGET)
     ] = None
+    weight_column: Annotated[
+        str | None, flag("COLUMN", "How many times each row counts. Not survey weights.", _TARGET)
+    ] = None
     censored_column: Annotated[
         str | None, flag("COLUMN", "True where the target is only a limit.", _TARGET)
     ] = None

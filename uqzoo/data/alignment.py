@@ -26,11 +26,14 @@ class RowIndex:
         One for each row: its label if that is an integer, or else an unsigned hash of it. None for
         an array, and in a saved fit that is older than this record.
     dropped
-        The positions of the rows that were left out for their missing values.
+        The positions of the rows that were left out for their missing values or zero weights.
+    copies
+        If weights have repeated the other rows, the position among them of each row that is held.
     """
 
     keys: Array | None = None
     dropped: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    copies: Array | None = None
 
     @classmethod
     def of(cls, *parts: Any) -> Self:
@@ -45,8 +48,24 @@ class RowIndex:
         """The same, once the flagged rows have been left out."""
         return replace(self, dropped=np.flatnonzero(unusable))
 
+    def repeated(self, copies: Array) -> Self:
+        """The same, once the remaining rows have been repeated so."""
+        return self if _is_default(copies) else replace(self, copies=copies)
+
+    def places(self, rows: int) -> Array:
+        """For each of the `rows` that are held, its position in the table as it was given."""
+        copies = np.arange(rows) if self.copies is None else self.copies
+        given = copies.max(initial=-1) + 1 + len(self.dropped)
+        return np.delete(np.arange(given), self.dropped)[copies]
+
+    def _repeated_labels(self, rows: int) -> Array:
+        places = self.places(rows)
+        return places if self.keys is None or self.keys.dtype.kind == "u" else self.keys[places]
+
     def labelled[T: (pd.Series, pd.DataFrame)](self, values: T) -> T:
         """Training values under any integer labels of theirs, so that they can be passed back."""
+        if self.copies is not None:
+            return values.set_axis(pd.Index(self._repeated_labels(len(values))))
         if self.keys is None or self.keys.dtype.kind == "u":
             return values
         kept = np.delete(self.keys, self.dropped)
@@ -54,8 +73,14 @@ class RowIndex:
 
     def positions(self, values: Any, size: int, rows: int, what: str) -> Array:
         """For each of the table's `rows` that were kept, its place among `size` given `values`."""
-        given = rows + len(self.dropped)
         own = RowIndex.of(values).keys
+        if self.copies is not None and rows == len(self.copies):
+            kept = int(self.copies.max()) + 1
+            is_passed_back = own is not None and np.array_equal(own, self._repeated_labels(rows))
+            if is_passed_back or (size == rows and size not in (kept, kept + len(self.dropped))):
+                return np.arange(rows)
+            return replace(self, copies=None).positions(values, size, kept, what)[self.copies]
+        given = rows + len(self.dropped)
         if self.keys is not None and own is not None:
             found = self._by_label(self.keys, own, what)
             if found is not None:

@@ -25,12 +25,13 @@ def findings(data: Data) -> list[Finding]:
     if len(data) < MIN_ROWS:
         return []
     distinct = data.distinct()
+    given = distinct.folded()  # a row that a weight has repeated would predict itself
     return [
         *_fill_codes(data),
         *_off_resolution(data),
-        *leaks(distinct.take(some_rows(len(distinct), 2000))),
+        *leaks(given.take(some_rows(len(given), 2000))),
         *_confounded_effects(distinct),
-        *_identifiers(distinct),
+        *_identifiers(given),
         *_missing_values(data),
         *_collinearity(distinct),
         *map(reading.constant_left_out, data.schema.constants),

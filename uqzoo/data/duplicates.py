@@ -27,11 +27,13 @@ def find_duplicates(data: Data) -> Array | None:
     is a measurement of its own. So rows count as duplicates only if, where a design point repeats,
     its targets all agree at least a third of the time, and more often than its neighbours' do.
     """
+    if data.schema.observation.weight_column:  # the user has said how often each row counts
+        return None
     if np.diff(np.sort(row_hashes([data.observed, *data.x.T]))).all():
         return None
-    design = np.column_stack([data.x, *data.per_row.values(), data.levels])
+    design = row_hashes([*data.x.T, *data.per_row.values(), *data.levels.T])
     _, firsts, point, sizes = np.unique(
-        design, return_index=True, return_inverse=True, return_counts=True, axis=0
+        design, return_index=True, return_inverse=True, return_counts=True
     )
     if len(firsts) < _FEWEST_POINTS:
         return None
@@ -45,8 +47,8 @@ def find_duplicates(data: Data) -> Array | None:
         duplicated |= bool(continuous and alike and len(data) <= 3 * len(firsts))
     if not duplicated:
         return None
-    whole_rows = np.column_stack([point, data.observed])
-    _, first, kind = np.unique(whole_rows, return_index=True, return_inverse=True, axis=0)
+    whole_rows = row_hashes([point, data.observed])
+    _, first, kind = np.unique(whole_rows, return_index=True, return_inverse=True)
     return np.asarray(first[kind])
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uqzoo.base.arrays import Array, chunks, some_rows
+from uqzoo.base.arrays import Array, chunks, some_counts
 from uqzoo.base.parallel import serial_blas
 
 _ROWS = 5000
@@ -25,12 +25,14 @@ class Imputer:
     high: Array
 
     @classmethod
-    def learnt(cls, z: Array) -> "Imputer":
+    def learnt(cls, z: Array, weight: Array | None = None) -> "Imputer":
         """By expectation-maximisation, with a ridge that matters only if the rows are few."""
         ends = np.nan_to_num([np.fmin.reduce(z), np.fmax.reduce(z)])
-        z = z[np.union1d(some_rows(len(z), _ROWS), np.isfinite(z).argmax(axis=0))]
+        weight = np.ones(len(z)) if weight is None else weight
+        some = some_counts(weight, _ROWS)
+        z = z[np.sort(np.r_[some, np.setdiff1d(np.isfinite(z).argmax(axis=0), some)])]
         rows, size = z.shape
-        ridge = min(size / rows, 1.0) ** 4
+        ridge = min(size / min(rows, weight.sum()), 1.0) ** 4
         conditional = np.diag(np.isnan(z).sum(axis=0))
         filled = np.nan_to_num(z)
         log_det = np.inf

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from uqzoo.base.arrays import Array
+from uqzoo.base.arrays import Array, some_counts
 from uqzoo.base.errors import InputError, listed
 from uqzoo.data import columns, links, row_columns
 from uqzoo.data.alignment import RowIndex
@@ -124,6 +124,8 @@ class Schema:
     marked: tuple[int, ...] = ()
     #: Whether the duplicates are taken for a resample's, and so count in the likelihood.
     resampled: bool = False
+    #: Whether some rows keep a weight other than 1, which `frequencies` has not written out.
+    weighted: bool = False
     #: By name, the one value of each input that was left out for being constant.
     constants: Mapping[str, Any] = field(default_factory=dict)
     #: If there are any such, the order in which the inputs were given.
@@ -375,7 +377,7 @@ class Data(Rows):
         """What the target says roughly of the model's function, unless that is `y` itself."""
         observation = self.schema.observation
         if observation.ordinal:
-            return links.of_levels(self.observed, self.n_classes, observation.pivot)
+            return links.of_levels(self.observed, self.weight, self.n_classes, observation.pivot)
         guess = links.ROUGH.get((observation.link, observation.support.counted))
         return guess(self.observed, self.per_row) if guess else None
 
@@ -410,8 +412,23 @@ class Data(Rows):
 
     @property
     def is_weighted(self) -> bool:
-        """Whether a column says how many times each row counts."""
-        return self.schema.observation.weight_column is not None
+        """Whether a row may count other than once. Weights that were written out leave none."""
+        return self.schema.weighted
+
+    @property
+    def has_fractions(self) -> bool:
+        """Whether some weight is not whole, so that no one count can be held out."""
+        return bool((self.weight % 1).any())
+
+    @property
+    def total_weight(self) -> float:
+        """How many rows these count for."""
+        return float(self.weight.sum()) if self.is_weighted else len(self)
+
+    @property
+    def total_log_jacobian(self) -> float:
+        """What the rows add to the log likelihood of `y` to make it that of `observed`."""
+        return float((self.weight * self.log_jacobian).sum())
 
     @cached_property
     def sizes(self) -> list[Array]:
@@ -422,6 +439,25 @@ class Data(Rows):
     def take(self, index: Array) -> Self:
         """Some of the rows, with the same frozen scaling and state."""
         return replace(super().take(index), observed=self.observed[index], original=None, kept=None)
+
+    def sample(self, most: int) -> Self:
+        """At most so many rows that each count once, drawn in proportion to any weights."""
+        rows = self.take(some_counts(self.weight, most))
+        return rows.with_weights(np.ones(len(rows))) if self.is_weighted else rows
+
+    def folded(self) -> Self:
+        """The same likelihood from fewer rows: those that a weight has repeated are merged."""
+        if self.schema.index.copies is None:
+            return self
+        known = [values for key, values in self.per_row.items() if key != "weight"]
+        table = np.column_stack([self.observed, self.x, self.levels, self.missing, *known])
+        _, firsts, kind = np.unique(table, return_index=True, return_inverse=True, axis=0)
+        return self.take(firsts).with_weights(np.bincount(kind, self.weight))
+
+    def with_weights(self, weight: Array) -> Self:
+        """The same rows, counted otherwise."""
+        schema = replace(self.schema, weighted=bool((weight != 1).any()))
+        return replace(self, per_row={**self.per_row, "weight": weight}, schema=schema)
 
     def with_copies(self, index: Array) -> Self:
         """`take`, for rows that come with all their duplicates, which stay marked."""

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from uqzoo.base.arrays import Array, is_constant, some_rows
-from uqzoo.base.audience import option
+from uqzoo.base.arrays import Array, is_constant, moments, some_counts
+from uqzoo.base.audience import option, tracing_rows
 from uqzoo.base.errors import InputError
 from uqzoo.base.labels import UNDETECTED
-from uqzoo.data import columns
+from uqzoo.data import columns, frequencies
 from uqzoo.data.alignment import RowIndex
 from uqzoo.data.collinear import unmixing
 from uqzoo.data.columns import MAX_LEVELS
@@ -70,10 +70,9 @@ def check_data(
         and frame[y.name].equals(y.set_axis(frame.index))
     ):
         raise InputError(f"The target {y.name!r} is also a column of X. Drop it from X.")
-    unusable = _unusable(frame, y, extras, drop_missing, fill_missing)
-    if unusable.any():
-        frame = frame[~unusable]
-        y = y[~unusable]
+    frame, y, index = _counted(
+        frame, y, RowIndex.of(table, target), observation, drop_missing, fill_missing
+    )
     if len(frame) < MIN_ROWS and not any_rows:
         raise InputError(
             f"A fit needs at least {MIN_ROWS} rows, and X has {len(frame)}. Add rows, or give a "
@@ -108,23 +107,21 @@ def check_data(
         constants=constants,
         given=given if constants else (),
         durations=tuple(str(n) for n, v in [*frame.items(), (y.name, y)] if columns.is_duration(v)),
-        index=RowIndex.of(table, target).without(unusable),
+        index=index,
     )
-    observed, classes = _target(y, task, observation, any_rows)
-    apart = {name: told_apart(frame[name]) for name in effects if frame[name].hasnans}
-    x, beside = schema.read(frame.assign(**apart), fill_missing)
-    if len(y) and not beside["per_row"]["weight"].any():
-        raise InputError(
-            f"Every weight in {observation.weight_column!r} is zero. Check the column."
-        )
-    if len(y) and not classes:
-        observation = observation.learnt(str(y.name), observed, beside["per_row"])
-    elif observation.ordinal:  # the cut nearest the median is the one that the rows know best
-        below = np.bincount(observed, minlength=len(classes)).cumsum()[:-1]
-        observation = replace(observation, pivot=int(np.abs(below - len(y) / 2).argmin()))
-    schema = scaled(
-        replace(schema, classes=classes, observation=observation), x, beside, fill_missing
-    )
+    with tracing_rows(index.places(len(y)).tolist()):
+        observed, classes = _target(y, task, observation, any_rows)
+        apart = {name: told_apart(frame[name]) for name in effects if frame[name].hasnans}
+        x, beside = schema.read(frame.assign(**apart), fill_missing)
+        if len(y) and not classes:
+            observation = observation.learnt(str(y.name), observed, beside["per_row"])
+    weight = beside["per_row"]["weight"]
+    if observation.ordinal:  # the cut nearest the median is the one that the rows know best
+        below = np.bincount(observed, weight, len(classes)).cumsum()[:-1]
+        observation = replace(observation, pivot=int(np.abs(below - weight.sum() / 2).argmin()))
+    weighted = bool((weight != 1).any())
+    schema = replace(schema, classes=classes, observation=observation, weighted=weighted)
+    schema = scaled(schema, x, beside, fill_missing)
     if len(set(schema.features)) < len(schema.features):
         raise InputError("A column is named like another's level, as in 'a[b]'. Rename it.")
     return with_target_scale(
@@ -151,6 +148,31 @@ def _check_roles(frame: pd.DataFrame, observation: ObservationModel, others: lis
         )
 
 
+def _counted(
+    frame: pd.DataFrame,
+    y: pd.Series,
+    index: RowIndex,
+    observation: ObservationModel,
+    drop: bool,
+    fill: bool,
+) -> tuple[pd.DataFrame, pd.Series, RowIndex]:
+    """The rows that count, as often as any weights say, and where they came from."""
+    name = observation.weight_column
+    if name is None:
+        unusable = _unusable(frame, y, observation.columns, drop, fill)
+        if unusable.any():
+            return frame[~unusable], y[~unusable], index.without(unusable)
+        return frame, y, index
+    weight = frequencies.read(frame[name], drop)
+    absent = weight == 0
+    absent[weight != 0] = _unusable(frame[~absent], y[~absent], observation.columns, drop, fill)
+    copies, weight = frequencies.written_out(weight[~absent])
+    rows = np.flatnonzero(~absent)[copies]
+    frame = frame.iloc[rows].reset_index(drop=True)
+    frame[name] = weight
+    return frame, y.iloc[rows].reset_index(drop=True), index.without(absent).repeated(copies)
+
+
 def _unusable(
     frame: pd.DataFrame, y: pd.Series, extras: list[str], drop: bool, fill: bool
 ) -> Array:
@@ -167,22 +189,24 @@ def _unusable(
         return np.zeros(len(y), bool)
     bad = np.any([columns.unusable(values, filled) for values in cells], axis=0)
     if bad.any():
-        warn(incomplete_rows_dropped(int(bad.sum()), len(bad)), stacklevel=5)
+        warn(incomplete_rows_dropped(int(bad.sum()), len(bad)), stacklevel=6)
     return np.asarray(bad)
 
 
 def scaled(schema: Schema, x: Array, beside: Mapping[str, Any], fill: bool) -> Schema:
     """The schema with the indicators, the scales and any imputer that its features call for."""
     missing = beside["missing"]
-    counts = missing.sum(axis=0)
+    weight = beside["per_row"]["weight"]
+    counts = weight @ missing
     firsts: dict[bytes, int] = {}  # columns that go missing together share one indicator
     for place in np.flatnonzero(counts >= MANY_MISSING):
         firsts.setdefault(missing[:, place].tobytes(), int(place))
     incomplete = tuple(np.flatnonzero(counts).tolist())
     schema = replace(schema, incomplete=incomplete, marked=tuple(firsts.values()), imputer=None)
-    centre, scale = _scaling(schema, schema.with_indicators(x, missing))
+    centre, scale = _scaling(schema, schema.with_indicators(x, missing), weight)
     schema = replace(schema, centre=centre, scale=scale)
-    return replace(schema, imputer=Imputer.learnt(schema.standard(x, missing))) if fill else schema
+    imputer = Imputer.learnt(schema.standard(x, missing), weight) if fill else None
+    return replace(schema, imputer=imputer)
 
 
 def without(data: Data, held: Array, imputer: Imputer | None = None) -> Data:
@@ -190,7 +214,7 @@ def without(data: Data, held: Array, imputer: Imputer | None = None) -> Data:
     rest = data.take(np.delete(np.arange(len(data)), held))
     if not data.schema.incomplete:
         return rest
-    imputer = imputer or Imputer.learnt(data.schema.standard(rest.x, rest.missing))
+    imputer = imputer or Imputer.learnt(data.schema.standard(rest.x, rest.missing), rest.weight)
     schema = replace(data.schema, imputer=imputer)
     return replace(schema.refilled(rest), schema=schema)
 
@@ -204,7 +228,8 @@ def before(data: Data, later: Array) -> Data:
     x = past.x.copy()
     if schema.incomplete:
         x[:, : len(schema.sources)][past.missing[:, schema.sources]] = np.nan
-    centre, scale = _scaling(schema, np.where(np.isnan(x).all(axis=0), schema.centre, x))
+    x = np.where(np.isnan(x).all(axis=0), schema.centre, x)
+    centre, scale = _scaling(schema, x, past.weight)
     past = without(rescaled(data, centre=centre, scale=scale, unmix=None), later)
     past = past if schema.unmix is None else rescaled(past, unmix=unmixing(past))
     return past if data.n_logits else with_target_scale(past)
@@ -232,40 +257,42 @@ def with_target_scale(data: Data) -> Data:
     """The rows with the centre and the spread that default priors follow."""
     if not len(data) or np.ptp(data.working) == 0:  # no default prior is then in use
         return data
-    centre = data.working.mean()
-    spread = data.working.std()
+    centre, variance = moments(data.working, data.weight)
+    spread = np.sqrt(variance)
     if (rough := data.rough) is not None:
         _, centre, spread = rough
     elif np.isinf(data.ends).any():  # limits understate the spread of what lies beyond them
         bounded = np.flatnonzero(np.isfinite(data.ends).any(axis=0))
-        low, high = (
-            np.array(data.ends)[:, bounded[some_rows(len(bounded), 2000)]] - centre
-        ) / spread
+        some = bounded[some_counts(data.weight[bounded], 2000)]
+        low, high = (np.array(data.ends)[:, some] - centre) / spread
         shift, factor = stats.norm.fit(stats.CensoredData.interval_censored(low, high))
         centre = centre + spread * np.clip(shift, -5, 5)
         spread = spread * np.clip(factor, 0.2, 5)
     return replace(data, schema=replace(data.schema, y_centre=float(centre), y_scale=float(spread)))
 
 
-def _scaling(schema: Schema, x: Array) -> tuple[Array, Array]:
+def _scaling(schema: Schema, x: Array, weight: Array) -> tuple[Array, Array]:
     indicator = np.array([owner.kind in ("text", "boolean") for owner in schema.owners])
     if not len(x):
         return np.zeros(x.shape[1]), np.ones(x.shape[1])
-    known = np.isfinite(x).mean(axis=0)
+    known = np.average(np.isfinite(x), axis=0, weights=weight)
     if not known.all():
         raise InputError("No row has both a longitude and a latitude. Leave the places out.")
-    x = np.where(np.isnan(x), np.nanmean(x, axis=0), x) if known.min() < 1 else x
+    if np.isnan(x).any():
+        times = weight[:, None] * np.isfinite(x)
+        x = np.where(np.isnan(x), np.nansum(times * x, axis=0) / times.sum(axis=0), x)
     constant = is_constant(x)
     sizes = np.abs(x).max(axis=0)
     if ((sizes > 1e100) | ((sizes < 1e-100) & (sizes > 0))).any():
         raise InputError("X has a column outside 1e-100 to 1e100. Correct it, or use other units.")
-    scale = np.where(constant, np.where(x[0] == 0, 1.0, np.abs(x[0])), x.std(axis=0))
+    mean, variance = moments(x, weight)
+    scale = np.where(constant, np.where(x[0] == 0, 1.0, np.abs(x[0])), np.sqrt(variance))
     scale = np.where(constant, scale, scale / np.sqrt(known))
     axes = schema.axes
     if axes:  # one scale keeps the distances between places
-        scale[axes] = np.sqrt(x[:, axes].var(axis=0).sum() / 2) or 1.0
+        scale[axes] = np.sqrt(variance[axes].sum() / 2) or 1.0
     # A rare level's standard deviation is tiny, and would put its rows far from all others.
-    return np.where(constant, x[0], x.mean(axis=0)), np.where(indicator, 0.5, scale)
+    return np.where(constant, x[0], mean), np.where(indicator, 0.5, scale)
 
 
 def _target(

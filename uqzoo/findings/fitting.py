@@ -28,7 +28,7 @@ def prior_only(rows: int) -> Words:
 
 @kind("caution")
 def weighted_rows() -> Words:
-    return Words("The rows have weights, which held-out scores do not count, so nothing checks it.")
+    return Words("Some weights are not whole, so no count can be held out to check the fit.")
 
 
 @kind("warning")

@@ -1,6 +1,7 @@
 """Findings on groups of rows that share an error."""
 
 from uqzoo.base.audience import option
+from uqzoo.base.errors import listed
 from uqzoo.findings.finding import Words, kind
 
 
@@ -15,6 +16,14 @@ def shared_error_modelled(column: str, share: float, pooled: bool) -> Words:
     return Words(
         f"{_shared(column, share)}, so the column {treatment}, and new rows need it.",
         f"To prevent that, pass {option('effects', 'none')}.",
+    )
+
+
+@kind("note")
+def groups_not_sought(columns: list[str]) -> Words:
+    return Words(
+        f"The rows have weights, so no shared errors were looked for in {listed(columns)}.",
+        f"Name any groups in {option('effects', ...)}.",
     )
 
 

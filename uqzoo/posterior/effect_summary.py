@@ -23,6 +23,9 @@ def summary(fit: Posterior, level: float) -> pd.DataFrame:
         index = pd.MultiIndex.from_tuples(labels, names=["effect", "level", "class"])
     table = draws.reshape(len(draws), -1)
     sizes = np.concatenate(data.sizes)
+    if data.is_weighted:
+        pairs = zip(data.levels.T, data.sizes, strict=True)
+        sizes = np.concatenate([np.bincount(codes, data.weight, len(own)) for codes, own in pairs])
     lower, upper = np.quantile(table, [(1 - level) / 2, (1 + level) / 2], axis=0)
     columns = {"mean": table.mean(axis=0), "sd": table.std(axis=0), "lower": lower, "upper": upper}
     result = pd.DataFrame({"rows": np.repeat(sizes, len(index) // len(sizes)), **columns}, index)

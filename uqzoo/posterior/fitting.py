@@ -127,7 +127,7 @@ def _fit(
                 note = "The posterior has many modes, and the draws miss some. Compare by K-fold."
                 evidence = replace(evidence, reliable=False, note=note)
             evidences[evidence.method] = evidence
-    shift = float(data.log_jacobian.sum())
+    shift = data.total_log_jacobian
     fit = Posterior(
         model=model,
         table=table,

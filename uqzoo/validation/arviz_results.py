@@ -28,14 +28,15 @@ def kfold_result(fit: ModelAverage, scheme: Scheme, executor: Executor | None) -
     scores = replace(mixed_loo(fit), elpd=elpd)
     everywhere = np.arange(len(fit.data))
     if isinstance(scheme, KFold):
-        return as_arviz(scores, held, rows, everywhere, len(scheme.split(fit)))
+        return as_arviz(scores, held, rows, everywhere, len(scheme.split(fit)), fit.data.weight)
     assert isinstance(scheme, Forward)
     stretches = scheme.stretches(fit.X, fit.data.schema.index)
     later = np.flatnonzero(stretches)  # the first stretch has no score
     if held.complete:  # nor has a copy of one of its rows
         later = np.setdiff1d(later, rows[np.isnan(elpd)], assume_unique=True)
     has_past = np.isin(rows, later)
-    return as_arviz(scores.take(has_past), held, rows[has_past], later, int(stretches.max()))
+    folds = int(stretches.max())
+    return as_arviz(scores.take(has_past), held, rows[has_past], later, folds, fit.data.weight)
 
 
 def loo_result(fit: ModelAverage) -> Any:
@@ -45,7 +46,7 @@ def loo_result(fit: ModelAverage) -> Any:
     if any(member.data.schema.support != fit.support for member in fit.members.values()):
         scores = replace(scores, elpd=held.elpd, fitted=scores.fitted + held.elpd - scores.elpd)
     folds = len(repaired_loo(fit.only).refits) if fit.only and held.scheme.is_kfold else 0
-    return as_arviz(scores, held, held.rows, np.arange(len(fit.data)), folds)
+    return as_arviz(scores, held, held.rows, np.arange(len(fit.data)), folds, fit.data.weight)
 
 
 def mixed_loo(fit: ModelAverage) -> Pointwise:
@@ -65,15 +66,21 @@ def mixed_loo(fit: ModelAverage) -> Pointwise:
 
 
 def as_arviz(
-    scores: Pointwise, held: HeldOut, rows: Array, population: Array, folds: int = 0
+    scores: Pointwise,
+    held: HeldOut,
+    rows: Array,
+    population: Array,
+    folds: int = 0,
+    weight: Array | None = None,
 ) -> Any:
     """The result for a `population` of positions, from the `scores` of some `rows` of it.
 
-    With no `folds` it is LOO's. It has a `note` of what was done.
+    With no `folds` it is LOO's. It has a `note` of what was done. Any `weight` is the table's.
     """
     from arviz_stats.utils import ELPDDataLOO, ELPDDataLOOKFold, ELPDDataLOOSubsample
 
     places = np.searchsorted(population, rows)
+    counts = np.ones(len(population)) if weight is None else weight[population]
 
     def labelled(values: Array | float, name: str, elsewhere: float = np.nan) -> Any:
         spread = np.full(len(population), elsewhere)
@@ -85,7 +92,7 @@ def as_arviz(
         "se": held.se if held.complete else np.nan,
         "p": held.scale * float((scores.fitted - scores.elpd).sum()),
         "n_samples": scores.draws,
-        "n_data_points": len(population),
+        "n_data_points": int(counts.sum()),
         "scale": "log",
         "warning": not held.reliable,
         "elpd_i": labelled(scores.elpd, "elpd_i"),
@@ -95,13 +102,13 @@ def as_arviz(
     if len(rows) < len(population):
         # With one surrogate for all rows, ArviZ's difference estimator is that of a plain sample.
         mean = scores.elpd.mean()
-        unscored = 1 - len(rows) / len(population)
+        unscored = 1 - len(rows) / counts.sum()
         result = ELPDDataLOOSubsample(
             **shared,
             subsample_size=len(rows),
             subsampling_se=held.scale * standard_error(scores.elpd) * unscored**0.5,
             loo_subsample_observations=places,
-            elpd_loo_approx=labelled(mean, "elpd_loo_approx", mean),
+            elpd_loo_approx=labelled(mean, "elpd_loo_approx", mean) * counts,
         )
         if folds:
             result.n_folds = folds

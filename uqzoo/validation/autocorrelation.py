@@ -25,9 +25,9 @@ def correlated(held: HeldOut, scores: Array) -> list[Finding]:
     """
     units = np.arange(len(held)) if held.groups is None else held.groups
     scores = (scores - scores.mean()) / (scores.std() or 1.0)
-    orders: dict[str | None, Array] = {None: _table_order(held)}
+    orders: dict[str | None, Array] = {None: _table_order(held)} if held.in_order else {}
     orders.update(_axes(held).items())
-    critical = -special.ndtri(FALSE_ALARMS / 4 / len(orders))
+    critical = -special.ndtri(FALSE_ALARMS / 4 / max(len(orders), 1))
     correlations = {}
     for name, order in orders.items():
         products = (scores[order][1:] * scores[order][:-1])[np.diff(units[order]) != 0]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from uqzoo.base.arrays import Array, even_scores, some_rows
+from uqzoo.base.arrays import Array, even_scores, some_counts, some_rows
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.predictive.distribution import label_codes
 from uqzoo.validation.calibration_tests import MOST_ROWS
@@ -54,7 +54,7 @@ def centres(held: HeldOut) -> Array:
 def errors(fit: ModelAverage, whole: HeldOut, members: Sequence[str] = ()) -> Errors:
     """Against the training rows that the model knew, or else against the `members`' mean."""
     held = whole.take(some_rows(len(whole), MOST_ROWS))
-    pool = some_rows(len(fit.data), MOST_ROWS)
+    pool = some_counts(fit.data.weight, MOST_ROWS)
     known = _known(fit, whole, held, pool)
     if fit.data.n_classes:
         name, misses, scores = _of_classes(fit, held, pool, known)
@@ -94,7 +94,7 @@ def _of_classes(
     indicators = np.eye(len(classes))
     own = held.predictive.proba()
     usual = known @ indicators[fit.data.observed[pool]] / known.sum(axis=1, keepdims=True)
-    commonest = np.bincount(fit.data.observed).argmax()
+    commonest = np.bincount(fit.data.observed, fit.data.weight).argmax()
     misses = np.array([own.argmax(axis=1) != codes, commonest != codes])
     scores = ((np.array([own, usual]) - indicators[codes]) ** 2).sum(axis=2)
     return f"always answering {classes[commonest]}", misses, scores

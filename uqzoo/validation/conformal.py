@@ -16,10 +16,10 @@ import numpy as np
 import pandas as pd
 
 from uqzoo.base.arrays import Array, chunks, some_rows
-from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import Executor, serial_blas
 from uqzoo.contract.effects_and_imputation import has_terms
+from uqzoo.data.frequencies import refuse_fractions
 from uqzoo.data.observation_model import ObservationModel, backward
 from uqzoo.data.subsampling import scored_rows
 from uqzoo.findings import prediction, warn
@@ -109,9 +109,7 @@ def conformal(
     check_level(level)
     if fit.data.n_classes:
         raise InputError("Conformal intervals are for a quantity. For classes, use proba().")
-    if fit.data.is_weighted:
-        weights = option("weight_column")
-        raise InputError(f"Conformal intervals do not count a {weights}. Repeat the rows.")
+    refuse_fractions(fit.data.schema.observation.weight_column, fit.data.weight)
     sides = 2 if fit.data.censored.any() else 1
     needed = int(np.ceil(sides / (1 - level) - 1 - _ROUNDING))
     if (rows := len(_counted(fit))) < needed:
@@ -191,9 +189,12 @@ def _counted(fit: ModelAverage) -> Array:
     """The positions of the training rows, with duplicates once unless the model counts them.
 
     A model that is too slow to fit every row is too slow to predict them, so a sample serves.
+    Of weighted rows, that sample is the single counts.
     """
     is_slow = any(table.kept is not None for table in fit.tables)
-    rows = scored_rows(len(fit.data)) if is_slow else np.arange(len(fit.data))
+    rows = (
+        scored_rows(len(fit.data)) if is_slow or fit.data.is_weighted else np.arange(len(fit.data))
+    )
     if fit.data.original is None or (fit.only and fit.only.data.original is not None):
         return rows
     return np.unique(fit.data.original[rows])
@@ -230,7 +231,7 @@ def _scale(fit: ModelAverage) -> ObservationModel:
 
 def _closed_form(fit: ModelAverage, X: pd.DataFrame) -> LeftOut | None:
     only = fit.only
-    if only is None or has_terms(only.data) or only.table.kept is not None:
+    if only is None or has_terms(only.data) or only.table.kept is not None or only.data.is_weighted:
         return None
     rows = only.data.schema.encode(X)
 

@@ -53,7 +53,7 @@ def split(data: Data, folds: int, groups: Array | None = None) -> list[Array]:
 
     Groups stay whole, and go from the largest down to the fold with the fewest rows. Without
     groups the rows are shuffled, and each class is spread evenly. Duplicates share a fold, and
-    no fold is empty.
+    no fold is empty. Of weighted rows, only a group takes more than single counts with it.
     """
     check_count("folds", folds, 2)
     if groups is None and data.original is not None:
@@ -64,6 +64,7 @@ def split(data: Data, folds: int, groups: Array | None = None) -> list[Array]:
     if groups is None:
         # Unlike Generator's, RandomState's stream is fixed for good, so saved folds stay valid.
         order = np.random.RandomState(0).permutation(len(data))
+        order = order[data.weight[order] == 1]
         if data.n_classes:
             order = order[np.argsort(data.observed[order], kind="stable")]
         return deal(order, folds)

@@ -89,7 +89,7 @@ def health_of(posterior: Posterior) -> Health:
     if len(posterior.data) < MIN_ROWS:
         unchecked = Verdict((fitting.prior_only(len(posterior.data)),))
         return Health(**vars(posterior.convergence), verdict=unchecked)
-    if posterior.data.is_weighted:
+    if posterior.data.has_fractions:
         unchecked = Verdict((*posterior.sampling_findings, fitting.weighted_rows()))
         return Health(**vars(posterior.convergence), verdict=unchecked)
     verdict = current_verdict(ModelAverage({"": posterior}))  # first, since it may refit

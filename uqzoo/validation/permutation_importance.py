@@ -116,7 +116,7 @@ def _carries_the_gain(fit: ModelAverage, held: HeldOut, worth: pd.Series, sets: 
 def _sets(fit: ModelAverage) -> list[list[str]]:
     """The columns that are replaced together: twins, ties, places, an ensemble's members."""
     schema = fit.data.schema
-    X = schema.decode(fit.data.take(some_rows(len(fit.data), 2000)))
+    X = schema.decode(fit.data.sample(2000))
     sets = [list(names) for names in (fit.ensemble, schema.places and schema.places.names) if names]
     rest = [name for name in schema.names if not any(name in names for names in sets)]
     numbers = [c.name for c in schema.columns if c.name in rest and c.kind != "text"]

@@ -19,9 +19,10 @@ def rare_classes(fit: ModelAverage, held: HeldOut) -> dict[str, dict[str, Any]]:
         return {}
     true = label_codes(classes, held.y.to_numpy())
     likeliest = held.predictive.proba().argmax(axis=1)
-    sizes, rows, predicted, found = (
+    sizes = np.bincount(fit.data.observed, fit.data.weight, len(classes)).tolist()
+    rows, predicted, found = (
         np.bincount(codes, minlength=len(classes)).tolist()
-        for codes in (fit.data.observed, true, likeliest, true[true == likeliest])
+        for codes in (true, likeliest, true[true == likeliest])
     )
     return {
         str(classes[k]): {

@@ -34,6 +34,8 @@ def model_groups(job: Job, training: Training, data: Data) -> tuple[Job, list[Fi
         if 2 <= len(levels) <= min(0.8 * values.count(), MAX_EFFECT_LEVELS):
             columns[str(values.name)] = values
             candidates.append(Candidate(str(values.name), codes, may_be_quantity))
+    if candidates and data.schema.observation.weight_column:
+        return job, [groups.groups_not_sought([each.name for each in candidates])]
     # The finest groups come first, since their errors also show in whatever they are nested in.
     candidates.sort(key=lambda each: (each.may_be_quantity, -each.codes.max()))
 

@@ -46,6 +46,7 @@ class Roles:
     effects: Sequence[str] = ()
     places: Sequence[str] = ()
     trials_column: str | None = None
+    weight_column: str | None = None
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,7 @@ def input_rules(fit: Predictor, table: Table, log: Log) -> dict[str, ColumnRule]
     if schema.target not in schema.names:
         del rules[schema.target]
     rules.pop(schema.observation.censored_column or "", None)
+    rules.pop(schema.observation.weight_column or "", None)
     noise = schema.noise_column
     if noise is not None and find(noise, table.names) is None:
         del rules[noise]
@@ -147,9 +148,15 @@ def read_test(
     imputed: Collection[str],
     reading: Reading,
     log: Log,
+    weights: str | None = None,
 ) -> HeldOutRows:
-    """A test table, read as the training table was. `trained_on` is the training target."""
+    """A test table, read as the training table was. `trained_on` is the training target.
+
+    If it lacks the column of `weights`, each of its rows counts once.
+    """
     table = open_source(source, "test", reading, rules)
+    if weights and find(weights, table.names) is None:
+        rules = {name: rule for name, rule in rules.items() if name != weights}
     target = str(trained_on.name)
     group_column = find(group, table.names) if group else None
     keep = [group_column] if group_column else []

@@ -182,6 +182,7 @@ _SINGLE: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(("table", "test"), _table),
     **dict.fromkeys(("target", "group", "time", "sheet"), _name),
     **dict.fromkeys(("noise_column", "exposure_column", "censored_column", "trials_column"), _name),
+    "weight_column": _name,
     **dict.fromkeys(("delimiter", "decimal", "encoding", "date_order", "scheduler"), _text),
     **dict.fromkeys(("transform", "censoring"), _text),
     **dict.fromkeys(("seed", "refits"), partial(_whole_number, 0)),

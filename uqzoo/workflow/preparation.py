@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError, listed
 from uqzoo.contract.spec import with_duplicates
+from uqzoo.data.frequencies import refuse_fractions
 from uqzoo.data.rows import Data
 from uqzoo.posterior.posterior import findings_of
 from uqzoo.validation.schemes import Forward
@@ -57,10 +58,10 @@ def prepare(job: Job, log: Log) -> Prepared:
     earlier_warnings = len(log.warnings)
     job, (training, options, data) = _read_with_groups(job, log)
     scoring = _scoring(job, training, data, log)
-    if not options and job.sampling.method != "exact":
+    if set(options) <= {"weight_column"} and job.sampling.method != "exact":
         test_y = scoring.test and scoring.test[1]
-        options = target.detected_options(data, test_y, training, job.modelling, log)
-        if options:
+        if detected := target.detected_options(data, test_y, training, job.modelling, log):
+            options = options | detected
             data = target.checked_rows(training, options, job)
     log.facts["target"] = options
     if job.out is not None:
@@ -142,6 +143,8 @@ def _read_with_groups(job: Job, log: Log) -> tuple[Job, _Read]:
 
 
 def _scoring(job: Job, training: Training, data: Data, log: Log) -> Scoring:
+    weights = data.schema.observation.weight_column
+    refuse_fractions(weights, data.weight)
     folds = _folds(job, training, len(data))
     timed = bool(job.roles.time)
     source = job.validation.test
@@ -149,7 +152,9 @@ def _scoring(job: Job, training: Training, data: Data, log: Log) -> Scoring:
         return Scoring(training.groups, folds, timed=timed)
     group = None if training.groups is None or timed else str(training.groups.name)
     reading = job.reading.for_other_tables()
-    test = read_test(source, training.rules, training.y, group, imputable(data), reading, log)
+    test = read_test(
+        source, training.rules, training.y, group, imputable(data), reading, log, weights
+    )
     if isinstance(source, Path) and isinstance(job.table, Path) and source.samefile(job.table):
         raise same_rows_error(test.name)
     check_test(test, data)

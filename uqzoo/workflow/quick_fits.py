@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from uqzoo.base.arrays import Array, some_rows
+from uqzoo.base.arrays import Array
 from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.spec import checked, prepared
 from uqzoo.data.rows import Data
@@ -38,7 +38,7 @@ class QuickFits:
     @classmethod
     def lines(cls, data: Data) -> Self:
         """Fits that are linear in the inputs."""
-        rows = data.take(some_rows(len(data), _ROWS))
+        rows = data.sample(_ROWS)
         return cls(rows, rows.z[:, :_MOST_INPUTS])
 
     @cached_property

@@ -13,7 +13,7 @@ from uqzoo.tables.names import IDENTIFIER, fold
 from uqzoo.workflow.job import Roles
 
 #: The roles of columns that describe the target.
-DESCRIBING = ("noise", "exposure", "censored", "trials")
+DESCRIBING = ("noise", "exposure", "censored", "trials", "weight")
 PLACES = ("longitude", "latitude")
 _GROUP_NAME = re.compile(
     r"(?!(n|no|num|number) |.* (per|in|to|at|from|of) )"  # "years at school" is a quantity

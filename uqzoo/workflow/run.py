@@ -41,6 +41,7 @@ def run(
     exposure_column: str | None = None,
     noise_column: str | None = None,
     trials_column: str | None = None,
+    weight_column: str | None = None,
     levels: str | Sequence[Any] | None = None,
     count_copies: bool = False,
     group: str | None = None,
@@ -109,6 +110,8 @@ def run(
         each row's known measurement error as a standard deviation.
     trials_column
         The column of trials, of which a binomial target counts the successes.
+    weight_column
+        The column that says how many times each row counts: frequencies, and not survey weights.
     levels
         The target's levels, from the lowest to the highest, as an ordinal target of text needs.
     count_copies

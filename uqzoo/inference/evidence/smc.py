@@ -38,7 +38,7 @@ _MOST_MOVES = 10
 def smc_evidence(model: Spec, data: Data, settings: Settings) -> Evidence:
     """Estimate the evidence from fresh draws. The spread of the runs gives the standard error."""
     program = model.program(data)
-    shift = float(data.log_jacobian.sum())
+    shift = data.total_log_jacobian
     if improper_priors(program):
         return Evidence.missing("This model has no proper prior, and so no evidence. Use LOO.")
     if not program.free_RVs:

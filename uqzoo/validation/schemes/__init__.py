@@ -50,7 +50,7 @@ def choose_scheme(
             raise InputError("test must be a pair: test=(X_test, y_test).")
         return OnTestRows(test[0], test[1], groups)
     count = DEFAULT_FOLDS if folds is None else folds
-    index = next((index for index in indexes if index.keys is not None), None)
+    index = next((index for index in indexes if _can_align(index)), None)
     if time is not None:
         return Forward(count, _column(time, tables, index, "time"))
     if groups is not None:
@@ -58,9 +58,15 @@ def choose_scheme(
     return LeaveOneOut() if folds is None else KFold(folds)
 
 
+def _can_align(index: RowIndex) -> bool:
+    return index.keys is not None or index.copies is not None
+
+
 def _column(given: Any, tables: Iterable[pd.DataFrame], index: RowIndex | None, what: str) -> Any:
     """The values in the order of the rows, with no index, as far as these tables can tell it."""
     for table in tables:
         if given in table if isinstance(given, str) else index is not None:
-            return row_values(given, table, index, what).array
+            values = row_values(given, table, index, what)
+            # Only their labels tell the values of repeated rows from those of the given ones.
+            return index.labelled(values) if index and index.copies is not None else values.array
     return given

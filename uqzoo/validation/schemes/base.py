@@ -85,6 +85,8 @@ class HeldOut:
         a fold whose refit failed are missing.
     scale
         How many rows each stands for. It is above 1 where a long table is scored on a sample.
+    in_order
+        Whether the rows' order can show anything. It cannot where weights have repeated them.
     groups
         Each row's independent unit, as a number, if groups were given or some rows are duplicates.
     new_shares
@@ -101,6 +103,7 @@ class HeldOut:
     rows: Array
     complete: bool = True
     scale: float = 1.0
+    in_order: bool = True
     groups: Array | None = None
     new_shares: Mapping[str, float] = field(default_factory=dict)
 

@@ -7,16 +7,18 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
 from uqzoo.base.labels import positions
 from uqzoo.base.parallel import Executor
-from uqzoo.data import columns
+from uqzoo.data import columns, frequencies
 from uqzoo.data.alignment import RowIndex
+from uqzoo.data.subsampling import scored_rows
 from uqzoo.findings import calibration, cross_validation
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.posterior.posterior import Posterior
 from uqzoo.posterior.random_effects import is_new
-from uqzoo.predictive.distribution import label_array
+from uqzoo.predictive.distribution import label_array, some_of
 from uqzoo.validation.folds import group_codes
 from uqzoo.validation.refits import Refit
 from uqzoo.validation.schemes.base import HeldOut, Scheme, new_group_shares
@@ -49,13 +51,14 @@ class OnTestRows(Scheme):
     def hold_out(self, fit: ModelAverage, executor: Executor | None = None) -> HeldOut:
         schema = fit.data.schema
         X = fit.frame(self.X)
-        if (weights := schema.observation.weight_column) in X:
-            raise InputError(f"Each test row counts once. Repeat rows, and leave out {weights!r}.")
+        counted, scale = _counted(X, schema.observation.weight_column)
         predictive = fit.predict(self.X)
         shares: dict[str, float] = {}
         for data in (member.data for member in fit.members.values()):
             if data.schema.effects and len(X):
-                shares |= new_group_shares(data, is_new(data, data.schema.encode(X).levels))
+                shares |= new_group_shares(
+                    data, is_new(data, data.schema.encode(X).levels)[counted]
+                )
         # Dates may have been given as text, and durations in any unit.
         names = [column.name for column in schema.columns if column.kind == "date"]
         names += [name for name in schema.durations or () if name in X and name != schema.target]
@@ -63,6 +66,12 @@ class OnTestRows(Scheme):
             read = schema.decode(schema.encode(X))
             X = X.assign(**{name: read[name].array for name in names})
         y = self._target(fit, len(X))
+        groups = group_codes(self.groups, X, RowIndex.of(self.X, self.y))
+        in_order = np.array_equal(counted, np.arange(len(X)))
+        if not in_order:
+            predictive = some_of(predictive, counted)
+            X = X.iloc[counted].assign(**{str(schema.observation.weight_column): 1.0})
+            y = y.iloc[counted]
         elpd = predictive.logpdf(y.to_numpy())
         findings = []
         if impossible := int(np.isneginf(elpd).sum()):
@@ -79,7 +88,9 @@ class OnTestRows(Scheme):
             method="test rows",
             findings=tuple(findings),
             rows=np.arange(len(y)),
-            groups=group_codes(self.groups, X, RowIndex.of(self.X, self.y)),
+            scale=scale,
+            in_order=in_order,
+            groups=None if groups is None else groups[counted],
             new_shares=shares,
         )
 
@@ -96,3 +107,15 @@ class OnTestRows(Scheme):
             return y if (places < 0).any() else trained  # a new class is refused when it is scored
         schema.check_unit(y)
         return pd.Series(columns.as_numbers(str(y.name), y), name=y.name)
+
+
+def _counted(X: pd.DataFrame, name: str | None) -> tuple[Array, float]:
+    """The positions to score, repeated as any weights say, and how many counts each stands for."""
+    if name not in X:
+        return np.arange(len(X)), 1.0
+    given = frequencies.read(X[name])
+    frequencies.refuse_fractions(name, given)
+    source, weight = frequencies.written_out(given)
+    if (weight != 1).any():
+        source = source[scored_rows(len(source))]
+    return source, float(given.sum() / max(len(source), 1))

@@ -13,6 +13,7 @@ from uqzoo.base.arrays import Array, thin
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import Executor
+from uqzoo.data.frequencies import refuse_fractions
 from uqzoo.data.rows import Data
 from uqzoo.data.subsampling import MOST_SCORED, scored_rows
 from uqzoo.data.training import MIN_ROWS
@@ -52,11 +53,7 @@ class TrainingRows(Scheme):
         """By a member's random effect, the share of held-out rows whose group is then new."""
 
     def hold_out(self, fit: ModelAverage, executor: Executor | None = None) -> HeldOut:
-        if fit.data.is_weighted:
-            raise InputError(
-                f"Held-out scores do not count a {option('weight_column')}. Repeat each row as "
-                f"often as its weight says, or give {option('test', ...)} rows with no weights."
-            )
+        refuse_fractions(fit.data.schema.observation.weight_column, fit.data.weight)
         if len(fit.data) < MIN_ROWS:
             raise InputError(
                 f"Holding rows out needs at least {MIN_ROWS}. Add rows, or give "
@@ -91,7 +88,8 @@ class TrainingRows(Scheme):
     ) -> HeldOut:
         """The rows that these refits left out."""
         elpd = np.full(len(fit.pool), np.nan)
-        covered = np.zeros(len(fit.pool), bool)
+        # Folds of rows hold out single counts, which stand for the rest of their weights too.
+        covered = (fit.pool.weight != 1) & self.interpolates
         for refit in folds:
             elpd[refit.held] = refit.elpd
             covered[refit.held] = refit.fit is not None
@@ -99,7 +97,8 @@ class TrainingRows(Scheme):
         done = [refit for refit in folds if refit.fit is not None]
         whole = self.at_scored_rows(fit, done, elpd, method, refits.findings_of(folds), groups)
         held = whole.take(np.flatnonzero(~np.isnan(elpd)))
-        return replace(held, scale=float(covered[fit.source].sum() / max(len(held), 1)))
+        counts = fit.table.weight[covered[fit.source]].sum()
+        return replace(held, scale=float(counts / max(len(held), 1)))
 
     def at_scored_rows(
         self,
@@ -122,7 +121,8 @@ class TrainingRows(Scheme):
             method=method,
             findings=(*findings, *left_out_by(fit)),
             rows=rows,
-            scale=len(fit.table) / len(rows),
+            scale=fit.table.total_weight / len(rows),
+            in_order=fit.table.schema.index.copies is None,
             groups=None if groups is None else groups[rows],
         )
 
