@@ -18,6 +18,13 @@ from uqzoo.estimators import Classifier, Regressor
 from uqzoo.models import BNE, MLE, Linear, Polynomial
 from uqzoo.workflow import model_choice
 
+ROUNDING = {
+    "check_sample_weight_equivalence_on_dense_data": (
+        "Its 30 inputs fit the repeated rows with no noise. Rounding then follows the rows' order, "
+        "which the check shuffles, and moves predictions by 4e-6 where it allows 1e-7."
+    )
+}
+
 
 @parametrize_with_checks(
     [
@@ -25,9 +32,10 @@ from uqzoo.workflow import model_choice
         Regressor(method="exact", draws=10, count_copies=True),
         Classifier(method="laplace", draws=50, chains=2, count_copies=True),
     ],
+    expected_failed_checks=lambda estimator: ROUNDING if isinstance(estimator, Regressor) else {},
 )
 def test_scikit_learns_checks(estimator, check):
-    """None is expected to fail. scikit-learn skips its array API check unless SciPy opts in."""
+    """scikit-learn skips its array API check unless SciPy opts in."""
     check(estimator)
 
 

@@ -36,7 +36,7 @@ class Estimate:
 
     log_likelihood: float
     noise_sd: float | None
-    df: int | None
+    df: float | None
     _names: tuple[str, ...]
     _values: Array
     #: The weights are `_values + _root @ u`, where u has unit covariance.

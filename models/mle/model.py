@@ -112,13 +112,13 @@ class MLE(Observed):
                 "rows' intervals too. Linear keeps those sharp."
             )
         if data.n_logits:
-            rarest = np.bincount(data.y).min()
+            rarest = np.bincount(data.y, data.weight).min()
             terms = len(basis_of(data).to_user)
             if rarest < 10 * (terms - 1):
                 notes.append(
-                    f"The rarest class has {rarest} rows for {terms} terms. Below 10 rows for each "
-                    "input term, the estimate is biased and its standard errors, predictions and "
-                    "LOO are rough. Linear needs no such approximation."
+                    f"The rarest class has {rarest:g} rows for {terms} terms. Below 10 rows for "
+                    "each input term, the estimate is biased and its standard errors, predictions "
+                    "and LOO are rough. Linear needs no such approximation."
                 )
         numbers = [free.name for free in likelihood_of(data, self.noise).free(data).values()]
         return Plan(nuisance=("w_basis", *numbers), notes=notes)
@@ -128,11 +128,6 @@ class MLE(Observed):
         return likelihood_of(data, self.noise).components(mean, draws, rows)
 
     def closed_form(self, data: Data) -> LeastSquares | Softmax | Wald:
-        if data.is_weighted and (data.n_logits or is_gaussian(data, self.noise)):
-            raise InputError(
-                f"With Gaussian noise or classes, MLE takes no {option('weight_column')}. Repeat "
-                "the rows, or use Linear."
-            )
         if data not in _peaks:
             if is_gaussian(data, self.noise):
                 _peaks[data] = least_squares(data)

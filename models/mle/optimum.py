@@ -1,5 +1,6 @@
 """The peak of a likelihood that is linear in its weights, and the sampling distribution there."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -31,7 +32,7 @@ class LeastSquares:
     coefficients: Array
     root: Array  # of (ΦᵀΦ)⁻¹
     square: float
-    df: int
+    df: float
     estimate: Estimate
     log_evidence: None = None
 
@@ -69,26 +70,27 @@ def least_squares(data: Data) -> LeastSquares:
     """The peak for a Gaussian y."""
     design = basis_of(data).design(data)
     names = bases.term_names(basis_of(data), data)
-    rows = len(data)
-    df = len(data) - len(names)
+    rows = data.total_weight
+    df = rows - len(names)
     if df < 3:
         raise InputError(
             f"Maximum likelihood needs {len(names) + 3} rows for {len(names)} terms and a finite "
-            f"predictive variance, and there are {rows}. Use fewer terms, or Linear."
+            f"predictive variance, and there are {rows:g}. Use fewer terms, or Linear."
         )
-    orthogonal, root = orthogonalise(design, names)
-    centred = data.y - data.schema.y_centre
+    factor = np.sqrt(data.weight)
+    orthogonal, root = orthogonalise(design * factor[:, None], names)
+    centred = (data.y - data.schema.y_centre) * factor
     projected = orthogonal.T @ centred
     residuals = centred - orthogonal @ projected
     coefficients = root @ projected
     coefficients[0] += data.schema.y_centre
-    if fits_exactly(residuals, data.y):
+    if fits_exactly(residuals / factor, data.y):
         raise InputError(
             f"The inputs give {data.schema.target!r} exactly, so the noise is zero and the "
             "likelihood has no peak. Check that no input is derived from the target, or use Linear."
         )
     square = float(residuals @ residuals)
-    peak = -rows / 2 * (np.log(2 * np.pi * square / rows) + 1) + data.log_jacobian.sum()
+    peak = -rows / 2 * (np.log(2 * np.pi * square / rows) + 1) + data.total_log_jacobian
     noise_sd = float(np.sqrt(square / df))
     to_user = basis_of(data).to_user
     estimate = Estimate(
@@ -104,7 +106,7 @@ def least_squares(data: Data) -> LeastSquares:
     return LeastSquares(basis_of(data), coefficients, root, square, df, estimate)
 
 
-def _highest_gaussian(peak: float, rows: int, df: int, u: Array, free: Array) -> float:
+def _highest_gaussian(peak: float, rows: float, df: float, u: Array, free: Array) -> float:
     return float(peak - rows / 2 * np.log1p(u @ u / df))
 
 
@@ -150,12 +152,14 @@ def softmax(data: Data) -> Softmax:
             f"There are {len(data)} rows, {len(names)} terms and {size} weights. Use fewer terms, "
             "or Linear."
         )
-    orthogonal, unmix = orthogonalise(design, names)
-    peak, found, information = _climb(orthogonal, y, np.zeros(size), np.eye(size))
+    factor = np.sqrt(data.weight)[:, None]
+    orthogonal, unmix = orthogonalise(design * factor, names)
+    climb = partial(_climb, orthogonal / factor, y, data.weight)
+    peak, found, information = climb(np.zeros(size), np.eye(size))
     # On orthonormal terms the eigenvalues are averages of p(1 - p), which separation sends to zero.
     values, vectors = np.linalg.eigh(information)
     if not values[0] > 1e-9:
-        counts = np.bincount(y, minlength=data.n_logits)
+        counts = np.bincount(y, data.weight, data.n_logits)
         few = [c for c, rows in zip(data.schema.logits, counts, strict=True) if rows < len(names)]
         rare = f"The class {listed(few)} has fewer rows than there are terms. " if few else ""
         raise InputError(
@@ -177,18 +181,24 @@ def softmax(data: Data) -> Softmax:
         tuple(names),
         to_user @ coefficients.ravel(),
         to_user @ root,
-        partial(_highest_softmax, orthogonal, y, found, whiten),
+        partial(_highest_softmax, climb, found, whiten),
     )
     return Softmax(basis_of(data), coefficients, root.reshape(-1, later, size), estimate)
 
 
 def _highest_softmax(
-    design: Array, y: Array, peak: Array, whiten: Array, u: Array, free: Array
+    climb: Callable[..., tuple[float, Array, Array]],
+    peak: Array,
+    whiten: Array,
+    u: Array,
+    free: Array,
 ) -> float:
-    return _climb(design, y, peak + whiten @ u, whiten @ free)[0]
+    return climb(peak + whiten @ u, whiten @ free)[0]
 
 
-def _climb(design: Array, y: Array, start: Array, free: Array) -> tuple[float, Array, Array]:
+def _climb(
+    design: Array, y: Array, frequency: Array, start: Array, free: Array
+) -> tuple[float, Array, Array]:
     """Newton's method along the columns of `free`. Returns the top, where, and the information."""
     terms = design.shape[1]
     later = len(start) // design.shape[1]
@@ -196,14 +206,14 @@ def _climb(design: Array, y: Array, start: Array, free: Array) -> tuple[float, A
     def evaluate(weights: Array) -> tuple[float, Array]:
         logits = np.column_stack([np.zeros(len(y)), design @ weights.reshape(terms, later)])
         log_p = special.log_softmax(logits, axis=1)
-        return float(log_p[np.arange(len(y)), y].sum()), np.exp(log_p[:, 1:])
+        return float(frequency @ log_p[np.arange(len(y)), y]), np.exp(log_p[:, 1:])
 
     weights = start
     value, p = evaluate(start)
     indicators = y[:, None] == np.arange(1, later + 1)
     for _ in range(200):
-        information = _information(design, p)
-        gradient = free.T @ (design.T @ (indicators - p)).ravel()
+        information = _information(design, frequency, p)
+        gradient = free.T @ (design.T * frequency @ (indicators - p)).ravel()
         step = np.linalg.solve(
             free.T @ information @ free + 1e-14 * np.eye(len(gradient)), gradient
         )
@@ -221,14 +231,14 @@ def _climb(design: Array, y: Array, start: Array, free: Array) -> tuple[float, A
     return value, weights, information
 
 
-def _information(design: Array, p: Array) -> Array:
+def _information(design: Array, frequency: Array, p: Array) -> Array:
     """Σ φφᵀ ⊗ (diag p - ppᵀ), over the rows."""
     terms = design.shape[1]
     later = p.shape[1]
     blocks = np.empty((terms, later, terms, later))
     for j in range(later):
         for k in range(j + 1):
-            weighted = design.T * (p[:, j] * ((j == k) - p[:, k]))
+            weighted = design.T * (frequency * p[:, j] * ((j == k) - p[:, k]))
             blocks[:, j, :, k] = blocks[:, k, :, j] = weighted @ design
     return blocks.reshape(terms * later, -1)
 

@@ -90,7 +90,7 @@ def wald(data: Data, likelihood: Likelihood) -> Wald:
     root = unit * unmix @ whiten[:terms]
     coefficients[0] += schema.y_centre
     found = _by_label(surface.parameters(point[None, terms:]), likelihood.priors(data))
-    shift = float(data.log_jacobian.sum())
+    shift = data.total_log_jacobian
     to_user = basis_of(data).to_user
     estimate = Estimate(
         height + shift,

@@ -11,7 +11,7 @@ import uqzoo
 from uqzoo.contract.spec import checked, prepared
 from uqzoo.data import frequencies
 from uqzoo.models import BNE, BNN, GP, MLE, Linear, Polynomial
-from uqzoo.models.linear.degrees import compare_degrees
+from uqzoo.models.linear.degrees import compare_degrees, score_degrees
 from uqzoo.validation.holdout import held_out
 
 ROWS = 40
@@ -104,9 +104,8 @@ def test_and_the_same_posterior_evidence_and_scores():
     np.testing.assert_allclose(ours.predict(X).logpdf(Y), theirs.predict(X).logpdf(Y))
     model = Polynomial(transform="log", weight_column="n")
     degrees = compare_degrees(X.assign(n=HEAVY), Y, degrees=[2], model=model)
-    exact = compare_degrees(
-        *expanded(X, Y, HEAVY), degrees=[2], model=replace(model, weight_column=None)
-    )
+    plain = Polynomial(transform="log")
+    exact = score_degrees(plain, checked(plain, *expanded(X, Y, HEAVY), count_copies=True), [2])
     pd.testing.assert_frame_equal(degrees, exact)
     for found, expected in (ours.loo(), theirs.loo()), (ours.kfold(folds=3), theirs.kfold(folds=3)):
         assert found.n_data_points == HEAVY.sum()
