@@ -108,7 +108,7 @@ def wald(data: Data, likelihood: Likelihood) -> Wald:
 
 def _by_label(peak: Draws, priors: Mapping[str, Any]) -> dict[str, float]:
     """The likelihood's own parameters, with a name for each element of a vector."""
-    found = {}
+    found: dict[str, float] = {}
     for name, [value] in peak.items():
         labels = [f"{name}[{label}]" for label in priors[name].labels] if value.ndim else [name]
         found |= dict(zip(labels, value.ravel().tolist(), strict=True))

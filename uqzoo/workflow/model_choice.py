@@ -40,7 +40,7 @@ _FOR_NUMBERS = ("linear", "polynomial", "gp", "bne", "bnn")
 _FOR_CLASSES = ("linear", "gp", "bnn")
 #: The BNE learns the shape of its noise, so a scale stands in for a family that the run detected.
 _ON_ROOTS = {"noise": "gaussian", "transform": "sqrt", "resolution": 1}
-_FOR_THE_BNE = {
+_FOR_THE_BNE: dict[str, dict[str, Any]] = {
     "negative_binomial": _ON_ROOTS,
     "zero_inflated": _ON_ROOTS,
     "gamma": {"noise": "gaussian", "transform": "log"},
@@ -167,7 +167,7 @@ def _entry(
             trial, training.X, training.y, count_copies=True, fill_missing=training.impute
         )
     effort = planner.without_budget(name)
-    data = limited(trial, data, effort and effort.max_rows)
+    data = limited(trial, data, effort.max_rows if effort else None)
     if sampling.method != "exact":
         with serial_blas():
             trial.check(seen(trial, data))
