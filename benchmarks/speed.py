@@ -25,7 +25,7 @@ from peers import sklearn_gp
 
 from uqzoo import Prior
 from uqzoo.base.parallel import serial_blas
-from uqzoo.contract.spec import checked
+from uqzoo.contract.spec import checked, prepared
 from uqzoo.models import BNE, GP, Linear
 from uqzoo.models.bne import likelihood as bne_likelihood
 from uqzoo.models.bne import warp
@@ -159,7 +159,8 @@ def bne(options: Any) -> None:
         pm.Potential("y", pt.log(slope) - bne_likelihood.plain_warp(z, g) ** 2 / 2 - log_scale)
 
     with mock.patch.object(bne_likelihood, "observe_warped", observe):
-        plain = BNE(MEMBERS).build(X, y)
+        model = BNE(MEMBERS)  # its fused program holds the bases as data, computed once
+        plain = model.program(prepared(model, checked(model, X, y)))
     names = [rv.name for rv in plain.free_RVs]
     show("bne", ratio=ours(BNE(MEMBERS), X, y, names) / theirs(plain, names))
 

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from uqzoo.contract.spec import checked, prepared, seen
+
 #: One worker compiles the shared kernels in the first of these, while the other needs none.
 FIRST = [
     "models/test_zoo",
@@ -42,6 +44,16 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.quick)
         if item.get_closest_marker("slow") and not os.environ.get("UQZOO_SLOW"):
             item.add_marker(pytest.mark.skip(reason="needs UQZOO_SLOW=1"))
+
+
+@pytest.fixture(scope="session")
+def fused():
+    """`build`, in the form that the default sampler compiles."""
+
+    def build(model, X, y, **options):
+        return model.program(seen(model, prepared(model, checked(model, X, y, **options))))
+
+    return build
 
 
 def sine_table(rows=60, seed=0):

@@ -18,7 +18,7 @@ from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError, SamplingError, did_you_mean, listed
 from uqzoo.base.labels import fold
 from uqzoo.base.parallel import Executor
-from uqzoo.contract.spec import Method, Task
+from uqzoo.contract.spec import Method, SamplerName, Task
 from uqzoo.data.columns import as_frame
 from uqzoo.data.training import MIN_ROWS
 from uqzoo.models.linear.model import Linear
@@ -33,6 +33,7 @@ class _Estimator(BaseEstimator):
         model: Model | Literal["auto"] | None = None,
         *,
         method: Method | None = None,
+        sampler: SamplerName = "uqzoo",
         draws: int | None = None,
         tune: int | None = None,
         chains: int | None = None,
@@ -42,11 +43,13 @@ class _Estimator(BaseEstimator):
         drop_missing: bool = False,
         fill_missing: bool = False,
         count_copies: bool = False,
+        max_rows: int | None = None,
         executor: Executor | None = None,
         random_state: Any = None,
     ) -> None:
         self.model = model
         self.method = method
+        self.sampler = sampler
         self.draws = draws
         self.tune = tune
         self.chains = chains
@@ -56,6 +59,7 @@ class _Estimator(BaseEstimator):
         self.drop_missing = drop_missing
         self.fill_missing = fill_missing
         self.count_copies = count_copies
+        self.max_rows = max_rows
         self.executor = executor
         self.random_state = random_state
 
@@ -152,6 +156,11 @@ class _Estimator(BaseEstimator):
                 model = replace(model, weight_column=name)  # type: ignore[call-arg]
             self.fit_ = model.fit(X, y, **options)
             return self
+        if (options.pop("sampler"), options.pop("max_rows")) != ("uqzoo", None):
+            raise InputError(
+                'model="auto" chooses the sampler and the rows. Leave sampler and max_rows out, or '
+                "give a model, such as GP()."
+            )
         inputs = _as_inputs(X)
         table, target = _with_column(inputs, y, "y")
         if weights is not None:
@@ -198,6 +207,8 @@ class Regressor(RegressorMixin, _Estimator):
         With `"auto"`, `uqzoo.run` fits several models, and the one that it recommends predicts.
     method, draws, tune, chains, cores, extend, drop_missing, fill_missing, count_copies, executor
         As for `Model.fit`.
+    sampler, max_rows
+        Likewise, but not with `"auto"`.
     progress
         Whether to show progress. Here it is off by default.
     random_state

@@ -9,6 +9,7 @@ k(x, x') d·d', which is the covariance of Σ βₖ(x) dₖ when each weight β�
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -136,8 +137,15 @@ class Basis:
     #: The share of the variance that the basis misses at the average training row.
     typical_missed: float
 
-    def __call__(self, rows: Array) -> Array:
-        """Rows x functions."""
+    @property
+    def n_inputs(self) -> int:
+        """The number of a row's inputs, which come before any deviations."""
+        return int(self.theta.shape[1] // 2)
+
+    def __call__(self, rows: Any) -> Any:
+        """Rows x functions, from an array or a tensor."""
+        if not isinstance(rows, np.ndarray):
+            return self._symbolic(rows) @ self.projection
         kernel = _kernel(self.theta)
         return np.vstack(
             [
@@ -145,6 +153,20 @@ class Basis:
                 for index in chunks(len(rows), 2048)
             ]
         )
+
+    def _symbolic(self, rows: Any) -> Any:
+        """k(rows, `points`), through `pm.gp.cov`."""
+        from pymc.gp import cov
+
+        size = self.n_inputs
+        kinds = cov.Matern52, cov.Matern32, cov.Matern32
+        smooth, rough, *weights = (
+            own[0] ** 2 * kind(size, ls=own[1 : 1 + size])(rows[:, :size], self.points[:, :size])
+            for kind, own in zip(kinds, self.theta, strict=False)
+        )
+        if not weights:
+            return smooth + rough
+        return smooth + rough + weights[0] * (rows[:, size:] @ self.points[:, size:].T)
 
     def variance(self, rows: Array) -> Array:
         """The prior variance at each row."""

@@ -8,10 +8,12 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from uqzoo.contract.effects_and_imputation import has_terms
+from uqzoo.contract.form import is_plain
 from uqzoo.contract.ops import Fused, observe
 from uqzoo.data.rows import Data
 from uqzoo.families.censoring import recorded
 from uqzoo.families.shared.base import Variables
+from uqzoo.families.shared.recording import observe_rows
 from uqzoo.models.bne import densities, warp
 
 ENSEMBLE = Fused(densities.ensemble_logp, 6)
@@ -42,6 +44,34 @@ def _generate(median: Any, log_scale: Any, g: Any) -> Any:
     return median + pt.exp(log_scale) * path[-1]
 
 
+def _warped_normal(median: Any, log_scale: Any, g: Any) -> Any:
+    """The distribution of y, with a plain log density for each row."""
+
+    def dist(median: Any, log_scale: Any, g: Any, size: Any) -> Any:
+        return _generate(median, log_scale, g.T)
+
+    def logp(y: Any, median: Any, log_scale: Any, g: Any) -> Any:
+        z = (y - median) * pt.exp(-log_scale)
+        slopes = pt.exp(g.T)
+        steps = pt.sigmoid((z - warp.KNOTS[:, None]) / warp.WIDTH)
+        slope = slopes[0] + ((slopes[1:] - slopes[:-1]) * steps).sum(axis=0)
+        return pm.logp(pm.Normal.dist(), plain_warp(z, g.T)) + pt.log(slope) - log_scale
+
+    def logcdf(y: Any, median: Any, log_scale: Any, g: Any, *_: Any) -> Any:
+        return pm.logcdf(pm.Normal.dist(), plain_warp((y - median) * pt.exp(-log_scale), g.T))
+
+    return pm.CustomDist.dist(
+        pm.Deterministic("f", median, dims="obs"),
+        log_scale,
+        pt.clip(g, -warp.MOST_LOG_SLOPE, warp.MOST_LOG_SLOPE).T,
+        dist=dist,
+        logp=logp,
+        logcdf=logcdf,
+        signature="(),(),(slopes)->()",
+        class_name="WarpedNormal",
+    )
+
+
 def observe_warped(
     data: Data, median: Any, log_scale: Any, g: Any, p: Variables, sources: Sequence[Any]
 ) -> None:
@@ -49,7 +79,7 @@ def observe_warped(
 
     Those three follow from `sources`. If nothing is added to them, one kernel does all of that.
     """
-    if not (has_terms(data) or data.schema.observation.interval_censored):
+    if not (is_plain() or has_terms(data) or data.schema.observation.interval_censored):
         return observe(
             data.y,
             median,
@@ -63,6 +93,8 @@ def observe_warped(
         median += p["offset"]
     if "imputation_variance" in p:
         log_scale = pt.log(pt.exp(2 * log_scale) + p["imputation_variance"]) / 2
+    if is_plain():
+        return observe_rows(_warped_normal(median, log_scale, g))
     if not data.schema.observation.interval_censored:
         return observe(data.y, median, log_scale, g, dist=_generate, logp=_exact)
 

@@ -10,6 +10,7 @@ from uqzoo.base.arrays import Array, Draws, correlated_normal, count, even_score
 from uqzoo.base.audience import for_audience, option
 from uqzoo.base.errors import InputError
 from uqzoo.contract import effects_and_imputation as shared
+from uqzoo.contract.form import by_row, constant, is_plain
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior, override, variables
 from uqzoo.data import frequencies
@@ -120,16 +121,20 @@ class BNE(Observed):
         from uqzoo.models.bne import likelihood, terms
 
         state = State.read(data.state)
-        members = state.ensemble.values(data, data)
         names = [data.schema.features[index] for index in state.ensemble.members]
 
         with pm.Model(coords={"obs": range(len(data)), "member": names}) as program:
             given = variables(self._priors(data, state), {"weights": "member"})
             given |= shared.variables(data, self.priors)
-            centre = pm.Data("member_centre", state.ensemble.member_centre)
-            pm.Deterministic("intercept", given["level"] - pt.dot(centre, given["weights"]))
-            centred = (pm.Data("members", members) - centre).T
-            median = given["level"] + pt.dot(given["weights"], centred)
+            centre = constant("member_centre", state.ensemble.member_centre)
+            members = by_row("members", data, lambda rows: state.ensemble.values(data, rows))
+            intercept = given["level"] - pt.dot(centre, given["weights"])
+            intercept = pm.Deterministic("intercept", intercept)
+            centred = (members - centre).T
+            if is_plain():  # so that pm.do on the intercept reaches y
+                median = intercept + pt.dot(members, given["weights"])
+            else:
+                median = given["level"] + pt.dot(given["weights"], centred)
 
             delta = terms.delta(data, state) if self.delta else terms.no_delta(data)
             if self.delta:

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
+from uqzoo.contract.form import library, squared_distances
 from uqzoo.data.rows import Data, Rows
 from uqzoo.models.bne.basis import Basis
 from uqzoo.models.bne.warp import SLOPES
@@ -55,7 +56,8 @@ class Ensemble:
             return z
         centred = self.values(data, rows) - self.member_centre
         deviations = centred - centred.mean(axis=1, keepdims=True)
-        return np.hstack([z, deviations / self.deviation_size])
+        both: Array = library(z).concatenate([z, deviations / self.deviation_size], axis=1)
+        return both
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -206,7 +208,7 @@ class State:
         distance = neighbour_distance(self.delta, rows.z[:, self.ensemble.inputs])
         return {
             "spread_weight": 0.5 * np.log((spread + 0.25) / 1.25),
-            "sparsity_weight": np.log(np.clip(distance / self.typical_distance, 0.25, 4)),
+            "sparsity_weight": np.log((distance / self.typical_distance).clip(0.25, 4)),
         }
 
 
@@ -216,20 +218,24 @@ def on_modelled_scale(predictions: Array, data: Data) -> Array:
         return predictions
     if not data.schema.logged:
         # Under a square root, a negative prediction keeps its sign: it makes zero more likely.
-        return np.asarray(np.sign(predictions) * np.sqrt(np.abs(predictions)))
-    if (predictions <= 0).any():
+        roots: Array = library(predictions).sign(predictions) * np.sqrt(abs(predictions))
+        return roots
+    if isinstance(predictions, np.ndarray) and (predictions <= 0).any():
         raise InputError(
             "Under a log transform the members are logged too, so they must be positive."
         )
     return np.log(predictions)
 
 
-def neighbour_distance(basis: Basis, z: Array) -> Array:
+def neighbour_distance(basis: Basis, z: Any) -> Any:
     """The mean distance to 20 of a basis's points. The nearest may be the row, and is skipped."""
-    points = basis.points[:, : z.shape[1]]
+    points = basis.points[:, : basis.n_inputs]
     ranks = list(range(2, min(_NEIGHBOURS + 1, len(points)) + 1))
     if not ranks:
-        return np.ones(len(z))
+        return library(z).ones(z.shape[0])
+    if not isinstance(z, np.ndarray):
+        squares = library(z).sort(squared_distances(z, points), axis=1)
+        return np.sqrt(squares[:, 1 : ranks[-1]]).mean(axis=1)
     distances, _ = KDTree(points).query(z, ranks)
     return np.asarray(distances.mean(axis=1))
 

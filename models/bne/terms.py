@@ -6,20 +6,25 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from uqzoo.contract.form import by_row, constant, is_plain, library, textbook
 from uqzoo.data.rows import Data
 from uqzoo.families.shared.base import Variables
 from uqzoo.models.bne.state import State
 
 
 class Delta(NamedTuple):
-    """δ at unit amplitude. Its `basis` is functions x distinct inputs, one of which is a `site`."""
+    """δ at unit amplitude. Its `basis` is functions x distinct inputs, one of which is a `site`.
+
+    A plain program has no sites, and its basis has a column for each row.
+    """
 
     raw: Any
     basis: Any
     site: Any
 
     def at_rows(self) -> Any:
-        return pt.dot(self.raw, self.basis)[self.site]
+        values = pt.dot(self.raw, self.basis)
+        return values if self.site is None else values[self.site]
 
 
 class Noise(NamedTuple):
@@ -59,32 +64,35 @@ def _standard_normals(name: str, *shape: int) -> Any:
 
 def delta(data: Data, state: State) -> Delta:
     """Add δ's coefficients to the current program."""
+    raw = _standard_normals("delta", state.delta.projection.shape[1])
+    if is_plain():
+        return Delta(raw, state.delta(state.ensemble.delta_inputs(data, textbook().rows)).T, None)
     sites, site = np.unique(state.ensemble.delta_inputs(data, data), axis=0, return_inverse=True)
-    basis = state.delta(sites).T
-    raw = _standard_normals("delta", len(basis))
-    return Delta(raw, pm.Data("delta_basis", basis), pm.Data("site", site))
+    return Delta(raw, pm.Data("delta_basis", state.delta(sites).T), pm.Data("site", site))
 
 
 def no_delta(data: Data) -> Delta:
     """A δ of no functions."""
-    site = pm.Data("site", np.zeros(len(data), int))
-    return Delta(pm.Data("no_delta", np.zeros(0)), pm.Data("delta_basis", np.zeros((0, 1))), site)
+    site = constant("site", np.zeros(len(data), int))
+    return Delta(constant("no_delta", np.zeros(0)), constant("delta_basis", np.zeros((0, 1))), site)
 
 
 def noise(data: Data, state: State, p: Variables) -> Noise:
     """Add the coefficients of h and g to the current program."""
+    rows: Any = textbook().rows if is_plain() else data
     # The basis is centred on the training rows, so that h is not confounded with σ.
-    basis = state.scale(data.z[:, state.ensemble.inputs]) - state.scale_centre
-    covariates = state.noise_covariates(data, data)
+    basis = state.scale(rows.z[:, state.ensemble.inputs]) - state.scale_centre
+    covariates = state.noise_covariates(data, rows)
+    design = library(basis).concatenate([basis.T, *(c[None] for c in covariates.values())])
     modes = state.knot_modes.shape[1]
     return Noise(
-        scale_raw=_standard_normals("scale", basis.shape[1]),
+        scale_raw=_standard_normals("scale", len(state.scale_centre)),
         drift_raw=_standard_normals("drift", state.drift_size, modes),
         shape_raw=_standard_normals("shape", modes),
         weights=[p[name] for name in covariates],
-        design=pm.Data("scale_design", np.vstack([basis.T, *covariates.values()])),
-        knot_modes=pm.Data("knot_modes", state.knot_modes),
-        floors=pm.Data("log_slope_floors", state.log_slope_floors()),
+        design=by_row("scale_design", data, lambda _: design),
+        knot_modes=constant("knot_modes", state.knot_modes),
+        floors=constant("log_slope_floors", state.log_slope_floors()),
     )
 
 

@@ -9,6 +9,7 @@ import pytensor
 import pytensor.tensor as pt
 
 from uqzoo.base.arrays import Array
+from uqzoo.contract.form import by_row, constant, is_plain
 from uqzoo.contract.ops import Fused
 from uqzoo.contract.priors import Prior, sized
 from uqzoo.data.rows import Data
@@ -58,9 +59,13 @@ class Weights(NamedTuple):
     gain: Any
     lengthscale: Any
     layout: Any
+    #: In a plain program, the variable `weights`, so that `pm.do` on that reaches y.
+    named: Any = None
 
     def value(self) -> Any:
         """The weights, in plain PyTensor operations."""
+        if self.named is not None:
+            return self.named
         one = np.ones(1)
         mean, unit, group, source = (self.layout[row] for row in (MEAN, UNIT, GROUP, SOURCE))
         scale = pt.concatenate([one, self.tops, self.gain])[group.astype("int64")]
@@ -85,9 +90,10 @@ def signal(data: Data, weights: Weights, activation: str, varying: bool) -> Sign
         return _LOG_LIKELIHOOD.logp(*learnt, values, or_none(terms), *given)
 
     # Whether single precision will do, and the number of minibatches. Only a warm-up sets them.
-    shortcuts = pm.Data("shortcuts", np.array([0.0, 1.0]))
-    z = pm.Data("inputs", compressed(data.z, data.state))
-    return Signal([z, shortcuts, *weights], plain, fused, sizes[-1])
+    shortcuts = constant("shortcuts", np.array([0.0, 1.0]))
+    z = by_row("inputs", data, lambda rows: compressed(rows.z, data.state))
+    parts = [part for part in weights if part is not None]
+    return Signal([z, shortcuts, *parts], plain, fused, sizes[-1])
 
 
 def coords(data: Data) -> dict[str, Any]:
@@ -106,11 +112,11 @@ def scaled(data: Data, raw: Any, p: Variables, intercept: Any) -> Weights:
     layout = _layout(data, intercept)
     # The inputs are standardised, whereas lengthscales are in their own units.
     unit = layout.unit * np.r_[1.0, data.schema.scale][layout.source]
-    table = pm.Data("layout", np.array([layout.mean, unit, layout.group, layout.source]))
+    table = constant("layout", np.array([layout.mean, unit, layout.group, layout.source]))
     tops = pt.stack([p.get(name, np.float64(1)) for name in _OUTPUT_SCALES])
     weights = Weights(raw, tops, p["gain"], p["lengthscale"], table)
-    pm.Deterministic("weights", weights.value(), dims="weight")
-    return weights
+    named = pm.Deterministic("weights", weights.value(), dims="weight")
+    return weights._replace(named=named) if is_plain() else weights
 
 
 class _Layout(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -97,9 +97,9 @@ class Edges:
         return {"edges": self.edges, "softness": np.array([self.softness])}
 
 
-def compressed(z: Array, stored: Mapping[str, Array]) -> Array:
+def compressed(z: Any, stored: Mapping[str, Array]) -> Any:
     """What a network reads of standardised inputs, given a `data.state` with or without `Edges`."""
     if "edges" not in stored:
         return z
-    within = np.clip(z, *stored["edges"])
-    return np.asarray(within + stored["softness"] * np.arcsinh((z - within) / stored["softness"]))
+    within = z.clip(*stored["edges"])
+    return within + stored["softness"] * np.arcsinh((z - within) / stored["softness"])

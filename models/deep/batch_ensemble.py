@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from uqzoo.contract.form import constant
 from uqzoo.contract.plan import Plan, Redrawing
 from uqzoo.data.rows import Data
 from uqzoo.models.bnn.state import Architecture
@@ -60,21 +61,22 @@ class BatchEnsemble(Optimised):
         pm.modelcontext(None).add_coords({dim: range(size) for dim, size in lengths.items()})
         signs = np.random.RandomState(0).choice([-1.0, 1.0], (self.n_members, below + above))
         # A member has only its share of the likelihood, so its own priors are that much weaker.
-        wide = pm.Data("wide", float(self.n_members**0.5))
+        wide = constant("wide", float(self.n_members**0.5))
         shared = pm.Normal("shared_raw", dims="shared")
         factors = (
-            pm.Data("signs", signs) + pm.Normal("factors_raw", dims=("member", "factor")) * wide / 2
+            constant("signs", signs)
+            + pm.Normal("factors_raw", dims=("member", "factor")) * wide / 2
         )
         biases = pm.Normal("biases_raw", dims=("member", "own_bias"))
 
         # A standard normal picks the member: each owns an equally likely interval of it.
-        cuts = pm.Data("cuts", ndtri(np.arange(1, self.n_members) / self.n_members))
+        cuts = constant("cuts", ndtri(np.arange(1, self.n_members) / self.n_members))
         member = (pm.Normal("member_raw") > cuts).sum()
         own = factors[member]
-        r = pm.Data("r", reads[~bias])
-        s = pm.Data("s", below + feeds[~bias] - architecture.n_inputs)
+        r = constant("r", reads[~bias])
+        s = constant("s", below + feeds[~bias] - architecture.n_inputs)
         # The matrices and the biases are built apart, and put back in the kernels' order.
-        order = pm.Data("order", np.argsort(np.argsort(bias, kind="stable")))
+        order = constant("order", np.argsort(np.argsort(bias, kind="stable")))
         return pt.concatenate([shared * own[r] * own[s], wide * biases[member]])[order]
 
     def plan(self, data: Data) -> Plan:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from uqzoo.base.arrays import Array, Draws
+from uqzoo.contract.form import constant
 from uqzoo.contract.priors import Prior
 from uqzoo.data.rows import Data
 from uqzoo.families.shared.base import Signal, Variables
@@ -54,19 +55,18 @@ class DeepGP(WarpedGP):
             "inner_amplitude": Prior("LogNormal", mu=np.log(0.5 / root_inputs), sigma=0.75),
         }
 
-    def _signal(self, data: Data, p: Variables, last: list[Any], z: Any) -> Signal:
+    def _signal(self, data: Data, p: Variables, last: list[Any], z: list[Any]) -> Signal:
         import pymc as pm
         import pytensor.tensor as pt
 
         inner = p["inner_amplitude"] * pm.Normal("inner_raw", dims=("inducing", "input"))
         lengths = pt.stack([p["lengthscale"], p["inner_lengthscale"]])
-        scales = pm.Data("input_sd", data.schema.scale) / lengths
-        size = len(Inducing.read(data.state).points)
+        scales = constant("input_sd", data.schema.scale) / lengths
 
-        def warp(inner: Any, scales: Any, z: Any) -> Any:
-            return z * scales[0] + plain_layer(z * scales[1], inner, size)
+        def warp(z: Any, inducing: Any, inner: Any, scales: Any) -> Any:
+            return z * scales[0] + plain_layer(z * scales[1], inducing * scales[1], inner)
 
-        return signal(data, last, warp, deep_gp_logp, [inner, scales], [z])
+        return signal(data, last, warp, deep_gp_logp, [inner, scales], z)
 
     def _warp(self, data: Data, draw: Draws) -> Warp:
         outer = data.schema.scale / draw["lengthscale"][0]

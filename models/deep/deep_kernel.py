@@ -8,6 +8,7 @@ import numpy as np
 
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.errors import InputError, check_choice
+from uqzoo.contract.form import constant
 from uqzoo.contract.priors import Prior
 from uqzoo.data.rows import Data
 from uqzoo.families.shared.base import Signal, Variables
@@ -82,7 +83,7 @@ class DeepKernel(WarpedGP):
             "gain": Prior("LogNormal", mu=np.log(1.5), sigma=0.5),
         }
 
-    def _signal(self, data: Data, p: Variables, last: list[Any], z: Any) -> Signal:
+    def _signal(self, data: Data, p: Variables, last: list[Any], z: list[Any]) -> Signal:
         import pymc as pm
         import pytensor.tensor as pt
 
@@ -98,18 +99,18 @@ class DeepKernel(WarpedGP):
         fan_in = np.repeat(sizes, sizes)[reads]
         # The features have no biases, since the kernel sees only their differences.
         unit = np.where(is_bias, np.where(feeds_hidden, 1.0, 0.0), fan_in**-0.5)
-        per_input = p["gain"] * pm.Data("input_sd", data.schema.scale) / p["lengthscale"]
+        per_input = p["gain"] * constant("input_sd", data.schema.scale) / p["lengthscale"]
         scales = pt.concatenate([np.ones(1), p["gain"][None], per_input])
         position = np.select([reads_input, feeds_hidden], [reads + 2, 1], 0)  # in `scales`
-        sd = pm.Data("unit", unit) * scales[pm.Data("group", position)]
+        sd = constant("unit", unit) * scales[constant("group", position)]
         raw = pm.Normal("weights_raw", dims="weight")
         weights = pm.Deterministic("weights", sd * raw, dims="weight")
         form = [shared_integers(sizes), shared_integers([ACTIVATIONS.index(self.activation)])]
 
-        def warp(weights: Any, z: Any, *form: Any) -> Any:
+        def warp(z: Any, inducing: Any, weights: Any) -> Any:
             return network(weights, z, sizes, self.activation)
 
-        return signal(data, last, warp, deep_kernel_logp, [weights], [z, *form])
+        return signal(data, last, warp, deep_kernel_logp, [weights], [*z, *form])
 
     def _warp(self, data: Data, draw: Draws) -> Warp:
         weights = np.array(draw["weights"], dtype=float, order="C")

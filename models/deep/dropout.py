@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from uqzoo.base.errors import InputError
+from uqzoo.contract.form import constant
 from uqzoo.contract.plan import Plan, Redrawing
 from uqzoo.data.rows import Data
 from uqzoo.models.bnn.state import Architecture
@@ -52,12 +53,12 @@ class Dropout(Optimised):
 
         architecture = Architecture.read(data.state)
         pm.modelcontext(None).add_coord("hidden_unit", range(sum(architecture.hidden)))
-        kept = pm.Normal("mask_raw", dims="hidden_unit") > pm.Data("cut", ndtri(self.rate))
-        factors = pt.concatenate([np.ones(1), kept / pm.Data("kept_share", 1.0 - self.rate)])
+        kept = pm.Normal("mask_raw", dims="hidden_unit") > constant("cut", ndtri(self.rate))
+        factors = pt.concatenate([np.ones(1), kept / constant("kept_share", 1.0 - self.rate)])
         # Each weight's position in `factors`. Biases, and weights that read an input, take the 1.
         units, _ = architecture.connections()
         reads = np.maximum(units - architecture.n_inputs + 1, 0)
-        return super()._standard_weights(data) * factors[pm.Data("reads", reads)]
+        return super()._standard_weights(data) * factors[constant("reads", reads)]
 
     def plan(self, data: Data) -> Plan:
         plan = super().plan(data)

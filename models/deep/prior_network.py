@@ -10,6 +10,7 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws, resample, some_rows
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
+from uqzoo.contract.form import by_row, constant, is_plain, textbook
 from uqzoo.contract.plan import Plan, WarmUp
 from uqzoo.contract.priors import variables
 from uqzoo.contract.spec import Task
@@ -113,9 +114,13 @@ class PriorNetwork(Optimised):
         with pm.Model(coords=network.coords(data)) as program:
             p = variables(priors, {"lengthscale": "input", "gain": "layer"})
             weights = network.scaled(data, self._standard_weights(data), p, intercept).value()
-            observe(data.y, weights, pm.Data("inputs", data.z), *form, dist=dist, logp=logp)
-            rows = pm.Data("all_inputs", np.vstack([data.z, generated]))
-            given = pm.Data("labels", data.y), pm.Data("flatness", flatness), rows
+            z = by_row("inputs", data, lambda rows: rows.z)
+            if is_plain():
+                textbook().observe(dist(weights, z))
+            else:
+                observe(data.y, weights, z, *form, dist=dist, logp=logp)
+            rows = constant("all_inputs", np.vstack([data.z, generated]))
+            given = constant("labels", data.y), constant("flatness", flatness), rows
             pm.Potential("reverse_kl", Fused(remainder, 1).logp(weights, *given, *form))
         return program
 

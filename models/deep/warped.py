@@ -10,6 +10,7 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws, count, select
 from uqzoo.base.errors import InputError
 from uqzoo.contract import effects_and_imputation
+from uqzoo.contract.form import by_row, constant, zeros
 from uqzoo.contract.labelled import numbers
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior, override, variables
@@ -57,7 +58,7 @@ class WarpedGP(Observed):
         """The default prior of each of the warp's scales."""
         raise NotImplementedError
 
-    def _signal(self, data: Data, p: Variables, last: list[Any], z: Any) -> Signal:
+    def _signal(self, data: Data, p: Variables, last: list[Any], z: list[Any]) -> Signal:
         """The `signal` of this warp. `z` has the inducing points, and then the rows."""
         raise NotImplementedError
 
@@ -113,8 +114,8 @@ class WarpedGP(Observed):
             p = variables(priors, {**dims, "intercept": "latent"})
             p |= effects_and_imputation.variables(data, self.priors)
             raw = p["amplitude"] * pm.Normal("f_raw", dims=("inducing", "latent"))
-            mean = pm.Data("zero", np.zeros((len(data), len(latents)))) + p["intercept"]
-            z = pm.Data("inputs", np.vstack([inducing, data.z]))
+            mean = by_row("zero", data, lambda rows: zeros(rows, len(latents))) + p["intercept"]
+            z = [constant("inducing_z", inducing), by_row("inputs", data, lambda rows: rows.z)]
             self._likelihood(data).observe_signal(data, self._signal(data, p, [raw, mean], z), p)
         return program
 
@@ -179,15 +180,17 @@ def matern(warp: Warp, amplitude: float) -> Covariance:
     return Covariance(matrix, lambda a: np.full(len(a), (1 + NUGGET) * amplitude**2))
 
 
-def plain_layer(points: Any, raw: Any, size: int) -> Any:
-    """A layer of `processes`, whose first `size` points induce it, in plain PyTensor operations."""
+def plain_layer(points: Any, inducing: Any, raw: Any) -> Any:
+    """A layer of `processes` at some `points`, in plain PyTensor operations."""
     import pytensor.tensor as pt
 
-    squares = ((points[:, None] - points[None, :size]) ** 2).sum(axis=2)
-    r = pt.sqrt(5 * squares + 1e-30)
-    cross = (1 + r + r**2 / 3) * pt.exp(-r)
-    lower = pt.linalg.cholesky(cross[:size] + (DIAGONAL - 1) * pt.eye(size))
-    return cross @ pt.linalg.solve_triangular(lower.T, raw, lower=False)
+    def correlations(at: Any) -> Any:
+        r = pt.sqrt(5 * ((at[:, None] - inducing[None]) ** 2).sum(axis=2) + 1e-30)
+        return (1 + r + r**2 / 3) * pt.exp(-r)
+
+    own = correlations(inducing) + (DIAGONAL - 1) * pt.eye(inducing.shape[0])
+    weights = pt.linalg.solve_triangular(pt.linalg.cholesky(own).T, raw, lower=False)
+    return correlations(points) @ weights
 
 
 def signal(
@@ -198,23 +201,28 @@ def signal(
     learnt: list[Any],
     given: list[Any],
 ) -> Signal:
-    """The last layer, whose coefficients and mean are `last`, on `warp(*learnt, *given)`.
+    """The last layer, whose coefficients and mean are `last`, on `warp(points, inducing, *learnt)`.
 
-    `density` is the kernel of `processes` that has the same warp.
+    `density` is the kernel of `processes` that has the same warp. It is `given` the inducing
+    points, the rows, and any further data.
     """
+    import pytensor.tensor as pt
+
     from uqzoo.contract.ops import Fused
 
-    size = len(Inducing.read(data.state).points)
     op = Fused(density, differentiable=4 + len(learnt))
 
     def plain(raw: Any, mean: Any, *rest: Any) -> tuple[Any, Any]:
-        f = mean + plain_layer(warp(*rest), raw, size)[size:]
+        moving = rest[: len(learnt)]
+        inducing, z, *_ = rest[len(learnt) :]
+        f = mean + plain_layer(warp(z, inducing, *moving), warp(inducing, inducing, *moving), raw)
         return f if data.n_logits > 2 else f[:, 0], 0.0
 
     def fused(values: Any, code: Any, y: Any, *arguments: Any, terms: Any = None) -> Any:
         raw, mean, *moving = arguments[: -len(given)]
-        fixed = arguments[-len(given) :]
-        return op.logp(raw, mean, values, or_none(terms), *moving, code, y, *fixed)
+        inducing, z, *fixed = arguments[-len(given) :]
+        points = pt.concatenate([inducing, z])
+        return op.logp(raw, mean, values, or_none(terms), *moving, code, y, points, *fixed)
 
     outputs = data.n_logits if data.n_logits > 2 else 1
     return Signal([*last, *learnt, *given], plain, fused, outputs)

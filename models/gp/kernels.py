@@ -11,6 +11,7 @@ from scipy.signal import lombscargle
 
 from uqzoo.base.arrays import Array, Draws, count, some_rows
 from uqzoo.base.errors import check_choice
+from uqzoo.contract.form import constant
 from uqzoo.contract.priors import Prior
 from uqzoo.data.rows import Data
 from uqzoo.models.gp import covariance
@@ -86,10 +87,10 @@ class NamedKernel:
 
     def inputs(self, data: Data, x: Array) -> Array:
         """The user's units, about the training mean."""
-        centred = x - data.schema.centre
+        centred: Array = x - data.schema.centre
         scale = data.schema.scale
         unmix = data.schema.unmix
-        return np.asarray(centred if unmix is None else centred / scale @ unmix * scale)
+        return centred if unmix is None else centred / scale @ unmix * scale
 
     def priors(self, data: Data, amplitude: float) -> dict[str, Prior]:
         """Log-normal defaults. Distances grow as the root of the inputs, so lengthscales do too."""
@@ -153,11 +154,10 @@ class NamedKernel:
 
     def theta(self, data: Data, variables: Mapping[str, Any]) -> Any:
         """A program's variables, packed for the compiled kernels."""
-        import pytensor
         import pytensor.tensor as pt
 
         def tensor(value: Any) -> Any:
-            return pytensor.shared(value) if isinstance(value, np.ndarray) else value
+            return constant(None, value) if isinstance(value, np.ndarray) else value
 
         terms = self.parameters(data, variables)
         return pt.stack([pt.concatenate([a[None], tensor(s), tensor(p)]) for a, s, p in terms])

@@ -12,6 +12,7 @@ from uqzoo.base.arrays import Array, Draws, even_scores, thin
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError, check_choice
 from uqzoo.contract import effects_and_imputation
+from uqzoo.contract.form import by_row, zeros
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior, override, variables
 from uqzoo.contract.spec import Task
@@ -113,10 +114,11 @@ class GP(Observed):
         with pm.Model(coords=coords) as program:
             p = variables(priors, {**dims, "intercept": latent, "slope": ("input", *latent)})
             p |= effects_and_imputation.variables(data, self.priors, sampled=bool(latent))
-            zero = np.zeros([len(coords[dim]) for dim in ("obs", *latent)])
-            mean = pm.Data("zero", zero) + p.get("intercept", 0.0)
+            shape = [len(coords[dim]) for dim in latent]
+            mean = by_row("zero", data, lambda rows: zeros(rows, *shape)) + p.get("intercept", 0.0)
             if self.mean == "linear":
-                mean += pm.math.dot(pm.Data("centred", data.x - data.schema.centre), p["slope"])
+                centred = by_row("centred", data, lambda rows: rows.x - data.schema.centre)
+                mean += pm.math.dot(centred, p["slope"])
             if not latent and "offset" in p:  # the effects' mean, which is not integrated out
                 mean += p["offset"]
             solvers.observe_process(data, mean, self._kernel(data), self._likelihood(data), p)

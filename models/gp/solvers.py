@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
+from uqzoo.contract.form import by_row, constant, is_plain
 from uqzoo.contract.ops import Fused, observe
 from uqzoo.data.rows import Data
 from uqzoo.families.gaussian import Gaussian, variance
 from uqzoo.families.shared.base import Likelihood, Signal, Variables, or_none
-from uqzoo.models.gp import blocked_density, densities, planning, vecchia
+from uqzoo.models.gp import blocked_density, densities, plain, planning, vecchia
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
 from uqzoo.models.gp.neighbours import search_of
 from uqzoo.models.gp.state import State
@@ -45,16 +45,19 @@ def observe_process(
     x = kernel.inputs(data, data.x)
     state = State.read(data.state)
     if isinstance(kernel, OwnKernel):
-        matrix = kernel.build(x.shape[1])(pm.Data("x", x))
+        matrix = kernel.build(x.shape[1])(by_row("x", data, lambda rows: rows.x))
         in_kernel = pm.modelcontext(None).named_vars.keys() - p.keys()
         taken = sorted(in_kernel & {"intercept", "slope"})
         if taken:
             raise InputError(f"{taken[0]!r} names part of the mean. Rename it in the kernel.")
         if data.schema.effects:
-            matrix += _effect_covariance(p["effect_sd"], pm.Data("levels", data.levels.T.copy()))
+            levels = by_row("levels", data, lambda rows: rows.levels.T.copy())
+            matrix += plain.effect_covariance(p["effect_sd"], levels)
         _matrix(data.y, mean, matrix, variance(data, p))
     elif not isinstance(likelihood, Gaussian):
         likelihood.observe_signal(data, _latent(data, mean, kernel, kernel.theta(data, p), x), p)
+    elif is_plain():
+        plain.observe_marginal(data, mean, kernel, p)
     elif data.schema.effects:
         _with_effects(data, mean, kernel, x, p)
     elif state.metric is not None:
@@ -73,18 +76,13 @@ def _with_gradient() -> Any:
 
 def _marginal(mean: Any, matrix: Any, noise: Any) -> Any:
     """The distribution of y, with f integrated out."""
-    return pm.MvNormal.dist(mean, cov=matrix + pt.diag(noise + densities.JITTER * pt.diag(matrix)))
-
-
-def _features(function: Any, x: Any, inducing: Any) -> Any:
-    """k(x, inducing) L⁻ᵀ, where L is the Cholesky factor of the inducing points' covariance."""
-    own = function(inducing)
-    lower = pt.linalg.cholesky(own + pt.diag(densities.INDUCING_JITTER * pt.diag(own)))
-    return pt.linalg.solve_triangular(lower, function(inducing, x), lower=True).T
+    return pm.MvNormal.dist(mean, cov=plain.with_noise(matrix, noise))
 
 
 def _matrix(y: Array, mean: Any, matrix: Any, noise: Any) -> None:
     """y ~ N(mean, matrix + diag(noise))."""
+    if is_plain():
+        return plain.observe_matrix(mean, matrix, noise)
 
     def logp(value: Any, mean: Any, matrix: Any, noise: Any) -> Any:
         return MATRIX.logp(matrix, value - mean, noise)
@@ -110,19 +108,13 @@ def _exact(data: Data, mean: Any, kernel: NamedKernel, theta: Any, x: Array, noi
     observe(data.y, mean, theta, noise, *given, dist=dist, logp=logp)
 
 
-def _effect_covariance(sds: Any, levels: Any) -> Any:
-    """The covariance that random effects give the rows. `levels` is effects x rows."""
-    same_level = pt.eq(levels[:, :, None], levels[:, None])
-    return (sds[:, None, None] ** 2 * same_level).sum(axis=0)
-
-
 def _with_effects(data: Data, mean: Any, kernel: NamedKernel, x: Array, p: Variables) -> None:
     """The exact GP, with random effects integrated out too."""
 
     def dist(
         mean: Any, theta: Any, noise: Any, sds: Any, kinds: Any, points: Any, levels: Any, _: Any
     ) -> Any:
-        matrix = kernel.symbolic(theta, x.shape[1])(points) + _effect_covariance(sds, levels)
+        matrix = kernel.symbolic(theta, x.shape[1])(points) + plain.effect_covariance(sds, levels)
         return _marginal(mean, matrix, noise)
 
     def logp(value: Any, mean: Any, theta: Any, *rest: Any) -> Any:
@@ -142,10 +134,7 @@ def _fitc(
         mean: Any, theta: Any, noise: Any, kinds: Any, points: Any, centres: Any, _: Any
     ) -> Any:
         function = kernel.symbolic(theta, x.shape[1])
-        features = _features(function, points, centres)
-        missed = pt.maximum(function(points, diag=True) - (features**2).sum(axis=1), 0)
-        weights = pm.Normal.dist(pt.zeros_like(centres[:, 0]))
-        return pm.Normal.dist(mean + features @ weights, pt.sqrt(noise + missed))
+        return plain.fitc(mean, *plain.fitc_parts(function, points, centres, noise))
 
     def logp(value: Any, mean: Any, theta: Any, *rest: Any) -> Any:
         return SPARSE.logp(theta, value - mean, *rest)
@@ -161,13 +150,7 @@ def _vecchia(
 
     def dist(mean: Any, theta: Any, noise: Any, kinds: Any, points: Any, sets: Any, _: Any) -> Any:
         whole = kernel.symbolic(theta, x.shape[1])(points)
-        size = sets.shape[1]
-        whole += pt.diag(noise + densities.JITTER * pt.diag(whole))
-        present = (sets[:, :, None] >= 0) & (sets[:, None, :] >= 0)
-        blocks = pt.where(present, whole[sets[:, :, None], sets[:, None, :]], pt.eye(size))
-        b = pt.linalg.solve(blocks, pt.eye(size)[-1], b_ndim=1)
-        root = pt.zeros_like(whole)[sets[:, -1, None], sets].inc(b / pt.sqrt(b[:, -1, None]))
-        return pm.MvNormal.dist(mean, tau=root.T @ root)
+        return plain.vecchia(mean, plain.with_noise(whole, noise), sets)
 
     def logp(value: Any, mean: Any, theta: Any, *rest: Any) -> Any:
         return NEIGHBOURS.logp(theta, value - mean, *rest)
@@ -179,8 +162,8 @@ def _vecchia(
 def _latent(data: Data, mean: Any, kernel: NamedKernel, theta: Any, x: Array) -> Signal:
     """mean + f, where f is sampled at the inducing points, whitened."""
 
-    def plain(theta: Any, raw: Any, mean: Any, kinds: Any, points: Any, centres: Any) -> Any:
-        f = mean + _features(kernel.symbolic(theta, x.shape[1]), points, centres) @ raw
+    def function(theta: Any, raw: Any, mean: Any, kinds: Any, points: Any, centres: Any) -> Any:
+        f = mean + plain.features(kernel.symbolic(theta, x.shape[1]), points, centres) @ raw
         return f if data.n_logits else f[:, 0], 0.0
 
     def fused(
@@ -196,5 +179,7 @@ def _latent(data: Data, mean: Any, kernel: NamedKernel, theta: Any, x: Array) ->
         return LATENT.logp(theta, raw, mean, values, or_none(terms), code, y, *rest)
 
     raw = pm.Normal("f_raw", dims=("inducing", "latent"))
-    places = pm.Data("x", x), pm.Data("inducing_x", State.read(data.state).inducing_points)
-    return Signal([theta, raw, mean, pm.Data("kinds", kernel.kinds), *places], plain, fused)
+    points = by_row("x", data, lambda rows: kernel.inputs(data, rows.x))
+    centres = constant("inducing_x", State.read(data.state).inducing_points)
+    kinds = constant("kinds", kernel.kinds)
+    return Signal([theta, raw, mean, kinds, points, centres], function, fused)

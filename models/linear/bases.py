@@ -11,16 +11,20 @@ from typing import Any
 
 import numpy as np
 from numpy.polynomial import Legendre, Polynomial
+from scipy.linalg import solve_triangular
 from scipy.spatial.distance import cdist
 
 from uqzoo.base.arrays import is_constant
 from uqzoo.base.errors import InputError, check_choice
+from uqzoo.contract.form import constant, is_plain
 from uqzoo.data.rows import Data
 from uqzoo.models.inducing_points import spread_points
 from uqzoo.models.linear.state import Basis, PolynomialBasis, RadialBasis, basis_of
 
 MAX_TERMS = 500
 MAX_CELLS = 100_000_000
+#: The most by which a round trip through `w` may multiply the rounding error.
+_MOST_CANCELLATION = 1e7
 
 
 def check_basis(basis: str, degree: int | None, n_centres: int | None, width: float | None) -> None:
@@ -67,6 +71,23 @@ def coords(data: Data) -> tuple[dict[str, Any], tuple[str, ...]]:
     later = {"class": [str(c) for c in data.schema.logits[1:]]} if data.n_logits > 2 else {}
     names = term_names(basis_of(data), data)
     return {"obs": range(len(data)), "term": names, **later}, ("term", *later)
+
+
+def through_user_weights(data: Data, coefficients: Any, dims: tuple[str, ...]) -> Any:
+    """Add the weights `w` to the current program, and return the basis's coefficients.
+
+    A plain program computes those back from `w`, so that `pm.do` on `w` reaches y. Where plain
+    powers cancel too nearly for that, it has no `w`.
+    """
+    import pymc as pm
+
+    to_user = basis_of(data).to_user
+    if is_plain():
+        from_user = solve_triangular(to_user, np.eye(len(to_user)))
+        if not (np.abs(from_user) @ np.abs(to_user)).max() < _MOST_CANCELLATION:
+            return coefficients
+    w = pm.Deterministic("w", pm.math.dot(constant("to_user", to_user), coefficients), dims=dims)
+    return pm.math.dot(from_user, w) if is_plain() else coefficients
 
 
 def _check_size(data: Data, terms: int, remedy: str) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from uqzoo.base.arrays import Array, Draws, resample
 from uqzoo.contract import effects_and_imputation
+from uqzoo.contract.form import by_row
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior
 from uqzoo.contract.spec import Task
@@ -95,10 +96,8 @@ class Linear(Options):
             weights = pm.Deterministic(
                 "w_basis", priors.coefficients(self, data, p, dims), dims=dims
             )
-            to_user = pm.Data("to_user", basis_of(data).to_user)
-            pm.Deterministic("w", pm.math.dot(to_user, weights), dims=dims)
-
-            design = pm.Data("design", basis_of(data).design(rows))
+            weights = bases.through_user_weights(data, weights, dims)
+            design = by_row("design", rows, basis_of(data).design)
             likelihood_of(rows, self.noise).observe_linear(rows, design, weights, p)
         return program
 

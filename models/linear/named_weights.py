@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from uqzoo.base.arrays import Array
+from uqzoo.contract.form import constant
 from uqzoo.contract.priors import ByElement, element_names, variable
 from uqzoo.data.rows import Data
 from uqzoo.models.linear import bases
@@ -143,23 +144,23 @@ def standard_weights(
     weights = named_weights(model, data)
     program = pm.modelcontext(None)
     program.add_coord("named_term", [label for label, _ in weights.prior.elements])
-    named = variable("w_named", weights.prior, "named_term") - pm.Data("origin", weights.origin)
-    u = pm.math.dot(pm.Data("of_named", weights.of_named), named)
+    named = variable("w_named", weights.prior, "named_term") - constant("origin", weights.origin)
+    u = pm.math.dot(constant("of_named", weights.of_named), named)
     if not len(weights.kept):
         return _by_term(u, prior.mean)
     program.add_coord("other_term", range(len(weights.kept)))
     if isinstance(prior, LearntScale):
         # Correlated terms move together, so raw is measured from where the named ones put it.
         rough = _rough(prior, weights)
-        moved = named - pm.Data("rough_named", rough.named)
-        shift = pm.math.dot(pm.Data("raw_slopes", rough.slopes), moved) / unit
+        moved = named - constant("rough_named", rough.named)
+        shift = pm.math.dot(constant("raw_slopes", rough.slopes), moved) / unit
         options = whitened(rough.whitening)
         options["mu"] -= shift
-        own_sd = sd[pm.Data("kept", weights.kept)]
+        own_sd = sd[constant("kept", weights.kept)]
         raw = shift + pm.Normal("w_raw", sigma=own_sd, dims="other_term", **options)
     else:
         raw = pm.Normal("w_raw", sigma=sd, dims="other_term")
-    u += pm.math.dot(pm.Data("of_raw", weights.of_raw), raw * unit)
+    u += pm.math.dot(constant("of_raw", weights.of_raw), raw * unit)
     return _by_term(u, prior.mean)
 
 

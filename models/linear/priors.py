@@ -10,6 +10,7 @@ from scipy.linalg import solve_triangular
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
 from uqzoo.contract.effects_and_imputation import has_terms
+from uqzoo.contract.form import constant
 from uqzoo.contract.labelled import Labelled, numbers
 from uqzoo.contract.priors import SHARED, Prior, for_the_rest, override, sized, variables
 from uqzoo.data.rows import Data
@@ -95,8 +96,8 @@ def parameters(model: Options, data: Data) -> dict[str, Any]:
     total = priors.pop("noise_variance") if _is_of_total(model, data) else None
     p = variables(priors, {})
     if total:
-        y_variance = pm.Data("total_variance", total["beta"])
-        beta = noise_beta(y_variance, pm.Data("floor_sum", _floor_sum(data)), p["w_scale"])
+        y_variance = constant("total_variance", total["beta"])
+        beta = noise_beta(y_variance, constant("floor_sum", _floor_sum(data)), p["w_scale"])
         p["noise_variance"] = pm.InverseGamma("noise_variance", total["alpha"], beta)
     if "noise_variance" in p:
         p["noise_sd"] = pm.Deterministic("noise_sd", pm.math.sqrt(p["noise_variance"]))
@@ -224,25 +225,25 @@ def coefficients(model: Options, data: Data, p: Mapping[str, Any], dims: tuple[s
     sd = 1.0
     unit = 1.0
     if prior.reference:  # the conjugate prior, whose covariance is a multiple of σ²
-        sd = p["noise_sd"] / pm.Data("reference", prior.reference)
+        sd = p["noise_sd"] / constant("reference", prior.reference)
     if isinstance(prior, LearntScale):
         scale_parameter = model.family.scale_parameter
         if scale_parameter and prior.in_noise_units:
-            unit = p[scale_parameter] / pm.Data("rough_noise", prior.rough_noise)
-        is_intercept = pm.Data("is_level", np.eye(len(prior.root))[0])
+            unit = p[scale_parameter] / constant("rough_noise", prior.rough_noise)
+        is_intercept = constant("is_level", np.eye(len(prior.root))[0])
         scale = p["w_scale"]
         if not _is_of_total(model, data):
-            scale = pm.math.sqrt(scale**2 + pm.Data("floor", _added_floor(model, data)) ** 2)
+            scale = pm.math.sqrt(scale**2 + constant("floor", _added_floor(model, data)) ** 2)
         sd = sd * (is_intercept + (1 - is_intercept) * scale) / unit
-    root = pm.Data("prior_root", prior.root)
+    root = constant("prior_root", prior.root)
     if has_named(model):
         u = standard_weights(model, data, sd, unit, _whitened)
-        return pm.Data("prior_mean", prior.mean) + pm.math.dot(root, u)
+        return constant("prior_mean", prior.mean) + pm.math.dot(root, u)
     options = _whitened(prior) if isinstance(prior, LearntScale) else {"mu": 0.0}
     offset = pm.math.dot(root, pm.Normal("w_raw", sigma=sd, dims=dims, **options) * unit)
     if data.n_logits > 2:  # correlated as if every class had its own weights
-        offset = pm.math.dot(offset, pm.Data("contrasts", prior.contrasts))
-    return pm.Data("prior_mean", prior.mean) + offset
+        offset = pm.math.dot(offset, constant("contrasts", prior.contrasts))
+    return constant("prior_mean", prior.mean) + offset
 
 
 def _whitened(prior: LearntScale) -> dict[str, Any]:

@@ -5,13 +5,12 @@ files, so it cannot change.
 """
 
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from numpy.polynomial import legendre
-from scipy.spatial.distance import cdist
 
 from uqzoo.base.arrays import Array
+from uqzoo.contract.form import library, squared_distances, zeros
 from uqzoo.data.rows import Data, Rows
 
 
@@ -36,8 +35,8 @@ class Basis(_Record):
     to_user: Array
 
     def design(self, rows: Rows) -> Array:
-        """The design matrix at `rows`: rows x terms, with the constant first."""
-        return np.column_stack([np.ones(len(rows)), rows.z])
+        """The design matrix at `rows`, which may hold tensors, with the constant first."""
+        return _after_constant(rows.z)
 
     def names(self, features: list[str]) -> list[str]:
         """The name of each term but the constant."""
@@ -54,10 +53,10 @@ class PolynomialBasis(Basis):
 
     def design(self, rows: Rows) -> Array:
         unit = (rows.x - self.middle) / self.half_range
-        values = np.ones((len(rows), len(self.powers)))
+        values: Array = zeros(rows, len(self.powers)) + 1
         for column, powers in enumerate(self.powers.T):
-            table = legendre.legvander(unit[:, column], powers.max())
-            values *= (table * np.sqrt(2 * np.arange(table.shape[1]) + 1))[:, powers]
+            table = _legendre(unit[:, column], powers.max())
+            values *= (table * np.sqrt(2 * np.arange(powers.max() + 1) + 1))[:, powers]
         return values
 
     def names(self, features: list[str]) -> list[str]:
@@ -76,8 +75,8 @@ class RadialBasis(Basis):
     width: Array | float
 
     def design(self, rows: Rows) -> Array:
-        values = np.exp(-0.5 * cdist(rows.z, self.centres, "sqeuclidean") / self.width**2)
-        return np.column_stack([np.ones(len(rows)), values])
+        squares = squared_distances(rows.z, self.centres)
+        return _after_constant(np.exp(-0.5 * squares / self.width**2))
 
     def names(self, features: list[str]) -> list[str]:
         return [f"bump {index + 1}" for index in range(len(self.centres))]
@@ -129,6 +128,21 @@ class LearntScale(WeightPrior):
     projected: Array
     in_noise_units: bool | None = None
     floor: float | None = None
+
+
+def _after_constant(columns: Array) -> Array:
+    xp = library(columns)
+    design: Array = xp.concatenate([xp.ones((columns.shape[0], 1)), columns], axis=1)
+    return design
+
+
+def _legendre(x: Any, degree: int) -> Any:
+    """Rows x orders of Legendre's polynomials, by Bonnet's recursion."""
+    xp = library(x)
+    orders = [xp.ones_like(x), x]
+    for k in range(2, degree + 1):
+        orders.append((orders[-1] * x * (2 * k - 1) - orders[-2] * (k - 1)) / k)
+    return xp.stack(orders[: degree + 1], axis=1)
 
 
 def basis_of(data: Data) -> Basis:

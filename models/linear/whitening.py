@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
+from uqzoo.contract.form import constant
 from uqzoo.models.linear.state import LearntScale
 
 
@@ -26,12 +26,12 @@ class GivenScale(Transform):
     def __init__(self, prior: LearntScale) -> None:
         self._conjugate = bool(prior.reference)
         rotation = prior.rotation
-        self._rotation = pytensor.shared(rotation)
-        self._singular = pytensor.shared(prior.singular)
-        self._projected = pytensor.shared(prior.projected)
-        self._inverse = pytensor.shared(np.linalg.inv(rotation))
-        self._scaled = pytensor.shared(np.sign(np.arange(len(rotation), dtype=float)))
-        self._constant = pytensor.shared(np.linalg.slogdet(rotation)[1])
+        self._rotation = constant(None, rotation)
+        self._singular = constant(None, prior.singular)
+        self._projected = constant(None, prior.projected)
+        self._inverse = constant(None, np.linalg.inv(rotation))
+        self._scaled = constant(None, np.sign(np.arange(len(rotation), dtype=float)))
+        self._constant = constant(None, np.linalg.slogdet(rotation)[1])
 
     @property
     def zero(self) -> Any:

@@ -11,6 +11,7 @@ from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
 from uqzoo.contract.effects_and_imputation import has_missing
+from uqzoo.contract.form import by_row
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Indexed
 from uqzoo.contract.spec import Method, Task
@@ -85,14 +86,11 @@ class MLE(Observed):
     def program(self, data: Data) -> "pm.Model":
         """Its priors are flat, so its density is the likelihood."""
         import pymc as pm
-        import pytensor.tensor as pt
 
         coords, dims = bases.coords(data)
         with pm.Model(coords=coords) as program:
-            design = pm.Data("design", basis_of(data).design(data))
-            weights = pm.Flat("w_basis", dims=dims)
-            to_user = pm.Data("to_user", basis_of(data).to_user)
-            pm.Deterministic("w", pt.dot(to_user, weights), dims=dims)
+            weights = bases.through_user_weights(data, pm.Flat("w_basis", dims=dims), dims)
+            design = by_row("design", data, basis_of(data).design)
             likelihood = likelihood_of(data, self.noise)
             priors = likelihood.priors(data)
             p = {}

@@ -198,8 +198,8 @@ def plain_density(program):
 
 @pytest.mark.parametrize(("model", "table"), CASES, ids=lambda v: re.sub(" at 0x.*", "", repr(v)))
 @COMPILED
-def test_the_sampled_density_is_the_generative_programs(model, table, compile_all):
-    program, usual = model.build(*TABLES[table]), model in (Linear(), GP(), BNE(), BNN(hidden=3))
+def test_the_sampled_density_is_the_generative_programs(fused, model, table, compile_all):
+    program, usual = fused(model, *TABLES[table]), model in (Linear(), GP(), BNE(), BNN(hidden=3))
     assert_samples(program, plain_density(program), Density if usual or compile_all else Uncompiled)
 
 
@@ -259,9 +259,9 @@ def with_terms(table):
     ],
     ids=lambda v: re.sub(" at 0x.*", "", repr(v)),
 )
-def test_so_it_is_with_effects_and_gaps(model, table):
+def test_so_it_is_with_effects_and_gaps(fused, model, table):
     X, y = TABLES[table]
-    program = replace(model, effects=["site", "day"]).build(with_terms(X), y, fill_missing=True)
+    program = fused(replace(model, effects=["site", "day"]), with_terms(X), y, fill_missing=True)
     assert "effect_sd" in program.named_vars
     assert ("gap_sd" in program.named_vars) == ("classes" not in table)
     if model == GP(n_inducing=5) and table == "numbers":
@@ -269,9 +269,9 @@ def test_so_it_is_with_effects_and_gaps(model, table):
     assert_samples(program, plain_density(program), Uncompiled)
 
 
-def test_and_where_those_rows_are_inexact():
+def test_and_where_those_rows_are_inexact(fused):
     y, model = np.round(Y.to_numpy() * 4) / 4, Linear(resolution=0.25, effects=["site", "day"])
-    program = model.build(with_terms(X), y, fill_missing=True)
+    program = fused(model, with_terms(X), y, fill_missing=True)
     assert_samples(program, plain_cells(program, y - 0.125, y + 0.125), Uncompiled)
 
 
@@ -288,9 +288,9 @@ def test_and_where_those_rows_are_inexact():
     ],
     ids=repr,
 )
-def test_so_it_is_for_the_deep_models(model, table):
+def test_so_it_is_for_the_deep_models(fused, model, table):
     X, y = TABLES[table]
-    program = model.build(with_terms(X) if model.effects else X, y, fill_missing=True)
+    program = fused(model, with_terms(X) if model.effects else X, y, fill_missing=True)
     assert_samples(program, plain_density(program), Uncompiled)
 
 

@@ -59,14 +59,14 @@ def test_one_element_takes_its_prior_and_another_keeps_its_own(
     assert_follows(draws[:, *other], default[:, *other])
 
 
-def test_a_vector_of_mixed_families_has_their_densities_and_jacobians():
+def test_a_vector_of_mixed_families_has_their_densities_and_jacobians(fused):
     priors = {
         "lengthscale": Prior("Gamma", mu=pd.Series({"income": 2, "age": 4}), sigma=2),
         "lengthscale[income]": Prior("Uniform", lower=1, upper=3),
         "slope[age]": HEAVY,
         "slope": Prior("HalfNormal", sigma=2),
     }
-    program = GP(mean="linear", priors=priors).build(X, Y)
+    program = fused(GP(mean="linear", priors=priors), X, Y)
     density = Density(program)
     point = density.point({"lengthscale": [5.0, 1.5], "slope": [-0.2, 0.7]})[None]
     terms = program.logp([program["lengthscale"], program["slope"]], sum=False)

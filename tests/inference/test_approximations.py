@@ -60,9 +60,9 @@ def test_a_gaussian_posterior_is_recovered(method, sine):
 
 
 @methods
-def test_unknown_noise_matches_the_normal_inverse_gamma(method, sine):
+def test_unknown_noise_matches_the_normal_inverse_gamma(fused, method, sine):
     X, y = sine(200)
-    exact, density = Linear().fit(X, y, method="exact", seed=0), Density(Linear().build(X, y))
+    exact, density = Linear().fit(X, y, method="exact", seed=0), Density(fused(Linear(), X, y))
     points, _, evidence, se = run(density, method)
     ours = density.variables(points)[0]["noise_sd"]
     theirs = exact.idata["posterior"]["noise_sd"].values

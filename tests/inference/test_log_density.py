@@ -42,10 +42,10 @@ def form(program):
     return fingerprint([logp], [*program.value_vars, *inputs])
 
 
-def test_one_compiled_form_serves_any_data_but_no_other_program(sine):
+def test_one_compiled_form_serves_any_data_but_no_other_program(fused, sine):
     wide = np.random.default_rng(0).normal(size=(9, 3))
-    assert form(GP().build(*sine())) == form(GP("rbf").build(wide, wide[:, 0] ** 2)) is not None
-    assert form(Linear().build(*sine())) == form(Linear(basis="radial").build(*sine(7)))
+    assert form(fused(GP(), *sine())) == form(fused(GP("rbf"), wide, wide[:, 0] ** 2)) is not None
+    assert form(fused(Linear(), *sine())) == form(fused(Linear(basis="radial"), *sine(7)))
     forms = set()
     for function in (lambda a: a**2, lambda a: a**3, pm.math.sin, pm.math.cos):
         with pm.Model() as program:
@@ -54,9 +54,9 @@ def test_one_compiled_form_serves_any_data_but_no_other_program(sine):
     assert len(forms) == 4
 
 
-def test_the_compiled_density_is_the_plain_likelihood_plus_the_prior(sine):
+def test_the_compiled_density_is_the_plain_likelihood_plus_the_prior(fused, sine):
     X, y = sine()
-    density = Density(Linear(prior_cov=1, noise_sd=0.5).build(X, y))
+    density = Density(fused(Linear(prior_cov=1, noise_sd=0.5), X, y))
     point = np.array([0.3, -0.2])
     [w] = density.variables(point[None])[0]["w"]
     expected = stats.norm.logpdf(w).sum() + stats.norm.logpdf(y, w[0] + w[1] * X["x"], 0.5).sum()

@@ -58,8 +58,10 @@ def test_draws_with_a_spike_are_decomposed_on_few_panels():
     assert mixture.entropy()["epistemic"] == pytest.approx(terms.mean(), abs=4 * stats.sem(terms))
 
 
-def test_fixed_weights_leave_a_density_with_its_own_gradient():
-    program = BNE(MODEL.members, warp=False, priors={"weights": [0.5, 0.5]}).build(*simulate(30, 0))
+def test_fixed_weights_leave_a_density_with_its_own_gradient(fused):
+    program = fused(
+        BNE(MODEL.members, warp=False, priors={"weights": [0.5, 0.5]}), *simulate(30, 0)
+    )
     density = Density(program)
     point = density.point({}) + 0.1
     slopes = approx_fprime(point, lambda at: density(at)[0])

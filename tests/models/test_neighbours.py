@@ -101,10 +101,10 @@ def test_doubt_grows_away_from_the_data_and_the_fit_is_saved_whole(rough, tmp_pa
     np.testing.assert_array_equal(uqzoo.load(tmp_path / "fit.nc").decompose(new).total, parts.total)
 
 
-def test_a_smooth_function_of_many_inputs_keeps_its_inducing_points():
+def test_a_smooth_function_of_many_inputs_keeps_its_inducing_points(fused):
     rng = np.random.default_rng(0)
     X = rng.uniform(-1, 1, (1600, 5))
-    program = GP().build(X, rng.normal(np.sin(X).sum(axis=1) + X[:, 0] * X[:, 1], 0.3))
+    program = fused(GP(), X, rng.normal(np.sin(X).sum(axis=1) + X[:, 0] * X[:, 1], 0.3))
     assert "inducing_x" in program.named_vars
 
 

@@ -22,6 +22,8 @@ def from_pymc(
     Bambi formula names. Whatever else the graph computes from the data, such as a mean, stays as it
     was in training. Neither the model nor the trace is changed, then or by a later refit.
 
+    A program that is as a zoo model's `build` returned it gives that model's own kind of fit.
+
     Parameters
     ----------
     model

@@ -7,9 +7,9 @@ import numpy as np
 
 from uqzoo.api.fit import Fit
 from uqzoo.base.arrays import Array, Draws, resample
-from uqzoo.base.errors import check_choice
+from uqzoo.base.errors import InputError, check_choice
 from uqzoo.base.parallel import Executor, executor_map
-from uqzoo.contract.spec import Method, Spec, checked, limited, prepared, seen
+from uqzoo.contract.spec import Method, SamplerName, Spec, checked, limited, prepared
 from uqzoo.data.rows import Data, Rows
 from uqzoo.data.training import MIN_ROWS
 from uqzoo.findings import warn
@@ -78,9 +78,39 @@ class Model(Spec):
         return own_program.as_observed(self, data)
 
     def build(self, X: Any, y: Any, *, fill_missing: bool = False) -> "pm.Model":
-        """The generative PyMC program for this data."""
-        return self.program(
-            seen(self, prepared(self, checked(self, X, y, fill_missing=fill_missing)))
+        """The model of this table as a plain PyMC program, with the density that `fit` samples.
+
+        Its `pm.Data` are the encoded inputs `X`, the target `observed`, and any other columns that
+        the model reads. `program.data_for(X)` gives their values at other rows. Under a
+        `transform`, it observes the transformed target.
+
+        Parameters
+        ----------
+        X, y, fill_missing
+            As for `fit`.
+
+        Examples
+        --------
+        >>> from uqzoo.models import Linear
+        >>> program = Linear().build({"x": [0.0, 1.0, 2.0, 3.0]}, [0.1, 0.9, 2.2, 2.9])
+        >>> program.data_vars, program.observed_RVs
+        ([X, observed], [y])
+        """
+        from uqzoo.contract.textbook import Textbook
+
+        return Textbook.of(self, prepared(self, checked(self, X, y, fill_missing=fill_missing)))
+
+    def _check_sampler(self, sampler: str, method: str) -> None:
+        check_choice("sampler", sampler, ("uqzoo", "pymc"))
+        if sampler == "uqzoo" or method == "nuts":
+            return
+        if "nuts" in self.methods:
+            raise InputError(
+                f"sampler='pymc' runs NUTS, and method={method!r} does not. Leave one of them out."
+            )
+        raise InputError(
+            f"{type(self).__name__} is optimised and not sampled, so it takes no sampler='pymc'. "
+            "Leave that out, or use a sampled model such as Linear or BNN."
         )
 
     def fit(
@@ -95,6 +125,7 @@ class Model(Spec):
         cores: int | None = None,
         extend: bool = True,
         method: Method | None = None,
+        sampler: SamplerName = "uqzoo",
         progress: bool = True,
         drop_missing: bool = False,
         fill_missing: bool = False,
@@ -122,6 +153,9 @@ class Model(Spec):
         method
             `"nuts"`, `"exact"` for a closed form, or the approximations `"laplace"` and `"advi"`.
             A model that is no posterior takes only `"optimise"`.
+        sampler
+            `"pymc"` runs `pm.sample` on what `build` returns, in place of uqzoo's faster NUTS. Such
+            a run is never continued, and refits for cross-validation use uqzoo's.
         progress
             Whether to show progress on a terminal or in a notebook.
         drop_missing
@@ -146,12 +180,14 @@ class Model(Spec):
         from uqzoo.posterior.fitting import find_posterior
 
         check_choice("method", method or self.methods[0], self.methods)
+        self._check_sampler(sampler, method or self.methods[0])
         settings = Settings.chosen(method or self.methods[0], seed, draws, tune, chains, cores)
-        settings = replace(settings, extend=bool(extend))
+        settings = replace(settings, extend=bool(extend), sampler=sampler)
         data = checked(self, X, y, drop_missing, count_copies, fill_missing)
         data = limited(self, data, max_rows)
         settings = replace(settings, max_rows=None if max_rows is None else int(max_rows))
-        if method is None and len(data) < MIN_ROWS:  # only a closed form takes so few
+        # Only a closed form takes so few rows, unless the user asks for NUTS.
+        if method is None and sampler == "uqzoo" and len(data) < MIN_ROWS:
             settings = replace(settings, method="exact")
         for finding in findings_of(self, data):
             if finding.severity != "note":

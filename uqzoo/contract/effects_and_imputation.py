@@ -15,6 +15,7 @@ import numpy as np
 
 from uqzoo.base.arrays import Array
 from uqzoo.contract import priors
+from uqzoo.contract.form import by_row, constant
 from uqzoo.contract.group_means import GroupMeans
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior
@@ -66,7 +67,7 @@ def variables(data: Data, given: Mapping[str, Any], sampled: bool = True) -> dic
             "effect_level", [f"{e.name}[{v}]" for e in schema.effects for v in e.levels]
         )
         owner = np.repeat(np.arange(len(schema.effects)), np.diff(firsts(data)))
-        sd = p["effect_sd"][pm.Data("owner", owner)]
+        sd = p["effect_sd"][constant("owner", owner)]
         dims = ["effect_level"]
         if data.n_logits > 2:
             program.add_coord("logit", [str(label) for label in schema.logits])
@@ -89,18 +90,19 @@ def at_rows(data: Data, rows: Rows, p: Mapping[str, Any], prefix: str = "") -> d
     """In a program, the `offset` and the `imputation_variance` of any training rows."""
     import pymc as pm
 
+    def codes(k: int) -> Any:
+        return by_row(f"{prefix}levels_{k}", rows, lambda r: r.levels[:, k] + firsts(data)[k])
+
     found = {}
     if "effect" in p:
-        codes = (rows.levels + firsts(data)[:-1]).T
-        each = [p["effect"][pm.Data(f"{prefix}levels_{k}", c.copy())] for k, c in enumerate(codes)]
+        each = [p["effect"][codes(k)] for k in range(len(data.schema.effects))]
         found["offset"] = sum(each[1:], each[0])
     if means := GroupMeans.read(data.state):
-        design = pm.Data(f"{prefix}group_means", means.at(rows.levels))
+        design = by_row(f"{prefix}group_means", rows, lambda r: means.at(r.levels))
         found["offset"] = found.get("offset", 0.0) + pm.math.dot(design, p["effect_slope"])
     if "gap_sd" in p:
-        missing = pm.Data(
-            f"{prefix}gaps", rows.missing[:, list(data.schema.incomplete)].astype(float)
-        )
+        incomplete = list(data.schema.incomplete)
+        missing = by_row(f"{prefix}gaps", rows, lambda r: r.missing[:, incomplete].astype(float))
         found["imputation_variance"] = pm.math.dot(missing, p["gap_sd"] ** 2)
     return found
 

@@ -11,12 +11,13 @@ known levels, with the covariances of the training rows. No other new row has a 
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse, stats
 
 from uqzoo.base.arrays import Array, is_constant
+from uqzoo.contract.form import library
 from uqzoo.data.rows import Data, Rows
 
 _PREFIX = "group_means_"
@@ -74,11 +75,15 @@ class GroupMeans:
         owner = np.searchsorted(self.firsts, np.arange(len(self.table)), "right") - 1
         return np.asarray(self.table * self.scale * (owner[:, None] == self.effects))
 
-    def at(self, levels: Array) -> Array:
+    def at(self, levels: Any) -> Any:
         """Rows x terms of the `design`, which is zero for a level that training lacked."""
+        xp = library(levels)
         own = levels[:, self.effects]
-        places = np.maximum(own, 0) + self.firsts[self.effects]
-        return np.asarray(self.table[places, np.arange(len(self.scale))] * self.scale * (own >= 0))
+        places = xp.maximum(own, 0) + self.firsts[self.effects]
+        size = len(self.scale)
+        return (
+            xp.take(self.table.ravel(), places * size + np.arange(size)) * self.scale * (own >= 0)
+        )
 
     def of_new(self, rows: Rows, known: Array, new: Array) -> tuple[Array, Array, Array]:
         """The terms of the `new` effects, at rows that all have levels of the `known` ones.

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
 from pymc.distributions.transforms import log, logodds
 from pymc.logprob.transforms import Transform
 
 from uqzoo.base.arrays import Array
+from uqzoo.contract.form import constant
 from uqzoo.contract.transforms import Standardised
 
 
@@ -97,7 +97,7 @@ def piecewise(
 ) -> Any:
     """Add the variable to the current program. The `pieces` cover each element once."""
     whole = _Piecewise(pieces, shape)
-    parameters = [pytensor.shared(value) for piece in pieces for value in piece.values.values()]
+    parameters = [constant(None, value) for piece in pieces for value in piece.values.values()]
     inputs = ",".join(f"(p{number})" for number in range(len(parameters)))
     return pm.CustomDist(
         name,

@@ -13,6 +13,7 @@ import xarray as xr
 
 from uqzoo.base.arrays import as_floats
 from uqzoo.base.errors import InputError, check_choice, did_you_mean
+from uqzoo.contract.form import constant
 from uqzoo.contract.labelled import Axes, Labelled, numbers
 
 # PyMC's name for each family, and the ways in which it takes its parameters.
@@ -277,7 +278,6 @@ def variable(name: str, prior: Any, dims: str | tuple[str, ...] = ()) -> Any:
     The prior's numbers enter as data, so that one compiled program serves all their values.
     """
     import pymc as pm
-    import pytensor
 
     from uqzoo.contract.transforms import Standardised
 
@@ -292,10 +292,10 @@ def variable(name: str, prior: Any, dims: str | tuple[str, ...] = ()) -> Any:
         for dim in dims
     ]
     if not isinstance(prior, Prior):
-        return pm.Deterministic(name, pytensor.shared(sized(name, prior, axes)), dims=dims or None)
+        return pm.Deterministic(name, constant(None, sized(name, prior, axes)), dims=dims or None)
     if isinstance(prior, ByElement):
         return _by_element(name, prior, axes, dims)
-    given = {key: pytensor.shared(value) for key, value in _values(name, prior, axes).items()}
+    given = {key: constant(None, value) for key, value in _values(name, prior, axes).items()}
     if prior.family in _SIGNED:
         given["default_transform"] = Standardised()
     return getattr(pm, prior.family)(name, **given, dims=dims or None)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 type Task = Literal["regression", "classification"]
 type Method = Literal["nuts", "exact", "laplace", "advi", "optimise"]
+type SamplerName = Literal["uqzoo", "pymc"]
 
 
 class ClosedForm(Protocol):

@@ -314,14 +314,17 @@ class Schema:
         """Rows that another fit to the same table has encoded, as this one would."""
         return self.refilled(replace(rows, z=self.rows(rows.x, vars(rows)).z))
 
+    def standardised(self, x: Any) -> Any:
+        """The `z` of an array or a tensor of features."""
+        z = (x - self.centre) / self.scale
+        return z if self.unmix is None else z @ self.unmix
+
     def rows(self, x: Array, beside: Mapping[str, Any]) -> Rows:
         """Rows from inputs that are already numbers."""
-        z = (x - self.centre) / self.scale
-        z = z if self.unmix is None else z @ self.unmix
         known = {name: beside[name] for name in BESIDE}
         # A saved fit may be older than some kinds of per-row column.
         known["per_row"] = row_columns.with_defaults(known["per_row"], len(x))
-        return Rows(x, z, **known)
+        return Rows(x, self.standardised(x), **known)
 
     def decode(self, rows: Rows) -> pd.DataFrame:
         """The table that these rows came from, with its missing values."""

@@ -105,8 +105,11 @@ class Binomial(PureBinomial):
         excess = Free("excess", np.arcsinh(1.0), lambda t: unit * np.sinh(t) ** 2)
         return dict.fromkeys(self.priors(data), excess)
 
+    def for_tensors(self, rows: Any) -> PureBinomial:
+        return (PureBinomial() if self.trials.max() <= 1 else self).for_rows(rows)
+
     def distribution(self, f: Any, values: Any, log_scale: Any = 0.0) -> Any:
-        if self.trials.max() <= 1:
+        if isinstance(self.trials, np.ndarray) and self.trials.max() <= 1:
             return super().distribution(f, values)
         return self._beta_binomial(f, values[0])
 

@@ -75,6 +75,9 @@ class IntervalCensored(AdditiveNoise):
             values = [(values[0] ** 2 + self.data.error**2) ** 0.5]
         return recorded(self.data, self.inner.distribution(f, values, log_scale))
 
+    def for_tensors(self, rows: Any) -> Likelihood:
+        return self.inner.for_tensors(rows)
+
     def uncensored(self, weight: Any, known: Any) -> Any:
         return weight * (known[:, 0] >= known[:, 1])
 

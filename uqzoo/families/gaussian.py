@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from uqzoo.base.arrays import Array, Draws
+from uqzoo.contract.form import by_row, is_plain
 from uqzoo.data.rows import Data, Rows
 from uqzoo.families.dispatch import Score
 from uqzoo.families.shared.base import CENSORING_OPTIONS, AdditiveNoise, Variables, noise_prior
@@ -20,9 +21,7 @@ def with_known_error(sd: Array, rows: Rows) -> Any:
 
 def variance(data: Data, p: Variables) -> Any:
     """The variance of each row's noise, in a program."""
-    import pymc as pm
-
-    own = p["noise_sd"] ** 2 + pm.Data("error", data.error) ** 2
+    own = p["noise_sd"] ** 2 + by_row("error", data, lambda rows: rows.error) ** 2
     return own + p["imputation_variance"] if "imputation_variance" in p else own
 
 
@@ -68,6 +67,8 @@ class Gaussian(AdditiveNoise):
 
         from uqzoo.contract.ops import observe
 
+        if is_plain():
+            return super().observe_linear(data, design, weights, p)
         if data.error.any():
             mean = pt.dot(design, weights)
             if "offset" in p:

@@ -13,6 +13,7 @@ from scipy import special
 
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.audience import option
+from uqzoo.contract.form import constant
 from uqzoo.contract.priors import Indexed, Prior
 from uqzoo.data.links import LOGISTIC_SD
 from uqzoo.data.rows import Data, Rows
@@ -66,11 +67,10 @@ class Ordinal(Likelihood):
 
     def values(self, p: Variables) -> list[Any]:
         """The cut points, as one vector."""
-        import pytensor
 
         if self.levels == 2:
             return [np.zeros(1)]
-        return [p["level_width"] @ pytensor.shared(self._to_cuts())]
+        return [p["level_width"] @ constant(None, self._to_cuts())]
 
     def distribution(self, f: Any, values: Any, log_scale: Any = 0.0) -> Any:
         import pymc as pm

@@ -16,6 +16,7 @@ from uqzoo.contract.plan import Plan
 from uqzoo.contract.spec import Spec
 from uqzoo.data.rows import Data, Rows
 from uqzoo.data.training import MIN_ROWS
+from uqzoo.families.shared.recording import RoundedRV, WeightedRV
 from uqzoo.foreign.evaluation import applied, depends_on
 from uqzoo.foreign.inputs import Containers, Inputs, table_of
 from uqzoo.foreign.joint import Joint
@@ -263,6 +264,12 @@ def read(model: Any, observed: str | None, as_classes: bool = True) -> Reading:
         raise InputError(
             "The model is written with pymc.dims, which uqzoo cannot read. Write it with PyMC's "
             "ordinary distributions, and their dims=."
+        )
+    if isinstance(rv.owner.op, RoundedRV | WeightedRV):  # their logp is no density of one row
+        raise InputError(
+            f"{rv.name!r} has rounded or weighted rows, which come back only from a program that "
+            "is as `build` returned it. Make the change through the model's priors=, or leave out "
+            f"resolution and weight_column. {_WITHOUT_ROWS}"
         )
     if getattr(rv.owner.op, "ndim_supp", None) != 0 and not _is_custom(rv):
         raise InputError(

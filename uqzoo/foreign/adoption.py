@@ -12,17 +12,23 @@ import xarray as xr
 from uqzoo.base.arrays import Array, Draws, select, some_rows, spread_out
 from uqzoo.base.errors import InputError, listed
 from uqzoo.base.parallel import serial_blas
+from uqzoo.contract.textbook import Textbook
 from uqzoo.data.rows import Data
 from uqzoo.findings import sampling
 from uqzoo.foreign import trace_checks
 from uqzoo.foreign.adopted import START, PyMC
 from uqzoo.foreign.bambi_model import Bambi, is_bambi
+from uqzoo.foreign.joint import Joint
 from uqzoo.foreign.trace_checks import CHECKED_DRAWS, aligned, group, in_model_order
 from uqzoo.inference.convergence import SEPARATE_RHAT, Convergence, judge_chains
+from uqzoo.inference.density.log_density import Density
 from uqzoo.inference.evidence.bridge_sampling import bridge_in_batches
 from uqzoo.inference.evidence.estimate import Evidence
 from uqzoo.inference.evidence.pymc_model import improper_priors, unnormalised
+from uqzoo.inference.samplers.nuts import Chains
+from uqzoo.inference.samplers.pymc_sample import as_chains
 from uqzoo.inference.settings import Settings
+from uqzoo.posterior.fitting import find_posterior
 from uqzoo.posterior.posterior import Posterior
 from uqzoo.predictive.families import log_terms
 
@@ -56,8 +62,13 @@ def specification(model: Any, observed: str | None) -> PyMC:
 
 def sampled(model: Any, observed: str | None, settings: Settings, options: Any) -> Posterior:
     """The posterior that `pm.sample` finds with these `options`."""
+    defaults: dict[str, Any] = {"chains": 4, "random_seed": settings.seed}
+    if _is_zoo(model, observed):
+        own = Textbook.of(model.spec, model.table) if "step" not in options else model
+        defaults["var_names"] = [rv.name for rv in own.free_RVs]
+        return adopted(model, pm.sample(model=own, **{**defaults, **options}), None, settings)
     spec = specification(model, observed)
-    defaults = {"chains": 4, "random_seed": settings.seed, "var_names": list(spec.joint.symbols)}
+    defaults["var_names"] = list(spec.joint.symbols)
     # A step method that the user made is bound to the variables of their own model.
     own = model if "step" in options and not is_bambi(model) else spec.joint.model
     return adopted(spec, pm.sample(model=own, **{**defaults, **options}), None, settings)
@@ -72,6 +83,8 @@ def adopted(model: Any, idata: Any, observed: str | None, settings: Settings) ->
         )
     if hasattr(model, "free_RVs"):  # first, since data of unequal lengths cannot even be read
         trace_checks.check_data(model, idata)
+    if _is_zoo(model, observed):
+        return _zoo_posterior(model, idata, settings)
     spec = specification(model, observed)
     if spec is model or is_bambi(model):
         trace_checks.check_data(spec.joint.model, idata)
@@ -79,13 +92,50 @@ def adopted(model: Any, idata: Any, observed: str | None, settings: Settings) ->
         return _posterior(spec, idata, settings)
 
 
-def _posterior(spec: PyMC, idata: xr.DataTree, settings: Settings) -> Posterior:
-    joint = spec.joint
+def _is_zoo(model: Any, observed: str | None) -> bool:
+    """Whether it is what `build` returned for a sampled model, with no change."""
+    is_built = isinstance(model, Textbook) and model.is_unchanged
+    return is_built and "nuts" in model.spec.methods and observed in (None, "y")
+
+
+def _zoo_posterior(program: Textbook, idata: xr.DataTree, settings: Settings) -> Posterior:
+    """That of the zoo's own model, which knows the user's columns and can be saved whole."""
+    joint = Joint(Textbook.of(program.spec, program.table))  # it has no `conditional`
     posterior = group(idata, "posterior")
+    shape = _shape(posterior)
+    draws = _free_variables(joint, {}, posterior)
+    recorded = aligned(group(idata, "sample_stats"), posterior)
+    stats = _statistics(recorded)
+    if not {"diverging", "energy"} <= set(stats):
+        raise InputError(
+            "The trace lacks the statistics of NUTS, by which a model of the zoo is judged. Pass "
+            "it with its sample_stats, or sample with NUTS."
+        )
+
+    def drawn(density: Density) -> Chains:
+        chains = as_chains(
+            density, draws, {"reached_max_treedepth": np.zeros(shape, bool), **stats}
+        )
+        trace_checks.check_density(joint, recorded, chains.points, chains.stats["lp"])
+        return chains
+
+    settings = replace(settings, sampler="pymc")
+    return find_posterior(program.spec, program.table, settings, False, drawn=drawn)
+
+
+def _shape(posterior: xr.Dataset) -> tuple[int, int]:
+    """Chains x draws."""
     shape = (posterior.sizes.get("chain", 0), posterior.sizes.get("draw", 0))
     if shape[1] < _FEWEST_DRAWS or not shape[0]:
         raise InputError(f"The chains have {shape[1]} draws. Sample 1000 or more.")
-    draws = _free_variables(spec, posterior)
+    return shape
+
+
+def _posterior(spec: PyMC, idata: xr.DataTree, settings: Settings) -> Posterior:
+    joint = spec.joint
+    posterior = group(idata, "posterior")
+    shape = _shape(posterior)
+    draws = _free_variables(joint, spec.hidden, posterior)
     points = joint.points(draws)
     by_chain = points.reshape(*shape, -1)
     logp = joint.logp(points).reshape(shape)
@@ -145,15 +195,12 @@ def check_saved(fit: Posterior) -> None:
         )
 
 
-def _free_variables(spec: PyMC, posterior: xr.Dataset) -> Draws:
-    """Their draws, chain after chain."""
-    joint = spec.joint
+def _free_variables(joint: Joint, hidden: Mapping[str, str], posterior: xr.Dataset) -> Draws:
+    """Their draws, chain after chain. See `PyMC.hidden`."""
     model = joint.model
-    recorded = {
-        name: name if name in posterior else spec.hidden.get(name) for name in joint.symbols
-    }
+    recorded = {name: name if name in posterior else hidden.get(name) for name in joint.symbols}
     if missing := [name for name, own in recorded.items() if own not in posterior]:
-        is_theirs = posterior.attrs.get("modeling_interface") == "bambi" and not spec.hidden
+        is_theirs = posterior.attrs.get("modeling_interface") == "bambi" and not hidden
         remedy = "Pass the Bambi model itself" if is_theirs else "Pass the model's own trace"
         raise InputError(f"The trace lacks {listed(missing)}. {remedy}, with every free variable.")
     draws = {}

@@ -24,6 +24,8 @@ class Settings:
     extend: bool = True
     #: The most rows that the likelihood may see.
     max_rows: int | None = None
+    #: Whose NUTS ran: uqzoo's on the fused program, or `pm.sample` on the plain one.
+    sampler: str = "uqzoo"
 
     @classmethod
     def chosen(cls, method: str, seed: Any, draws: Any, tune: Any, chains: Any, cores: Any) -> Self:

@@ -1,6 +1,6 @@
 """From a model and checked data to a `Posterior`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
@@ -17,6 +17,7 @@ from uqzoo.contract.effects_and_imputation import planned
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import SHARED
 from uqzoo.contract.spec import Spec, seen
+from uqzoo.contract.textbook import Textbook
 from uqzoo.data.rows import Data
 from uqzoo.inference.approximations import approximate
 from uqzoo.inference.convergence import Convergence, excused, judge_approximation, judge_chains
@@ -24,6 +25,9 @@ from uqzoo.inference.density.graphs import evaluate
 from uqzoo.inference.density.log_density import Density
 from uqzoo.inference.evidence.bridge_sampling import estimate_evidence
 from uqzoo.inference.evidence.estimate import Evidence
+from uqzoo.inference.reparameterisation.whitening import Identity
+from uqzoo.inference.samplers.nuts import Chains
+from uqzoo.inference.samplers.pymc_sample import sample_plain
 from uqzoo.inference.sampling import NutsRun, Sample, extend_nuts, sample_nuts
 from uqzoo.inference.settings import Settings
 from uqzoo.posterior import prediction
@@ -36,22 +40,37 @@ _LIBRARIES = ("uqzoo", "pymc", "pytensor", "nutpie", "arviz", "numpy")
 
 
 def find_posterior(
-    model: Spec, data: Data, settings: Settings, progress: bool, *, refit: bool = False
+    model: Spec,
+    data: Data,
+    settings: Settings,
+    progress: bool,
+    *,
+    refit: bool = False,
+    drawn: Callable[[Density], Chains] | None = None,
 ) -> Posterior:
-    """Fit a model to prepared data. A `refit` skips nested models, evidence and statistics."""
+    """Fit a model to prepared data, or adopt the chains that `drawn` gives in its coordinates.
+
+    A `refit` skips nested models, evidence and statistics. Refits and nested models always take
+    uqzoo's sampler, which compiles once for all of them.
+    """
     if pytensor.config.floatX != "float64":
         raise InputError(
             f"PyTensor is set to {pytensor.config.floatX}, which is too coarse for these models. "
             "Set floatX=float64 in PYTENSOR_FLAGS or .pytensorrc."
         )
     nested = {} if refit else model.nested_models()
+    settings = replace(settings, sampler="uqzoo") if refit else settings
     with serial_blas():
-        fit = _fit(model, data, settings, Progress(type(model).__name__, progress), refit)
+        fit = _fit(
+            model, data, settings, Progress(type(model).__name__, progress), refit, drawn=drawn
+        )
         simpler = {}
         for name, part in nested.items():
             # A nested model serves only for comparison, so it takes its closed form if it has one.
             is_exact = settings.method == "nuts" and part.closed_form(seen(part, data)) is not None
-            own = replace(settings, method="exact") if is_exact else settings
+            own = replace(
+                settings, method="exact" if is_exact else settings.method, sampler="uqzoo"
+            )
             simpler[name] = _fit(
                 part, data, own, Progress(f"{type(model).__name__}, {name}", progress)
             )
@@ -77,6 +96,7 @@ def _fit(
     progress: Progress,
     refit: bool = False,
     paused: NutsRun | None = None,
+    drawn: Callable[[Density], Chains] | None = None,
 ) -> Posterior:
     data = seen(model, table)
     program = model.program(data)
@@ -109,7 +129,14 @@ def _fit(
         groups, convergence = find_optima(model, data, density, plan, settings, progress)
         evidences["exact"] = NO_EVIDENCE
     else:
-        if settings.method == "nuts":
+        if settings.sampler == "pymc":
+            if drawn is None:
+                chains = sample_plain(Textbook.of(model, table), density, plan, settings, progress)
+            else:
+                chains = drawn(density)
+            sample = Sample(Identity(density), chains)
+            convergence = _verdict(model, data, plan, density, sample)
+        elif settings.method == "nuts":
             paused = paused or sample_nuts(density, plan, settings, progress)
             sample, convergence = _judged(model, data, plan, settings, paused)
         else:
@@ -150,25 +177,28 @@ def _judged(
 
     def judge(sample: Sample) -> Convergence:
         if not verdicts or verdicts[-1][0] is not sample:
-            points = sample.unwhitened[0]
-            draws, fixed = run.density.variables(points)
-            full = {k: np.broadcast_to(v, (len(points), *v.shape)) for k, v in fixed.items()}
-            watched = monitored(model, data, plan, draws, full)
-            shape = sample.chains.points.shape[:2]
-            stats = sample.chains.stats
-            verdict = judge_chains(_by_chain(watched, shape), stats, plan.geometry == "separate")
-            if plan.marginalised and not verdict.ok:
-                noise = {
-                    name: values for name, values in draws.items() if name in ("noise_sd", *SHARED)
-                }
-                predicted = {**noise, "the predictions": _predicted(model, data, {**full, **draws})}
-                verdict = excused(verdict, judge_chains(_by_chain(predicted, shape), stats))
+            verdict = _verdict(model, data, plan, run.density, sample)
             verdicts[:] = [(sample, verdict)]
         return verdicts[-1][1]
 
     may_extend = settings.extend and is_open_ended(settings, plan)
     sample = extend_nuts(run, judge) if may_extend else run.sample
     return sample, judge(sample)
+
+
+def _verdict(model: Spec, data: Data, plan: Plan, density: Density, sample: Sample) -> Convergence:
+    points = sample.unwhitened[0]
+    draws, fixed = density.variables(points)
+    full = {k: np.broadcast_to(v, (len(points), *v.shape)) for k, v in fixed.items()}
+    watched = monitored(model, data, plan, draws, full)
+    shape = sample.chains.points.shape[:2]
+    stats = sample.chains.stats
+    verdict = judge_chains(_by_chain(watched, shape), stats, plan.geometry == "separate")
+    if plan.marginalised and not verdict.ok:
+        noise = {name: values for name, values in draws.items() if name in ("noise_sd", *SHARED)}
+        predicted = {**noise, "the predictions": _predicted(model, data, {**full, **draws})}
+        verdict = excused(verdict, judge_chains(_by_chain(predicted, shape), stats))
+    return verdict
 
 
 def monitored(model: Spec, data: Data, plan: Plan, draws: Draws, fixed: Draws) -> Draws:

@@ -286,7 +286,8 @@ class Posterior:
 def is_open_ended(settings: Settings, plan: Plan) -> bool:
     """Whether a longer run is an option. Chains in separate modes never come to agree."""
     may_help = plan.extend and plan.geometry != "separate"
-    return settings.method == "nuts" and settings.has_default_length and may_help
+    is_own = settings.method == "nuts" and settings.sampler == "uqzoo"
+    return is_own and settings.has_default_length and may_help
 
 
 def findings_of(model: Spec, table: Data) -> list[Finding]:

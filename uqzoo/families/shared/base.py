@@ -10,6 +10,7 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
+from uqzoo.contract.form import is_plain, textbook
 from uqzoo.contract.priors import Prior
 from uqzoo.data.links import Link
 from uqzoo.data.rows import Data, Rows
@@ -142,6 +143,10 @@ class Likelihood(ABC):
         """The family with what `distribution` needs of the training rows, such as exposures."""
         return self
 
+    def for_tensors(self, rows: Any) -> "Likelihood":
+        """The same for a plain program's rows, and without any censoring, which that adds."""
+        return self.for_rows(rows)
+
     def for_nonlinear(self) -> "Likelihood":
         """The family for a model whose f can do what its linear `predictors` cannot."""
         return self
@@ -198,7 +203,7 @@ class Likelihood(ABC):
     def observe_signal(self, data: Data, signal: Signal, p: Variables) -> None:
         """The same for a costly f, through the compiled score if the family has one."""
         score = self.compiled_score("offset" in p or "imputation_variance" in p)
-        if score is None:
+        if score is None or is_plain():
             f, log_scale = signal.plain(*signal.arguments)
             self._observe_in_pytensor(data, f, log_scale, p)
         else:
@@ -219,10 +224,12 @@ class Likelihood(ABC):
             f += offset if f.ndim == 1 else self.effect_columns(offset, data.n_logits - 1)
         values = [*self.values(p), *self.predictors(data, p)]
         variance = [p["imputation_variance"]] if "imputation_variance" in p else []
+        if is_plain():
+            return self._observe_plain(data, f, values, log_scale, variance)
         if not data.is_weighted:
             y = self._generated(f, values, log_scale, *variance)
             observed = pm.Data("observed", data.y)
-            pm.modelcontext(None).register_rv(y, "y", observed=observed, dims="obs")
+            pm.modelcontext(None).register_rv(y, "y", observed=observed, dims=("obs",))
             return
 
         def dist(weight: Any, f: Any, log_scale: Any, *rest: Any) -> Any:
@@ -234,6 +241,24 @@ class Likelihood(ABC):
 
         arguments = pm.Data("row_weight", data.weight), f, np.float64(0) + log_scale
         observe(_as_observed(data), *arguments, *values, *variance, dist=dist, logp=logp)
+
+    def _observe_plain(
+        self, data: Data, f: Any, values: Any, log_scale: Any, variances: Sequence[Any]
+    ) -> None:
+        import pymc as pm
+
+        from uqzoo.families.shared.recording import observe_rows
+
+        program = textbook()
+        if "f" not in program.named_vars:
+            f = pm.Deterministic("f", f, dims="obs" if f.ndim == 1 else None)
+        if data.schema.noise_column:
+            variances = [sum(variances, program.rows.error**2)]
+        family = self.for_tensors(program.rows)
+        if variances:
+            observe_rows(family.widened(f, values, log_scale, *variances))
+        else:
+            observe_rows(family.distribution(f, values, log_scale))
 
     def _observe_compiled(
         self, data: Data, signal: Signal, p: Variables, score: dispatch.Score

@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from uqzoo.base.arrays import Array, Draws
+from uqzoo.contract.form import by_row, zeros
 from uqzoo.contract.priors import Indexed, Prior
 from uqzoo.data.rows import Data, Rows, Schema
 from uqzoo.families.shared.base import Free, Likelihood, Variables, compiled
@@ -117,12 +118,11 @@ class Inflation(Likelihood):
     def predictors(self, data: Data, p: Variables) -> list[Any]:
         """The log odds of an extra zero and of an extra one, less what f adds. Or neither."""
         import pymc as pm
-        import pytensor
 
         if not self.extras:
             return []
-        centred = pm.Data("centred_inputs", data.x - data.schema.centre)
-        at_rows = [pytensor.shared(np.full(len(data), NEVER)) for _ in _NAMES]
+        centred = by_row("centred_inputs", data, lambda rows: rows.x - data.schema.centre)
+        at_rows = [by_row("never", data, lambda rows: zeros(rows) + NEVER)] * len(_NAMES)
         for value, part in zip(self.extras, self._parts, strict=True):
             slope = p.get(f"{part}_slope", np.zeros(1))
             at_rows[int(value)] = self._at_zero_f(part, p) + pm.math.dot(centred, slope)

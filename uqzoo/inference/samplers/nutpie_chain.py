@@ -18,7 +18,8 @@ from uqzoo.native.elementary import kernel
 from uqzoo.native.jit import c_address
 
 # nutpie's name for each statistic, and ArviZ's.
-_STATS = {
+#: By nutpie's name for each statistic, ArviZ's.
+STATS = {
     "diverging": "diverging",
     "energy": "energy",
     "depth": "tree_depth",
@@ -78,7 +79,7 @@ class Chain:
         positions = points["point"].flatten().to_numpy().reshape(len(kept), -1)
         named = {
             ours: stats[theirs].to_numpy(zero_copy_only=False)[kept]
-            for theirs, ours in _STATS.items()
+            for theirs, ours in STATS.items()
         }
         return positions[kept], named
 

@@ -1,0 +1,75 @@
+"""The two forms of one `program`: fused, for uqzoo's sampler, and plain, which `build` returns.
+
+They have the same free variables and the same density. A fused program holds whatever its rows
+give, such as a design matrix, as data, so that one compiled kernel serves every table. A plain one
+computes that from the inputs, holds all else as constants, and observes each row apart.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from uqzoo.base.arrays import Array
+from uqzoo.data.rows import Rows
+
+if TYPE_CHECKING:
+    from uqzoo.contract.textbook import Textbook
+
+
+def is_plain() -> bool:
+    """Whether the current program is being written in its plain form."""
+    import pymc as pm
+
+    from uqzoo.contract.textbook import Textbook
+
+    return isinstance(pm.modelcontext(None).root, Textbook)
+
+
+def textbook() -> "Textbook":
+    """The plain program that is being written."""
+    import pymc as pm
+
+    root: Textbook = pm.modelcontext(None).root
+    return root
+
+
+def constant(name: str | None, value: Any) -> Any:
+    """Numbers that stay as they are whatever the rows, such as a prior's or a basis's."""
+    import pymc as pm
+    import pytensor
+    import pytensor.tensor as pt
+
+    if is_plain():
+        return pt.constant(np.asarray(value), name=name)
+    return pytensor.shared(value) if name is None else pm.Data(name, value)
+
+
+def by_row(name: str, rows: Rows, function: Callable[[Any], Any]) -> Any:
+    """A `function` of the training `rows`. In a plain program their arrays are tensors."""
+    import pymc as pm
+
+    return function(textbook().rows) if is_plain() else pm.Data(name, function(rows))
+
+
+def library(values: Any) -> Any:
+    """NumPy for an array and PyTensor for a tensor, so that one function serves both."""
+    if isinstance(values, np.ndarray):
+        return np
+    import pytensor.tensor as pt
+
+    return pt
+
+
+def zeros(rows: Any, *shape: int) -> Any:
+    """Zeros for each of the rows."""
+    return library(rows.x).zeros((rows.x.shape[0], *shape))
+
+
+def squared_distances(values: Any, points: Array) -> Any:
+    """From each row of an array or a tensor to each of the `points`."""
+    if isinstance(values, np.ndarray):
+        return cdist(values, points, "sqeuclidean")
+    squares = (values**2).sum(axis=1, keepdims=True) + (points**2).sum(axis=1)
+    return library(values).maximum(squares - 2 * values @ points.T, 0)
