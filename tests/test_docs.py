@@ -56,6 +56,7 @@ def test_a_recipe_runs(kind, sine, tmp_path, monkeypatch):
         "forecasts": {"x": x, "pred_a": np.sin(x) + 0.2, "pred_b": np.cos(x), "observed": y},
         "herds": {"x": x, "size": 9 + rows % 4, "cases": np.round(4 + 2 * y)},
         "survey": {"x": x, "rating": pd.qcut(y, 3, ["poor", "fair", "good"])},
+        "housing": {"x": x, "Sat": pd.qcut(y, 3, ["Low", "Medium", "High"]), "Freq": rows % 3},
         "plots": {"x": x, "cover": np.clip(0.5 + y / 2, 0, 1)},
         "claims": {"x": x, "region": np.resize(["n", "s"], 60), "paid": np.exp(np.cos(rows**2))},
         "runs": {"angle": x, "speed": 3 + np.cos(rows), "drag": y},
