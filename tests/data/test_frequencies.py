@@ -12,6 +12,7 @@ from uqzoo.contract.spec import checked, prepared
 from uqzoo.data import frequencies
 from uqzoo.models import BNE, BNN, GP, MLE, Linear, Polynomial
 from uqzoo.models.linear.degrees import compare_degrees, score_degrees
+from uqzoo.validation.calibration_tests import reliability_table
 from uqzoo.validation.holdout import held_out
 
 ROWS = 40
@@ -164,3 +165,11 @@ def test_a_run_counts_the_weights_of_its_table_and_needs_none_in_new_rows():
     theirs = uqzoo.run(repeated, count_copies=True, **options)
     assert ours.comparison["elpd"].iloc[0] == pytest.approx(theirs.comparison["elpd"].iloc[0])
     np.testing.assert_allclose(ours.predict(X).mean(), theirs.predict(X).mean())
+
+
+def test_rows_with_equal_inputs_are_not_sorted_into_tenths_by_their_outcomes():
+    codes = np.repeat([1, 0], [40, 60])
+    left_out = (40 - codes) / 99  # just either side of 0.4
+    proba = np.column_stack([1 - left_out, left_out])
+    table = reliability_table(proba, codes, ("no", "yes"), None, pd.DataFrame({"x": np.ones(100)}))
+    np.testing.assert_allclose(table["observed"], table["predicted"])

@@ -65,12 +65,20 @@ def share_error(hits: Array, chance: Array | float, groups: Array | None) -> flo
 
 
 def reliability_table(
-    proba: Array, codes: Array, classes: Any, groups: Array | None
+    proba: Array, codes: Array, classes: Any, groups: Array | None, X: pd.DataFrame | None = None
 ) -> pd.DataFrame:
-    """By class and by tenths of its probability, how often it occurs. Of two, only the second."""
+    """By class and by tenths of its probability, how often it occurs. Of two, only the second.
+
+    Rows with the same inputs `X` share a tenth. Leaving one out lowers its own class's probability,
+    so at the edge of a tenth they would be sorted by their outcomes.
+    """
     truth = np.eye(len(classes))[codes]
     first = int(len(classes) == 2)
-    tenths = np.minimum(proba * _PROBABILITY_BINS // 1, _PROBABILITY_BINS - 1)
+    shared = proba
+    if X is not None and len(X.columns):
+        alike = pd.util.hash_pandas_object(X, index=False).to_numpy()
+        shared = pd.DataFrame(proba).groupby(alike).transform("mean").to_numpy()
+    tenths = np.minimum(shared * _PROBABILITY_BINS // 1, _PROBABILITY_BINS - 1)
     rows = []
     for k in range(first, len(classes)):
         for tenth in np.unique(tenths[:, k]):
@@ -109,7 +117,7 @@ def faults(whole: HeldOut) -> list[Finding]:
         proba = held.predictive.proba()
         codes = label_codes(classes, held.y.to_numpy())
         return _clearest(
-            list(_probabilities(reliability_table(proba, codes, classes, held.groups)))
+            list(_probabilities(reliability_table(proba, codes, classes, held.groups, held.X)))
         )
     pit = pit_of(held)
     everywhere = [
