@@ -6,7 +6,7 @@ computes that from the inputs, holds all else as constants, and observes each ro
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -14,25 +14,21 @@ from scipy.spatial.distance import cdist
 from uqzoo.base.arrays import Array
 from uqzoo.data.rows import Rows
 
-if TYPE_CHECKING:
-    from uqzoo.contract.textbook import Textbook
+
+class Plain:
+    """Marks a `pm.Model` within which programs take their plain form. See `textbook.Textbook`."""
 
 
 def is_plain() -> bool:
     """Whether the current program is being written in its plain form."""
+    return isinstance(textbook(), Plain)
+
+
+def textbook() -> Any:
+    """The outermost model that is being written, which for a plain program is a `Textbook`."""
     import pymc as pm
 
-    from uqzoo.contract.textbook import Textbook
-
-    return isinstance(pm.modelcontext(None).root, Textbook)
-
-
-def textbook() -> "Textbook":
-    """The plain program that is being written."""
-    import pymc as pm
-
-    root: Textbook = pm.modelcontext(None).root
-    return root
+    return pm.modelcontext(None).root
 
 
 def constant(name: str | None, value: Any) -> Any:

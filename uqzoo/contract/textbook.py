@@ -12,11 +12,12 @@ from pytensor.graph.replace import graph_replace
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
+from uqzoo.contract.form import Plain
 from uqzoo.contract.spec import Spec, seen
 from uqzoo.data.rows import Data, Rows
 
 
-class Textbook(pm.Model):
+class Textbook(pm.Model, Plain):
     """The `pm.Model` that `build` returns, which also knows how a table becomes its data.
 
     Attributes
@@ -197,14 +198,12 @@ class _Tensors:
 
     @cached_property
     def levels(self) -> Any:
-        containers = [
+        def index(k: int) -> Any:
             # PyMC and netCDF both read these characters in a name as a path.
-            self._program.container(
-                re.sub("[/:]", "_", f"{effect.name}_index"), lambda rows, k=k: rows.levels[:, k]
-            )
-            for k, effect in enumerate(self.schema.effects)
-        ]
-        return pt.stack(containers, axis=1)
+            name = re.sub("[/:]", "_", f"{self.schema.effects[k].name}_index")
+            return self._program.container(name, lambda rows: rows.levels[:, k])
+
+        return pt.stack([index(k) for k in range(len(self.schema.effects))], axis=1)
 
     @cached_property
     def missing(self) -> Any:
