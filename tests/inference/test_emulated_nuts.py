@@ -89,3 +89,21 @@ def test_the_emulator_passes_through_its_points_and_has_its_own_gradient():
     for point in np.array([[0.3, -0.4], [4.0, 9.0]]):
         expected = approx_fprime(point, lambda at: flattened(at)[0], 1e-5)
         np.testing.assert_allclose(flattened(point)[1], expected, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_second_mode_in_which_chains_start_is_not_lost(seed):
+    far = np.array([10.6, 10.6, 0.0, 0.0])
+
+    def two_modes(point):
+        offsets = np.array([point, point - far])
+        each = np.log([0.7, 0.3]) - (offsets**2).sum(axis=1) / 2
+        logp = np.logaddexp(*each)
+        return logp, -np.exp(each - logp) @ offsets
+
+    rng = np.random.default_rng(seed)
+    sampler = Sampler(draws=0, tune=60, max_depth=6, target_accept=0.8, cores=1, progress=SILENT)
+    nuts = EmulatedNuts(two_modes, two_modes, sampler, rng)
+    starts = [share * far + 0.5 * rng.normal(size=4) for share in (0, 1, 0, 1)]
+    assert nuts.learn(Affine(Identity(two_modes), np.zeros(4), np.eye(4)), starts)
+    assert 0.1 < np.mean(nuts.run(50, "").points[..., 0] > 5.3) < 0.9

@@ -36,6 +36,8 @@ _LEAST_ADDED = 16
 _MOST_ROUNDS = 12
 #: Learning ends once this share of proposals would have been accepted, over two rounds.
 _GOOD_ACCEPTANCE = 0.88
+#: It goes on while ln(p / q) is so high at a point of some mass, which chains would seldom reach.
+_MISSED = 1.0
 #: Below this share, NUTS on the density itself does better.
 _LEAST_ACCEPTANCE = 0.35
 #: A round's draws from each chain on the emulator.
@@ -133,17 +135,22 @@ class EmulatedNuts:
         self._ends = [space.forward(start)[0] for start in starts]
         scattered = self._rng.standard_normal((2 * size + 4, size)) @ space.root.T
         with self._sampler.progress.stage(_LEARNING) as step:
-            self._evaluate(np.vstack([self._ends, space.centre, space.centre + scattered]), step)
+            begun = np.array(self._ends)
+            logp = self._evaluate(np.vstack([begun, space.centre, space.centre + scattered]), step)
             if len(self._known) < 2 * size:
                 return False
             shares: list[float] = []
             while not shares or most - len(self._known) >= _LEAST_ADDED:
                 added = max(int(_GROWTH * len(self._known)), _LEAST_ADDED)
-                shares.append(self._round(min(added, most - len(self._known)), step))
+                share, has_missed = self._round(min(added, most - len(self._known)), step)
+                shares.append(share)
                 is_good = len(shares) >= 3 and np.mean(shares[-2:]) >= _GOOD_ACCEPTANCE
-                if is_good or len(shares) == _MOST_ROUNDS:
+                if (is_good and not has_missed) or len(shares) == _MOST_ROUNDS:
                     break
             self._proposer = self._tuned_proposer()
+        # Nothing checked the walks on the emulator, which may all have left one mode for another.
+        # So each chain goes back to its start, and r-hat can still see that there are two.
+        self._ends = list(np.where(np.isfinite(logp[: len(begun), None]), begun, self._ends))
         return shares[-1] >= _LEAST_ACCEPTANCE
 
     def run(self, draws: int, action: str) -> Chains:
@@ -210,8 +217,8 @@ class EmulatedNuts:
         paths = [proposer.walk(space.backward(end), draws, self._rng)[0] for end in self._ends]
         return np.asarray(space.centre + np.array(paths) @ space.root.T)
 
-    def _round(self, size: int, step: Tick) -> float:
-        """Add about `size` points, and give the share of proposals that would be accepted."""
+    def _round(self, size: int, step: Tick) -> tuple[float, bool]:
+        """Add about `size` points. Give the share to be accepted, and whether a tail was missed."""
         emulator = self._emulator()
         tail = tail_depth(len(self._ends[0]))
         target = emulator.flattened(tail)
@@ -220,14 +227,16 @@ class EmulatedNuts:
         each = max(size // 2 // len(draws), 2)
         usual = np.vstack(list(draws[:, ::-1][:, spread_out(draws.shape[1], each)]))
         lonely = emulator.farthest(np.vstack([*draws, *tempered]), max(size - len(usual), 1))
-        logp = self._evaluate(np.vstack([usual, lonely]), step)[: len(usual)]
+        points = np.vstack([usual, lonely])
+        logp = self._evaluate(points, step)
 
         # A chain that ended on a peak that only the emulator has goes back to the true one.
         best, top, _ = max(self._known, key=lambda known: known[1])
-        is_real = logp[:: len(usual) // len(draws)] > top - tail
+        is_real = logp[: len(usual) : len(usual) // len(draws)] > top - tail
         self._ends = list(np.where(is_real[:, None], draws[:, -1], best))
         self._whitened = _whitened_by(draws, self._whitened)
-        return _acceptance(logp - [target(point)[0] for point in usual])
+        ratios = logp - [target(point)[0] for point in points]
+        return _acceptance(ratios[: len(usual)]), bool((ratios[logp > top - tail] > _MISSED).any())
 
     def _tuned_proposer(self) -> _Proposer:
         """With enough transitions that a proposal nearly forgets where it began."""
