@@ -12,7 +12,7 @@ from scipy import stats
 import uqzoo
 from uqzoo import InputError
 from uqzoo.contract.spec import checked, limited, seen
-from uqzoo.data.subsampling import MOST_SCORED
+from uqzoo.data.subsampling import MOST_SCORED, scored_rows
 from uqzoo.inference.psis import smooth
 from uqzoo.models import Linear
 from uqzoo.validation import held_out, prior_sensitivity
@@ -177,3 +177,27 @@ def test_an_exact_fit_finds_a_prior_that_its_rows_contradict():
         "prior_conflict"
     ]
     assert not prior_sensitivity.findings(wide.posterior)
+
+
+def test_a_blend_of_fits_to_different_rows_has_conformal_intervals(long):
+    x, y, whole, some = long
+    found = uqzoo.blend({"whole": whole, "some": some}, [1, 1]).conformal(x[:2000], 0.9, folds=2)
+    covered = (found.lower <= y[:2000]) & (y[:2000] <= found.upper)
+    assert covered.mean() == pytest.approx(0.9, abs=0.03)
+
+
+@pytest.mark.parametrize("kind", ["classes", "labels", "duplicates"])
+def test_a_fit_that_leaves_out_enough_rows_sees_no_scored_row(kind):
+    x, y = table(ROWS)
+    X = pd.DataFrame({"x": x})
+    scored = scored_rows(ROWS)
+    if kind == "classes":
+        y = np.digitize(y, [-0.2, 0.2]).astype(str)
+    elif kind == "labels":
+        rare = [*scored[:3], *np.setdiff1d(np.arange(ROWS), scored)[:2]]
+        X["site"] = np.where(np.isin(np.arange(ROWS), rare), "rare", "usual")
+    else:
+        X.iloc[-500:], y[-500:] = X.iloc[:500], y[:500]
+    kept = limited(Linear(), checked(Linear(), X, y), ROWS - MOST_SCORED).kept
+    assert len(kept) > 5000
+    assert not np.isin(scored, kept).any()

@@ -18,6 +18,8 @@ _SEED = 0x27D4EB2F
 #: The rows of each class and each label that a model sees, however rare it is.
 _FEWEST_OF_CLASS = 2
 _FEWEST_OF_LABEL = 5
+#: The least share of the rows asked for that a model gets, in order to be spared the scored ones.
+_LEAST_SPARED = 0.75
 
 
 @lru_cache(maxsize=4)
@@ -42,11 +44,13 @@ def fitted_rows(data: Data, most: int, copies_count: bool) -> Array:
     # A row is as near to being scored as the nearest of its copies.
     order = shuffled[np.sort(np.unique(shuffled, return_index=True)[1])][::-1]
     places = np.arange(len(order), dtype=float)
+    is_needed = np.zeros(len(order), bool)
     if data.n_classes:
         classes = data.observed[order]
         ranks = _ranks(classes)
         places = (ranks + 0.5) / np.bincount(classes)[classes]
-        places[ranks < _FEWEST_OF_CLASS] = -2
+        is_needed = ranks < _FEWEST_OF_CLASS
+        places[is_needed] = -2
     rank_in_label = np.full(len(order), _FEWEST_OF_LABEL)
     for codes in _labels(data):
         rank_in_label = np.minimum(rank_in_label, _ranks(codes[order]))
@@ -55,9 +59,13 @@ def fitted_rows(data: Data, most: int, copies_count: bool) -> Array:
     favoured = favoured[rank_in_label[favoured] < _FEWEST_OF_LABEL]
     places[favoured] = np.minimum(places[favoured], -1)
 
-    order = order[np.argsort(places, kind="stable")]
+    chosen = np.argsort(places, kind="stable")
     sizes = np.bincount(firsts)[order] if copies_count else np.ones(len(order), int)
-    return np.flatnonzero(np.isin(firsts, order[np.cumsum(sizes) <= most]))
+    # One scored row would cost a network its refits, so only the rarest classes and labels get any.
+    is_free = ~np.isin(order, shuffled[:MOST_SCORED]) | is_needed | (rank_in_label < 2)
+    if most <= len(data) - MOST_SCORED and sizes[is_free].sum() >= _LEAST_SPARED * most:
+        chosen = chosen[is_free[chosen]]
+    return np.flatnonzero(np.isin(firsts, order[chosen[np.cumsum(sizes[chosen]) <= most]]))
 
 
 def _labels(data: Data) -> Iterator[Array]:

@@ -48,6 +48,8 @@ class ModelAverage:
     posteriors: Mapping[str, Posterior]
     weights: Sequence[float] = (1.0,)
     weighting: str = ""
+    #: The training rows of the blend whose refits these are. Their own rows may differ.
+    whole: Data | None = None
     #: Costly results, kept once they are computed. They are not saved.
     memory: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -70,6 +72,8 @@ class ModelAverage:
     @cached_property
     def data(self) -> Data:
         """The training rows."""
+        if self.whole is not None:
+            return self.whole
         logged = any(member.data.schema.logged for member in self.members.values())
         return self.only.table if self.only else merged(self.posteriors, logged, self.support)
 

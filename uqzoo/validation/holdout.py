@@ -1,6 +1,7 @@
 """Predictions for rows that a fit has not seen: by LOO, by K-fold, or on a test table."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Protocol, runtime_checkable
 
 from uqzoo.base.arrays import Array
@@ -73,7 +74,11 @@ def fold_fits(
             raise InputError(problems[0].message)
         warn(*problems, stacklevel=2)
     fits = [[refit.fit for refit in fold if refit.fit] for fold in zip(*by_member, strict=True)]
-    return [(rows, fit.with_members(parts)) for rows, parts in zip(held, fits, strict=True)]
+    whole = None if fit.only else fit.data
+    return [
+        (rows, replace(fit.with_members(parts), whole=whole))
+        for rows, parts in zip(held, fits, strict=True)
+    ]
 
 
 def repair(fit: ModelAverage, budget: int, executor: Executor | None) -> None:
