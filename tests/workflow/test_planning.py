@@ -2,6 +2,7 @@
 
 import json
 import time
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from uqzoo.models import Polynomial
 from uqzoo.workflow import costs
 from uqzoo.workflow.costs import Effort, Size
 from uqzoo.workflow.planning import Planner
+from uqzoo.workflow.result import ReportContents
 
 MODELS = ["linear", "polynomial", "gp", "bne", "bnn"]
 QUICK = {"target": "y", "models": ["linear", "polynomial"], "progress": False}
@@ -137,3 +139,48 @@ def test_a_straight_line_is_not_fitted_again_as_a_polynomial():
 def test_a_bad_budget_or_plan_is_refused(options, words):
     with pytest.raises(InputError, match=words):
         uqzoo.run(curve(40), **QUICK, **options)
+
+
+def test_a_plan_that_is_repeated_stays_in_its_folder_and_blames_no_skip_on_time(monkeypatch):
+    monkeypatch.setattr(ReportContents, "write", lambda report, fits, path, *_: path.touch())
+    options = {"target": "y", "method": "exact", "progress": False, "out": "out"}
+    first = uqzoo.run(curve(200, bend=0), **options, budget=5000)
+    Path("out/linear.nc").unlink()
+    again = uqzoo.run(curve(200, bend=0), **options, plan="out/plan.json")
+    assert json.loads(Path("out/plan.json").read_text()) == again.plan == first.plan
+    assert "cut_for_time" not in {finding.code for finding in again.findings}
+
+
+def test_after_a_failure_the_next_model_is_the_one_that_must_answer():
+    hurried = planner(200, budget=0.01)
+    hurried.next(["linear", "mle"])
+    hurried.withdraw("linear")
+    assert hurried.next(["mle"]) is not None
+
+
+def test_a_run_in_full_is_not_told_to_run_in_full():
+    whole = replace(planner(50_000), in_full=True)
+    whole.next(["bnn"])
+    assert whole.cuts() is None
+
+
+def test_folds_that_overrun_are_given_up(monkeypatch):
+    def prepare_again(model, data):
+        monkeypatch.setattr(time, "monotonic", lambda clock=time.monotonic: clock() + 1000)
+        return data.state
+
+    monkeypatch.setattr(Polynomial, "prepare_again", prepare_again)
+    with pytest.warns(uqzoo.TrustWarning):
+        result = uqzoo.run(curve(200), **QUICK, budget=500, folds=3)
+    assert (list(result.fits), result.failures) == (["linear"], {})
+
+
+def test_a_score_that_there_was_no_time_to_repair_earns_no_weight(monkeypatch):
+    plan = Polynomial.plan
+    monkeypatch.setattr(
+        Polynomial, "plan", lambda *given: replace(plan(*given), needs_folds="It is flexible")
+    )
+    efforts = {"linear": {}, "polynomial": {"may_repair": False}}
+    with pytest.warns(uqzoo.TrustWarning):
+        result = uqzoo.run(curve(200), **QUICK, plan={"seed": 0, "models": efforts})
+    assert result.blend.weights["polynomial"] == 0

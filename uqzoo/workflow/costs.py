@@ -140,11 +140,10 @@ def _shorter_runs(size: Size, rows: int, times: float) -> Iterator[Offer]:
         seconds = run_length.cpu_seconds(run, size.inputs, size.logits)
         if seconds > allowed:
             return
-        lengths = {"chains": run.chains, "tune": run.tune, "draws": run.draws}
-        if run == run_length.default_run(run.rows):
-            lengths = {}
         max_rows = run.rows if run.rows < size.rows else None
-        yield Offer(Effort(max_rows, **lengths, may_continue=True), times * seconds + 1)
+        is_default = run == run_length.default_run(run.rows)
+        lengths = (None, None, None) if is_default else (run.chains, run.tune, run.draws)
+        yield Offer(Effort(max_rows, *lengths), times * seconds + 1)
         allowed = 0.99 * seconds
 
 

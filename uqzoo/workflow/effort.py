@@ -68,7 +68,9 @@ def needs_more_draws(fit: Fit) -> bool:
 
 def blend(fits: Mapping[str, Fit], unfinished: Sequence[str], scoring: Scoring) -> Blend:
     """The stack, in which a score that was left optimistic earns no weight."""
-    barred = [name for name in fits if name in unfinished and held_out(fits[name]).in_doubt]
+    barred = [name for name in unfinished if not scoring.folds and held_out(fits[name]).in_doubt]
+    if len(barred) == len(fits):
+        barred = []
     rest = {name: fit for name, fit in fits.items() if name not in barred}
     found = stack(rest, **scoring.units, folds=scoring.folds)
     findings = found.findings

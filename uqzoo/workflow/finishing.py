@@ -57,6 +57,10 @@ class Finishing:
             run.fits[name] = fit
         held = held_out(fit, **run.scoring.arguments)
         store_verdict(fit.posterior, judge(fit.model_average, held))
+        planned = run.planner.given[name]
+        is_spared = name in (*run.cut_short, *run.unrepaired)
+        if planned.may_continue and planned.may_repair and not is_spared:
+            run.finished.add(name)
 
     def _continue(self, name: str) -> None:
         run = self.run
@@ -71,7 +75,7 @@ class Finishing:
         with self._in_time(name, "may_continue"):
             [posterior] = executor_map(longer, [fit.posterior], run.executor)
             if run.scoring.folds:  # its folds were sampled apart from it, and still hold
-                posterior.memory["refits"] = fit.memory["refits"]
+                posterior.memory["refits"] = fit.memory.get("refits", {})
             run.fits[name] = run.thinned(replace(fit, posterior=posterior))
 
     def _repair(self, name: str) -> None:

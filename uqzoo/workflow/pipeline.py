@@ -34,7 +34,7 @@ def carry_out(prepared: Prepared, executor: Executor | None, log: Log) -> Result
     if job.out is None:
         return _work(prepared, None, executor, log)
     with opened(job.out, log) as folder:
-        written = results_of(prepared.entries, job.timing.budget is not None)
+        written = results_of(prepared.entries, prepared.planner.is_timed)
         folder.check_free(written, [job.table, job.validation.test])
         result = _work(prepared, folder, executor, log)
         folder.warn_of_others()
@@ -81,6 +81,8 @@ def _work(
         if folder is not None and run.fits:
             forget_interrupt()
             run.note(run_interrupted(run.to_come))
+            for name in run.planner.given.keys() - run.fits.keys():
+                run.planner.withdraw(name)
             log.say("Writing a report of what has finished. Press Ctrl-C again to stop at once.")
             _conclude(prepared, run)
         raise
@@ -103,9 +105,10 @@ def _conclude(prepared: Prepared, run: Run) -> Result:
     assert seed is not None
     plan = as_record(seed, prepared.planner.record)
     log.facts["plan"] = plan
-    if cuts := prepared.planner.cuts():
+    own = job.sampling
+    if cuts := prepared.planner.cuts(bool(own.chains and own.tune and own.draws)):
         run.note(cuts)
-    if folder is not None and job.timing.budget is not None:
+    if folder is not None and prepared.planner.is_timed:
         folder.save("plan", partial(write_plan, plan))
     set_status("Comparing the models")
     assessment = run.conclude()

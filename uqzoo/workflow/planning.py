@@ -44,6 +44,8 @@ class Planner:
         The record of an earlier run, to follow whatever the time.
     record
         The effort of each model so far. One that got nothing is None.
+    withdrawn
+        The models that gave no fit for a reason other than time, such as a failure.
     """
 
     size: Size
@@ -55,6 +57,7 @@ class Planner:
     compiled: set[str] = field(default_factory=set)
     repeated: Mapping[str, Effort | None] | None = None
     record: dict[str, Effort | None] = field(default_factory=dict)
+    withdrawn: set[str] = field(default_factory=set)
     #: Seconds on the clock for each of the costs' CPU seconds, on one core and on all.
     _serial: float = 1.0
     _parallel: float = 1.0
@@ -62,6 +65,20 @@ class Planner:
 
     def __post_init__(self) -> None:
         self._parallel = 1 / self._threads
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether a budget decides the efforts, or the record of one."""
+        return self.budget is not None or self.repeated is not None
+
+    @property
+    def given(self) -> dict[str, Effort]:
+        """The efforts of the models that are still in the run."""
+        return {
+            name: effort
+            for name, effort in self.record.items()
+            if effort is not None and name not in self.withdrawn
+        }
 
     @property
     def has_plots(self) -> bool:
@@ -84,7 +101,7 @@ class Planner:
         else:
             self._probe()
             offer = self._allot(names).get(names[0])
-            self.record[names[0]] = offer and offer.effort
+            self.record[names[0]] = None if offer is None else offer.effort
         return self.record[names[0]]
 
     def outlook(self, names: Sequence[str]) -> tuple[list[str], float]:
@@ -102,22 +119,29 @@ class Planner:
             self.deny(name, task)
         return bool(getattr(self.record[name], task))
 
+    def withdraw(self, name: str) -> None:
+        """Count a model no longer. It stays in the record, so that a repeat comes to it too."""
+        self.record.setdefault(name, Effort())
+        self.withdrawn.add(name)
+
     def deny(self, name: str, task: str) -> None:
         """Record that there was no time for a task."""
         effort = self.record[name]
         assert effort is not None
-        self.record[name] = replace(effort, **{task: False})  # type: ignore[arg-type]
+        self.record[name] = replace(effort, **{task: False})
 
     def patience(self) -> float:
         """The seconds after which the work in hand is given up."""
         return self._left(0) + _GRACE * (self.budget or 0)
 
-    def cuts(self) -> Finding | None:
-        """What the models so far went without."""
-        given = {name: effort for name, effort in self.record.items() if effort is not None}
-        left_out = [name for name in self.record if name not in given]
+    def cuts(self, has_own_lengths: bool = False) -> Finding | None:
+        """What the models so far went without. Run lengths that the user gave are never cut."""
+        given = self.given
+        left_out = [name for name, effort in self.record.items() if effort is None]
         rows = {name: effort.max_rows for name, effort in given.items() if effort.max_rows}
-        shortened = [name for name, effort in given.items() if effort.draws]
+        if self.in_full and not self.is_timed:  # no option would give a network its other rows
+            rows = {}
+        shortened = [name for name, effort in given.items() if effort.draws and not has_own_lengths]
         unfinished = [
             name
             for name, effort in given.items()
@@ -165,7 +189,7 @@ class Planner:
         return serial * self._serial + parallel * self._parallel
 
     def _concluding(self, to_come: int) -> float:
-        fitted = sum(effort is not None for effort in self.record.values())
+        fitted = len(self.given)
         plots = costs.plotting(self.size) if self.has_plots else 0.0
         return self._serial * (costs.concluding(self.size, fitted + to_come) + plots)
 
@@ -184,7 +208,7 @@ class Planner:
             left = _PLANNED * self._left(len(allotted) + 1) - spent
             offers = self._offers(name)
             share = _SHARES.get(name, 1.0) if len(names) + len(self.record) > 1 else 1.0
-            is_first = not (allotted or any(self.record.values()))
+            is_first = not (allotted or self.given)
             offer = self._best_within(name, offers, share * left)
             if offer is None and is_first:  # there must be some answer
                 floor = 1.5 * self._seconds(name, offers[-1])

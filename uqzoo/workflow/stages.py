@@ -77,6 +77,8 @@ class Run:
     reused: list[str] = field(default_factory=list)
     cut_short: list[str] = field(default_factory=list)
     unrepaired: list[str] = field(default_factory=list)
+    #: The models that went without no longer run and no refit that they needed.
+    finished: set[str] = field(default_factory=set)
     #: The time that each fit took.
     seconds: dict[str, float] = field(default_factory=dict)
 
@@ -149,7 +151,7 @@ class Run:
         """A run takes what its own budget bought before, and otherwise nothing but the best."""
         noted = run_of(fit) if fit is not None else {}
         if self.planner.budget is not None and noted.get("budget") == self.planner.budget:
-            return Effort(**noted["planned"])
+            return replace(Effort(**noted["planned"]), may_continue=True, may_repair=True)
         return self.planner.without_budget(name) or Effort()
 
     def _choose_degree(self) -> None:
@@ -162,6 +164,7 @@ class Run:
             self.entries["polynomial"] = entry
             if cast(Polynomial, entry.model).degree == 1 and not self.named:
                 del self.entries["polynomial"]
+                self.planner.withdraw("polynomial")
                 finding = run.polynomial_is_linear()
             self.note(finding)
 
@@ -183,8 +186,7 @@ class Run:
     @property
     def _continues_at_once(self) -> bool:
         """Otherwise a short run is continued only once that is known to matter, and affordable."""
-        is_timed = self.planner.budget is not None or self.planner.repeated is not None
-        return (self.validation.thorough or self.scoring.is_given) and not is_timed
+        return (self.validation.thorough or self.scoring.is_given) and not self.planner.is_timed
 
     def _calls(self) -> Iterator[tuple[str, Callable[[], Fit]]]:
         """Plan each model as its turn comes, and give the call that fits it."""
@@ -192,8 +194,6 @@ class Run:
             planned = self.planner.next(self.to_come[self.to_come.index(name) :])
             if planned is not None and name == "polynomial":
                 self._choose_degree()
-            if name not in self.entries:
-                del self.planner.record[name]
             if name not in self.to_come or planned is None:
                 continue
             options = {
@@ -234,14 +234,16 @@ class Run:
 
     def _receive(self, name: str, result: Callable[[], Fit]) -> None:
         """Wait for a fit, save it, and score it well enough to rank it."""
-        start = time.monotonic()
         try:
             # The first fit is always awaited, since there must be some answer.
             with ending_within(self.planner.patience() if self.fits else math.inf):
-                fit = result()
+                self.fits[name] = self._scored(name, result)
         except OutOfTimeError:
             self.planner.record[name] = None
-            return
+
+    def _scored(self, name: str, result: Callable[[], Fit]) -> Fit:
+        start = time.monotonic()
+        fit = result()
         self.seconds[name] = time.monotonic() - start
         fit = self.saved(name, self.thinned(fit), aloud=True)
         if self.scoring.folds:
@@ -251,7 +253,7 @@ class Run:
             folds = max(self.validation.refits or 0, _FEWEST_FOLDS)
             self.log.say(f"Scoring {name} by {folds} folds.")
             repair(fit.posterior, folds, self.executor)
-        self.fits[name] = fit
+        return fit
 
     def thinned(self, fit: Fit, values: int = _KEPT_VALUES) -> Fit:
         """The fit with as few draws as its predictions need, unless the run is thorough."""
@@ -263,7 +265,8 @@ class Run:
         """The weights never come from the test rows, which could then not judge the blend."""
         with self.may_fail("blend"), warnings.catch_warnings():
             warnings.simplefilter("ignore", TrustWarning)  # its findings are logged below
-            blend = effort.blend(self.fits, [*self.cut_short, *self.unrepaired], self.scoring)
+            unfinished = [name for name in self.fits if name not in self.finished]
+            blend = effort.blend(self.fits, unfinished, self.scoring)
         if "blend" in self.failures:
             return
         members = {
@@ -317,5 +320,7 @@ class Run:
             if isinstance(error, OSError) or is_lost(error):
                 raise
             self.failures[name] = explain(error)
+            if name in self.entries:
+                self.planner.withdraw(name)
             self.log.tell(run.model_failed(name, self.failures[name]))
         stop_if_interrupted()
