@@ -165,7 +165,7 @@ def test_an_interrupted_rerun_leaves_nothing_stale(call, monkeypatch):
     line_table(-2.0).to_csv("data.csv", index=False)
     interrupt(monkeypatch, MLE)
     call(TWO, 130)
-    assert contents("out").keys() == {"linear.nc"}
+    assert contents("out").keys() == {"linear.nc", "comparison.csv", "report.html"}
     assert contents("out/earlier/1") == before
 
 
