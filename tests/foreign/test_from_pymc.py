@@ -9,6 +9,8 @@ from scipy import special, stats
 
 import uqzoo
 from uqzoo import InputError, TrustWarning
+from uqzoo.foreign.joint import Joint
+from uqzoo.foreign.snapshot import snapshot
 from uqzoo.models import Linear
 
 ROWS = 40
@@ -302,3 +304,58 @@ def test_ordered_classes_and_censored_rows_have_pymcs_likelihood():
     np.testing.assert_allclose(lives.idata["log_likelihood"]["y"][0], expected, rtol=1e-6)
     np.testing.assert_allclose(lives.predict(TABLE).mean(), true.mean().mean(axis=0))
     assert list(lives.X) == ["income", "censored"]
+
+
+def with_any_draws(model, **draws):
+    """A fit whose trace has the model's log density, wherever its draws lie."""
+    joint = Joint(model)
+    lp = joint.logp(joint.points(draws))
+    trace = trace_of(draws, sample_stats=trace_of({"lp": lp})["posterior"].to_dataset())
+    return uqzoo.from_pymc(model, trace, seed=0)
+
+
+@pytest.mark.parametrize(
+    ("observe", "needed"),
+    [
+        (lambda u, **y: pm.Rice("y", nu=1, sigma=u, **y), "sigma"),
+        (lambda u, **y: pm.BetaBinomial("y", n=9, alpha=u, beta=8, **y), "alpha > 0"),
+        (lambda u, **y: pm.Bernoulli("y", u / 10, **y), "0 <= p <= 1"),
+        (lambda u, **y: pm.Normal("y", pm.math.log(u), 1, **y), "not NaN"),
+    ],
+    ids=["rice", "beta-binomial", "bernoulli", "normal"],
+)
+def test_a_parameter_out_of_range_gives_nan_and_names_the_row(observe, needed):
+    with pm.Model() as model:
+        observe(pm.LogNormal("b") * pm.Data("age", TABLE["age"].abs()), observed=np.ones(ROWS))
+    fit = with_any_draws(model, b=np.random.default_rng(0).uniform(0.9, 1.1, 1000))
+    with pytest.warns(TrustWarning, match=f"at row 1 is NaN.*{needed}"):
+        predicted = fit.predict({"age": [2.0, -1.0]})
+    for values in [predicted.proba()] if fit.classes else [predicted.mean(), predicted.median()]:
+        assert np.isfinite(values[0]).all()
+        assert np.isnan(values[1]).all()
+
+
+def test_an_array_that_is_used_twice_is_one_column_and_numbered_groups_get_a_note():
+    with pm.Model(coords={"site": [1, 2, 3, 4]}) as model:
+        a, b = (pm.Normal(name, dims="site") for name in "ab")
+        pm.Normal("y", a[SITE] + b[SITE] * TABLE["age"].to_numpy(), observed=Y)
+    draws = dict(zip("ab", np.random.default_rng(0).normal(size=(2, 1000, 4)), strict=True))
+    fit = with_any_draws(model, **draws)
+    predicted = fit.predict({"array 1": [3], "array 2": [2.0]}).mean()
+    np.testing.assert_allclose(predicted, (draws["a"] + 2 * draws["b"])[:, 3].mean())
+    assert any("0 stands for 1" in note for note in fit.posterior.plan.notes)
+
+
+def test_a_saved_fit_is_not_blamed_for_a_model_that_holds_other_rows(tmp_path):
+    fit, _ = grouped()
+    fit.save(path := tmp_path / "fit.nc")
+    model = snapshot(fit.model.joint.model)
+    pm.set_data({"age": [1.0, 2.0]}, model)
+    with pytest.raises(InputError, match="set them back"):
+        uqzoo.load(path, model=model)
+
+
+def test_a_model_of_ln_y_is_told_how_to_join_a_comparison(fit):
+    logged = with_any_draws(line(y=np.exp(Y)), w=W[:1000])
+    with pytest.raises(InputError, match=r"Jacobian.*log-normal"):
+        uqzoo.compare([fit, logged])

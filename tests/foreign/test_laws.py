@@ -185,3 +185,19 @@ def test_zero_inflation_adds_zeros():
     each = 6 * M * (1 + 0.4 * 10 * M)
     np.testing.assert_allclose(mixture.variance()["aleatoric"], each.mean(axis=1))
     assert (mixture.ppf(np.full(4, 0.3)) == 0).all()
+
+
+@pytest.mark.parametrize("y", [[-3, 0, 2], [0, 1]])
+def test_whole_numbers_may_be_negative(y):
+    def logp(value, m):
+        return pm.logp(pm.Poisson.dist(30 * m), value + 40)
+
+    parts, mixture = read(lambda m, **y: pm.CustomDist("y", m, logp=logp, dtype="int64", **y), y)
+    exact = stats.poisson(30 * M, loc=-40)
+    np.testing.assert_allclose(parts.mean(), exact.mean(), atol=1e-6)
+    np.testing.assert_allclose(parts.variances()[0], exact.var(), rtol=1e-6)
+    np.testing.assert_array_equal(parts.ppf(0.2), exact.ppf(0.2))
+    np.testing.assert_allclose(mixture.entropy()["aleatoric"], exact.entropy().mean(axis=1), 1e-6)
+    median = mixture.ppf(np.full(len(X), 0.5))[:, None]
+    assert (exact.cdf(median - 1).mean(axis=1) < 0.5).all()
+    assert (exact.cdf(median).mean(axis=1) >= 0.5).all()

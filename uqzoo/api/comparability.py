@@ -63,6 +63,9 @@ def target_difference(first: Array, second: Array, slack: float = 0.0) -> str:
     tolerance = 1e-9 * np.ptp(first) + slack
     if np.abs(first - second).max() <= tolerance:
         return ""
+    for plain, logged in ((first, second), (second, first)):
+        if plain.min() > 0 and np.allclose(np.log(plain), logged, rtol=1e-6, atol=1e-6):
+            return "are of y and of ln y, whose densities differ by a Jacobian"
     is_reordered = np.abs(np.sort(first) - np.sort(second)).max() <= tolerance
     return REORDERED if is_reordered else "have different targets"
 

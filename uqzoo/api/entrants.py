@@ -44,8 +44,8 @@ def by_name(fits: Any) -> dict[str, Entrant]:
         if name != first and (reason := _difference(named[first], fit)):
             raise InputError(
                 f"{first!r} and {name!r} {reason}. Fit every model to the same rows, in the same "
-                "order, with y in the same units; for a model of ln y, use transform='log'"
-                + (", or in a trace a log-normal likelihood." if bare_traces(named) else ".")
+                "order, with y in the same units; for a model of ln y, use transform='log', or in "
+                "PyMC observe y itself with a log-normal likelihood."
             )
     return named
 
@@ -192,7 +192,4 @@ def _difference(a: Entrant, b: Entrant) -> str:
             return ""
     # JAX keeps y in single precision.
     slack = 1e-7 * max(np.abs(first).max(), np.abs(second).max())
-    for plain, logged in ((first, second), (second, first)):
-        if plain.min() > 0 and np.allclose(np.log(plain), logged, rtol=1e-6, atol=1e-6):
-            return "are of y and of ln y, whose densities differ by a Jacobian"
     return target_difference(first, second, slack)

@@ -72,7 +72,7 @@ class ObservationModel:
     pivot: int = 0
 
     def __post_init__(self) -> None:
-        if self.support.is_native and self.link == "identity":
+        if self.support.is_native and self.support.bounds and self.link == "identity":
             object.__setattr__(self, "link", "logit" if self.support.upper == 1 else "log")
 
     @property

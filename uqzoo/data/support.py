@@ -99,6 +99,7 @@ class Support:
 
 
 COUNTS = Support(lower=0.0, step=1.0, counted=True)
+INTEGERS = Support(step=1.0, counted=True)
 AMOUNTS = Support(lower=0.0, inflated=True)
 PROPORTIONS = Support(lower=0.0, upper=1.0, inflated=True)
 

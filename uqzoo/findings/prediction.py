@@ -14,6 +14,16 @@ def time_zone_mismatch(column: str, trained: str, given: str) -> Words:
 
 
 @kind("warning")
+def parameter_out_of_range(rows: str, target: str, needed: str, share: float) -> Words:
+    """`rows` is a phrase such as "rows 1, 4". `needed` is a condition such as "sigma > 0"."""
+    return Words(
+        f"The prediction at {rows} is NaN. The distribution of {target!r} needs {needed}, which "
+        f"fails there in up to {100 * share:.3g}% of the draws.",
+        "Check those inputs, or give the parameter a link that keeps it in range, such as exp.",
+    )
+
+
+@kind("warning")
 def entropy_ceiling(rows: int) -> Words:
     return Words(
         f"At {rows} rows the mutual information nears the most that these draws can show, so read "

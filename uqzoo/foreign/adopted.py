@@ -11,12 +11,13 @@ from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.type import TensorType
 
 from uqzoo.base.arrays import Array, Draws, chunks, count, resample
-from uqzoo.base.errors import InputError, did_you_mean, joined, listed
+from uqzoo.base.errors import InputError, did_you_mean, joined, listed, rows_phrase
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.spec import Spec
 from uqzoo.data.rows import Data, Rows
 from uqzoo.data.training import MIN_ROWS
 from uqzoo.families.shared.recording import RoundedRV, WeightedRV
+from uqzoo.findings import Finding, prediction
 from uqzoo.foreign.evaluation import applied, depends_on
 from uqzoo.foreign.inputs import Containers, Inputs, table_of
 from uqzoo.foreign.joint import Joint
@@ -99,6 +100,20 @@ class PyMC(Spec):
     def components(self, data: Data, draws: Draws, rows: Rows) -> Components:
         arrays = self.inputs.arrays(data.schema, rows)
         return self.sorted(self.reading.components(draws, arrays, len(rows)))
+
+    def findings_at(self, data: Data, draws: Draws, rows: Rows) -> list[Finding]:
+        pieces = [
+            self.reading.faults(draws, self.inputs.arrays(data.schema, rows.take(some)), len(some))
+            for some in chunks(len(rows), 500_000 // count(draws))
+        ]
+        found = []
+        for needed in pieces[0]:
+            shares = np.concatenate([piece[needed] for piece in pieces])
+            if shares.any():
+                where = rows_phrase(np.flatnonzero(shares).tolist())
+                most = float(shares.max())
+                found.append(prediction.parameter_out_of_range(where, self.observed, needed, most))
+        return found
 
     def joint_parts(
         self, data: Data, draws: Draws, rows: Rows, size: int, rng: np.random.Generator
@@ -290,7 +305,16 @@ def read(model: Any, observed: str | None, as_classes: bool = True) -> Reading:
                 f"out. Put all that concerns a row in its own distribution. {_WITHOUT_ROWS}"
             )
     is_imputed = rv.name.removesuffix("_observed") + "_unobserved" in model.named_vars
-    return Reading(joint, rv.name, as_classes, "PyMC imputes some of its y" if is_imputed else "")
+    tie = "PyMC imputes some of its y" if is_imputed else ""
+    try:
+        return Reading(joint, rv.name, as_classes, tie)
+    except InputError:
+        raise
+    except (ValueError, IndexError) as error:
+        raise InputError(
+            f"{rv.name!r} cannot be evaluated at the model's data: {str(error).strip()}. If "
+            "pm.set_data has changed some of them, set them back to those that it was sampled with."
+        ) from error
 
 
 def _is_custom(rv: Any) -> bool:

@@ -126,7 +126,12 @@ def _zoo_posterior(program: Textbook, idata: xr.DataTree, settings: Settings) ->
 def _shape(posterior: xr.Dataset) -> tuple[int, int]:
     """Chains x draws."""
     shape = (posterior.sizes.get("chain", 0), posterior.sizes.get("draw", 0))
-    if shape[1] < _FEWEST_DRAWS or not shape[0]:
+    if not shape[0]:
+        raise InputError(
+            "The posterior needs the dimensions chain and draw. Select with a list, as in "
+            "idata.sel(chain=[0]), and do not stack them."
+        )
+    if shape[1] < _FEWEST_DRAWS:
         raise InputError(f"The chains have {shape[1]} draws. Sample 1000 or more.")
     return shape
 
@@ -239,11 +244,6 @@ def _check_reading(spec: PyMC, data: Data, draws: Draws, points: Array) -> None:
         raise InputError(
             f"Read one row at a time, {spec.observed!r} does not have the log likelihood that PyMC "
             "gives it. A trace with a log_likelihood can still be compared as it is."
-        )
-    if spec.reading.law and spec.reading.law.is_discrete and parts.cdf(np.array([[-1.0]])).any():
-        raise InputError(
-            f"{spec.observed!r} can be a whole number below zero, and uqzoo takes only counts. Add "
-            "a constant to y and to its distribution."
         )
 
 

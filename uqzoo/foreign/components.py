@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, wraps
+from functools import cached_property, reduce, wraps
 from typing import Any, Self
 
 import numpy as np
 from scipy import special
 
 from uqzoo.base.arrays import Array, spread_out
+from uqzoo.data.support import COUNTS, INTEGERS, Support
 from uqzoo.families.counts import Counts
 from uqzoo.foreign.laws import Law, Listed, Parameters, bracket
 from uqzoo.foreign.scored_laws import FOUND, Scored
@@ -88,7 +89,15 @@ class _OfLaw:
     def shape(self) -> tuple[int, ...]:
         return self.by_row.shape[:2]
 
+    @cached_property
+    def _is_undefined(self) -> Array:
+        """Where every slot is NaN. A search for a quantile would still end at some number."""
+        slots = (np.isnan(values) for key, values in self.p.items() if isinstance(key, int))
+        return np.asarray(reduce(np.logical_and, slots))
+
     def _full(self, values: Array) -> Array:
+        if self._is_undefined.any():
+            values = np.where(self._is_undefined, np.nan, values)
         shape = np.broadcast_shapes(self.shape, values.shape)
         return values if values.shape == shape else np.array(np.broadcast_to(values, shape))
 
@@ -185,7 +194,7 @@ class RealNumbers(_OfLaw):
 
 
 class WholeNumbers(_OfLaw):
-    """Counts of any family. A value between two stands for the nearer."""
+    """Whole numbers of any family. A value between two stands for the nearer."""
 
     def _at(self, y: Array) -> Array:
         return np.round(y)
@@ -254,9 +263,14 @@ class RealMixture(_OfLawMixture):
 class WholeMixture(_OfLawMixture, SummedMixture):
     """A mixture of `WholeNumbers`."""
 
+    @property
+    def support(self) -> Support:
+        return INTEGERS if self.components.law.is_signed else COUNTS
+
     def ppf(self, q: Array) -> Array:
         ends = self._bracket(q)
-        low, high = np.floor(np.nan_to_num(ends[:, 0]).clip(0)), np.ceil(np.nan_to_num(ends[:, 1]))
+        low = np.floor(np.nan_to_num(ends[:, 0]).clip(self.support.lower))
+        high = np.ceil(np.nan_to_num(ends[:, 1]))
         return np.where(np.isnan(ends[:, 0]), np.nan, grid_quantile(self, q, low, high, 1.0))
 
     def edges(self) -> Array:
@@ -265,5 +279,7 @@ class WholeMixture(_OfLawMixture, SummedMixture):
         last = high.max() + 1
         if last - first < 16 * _MOST_PANELS:  # every count is summed
             return np.r_[np.arange(first, last, 16), last]
+        if self.support.lower < 0:
+            return np.linspace(first, last, _MOST_PANELS).round()
         near = first + np.arange(0, 256, 16)
         return np.unique(np.r_[near, np.geomspace(near[-1], last, _MOST_PANELS).round()])

@@ -31,7 +31,7 @@ _FUNCTIONS: dict[str, Any] = {
     "Cast": np.asarray,
     "Identity": np.asarray,
     "Clip": lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
-    "Second": lambda like, value: np.broadcast_arrays(like, value)[1],
+    "Second": lambda like, value: np.broadcast_to(value, np.broadcast(like, value).shape),
     "Softplus": lambda x: np.logaddexp(0, x),
     "Log1mexp": lambda x: np.where(x < -0.7, np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
 }
@@ -169,7 +169,7 @@ def substituted(
     """A copy of a graph with some variables replaced, inner graphs written out, and no assertions.
 
     PyMC's check of a distribution's parameters looks at all rows together. It is dropped, unless
-    `check` makes something else of the log density and the conditions.
+    `check` makes something else of its message, the log density and the conditions.
     """
     new = dict(replacements)
     for node in toposort(outputs, blockers=list(new)):
@@ -177,7 +177,7 @@ def substituted(
         inputs = [new.get(each, each) for each in node.inputs]
         if check and isinstance(op, CheckParameterValue):
             tensors = [v.owner.inputs[0] if _is_from_tensor(v) else v for v in inputs[1:]]
-            made = [check(inputs[0], *map(pt.as_tensor, tensors))]
+            made = [check(op.msg, inputs[0], *map(pt.as_tensor, tensors))]
         elif isinstance(op, CheckAndRaise):
             made = inputs[:1]
         elif isinstance(op, OpFromGraph) and not isinstance(op, MeasurableOp):

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from uqzoo.base.arrays import Array
-from uqzoo.base.errors import InputError
 from uqzoo.data.columns import Input
 from uqzoo.data.observation_model import ObservationModel
 from uqzoo.data.rows import Data, Rows, Schema
@@ -45,9 +44,16 @@ class Containers:
         #: By position, the numbers for which the levels of an index stand.
         self._numbers: dict[int, Array] = {}
         unnamed: list[str] = []
+        # An array that a model uses twice, as in a[g] + b[g] * x, is in its graph twice.
+        seen: dict[Any, list[int]] = {}
         for leaf in reading.inputs:
             first = len(self.columns)
             name = _name(leaf, reading)
+            size = leaf.indexed and reading.joint.values[leaf.indexed[0]].shape[leaf.indexed[1]]
+            key = (name, leaf.is_index, size, leaf.axis, leaf.values.shape, leaf.values.tobytes())
+            if key in seen:
+                self._places.append(seen[key])
+                continue
             if reading.tie:
                 self._add_positions(leaf)
             elif name:
@@ -56,10 +62,11 @@ class Containers:
                 unnamed.append(f"array {len(unnamed) + 1}")
                 self._add(leaf, unnamed[-1], f"That is an array in the model's graph. {_WRAP}")
             self._places.append(list(range(first, len(self.columns))))
+            seen[key] = self._places[-1]
         if unnamed:
             self.notes.append(
                 f"Some of the model's data are no pm.Data, and are shown as {', '.join(unnamed)}. "
-                f"New rows need their names. {_WRAP}"
+                f"New rows need their names, and any centring or scaling that they had. {_WRAP}"
             )
         self.frame = pd.DataFrame(self._values, index=pd.RangeIndex(len(reading.y)))
 
@@ -113,6 +120,11 @@ class Containers:
         labels = model.coords.get(dims[axis]) if dims else None
         if _are_names(labels) and len(labels or ()) == len(numbers):
             return numbers, tuple(map(str, labels or ()))
+        if labels and list(map(str, labels)) != list(map(str, range(size))):
+            self.notes.append(
+                f"New rows give {_name(leaf, self._reading) or 'an index'} as positions in "
+                f"{dims[axis]!r}, and not as its labels: 0 stands for {labels[0]}."
+            )
         return numbers, tuple(map(str, numbers))
 
     def arrays(self, schema: Schema, rows: Rows) -> list[Array]:
@@ -148,11 +160,6 @@ def _are_names(labels: Sequence[Any] | None) -> bool:
 
 def observation_of(reading: Reading, given: ObservationModel) -> ObservationModel:
     """How the graph says that y was recorded."""
-    if reading.support.counted and reading.y.min() < 0:
-        raise InputError(
-            f"{reading.name!r} has whole numbers below zero, and uqzoo takes only counts. Add a "
-            "constant to y and to its distribution."
-        )
     low, high = reading.support.interval(reading.y, reading.censored)
     is_censored = not reading.support.counted and bool((low < high).any())
     return ObservationModel(

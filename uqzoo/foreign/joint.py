@@ -109,7 +109,7 @@ class Joint:
 
 
 def _runnable(logps: Sequence[Any]) -> list[Any]:
-    def impossible_unless(logp: Any, *conditions: Any) -> Any:
+    def impossible_unless(_message: str, logp: Any, *conditions: Any) -> Any:
         return pt.switch(pt.all(conditions), logp, -np.inf)
 
     return stabilised(substituted(logps, {}, impossible_unless))

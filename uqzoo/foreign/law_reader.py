@@ -17,7 +17,7 @@ from uqzoo.base.errors import InputError
 from uqzoo.foreign.evaluation import Function, Values, depends_on, stabilised, substituted
 from uqzoo.foreign.laws import LISTED, Law, Listed, Mixed, Parameters, Point, Truncated
 from uqzoo.foreign.row_axis import RowAxis, TiedRowsError
-from uqzoo.foreign.scored_laws import Score, ScoredCounts, ScoredDensity
+from uqzoo.foreign.scored_laws import Score, Scored, ScoredCounts, ScoredDensity, ScoredIntegers
 
 #: From a parameter of a distribution to one number, or one for each row.
 type _Pick = Callable[[Any], Any]
@@ -122,7 +122,7 @@ class LawReader:
 
     def _point(self, rv: Any, slot: int) -> Law:
         if is_whole(rv):
-            return Point(slot)
+            return Point(slot, bool(np.any(self._values[self.slots[slot]] < 0)))
         if np.any(self._values[self.slots[slot]]):
             raise InputError(
                 "A continuous y can have a probability of its own only at zero, or at a bound of "
@@ -157,9 +157,21 @@ class LawReader:
         except (NotImplementedError, TypeError, ValueError, TiedRowsError):
             del self.slots[middle:]
             logcdf = None
-        kind = ScoredCounts if is_whole(rv) else ScoredDensity
+        kind: type[Scored] = ScoredDensity
+        if is_whole(rv):
+            kind = ScoredIntegers if self._goes_below_zero(rv) else ScoredCounts
         anchors = np.quantile(self._y, np.linspace(0, 1, 7))
         return kind(name_of(rv), tuple(range(first, len(self.slots))), logp, logcdf, anchors)
+
+    def _goes_below_zero(self, rv: Any) -> bool:
+        """A logp that was written for counts may give a number there too, but one that grows."""
+        near, far = (
+            self._values[
+                substituted([pm.logp(rv, np.full(len(self._y), k), warn_rvs=False)], {})[0]
+            ]
+            for k in (-1, -(10**6))
+        )
+        return bool(self._y.min() < 0 or (far < near).any())
 
     def _score(self, function: Callable[..., Any], rv: Any) -> Score:
         """PyMC's function of y, cut off where it meets what does not depend on y."""

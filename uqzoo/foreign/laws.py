@@ -59,6 +59,11 @@ class Law(ABC):
     def is_discrete(self) -> bool:
         """Whether its values are whole numbers, and `logpdf` is a log probability."""
 
+    @property
+    def is_signed(self) -> bool:
+        """Whether its values are whole numbers that may be negative."""
+        return False
+
     @abstractmethod
     def logpdf(self, p: Parameters, y: Array) -> Array: ...
 
@@ -134,13 +139,15 @@ def _powers(distance: Array) -> Array:
 
 
 def whole_quantile(law: Law, p: Parameters, q: Any) -> Array:
-    """The least count whose CDF reaches `q`, by bisection within Cantelli's bounds."""
+    """The least whole number whose CDF reaches `q`, by bisection within Cantelli's bounds."""
     low, high = bracket(*law.moments(p), q)
     is_valid = ~np.isnan(law.cdf(p, np.zeros(1)))
-    low = np.floor(np.where(low > 0, low, 0.0))
+    least = -(2.0**52) if law.is_signed else 0.0
+    low = np.floor(np.where(is_valid & (low > least), low, least * is_valid))
     high = np.where(is_valid, np.ceil(np.where(high < 2**52, high, 2**52)), low)
     while (low < high).any():
-        middle = np.floor(np.where(high > 4 * low + 4, np.sqrt((low + 1) * high), (low + high) / 2))
+        is_wide = (low >= 0) & (high > 4 * low + 4)
+        middle = np.floor(np.where(is_wide, np.sqrt(np.abs((low + 1) * high)), (low + high) / 2))
         is_enough = law.cdf(p, middle) >= q
         low = np.where(is_enough, low, np.minimum(middle + 1, high))
         high = np.where(is_enough, middle, high)
@@ -269,6 +276,7 @@ class Point(Law):
     """A count that is certain, as the zero of a zero-inflated family is."""
 
     slot: int
+    is_signed: bool = False
 
     is_discrete = True
 
@@ -298,6 +306,10 @@ class Mixed(Law):
     @property
     def is_discrete(self) -> bool:
         return self.laws[0].is_discrete
+
+    @property
+    def is_signed(self) -> bool:
+        return any(law.is_signed for law in self.laws)
 
     @property
     def parts(self) -> Sequence[Law]:

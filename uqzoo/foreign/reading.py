@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -16,14 +16,14 @@ from scipy import special
 
 from uqzoo.base.arrays import Array, Draws, count, even_scores
 from uqzoo.base.errors import InputError
-from uqzoo.data.support import COUNTS, Support
+from uqzoo.data.support import COUNTS, INTEGERS, Support
 from uqzoo.foreign.components import WholeNumbers, as_components
 from uqzoo.foreign.evaluation import OverDraws, depends_on, stabilised, substituted
 from uqzoo.foreign.joint import Joint
 from uqzoo.foreign.law_reader import LawReader, has_classes, is_whole, name_of
 from uqzoo.foreign.laws import Law
 from uqzoo.foreign.row_axis import Leaf, RowAxis, TiedRowsError
-from uqzoo.foreign.scored_laws import peak
+from uqzoo.foreign.scored_laws import Scored, peak
 from uqzoo.predictive.families import Categorical, Components, Normal
 
 # A row's own variable is integrated over these widths from its mode, by the trapezoid rule.
@@ -40,11 +40,23 @@ class _Conditional:
     slots: OverDraws
     #: Whether the zoo's components may stand in. Its counts have no quantiles of their own.
     as_zoo: bool
+    #: PyMC's words for the conditions on its parameters, whose values follow the slots.
+    conditions: Sequence[str]
+
+    def evaluated(
+        self, drawn: Sequence[Array], data: Sequence[Any]
+    ) -> tuple[list[Array], list[Array]]:
+        """As rows x draws: each slot, and where each of the `conditions` fails."""
+        found = [np.atleast_2d(values.T) for values in self.slots(drawn, data)]
+        end = len(found) - len(self.conditions)
+        return [np.asarray(v, float, order="C") for v in found[:end]], [v == 0 for v in found[end:]]
 
     def components(self, drawn: Sequence[Array], data: Sequence[Any]) -> Any:
         """The last of the `data` is the number of rows."""
         shape = (int(data[-1]), max(map(len, drawn)))
-        values = [np.asarray(np.atleast_2d(v.T), float, order="C") for v in self.slots(drawn, data)]
+        values, failures = self.evaluated(drawn, data)
+        for fails in filter(np.any, failures):  # a formula may give a number there all the same
+            values = [np.where(fails, np.nan, each) for each in values]
         if self.law is None:
             return Categorical(np.stack([np.broadcast_to(v, shape) for v in values], axis=2))
         if self.law.is_discrete and not self.as_zoo:
@@ -109,6 +121,7 @@ class Reading:
             self.support = Support()
         else:
             self.law = reader.law(self._base)
+            self.support = INTEGERS if self.law.is_signed else self.support
         if reader.has_hurdle:
             self.support = replace(self.support, lower=max(self.support.lower, 0.0))
         for slot in reader.slots:
@@ -122,6 +135,8 @@ class Reading:
         #: What stand for y and for the bounds of its censoring in `logp`.
         self.value = pt.vector(dtype=self.rv.dtype)
         self.bounds = pt.dvector(), pt.dvector()
+        #: By a vector that is true at the rows which meet it, each of PyMC's conditions in words.
+        self._conditions: dict[Any, str] = {}
         try:
             if not tie:
                 self._follow_rows(reader.slots)
@@ -165,6 +180,11 @@ class Reading:
 
         followed = [by_row(slot) for slot in slots]
         self.logp = by_row(self._pointwise())
+        conditions = {
+            by_row(met): words
+            for met, words in self._conditions.items()
+            if not depends_on([met], [self.value, *self.bounds])
+        }
         priors = {}
         for leaf in [leaf for leaf in axis.leaves.values() if leaf.source in symbols]:
             rv = self.joint.model[symbols[leaf.source]]
@@ -200,10 +220,10 @@ class Reading:
                 raise TiedRowsError("some of its data are infinite")
         self.rows = axis.rows
         self.latents = [
-            Latent(rv, symbol, self._conditional(law, own_slots, []), parameters)
+            Latent(rv, symbol, self._conditional(law, own_slots, [], {}), parameters)
             for rv, (symbol, law, own_slots, parameters) in priors.items()
         ]
-        self._observed = self._conditional(self.law, followed, self.latents)
+        self._observed = self._conditional(self.law, followed, self.latents, conditions)
 
     def _check_independent(self, rv: Any, leaf: Leaf, outputs: list[Any]) -> None:
         model = self.joint.model
@@ -222,7 +242,7 @@ class Reading:
         self.latents = []
         index = position.astype("int64")
         taken = [s[index] if self.joint.values[s].size == size else s for s in slots]
-        self._observed = self._conditional(self.law, taken, [])
+        self._observed = self._conditional(self.law, taken, [], {})
         logp = pm.logp(self._whole, self._given, warn_rvs=False)
         self.logp = substituted([logp], {}, self._checked)[0].reshape((-1,))[index]
 
@@ -241,23 +261,25 @@ class Reading:
         [logp] = substituted([pm.logp(rv, shaped(self.value), warn_rvs=False)], {}, self._checked)
         return logp if len(shape) == 1 else logp.reshape((-1,))
 
-    def _checked(self, logp: Any, *conditions: Any) -> Any:
+    def _checked(self, words: str, logp: Any, *conditions: Any) -> Any:
         """PyMC's check of parameters, made row by row."""
         values = self.joint.values
         for each in _conjuncts(conditions):
             if values[each].shape[:1] == values[logp].shape[:1] == (len(self.y),):
                 by_row = each.all(axis=tuple(range(1, each.ndim))) if each.ndim > 1 else each
+                self._conditions[by_row] = words
                 logp = pt.switch(pt.shape_padright(by_row, logp.ndim - 1), logp, -np.inf)
             else:
                 logp = pt.switch(each.all(), logp, -np.inf)
         return logp
 
     def _conditional(
-        self, law: Law | None, slots: list[Any], latents: list[Latent]
+        self, law: Law | None, slots: list[Any], latents: list[Latent], conditions: dict[Any, str]
     ) -> _Conditional:
         drawn = [*self.joint.symbols.values(), *(latent.symbol for latent in latents)]
         data = [*(leaf.symbol for leaf in self.inputs), self.rows]
-        return _Conditional(law, OverDraws(drawn, data, stabilised(slots)), law is self.law)
+        function = OverDraws(drawn, data, stabilised([*slots, *conditions]))
+        return _Conditional(law, function, law is self.law, list(conditions.values()))
 
     @cached_property
     def family(self) -> str:
@@ -276,6 +298,26 @@ class Reading:
         Each of the `latents` is drawn from its prior: by an `rng` for every row anew, or else at
         the same quantiles for all, so that no row depends on its companions.
         """
+        return self.given(draws, arrays, rows, self._latents(draws, arrays, rows, rng))
+
+    def faults(self, draws: Draws, arrays: Sequence[Array], rows: int) -> dict[str, Array]:
+        """By what its parameters need, the share of the draws that lack it at each row."""
+        drawn, data = self._arguments(draws, arrays, rows)
+        drawn += [values.T for values in self._latents(draws, arrays, rows, None)]
+        values, failures = self._observed.evaluated(drawn, data)
+        nowhere = np.zeros((rows, count(draws)), bool)
+        found = dict.fromkeys(self._observed.conditions, nowhere)
+        for words, fails in zip(self._observed.conditions, failures, strict=True):
+            found[words] = found[words] | fails
+        if not isinstance(self.law, Scored):  # whose slots also feed branches that are not taken
+            is_nan = reduce(np.logical_or, map(np.isnan, values), nowhere)
+            is_named = reduce(np.logical_or, failures, nowhere)
+            found["parameters that are not NaN"] = is_nan & ~is_named
+        return {words: fails.mean(axis=1) for words, fails in found.items()}
+
+    def _latents(
+        self, draws: Draws, arrays: Sequence[Array], rows: int, rng: np.random.Generator | None
+    ) -> list[Array]:
         size = count(draws)
         own = []
         for place, latent in enumerate(self.latents):
@@ -285,7 +327,7 @@ class Reading:
                 scores = rng.standard_normal((rows, size))
             prior = latent.prior.components(*self._arguments(draws, arrays, rows))
             own.append(_quantiles(prior, scores))
-        return self.given(draws, arrays, rows, own)
+        return own
 
     def given(
         self, draws: Draws, arrays: Sequence[Array], rows: int, latents: Sequence[Array]

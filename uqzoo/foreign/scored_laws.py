@@ -111,11 +111,15 @@ class ScoredCounts(Scored):
 
     is_discrete = True
 
+    def _least(self, p: Parameters) -> int:
+        """The value at which sums begin."""
+        return 0
+
     def _terms(self, p: Parameters) -> Iterator[tuple[Array, Array]]:
         """Runs of counts without end, and their probabilities."""
-        start = 0
+        start = self._least(p)
         while start < _MOST_COUNT:
-            k = np.arange(start, start + min(max(start // 2, 16), 1024), dtype=float)
+            k = np.arange(start, start + min(max(abs(start) // 2, 16), 1024), dtype=float)
             yield k, np.exp(self.logp(p, k[None, None]))
             start += len(k)
 
@@ -125,7 +129,8 @@ class ScoredCounts(Scored):
         orders = np.arange(3.0)[:, None, None]
         for k, terms in self._terms(p):
             sums += np.moveaxis(terms @ k[:, None] ** np.arange(3), 2, 0)
-            end = k[-1] + 0.5
+            if (end := k[-1] + 0.5) < 0:
+                continue
             # What is left of a tail that falls as a power
             rest = terms[..., -1] * (k[-1] / end) ** np.minimum(power + 1, 50) * end ** (orders + 1)
             rest = np.where(power > orders + 1e-3, rest / (power - orders), np.inf)
@@ -155,6 +160,25 @@ class ScoredCounts(Scored):
     def ppf(self, p: Parameters, q: Any) -> Array:
         found = {(self, name): each for name, each in zip(FOUND, self.found(p), strict=True)}
         return whole_quantile(self, {**p, **found}, q)
+
+
+class ScoredIntegers(ScoredCounts):
+    """Whole numbers of either sign."""
+
+    is_signed = True
+
+    def _least(self, p: Parameters) -> int:
+        """Below every distribution's mode, where what is left is too little to count."""
+        start = min(int(self.anchors[0]), 0) - 16
+        while start > -_MOST_COUNT:
+            below, here = np.moveaxis(self.logp(p, np.array([[[start - 1.0, start]]])), 2, 0)
+            if not ((here > -30) | (below > here)).any():
+                return start
+            start *= 2
+        raise InputError(
+            f"The probabilities of {self.name} reach too far below zero to be summed. Observe y "
+            "through a continuous distribution."
+        )
 
 
 class ScoredDensity(Scored):

@@ -19,7 +19,7 @@ from uqzoo.data.observation_model import ObservationModel, backward
 from uqzoo.data.rows import Data, Rows
 from uqzoo.data.subsampling import scored_rows
 from uqzoo.data.support import Support
-from uqzoo.findings import Finding, messages, sampling
+from uqzoo.findings import Finding, messages, sampling, warn
 from uqzoo.inference.convergence import Convergence
 from uqzoo.inference.evidence.estimate import Evidence
 from uqzoo.inference.settings import Settings
@@ -218,6 +218,8 @@ class Posterior:
         """The distribution of y at `rows` or, without `noise`, that of its mean."""
         closed = self.settings.method == "exact" and count(self.draws) > 1
         draws = self.closed_form if closed else thin(self.draws, self.plan.predictive_draws)
+        if isinstance(draws, Mapping):
+            warn(*self.model.findings_at(self.data, draws, rows), stacklevel=4)
         observation = self._observation(None if noise else support)
         build = partial(distribution, self.model, self.data, draws, observation, noise=noise)
         chunked = Chunked(lambda index: partial(build, rows.take(index)), len(rows), self.chunk)

@@ -22,6 +22,7 @@ from uqzoo.contract.effects_and_imputation import has_terms
 from uqzoo.data.frequencies import refuse_fractions
 from uqzoo.data.observation_model import ObservationModel, backward
 from uqzoo.data.subsampling import scored_rows
+from uqzoo.data.support import COUNTS
 from uqzoo.findings import prediction, warn
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.predictive.distribution import check_level
@@ -226,7 +227,7 @@ def _scale(fit: ModelAverage) -> ObservationModel:
     """Where residuals are measured: on the models' common scale, and for counts on their roots."""
     transforms = {part.data.schema.observation.transform for part in fit.posteriors.values()}
     shared = transforms.pop() if len(transforms) == 1 else None
-    return ObservationModel(shared or ("sqrt" if fit.support.counted else None), fit.support)
+    return ObservationModel(shared or ("sqrt" if fit.support == COUNTS else None), fit.support)
 
 
 def _closed_form(fit: ModelAverage, X: pd.DataFrame) -> LeftOut | None:
