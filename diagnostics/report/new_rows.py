@@ -24,7 +24,7 @@ from uqzoo.diagnostics.report.page import (
     Text,
     as_given,
     attempt,
-    cell,
+    named_scores,
     percent,
     plot,
 )
@@ -208,9 +208,7 @@ def _scores(fit: Predictor, rows: NewRows, level: float) -> Iterator[Block]:
         )
     if doubts := faults(held):
         yield Text("\n".join(messages(doubts)), warning=True)
-    scores = ", ".join(
-        f"{name.replace('_', ' ')} {cell(value)}" for name, value in checked.scores.items()
-    )
+    scores = named_scores(checked.scores)
     yield Text(
         f"Means over those rows: {scores}. If the fit was trained on any, these flatter it. "
         f"{checked.note}"

@@ -19,6 +19,14 @@ from uqzoo.diagnostics.plots.style import KINDS, styled
 
 #: An SVG measures in points.
 _SVG_DPI = 72
+_SCORES = {
+    "log_score": "log score",
+    "crps": "CRPS",
+    "rmse": "RMSE",
+    "rps": "ranked probability score",
+    "brier": "Brier score",
+    "calibration_error": "calibration error",
+}
 
 
 @dataclass(frozen=True)
@@ -113,6 +121,11 @@ def table(title: str, reading: str, frame: pd.DataFrame, **options: Any) -> Cell
     header = [str(frame.index.name or ""), *map(str, frame.columns)]
     rows = [[cell(value) for value in row] for row in frame.itertuples(name=None)]
     return Cells(title, reading, header, rows, **{"wide": len(header) > 4, **options})
+
+
+def named_scores(scores: pd.Series) -> str:
+    """A calibration's scores as a sentence lists them."""
+    return ", ".join(f"{_SCORES.get(name, name)} {cell(value)}" for name, value in scores.items())
 
 
 def cell(value: Any, digits: int = 3) -> str:

@@ -33,8 +33,8 @@ from uqzoo.diagnostics.report.page import (
     Text,
     as_given,
     attempt,
-    cell,
     fixed,
+    named_scores,
     plot,
     table,
     to_precision,
@@ -57,13 +57,6 @@ _MAPS = {
     "structural": "Disagreement between models",
     "structural_mean": "Doubt about δ",
     "structural_shape": "Doubt about G",
-}
-_SCORES = {
-    "log_score": "log score",
-    "crps": "CRPS",
-    "rmse": "RMSE",
-    "brier": "Brier score",
-    "calibration_error": "calibration error",
 }
 
 
@@ -264,7 +257,7 @@ def _occam(entry: Entry) -> Iterator[Block]:
 def scores_text(entry: AnyEntry) -> Text:
     """Its held-out scores, and what to know about them."""
     checked = entry.checked
-    scores = ", ".join(f"{_SCORES.get(k, k)} {cell(v)}" for k, v in checked.scores.items())
+    scores = named_scores(checked.scores)
     held = entry.held
     said = held.remarks if checked.reliable else f"{_IN_DOUBT} {in_words(held.scope)}"
     note = f"{said} {checked.limits}".strip()

@@ -11,8 +11,10 @@ import uqzoo
 from uqzoo.contract.spec import checked
 from uqzoo.models import MLE, Linear
 from uqzoo.workflow.family_detection import propose
-from uqzoo.workflow.job import Modelling
+from uqzoo.workflow.job import Job, Modelling, Roles
+from uqzoo.workflow.log import Log
 from uqzoo.workflow.model_choice import all_take
+from uqzoo.workflow.preparation import prepare
 
 RUN = "run data.csv --target y --models mle --seed 0 --out out"
 rng = np.random.default_rng(0)
@@ -81,6 +83,21 @@ def test_no_family_is_chosen_against_what_was_asked_for(name, asked, members):
     y, family = TARGETS[name]
     is_usable = partial(all_take, Modelling(**asked), members)
     assert propose(checked(Linear(), x, y), None, is_usable)[0] != family
+
+
+@pytest.mark.parametrize("name", ["claims or none", "shares"])
+def test_a_family_that_was_noticed_leaves_the_bne_in_the_run(name):
+    table = pd.DataFrame({"x": x, "n": 1 + np.arange(300) % 2, "y": TARGETS[name][0]})
+    job = Job(table=table, out=None, roles=Roles("y", weight_column="n"))
+    entries = prepare(job, Log()).entries
+    assert entries["linear"].model.noise == TARGETS[name][1]["noise"]
+    assert entries["bne"].model.observation().support.lower == 0
+
+
+def test_a_test_row_that_the_family_cannot_have_is_refused_before_any_fit(call):
+    write(y=TARGETS["claims"][0])
+    write("test.csv", y=TARGETS["claims or none"][0])
+    assert "'y' is 0 in row" in call(f"{RUN} --noise gamma --test test.csv", 2)["error"]
 
 
 def test_run_says_what_it_chose_and_takes_an_override(call):

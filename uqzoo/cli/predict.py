@@ -60,8 +60,15 @@ def predict(
     if page is not None:
         check_out(page, fit, data)
     loaded = uqzoo.load(fit)
-    if loaded.classes and ((level and not total_by) or above or conformal):
-        raise InputError(f"{fit} predicts classes. Leave out --level, --above and --conformal.")
+    if loaded.classes:
+        sample = loaded.predict(loaded.X[:1], progress=False)
+        refused = {
+            "--level": level and not (total_by or sample.is_ordered),
+            "--above": above and (total_by or sample.level_values is None),
+            "--conformal": conformal,
+        }
+        if flags := " and ".join(name for name in refused if refused[name]):
+            raise InputError(f"{fit} predicts classes. Leave out {flags}.")
     log = output.log
     options = reading.parsed()
     request = replace(request, grade=log_grade(fit, loaded, log))

@@ -40,7 +40,10 @@ def in_order(y: pd.Series, given: Sequence[Any] | None) -> tuple[Array, OrderedL
     as_stored = dict(zip(codes.tolist(), y.tolist(), strict=True))
     if columns.kind_of(y) == "number":
         levels = _as_numbers(name, levels)
-    return codes, OrderedLevels(as_stored.get(place, level) for place, level in enumerate(levels))
+    levels = [as_stored.get(place, level) for place, level in enumerate(levels)]
+    if y.dtype.kind == "f" and all(level % 1 == 0 and abs(level) < 2**53 for level in levels):
+        levels = [int(level) for level in levels]  # a rating is called 1, not 1.0
+    return codes, OrderedLevels(levels)
 
 
 def _own_levels(y: pd.Series) -> list[Any]:

@@ -13,8 +13,8 @@ from uqzoo.findings.finding import Words, kind
 def few_target_values(target: str, values: int) -> Words:
     """A numeric target has so few values that they may be classes."""
     return Words(
-        f"The target {target!r} has only {values} different values, and is modelled as a quantity.",
-        f"If they are classes, pass {option('task', 'classification')}.",
+        f"The target {target!r} has only {values} different values, and is read as numbers.",
+        f"If they are codes for classes, pass {option('task', 'classification')}.",
     )
 
 
@@ -36,6 +36,8 @@ def exposure_implies_counts() -> Words:
 @kind("note")
 def family_detected(options: Mapping[str, Any], reason: str) -> Words:
     """The target's values suggest a family, bounds or rounding, which these options model."""
+    if "levels" in options:  # they are labels, and cannot be continuous
+        return Words(reason, f"For classes with no order, pass {option('task', 'classification')}.")
     return Words(reason, f"For a plain continuous target, pass {option('noise', 'gaussian')}.")
 
 

@@ -38,7 +38,7 @@ class Predictive:
     ----------
     classes
         The labels, in the order of `proba`'s columns. Empty in regression. If they are ordered,
-        they have a CDF and quantiles too.
+        they have a CDF and quantiles too, and if they are also numbers, a mean and a variance.
     logged
         Whether ln y was modelled, in which case y may have no mean or variance.
     support, censored
@@ -72,13 +72,24 @@ class Predictive:
         """Whether the classes have an order."""
         return isinstance(self.classes, OrderedLevels)
 
+    @property
+    def level_values(self) -> Array | None:
+        """The levels, if they are rising numbers, as ratings from 1 to 5 are."""
+        values = label_array(self.classes) if self.is_ordered else np.array([], object)
+        return values if values.dtype.kind in "if" and (np.diff(values) > 0).all() else None
+
     def mean(self) -> Array:
         """The mean."""
+        if (values := self.level_values) is not None:
+            return np.asarray(self.proba() @ values)
         self._need_numbers("mean")
         return self.chunked.collect(lambda chunk: chunk.mean())
 
     def var(self) -> Array:
         """The variance."""
+        if (values := self.level_values) is not None:
+            proba = self.proba()
+            return np.asarray((proba * (values - (proba @ values)[:, None]) ** 2).sum(axis=1))
         self._need_numbers("variance")
         parts = self.chunked.parts("variance")
         return parts["aleatoric"] + parts["epistemic"]
@@ -231,6 +242,8 @@ class Predictive:
 
     def _is_above(self, y: Any) -> Array:
         """Anything x rows x levels: which levels lie above `y`."""
+        if (values := self.level_values) is not None and np.asarray(y).dtype.kind in "iuf":
+            return np.asarray(values > self._argument(y)[..., None])
         codes = self._argument(label_codes(self.classes, y))
         return np.arange(len(self.classes)) > codes[..., None]
 

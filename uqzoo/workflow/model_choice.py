@@ -44,6 +44,7 @@ _FOR_THE_BNE: dict[str, dict[str, Any]] = {
     "negative_binomial": _ON_ROOTS,
     "zero_inflated": _ON_ROOTS,
     "gamma": {"noise": "gaussian", "transform": "log"},
+    "beta": {"noise": "gaussian", "bounds": (0, 1)},
 }
 
 
@@ -146,8 +147,10 @@ def _entry(
     given = {**target, **training.input_options, "task": modelling.task}
     if name == "bne":
         given["members"] = training.members or None
-        if list(target) == ["noise"] and not modelling.noise:
+        if target.keys() - {"weight_column"} == {"noise"} and not modelling.noise:
             given |= _FOR_THE_BNE.get(target["noise"], {})
+            if given.get("transform") == "log" and not data.observed.all():
+                given["transform"] = "sqrt"
     taken = {item.name for item in fields(kind) if item.init}
     refused = [keyword for keyword in given if keyword not in taken]
     if refused:

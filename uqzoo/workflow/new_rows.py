@@ -1,6 +1,7 @@
 """Reading new rows and test rows by the rules of the training columns."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from uqzoo.api.predictor import Predictor
-from uqzoo.base.audience import option
+from uqzoo.base.audience import numbering_rows, option
 from uqzoo.base.errors import InputError, counted, listed
-from uqzoo.base.labels import as_trained
-from uqzoo.data.columns import differs_from
+from uqzoo.base.labels import as_trained, positions
+from uqzoo.data.columns import differs_from, refuse_rows
 from uqzoo.data.rows import Data
 from uqzoo.findings.reading import (
     constant_changed,
@@ -32,12 +33,13 @@ _NAMED_ROWS = 5
 
 
 class HeldOutRows(NamedTuple):
-    """A test table's name, inputs and targets, and its groups if it has any."""
+    """A test table's name, inputs and targets, any groups, and the numbers of its rows."""
 
     name: str
     X: pd.DataFrame
     y: pd.Series
     groups: pd.Series | None
+    rows: list[int]
 
 
 def rules_of(fit: Predictor) -> dict[str, ColumnRule]:
@@ -174,16 +176,9 @@ def read_test(
             f"{table.name} has {counted(len(X), 'row')}. {option('test', ...)} needs at least 2."
         )
     y = X.pop(target)
-    if rules[target].kind == "text":
-        unknown = y[~y.isin(trained_on)].unique()
-        if len(unknown):
-            raise InputError(
-                f"{table.name} has the class {listed(unknown)}, which the training rows lack. "
-                "Add rows of it to them, or leave it out."
-            )
     if trained_on.dtype.kind == "i":
         y = as_labels(y)
-    return HeldOutRows(table.name, X, y, groups)
+    return HeldOutRows(table.name, X, y, groups, rows.rows.tolist())
 
 
 def check_test(test: HeldOutRows, data: Data) -> None:
@@ -192,13 +187,43 @@ def check_test(test: HeldOutRows, data: Data) -> None:
     rows = data.schema.encode(test.X)
     observed = test.y
     if classes:
-        observed = pd.Index(classes, dtype=object).get_indexer(test.y.astype(object))
+        observed = positions(test.y, classes, data.schema.target)
+        if unknown := test.y[observed < 0].unique().tolist():
+            remedy = "Add rows of it to them, or leave it out."
+            if data.schema.observation.is_ordered:
+                remedy = f"Pass {option('levels', ...)} with every level."
+            raise InputError(
+                f"{test.name} has the class {listed(unknown)}, which the training rows lack. "
+                + remedy
+            )
     if np.array_equal(rows.x, data.x) and np.array_equal(observed, data.observed):
         raise same_rows_error(test.name)
     if classes:
         return
-    try:
+    with _naming_rows(test):
         data.schema.observation.check(str(test.y.name), test.y.to_numpy(), rows.per_row)
+
+
+def refuse_unseen_ends(test: HeldOutRows, data: Data) -> None:
+    """Refuse a test row at 0 or 1, if a gamma or a beta would learn that there is no such row."""
+    observation = data.schema.observation
+    if observation.support.inflated:
+        y = test.y.to_numpy()
+        unseen = np.setdiff1d(observation.support.bounds, observation.inflated_at)
+        remedy = (
+            "No training row has that value, so this family holds it to be impossible. Train on "
+            f"some such rows, or leave {option('noise')} out."
+        )
+        with _naming_rows(test):
+            refuse_rows(str(test.y.name), y, np.isin(y, unseen), remedy)
+
+
+@contextmanager
+def _naming_rows(test: HeldOutRows) -> Iterator[None]:
+    """An error names the test table, and a row as that table does."""
+    try:
+        with numbering_rows(test.rows):
+            yield
     except InputError as error:
         raise InputError(f"In {test.name}: {error}") from error
 

@@ -95,7 +95,7 @@ def write_predictions(
     log.say(f"Wrote {counted(rows, 'row')} to {out}.", bold=True)
     if fit.model_average.measure == "entropy":
         log.note("Entropies are in nats.")
-    if not fit.classes:
+    if not fit.classes or fit.data.schema.observation.is_ordered:
         log.facts["level"] = request.level
         log.note(f"lower and upper bound the central {100 * request.level:g}% interval.")
     if "log_mean" in log.facts["columns"]:
@@ -151,19 +151,27 @@ def _classes(
     labels = label_array(fit.classes)[proba.argmax(axis=1)]
     return {
         "predicted": labels.astype(str) if labels.dtype == object else labels,
-        **_ordered(predictive, request.level),
+        **_ordered(predictive, request),
         **{f"p_{label}": column for label, column in zip(fit.classes, proba.T, strict=True)},
         **_parts(fit, X, predictive, "entropy", "entropy"),
     }
 
 
-def _ordered(predictive: Predictive, level: float) -> dict[str, Array]:
-    """The median and the interval of classes that have an order."""
+def _ordered(predictive: Predictive, request: Request) -> dict[str, Array]:
+    """The median and the interval of classes that have an order, and more if they are numbers."""
     if not predictive.is_ordered:
         return {}
-    labels = predictive.ppf([[0.5], [(1 - level) / 2], [(1 + level) / 2]])
+    labels = predictive.ppf([[0.5], [(1 - request.level) / 2], [(1 + request.level) / 2]])
     labels = labels.astype(str) if labels.dtype == object else labels
-    return dict(zip(("median", "lower", "upper"), labels, strict=True))
+    columns = dict(zip(("median", "lower", "upper"), labels, strict=True))
+    if predictive.level_values is None:
+        return columns
+    moments = {"mean": predictive.mean(), "sd": predictive.std()}
+    return moments | columns | _above(predictive, request)
+
+
+def _above(predictive: Predictive, request: Request) -> dict[str, Array]:
+    return {f"p_above_{value:.15g}": predictive.sf(value) for value in request.above}
 
 
 def _numbers(
@@ -184,7 +192,7 @@ def _numbers(
     lower = predictive.ppf((1 - request.level) / 2)
     upper = predictive.ppf((1 + request.level) / 2)
     at_bounds = {f"p_at_{end:.15g}": predictive.pdf(end) for end in predictive.support.bounds}
-    above = {f"p_above_{value:.15g}": predictive.sf(value) for value in request.above}
+    above = _above(predictive, request)
     return {**centre, "lower": lower, "upper": upper, **at_bounds, **above, **parts}
 
 

@@ -19,7 +19,13 @@ from uqzoo.workflow.draft_log import DraftLog
 from uqzoo.workflow.group_search import model_groups
 from uqzoo.workflow.job import Job
 from uqzoo.workflow.log import Log
-from uqzoo.workflow.new_rows import check_test, imputable, read_test, same_rows_error
+from uqzoo.workflow.new_rows import (
+    check_test,
+    imputable,
+    read_test,
+    refuse_unseen_ends,
+    same_rows_error,
+)
 from uqzoo.workflow.plan_record import read_plan
 from uqzoo.workflow.planning import Planner
 from uqzoo.workflow.scoring import Scoring
@@ -158,6 +164,7 @@ def _scoring(job: Job, training: Training, data: Data, log: Log) -> Scoring:
     if isinstance(source, Path) and isinstance(job.table, Path) and source.samefile(job.table):
         raise same_rows_error(test.name)
     check_test(test, data)
+    refuse_unseen_ends(test, data)
     return Scoring(training.groups, folds, (test.X, test.y), test.groups, timed=timed)
 
 

@@ -86,7 +86,8 @@ def _test_scoring(
     if recorded.get("groups") and not recorded.get("timed"):
         [group] = recorded["groups"]
     imputed = imputable(*(data for fit in fits for data in fit.model_average.tables))
-    test = read_test(path, rules, fits[0].y, group, imputed, reading, log)
+    weights = fits[0].data.schema.observation.weight_column
+    test = read_test(path, rules, fits[0].y, group, imputed, reading, log, weights)
     for fit in fits:
         check_test(test, fit.data)
     return Scoring(test=(test.X, test.y), test_groups=test.groups)
