@@ -242,7 +242,7 @@ def _at_bounds(held: HeldOut) -> pd.DataFrame:
         chance = held.predictive.pdf(bound)
         hits = (held.y.to_numpy() == bound).astype(int)
         proba = np.column_stack([1 - chance, chance])
-        tables.append(reliability_table(proba, hits, (None, bound), held.groups))
+        tables.append(reliability_table(proba, hits, (None, bound), held.groups, held.X))
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
 
@@ -270,4 +270,4 @@ def _classes(held: HeldOut) -> tuple[pd.DataFrame, pd.DataFrame]:
     }
     if held.predictive.is_ordered:
         terms["rps"] = held.predictive.crps(held.y.to_numpy())
-    return pd.DataFrame(terms), reliability_table(proba, codes, classes, held.groups)
+    return pd.DataFrame(terms), reliability_table(proba, codes, classes, held.groups, held.X)
