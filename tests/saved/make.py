@@ -99,6 +99,20 @@ MAKERS = {
     "bnn-groups": lambda: models.BNN(hidden=3, effects="ward").fit(wards, kind, **POOLED),
     "gp-places": lambda: models.GP(places=("lon", "lat")).fit(places, y, **SHORT),
     "linear-forward": forward,
+    "linear-binomial": lambda: models.Linear(noise="binomial", trials_column="days").fit(
+        X.assign(days=9.0), counts, **SHORT
+    ),
+    "mle-ordinal": lambda: models.MLE(noise="ordinal").fit(X, counts.clip(0, 2), **SHORT),
+    "mle-beta": lambda: models.MLE(noise="beta").fit(X, y / 5, **SHORT),
+    "bnn-gamma": lambda: models.BNN(hidden=3, noise="gamma").fit(X, y, **SHORT),
+    "linear-zero-inflated": lambda: models.Linear(noise="zero_inflated").fit(X, counts, **SHORT),
+    "linear-weighted": lambda: models.Linear(weight_column="n").fit(
+        X.assign(n=np.arange(24) % 3), y, method="exact", **SHORT
+    ),
+    "linear-some-rows": lambda: models.Linear().fit(X, y, method="exact", max_rows=15, **SHORT),
+    "linear-named-prior": lambda: models.Linear(
+        priors={"w[x]": uqzoo.Prior("StudentT", nu=3, mu=0, sigma=1)}
+    ).fit(X, y, **SHORT),
     "deep-kernel": lambda: models.DeepKernel(hidden=3, n_inducing=6).fit(X, y, **SHORT),
     "deep-gp": lambda: models.DeepGP(n_inducing=6).fit(X, y, **SHORT),
     "deep-ensemble": lambda: models.DeepEnsemble(hidden=3).fit(X, y, **SHORT),

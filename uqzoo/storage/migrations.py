@@ -50,6 +50,12 @@ def _from_3(manifest: Record, groups: Groups) -> None:
             _findings_from_sentences(posterior)
 
 
+def _from_4(manifest: Record, groups: Groups) -> None:
+    """Format 4 fitted every row. What else it lacks, such as links and weights, has a default."""
+    for fit in _fits(manifest):
+        fit["kept"] = None
+
+
 def _findings_from_sentences(posterior: Record) -> None:
     sampled = _sampling_findings(posterior["convergence"])
     if (verdict := posterior["verdict"]) is not None:
@@ -94,4 +100,9 @@ def _rename(record: Record, **names: str) -> None:
 
 
 #: By format, what turns it into the next, in place.
-MIGRATIONS: dict[int, Callable[[Record, Groups], None]] = {1: _from_1, 2: _from_2, 3: _from_3}
+MIGRATIONS: dict[int, Callable[[Record, Groups], None]] = {
+    1: _from_1,
+    2: _from_2,
+    3: _from_3,
+    4: _from_4,
+}

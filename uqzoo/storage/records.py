@@ -68,7 +68,7 @@ def rebuild(saved: Record, groups: Groups, given: Spec | None, zoo: Zoo) -> Post
         schema=schema,
         state=saved["state"],
         original=rows["original"],
-        kept=saved.get("kept"),
+        kept=saved["kept"],
     )
     simpler = {
         name: _rebuild_posterior(
