@@ -15,6 +15,7 @@ from scipy import stats
 import uqzoo
 from uqzoo.cli import application, main
 from uqzoo.cli.flags import Reading
+from uqzoo.data.rows import Data
 from uqzoo.models import MLE, Linear, Polynomial
 from uqzoo.posterior import posterior
 from uqzoo.tables import ReadOptions
@@ -83,9 +84,13 @@ def test_chunks_keep_the_rows_in_order_and_are_built_once(line, rows, monkeypatc
     new = rows[0][["day", "site", "x"]][:count].assign(id=[f"{i:03}" for i in range(count)])
     expected = line.predict(new).mean()
     built, original = [], posterior.distribution
-    monkeypatch.setattr(
-        posterior, "distribution", lambda *a, **k: built.append(len(a[4])) or original(*a, **k)
-    )
+
+    def counted(*arguments, **options):
+        if not isinstance(arguments[4], Data):  # the training rows, whose LOO gives the grade
+            built.append(len(arguments[4]))
+        return original(*arguments, **options)
+
+    monkeypatch.setattr(posterior, "distribution", counted)
     monkeypatch.setattr(posterior.Posterior, "chunk", 5)
     monkeypatch.setattr(predictions, "BLOCK_ROWS", 10)
     found = predict(line, new.assign(site=new["site"].str.upper()), "--keep id --above 3")
