@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn.datasets import load_diabetes
 
 import uqzoo
@@ -98,6 +99,23 @@ def test_a_test_row_that_the_family_cannot_have_is_refused_before_any_fit(call):
     write(y=TARGETS["claims"][0])
     write("test.csv", y=TARGETS["claims or none"][0])
     assert "'y' is 0 in row" in call(f"{RUN} --noise gamma --test test.csv", 2)["error"]
+
+
+def test_conformal_intervals_of_a_gamma_hold_the_large_amounts_too():
+    own = np.random.default_rng(1)
+    fit = MLE(noise="gamma").fit(x, own.gamma(3, np.exp(x)), seed=0)
+    found = fit.conformal(np.array([-1.5, 1.5]), 0.9, folds=3)
+    truth = stats.gamma(3, scale=np.exp([-1.5, 1.5]))
+    np.testing.assert_allclose(truth.cdf(found.upper) - truth.cdf(found.lower), 0.9, atol=0.06)
+
+
+def test_conformal_ends_of_a_blend_do_not_pass_the_trials():
+    X = pd.DataFrame({"x": x, "n": 1 + np.arange(300) % 5})
+    y = np.random.default_rng(1).binomial(X["n"], stats.logistic.cdf(x))
+    models = {"shares": MLE(noise="binomial", trials_column="n"), "counts": MLE(noise="poisson")}
+    fits = {name: model.fit(X, y, seed=0) for name, model in models.items()}
+    both = uqzoo.blend(fits, weights=dict.fromkeys(fits, 0.5))
+    assert both.conformal(pd.DataFrame({"x": [2.0], "n": [2]}), folds=3).upper == 2
 
 
 def test_run_says_what_it_chose_and_takes_an_override(call):

@@ -22,7 +22,7 @@ from uqzoo.contract.effects_and_imputation import has_terms
 from uqzoo.data.frequencies import refuse_fractions
 from uqzoo.data.observation_model import ObservationModel, backward
 from uqzoo.data.subsampling import scored_rows
-from uqzoo.data.support import COUNTS
+from uqzoo.data.support import AMOUNTS, COUNTS
 from uqzoo.findings import prediction, warn
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.predictive.distribution import check_level
@@ -143,8 +143,9 @@ def conformal(
         least = min(least, max(1 - 2 * alpha - slack, 0.0))
         lower[index], upper[index] = _ends(fit, left_out, len(index), calibration, alpha)
     lower, upper = (fit.support.record(backward(scale.transform, end)) for end in (lower, upper))
-    if trials := fit.data.schema.observation.trials_column:
-        lower, upper = (np.minimum(end, X[trials].to_numpy(float)) for end in (lower, upper))
+    for table in fit.tables:  # a blend's own rows may hold the trials as another member's input
+        if trials := table.schema.observation.trials_column:
+            lower, upper = (np.minimum(end, X[trials].to_numpy(float)) for end in (lower, upper))
     method = " and ".join(sorted(methods, reverse=True)) or "CV+"
     return Conformal(lower, upper, level, method, least, _guarantee(level, least))
 
@@ -224,10 +225,18 @@ def _held_out_by(fit: ModelAverage, kind: RowKind) -> str:
 
 
 def _scale(fit: ModelAverage) -> ObservationModel:
-    """Where residuals are measured: on the models' common scale, and for counts on their roots."""
-    transforms = {part.data.schema.observation.transform for part in fit.posteriors.values()}
+    """Where residuals are measured: on the models' common scale, which for a gamma is the log.
+
+    Counts, and amounts that may be zero, take their roots. Their noise grows with their mean, so
+    intervals of one width would miss the large ones.
+    """
+    each = [part.data.schema.observation for part in fit.posteriors.values()]
+    transforms = {
+        "log" if one.support == AMOUNTS and not one.inflated_at else one.transform for one in each
+    }
     shared = transforms.pop() if len(transforms) == 1 else None
-    return ObservationModel(shared or ("sqrt" if fit.support == COUNTS else None), fit.support)
+    roots = fit.support in (COUNTS, AMOUNTS)
+    return ObservationModel(shared or ("sqrt" if roots else None), fit.support)
 
 
 def _closed_form(fit: ModelAverage, X: pd.DataFrame) -> LeftOut | None:
