@@ -22,6 +22,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.ensemble import HistGradientBoostingRegressor
 
 #: What each version first prints that is in the target's units.
 FIRST_ANSWER = re.compile(rb"off by| wrong .* of the time")
@@ -67,7 +68,8 @@ fit = uqzoo.load(sys.argv[1])
 table = pandas.read_csv(sys.argv[2])
 y = table.pop(sys.argv[3])
 found = fit.predict(table)
-scores = {"log_density": float(numpy.mean(found.logpdf(y)))}
+densities = found.logpdf(y)
+scores = {"log_density": float(densities.mean()), "se": float(densities.std() / len(y) ** 0.5)}
 if pandas.api.types.is_numeric_dtype(y):
     lower, median, upper = (numpy.asarray(found.ppf(q)) for q in (0.05, 0.5, 0.95))
     scores["mae"] = float(numpy.mean(abs(median - y)))
@@ -156,7 +158,16 @@ def measure(case: Case, python: str, data: Path, cache: Path, folder: Path) -> d
     scoring = [python, "-W", "ignore", "-c", SCORE, f"out/{name}.nc", "test.csv", case.target]
     scores = subprocess.run(scoring, cwd=folder, capture_output=True, text=True, check=False)
     found |= {"best": name, "grade": table["grade"][name]}
+    if "--budget" in case.flags:
+        found["boosting_mae"] = boosting_error(train, test, case.target)
     return found | json.loads(scores.stdout or "{}")
+
+
+def boosting_error(train: pd.DataFrame, test: pd.DataFrame, target: str) -> float:
+    """The mean absolute error of scikit-learn's gradient boosting, with its defaults."""
+    X = pd.get_dummies(pd.concat([train, test]).drop(columns=target))
+    fitted = HistGradientBoostingRegressor(random_state=0).fit(X[: len(train)], train[target])
+    return float(np.abs(fitted.predict(X[len(train) :]) - test[target]).mean())
 
 
 def main() -> None:
