@@ -1,5 +1,8 @@
 """A user's own model as a fit. Conjugate models give exact draws, and exact answers to check."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -9,6 +12,7 @@ from scipy import special, stats
 
 import uqzoo
 from uqzoo import InputError, TrustWarning
+from uqzoo.contract.spec import checked
 from uqzoo.foreign.joint import Joint
 from uqzoo.foreign.snapshot import snapshot
 from uqzoo.models import Linear
@@ -333,6 +337,111 @@ def test_a_parameter_out_of_range_gives_nan_and_names_the_row(observe, needed):
     for values in [predicted.proba()] if fit.classes else [predicted.mean(), predicted.median()]:
         assert np.isfinite(values[0]).all()
         assert np.isnan(values[1]).all()
+
+
+@pytest.mark.parametrize(
+    "observe",
+    [
+        lambda u, **y: pm.Normal("y", 0, u, **y),
+        lambda u, **y: pm.Poisson("y", u, **y),
+        lambda u, **y: pm.Bernoulli("y", u / 10, **y),
+    ],
+    ids=["normal", "poisson", "bernoulli"],
+)
+def test_a_row_at_which_only_some_draws_are_out_of_range_has_no_draws(observe):
+    with pm.Model() as model:
+        observe(pm.LogNormal("b") + pm.Data("age", TABLE["age"].abs()), observed=np.ones(ROWS))
+    fit = with_any_draws(model, b=np.random.default_rng(0).uniform(0.9, 1.1, 1000))
+    with pytest.warns(TrustWarning, match="at row 1 is NaN"):
+        predicted = fit.predict({"age": [2.0, -0.92]})
+    predicted = replace(predicted, check_total=None)  # these draws are not the posterior's
+    for joint in (False, True):
+        if fit.classes:
+            for ask in (predicted.mode, partial(predicted.rvs, 5, seed=0, joint=joint)):
+                with pytest.raises(InputError, match="no class can be given"):
+                    ask()
+        else:
+            assert (np.isnan(predicted.rvs(5, seed=0, joint=joint)) == [False, True]).all()
+
+
+def test_a_subclass_warns_of_a_parameter_out_of_range(fit):
+    class Scale(uqzoo.Model):
+        def program(self, data):
+            with pm.Model() as program:
+                pm.Normal("y", 0, pm.LogNormal("b") * pm.Data("x", data.x[:, 0]), observed=data.y)
+            return program
+
+    data = checked(Scale(), TABLE[["age"]].abs(), Y)
+    trace = trace_of({"b": np.ones(100)})
+    posterior = replace(fit.posterior, model=Scale(), table=data, trace=trace)
+    with pytest.warns(TrustWarning, match="at row 1 is NaN.*sigma > 0"):
+        posterior.predictive(data.schema.encode({"age": [2.0, -1.0]}))
+
+
+@pytest.mark.parametrize("name", ["sample_stats", "log_likelihood"])
+def test_a_renumbered_posterior_is_told_so(name):
+    joint = Joint(line())
+    recorded = {
+        "sample_stats": {"lp": joint.logp(W)},
+        "log_likelihood": {"y": stats.norm.logpdf(Y, W @ DESIGN.T, NOISE)},
+    }
+    whole = trace_of(recorded[name])["posterior"].to_dataset()
+    with pytest.raises(InputError, match=f"{name} has 4 x 1000.*renumbered"):
+        uqzoo.from_pymc(line(), trace_of({"w": W[::5]}, **{name: whole}))
+
+
+def test_missing_cells_are_not_sent_to_an_option_that_it_lacks(fit):
+    with pytest.raises(InputError, match=r"Fill or drop those rows\.$"):
+        fit.predict(NEW.assign(age=np.nan))
+
+
+def numbered(*names):
+    """A fit in which the sites 1 to 4 have effects near 10 to 40."""
+    with pm.Model(coords={"site": [1, 2, 3, 4]}) as model:
+        a = pm.Normal("a", dims="site")
+        pm.Normal("y", sum(a[pm.Data(name, SITE)] for name in names), observed=Y)
+    return with_any_draws(
+        model, a=np.random.default_rng(0).normal([10, 20, 30, 40], 0.1, (2000, 4))
+    )
+
+
+def test_an_index_takes_positions_and_its_dimension_takes_labels(tmp_path):
+    fit = numbered("index")
+    fit.save(path := tmp_path / "fit.nc")
+    for each in (fit, uqzoo.load(path, model=fit.model.joint.model)):
+        for rows in ({"index": [0, 3]}, {"site": [1, 4]}, {"index": [0, 3], "site": [1.0, 4.0]}):
+            assert each.predict(rows).mean().round().tolist() == [10, 40]
+    with pytest.raises(InputError, match="different groups"):
+        fit.predict({"index": [1], "site": [1]})
+    with pytest.raises(InputError, match="has values only for"):
+        fit.predict({"site": [0]})
+
+
+def test_a_dimension_of_two_indexes_names_neither():
+    names = ("home", "away")
+    fit = numbered(*names)
+    with pytest.raises(InputError, match=f"its labels as '{names[0]} label'"):
+        fit.predict({"site": [1]})
+    for rows in ({f"{name} label": [2] for name in names}, {name: [1] for name in fit.X}):
+        assert fit.predict(rows).mean().round() == 20 * len(names)
+
+
+@pytest.mark.parametrize("transform", ["log", "sqrt"])
+def test_a_changed_program_of_a_transformed_target_is_not_compared_with_fits_of_y(transform):
+    y = np.exp(Y / 5)
+    model = Linear(transform=transform, prior_cov=25.0, noise_sd=NOISE)
+    own = model.fit(TABLE, y, method="exact", seed=0)
+    with model.build(TABLE, y) as program:
+        pm.Normal("extra")
+    rng = np.random.default_rng(0)
+    draws = {
+        rv.name: rng.normal(size=(2000, *rv.shape.eval(mode="FAST_COMPILE")))
+        for rv in program.free_RVs
+    }
+    changed = with_any_draws(program, **draws)
+    for join in (uqzoo.compare, uqzoo.blend):
+        with pytest.raises(InputError, match="with y in the same units"):
+            join({"own": own, "changed": changed})
 
 
 def test_an_array_that_is_used_twice_is_one_column_and_numbered_groups_get_a_note():

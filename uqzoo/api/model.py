@@ -63,6 +63,13 @@ class Model(Spec):
         chosen = resample(draws, size, rng)
         return own_program.components(self, data, chosen, rows, rng), chosen
 
+    def faults_at(self, data: Data, draws: Draws, rows: Rows) -> dict[str, Array]:
+        if not self._is_read:
+            return {}
+        from uqzoo.foreign import own_program
+
+        return own_program.faults_at(self, data, draws, rows)
+
     def loo_log_likelihood(self, data: Data, draws: Draws, index: Array) -> Array | None:
         if not self._is_read:
             return None

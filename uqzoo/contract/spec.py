@@ -19,7 +19,6 @@ from uqzoo.data.observation_model import ObservationModel, Transform
 from uqzoo.data.rows import Data, Rows
 from uqzoo.data.subsampling import fitted_rows
 from uqzoo.data.training import MIN_ROWS, check_data
-from uqzoo.findings import Finding
 from uqzoo.predictive.families import Components
 
 if TYPE_CHECKING:
@@ -174,9 +173,9 @@ class Spec:
         """Refuse what `prepare` would. A model overrides this where that is costly."""
         self.prepare(data)
 
-    def findings_at(self, data: Data, draws: Draws, rows: Rows) -> list[Finding]:
-        """What is wrong with its predictions at these rows."""
-        return []
+    def faults_at(self, data: Data, draws: Draws, rows: Rows) -> dict[str, Array]:
+        """By a condition on y's parameters, the share of the draws that fail it at each row."""
+        return {}
 
     # Joint draws, for a model whose noise also varies with them
 

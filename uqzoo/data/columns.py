@@ -46,6 +46,11 @@ class Input:
     matrix: str = field(default="", compare=False)
     #: What to tell one whose new rows lack it, if its name does not say enough.
     remedy: str = field(default="", compare=False)
+    #: Whether it is an input of a user's PyMC model, whose fit has no options for its table.
+    adopted: bool = field(default=False, compare=False)
+    #: For an index of positions, the column in which new rows may give its `labels` instead.
+    labelled_in: str = field(default="", compare=False)
+    labels: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def features(self) -> list[str]:
@@ -62,10 +67,11 @@ class Input:
             codes = self._codes(values)
             if (codes < 0).any():
                 unseen = listed(_labels(values)[codes < 0].unique())
+                options = f", with the column {_as_effect()}, or {with_imputation()}"
                 raise InputError(
                     f"Column {self.name!r} has the level {unseen}, which training did not have. "
-                    f"Use one of {listed(self.levels)}, or fit again with rows of the new level, "
-                    f"with the column {_as_effect()}, or {with_imputation()}."
+                    f"Use one of {listed(self.levels)}, or fit again with rows of the new level"
+                    f"{'' if self.adopted else options}."
                 )
             return np.eye(len(self.levels))[codes, -len(self.features) :]
         found = kind_of(values) if len(values) else self.kind
@@ -145,9 +151,27 @@ def unpacked(table: Any, inputs: Sequence[Input]) -> Any:
                 **_split(table, matrix, names),
             }
     for column in inputs:
+        if column.labelled_in and column.labelled_in in table:
+            table = _with_positions(table, column)
         if column.remedy and column.name not in table:
             raise InputError(f"X has no column {column.name!r}. {column.remedy}")
     return table
+
+
+def _with_positions(table: Any, column: Input) -> Any:
+    """New rows, with the positions of the labels that they give for an index."""
+    frame = as_frame(dict(table) if isinstance(table, Mapping) else table)[0]
+    given = pick(frame, [column.labelled_in])[column.labelled_in]
+    refuse_unusable([given], "Fill or drop those rows.")
+    positions = Input(column.labelled_in, "text", column.labels, coded=True).encode(given)[:, 0]
+    if column.name not in frame:
+        return frame.assign(**{column.name: positions.astype(int)})
+    if (column.encode(pick(frame, [column.name])[column.name])[:, 0] != positions).any():
+        raise InputError(
+            f"The positions in {column.name!r} and the labels in {column.labelled_in!r} name "
+            "different groups. Give only one of these columns."
+        )
+    return frame
 
 
 def _split(table: Mapping[str, Any], matrix: str, names: list[str]) -> dict[str, Any]:

@@ -233,7 +233,7 @@ class Schema:
             self.check_unit(frame[name])
         filled = self.names if self.imputer else ()
         remedy = "Fill or drop those rows"
-        if not self.imputer:
+        if not (self.imputer or any(column.adopted for column in self.columns)):
             remedy += f", or fit {columns.with_imputation()}"
         columns.refuse_unusable([frame[name] for name in names], f"{remedy}.", filled)
         x, beside = self.read(frame, bool(self.imputer))

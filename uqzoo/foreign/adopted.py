@@ -11,13 +11,12 @@ from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.type import TensorType
 
 from uqzoo.base.arrays import Array, Draws, chunks, count, resample
-from uqzoo.base.errors import InputError, did_you_mean, joined, listed, rows_phrase
+from uqzoo.base.errors import InputError, did_you_mean, joined, listed
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.spec import Spec
 from uqzoo.data.rows import Data, Rows
 from uqzoo.data.training import MIN_ROWS
 from uqzoo.families.shared.recording import RoundedRV, WeightedRV
-from uqzoo.findings import Finding, prediction
 from uqzoo.foreign.evaluation import applied, depends_on
 from uqzoo.foreign.inputs import Containers, Inputs, table_of
 from uqzoo.foreign.joint import Joint
@@ -101,19 +100,8 @@ class PyMC(Spec):
         arrays = self.inputs.arrays(data.schema, rows)
         return self.sorted(self.reading.components(draws, arrays, len(rows)))
 
-    def findings_at(self, data: Data, draws: Draws, rows: Rows) -> list[Finding]:
-        pieces = [
-            self.reading.faults(draws, self.inputs.arrays(data.schema, rows.take(some)), len(some))
-            for some in chunks(len(rows), 500_000 // count(draws))
-        ]
-        found = []
-        for needed in pieces[0]:
-            shares = np.concatenate([piece[needed] for piece in pieces])
-            if shares.any():
-                where = rows_phrase(np.flatnonzero(shares).tolist())
-                most = float(shares.max())
-                found.append(prediction.parameter_out_of_range(where, self.observed, needed, most))
-        return found
+    def faults_at(self, data: Data, draws: Draws, rows: Rows) -> dict[str, Array]:
+        return self.reading.faults(draws, self.inputs.arrays(data.schema, rows), len(rows))
 
     def joint_parts(
         self, data: Data, draws: Draws, rows: Rows, size: int, rng: np.random.Generator

@@ -116,7 +116,7 @@ def _zoo_posterior(program: Textbook, idata: xr.DataTree, settings: Settings) ->
         chains = as_chains(
             density, draws, {"reached_max_treedepth": np.zeros(shape, bool), **stats}
         )
-        trace_checks.check_density(joint, recorded, chains.points, chains.stats["lp"])
+        trace_checks.check_density(joint, idata, chains.points, chains.stats["lp"])
         return chains
 
     settings = replace(settings, sampler="pymc")
@@ -145,7 +145,7 @@ def _posterior(spec: PyMC, idata: xr.DataTree, settings: Settings) -> Posterior:
     by_chain = points.reshape(*shape, -1)
     logp = joint.logp(points).reshape(shape)
     recorded = aligned(group(idata, "sample_stats"), posterior)
-    trace_checks.check_density(joint, recorded, by_chain, logp)
+    trace_checks.check_density(joint, idata, by_chain, logp)
     trace_checks.check_recorded(joint, spec.observed, idata, draws, points)
 
     latents = [latent.rv.name for latent in spec.reading.latents]

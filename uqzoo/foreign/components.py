@@ -95,6 +95,15 @@ class _OfLaw:
         slots = (np.isnan(values) for key, values in self.p.items() if isinstance(key, int))
         return np.asarray(reduce(np.logical_and, slots))
 
+    @property
+    def undefined_rows(self) -> Array:
+        """Those at which some draw has no distribution."""
+        is_nan = self._is_undefined
+        for law in self.law.parts:
+            if isinstance(law, Listed):  # it reads all of its slots
+                is_nan = reduce(np.logical_or, (np.isnan(self.p[k]) for k in law.slots), is_nan)
+        return np.asarray(np.broadcast_to(is_nan, self.shape).any(axis=1))
+
     def _full(self, values: Array) -> Array:
         if self._is_undefined.any():
             values = np.where(self._is_undefined, np.nan, values)
@@ -208,7 +217,8 @@ class _OfLawMixture(Mixture):
         return self._log_average(self.components.logpdf(y[:, None]))
 
     def rvs(self, size: int, rng: np.random.Generator) -> Array:
-        return np.asarray(take_draws(self.components, choose(self.shares, size, rng)).sampled(rng))
+        values = take_draws(self.components, choose(self.shares, size, rng)).sampled(rng)
+        return np.where(self.components.undefined_rows[:, None], np.nan, values)
 
     @_quietly
     def variance(self) -> Parts:

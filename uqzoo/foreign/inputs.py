@@ -1,6 +1,7 @@
 """A model's data as the columns of X, and back."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -43,6 +44,8 @@ class Containers:
         self._places: list[list[int]] = []
         #: By position, the numbers for which the levels of an index stand.
         self._numbers: dict[int, Array] = {}
+        #: By the position of an index that holds positions, its dimension, whose labels differ.
+        self._dims: dict[int, str] = {}
         unnamed: list[str] = []
         # An array that a model uses twice, as in a[g] + b[g] * x, is in its graph twice.
         seen: dict[Any, list[int]] = {}
@@ -69,6 +72,27 @@ class Containers:
                 f"New rows need their names, and any centring or scaling that they had. {_WRAP}"
             )
         self.frame = pd.DataFrame(self._values, index=pd.RangeIndex(len(reading.y)))
+        for place, dim in self._dims.items():
+            self._offer_labels(place, dim)
+
+    def _offer_labels(self, place: int, dim: str) -> None:
+        """Let an index take positions under its own name, and labels under its dimension's.
+
+        PyMC keeps those names apart. Where a dimension's could mean two columns, it means neither.
+        """
+        model = self._reading.joint.model
+        column = self.columns[place]
+        name = column.name
+        labels = tuple(map(str, model.coords[dim]))
+        is_taken = dim in self._values
+        is_shared = list(self._dims.values()).count(dim) > 1
+        labelled_in = f"{name} label" if is_taken or is_shared else dim
+        remedy = f"New rows give positions in {dim!r} as {name!r}, where 0 stands for {labels[0]}"
+        if len(set(labels)) == len(labels) == len(column.levels):
+            remedy += f", or its labels as {labelled_in!r}"
+            column = replace(column, labelled_in=labelled_in, labels=labels)
+        self.notes.append(f"{remedy}.")
+        self.columns[place] = replace(column, remedy=f"{remedy}.")
 
     def _add_positions(self, leaf: Leaf) -> None:
         reading = self._reading
@@ -117,14 +141,12 @@ class Containers:
         numbers = np.union1d(np.arange(size), values)
         model = self._reading.joint.model
         dims = model.named_vars_to_dims.get(variable.name)
-        labels = model.coords.get(dims[axis]) if dims else None
+        dim = dims[axis] if dims else ""
+        labels = model.coords.get(dim)
         if _are_names(labels) and len(labels or ()) == len(numbers):
             return numbers, tuple(map(str, labels or ()))
         if labels and list(map(str, labels)) != list(map(str, range(size))):
-            self.notes.append(
-                f"New rows give {_name(leaf, self._reading) or 'an index'} as positions in "
-                f"{dims[axis]!r}, and not as its labels: 0 stands for {labels[0]}."
-            )
+            self._dims[len(self.columns)] = dim
         return numbers, tuple(map(str, numbers))
 
     def arrays(self, schema: Schema, rows: Rows) -> list[Array]:
@@ -179,7 +201,7 @@ def table_of(reading: Reading, inputs: Inputs, classes: Sequence[Any], codes: Ar
             **{flag: reading.censored if len(sides) == 2 else reading.censored != 0}
         )
     schema = Schema(
-        tuple(inputs.columns),
+        tuple(replace(column, adopted=True) for column in inputs.columns),
         named=True,
         centre=np.empty(0),
         scale=np.empty(0),

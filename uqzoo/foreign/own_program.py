@@ -68,6 +68,11 @@ def components(
     return _reading(model, data).components(draws, _arrays(model, data, rows), len(rows), rng)
 
 
+def faults_at(model: Spec, data: Data, draws: Draws, rows: Rows) -> dict[str, Array]:
+    """See `Spec.faults_at`."""
+    return _reading(model, data).faults(draws, _arrays(model, data, rows), len(rows))
+
+
 def loo_log_likelihood(model: Spec, data: Data, draws: Draws, index: Array) -> Array | None:
     """See `Spec.loo_log_likelihood`."""
     reading = _reading(model, data)

@@ -14,7 +14,7 @@ from pytensor.tensor.math import All
 from pytensor.tensor.random.op import RandomVariable
 from scipy import special
 
-from uqzoo.base.arrays import Array, Draws, count, even_scores
+from uqzoo.base.arrays import Array, Draws, chunks, count, even_scores
 from uqzoo.base.errors import InputError
 from uqzoo.data.support import COUNTS, INTEGERS, Support
 from uqzoo.foreign.components import WholeNumbers, as_components
@@ -302,6 +302,13 @@ class Reading:
 
     def faults(self, draws: Draws, arrays: Sequence[Array], rows: int) -> dict[str, Array]:
         """By what its parameters need, the share of the draws that lack it at each row."""
+        pieces = [
+            self._faults(draws, [array[some] for array in arrays], len(some))
+            for some in chunks(rows, 500_000 // count(draws))
+        ]
+        return {words: np.concatenate([piece[words] for piece in pieces]) for words in pieces[0]}
+
+    def _faults(self, draws: Draws, arrays: Sequence[Array], rows: int) -> dict[str, Array]:
         drawn, data = self._arguments(draws, arrays, rows)
         drawn += [values.T for values in self._latents(draws, arrays, rows, None)]
         values, failures = self._observed.evaluated(drawn, data)

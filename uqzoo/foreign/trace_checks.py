@@ -83,6 +83,8 @@ def check_recorded(
         whole = in_model_order(values, dims, model.coords)
         theirs = whole.reshape(len(points), -1)[some]
         if not _same(theirs, np.broadcast_to(own, (len(some), *own.shape[1:]))):
+            if what == "log likelihood":
+                _refuse_renumbered(group(idata, "log_likelihood"), posterior, "log_likelihood")
             raise InputError(f"The trace's {what} is not what this model gives. {_AGAIN}")
 
 
@@ -94,8 +96,25 @@ def aligned(recorded: xr.Dataset, posterior: xr.Dataset) -> xr.Dataset:
         return xr.Dataset()
 
 
-def check_density(joint: Joint, stats: xr.Dataset, points: Array, logp: Array) -> None:
+def _refuse_renumbered(recorded: xr.Dataset, posterior: xr.Dataset, name: str) -> None:
+    """Name the likely cause of a mismatch with a group that has more draws than the posterior."""
+    own, whole = (
+        " x ".join(str(g.sizes[k]) for k in ("chain", "draw")) for g in (posterior, recorded)
+    )
+    if own != whole:
+        raise InputError(
+            f"The posterior has {own} chains x draws and {name} has {whole}, and they disagree at "
+            "draws of the same number. If the posterior was thinned or cut and then renumbered, "
+            "select from all groups at once, as in idata.sel(draw=slice(None, None, 5)). If it "
+            "was not, pass the model as it was when it was sampled."
+        )
+
+
+def check_density(joint: Joint, idata: xr.DataTree, points: Array, logp: Array) -> None:
     """Refuse draws from another density. `points` and their `logp` are chains x draws."""
+    posterior = group(idata, "posterior")
+    recorded = group(idata, "sample_stats")
+    stats = aligned(recorded, posterior)
     if not np.isfinite(logp).all():
         raise InputError(f"Some of the draws are impossible in this model. {_AGAIN}")
     names = [name for name in ("lp", "logp") if name in stats and stats[name].ndim == 2]
@@ -103,6 +122,7 @@ def check_density(joint: Joint, stats: xr.Dataset, points: Array, logp: Array) -
     if has_other_steps or not names:
         _check_balance(joint, points, logp)
     elif not is_same_density(stats[names[0]].transpose("chain", "draw").values, logp):
+        _refuse_renumbered(recorded, posterior, "sample_stats")
         raise InputError(
             "The log density that the sampler recorded is not this model's, so its priors, its "
             f"likelihood or its data differ. {_AGAIN}"

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from uqzoo.base.arrays import Array, Draws, count, thin
+from uqzoo.base.errors import rows_phrase
 from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.effects_and_imputation import planned
 from uqzoo.contract.plan import Plan
@@ -20,6 +21,7 @@ from uqzoo.data.rows import Data, Rows
 from uqzoo.data.subsampling import scored_rows
 from uqzoo.data.support import Support
 from uqzoo.findings import Finding, messages, sampling, warn
+from uqzoo.findings.prediction import parameter_out_of_range
 from uqzoo.inference.convergence import Convergence
 from uqzoo.inference.evidence.estimate import Evidence
 from uqzoo.inference.settings import Settings
@@ -27,7 +29,7 @@ from uqzoo.posterior import new_levels, prediction
 from uqzoo.predictive.chunked import Chunked
 from uqzoo.predictive.distribution import Predictive
 from uqzoo.predictive.families import Components
-from uqzoo.predictive.mixture import Distribution
+from uqzoo.predictive.mixture import Distribution, defined_classes
 from uqzoo.predictive.moments import recorded_moments
 from uqzoo.predictive.operations import sampled
 from uqzoo.predictive.recorded import as_recorded
@@ -219,7 +221,7 @@ class Posterior:
         closed = self.settings.method == "exact" and count(self.draws) > 1
         draws = self.closed_form if closed else thin(self.draws, self.plan.predictive_draws)
         if isinstance(draws, Mapping):
-            warn(*self.model.findings_at(self.data, draws, rows), stacklevel=4)
+            warn(*self._out_of_range(draws, rows), stacklevel=4)
         observation = self._observation(None if noise else support)
         build = partial(distribution, self.model, self.data, draws, observation, noise=noise)
         chunked = Chunked(lambda index: partial(build, rows.take(index)), len(rows), self.chunk)
@@ -229,6 +231,26 @@ class Posterior:
         return Predictive(
             chunked, schema.classes, schema.logged, False, schema.support, rows.censored
         )
+
+    def _out_of_range(self, draws: Draws, rows: Rows) -> list[Finding]:
+        found = []
+        for needed, shares in self.model.faults_at(self.data, draws, rows).items():
+            if shares.any():
+                where = rows_phrase(np.flatnonzero(shares).tolist())
+                most = float(shares.max())
+                found.append(parameter_out_of_range(where, self.data.schema.target, needed, most))
+        return found
+
+    def _where_defined(self, values: Array, rows: Rows) -> Array:
+        """Draws x rows, with NaN throughout a row at which any draw's parameters are out of range.
+
+        The draws that remain in range are no sample of the posterior.
+        """
+        for shares in self.model.faults_at(self.data, self.draws, rows).values():
+            if shares.any():
+                values = values.astype(float)
+                values[:, shares > 0] = np.nan
+        return values
 
     def function_draws(
         self,
@@ -243,12 +265,13 @@ class Posterior:
         with serial_blas():
             if observation.mean_needs_quadrature:
                 parts: Any = self.jointly(rows, size, rng, new)
-                return recorded_moments(parts, observation.transform, observation.support)[0].T
+                means = recorded_moments(parts, observation.transform, observation.support)[0]
+                return self._where_defined(means.T, rows)
             if new is None and prediction.is_plain(self.data, rows):
                 values = self.model.joint_draws(self.data, self.draws, rows, size, rng)
             else:
                 values = self.jointly(rows, size, rng, new).mean()
-        values = values.swapaxes(0, 1)
+        values = self._where_defined(values.swapaxes(0, 1), rows)
         return np.exp(values) if self.data.schema.logged else values
 
     def joint_rvs(
@@ -262,10 +285,10 @@ class Posterior:
         """Joint draws of y, with the draws first. What rows share comes from `rng`."""
         with serial_blas():
             parts = self.jointly(rows, size, rng, new)
-        values = sampled(parts, noise).T
+        values = self._where_defined(sampled(parts, noise).T, rows)
         observation = self.data.schema.observation
         if self.data.n_classes:
-            return values
+            return defined_classes(values)
         return observation.support.record(backward(observation.transform, values))
 
     def jointly(

@@ -17,7 +17,7 @@ from uqzoo.data.support import Support
 from uqzoo.predictive import quadrature
 from uqzoo.predictive.chunked import Chunked
 from uqzoo.predictive.combined import highest, log_scale, with_support
-from uqzoo.predictive.mixture import Distribution
+from uqzoo.predictive.mixture import Distribution, defined_classes
 
 
 def check_level(level: float) -> None:
@@ -204,7 +204,7 @@ class Predictive:
         """The most probable label."""
         if not self.classes:
             raise InputError("mode() is for classification. Use median() for a number.")
-        return label_array(self.classes)[self.proba().argmax(axis=1)]
+        return label_array(self.classes)[defined_classes(self.proba()).argmax(axis=1)]
 
     def log_scale(self) -> "Predictive":
         """The distribution of ln y before any bounds or rounding, under `transform="log"`."""

@@ -70,6 +70,17 @@ def choose(shares: Array, size: int, rng: np.random.Generator) -> Array:
     return np.array(chosen, dtype=int).reshape(uniform.shape)
 
 
+def defined_classes(values: Array) -> Array:
+    """Probabilities or positions of classes, if none is NaN. No label can stand for that."""
+    if np.isnan(values).any():
+        raise InputError(
+            "The probabilities of the classes are NaN at some rows, so no class can be given "
+            "there. Leave out the rows at which proba() is NaN, or give the model a link that "
+            "keeps its parameters in range."
+        )
+    return values
+
+
 def near_ceiling(information: Array, draws: int) -> Array:
     """Where S draws, which cannot show more than ln S nats, probably understate the truth."""
     return information > max(np.log(draws) - 3, np.log(draws) / 2, 1e-9)
@@ -124,7 +135,9 @@ class Mixture:
 
     def rvs(self, size: int, rng: np.random.Generator) -> Array:
         chosen = take_draws(self.components, choose(self.shares, size, rng))
-        return np.asarray(chosen.ppf(rng.uniform(2**-53, 1, (len(self), size))))
+        values = chosen.ppf(rng.uniform(2**-53, 1, (len(self), size)))
+        # Where some components are NaN, the others are no sample of the mixture.
+        return np.where(np.isnan(self.components.loc).any(axis=1, keepdims=True), np.nan, values)
 
     def variance(self) -> Parts:
         means = self.components.mean()
@@ -289,7 +302,7 @@ class ClassMixture:
         return np.asarray(special.logsumexp(terms, b=self.shares, axis=1))
 
     def rvs(self, size: int, rng: np.random.Generator) -> Array:
-        return choose(self.mean(), size, rng)
+        return choose(defined_classes(self.mean()), size, rng)
 
     def variance(self) -> Parts:
         """The variances of the class indicators, summed over the classes."""
