@@ -1,6 +1,8 @@
 """What each model gets: by the table's size, by a budget, and again from the record of a run."""
 
 import json
+import subprocess
+import sys
 import time
 from dataclasses import replace
 from itertools import pairwise
@@ -89,6 +91,12 @@ def test_the_first_answer_is_the_lines_error_and_precedes_the_search_for_a_degre
     assert float(first.split()[0]) == pytest.approx(error, rel=0.01)
     assert first.index("To come: polynomial") < first.index("The polynomial has degree 2")
     assert uqzoo.load("uqzoo-results/linear.nc").method == "exact"
+
+
+def test_the_first_answer_does_not_wait_for_the_sampler_to_be_imported():
+    script = "import sys, uqzoo.workflow.pipeline; print({'nutpie', 'arviz'} & set(sys.modules))"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.strip() == "set()", done.stderr
 
 
 def test_a_budget_that_nothing_meets_gives_one_model_and_its_plan_repeats_the_run():

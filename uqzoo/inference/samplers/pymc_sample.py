@@ -10,7 +10,6 @@ from uqzoo.base.parallel import available_cores
 from uqzoo.base.progress import Progress
 from uqzoo.contract.plan import Plan
 from uqzoo.inference.density.log_density import Density
-from uqzoo.inference.samplers.nutpie_chain import STATS
 from uqzoo.inference.samplers.nuts import Chains
 from uqzoo.inference.settings import Settings
 
@@ -55,6 +54,8 @@ def sample_plain(
             model=program,
         )
     posterior = trace["posterior"]
+    from uqzoo.inference.samplers.nutpie_chain import STATS  # importing nutpie takes seconds
+
     stats = {ours: trace["sample_stats"][theirs].values for theirs, ours in STATS.items()}
     if stats["lp"].shape != shape or np.isnan(stats["lp"]).any():
         raise KeyboardInterrupt  # nutpie answers Ctrl-C with the draws that it has so far
