@@ -31,7 +31,7 @@ _LONG = _FOLDS * MOST_SCORED
 #: Up to this many rows, a GP may be exact.
 _MOST_EXACT_ROWS = 1500
 #: What the probe takes on the machine of the costs.
-_PROBE_SECONDS = 0.05
+_PROBE_SECONDS = 0.066
 #: What compiling each model takes on an empty cache.
 COMPILING = {"linear": 6.0, "polynomial": 0.0, "gp": 15.0, "bne": 15.0, "bnn": 15.0}
 
@@ -207,7 +207,7 @@ def pace(threads: int) -> float:
     matrix = np.random.default_rng(0).normal(size=(200, 200))
 
     def probe(_: int) -> None:
-        for _ in range(100):
+        for _ in range(50):
             np.tanh(matrix @ matrix)
 
     start = time.perf_counter()
