@@ -38,6 +38,7 @@ TARGETS = {
     "claims or none": (rng.exponential(np.exp(6 + 0.5 * x)) * (e > 0), {"noise": "gamma"}),
     "incomes": (np.exp(10 + 0.5 * x + 1.5 * e), {"transform": "log"}),
     "steep, with steady noise": (8 + np.exp(1 + x) + 1.5 * e, {}),
+    "far from zero": (450 + 15 * x + (4 + x.clip(-3)) * e, {}),
     "nearly exact": (np.exp(x + e / 200), {}),
     "shares": (rng.beta(4 / (1 + np.exp(-x)), 4 / (1 + np.exp(x))), {"noise": "beta"}),
     "stars": (1 + np.digitize(x + e, [-1.8, -1.5, 0, 0.5]), {"noise": "ordinal"}),

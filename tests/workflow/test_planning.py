@@ -41,7 +41,7 @@ def planner(rows, budget=None, logits=0, compiled=True):
         cores=2,
         in_full=False,
         writes=True,
-        compiled=set(MODELS if compiled else ()),
+        compiling={name: costs.compiling(name, False) for name in MODELS if not compiled},
     )
 
 

@@ -56,6 +56,12 @@ class Ahead:
                 self.pipe.flush()
         yield
         _note_compiled(name)
+        _note_compiled(_class_name(model))
+
+
+def has_kernels(model: Model) -> bool:
+    """Whether any model of its class has been fitted, so that most of its code is cached."""
+    return disk.fetch(_class_name(model)) is not None
 
 
 def is_compiled(model: Model, X: pd.DataFrame, y: "pd.Series[Any]") -> bool:
@@ -133,6 +139,10 @@ def _compile(model: Model, X: pd.DataFrame, y: "pd.Series[Any]", fill: bool) -> 
 def _note_compiled(name: str) -> None:
     if disk.fetch(name) is None:
         disk.store(name, b"")
+
+
+def _class_name(model: Model) -> str:
+    return repr((type(model).__qualname__, _versions()))
 
 
 def _name(model: Model, X: pd.DataFrame, y: "pd.Series[Any]") -> str:

@@ -32,8 +32,10 @@ _LONG = _FOLDS * MOST_SCORED
 _MOST_EXACT_ROWS = 1500
 #: What the probe takes on the machine of the costs.
 _PROBE_SECONDS = 0.066
-#: What compiling each model takes on an empty cache.
-COMPILING = {"linear": 6.0, "polynomial": 0.0, "gp": 15.0, "bne": 15.0, "bnn": 15.0}
+#: What compiling a model takes on an empty cache, and for a new form of one that has been fitted.
+_FIRST_COMPILING = {"linear": 8.0, "polynomial": 2.0}
+_FIRST_OF_ANY_OTHER = 18.0
+_NEW_FORM = 3.0
 
 
 @dataclass(frozen=True)
@@ -186,6 +188,12 @@ _COSTS: dict[str, Callable[[Size, int], float]] = {
     "gp": _gp,
     "bne": _bne,
 }
+
+
+def compiling(name: str, has_kernels: bool) -> float:
+    """The cost of compiling a form of model that is not in the cache."""
+    first = _FIRST_COMPILING.get(name, _FIRST_OF_ANY_OTHER)
+    return min(first, _NEW_FORM) if has_kernels else first
 
 
 def concluding(size: Size, models: int) -> float:

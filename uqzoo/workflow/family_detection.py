@@ -22,6 +22,10 @@ _HIGHEST_RATING = 10
 _AT_THE_TOP = 0.05
 #: Residuals below this share of the target's sd are a quick fit's own misfit more than noise.
 _FAINT_NOISE = 0.1
+#: In nats a row. A long table makes smaller gains clear, but they are not worth a slower family.
+_LEAST_GAIN = 0.02
+#: Noise below this share of an amount has no skew to speak of, and never reaches zero.
+_LEAST_SPREAD = 0.05
 #: How far an interval reaches, in sds.
 _REACH = 2
 
@@ -141,6 +145,8 @@ def _amounts(y: Array, every: Array, quick: QuickFits, plain: Options) -> Iterat
     """A gamma has the benefit of a tie with the log, since it models the mean itself."""
     if every.min() < 0 or not _has_same_atoms(every, quick, plain, (0,)):
         return
+    if quick.noise() < _LEAST_SPREAD * np.median(y):
+        return
     families = [_GAMMA] if every.min() == 0 else [_GAMMA, _LOG]
     better = [options for options in families if _clearly_better(quick, options, plain)]
     if not better or _has_faint_noise(quick):
@@ -154,7 +160,9 @@ def _amounts(y: Array, every: Array, quick: QuickFits, plain: Options) -> Iterat
 
 def _clearly_better(quick: QuickFits, options: Options, plain: Options) -> bool:
     """Lines are tried first, since they cost less, and the first answer is waiting."""
-    return not quick.beats(plain, options) and quick.curves.beats(options, plain)
+    if quick.beats(plain, options) or not quick.curves.beats(options, plain):
+        return False
+    return quick.curves.gain(options, plain) > _LEAST_GAIN * len(quick.rows)
 
 
 def _has_faint_noise(quick: QuickFits) -> bool:

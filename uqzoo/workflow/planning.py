@@ -38,8 +38,8 @@ class Planner:
         Whether models are cut only for a budget, as when the user has named them.
     writes
         Whether a report is to be written.
-    compiled
-        The models whose machine code is in the cache.
+    compiling
+        The cost of compiling each model, given what is in the cache.
     repeated
         The record of an earlier run, to follow whatever the time.
     record
@@ -54,7 +54,7 @@ class Planner:
     cores: int | None
     in_full: bool
     writes: bool
-    compiled: set[str] = field(default_factory=set)
+    compiling: dict[str, float] = field(default_factory=dict)
     repeated: Mapping[str, Effort | None] | None = None
     record: dict[str, Effort | None] = field(default_factory=dict)
     withdrawn: set[str] = field(default_factory=set)
@@ -184,8 +184,8 @@ class Planner:
         is_exact = name in _SHARES and self.size.is_conjugate
         serial = offer.seconds * (1 if is_exact else _SERIAL)
         parallel = offer.seconds - serial
-        if not (is_exact or name in self.compiled):
-            serial += costs.COMPILING.get(name, max(costs.COMPILING.values()))
+        if not is_exact:
+            serial += self.compiling.get(name, 0.0)
         return serial * self._serial + parallel * self._parallel
 
     def _concluding(self, to_come: int) -> float:

@@ -13,8 +13,8 @@ from uqzoo.data.rows import Data
 from uqzoo.posterior.posterior import findings_of
 from uqzoo.validation.schemes import Forward
 from uqzoo.workflow import model_choice, target
-from uqzoo.workflow.compiling_ahead import is_compiled
-from uqzoo.workflow.costs import Effort, Size
+from uqzoo.workflow.compiling_ahead import has_kernels, is_compiled
+from uqzoo.workflow.costs import Effort, Size, compiling
 from uqzoo.workflow.draft_log import DraftLog
 from uqzoo.workflow.group_search import model_groups
 from uqzoo.workflow.job import Job
@@ -85,9 +85,9 @@ def prepare(job: Job, log: Log) -> Prepared:
         training, data, options, job.modelling, job.sampling, planner, log
     )
     log.facts["skipped"] = skipped
-    planner.compiled |= {
-        name for name, entry in entries.items() if is_compiled(entry.model, training.X, training.y)
-    }
+    for name, entry in entries.items():
+        if not is_compiled(entry.model, training.X, training.y):
+            planner.compiling[name] = compiling(name, has_kernels(entry.model))
     if not any(map(planner.without_budget, entries)):
         raise InputError(
             f"{option('plan', ...)} has none of {listed(entries)}. Give the options of its own run."
