@@ -31,6 +31,8 @@ _MIN_ESS = 100
 #: The share of divergent draws that a refit or an ensemble may have. Held-out rows judge both.
 FEW_DIVERGENT = 0.03
 _KEPT_DRAWS = 400
+#: Up to so many rows, the refits of an ensemble have half its chains.
+FEW_ROWS = 500
 #: A log density with this Monte Carlo error rests on about two draws.
 _NOISY = 0.7
 
@@ -142,9 +144,12 @@ def _attempts(fit: Posterior) -> list[Settings]:
         return [settings]
     draws = settings.draws or plan.draws
     chains = settings.chains or plan.chains
-    if is_ensemble(fit):  # every chain is a member, so half of them score a little harshly
-        half = max(chains // 2, min(chains, 4))
-        return [replace(settings, draws=min(draws, max(draws // 2, 100)), chains=half)]
+    if is_ensemble(fit):
+        # Every chain is a member. Half of them score a little harshly on a few rows, but on more
+        # rows each is so sure of itself that half give intervals which are plainly too narrow.
+        if len(fit.data) <= FEW_ROWS:
+            chains = max(chains // 2, min(chains, 4))
+        return [replace(settings, draws=min(draws, max(draws // 2, 100)), chains=chains)]
     short = replace(settings, draws=min(draws, 500), chains=min(chains, 2))
     return [short, replace(settings, draws=draws)] if fit.convergence.ok else [short]
 

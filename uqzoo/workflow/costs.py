@@ -5,6 +5,7 @@ Costs are CPU seconds with warm caches, on the machine of docs/benchmarks.md, an
 """
 
 import math
+import statistics
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from uqzoo.data.rows import Data
 from uqzoo.data.subsampling import MOST_SCORED
 from uqzoo.families import is_gaussian
 from uqzoo.models.bnn import run_length
+from uqzoo.validation.refits import FEW_ROWS
 
 #: A model that can afford fewer rows than this is not worth fitting.
 _FEWEST_ROWS = 200
@@ -31,7 +33,7 @@ _LONG = _FOLDS * MOST_SCORED
 #: Up to this many rows, a GP may be exact.
 _MOST_EXACT_ROWS = 1500
 #: What the probe takes on the machine of the costs.
-_PROBE_SECONDS = 0.066
+_PROBE_SECONDS = 0.033
 #: What compiling a model takes on an empty cache, and for a new form of one that has been fitted.
 _FIRST_COMPILING = {"linear": 8.0, "polynomial": 2.0}
 _FIRST_OF_ANY_OTHER = 18.0
@@ -127,7 +129,9 @@ def _network_offers(size: Size) -> Iterator[Offer]:
     """A network has no LOO. It is scored by refits, or on rows that it was never given."""
     if size.rows < _LONG or size.folds:
         refits = size.folds or folds_for(size.rows)
-        for offer in _shorter_runs(size, size.rows, 1 + 0.46 * refits):
+        for offer in _shorter_runs(
+            size, size.rows, 1 + (0.46 if size.rows <= FEW_ROWS else 0.85) * refits
+        ):
             if offer.effort.max_rows and size.rows > 1.5 * MOST_SCORED and not size.folds:
                 break
             yield offer
@@ -199,7 +203,7 @@ def compiling(name: str, has_kernels: bool) -> float:
 def concluding(size: Size, models: int) -> float:
     """The cost of the comparison, the answer and their saving. It all falls on one core."""
     scored = min(size.rows, MOST_SCORED) / MOST_SCORED
-    return 1.5 + (0.5 + scored) * models
+    return 2.5 + (0.5 + scored) * models
 
 
 def plotting(size: Size) -> float:
@@ -215,9 +219,13 @@ def pace(threads: int) -> float:
     matrix = np.random.default_rng(0).normal(size=(200, 200))
 
     def probe(_: int) -> None:
-        for _ in range(50):
+        for _ in range(25):
             np.tanh(matrix @ matrix)
 
-    start = time.perf_counter()
-    thread_map(probe, range(threads), threads)
-    return (time.perf_counter() - start) / (_PROBE_SECONDS * threads)
+    def timed() -> float:
+        start = time.perf_counter()
+        thread_map(probe, range(threads), threads)
+        return time.perf_counter() - start
+
+    # A moment's stall says little about the seconds to come.
+    return statistics.median(timed() for _ in range(3)) / (_PROBE_SECONDS * threads)

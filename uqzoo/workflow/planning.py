@@ -13,11 +13,14 @@ from uqzoo.workflow.costs import Effort, Offer, Size
 #: Without a budget, a table of up to so many rows gets every model in full.
 _SMALL = 2000
 #: The share of the time that is planned for, since costs are only estimates.
-_PLANNED = 0.9
+_PLANNED = 0.8
 #: The share by which a budget may be overrun before the model at work is given up.
 _GRACE = 0.2
 #: The models whose cost is small beside the others', and the most of the time that each may take.
 _SHARES = {"linear": 0.3, "mle": 0.15, "polynomial": 0.15}
+#: The seconds that those may take, whatever their share.
+_TRIFLE = 1.5
+#: The share of a budget that plots may take.
 _PLOTS = 0.25
 #: A default run has four chains, or eight, and part of each fit falls on one core.
 _MOST_THREADS = 4
@@ -209,7 +212,7 @@ class Planner:
             offers = self._offers(name)
             share = _SHARES.get(name, 1.0) if len(names) + len(self.record) > 1 else 1.0
             is_first = not (allotted or self.given)
-            offer = self._best_within(name, offers, share * left)
+            offer = self._best_within(name, offers, max(share * left, min(_TRIFLE, left)))
             if offer is None and is_first:  # there must be some answer
                 floor = 1.5 * self._seconds(name, offers[-1])
                 offer = self._best_within(name, offers, floor)
