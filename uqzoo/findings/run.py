@@ -93,9 +93,12 @@ def repair_refused(name: str, reason: str) -> Words:
 
 
 @kind("note")
-def polynomial_is_linear() -> Words:
-    """The best polynomial is the linear model, which the run already has."""
-    return Words("No curve has more evidence than a straight line, so no polynomial is fitted.")
+def polynomial_is_linear(highest: int) -> Words:
+    """The best polynomial up to the `highest` degree that was tried is the linear model."""
+    reason = "No curve has more evidence than a straight line"
+    if highest == 1:
+        reason = "The table allows no degree above 1, which is the linear model"
+    return Words(f"{reason}, so no polynomial is fitted.")
 
 
 @kind("note")

@@ -131,8 +131,11 @@ def _power_scaled(fit: Posterior) -> pd.DataFrame:
 
 
 def findings(fit: Posterior) -> list[Finding]:
-    """The parameters that lean on their priors, where that can be checked."""
-    if not has_log_prior(fit) or has_only_nuisances(fit):
+    """The parameters that lean on their priors, where that can be checked.
+
+    Chains in separate modes cannot tell: reweighting moves their shares, which mean nothing.
+    """
+    if not has_log_prior(fit) or has_only_nuisances(fit) or fit.convergence.separate_modes:
         return []
     moved = sensitivity(fit) >= SENSITIVE
     kinds = {

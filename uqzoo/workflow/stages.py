@@ -165,7 +165,7 @@ class Run:
             if cast(Polynomial, entry.model).degree == 1 and not self.named:
                 del self.entries["polynomial"]
                 self.planner.withdraw("polynomial")
-                finding = run.polynomial_is_linear()
+                finding = run.polynomial_is_linear(max(entry.annotations["degrees"]["degree"]))
             self.note(finding)
 
     def _options(self, name: str, planned: Effort) -> dict[str, Any]:
