@@ -92,6 +92,7 @@ def test_compare_and_report_score_as_the_run_did(table, call, reports, flags, me
     (fits, given), (fits_again, again) = reports
     assert list(fits) == list(fits_again)
     assert given.pop("brief")
+    assert given.pop("plots")
     assert repr(given) == repr(again)
 
 
