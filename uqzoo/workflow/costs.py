@@ -24,7 +24,7 @@ from uqzoo.validation.refits import FEW_ROWS
 
 #: A model that can afford fewer rows than this is not worth fitting.
 _FEWEST_ROWS = 200
-#: Each cheaper way has this share of the rows, or of the time.
+#: Each cheaper way has this share of the rows.
 _STEP = 0.8
 #: A refit that scores a model lacks at most one row in so many.
 _FOLDS = 5
@@ -89,7 +89,7 @@ class Size:
         return cls(
             rows=len(data),
             inputs=data.z.shape[1],
-            logits=data.n_logits if data.n_classes else 0,
+            logits=data.n_logits,
             is_gaussian=is_gaussian(data, noise),
             has_terms=has_terms(data),
             folds=folds or 0,
@@ -127,15 +127,15 @@ def _rounded(rows: float) -> int:
 
 def _network_offers(size: Size) -> Iterator[Offer]:
     """A network has no LOO. It is scored by refits, or on rows that it was never given."""
+    can_leave_out = size.rows > 1.5 * MOST_SCORED and not size.folds
     if size.rows < _LONG or size.folds:
         refits = size.folds or folds_for(size.rows)
-        for offer in _shorter_runs(
-            size, size.rows, 1 + (0.46 if size.rows <= FEW_ROWS else 0.85) * refits
-        ):
-            if offer.effort.max_rows and size.rows > 1.5 * MOST_SCORED and not size.folds:
+        refit_share = 0.46 if size.rows <= FEW_ROWS else 0.85
+        for offer in _shorter_runs(size, size.rows, 1 + refit_share * refits):
+            if offer.effort.max_rows and can_leave_out:
                 break
             yield offer
-    if size.rows > 1.5 * MOST_SCORED and not size.folds:
+    if can_leave_out:
         yield from _shorter_runs(size, size.rows - MOST_SCORED, 1)
 
 

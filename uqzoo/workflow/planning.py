@@ -86,10 +86,8 @@ class Planner:
     @property
     def has_plots(self) -> bool:
         """Whether a report is written with plots, which may take only a share of a budget."""
-        is_affordable = self._serial * costs.plotting(self.size) <= _PLOTS * (
-            self.budget or math.inf
-        )
-        return self.writes and is_affordable
+        allowed = _PLOTS * (self.budget or math.inf)
+        return self.writes and self._serial * costs.plotting(self.size) <= allowed
 
     def without_budget(self, name: str) -> Effort | None:
         """A model's effort where time is no object. It does not depend on the machine."""
