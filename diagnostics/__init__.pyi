@@ -10,6 +10,9 @@ from .plots.ensemble import plot_bias as plot_bias
 from .plots.ensemble import plot_bias_map as plot_bias_map
 from .plots.ensemble import plot_densities as plot_densities
 from .plots.ensemble import plot_warp as plot_warp
+from .plots.forecasts import plot_forecast as plot_forecast
+from .plots.forecasts import plot_season as plot_season
+from .plots.forecasts import plot_trend as plot_trend
 from .plots.importance import plot_input_effect as plot_input_effect
 from .plots.importance import plot_sensitivity as plot_sensitivity
 from .plots.maps import plot_decision_regions as plot_decision_regions
@@ -24,3 +27,5 @@ from .plots.ranking import plot_comparison as plot_comparison
 from .plots.ranking import plot_likelihood_peak as plot_likelihood_peak
 from .plots.ranking import plot_occam as plot_occam
 from .plots.ranking import plot_weights as plot_weights
+from .plots.terms import plot_term as plot_term
+from .plots.terms import plot_term_variances as plot_term_variances

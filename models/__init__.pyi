@@ -1,3 +1,4 @@
+from .additive.model import Additive as Additive
 from .bne.model import BNE as BNE
 from .bnn.model import BNN as BNN
 from .deep.batch_ensemble import BatchEnsemble as BatchEnsemble

@@ -25,7 +25,7 @@ _FAMILY_OPTIONS = (
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Observed(Model):
-    """How y arises from a model's function f.
+    """How y arises from a model's function f. The zoo's models share these, and `Model`'s options.
 
     Parameters
     ----------
@@ -56,9 +56,19 @@ class Observed(Model):
     effects
         Columns of X whose levels are groups, such as sites. Each level adds its own Gaussian
         intercept to f, with a learnt `effect_sd`. A new level is drawn from that population.
+        A tuple among them, as in `["school", ("school", "room")]`, nests one column in another.
     places
         The columns of X that hold a longitude and a latitude, in degrees. The model then sees
         points on the globe, in km, so that 179° and -179° are neighbours.
+
+    Examples
+    --------
+    >>> from uqzoo.models import MLE
+    >>> days = rng.integers(1, 10, 60)
+    >>> catch = rng.poisson(days * np.exp(0.5 * X["x"]))
+    >>> model = MLE(noise="poisson", exposure_column="days")
+    >>> model.fit(X.assign(days=days), catch, seed=0).coefficients()["mean"].round(1)["x"].item()
+    0.5
     """
 
     noise: str = "gaussian"
@@ -70,7 +80,7 @@ class Observed(Model):
     censoring: Censoring = None
     bounds: tuple[float | None, float | None] | None = None
     resolution: float | None = None
-    effects: Sequence[str] = ()
+    effects: Sequence[str | tuple[str, ...]] = ()
     places: tuple[str, str] | None = None
 
     transforms: ClassVar[tuple[Transform, ...]] = (None, "log", "sqrt")
@@ -138,13 +148,13 @@ class Observed(Model):
         )
 
 
-def _names(name: str, given: Any) -> tuple[str, ...]:
+def _names(name: str, given: Any) -> tuple[Any, ...]:
     if given is None:
         return ()
     names = [given] if isinstance(given, str) else given
     if not isinstance(names, Iterable) or hasattr(names, "iloc"):
         raise InputError(f"{name} must list the names of columns of X, such as ['site'].")
-    return tuple(map(str, names))
+    return tuple(tuple(map(str, each)) if isinstance(each, tuple) else str(each) for each in names)
 
 
 def _checked_levels(given: Any) -> tuple[Any, ...]:
@@ -175,7 +185,7 @@ def _checked_bounds(bounds: Any) -> tuple[float | None, float | None] | None:
 
 def _check_pairs(model: Observed) -> None:
     """Refuse options that cannot work together."""
-    if "effect_sd" in model.priors and not model.effects:
+    if "effect_sd" in model.priors and not model.roles()["effects"]:
         raise InputError("A prior for effect_sd needs effects. Name some columns, or leave it out.")
     if (model.censored_column is None) != (model.censoring is None):
         raise InputError(

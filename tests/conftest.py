@@ -1,15 +1,25 @@
 """Fixtures shared by all tests. A fit made through `fitted` is made once per process."""
 
+import gc
 import os
+import sys
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytensor
 import pytest
 
 from uqzoo.contract.spec import checked, prepared, seen
+
+# PyTensor and Numba make millions of small objects, and looking for cycles among them at the usual
+# rate takes a twentieth of the tests' time.
+gc.set_threshold(50_000)
+# Where it finds a C compiler, PyTensor builds each Op of an inner graph with it, even in a mode
+# that compiles nothing else. That takes over a second an Op, and uqzoo needs no such compiler.
+pytensor.config.cxx = ""
 
 #: One worker compiles the shared kernels in the first of these, while the other needs none.
 FIRST = [
@@ -96,6 +106,23 @@ def real_data():
 def no_exact_loo(monkeypatch):
     """Exact fits, which are quick, get importance sampling and its repairs, as sampled ones do."""
     monkeypatch.setattr("uqzoo.validation.psis_loo.ExactLoo", type("Nothing", (), {}))
+
+
+@pytest.fixture
+def no_plots(monkeypatch):
+    """Spares the drawing of a report's figures, which takes seconds. Its text is still written."""
+    from uqzoo.diagnostics.report import page, writing  # noqa: F401 (it imports all that draws)
+
+    draw = page.plot
+    for name, module in list(sys.modules.items()):
+        if name.startswith("uqzoo.diagnostics") and vars(module).get("plot") is draw:
+            monkeypatch.setattr(module, "plot", lambda title, *_: page.Text(title))
+
+
+@pytest.fixture
+def no_prior_check(monkeypatch):
+    """Spares each answer its power-scaling, which takes longer than the rest of an exact run."""
+    monkeypatch.setattr("uqzoo.validation.prior_sensitivity.findings", lambda fit: [])
 
 
 @pytest.fixture(scope="session")

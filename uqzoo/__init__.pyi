@@ -10,6 +10,7 @@ from .api.blend import Blend as Blend
 from .api.blend import blend as blend
 from .api.comparison import compare as compare
 from .api.fit import Fit as Fit
+from .api.forecast import Forecast as Forecast
 from .api.foreign_draws import decompose as decompose
 from .api.from_pymc import from_pymc as from_pymc
 from .api.model import Model as Model

@@ -13,13 +13,15 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import uqzoo
+from uqzoo.api.blend import Blend
+from uqzoo.api.fit import Fit
 from uqzoo.api.model import Model
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError, SamplingError, did_you_mean, listed
 from uqzoo.base.labels import fold
 from uqzoo.base.parallel import Executor
 from uqzoo.contract.spec import Method, SamplerName, Task
-from uqzoo.data.columns import as_frame
+from uqzoo.data.frames import as_frame
 from uqzoo.data.training import MIN_ROWS
 from uqzoo.models.linear.model import Linear
 from uqzoo.predictive.distribution import Predictive
@@ -154,7 +156,7 @@ class _Estimator(BaseEstimator):
                     raise InputError(f"{model!r} takes no sample_weight. Repeat the rows.")
                 X, name = _with_column(as_frame(X)[0], weights, "sample_weight")
                 model = replace(model, weight_column=name)  # type: ignore[call-arg]
-            self.fit_ = model.fit(X, y, **options)
+            self.fit_: Fit | Blend = model.fit(X, y, **options)
             return self
         if (options.pop("sampler"), options.pop("max_rows")) != ("uqzoo", None):
             raise InputError(
@@ -216,10 +218,18 @@ class Regressor(RegressorMixin, _Estimator):
 
     Attributes
     ----------
-    fit_ : Fit
+    fit_ : Fit or Blend
         The whole fit, for its health, decomposition and report.
     result_ : Result or None
         With `model="auto"`, the whole run, for its answer and comparison.
+
+    Examples
+    --------
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from uqzoo.estimators import Regressor
+    >>> estimator = Regressor(Polynomial(), method="exact", random_state=0)
+    >>> GridSearchCV(estimator, {"model__degree": [1, 2]}, cv=2).fit(X, y).best_params_
+    {'model__degree': 2}
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -244,12 +254,19 @@ class Classifier(ClassifierMixin, _Estimator):
 
     Attributes
     ----------
-    fit_ : Fit
+    fit_ : Fit or Blend
         The whole fit, for its health, decomposition and report.
     result_ : Result or None
         With `model="auto"`, the whole run, for its answer and comparison.
     classes_ : numpy.ndarray
         The labels, in the order of `predict_proba`'s columns.
+
+    Examples
+    --------
+    >>> from uqzoo.estimators import Classifier
+    >>> from uqzoo.models import MLE
+    >>> Classifier(MLE(), random_state=0).fit(X, labels).predict(X_new).tolist()
+    ['low', 'high']
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

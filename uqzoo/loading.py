@@ -28,10 +28,17 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Fit | Blend:
 
     Parameters
     ----------
+    path
+        The file.
     model
         The model again, if it is a PyMC or Bambi model, a class of your own, or holds a function
         such as a kernel. It is checked against the saved options, and must reproduce saved
         predictions. For a blend, a dict of such models by member name.
+
+    Returns
+    -------
+    Fit or Blend
+        Whichever was saved.
 
     Raises
     ------
@@ -39,6 +46,12 @@ def load(path: str | os.PathLike[str], model: Any = None) -> Fit | Blend:
         If the file is missing, damaged, not uqzoo's, or of a newer format.
     PermissionError
         If another program has locked it.
+
+    Examples
+    --------
+    >>> fit.save("curve.nc")
+    >>> uqzoo.load("curve.nc").predict(X_new).mean().round()
+    array([1., 9.])
     """
     return netcdf.read(path, partial(_rebuild, model))
 
@@ -77,6 +90,7 @@ def _rebuild(model: Any, saved: records.Record, groups: records.Groups) -> Fit |
         except InputError as error:
             raise InputError(f"{error} In a blend, use model={{{name!r}: ...}}.") from None
     rest = {key: saved[key] for key in ("weighting", "findings", "annotations")}
+    rest |= {key: saved[key] for key in ("contenders", "graded", "best_single") if key in saved}
     return Blend(fits=fits, shares=saved["weights"], **rest)
 
 

@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from uqzoo.api.blend import one_model
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array, spread_out
@@ -53,7 +55,23 @@ def plot_chains(fit: Fit, most: int = 4) -> Figure:
         A fit by NUTS.
     most
         How many parameters to show.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    References
+    ----------
+    Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021). Rank-normalization, folding, and
+    localization: an improved R-hat for assessing convergence of MCMC.
+
+    Examples
+    --------
+    >>> from uqzoo.diagnostics import plot_chains
+    >>> sampled = Linear().fit(X, y, seed=0)
+    >>> figure = plot_chains(sampled, most=2)
     """
+    fit = one_model(fit, "chains")
     _need_chains(fit)
     if most < 1:
         raise InputError(f"most must be at least 1, not {most}.")
@@ -105,16 +123,41 @@ def _worst_prediction(fit: Fit) -> Array:
 
 
 @styled
-def plot_energy(fit: Fit) -> Figure:
-    """The spread of the sampler's energy against that of its steps, for a fit by NUTS."""
+def plot_energy(fit: Fit, *, ax: Axes | None = None) -> Figure:
+    """The spread of the sampler's energy against that of its steps.
+
+    Steps that are much the narrower explore the posterior's tails slowly.
+
+    Parameters
+    ----------
+    fit
+        A fit by NUTS.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    References
+    ----------
+    Betancourt (2016). Diagnosing suboptimal cotangent disintegrations in Hamiltonian Monte Carlo.
+
+    Examples
+    --------
+    >>> from uqzoo.diagnostics import plot_energy
+    >>> sampled = Linear().fit(X, y, seed=0)
+    >>> figure = plot_energy(sampled)
+    """
+    fit = one_model(fit, "chains")
     _need_chains(fit)
-    return energies(np.asarray(fit.trace["sample_stats/energy"]))
+    return energies(np.asarray(fit.trace["sample_stats/energy"]), ax=ax)
 
 
 @styled
-def energies(energy: Array) -> Figure:
+def energies(energy: Array, ax: Axes | None = None) -> Figure:
     """The same for any chains x draws of energies."""
-    figure, axes = style.canvas(3.0)
+    figure, axes = style.canvas(3.0, ax=ax)
     marginal = energy - energy.mean()
     steps = np.diff(energy, axis=1)
     edges = np.histogram_bin_edges(np.r_[marginal.ravel(), steps.ravel()], 40)
@@ -124,21 +167,44 @@ def energies(energy: Array) -> Figure:
     bfmi = np.min(array_stats.bfmi(energy))
     axes.set_title(f"lowest E-BFMI {bfmi:.2f}", color=INK if bfmi > MIN_BFMI else ALARM)
     axes.set(xlabel="energy, centred", ylabel="density", yticks=[])
-    style.legend(figure)
+    style.legend(figure, ax=ax)
     return figure
 
 
 @styled
-def plot_pareto_k(fit: Fit) -> Figure:
-    """Each scored row's Pareto k, which says whether PSIS-LOO is reliable there."""
+def plot_pareto_k(fit: Fit, *, ax: Axes | None = None) -> Figure:
+    """Each scored row's Pareto k, which says whether PSIS-LOO is reliable there.
+
+    Parameters
+    ----------
+    fit
+        A single fit, and not a blend.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    References
+    ----------
+    Vehtari, Simpson, Gelman, Yao and Gabry (2024). Pareto smoothed importance sampling.
+
+    Examples
+    --------
+    >>> from uqzoo.diagnostics import plot_pareto_k
+    >>> sampled = Linear().fit(X, y, seed=0)
+    >>> figure = plot_pareto_k(sampled)
+    """
+    fit = one_model(fit, "Pareto k")
     if not isinstance(fit, Fit):
         raise InputError("A blend has no Pareto k of its own. Plot each of its .fits.")
     scores = in_table(fit.posterior, importance_loo(fit.posterior))
-    return pareto_ks(scores, scored_rows(len(fit.data)))
+    return pareto_ks(scores, scored_rows(len(fit.data)), ax=ax)
 
 
 @styled
-def pareto_ks(scores: Pointwise, rows: Array) -> Figure:
+def pareto_ks(scores: Pointwise, rows: Array, ax: Axes | None = None) -> Figure:
     """The same for any scores, at these positions in their table."""
     k = scores.k
     limit = good_k(scores.draws)
@@ -148,7 +214,7 @@ def pareto_ks(scores: Pointwise, rows: Array) -> Figure:
     fine = np.flatnonzero(~scores.doubtful)
     fine = fine[grids.some(len(fine))]
     worst = high[np.argsort(-shown[high])[: grids.MOST_ROWS]]
-    figure, axes = style.canvas(3.0)
+    figure, axes = style.canvas(3.0, ax=ax)
     axes.axhspan(limit, ceiling + 0.1, color=PALE, lw=0)
     axes.axhline(limit, color=GREY, lw=0.8, ls="dashed")
     style.dots(axes, rows[fine], shown[fine])

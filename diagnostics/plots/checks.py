@@ -34,6 +34,8 @@ def plot_held_out(
     folds: int | None = None,
     test: Any = None,
     time: Any = None,
+    horizon: int | None = None,
+    ax: Axes | None = None,
 ) -> Figure:
     """The error of each held-out prediction, beside its 90% interval.
 
@@ -41,19 +43,30 @@ def plot_held_out(
     ----------
     fit
         A fit or a blend, in regression.
-    groups, folds, test
-        Use grouped K-fold, K-fold or a pair (X, y) in place of LOO, as in `uqzoo.compare`.
+    groups, folds, test, time, horizon
+        How to hold rows out, as in `uqzoo.compare`. By default, LOO.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from uqzoo.diagnostics import plot_held_out
+    >>> figure = plot_held_out(fit)
     """
     if fit.classes:
         raise InputError("Classes have no intervals. Use plot_reliability.")
-    held = held_out(fit, groups=groups, folds=folds, test=test, time=time)
+    held = held_out(fit, groups=groups, folds=folds, test=test, time=time, horizon=horizon)
     held = held.take(grids.some(len(held), 300))
     lower, centre, upper = held.predictive.ppf([[0.05], [0.5], [0.95]])
     y = held.y.to_numpy()
     sides = held.predictive.sides
     missed = ((y < lower) & (sides <= 0)) | ((y > upper) & (sides >= 0))
     inside = ~missed & (sides == 0)
-    figure, axes = style.canvas()
+    figure, axes = style.canvas(ax=ax)
     strokes(axes, centre, lower - centre, upper - centre, color="#CBD2D9", label="90% interval")
     axes.axhline(0, color=GREY, lw=0.8)
     style.dots(axes, centre[inside], (y - centre)[inside], label="inside")
@@ -61,7 +74,7 @@ def plot_held_out(
     look = {"color": style.ALARM, "marker": "D", "ms": 3.5}
     style.dots(axes, centre[missed], (y - centre)[missed], label="outside", **look)
     axes.set(xlabel=f"predicted {target_label(fit)}", ylabel="observed − predicted")
-    return _finish(figure, held)
+    return _finish(figure, held, ax=ax)
 
 
 @styled
@@ -111,25 +124,41 @@ def _observed_against_predicted(axes: Axes, held: HeldOut) -> None:
 
 
 @styled
-def plot_pit(checked: Calibration | Predictor) -> Figure:
+def plot_pit(checked: Calibration | Predictor, *, ax: Axes | None = None) -> Figure:
     """How far the distribution of the held-out PIT values lies from uniform.
 
     Parameters
     ----------
     checked
         From `uqzoo.calibration`, or a fit to check by LOO.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    References
+    ----------
+    Säilynoja, Bürkner and Vehtari (2022). Graphical test for discrete uniformity and its
+    applications in goodness-of-fit evaluation and multiple sample comparison.
+
+    Examples
+    --------
+    >>> from uqzoo.diagnostics import plot_pit
+    >>> figure = plot_pit(uqzoo.calibration(fit))
     """
     checked = _calibration(checked)
     u = np.linspace(0, 1, _PIT_STEPS + 1)
     rows = len(checked.pit)
     below = np.searchsorted(np.sort(checked.pit), u, side="right") / rows
-    figure, axes = style.canvas()
+    figure, axes = style.canvas(ax=ax)
     lower, upper = uniform_band(_effective_rows(checked))
     axes.fill_between(u, lower - u, upper - u, color=PALE, lw=0, label=_CHANCE)
     axes.axhline(0, color=GREY, lw=0.8)
     axes.plot(u, below - u, color=INK, label="this model")
     axes.set(xlabel=f"PIT ({checked.method})", ylabel="share of rows below, less PIT", xlim=(0, 1))
-    return _finish(figure, checked)
+    return _finish(figure, checked, ax=ax)
 
 
 def _effective_rows(checked: Calibration) -> int:
@@ -162,7 +191,9 @@ def uniform_band(rows: int) -> Array:
 
 
 @styled
-def plot_coverage(checked: Calibration | Predictor, column: str | None = None) -> Figure:
+def plot_coverage(
+    checked: Calibration | Predictor, column: str | None = None, *, ax: Axes | None = None
+) -> Figure:
     """How often the central intervals hold the held-out rows.
 
     Parameters
@@ -172,9 +203,20 @@ def plot_coverage(checked: Calibration | Predictor, column: str | None = None) -
     column
         An input to follow the intervals nearest 50% and 90% along. By default, every level is
         shown, over all rows.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from uqzoo.diagnostics import plot_coverage
+    >>> figure = plot_coverage(line, "x")
     """
     checked = _calibration(checked)
-    figure, axes = style.canvas()
+    figure, axes = style.canvas(ax=ax)
     levels = checked.coverage.index.to_numpy()
     if column is None:
         _against_chance(axes, checked.coverage, levels, 0)
@@ -192,22 +234,34 @@ def plot_coverage(checked: Calibration | Predictor, column: str | None = None) -
         axes.set_xlabel(plain(column))
     axes.set(ylabel="held-out rows inside", ylim=(-0.03, 1.03))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    return _finish(figure, checked)
+    return _finish(figure, checked, ax=ax)
 
 
 @styled
-def plot_reliability(checked: Calibration | Predictor) -> Figure:
+def plot_reliability(checked: Calibration | Predictor, *, ax: Axes | None = None) -> Figure:
     """How often each class occurs, or y is at a bound, against the probability it was given.
 
     Parameters
     ----------
     checked
         From `uqzoo.calibration`, or a fit to check by LOO.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from uqzoo.diagnostics import plot_reliability
+    >>> from uqzoo.models import MLE
+    >>> figure = plot_reliability(MLE().fit(X, labels, seed=0))
     """
     checked = checked if isinstance(checked, Calibration) else calibration(checked)
     if checked.reliability.empty:
         raise InputError("A reliability diagram is for classes and bounds. Use plot_pit.")
-    figure, axes = style.canvas(3.9)
+    figure, axes = style.canvas(3.9, ax=ax)
     axes.plot([0, 1], [0, 1], color=GREY, lw=0.8, ls="dashed")
     classes = checked.reliability.groupby("class", sort=False)
     for index, (label, part) in enumerate(classes):
@@ -223,7 +277,7 @@ def plot_reliability(checked: Calibration | Predictor) -> Figure:
         name = plain(label, 14) if index < 12 else None
         axes.scatter(x, part["observed"], size, color=colour, marker=marker, lw=0, label=name)
     axes.set(xlabel="predicted probability", ylabel="share of held-out rows")
-    return _finish(figure, checked)
+    return _finish(figure, checked, ax=ax)
 
 
 @styled
@@ -234,14 +288,38 @@ def plot_rootogram(
     folds: int | None = None,
     test: Any = None,
     time: Any = None,
+    horizon: int | None = None,
+    ax: Axes | None = None,
 ) -> Figure:
-    """How many held-out rows have each count, and how many should (Kleiber and Zeileis, 2016).
+    """How many held-out rows have each count, and how many should. Large counts share wider bins.
 
-    Large counts share wider bins. See `plot_held_out` for the arguments.
+    Parameters
+    ----------
+    fit
+        A fit or a blend, of counts.
+    groups, folds, test, time, horizon
+        How to hold rows out, as in `uqzoo.compare`. By default, LOO.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    References
+    ----------
+    Kleiber and Zeileis (2016). Visualizing count data regressions using rootograms.
+
+    Examples
+    --------
+    >>> from uqzoo.diagnostics import plot_rootogram
+    >>> from uqzoo.models import MLE
+    >>> counts = rng.poisson(np.exp(X["x"] / 2))
+    >>> figure = plot_rootogram(MLE(noise="poisson").fit(X, counts, seed=0))
     """
     if not has_counts(fit):
         raise InputError("A rootogram is for counts. Use plot_pit.")
-    held = held_out(fit, groups=groups, folds=folds, test=test, time=time)
+    held = held_out(fit, groups=groups, folds=folds, test=test, time=time, horizon=horizon)
     held = held.take(grids.some(len(held), MOST_ROWS))
     y = held.y.to_numpy()
     start = y.min()
@@ -255,7 +333,7 @@ def plot_rootogram(
     error = 2 * np.sqrt((probabilities * (1 - probabilities)).sum(axis=1))
     seen = np.bincount(np.searchsorted(tops, y), minlength=len(probabilities))
     positions = range(len(probabilities))
-    figure, axes = style.canvas()
+    figure, axes = style.canvas(ax=ax)
     axes.bar(positions, seen, 0.8, color="#CBD2D9", label="observed")
     look: dict[str, Any] = {"color": INK, "marker": "o", "ms": 4, "ls": "none", "elinewidth": 1}
     axes.errorbar(
@@ -267,7 +345,7 @@ def plot_rootogram(
     axes.tick_params(axis="x", labelsize=7.5)
     axes.set_yscale("function", functions=(lambda v: np.sqrt(np.maximum(v, 0)), np.square))
     axes.set(xlabel=target_label(fit), ylabel="held-out rows (root scale)", ylim=(0, None))
-    return _finish(figure, held)
+    return _finish(figure, held, ax=ax)
 
 
 def has_counts(fit: Predictor) -> bool:
@@ -314,10 +392,10 @@ def _calibration(checked: Calibration | Predictor) -> Calibration:
     return checked
 
 
-def _finish(figure: Figure, checked: Any) -> Figure:
-    style.legend(figure)
+def _finish(figure: Figure, checked: Any, ax: Axes | None = None) -> Figure:
+    style.legend(figure, ax=ax)
     if isinstance(checked, HeldOut) and not (checked.reliable or checked.in_doubt):
-        style.caution(figure, f"{checked.method} is a little too kind to a few of these rows.")
+        style.caution(figure, f"{checked.method} is a little too kind to a few of these rows.", ax)
     elif not checked.reliable:
-        style.caution(figure, f"These predictions by {checked.method} are unreliable.")
+        style.caution(figure, f"These predictions by {checked.method} are unreliable.", ax)
     return figure

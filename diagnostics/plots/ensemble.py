@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from uqzoo.api.blend import one_model
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.errors import InputError
@@ -24,7 +26,7 @@ _DASHES = ("solid", "dashed", "dotted", "dashdot")
 
 def is_ensemble(fit: Predictor) -> bool:
     """Whether the fit has simpler fits nested in it, against which it measures a bias."""
-    return bool(getattr(fit, "nested", None))
+    return isinstance(fit, Fit) and bool(fit.nested)
 
 
 @styled
@@ -37,7 +39,20 @@ def plot_bias(fit: Fit, column: str | None = None) -> Figure:
         A BNE's fit.
     column
         The input to plot along. By default, the one that moves the prediction most.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from uqzoo.diagnostics import plot_bias
+    >>> from uqzoo.models import BNE
+    >>> table = X.assign(guess=4 * X["x"] - 3)
+    >>> ensemble = BNE(members="guess", warp=False).fit(table, y, method="exact", seed=0)
+    >>> figure = plot_bias(ensemble, "x")
     """
+    fit = one_model(fit, "bias")
     _need_ensemble(fit)
     grid = grids.grid(fit, grids.find_column(fit, column))
     bias = _bias(fit, *grid.columns)
@@ -67,18 +82,43 @@ def plot_bias(fit: Fit, column: str | None = None) -> Figure:
 
 
 @styled
-def plot_bias_map(fit: Fit, columns: tuple[str, str] | None = None) -> Figure:
-    """The bias of a BNE's ensemble in its mean, over two inputs: by default the most important."""
+def plot_bias_map(
+    fit: Fit, columns: tuple[str, str] | None = None, *, ax: Axes | None = None
+) -> Figure:
+    """The bias of a BNE's ensemble in its mean, over two inputs.
+
+    Parameters
+    ----------
+    fit
+        A BNE's fit.
+    columns
+        Two inputs that hold numbers or dates. By default, the two that move the prediction most.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from uqzoo.diagnostics import plot_bias_map
+    >>> from uqzoo.models import BNE
+    >>> table = X.assign(guess=4 * X["x"] - 3)
+    >>> ensemble = BNE(members="guess", warp=False).fit(table, y, method="exact", seed=0)
+    >>> figure = plot_bias_map(ensemble, ("x", "z"))
+    """
+    fit = one_model(fit, "bias")
     _need_ensemble(fit)
     grid = maps.plane(fit, columns)
     label = f"mean of {target_label(fit, modelled=True)}, less the ensemble's"
     values = _bias(fit, *grid.columns)["mean"].values
-    figure = maps.draw_map(fit, grid, values, KINDS["structural_mean"], label)
-    return style.finish(figure, fit)
+    figure = maps.draw_map(fit, grid, values, KINDS["structural_mean"], label, ax=ax)
+    return style.finish(figure, fit, ax=ax)
 
 
 @styled
-def plot_warp(fit: Fit, X: Any = None) -> Figure:
+def plot_warp(fit: Fit, X: Any = None, *, ax: Axes | None = None) -> Figure:
     """The learnt G against the identity, with 90% intervals.
 
     Parameters
@@ -87,11 +127,26 @@ def plot_warp(fit: Fit, X: Any = None) -> Figure:
         A BNE's fit.
     X
         A few rows. By default, three training rows spread along the most important input.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from uqzoo.diagnostics import plot_warp
+    >>> from uqzoo.models import BNE
+    >>> table = X.assign(guess=4 * X["x"] - 3)
+    >>> ensemble = BNE(members="guess").fit(table, y, seed=0)
+    >>> figure = plot_warp(ensemble)
     """
+    fit = one_model(fit, "warp")
     _need_ensemble(fit)
     rows, labels = _few_rows(fit, X)
     warp = fit.warp(rows)
-    figure, axes = style.canvas(3.9)
+    figure, axes = style.canvas(3.9, ax=ax)
     for index, label in enumerate(labels):
         one = warp.isel(obs=index)
         look = _look(index)
@@ -100,12 +155,31 @@ def plot_warp(fit: Fit, X: Any = None) -> Figure:
         axes.plot(one["u"], one["G"], label=label, **look)
     axes.plot([0, 1], [0, 1], color=INK, lw=0.7, label="identity")
     axes.set(xlabel="u: probability under Gaussian noise", ylabel="G(u)", xlim=(0, 1), ylim=(0, 1))
-    return style.finish(figure, fit, 2)
+    return style.finish(figure, fit, 2, ax=ax)
 
 
 @styled
-def plot_densities(fit: Predictor, X: Any = None) -> Figure:
-    """The predictive density at a few rows, for any regression. See `plot_warp` for `X`."""
+def plot_densities(fit: Predictor, X: Any = None, *, ax: Axes | None = None) -> Figure:
+    """The predictive density at a few rows.
+
+    Parameters
+    ----------
+    fit
+        A fit or a blend, in regression.
+    X
+        A few rows. By default, three training rows spread along the most important input.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from uqzoo.diagnostics import plot_densities
+    >>> figure = plot_densities(fit, X_new)
+    """
     if fit.classes:
         raise InputError("Classes have no density. Use plot_fit, for their probabilities.")
     rows, labels = _few_rows(fit, X)
@@ -118,14 +192,14 @@ def plot_densities(fit: Predictor, X: Any = None) -> Figure:
     if not support.step:  # a continuous y has a point mass at each bound
         masses = [(end, predictive.pdf(end)) for end in support.bounds]
     densities[np.isin(y, [end for end, _ in masses])] = np.nan
-    figure, axes = style.canvas()
+    figure, axes = style.canvas(ax=ax)
     for index, (label, density) in enumerate(zip(labels, densities.T, strict=True)):
         look = _look(index)
         label += "".join(f" ({mass[index]:.0%} at {end:g})" for end, mass in masses)
         axes.fill_between(y[:, index], density, color=look["color"], alpha=0.12, lw=0)
         axes.plot(y[:, index], density, label=label, **look)
     axes.set(xlabel=target_label(fit), ylabel="density", ylim=(0, None))
-    return style.finish(figure, fit, 1 if masses else 2)
+    return style.finish(figure, fit, 1 if masses else 2, ax=ax)
 
 
 def member_scores(fit: Predictor, held: HeldOut, name: str) -> pd.DataFrame:

@@ -98,6 +98,12 @@ def members(fit: Predictor) -> tuple[str, ...]:
     return tuple(name for name in fit.data.schema.names if name in fit.model_average.ensemble)
 
 
+def restricted(fit: Predictor) -> set[str]:
+    """The inputs that must stay within their training range."""
+    models = [member.model for member in fit.model_average.posteriors.values()]
+    return {name for model in models for name in model.restricted_inputs()}
+
+
 def find_column(fit: Predictor, name: str | None) -> Input:
     """The input of that name, or else the most important one."""
     if not fit.data.schema.columns:
@@ -134,7 +140,9 @@ def moved(fit: Predictor, rows: pd.DataFrame, changes: dict[str, Any]) -> pd.Dat
         steps = np.nan_to_num(numbers(after, changed) - numbers(rows, changed))
         followed = numbers(rows, others) + steps @ slopes
         for name, values in zip(others, followed.T, strict=True):
-            after[name] = columns[name].decode(values[:, None])
+            seen = fit.data.x[:, fit.data.schema.features.index(name)]
+            kept = values.clip(seen.min(), seen.max()) if name in restricted(fit) else values
+            after[name] = columns[name].decode(kept[:, None])
     return after
 
 
@@ -224,7 +232,7 @@ def has_map(fit: Predictor) -> bool:
 
 def has_split(fit: Predictor) -> bool:
     """Whether the fit is made of others, and so has structural terms."""
-    return bool(getattr(fit, "nested", None) or getattr(fit, "fits", None))
+    return bool(getattr(fit, "fits", None) or getattr(fit, "nested", None))
 
 
 def grid(fit: Predictor, *columns: Input) -> Grid:
@@ -278,8 +286,9 @@ def _synthetic_rows(fit: Predictor, columns: tuple[Input, ...]) -> pd.DataFrame:
     is_geographic = places and any(column.name in places.names for column in columns)
     # Beyond the training rows, members' predictions are unknown, and a latitude may pass a pole.
     margin = 0.0 if members(fit) or is_geographic else _MARGIN
+    margins = {c: 0.0 if c.name in restricted(fit) else margin for c in columns}
     product = pd.MultiIndex.from_product(
-        [_steps(c, X[c.name].dropna(), points, margin) for c in columns]
+        [_steps(c, X[c.name].dropna(), points, margins[c]) for c in columns]
     )
     rows = typical_row(fit).iloc[np.zeros(len(product), int)].reset_index(drop=True)
     rows = moved(fit, rows, {c.name: product.get_level_values(i) for i, c in enumerate(columns)})

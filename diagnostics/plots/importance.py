@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from uqzoo.api.predictor import Predictor
@@ -17,13 +18,30 @@ _MOST_BARS = 12
 
 
 @styled
-def plot_sensitivity(table: pd.DataFrame) -> Figure:
-    """Sobol indices or permutation importance, with intervals, from `fit.sensitivity`."""
+def plot_sensitivity(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
+    """Sobol indices or permutation importance, with intervals.
+
+    Parameters
+    ----------
+    table
+        From `Fit.sensitivity`.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from uqzoo.diagnostics import plot_sensitivity
+    >>> figure = plot_sensitivity(fit.sensitivity())
+    """
     kinds = [kind for kind in ("total", "first", "worth") if kind in table]
     if not kinds:
         raise InputError("Give plot_sensitivity the table from fit.sensitivity().")
     shown = table.sort_values(kinds[0], ascending=False, kind="stable").head(_MOST_BARS)
-    figure, axes = style.canvas(1.3 + 0.22 * len(kinds) * len(shown))
+    figure, axes = style.canvas(1.3 + 0.22 * len(kinds) * len(shown), ax=ax)
     for number, kind in enumerate(kinds):
         positions = np.arange(len(shown)) + 0.36 * number - 0.18 * (len(kinds) - 1)
         height = 0.7 / len(kinds)
@@ -42,15 +60,17 @@ def plot_sensitivity(table: pd.DataFrame) -> Figure:
         axes.set_xlabel(f"rise in {plain(table.attrs['score'])} if unknown")
     else:
         axes.set_xlabel("share of the variance")
-    style.legend(figure)
+    style.legend(figure, ax=ax)
     if table.attrs.get("problems"):
-        style.caution(figure, "This fit or its score failed a check, so these numbers may be off.")
+        style.caution(
+            figure, "This fit or its score failed a check, so these numbers may be off.", ax=ax
+        )
     return figure
 
 
 @styled
 def plot_input_effect(
-    fit: Predictor, column: str | None = None, among: Sequence[str] = ()
+    fit: Predictor, column: str | None = None, among: Sequence[str] = (), *, ax: Axes | None = None
 ) -> Figure:
     """The accumulated local effect (ALE) of one input, with a 90% band.
 
@@ -66,6 +86,22 @@ def plot_input_effect(
         The input. By default, the one that moves the prediction most.
     among
         Other inputs that will be plotted too, which is quicker when they are drawn together.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    References
+    ----------
+    Apley and Zhu (2020). Visualizing the effects of predictor variables in black box supervised
+    learning models.
+
+    Examples
+    --------
+    >>> from uqzoo.diagnostics import plot_input_effect
+    >>> figure = plot_input_effect(fit, "x")
     """
     own = grids.find_column(fit, column)
     if fit.X[own.name].nunique() < 2:
@@ -73,7 +109,7 @@ def plot_input_effect(
     together = tuple(among) if own.name in among else (own.name,)
     values, draws = local_effects(fit, together)[own.name]
     low, middle, high = np.quantile(draws, [0.05, 0.5, 0.95], axis=0)
-    figure, axes = style.canvas(3.0)
+    figure, axes = style.canvas(3.0, ax=ax)
     joined = grids.is_continuous(own)
     x = grids.position(own, pd.DataFrame({own.name: values})) if joined else np.arange(len(values))
     first = 1 if len(fit.classes) == 2 else 0  # of two classes, one mirrors the other
@@ -94,5 +130,7 @@ def plot_input_effect(
     what = "probability" if fit.classes else target_label(fit, modelled=True)
     axes.set(xlabel=plain(own.name), ylabel=f"change in {what}")
     if any(part.settings.method == "optimise" for part in fit.model_average.members.values()):
-        style.caution(figure, "This band is the spread of a few optima, and no 90% interval.")
-    return style.finish(figure, fit)
+        style.caution(
+            figure, "This band is the spread of a few optima, and no 90% interval.", ax=ax
+        )
+    return style.finish(figure, fit, ax=ax)

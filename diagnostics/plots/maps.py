@@ -22,7 +22,9 @@ _SIZE = (3.8, 4.3)
 
 
 @styled
-def plot_decision_regions(fit: Predictor, columns: tuple[str, str] | None = None) -> Figure:
+def plot_decision_regions(
+    fit: Predictor, columns: tuple[str, str] | None = None, *, ax: Axes | None = None
+) -> Figure:
     """The most probable class over two inputs, with the training rows.
 
     Parameters
@@ -32,11 +34,23 @@ def plot_decision_regions(fit: Predictor, columns: tuple[str, str] | None = None
     columns
         Two inputs that hold numbers or dates. By default, the two that move the prediction most.
         Other inputs stay at those of a central training row.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from uqzoo.diagnostics import plot_decision_regions
+    >>> from uqzoo.models import MLE
+    >>> figure = plot_decision_regions(MLE().fit(X, labels, seed=0))
     """
     if not fit.classes:
         raise InputError("Decision regions are for classes. Use plot_fit or plot_uncertainty_map.")
     grid = plane(fit, columns)
-    figure, axes = style.canvas(*_SIZE)
+    figure, axes = style.canvas(*_SIZE, ax=ax)
     proba = grid.values[list(range(len(fit.classes)))].to_numpy()
     chosen = grids.some(len(fit.data))
     x, y = (grids.position(column, fit.X.iloc[chosen]) for column in grid.columns)
@@ -51,12 +65,16 @@ def plot_decision_regions(fit: Predictor, columns: tuple[str, str] | None = None
         name = plain(label, 14) if index < 11 else None
         style.dots(axes, x[rows], y[rows], color=colour, marker=marker, ms=4, alpha=0.9, label=name)
     _frame(axes, grid)
-    return style.finish(figure, fit, 2 if len(fit.classes) < 6 else 3)
+    return style.finish(figure, fit, 2 if len(fit.classes) < 6 else 3, ax=ax)
 
 
 @styled
 def plot_uncertainty_map(
-    fit: Predictor, part: str = "epistemic", columns: tuple[str, str] | None = None
+    fit: Predictor,
+    part: str = "epistemic",
+    columns: tuple[str, str] | None = None,
+    *,
+    ax: Axes | None = None,
 ) -> Figure:
     """One part of the uncertainty over two inputs.
 
@@ -68,13 +86,24 @@ def plot_uncertainty_map(
         `"aleatoric"`, `"epistemic"`, or any part of that which the fit's `decompose` gives.
     columns
         As in `plot_decision_regions`.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from uqzoo.diagnostics import plot_uncertainty_map
+    >>> figure = plot_uncertainty_map(fit, "epistemic", ("x", "z"))
     """
     grid = plane(fit, columns)
     check_choice("part", part, [name for name in NAMES if name in grid.values])
     values = grid.values[part].to_numpy()
-    figure = draw_map(fit, grid, values, KINDS[part], measure_label(fit))
-    figure.axes[0].set_title(NAMES[part])
-    return style.finish(figure, fit)
+    figure = draw_map(fit, grid, values, KINDS[part], measure_label(fit), ax=ax)
+    (ax or figure.axes[0]).set_title(NAMES[part])
+    return style.finish(figure, fit, ax=ax)
 
 
 def plane(fit: Predictor, names: tuple[str, str] | None) -> Grid:
@@ -85,9 +114,11 @@ def plane(fit: Predictor, names: tuple[str, str] | None) -> Grid:
     return grids.grid(fit, *columns)
 
 
-def draw_map(fit: Predictor, grid: Grid, values: Array, colour: str, label: str) -> Figure:
+def draw_map(
+    fit: Predictor, grid: Grid, values: Array, colour: str, label: str, ax: Axes | None = None
+) -> Figure:
     """Values over a grid's two inputs: white at zero, `colour` above and grey below."""
-    figure, axes = style.canvas(*_SIZE)
+    figure, axes = style.canvas(*_SIZE, ax=ax)
     top = float(np.quantile(np.abs(values), 0.98)) or 1.0
     signed = bool(values.min() < -0.01 * top)
     steps = MaxNLocator(8, symmetric=signed).tick_values(-top if signed else 0, top)

@@ -29,7 +29,7 @@ _BINS = 12
 
 
 @styled
-def plot_fit(fit: Predictor, column: str | None = None) -> Figure:
+def plot_fit(fit: Predictor, column: str | None = None, *, ax: Axes | None = None) -> Figure:
     """The prediction along one input, with its 90% epistemic and aleatoric bands.
 
     For classes, each one's probability, which is stacked if they have an order. Successes are shown
@@ -43,9 +43,28 @@ def plot_fit(fit: Predictor, column: str | None = None) -> Figure:
         A fit or a blend.
     column
         The input. By default, the one that moves the prediction most.
+    ax
+        The axes to draw on. By default, those of a new figure. On yours, the panel of extra zeros
+        or ones is left out.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from uqzoo.diagnostics import plot_fit
+    >>> plot_fit(fit).savefig("fit.png")
+
+    Two fits, side by side:
+
+    >>> left, right = Figure(figsize=(10, 4)).subplots(1, 2)
+    >>> figure = plot_fit(line, "x", ax=left)
+    >>> figure = plot_fit(fit, "x", ax=right)
     """
     grid = grids.grid(fit, grids.find_column(fit, column))
-    figure, axes = style.canvas()
+    figure, axes = style.canvas(ax=ax)
     if isinstance(fit.classes, OrderedLevels):
         _stacked_levels(axes, fit, grid)
     elif fit.classes:
@@ -55,28 +74,68 @@ def plot_fit(fit: Predictor, column: str | None = None) -> Figure:
     else:
         _bands(axes, fit, grid)
     frame_along(axes, fit, grid)
-    if fit.data.schema.observation.inflated_at and not grid.scattered:
+    if fit.data.schema.observation.inflated_at and not grid.scattered and ax is None:
         _extra_values(_panel_beneath(figure, axes), fit, grid)
-    return style.finish(figure, fit, 3 if fit.classes else 2)
+    return style.finish(figure, fit, 3 if fit.classes else 2, ax=ax)
 
 
 @styled
-def plot_decomposition(fit: Predictor, column: str | None = None) -> Figure:
+def plot_decomposition(
+    fit: Predictor, column: str | None = None, *, ax: Axes | None = None
+) -> Figure:
     """The aleatoric and epistemic parts along one input, stacked.
 
-    They are variances in regression and entropies for classes. See `plot_fit` for the arguments.
+    They are variances in regression and entropies for classes.
+
+    Parameters
+    ----------
+    fit
+        A fit or a blend.
+    column
+        The input. By default, the one that moves the prediction most.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from uqzoo.diagnostics import plot_decomposition
+    >>> figure = plot_decomposition(fit, "x")
     """
     grid = grids.grid(fit, grids.find_column(fit, column))
-    figure, axes = style.canvas()
+    figure, axes = style.canvas(ax=ax)
     _stack(axes, fit, grid, ["aleatoric", "epistemic"], "total")
-    return style.finish(figure, fit, 2)
+    return style.finish(figure, fit, 2, ax=ax)
 
 
 @styled
-def plot_epistemic_split(fit: Predictor, column: str | None = None) -> Figure:
+def plot_epistemic_split(
+    fit: Predictor, column: str | None = None, *, ax: Axes | None = None
+) -> Figure:
     """The parametric and structural parts along one input, for a fit that has them.
 
-    Negative parts are stacked below zero. See `plot_fit` for the arguments.
+    Negative parts are stacked below zero.
+
+    Parameters
+    ----------
+    fit
+        A BNE's fit, or a blend.
+    column
+        The input. By default, the one that moves the prediction most.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from uqzoo.diagnostics import plot_epistemic_split
+    >>> figure = plot_epistemic_split(uqzoo.blend([line, fit], [0.5, 0.5]), "x")
     """
     grid = grids.grid(fit, grids.find_column(fit, column))
     terms = epistemic_terms(grid)
@@ -85,9 +144,9 @@ def plot_epistemic_split(fit: Predictor, column: str | None = None) -> Figure:
             "This fit does not split its epistemic part. Use a BNE or a blend, or "
             "plot_decomposition."
         )
-    figure, axes = style.canvas()
+    figure, axes = style.canvas(ax=ax)
     _stack(axes, fit, grid, terms, "epistemic")
-    return style.finish(figure, fit, 2)
+    return style.finish(figure, fit, 2, ax=ax)
 
 
 def epistemic_terms(grid: Grid) -> list[str]:

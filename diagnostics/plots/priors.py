@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from uqzoo.api.blend import one_model
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array
@@ -26,7 +28,7 @@ NO_PARAMETERS = "No parameter here means anything by itself, so there is none to
 def estimate(fit: Predictor) -> Any:
     """The fit's point estimate, or None if it has a posterior."""
     try:
-        return getattr(fit, "estimate", None)
+        return fit.estimate if isinstance(fit, Fit) else None
     except InputError:
         return None
 
@@ -47,13 +49,31 @@ def without_draws(fit: Predictor) -> Sequence[str]:
 
 
 @styled
-def plot_prior_predictive(fit: Fit) -> Figure:
-    """Data sets drawn from the priors at some of the training inputs, beside the real one."""
+def plot_prior_predictive(fit: Fit, *, ax: Axes | None = None) -> Figure:
+    """Data sets drawn from the priors at some of the training inputs, beside the real one.
+
+    Parameters
+    ----------
+    fit
+        A Bayesian model's fit.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from uqzoo.diagnostics import plot_prior_predictive
+    >>> figure = plot_prior_predictive(line)
+    """
+    fit = one_model(fit, "priors")
     if not has_priors(fit):
         raise InputError("This fit has no priors of its own. Give a Bayesian model's fit.")
     simulated = prior_predictive(fit)
     real = fit.data.y
-    figure, axes = style.canvas()
+    figure, axes = style.canvas(ax=ax)
     if fit.classes:
         positions = np.arange(len(fit.classes))
         shares = (simulated[..., None] == positions).mean(axis=1)
@@ -81,7 +101,7 @@ def plot_prior_predictive(fit: Fit) -> Figure:
         if fit.data.schema.support.counted:
             axes.set_xscale("symlog", linthresh=1)
             axes.set_xlim(0, max(high, real.max()) + 1)
-    style.legend(figure)
+    style.legend(figure, ax=ax)
     return figure
 
 
@@ -121,7 +141,7 @@ def sensitivity(fit: Fit) -> pd.DataFrame:
 
 
 @styled
-def plot_prior_sensitivity(fit: Fit, most: int = 10) -> Figure:
+def plot_prior_sensitivity(fit: Fit, most: int = 10, *, ax: Axes | None = None) -> Figure:
     """How far each parameter's posterior moves when the prior, or the likelihood, is scaled.
 
     Parameters
@@ -130,11 +150,28 @@ def plot_prior_sensitivity(fit: Fit, most: int = 10) -> Figure:
         A fit by NUTS, or an exact posterior.
     most
         How many parameters to show, those most sensitive to the prior first.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    References
+    ----------
+    Kallioinen, Paananen, Bürkner and Vehtari (2024). Detecting and diagnosing prior and likelihood
+    sensitivity with power-scaling.
+
+    Examples
+    --------
+    >>> from uqzoo.diagnostics import plot_prior_sensitivity
+    >>> figure = plot_prior_sensitivity(fit)
     """
+    fit = one_model(fit, "priors")
     if most < 1:
         raise InputError(f"most must be at least 1, not {most}.")
     table = sensitivity(fit).head(most)
-    figure, axes = style.canvas(1.5 + 0.22 * len(table))
+    figure, axes = style.canvas(1.5 + 0.22 * len(table), ax=ax)
     positions = np.arange(len(table))
     axes.axvspan(0, SENSITIVE, color=PALE, lw=0, label="insensitive")
     axes.plot(
@@ -146,4 +183,4 @@ def plot_prior_sensitivity(fit: Fit, most: int = 10) -> Figure:
     style.label_rows(axes, table.index)
     axes.set_xlabel("power-scaling sensitivity")
     axes.set_xlim(0, None)
-    return style.finish(figure, fit)
+    return style.finish(figure, fit, ax=ax)

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from uqzoo.api.blend import one_model
 from uqzoo.api.fit import Fit
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.errors import InputError
@@ -19,16 +21,27 @@ _PEAK_STEPS = 21
 
 
 @styled
-def plot_comparison(table: pd.DataFrame) -> Figure:
+def plot_comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
     """Each model's distance in ELPD from the best, with two standard errors each way.
 
     Parameters
     ----------
     table
         From `uqzoo.compare`.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from uqzoo.diagnostics import plot_comparison
+    >>> figure = plot_comparison(uqzoo.compare({"line": line, "curve": fit}))
     """
     _need_columns(table, ["elpd_diff", "dse", "elpd_ok"], "uqzoo.compare")
-    figure, axes = style.canvas(1.3 + 0.32 * len(table))
+    figure, axes = style.canvas(1.3 + 0.32 * len(table), ax=ax)
     axes.axvline(0, color=GREY, lw=0.8, ls="dashed")
     for position, row in enumerate(table.itertuples()):
         look: dict[str, Any] = {"color": INK}
@@ -37,7 +50,7 @@ def plot_comparison(table: pd.DataFrame) -> Figure:
         axes.errorbar(row.elpd_diff, position, xerr=2 * row.dse, fmt="o", **look)
     style.label_rows(axes, table.index)
     axes.set_xlabel("ELPD, less that of the best")
-    style.legend(figure)
+    style.legend(figure, ax=ax)
     return figure
 
 
@@ -49,6 +62,15 @@ def plot_occam(degrees: pd.DataFrame | Mapping[str, Any]) -> Figure:
     ----------
     degrees
         From `uqzoo.compare_degrees`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from uqzoo.diagnostics import plot_occam
+    >>> figure = plot_occam(uqzoo.compare_degrees(X[["x"]], y, range(5)))
     """
     table = pd.DataFrame(degrees if isinstance(degrees, pd.DataFrame | Mapping) else {})
     table = table.set_index("degree") if "degree" in table else table
@@ -81,7 +103,7 @@ def plot_occam(degrees: pd.DataFrame | Mapping[str, Any]) -> Figure:
 
 @styled
 def plot_likelihood_peak(
-    fit: Fit, weights: tuple[str, str] | None = None, *, level: float = 0.95
+    fit: Fit, weights: tuple[str, str] | None = None, *, level: float = 0.95, ax: Axes | None = None
 ) -> Figure:
     """The profile log likelihood over two weights, with their confidence ellipse.
 
@@ -94,7 +116,20 @@ def plot_likelihood_peak(
         from zero.
     level
         The ellipse's confidence level.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from uqzoo.diagnostics import plot_likelihood_peak
+    >>> from uqzoo.models import MLE
+    >>> figure = plot_likelihood_peak(MLE().fit(X, y, seed=0), ("intercept", "x"))
     """
+    fit = one_model(fit, "estimate")
     peak = estimate(fit)
     if peak is None or len(peak.params) < 2:
         raise InputError("This plot needs an MLE fit with at least two weights.")
@@ -113,7 +148,7 @@ def plot_likelihood_peak(
     surface = [peak.profile(a, b, xs[:1], ys)[:, 0] for xs, ys in zip(x, y, strict=True)]
     drop = np.array(surface) - peak.log_likelihood
     lowest = max(drop[[0, -1]].max(), drop[:, [0, -1]].max())
-    figure, axes = style.canvas(3.9)
+    figure, axes = style.canvas(3.9, ax=ax)
     levels = np.array(MaxNLocator(7).tick_values(lowest, 0))
     levels = levels[(levels >= lowest) & (levels <= 0)]
     drawn = axes.contourf(x, y, np.minimum(drop, 0), levels, cmap=style.ramp("#C3CAD3"))
@@ -124,28 +159,45 @@ def plot_likelihood_peak(
     axes.set(xlabel=plain(a), ylabel=plain(b, 30))
     axes.set_ylim(centre[1] - half_widths[1], centre[1] + half_widths[1])
     axes.locator_params(axis="x", nbins=5)
-    style.legend(figure)
+    style.legend(figure, ax=ax)
     return figure
 
 
 @styled
-def plot_weights(fit: Predictor) -> Figure:
-    """A blend's weights, or the posterior of an ensemble's, with 50% and 90% intervals."""
+def plot_weights(fit: Predictor, *, ax: Axes | None = None) -> Figure:
+    """A blend's weights, or the posterior of an ensemble's, with 50% and 90% intervals.
+
+    Parameters
+    ----------
+    fit
+        A blend, or a BNE's fit.
+    ax
+        The axes to draw on. By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> from uqzoo.diagnostics import plot_weights
+    >>> figure = plot_weights(uqzoo.blend({"line": line, "curve": fit}))
+    """
     if hasattr(fit, "fits") and hasattr(fit, "weights"):
         shares = pd.Series(fit.weights)
-        figure, axes = style.canvas(1.0 + 0.32 * len(shares))
+        figure, axes = style.canvas(1.0 + 0.32 * len(shares), ax=ax)
         bars = axes.barh(range(len(shares)), shares, 0.6, color=GREY)
         axes.bar_label(bars, fmt="%.2f", padding=3, fontsize=9)
         style.label_rows(axes, shares.index)
         axes.set(xlabel="weight", xlim=(0, 1.1))
-        return style.finish(figure, fit)
+        return style.finish(figure, fit, ax=ax)
     draws = ensemble_weights(fit)
     if draws is None:
         raise InputError("This fit has no weights over models. Give a BNE's fit or a blend.")
     ends = draws.quantile([0.05, 0.25, 0.5, 0.75, 0.95])
     largest = np.argsort(-ends.loc[0.5].abs().to_numpy())[:20]
     ends = ends.iloc[:, np.sort(largest)]
-    figure, axes = style.canvas(1.3 + 0.28 * ends.shape[1])
+    figure, axes = style.canvas(1.3 + 0.28 * ends.shape[1], ax=ax)
     positions = np.arange(ends.shape[1])
     colour = style.KINDS["parametric"]
     axes.axvline(0, color=GREY, lw=0.8, ls="dashed")
@@ -154,7 +206,7 @@ def plot_weights(fit: Predictor) -> Figure:
     axes.plot(ends.loc[0.5], positions, "o", color=INK, ms=4, label="median")
     style.label_rows(axes, ends.columns)
     axes.set_xlabel("weight")
-    return style.finish(figure, fit)
+    return style.finish(figure, fit, ax=ax)
 
 
 def ensemble_weights(fit: Predictor) -> pd.DataFrame | None:

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import Any
+from typing import Any, cast
 
 import matplotlib.style
 from matplotlib.axes import Axes
@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from uqzoo.api.predictor import Predictor
 from uqzoo.base.arrays import Array
+from uqzoo.base.errors import InputError
 
 #: One colour for each kind of uncertainty, from Okabe and Ito's palette for colour-blind readers.
 KINDS = {
@@ -73,8 +74,14 @@ def styled[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     return inside
 
 
-def canvas(height: float = 3.4, width: float = WIDTH) -> tuple[Figure, Axes]:
-    """A figure with one panel."""
+def canvas(
+    height: float = 3.4, width: float = WIDTH, ax: Axes | None = None
+) -> tuple[Figure, Axes]:
+    """A new figure with one panel, or else the user's `ax` and its figure."""
+    if ax is not None:
+        if not isinstance(ax, Axes):
+            raise InputError(f"ax must be one matplotlib Axes, and not a {type(ax).__name__}.")
+        return cast(Figure, ax.get_figure(root=True)), ax
     figure = Figure(figsize=(width, height), layout="constrained")
     return figure, figure.add_subplot()
 
@@ -85,13 +92,15 @@ def panels(rows: int, columns: int, height: float, **options: Any) -> tuple[Figu
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
 
-def legend(figure: Figure, columns: int = 3) -> None:
-    """One legend for all panels, above them. The first artist with a label stands for it."""
+def legend(figure: Figure, columns: int = 3, ax: Axes | None = None) -> None:
+    """One legend above all panels, or within the user's `ax`. Each label is listed once."""
     entries: dict[str, Any] = {}
-    for axes in figure.axes:
+    for axes in figure.axes if ax is None else [ax]:
         for handle, label in zip(*axes.get_legend_handles_labels(), strict=True):
             entries.setdefault(label, handle)
-    if entries:
+    if entries and ax is not None:
+        ax.legend(entries.values(), entries, frameon=True, edgecolor="none")
+    elif entries:
         figure.legend(entries.values(), entries, loc="outside upper left", ncols=columns)
 
 
@@ -146,14 +155,19 @@ def ramp(colour: str, signed: bool = False) -> Colormap:
     return LinearSegmentedColormap.from_list(colour, [*steps, "white", colour, dark])
 
 
-def caution(figure: Figure, text: str) -> None:
-    """Say on the figure itself that its numbers may be unreliable."""
-    figure.supxlabel(textwrap.fill(text, 62), x=0.01, ha="left", fontsize=8.5, color=ALARM)
+def caution(figure: Figure, text: str, ax: Axes | None = None) -> None:
+    """Say beneath the figure, or the user's `ax`, that its numbers may be unreliable."""
+    look: dict[str, Any] = {"ha": "left", "fontsize": 8.5, "color": ALARM}
+    if ax is None:
+        figure.supxlabel(textwrap.fill(text, 62), x=0.01, **look)
+    else:
+        beneath = ("axes fraction", ax.xaxis.label)
+        ax.annotate(textwrap.fill(text, 40), (0, -0.3), xycoords=beneath, va="top", **look)
 
 
-def finish(figure: Figure, fit: Predictor, columns: int = 3) -> Figure:
+def finish(figure: Figure, fit: Predictor, columns: int = 3, ax: Axes | None = None) -> Figure:
     """Add the legend, and a caution if the fit failed its sampling checks."""
-    legend(figure, columns)
+    legend(figure, columns, ax)
     if fit.sampling_problems and fit.health.grade != "sound":
-        caution(figure, "This fit failed its checks, so these numbers may be off.")
+        caution(figure, "This fit failed its checks, so these numbers may be off.", ax)
     return figure

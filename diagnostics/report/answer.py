@@ -25,6 +25,7 @@ from uqzoo.posterior.ensemble_bias import has_shape
 from uqzoo.validation.calibration import Calibration, calibration_of
 from uqzoo.validation.calibration_tests import MOST_ROWS
 from uqzoo.validation.grading import Verdict, judge
+from uqzoo.validation.horizons import future_change
 from uqzoo.validation.model_weights import is_tie
 from uqzoo.validation.reservations import APPROXIMATIONS, reservations
 from uqzoo.validation.schemes import HeldOut, LeaveOneOut, Scheme, rescored
@@ -93,6 +94,12 @@ class Entry:
         predictive = held.predictive.log_scale() if self.scale == "log" else held.predictive
         parts = predictive.chunked.parts(self.fit.model_average.measure)
         return pd.DataFrame({name: parts[name] for name in ("aleatoric", "epistemic")})
+
+    @cached_property
+    def future_change(self) -> float:
+        """The mean of the epistemic part that was change yet to happen."""
+        held = self.sample.take(grids.some(len(self.sample), 300))
+        return float(future_change(self.fit.model_average, held).mean())
 
     @property
     def scale(self) -> str:
@@ -177,6 +184,8 @@ def answer(table: pd.DataFrame, entries: Sequence[AnyEntry], failures: Mapping[s
     scored = [entry for entry in scored if entry.verdict.grade != "unusable"]
     top, *others = [e for e in scored if not isinstance(e.fit, Blend)] or scored or entries
     best = next((entry for entry in entries if entry.name == table.attrs["best"]), top)
+    if isinstance(best.fit, Blend) and best is not top:
+        top, others = best, [top, *others]
     named = [best]
     if not scored:
         headline = "No model can be used"
@@ -255,6 +264,14 @@ def split(entry: Entry) -> str:
     if (share := entry.noise_share) is None:
         return f"The tails of {entry.name!r} are too heavy for a finite variance."
     target = ("ln " if entry.scale == "log" else "") + entry.fit.data.schema.target
+    if change := min(entry.future_change, doubt):
+        shares = [percent(part / (noise + doubt)) for part in (noise, change, doubt - change)]
+        return (
+            f"For held-out rows, {entry.name!r} puts {shares[0]} of the predictive variance of "
+            f"{target} down to noise (sd {cell(entry.noise)}), {shares[1]} to change that had yet "
+            f"to happen (sd {cell(change**0.5)}), and {shares[2]} to doubt about the level and the "
+            f"parameters (sd {cell((doubt - change) ** 0.5)})."
+        )
     return (
         f"For held-out rows, {entry.name!r} puts {percent(share)} of the predictive variance of "
         f"{target} down to noise (sd {cell(entry.noise)}), and {percent(1 - share)} to its own "

@@ -56,6 +56,19 @@ CAPTIONS = {
     "new split": "Rows are in the order of their doubt. Orange is noise, which more training rows "
     "would not reduce. Blue is what the model has yet to learn.",
     "new outside": "The model may be sure of these rows, and wrong. Rows count as in the file.",
+    # Terms
+    "term": "What this term adds to the prediction, against its average over the training rows.",
+    "partial residuals": " Each dot is a row with the other terms taken out. A pattern about the "
+    "term is a misfit.",
+    "term surface": "Blue is above the average, and grey below. The dashed lines are the "
+    "posterior's sd, and the dots are training rows.",
+    "group lines": "Each thin line is one group's, pulled towards the average as far as its rows "
+    "allow. The band is the doubt about that average. The other terms are taken out.",
+    "term variances": "Each term's epistemic variance, averaged over training rows. What is shared "
+    "is negative where the rows tell a sum of terms better than its parts.",
+    "fixed terms": "The change in {} for one more unit of a term, with the others held still.",
+    "scales": "The learnt size of the noise, of the differences between groups, and of each "
+    "smooth's line and curve. A scale whose 5% quantile is near zero may not be needed.",
     # Groups
     "effects": "The sd is how far a typical level lies from the average, in {}. A row of a new "
     "level has that much more doubt.",

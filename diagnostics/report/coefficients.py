@@ -9,7 +9,7 @@ from uqzoo.diagnostics.plots import priors
 from uqzoo.diagnostics.plots.random_effects import function_label
 from uqzoo.diagnostics.report.captions import CAPTIONS, caption
 from uqzoo.diagnostics.report.page import Block, table
-from uqzoo.posterior.coefficients import ratio_name
+from uqzoo.posterior.coefficients import has_coefficients, ratio_name
 
 _MOST_TERMS = 20
 #: The least shrinkage that is worth a column.
@@ -26,8 +26,11 @@ def has_slopes(fit: Predictor) -> bool:
 
 def baseline_levels(fit: Predictor) -> str:
     """A sentence, to follow another, that names the level which each text input's are against."""
-    columns = fit.data.schema.columns
-    named = [f"{c.levels[0]!r} for {c.name}" for c in columns if len(c.levels) > 1]
+    if has_coefficients(fit.model_average):
+        firsts = fit.coefficients().attrs["baseline"]
+    else:
+        firsts = {c.name: c.levels[0] for c in fit.data.schema.columns if len(c.levels) > 1}
+    named = [f"{level!r} for {name}" for name, level in firsts.items()]
     return f" The baseline level is {joined(named)}." if named else ""
 
 

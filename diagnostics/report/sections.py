@@ -22,6 +22,7 @@ from uqzoo.diagnostics.plots import (
     ranking,
 )
 from uqzoo.diagnostics.plots.predictions import NAMES
+from uqzoo.diagnostics.plots.terms import terms_of
 from uqzoo.diagnostics.report import answer as words
 from uqzoo.diagnostics.report.answer import AnyEntry, Entry
 from uqzoo.diagnostics.report.captions import CAPTIONS, caption
@@ -39,6 +40,7 @@ from uqzoo.diagnostics.report.page import (
     table,
     to_precision,
 )
+from uqzoo.diagnostics.report.terms import term_blocks
 from uqzoo.findings import in_words, messages
 from uqzoo.inference.convergence import MAX_RHAT, MIN_ESS, Convergence
 from uqzoo.validation import prior_sensitivity
@@ -66,8 +68,11 @@ def model_section(
     """A summary of one fit and, if `whole`, its plots. Only the `first` one's start unfolded."""
     fit = entry.fit
     single = isinstance(entry.fit, Fit)
+    # The section on the forecast draws a time, so a table with no other input needs nothing here.
+    has_inputs = bool(fit.data.schema.columns) and not (first and fit.model_average.has_only_time)
     makers = [
-        ("Predictions and their uncertainty", _predictions, bool(fit.data.schema.columns)),
+        ("Terms", term_blocks, bool(terms_of(fit))),
+        ("Predictions and their uncertainty", _predictions, has_inputs),
         ("Groups", _groups, single and bool(fit.data.schema.effects)),
         ("Where the ensemble is wrong", _ensemble, ensemble.is_ensemble(fit)),
         ("Parametric and structural uncertainty", _split, grids.has_split(fit)),
@@ -83,7 +88,11 @@ def model_section(
         if offered and (whole or make is _occam):
             columns = 3 if make is _predictions and fit.classes and len(fit.X.columns) > 1 else 2
             blocks = attempt(title, lambda make=make: make(entry))  # type: ignore[misc]
-            parts.append(Group(title, blocks, first and make in (_predictions, _groups), columns))
+            parts.append(
+                Group(
+                    title, blocks, first and make in (term_blocks, _predictions, _groups), columns
+                )
+            )
     badges = {words.method(fit): False, entry.verdict.grade: bool(entry.verdict.reasons)}
     lead = attempt("The summary", lambda: _lead(entry, scored))
     if not whole:
@@ -117,7 +126,7 @@ def _held_still(fit: Predictor, shown: int) -> Iterator[Block]:
     if grids.is_slice(fit, shown):
         row = grids.typical_row(fit).iloc[0]
         inputs = [c.name for c, _ in grids.ranked(fit)]
-        inputs[:0] = [each.name for each in fit.data.schema.effects]
+        inputs[:0] = [each.name for each in fit.data.schema.factors if each.name not in inputs]
         values = ", ".join(f"{name} = {as_given(row[name])}" for name in inputs[:12])
         yield Text(
             "The plots follow the inputs that move the prediction most. The others stay as in one "

@@ -15,6 +15,7 @@ import pandas as pd
 from uqzoo.api import entrants
 from uqzoo.api.advice import answer_from
 from uqzoo.api.answer import Answer
+from uqzoo.api.blend import Blend
 from uqzoo.api.comparison import caveats_in, compare, with_weights
 from uqzoo.api.entrants import Entrant, Entrants
 from uqzoo.api.fit import Fit
@@ -28,6 +29,7 @@ from uqzoo.diagnostics.report import answer as verdict
 from uqzoo.diagnostics.report import page
 from uqzoo.diagnostics.report.answer import AnyEntry, Entry, TraceEntry, with_models
 from uqzoo.diagnostics.report.captions import CAPTIONS, caption
+from uqzoo.diagnostics.report.forecast_section import forecast_section
 from uqzoo.diagnostics.report.importance import matters_section
 from uqzoo.diagnostics.report.page import Block, Group, Section, Text, attempt, cell, fixed, percent
 from uqzoo.diagnostics.report.sections import model_section
@@ -46,6 +48,7 @@ def report(
     folds: int | None = None,
     test: tuple[Any, Any] | None = None,
     time: Any = None,
+    horizon: int | None = None,
     title: str | None = None,
     failures: Mapping[str, str] | None = None,
     notes: Sequence[str] = (),
@@ -64,7 +67,7 @@ def report(
         Fits and blends by name, or a single one. Any sampler's DataTree may be among them.
     path
         The file to write. An earlier one stays whole unless the new one is complete.
-    groups, folds, test, time
+    groups, folds, test, time, horizon
         Score by K-fold, by groups or in time, or on a pair (X, y), as in `compare`.
         Refits that were made earlier are reused, and LOO is never repaired here.
     title
@@ -86,9 +89,16 @@ def report(
     -------
     pathlib.Path
         The file.
+
+    Examples
+    --------
+    >>> uqzoo.report({"line": line, "curve": fit}, "report.html", plots=False).name
+    'report.html'
     """
     named = entrants.by_name(fits)
-    scheme = entrants.scheme_of(named, groups=groups, folds=folds, test=test, time=time)
+    scheme = entrants.scheme_of(
+        named, groups=groups, folds=folds, test=test, time=time, horizon=horizon
+    )
     with replacing(path) as temporary:  # refuses a bad path before any work is done
         table = with_weights(compare(named, **scheme.arguments), weights)
         support = entrants.support_of(named)
@@ -101,6 +111,8 @@ def report(
         fitted = with_models(entries)
         scored = [entry for entry in fitted if np.isfinite(table["elpd_diff"][entry.name])]
         best = next((entry for entry in entries if entry.name == table.attrs["best"]), entries[0])
+        # A blend has no parameters or chains to plot, so its main member is plotted too.
+        main = best.fit.fits[best.fit.weights.idxmax()] if isinstance(best.fit, Blend) else best.fit
         models = []
         with Progress("Report", progress).stage("drawing each model", len(entries)) as step:
             for number, entry in enumerate(entries, 1):
@@ -108,7 +120,10 @@ def report(
                 if isinstance(entry, TraceEntry):
                     models.append(trace_section(entry, anchor, entry is best))
                 else:
-                    whole = not brief or entry is best or bool(grids.members(entry.fit))
+                    is_chosen = entry is best or entry.fit is main
+                    # A formula or an ensemble was asked for, and so is shown even if it lost.
+                    is_asked = _formula_of(entry) or grids.members(entry.fit)
+                    whole = not brief or is_chosen or bool(is_asked)
                     models.append(
                         model_section(entry, anchor, scored, entry is best, plots and whole)
                     )
@@ -121,7 +136,11 @@ def report(
             found = messages(
                 f for member in members for f in member.findings if f.severity != "caution"
             )
-            if plots and table.attrs["best"] and best.fit.data.schema.names:
+            average = best.fit.model_average
+            has_inputs = best.fit.data.schema.names and not average.has_only_time
+            if plots and table.attrs["best"] and average.time_terms:
+                matters.append(forecast_section(best, first))
+            if plots and table.attrs["best"] and has_inputs:
                 matters.append(matters_section(best, fitted, first))
         target = entrants.target_of(best.fit)
         inputs = f" and {counted(len(_inputs(fitted)), 'input')}" if fitted else ""
@@ -139,6 +158,11 @@ def report(
         )
         temporary.write_text(html, encoding="utf-8", errors="replace")
     return Path(path)
+
+
+def _formula_of(entry: Entry) -> str | None:
+    only = entry.fit.model_average.only
+    return None if only is None else getattr(only.model, "formula", None)
 
 
 def _first_screen(

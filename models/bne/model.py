@@ -68,15 +68,27 @@ class BNE(Observed):
     delta, warp
         Whether to include δ, and G. Without both, this is the classic ensemble.
     transform, censored_column, censoring, bounds, resolution
-        See `models.target_options`. Members are transformed as y is.
+        See `Observed`. Members are transformed as y is.
     effects, places
-        Columns of groups for random effects, and a longitude and a latitude. See
-        `models.target_options.Observed`.
+        Columns of groups for random effects, and a longitude and a latitude. See `Observed`.
     priors
         For `weights`, `level` (μ at the average members), `noise_sd`, `delta_amplitude`,
         `scale_amplitude`, `shape_amplitude`, `drift_amplitude`, and the weights in h of the
         members' spread and the data's sparsity, `spread_weight` and `sparsity_weight`; and fixed
         values for `delta_lengthscale` and `scale_lengthscale`.
+
+    References
+    ----------
+    Liu, Paisley, Kioumourtzoglou and Coull (2019). Accurate uncertainty estimation and
+    decomposition in ensemble learning.
+
+    Examples
+    --------
+    >>> from uqzoo.models import BNE
+    >>> table = X.assign(guess=4 * X["x"] - 3)  # a line, where y is a parabola
+    >>> ensemble = BNE(members="guess", warp=False).fit(table, y, method="exact", seed=0)
+    >>> ensemble.predict(X_new.assign(guess=[1.0, 9.0])).mean().round()
+    array([1., 9.])
     """
 
     members: Sequence[str] | str | None = None

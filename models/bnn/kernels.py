@@ -1,8 +1,9 @@
 """A multilayer perceptron's outputs, log likelihood and gradient, as compiled kernels.
 
-`weights` holds each layer's matrix (units x inputs) and then its biases, layer after layer. `sizes`
-counts the inputs, each hidden layer's units, and the outputs. Sizes and options are data, so one
-piece of machine code serves every network. Rows pass through in blocks that stay in the cache.
+`weights` holds each layer's matrix (units x inputs) and then its biases, layer after layer. Any
+that remain are a linear path from the inputs to the first outputs. `sizes` counts the inputs, each
+hidden layer's units, and the outputs. Sizes and options are data, so one piece of machine code
+serves every network. Rows pass through in blocks that stay in the cache.
 """
 
 from typing import Any
@@ -127,7 +128,7 @@ def log_likelihood(
     raw: Array,
     tops: Array,
     gain: Array,
-    lengthscale: Array,
+    relevance: Array,
     noise: Array,
     terms: Array,
     layout: Array,
@@ -143,7 +144,7 @@ def log_likelihood(
     single precision will do, and a number of minibatches. With k of those, every k-th row
     counts k times, which is an unbiased estimate.
     """
-    weights = scaling.scaled(raw, tops, gain, lengthscale, layout)
+    weights = scaling.scaled(raw, tops, gain, relevance, layout)
     activation = options[0]
     varying = options[1]
     is_single = options[2]
@@ -193,7 +194,5 @@ def log_likelihood(
         gradient[i] *= stride
     for i in range(len(by_noise)):
         by_noise[i] *= stride
-    by_tops, by_gain, by_lengthscale = scaling.pull_back(
-        gradient, raw, tops, gain, lengthscale, layout
-    )
-    return stride * total, gradient, by_tops, by_gain, by_lengthscale, by_noise, by_terms
+    by_tops, by_gain, by_relevance = scaling.pull_back(gradient, raw, tops, gain, relevance, layout)
+    return stride * total, gradient, by_tops, by_gain, by_relevance, by_noise, by_terms

@@ -86,6 +86,20 @@ def forward(weights: Array, sizes: Array, activation: int, values: Array, rows: 
             _tanh(values, above, units, rows)
         at = biases + units
         below = above
+    _add_linear(weights[at:], sizes[0], values, below, rows)
+
+
+@kernel
+def _add_linear(weights: Array, inputs: int, values: Array, first: int, rows: int) -> None:
+    """Add any linear path, which is outputs x inputs, to the units from the `first` on."""
+    width = simd.BYTES // values.itemsize
+    for output in range(len(weights) // inputs):
+        for row in range(0, rows, width):
+            total = simd.load(values, (first + output) * BLOCK + row)
+            for k in range(inputs):
+                x = simd.load(values, k * BLOCK + row)
+                total += simd.spread(weights, output * inputs + k) * x
+            simd.store(values, (first + output) * BLOCK + row, total)
 
 
 @kernel
@@ -108,14 +122,23 @@ def backward(
 ) -> None:
     """Add to `gradient`, from the derivatives by the outputs, which are the last `slopes`."""
     width = simd.BYTES // values.itemsize
-    at = len(weights)
+    at = 0
+    for layer in range(len(sizes) - 1):
+        at += (sizes[layer] + 1) * sizes[layer + 1]
     above = len(values) - sizes[-1]
+    linear = (len(weights) - at) // sizes[0]
+    _add_gradient(gradient[at:], slopes[above : above + linear], values[: sizes[0]], rows)
     for layer in range(len(sizes) - 2, -1, -1):
         inputs = sizes[layer]
         units = sizes[layer + 1]
         at -= (inputs + 1) * units
         below = above - inputs
         _add_gradient(gradient[at:], slopes[above : above + units], values[below:above], rows)
+        for a in range(units):
+            p = simd.zeros(slopes)
+            for row in range(0, rows, width):
+                p += simd.load(slopes, (above + a) * BLOCK + row)
+            gradient[at + units * inputs + a] += simd.total(p)
         for a in range(0, inputs if layer else 0, 4):
             b = min(a + 1, inputs - 1)
             c = min(a + 2, inputs - 1)
@@ -157,7 +180,7 @@ def backward(
 
 @kernel
 def _add_gradient(gradient: Array, slopes: Array, values: Array, rows: int) -> None:
-    """Add the derivatives by a layer's matrix and then its biases, two units by two inputs."""
+    """Add the derivatives by a matrix, two units by two inputs."""
     units = len(slopes)
     inputs = len(values)
     width = simd.BYTES // slopes.itemsize
@@ -185,8 +208,3 @@ def _add_gradient(gradient: Array, slopes: Array, values: Array, rows: int) -> N
                 gradient[at + np.uintp(inputs)] += simd.total(r)
             if b > a and d > c:
                 gradient[at + np.uintp(inputs + 1)] += simd.total(s)
-    for a in range(units):
-        p = simd.zeros(slopes)
-        for vector in range(vectors):
-            p += simd.load(slopes, a * BLOCK + vector * width)
-        gradient[units * inputs + a] += simd.total(p)

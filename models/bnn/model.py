@@ -1,7 +1,7 @@
 """A Bayesian neural network, for regression and classification."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
@@ -17,11 +17,20 @@ from uqzoo.data.rows import Data, Rows
 from uqzoo.families import family_named, likelihood_of
 from uqzoo.families.normal_mixture import NormalMixtureNoise
 from uqzoo.families.shared.base import Likelihood
+from uqzoo.models.bnn.embedding import Steps, stepped_inputs
 from uqzoo.models.bnn.kernels import outputs, read_outputs
 from uqzoo.models.bnn.layers import ACTIVATIONS
 from uqzoo.models.bnn.run_length import default_run
-from uqzoo.models.bnn.sizes import SAMPLED, Limits, check_limits, checked_widths, default_widths
-from uqzoo.models.bnn.state import Architecture, Edges, compressed
+from uqzoo.models.bnn.sizes import (
+    SAMPLED,
+    Limits,
+    check_limits,
+    checked_widths,
+    default_widths,
+    spare_inputs,
+    with_linear_path,
+)
+from uqzoo.models.bnn.state import Architecture, Edges, network_inputs
 from uqzoo.models.target_options import Observed
 from uqzoo.predictive.families import Components
 
@@ -33,21 +42,36 @@ _MINIBATCHES_WITH_TERMS = 32
 #: The components of the noise's normal mixture, which the option `lumps` counts.
 _DEFAULT_COMPONENTS = 3
 _MOST_COMPONENTS = 8
-_SCALES = ("lengthscale", "gain", "amplitude", "noise_variation", "lumpiness")
-_DIMS = {"lengthscale": "input", "gain": "layer"}
+_ROWS_FOR_COMPONENTS = 200
+#: The scales that trade off against the weights.
+_SCALES = (
+    "lengthscale",
+    "roughness",
+    "relative_roughness",
+    "gain",
+    "amplitude",
+    "linearity",
+    "lumpiness",
+)
+_DIMS = {"lengthscale": "input", "relative_roughness": "input", "gain": "layer"}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class BNN(Observed):
     """A multilayer perceptron whose weights, and the scales of their priors, are all sampled.
 
-    With every entry of W, b, V and u standard normal, and n counting a layer's inputs:
+    It reads each input x, and k soft steps of it, which lie at its quantiles. With every entry of
+    W, b, V, L and u standard normal, and n counting a layer's inputs without the steps:
 
-        h₀ = (x - x̄) / lengthscale
+        s  = 2 sd(x) roughness relative_roughness tanh((x - centre) / width) / √k
+        h₀ = (x - x̄, s - s̄) / lengthscale
         hₗ = activation(gainₗ (Wₗ hₗ₋₁ / √n + bₗ))           for each hidden layer
-        f  = intercept + amplitude V h / √n                  from the last one
+        f  = intercept + amplitude V h / √n + linearity L h₀ / √n       h is the last one
         σ  = noise_sd exp(5 tanh(noise_variation u·h / 5√n))
         y  = f + σe, a count with the mean eᶠ, or a class with the probabilities softmax(f)
+
+    In the first layer each entry w of W becomes 0.35 (w + w³). That prior is heavy-tailed, so a
+    unit tends to read few inputs. The path through L is an additive model beside the network.
 
     The noise is heteroscedastic. e is Student's t, or a normal mixture with `lumps` components, as
     in a mixture density network. One component is standard. The means, sds and weights of the
@@ -66,10 +90,9 @@ class BNN(Observed):
     activation
         `"ramp"`, which is a smooth ReLU, `"tanh"` or `"relu"`.
     noise, exposure_column, censored_column, censoring, bounds, resolution
-        For outliers, counts, detection limits, zeros and rounding. See `models.target_options`.
+        For outliers, counts, detection limits, zeros and rounding. See `Observed`.
     effects, places
-        Columns of groups for random effects, and a longitude and a latitude. See
-        `models.target_options.Observed`.
+        Columns of groups for random effects, and a longitude and a latitude. See `Observed`.
     varying_noise
         Whether continuous noise is heteroscedastic: whether its size depends on the inputs.
     lumps
@@ -77,8 +100,25 @@ class BNN(Observed):
         under its default priors and the target is not censored, bounded or rounded, and
         otherwise 1.
     priors
-        For `lengthscale` (one per input), `gain` (one per layer), `amplitude`, `intercept`
-        (Normal), `noise_sd`, `noise_variation` and `lumpiness`.
+        For `lengthscale` and `relative_roughness` (one per input), `roughness`, `gain` (one per
+        layer), `amplitude`, `linearity`, `intercept` (Normal), `noise_sd`, `noise_variation` and
+        `lumpiness`. A `roughness` of 0 turns the steps off, and a `linearity` of 0 the path.
+
+    References
+    ----------
+    Neal (1996). Bayesian Learning for Neural Networks.
+
+    Bishop (1994). Mixture density networks.
+
+    Gorishniy, Rubachev and Babenko (2022). On embeddings for numerical features in tabular deep
+    learning.
+
+    Examples
+    --------
+    >>> from uqzoo.models import BNN
+    >>> network = BNN(hidden=8).fit(X, y, seed=0, chains=2, draws=50)  # a short run
+    >>> network.predict(X_new).mean().round()
+    array([1., 9.])
     """
 
     hidden: int | Sequence[int] | None = None
@@ -115,21 +155,33 @@ class BNN(Observed):
         hidden = usual if self.hidden is None else checked_widths(self.hidden)
         architecture = Architecture([data.z.shape[1], *hidden, self._n_outputs(data)])
         check_limits(len(data), architecture, self._limits)
-        self._check_priors(data, architecture)
+        state = self._form(data, architecture)
+        self._check_priors(replace(data, state=state))
         # A straight line in ln y is an exponential in y, which one mistyped input would send far.
         observation = data.schema.observation
         is_log = "log" in (observation.transform, observation.link)
-        return architecture.stored() | (Edges.learnt(data.z).stored() if is_log else {})
+        return state | (Edges.learnt(data.z).stored() if is_log else {})
+
+    def _form(self, data: Data, perceptron: Architecture) -> dict[str, Array]:
+        """The state of the `perceptron` with a linear path and steps, as far as there is room."""
+        joined = with_linear_path(len(data), perceptron.sizes, data.n_logits or 1, self._limits)
+        inputs = stepped_inputs(data.z, spare_inputs(len(data), joined, self._limits))
+        whole = replace(joined, sizes=[joined.n_inputs + len(inputs), *joined.sizes[1:]])
+        return whole.stored() | Steps.learnt(data.z, inputs).stored()
 
     def prepare_again(self, data: Data) -> Mapping[str, Array]:
-        if "edges" not in data.state:
-            return data.state
-        return {**data.state, **Edges.learnt(data.z).stored()}
+        state = dict(data.state)
+        if "edges" in state:
+            state |= Edges.learnt(data.z).stored()
+        if steps := Steps.read(state):
+            state |= Steps.learnt(data.z, steps.inputs).stored()
+        return state
 
-    def _check_priors(self, data: Data, architecture: Architecture) -> None:
-        layers = len(architecture.hidden)
+    def _check_priors(self, data: Data) -> None:
+        layers = len(Architecture.read(data.state).hidden)
         axes: dict[str, Axes] = {
             "lengthscale": [data.schema.features],
+            "relative_roughness": [data.schema.features],
             "gain": [range(1, layers + 1)],
             "intercept": [data.schema.logits or [data.schema.target]],
         }
@@ -192,6 +244,19 @@ class BNN(Observed):
             defaults["noise_variation"] = Prior("HalfNormal", sigma=1)
         if self._n_components(data) > 1:
             defaults["lumpiness"] = Prior("LogNormal", mu=np.log(0.2), sigma=1)
+        if Steps.read(data.state):
+            # With looser priors on the noise, a few dozen rows are taken for noise of an odd shape.
+            tighter = {
+                "noise_variation": Prior("LogNormal", mu=np.log(0.25), sigma=0.8),
+                "lumpiness": Prior("LogNormal", mu=np.log(0.1), sigma=1),
+            }
+            defaults |= {name: prior for name, prior in tighter.items() if name in defaults}
+            defaults |= {
+                "lengthscale": Prior("LogNormal", mu=np.log(schema.scale) + 0.5, sigma=1.4),
+                "roughness": Prior("LogNormal", mu=np.log(0.3), sigma=1),
+                "relative_roughness": Prior("LogNormal", mu=0, sigma=1),
+                "linearity": Prior("LogNormal", mu=np.log(0.3 * spread), sigma=1),
+            }
         return override(defaults, self.priors)
 
     def program(self, data: Data) -> "pm.Model":
@@ -215,14 +280,15 @@ class BNN(Observed):
         return pm.Normal("weights_raw", dims="weight")
 
     def unmixes(self) -> bool:
-        return "lengthscale" not in self.priors
+        return not {"lengthscale", "relative_roughness"} & self.priors.keys()
 
     def plan(self, data: Data) -> Plan:
         rng = np.random.default_rng(0)
         size = Architecture.read(data.state).n_weights
         # Mixture components that start alike seldom separate, whereas needless ones soon shrink.
-        # So they start far apart.
-        free = {} if "lumpiness" in self.priors else {"lumpiness": 1.0}
+        # So they start far apart, unless the rows are so few that components would fit them for f.
+        apart = np.clip((len(data) / _ROWS_FOR_COMPONENTS) ** 1.5, 0.1, 1.0)
+        free = {} if "lumpiness" in self.priors else {"lumpiness": float(apart)}
         run = default_run(len(data), self._most_minibatches(data))
         return Plan(
             chains=run.chains,
@@ -231,7 +297,7 @@ class BNN(Observed):
             max_depth=run.max_depth,
             target_accept=0.9,
             warm_up=WarmUp(
-                held=_SCALES,
+                held=(*_SCALES, "noise_variation"),
                 cheaper_data={"shortcuts": [1, 1]},
                 minibatch_data={"shortcuts": [1, run.minibatches]},
                 minibatches=run.minibatches,
@@ -242,7 +308,7 @@ class BNN(Observed):
             starts=[{"weights_raw": 0.5 * raw, **free} for raw in rng.normal(size=(_STARTS, size))],
             climb=100,
             unused=("weights_raw",),
-            nuisance=("weights_raw", "weights", "lengthscale", "gain", "amplitude", "lumpiness"),
+            nuisance=("weights_raw", "weights", *_SCALES),
         )
 
     def _most_minibatches(self, data: Data) -> int:
@@ -261,7 +327,7 @@ class BNN(Observed):
     def _outputs(self, data: Data, draws: Draws, rows: Rows) -> Array:
         """The network's outputs, as rows x draws x outputs."""
         weights = np.array(draws["weights"], dtype=float, order="C")
-        z = np.array(compressed(rows.z, data.state), dtype=float, order="C")
+        z = np.array(network_inputs(rows.z, data.state), dtype=float, order="C")
         sizes = Architecture.read(data.state).as_array()
         return outputs(weights, z, sizes, ACTIVATIONS.index(self.activation))
 

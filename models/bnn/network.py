@@ -14,15 +14,18 @@ from uqzoo.contract.ops import Fused
 from uqzoo.contract.priors import Prior, sized
 from uqzoo.data.rows import Data
 from uqzoo.families.shared.base import Signal, Variables, or_none
+from uqzoo.models.bnn.embedding import Steps
 from uqzoo.models.bnn.kernels import log_likelihood, read_outputs
 from uqzoo.models.bnn.layers import ACTIVATIONS
-from uqzoo.models.bnn.scaling import GROUP, MEAN, SOURCE, UNIT
-from uqzoo.models.bnn.state import Architecture, compressed
+from uqzoo.models.bnn.scaling import GROUP, MEAN, SOURCE, TAIL, UNIT
+from uqzoo.models.bnn.state import Architecture, network_inputs
 
 _LOG_LIKELIHOOD = Fused(log_likelihood, differentiable=6)
-_OUTPUT_SCALES = ("amplitude", "noise_variation", "lumpiness")
+_OUTPUT_SCALES = ("amplitude", "noise_variation", "lumpiness", "linearity")
 #: Positions in the vector of learnt scales, which is (1, *_OUTPUT_SCALES, *gain).
-_UNSCALED, _AMPLITUDE, _NOISE_VARIATION, _LUMPINESS, _FIRST_GAIN = range(5)
+_UNSCALED, _AMPLITUDE, _NOISE_VARIATION, _LUMPINESS, _LINEARITY, _FIRST_GAIN = range(6)
+#: A heavy-tailed weight is this multiple of w + w³, for a standard normal w.
+_HEAVY = 0.35
 
 _ACTIVATIONS = {
     "tanh": pt.tanh,
@@ -31,8 +34,8 @@ _ACTIVATIONS = {
 }
 
 
-def network(weights: Any, z: Any, sizes: list[int], activation: str) -> Any:
-    """The outputs, rows x outputs, in plain PyTensor operations."""
+def network(weights: Any, z: Any, sizes: list[int], activation: str, linear: int = 0) -> Any:
+    """The outputs, rows x outputs, in plain PyTensor operations. See `Architecture`."""
     values = z
     at = 0
     for layer, (inputs, units) in enumerate(pairwise(sizes)):
@@ -43,6 +46,9 @@ def network(weights: Any, z: Any, sizes: list[int], activation: str) -> Any:
         matrix = weights[np.arange(at, biases).reshape(units, inputs).T]
         at = biases + units
         values = pt.dot(values, matrix) + weights[np.arange(biases, at)]
+    if linear:
+        path = weights[at + np.arange(linear * sizes[0]).reshape(linear, sizes[0]).T]
+        values += pt.dot(z, pt.dot(path, np.eye(linear, sizes[-1])))
     return values
 
 
@@ -57,7 +63,7 @@ class Weights(NamedTuple):
     raw: Any
     tops: Any
     gain: Any
-    lengthscale: Any
+    relevance: Any
     layout: Any
     #: In a plain program, the variable `weights`, so that `pm.do` on that reaches y.
     named: Any = None
@@ -69,16 +75,18 @@ class Weights(NamedTuple):
         one = np.ones(1)
         mean, unit, group, source = (self.layout[row] for row in (MEAN, UNIT, GROUP, SOURCE))
         scale = pt.concatenate([one, self.tops, self.gain])[group.astype("int64")]
-        length = pt.concatenate([one, self.lengthscale])[source.astype("int64")]
-        return mean + unit * scale / length * self.raw
+        relevance = pt.concatenate([one, self.relevance])[source.astype("int64")]
+        return mean + unit * scale * relevance * (self.raw + self.layout[TAIL] * self.raw**3)
 
 
 def signal(data: Data, weights: Weights, activation: str, varying: bool) -> Signal:
     """The network at the training rows. If `varying`, its second output scales the noise."""
-    sizes = Architecture.read(data.state).sizes
+    architecture = Architecture.read(data.state)
+    sizes = architecture.sizes
 
     def plain(z: Any, shortcuts: Any, *parts: Any) -> tuple[Any, Any]:
-        return read_outputs(network(Weights(*parts).value(), z, sizes, activation), data, varying)
+        top = network(Weights(*parts).value(), z, sizes, activation, architecture.linear)
+        return read_outputs(top, data, varying)
 
     def fused(
         values: Any, code: Any, y: Any, z: Any, shortcuts: Any, *parts: Any, terms: Any = None
@@ -91,7 +99,7 @@ def signal(data: Data, weights: Weights, activation: str, varying: bool) -> Sign
 
     # Whether single precision will do, and the number of minibatches. Only a warm-up sets them.
     shortcuts = constant("shortcuts", np.array([0.0, 1.0]))
-    z = by_row("inputs", data, lambda rows: compressed(rows.z, data.state))
+    z = by_row("inputs", data, lambda rows: network_inputs(rows.z, data.state))
     parts = [part for part in weights if part is not None]
     return Signal([z, shortcuts, *parts], plain, fused, sizes[-1])
 
@@ -110,13 +118,22 @@ def coords(data: Data) -> dict[str, Any]:
 def scaled(data: Data, raw: Any, p: Variables, intercept: Any) -> Weights:
     """Add `weights` to the program, from standard normal ones and the scales of their priors."""
     layout = _layout(data, intercept)
-    # The inputs are standardised, whereas lengthscales are in their own units.
-    unit = layout.unit * np.r_[1.0, data.schema.scale][layout.source]
-    table = constant("layout", np.array([layout.mean, unit, layout.group, layout.source]))
+    rows = layout.mean, layout.unit, layout.group, layout.source, layout.tail
+    table = constant("layout", np.array(rows))
     tops = pt.stack([p.get(name, np.float64(1)) for name in _OUTPUT_SCALES])
-    weights = Weights(raw, tops, p["gain"], p["lengthscale"], table)
+    weights = Weights(raw, tops, p["gain"], _relevance(data, p), table)
     named = pm.Deterministic("weights", weights.value(), dims="weight")
     return weights._replace(named=named) if is_plain() else weights
+
+
+def _relevance(data: Data, p: Variables) -> Any:
+    """What multiplies each input, and then each step."""
+    of_inputs = 1 / p["lengthscale"]
+    steps = Steps.read(data.state)
+    if steps is None:
+        return of_inputs
+    of_steps = of_inputs * p["roughness"] * p["relative_roughness"]
+    return pt.concatenate([of_inputs, of_steps[constant("stepped", steps.inputs)]])
 
 
 class _Layout(NamedTuple):
@@ -126,18 +143,34 @@ class _Layout(NamedTuple):
     unit: Array
     #: The position of the learnt scale that multiplies it.
     group: Array | int
-    #: The input whose lengthscale divides it, counted from 1, or 0 for none.
+    #: The input or step whose relevance multiplies it, counted from 1, or 0 for none.
     source: Array | int = 0
     mean: Array | float = 0.0
+    #: The multiple of a standard normal's cube that is added to it.
+    tail: Array | float = 0.0
+
+
+def _from_inputs(data: Data, units: int, group: int) -> _Layout:
+    """The prior of a matrix that joins the inputs and their steps to so many `units`."""
+    # The inputs are standardised, whereas lengthscales are in their own units.
+    unit = data.schema.scale / np.sqrt(len(data.schema.scale))
+    if steps := Steps.read(data.state):
+        # An input's steps weigh the same together, however many they are.
+        counts = np.bincount(steps.inputs)[steps.inputs]
+        unit = np.r_[unit, unit[steps.inputs] * 2 / np.sqrt(counts)]
+    return _Layout(np.tile(unit, units), group, np.tile(np.arange(1, len(unit) + 1), units))
 
 
 def _layout(data: Data, intercept: Any) -> _Layout:
     """The prior of every weight, in the order in which the kernels hold them."""
-    *hidden, (last_width, outputs) = pairwise(Architecture.read(data.state).sizes)
-    parts = []
-    for layer, (inputs, units) in enumerate(hidden):
-        source = np.tile(np.arange(1, inputs + 1), units) if layer == 0 else 0
-        parts.append(_Layout(np.full(units * inputs, inputs**-0.5), _FIRST_GAIN + layer, source))
+    architecture = Architecture.read(data.state)
+    (_, first_width), *later, (last_width, outputs) = pairwise(architecture.sizes)
+    first = _from_inputs(data, first_width, _FIRST_GAIN)
+    if Steps.read(data.state):
+        first = first._replace(unit=_HEAVY * first.unit, tail=1.0)
+    parts = [first, _Layout(np.ones(first_width), _FIRST_GAIN)]
+    for layer, (inputs, units) in enumerate(later, 1):
+        parts.append(_Layout(np.full(units * inputs, inputs**-0.5), _FIRST_GAIN + layer))
         parts.append(_Layout(np.ones(units), _FIRST_GAIN + layer))
 
     targets = data.n_logits or 1
@@ -155,6 +188,7 @@ def _layout(data: Data, intercept: Any) -> _Layout:
     parts.append(_Layout(sized("intercept", spread, axes), _UNSCALED, mean=centre))
     # The output that scales the noise has no bias of its own: noise_sd plays that part.
     parts.append(_Layout(np.where(groups[targets:] == _NOISE_VARIATION, 0.0, 1.0), _LUMPINESS))
+    parts.append(_from_inputs(data, architecture.linear, _LINEARITY))
 
     columns = zip(*(np.broadcast_arrays(*part) for part in parts), strict=True)
     return _Layout(*(np.concatenate(column) for column in columns))

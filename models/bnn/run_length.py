@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from uqzoo.models.bnn.embedding import MOST_EACH, MOST_STEPS
 from uqzoo.models.bnn.sizes import SAMPLED, default_widths
 from uqzoo.models.bnn.state import Architecture
 
@@ -45,14 +46,17 @@ def default_run(rows: int, most_minibatches: int = SAMPLED.rows) -> Run:
         draws=max(round(25 / growth**0.25), 10),
         max_depth=max(round(6 - np.log2(growth) * 0.45), 3),
         minibatches=minibatches,
-        adam_steps=round(64 * (growth**0.5 - 1) * minibatches / usual),
-        langevin_steps=max(round(np.clip(rows / 4, 40, 110) / growth**0.65), 2),
+        adam_steps=round(56 * (growth**0.5 - 1) * minibatches / usual),
+        langevin_steps=max(round(np.clip(rows / 5.6, 26, 80) / growth**0.65), 2),
     )
 
 
 def cpu_seconds(run: Run, inputs: int, classes: int = 0) -> float:
     """About what a run of the default network takes with warm caches, on an AMD EPYC with AVX2."""
-    weights = _n_weights(run.rows, inputs, classes)
+    plain = _perceptron(run.rows, inputs, classes)
+    columns = inputs + (min(MOST_EACH, MOST_STEPS // inputs) * inputs if inputs else 0)
+    whole = Architecture([columns, *plain.sizes[1:]], linear=classes or 1)
+    weights = max(min(whole.n_weights, SAMPLED.weights(run.rows)), plain.n_weights)
     single = 0.08 + 1.0e-4 * weights  # microseconds for each row of a gradient
     double = 0.10 + 1.9e-4 * weights
     step = 5 + 0.024 * weights  # and for all else in a step
@@ -69,7 +73,7 @@ def affordable_run(rows: int, inputs: int, classes: int, seconds: float) -> Run:
     Its `chains`, `tune` and `draws` are for `fit`, on a sample of so many `rows`.
     """
     rows = min(rows, SAMPLED.rows)
-    while rows * _n_weights(rows, inputs, classes) > SAMPLED.work:
+    while rows * _perceptron(rows, inputs, classes).n_weights > SAMPLED.work:
         rows = rows * 4 // 5
     for chains, share in _CUTS:
         run = _shortened(default_run(rows), chains, share)
@@ -86,6 +90,6 @@ def _shortened(run: Run, chains: int, share: float) -> Run:
     return replace(run, chains=min(run.chains, chains), tune=round(share * run.tune), draws=draws)
 
 
-def _n_weights(rows: int, inputs: int, classes: int) -> int:
+def _perceptron(rows: int, inputs: int, classes: int) -> Architecture:
     outputs = classes or 8  # those of the default noise, which has three components
-    return Architecture([inputs, *default_widths(rows, inputs, outputs), outputs]).n_weights
+    return Architecture([inputs, *default_widths(rows, inputs, outputs), outputs])

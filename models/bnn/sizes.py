@@ -59,6 +59,18 @@ def default_widths(rows: int, inputs: int, outputs: int, gains: int = 1) -> tupl
     return hidden
 
 
+def spare_inputs(rows: int, architecture: Architecture, limits: Limits) -> int:
+    """How many more inputs a network could read within the limit on its weights."""
+    spare = max(limits.weights(rows) - architecture.n_weights, 0)
+    return spare // (architecture.hidden[0] + architecture.linear)
+
+
+def with_linear_path(rows: int, sizes: list[int], outputs: int, limits: Limits) -> Architecture:
+    """A network with a linear path to its first `outputs`, unless that would pass the limit."""
+    joined = Architecture(sizes, outputs)
+    return joined if joined.n_weights <= limits.weights(rows) else Architecture(sizes)
+
+
 def check_limits(rows: int, architecture: Architecture, limits: Limits) -> None:
     """Refuse a network that would take too long."""
     weights = architecture.n_weights

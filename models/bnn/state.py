@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from uqzoo.base.arrays import Array
+from uqzoo.models.bnn.embedding import Steps
 
 #: The share of the rows that lie beyond each edge.
 _TAIL = 0.001
@@ -18,18 +19,28 @@ _FIRMEST = 0.1
 
 @dataclass(frozen=True)
 class Architecture:
-    """A multilayer perceptron's `sizes`: its inputs, each hidden layer's units, and its outputs."""
+    """The shape of a multilayer perceptron.
+
+    Attributes
+    ----------
+    sizes
+        Its inputs, with any steps of them, then each hidden layer's units, and its outputs.
+    linear
+        The number of outputs, from the first, that a linear path also joins to the inputs.
+    """
 
     sizes: list[int]
+    linear: int = 0
 
     @classmethod
     def read(cls, stored: Mapping[str, Array]) -> Self:
-        """The record in a `data.state`. Saved fits hold this key, so it cannot change."""
-        return cls(stored["sizes"].tolist())
+        """The record in a `data.state`. Saved fits hold these keys, so they cannot change."""
+        return cls(stored["sizes"].tolist(), int(stored["linear"][0]) if "linear" in stored else 0)
 
     def stored(self) -> dict[str, Array]:
         """The inverse of `read`."""
-        return {"sizes": self.as_array()}
+        path = {"linear": np.array([self.linear])} if self.linear else {}
+        return {"sizes": self.as_array(), **path}
 
     def as_array(self) -> Array:
         """The sizes as the compiled kernels take them."""
@@ -50,10 +61,11 @@ class Architecture:
     @property
     def n_weights(self) -> int:
         """The number of weights and biases."""
-        return sum((inputs + 1) * units for inputs, units in pairwise(self.sizes))
+        layers = sum((inputs + 1) * units for inputs, units in pairwise(self.sizes))
+        return layers + self.linear * self.n_inputs
 
     def connections(self) -> tuple[Array, Array]:
-        """The unit that each weight reads, and the one that it feeds.
+        """The unit that each weight of the layers reads, and the one that it feeds.
 
         Units are counted from the first input. A bias reads -1.
         """
@@ -97,8 +109,15 @@ class Edges:
         return {"edges": self.edges, "softness": np.array([self.softness])}
 
 
+def network_inputs(z: Any, stored: Mapping[str, Array]) -> Any:
+    """What a network reads of standardised inputs, given its `data.state`."""
+    steps = Steps.read(stored)
+    z = compressed(z, stored)
+    return z if steps is None else steps.beside(z)
+
+
 def compressed(z: Any, stored: Mapping[str, Array]) -> Any:
-    """What a network reads of standardised inputs, given a `data.state` with or without `Edges`."""
+    """Standardised inputs, compressed beyond any `Edges` in a `data.state`."""
     if "edges" not in stored:
         return z
     within = z.clip(*stored["edges"])

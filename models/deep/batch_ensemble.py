@@ -34,7 +34,19 @@ class BatchEnsemble(Optimised):
     hidden, activation, varying_noise, lumps, priors
         As for `BNN`, but by default with two layers of 32 and one mixture component.
     noise, exposure_column, censored_column, censoring, bounds, resolution
-        For outliers, counts, detection limits, zeros and rounding. See `models.target_options`.
+        For outliers, counts, detection limits, zeros and rounding. See `Observed`.
+
+    References
+    ----------
+    Wen, Tran and Ba (2020). BatchEnsemble: an alternative approach to efficient ensemble and
+    lifelong learning.
+
+    Examples
+    --------
+    >>> from uqzoo.models import BatchEnsemble
+    >>> fitted = BatchEnsemble(hidden=8, n_members=3).fit(X, y, seed=0, tune=32)  # a short run
+    >>> fitted.predict(X_new).mean().round()
+    array([1., 9.])
     """
 
     n_members: int = 8

@@ -11,8 +11,8 @@ from uqzoo.models.deep.optimised import Optimised, check_count
 class DeepEnsemble(Optimised):
     """An equal mixture of networks, each optimised on all the rows from a random start of its own.
 
-    Each member is the `BNN`'s network, with an output for the mean and one for the noise, and
-    maximises the `BNN`'s density. The members' disagreement is the epistemic uncertainty. It comes
+    Each member is a plain perceptron, with an output for the mean and one for the noise, and
+    maximises its log density. The members' disagreement is the epistemic uncertainty. It comes
     from their starts alone, so it can be far below the true error: they all saw the same noise.
 
     The paper's optional adversarial rows are left out, and the mixture is kept whole where the
@@ -25,7 +25,19 @@ class DeepEnsemble(Optimised):
     hidden, activation, varying_noise, lumps, priors
         As for `BNN`, but by default with two layers of 32 and one mixture component.
     noise, exposure_column, censored_column, censoring, bounds, resolution
-        For outliers, counts, detection limits, zeros and rounding. See `models.target_options`.
+        For outliers, counts, detection limits, zeros and rounding. See `Observed`.
+
+    References
+    ----------
+    Lakshminarayanan, Pritzel and Blundell (2017). Simple and scalable predictive uncertainty
+    estimation using deep ensembles.
+
+    Examples
+    --------
+    >>> from uqzoo.models import DeepEnsemble
+    >>> fitted = DeepEnsemble(hidden=8, n_members=3).fit(X, y, seed=0, tune=32)  # a short run
+    >>> fitted.predict(X_new).mean().round()
+    array([1., 9.])
     """
 
     n_members: int = 8

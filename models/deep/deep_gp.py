@@ -34,13 +34,27 @@ class DeepGP(WarpedGP):
     n_inducing
         The most inducing points, which are the finite basis of each layer.
     noise, exposure_column, censored_column, censoring, bounds, resolution
-        For outliers, counts, detection limits, zeros and rounding. See `models.target_options`.
+        For outliers, counts, detection limits, zeros and rounding. See `Observed`.
     effects, places
-        Columns of groups for random effects, and a longitude and a latitude. See
-        `models.target_options.Observed`.
+        Columns of groups for random effects, and a longitude and a latitude. See `Observed`.
     priors
         For `lengthscale` and `inner_lengthscale` (one per input), `inner_amplitude`, `amplitude`,
         `intercept` and `noise_sd`.
+
+    References
+    ----------
+    Damianou and Lawrence (2013). Deep Gaussian processes.
+
+    Salimbeni and Deisenroth (2017). Doubly stochastic variational inference for deep Gaussian
+    processes.
+
+    Examples
+    --------
+    >>> from uqzoo.models import DeepGP
+    >>> model = DeepGP(n_inducing=10)
+    >>> fitted = model.fit(X, y, seed=0, chains=2, draws=20)  # a short run
+    >>> fitted.predict(X_new).mean().round()
+    array([1., 9.])
     """
 
     def _warp_priors(self, data: Data) -> dict[str, Any]:

@@ -46,12 +46,25 @@ class DeepKernel(WarpedGP):
     n_inducing
         The most inducing points. They are placed among the inputs, and pass through the network.
     noise, exposure_column, censored_column, censoring, bounds, resolution
-        For outliers, counts, detection limits, zeros and rounding. See `models.target_options`.
+        For outliers, counts, detection limits, zeros and rounding. See `Observed`.
     effects, places
-        Columns of groups for random effects, and a longitude and a latitude. See
-        `models.target_options.Observed`.
+        Columns of groups for random effects, and a longitude and a latitude. See `Observed`.
     priors
         For `lengthscale` (one per input), `gain`, `amplitude`, `intercept` and `noise_sd`.
+
+    References
+    ----------
+    Wilson, Hu, Salakhutdinov and Xing (2016). Deep kernel learning.
+
+    Ober, Rasmussen and van der Wilk (2021). The promises and pitfalls of deep kernel learning.
+
+    Examples
+    --------
+    >>> from uqzoo.models import DeepKernel
+    >>> model = DeepKernel(hidden=4, n_inducing=10)
+    >>> fitted = model.fit(X, y, seed=0, chains=2, draws=20)  # a short run
+    >>> fitted.predict(X_new).mean().round()
+    array([1., 9.])
     """
 
     hidden: int | Sequence[int] = (16, 16)

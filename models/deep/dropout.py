@@ -37,7 +37,19 @@ class Dropout(Optimised):
     hidden, activation, varying_noise, lumps, priors
         As for `BNN`, but by default with two layers of 32 and one mixture component.
     noise, exposure_column, censored_column, censoring, bounds, resolution
-        For outliers, counts, detection limits, zeros and rounding. See `models.target_options`.
+        For outliers, counts, detection limits, zeros and rounding. See `Observed`.
+
+    References
+    ----------
+    Gal and Ghahramani (2016). Dropout as a Bayesian approximation: representing model uncertainty
+    in deep learning.
+
+    Examples
+    --------
+    >>> from uqzoo.models import Dropout
+    >>> fitted = Dropout(hidden=16, rate=0.02).fit(X, y, seed=0, tune=32)  # a short run
+    >>> fitted.predict(X_new).mean().round()
+    array([1., 9.])
     """
 
     rate: float = 0.05

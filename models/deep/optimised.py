@@ -23,7 +23,7 @@ _STARTS = 64
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Optimised(BNN):
-    """The `BNN`'s program, optimised by Adam with early stopping on held-out rows."""
+    """The `BNN`'s layers and noise, optimised by Adam with early stopping on held-out rows."""
 
     lumps: int | None = 1
 
@@ -41,6 +41,10 @@ class Optimised(BNN):
     def prepare(self, data: Data) -> Mapping[str, Array]:
         hidden = self.hidden or (first_width(len(data), data.z.shape[1], _WIDTH, OPTIMISED), _WIDTH)
         return BNN.prepare(replace(self, hidden=hidden), data)
+
+    def _form(self, data: Data, perceptron: Architecture) -> dict[str, Array]:
+        """The plain perceptron of these methods' papers, with no steps and no linear path."""
+        return perceptron.stored()
 
     def _priors(self, data: Data, layers: int) -> dict[str, Any]:
         """A tighter prior on heteroscedasticity, lest noise absorb what the mean has yet to fit."""

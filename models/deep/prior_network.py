@@ -59,6 +59,20 @@ class PriorNetwork(Optimised):
         of rows.
     hidden, activation, priors
         As for `BNN`, but by default with two layers of 32.
+
+    References
+    ----------
+    Malinin and Gales (2018). Predictive uncertainty estimation via prior networks.
+
+    Malinin and Gales (2019). Reverse KL-divergence training of prior networks: improved
+    uncertainty and adversarial robustness.
+
+    Examples
+    --------
+    >>> from uqzoo.models import PriorNetwork
+    >>> fitted = PriorNetwork(hidden=8).fit(X, labels, seed=0, tune=8)  # a short run
+    >>> fitted.predict(X_new).mode().tolist()
+    ['low', 'high']
     """
 
     precision: float | None = None

@@ -24,6 +24,7 @@ from uqzoo.families.shared.base import Likelihood
 from uqzoo.models.gp import planning, solver_choice
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
 from uqzoo.models.gp.prediction import Latent, Marginal, joint_parts
+from uqzoo.models.gp.smoothness import with_smoothness
 from uqzoo.models.gp.state import State
 from uqzoo.models.target_options import Observed
 from uqzoo.predictive.families import Components
@@ -57,6 +58,8 @@ class GP(Observed):
     Parameters
     ----------
     kernel
+        `"auto"` is Matérn 5/2, unless the evidence for the squared exponential is decisive, as for
+        a smooth simulator; `fit.health.notes` then says so. Or name one:
         `"rbf"`, `"matern12"`, `"matern32"`, `"matern52"`, `"periodic"`, `"linear"`, or a sum such
         as `"rbf+periodic"`, whose parameters are then `rbf_amplitude`, `periodic_period` and so on.
         Or a `pm.gp.cov` object, or a function of the input count that makes one and its priors.
@@ -67,17 +70,35 @@ class GP(Observed):
     solver
         `"exact"`, `"inducing"` or `"neighbours"`. By default the training rows decide.
     noise, exposure_column, censored_column, censoring, bounds, resolution
-        For outliers, counts, detection limits, zeros and rounding. See `models.target_options`.
+        For outliers, counts, detection limits, zeros and rounding. See `Observed`.
     effects, places
-        Columns of groups, and a longitude and a latitude. See `models.target_options`. The
+        Columns of groups, and a longitude and a latitude. See `Observed`. The
         exact solver integrates effects out. Beyond its reach, f is sampled at inducing points.
     noise_column
         A column of X with each row's known measurement error, which adds to the noise.
     priors
         A `Prior` or a fixed value for any parameter above.
+
+    References
+    ----------
+    Rasmussen and Williams (2006). Gaussian Processes for Machine Learning.
+
+    Vecchia (1988). Estimation and model identification for continuous spatial processes.
+
+    Snelson and Ghahramani (2006). Sparse Gaussian processes using pseudo-inputs.
+
+    Examples
+    --------
+    >>> from uqzoo.models import GP
+    >>> gp = GP().fit(X[["x"]], y, seed=0)
+    >>> gp.predict(X_new).mean().round()
+    array([1., 9.])
+    >>> near, far = gp.decompose({"x": [2.0, 8.0]})["epistemic"].values
+    >>> bool(far > 10 * near)
+    True
     """
 
-    kernel: Any = "matern52"
+    kernel: Any = field(default="auto", metadata={"former_default": "matern52"})
     mean: Literal["zero", "constant", "linear"] = "constant"
     n_inducing: int | None = None
     noise_column: str | None = None
@@ -125,10 +146,20 @@ class GP(Observed):
         return program
 
     def _kernel(self, data: Data | None = None) -> NamedKernel | OwnKernel:
-        """The user's kernel, with any rough term that prepared `data` have added."""
+        """The user's kernel, or the one that prepared `data` have chosen."""
         if not isinstance(self.kernel, str):
             return OwnKernel(self.kernel)
-        return NamedKernel(self.kernel, rough=data is not None and State.read(data.state).rough)
+        state = State() if data is None else State.read(data.state)
+        return NamedKernel("rbf" if state.smooth else self._kernel_name, rough=state.rough)
+
+    @property
+    def _kernel_name(self) -> str:
+        return "matern52" if self.kernel == "auto" else str(self.kernel)
+
+    @property
+    def _adapts_kernel(self) -> bool:
+        """Priors of the user's own are for Matérn 5/2: they would mean another thing elsewhere."""
+        return self.kernel == "auto" and not {"amplitude", "lengthscale"} & self.priors.keys()
 
     def _likelihood(self, data: Data) -> Likelihood:
         """Two classes share one latent function, and more have one each."""
@@ -213,28 +244,30 @@ class GP(Observed):
 
     def prepare(self, data: Data) -> Mapping[str, Array]:
         solvers = self._solvers(data)
+        pilot = solver_choice.Pilot(self, self._kernel_name, data)
         if solvers == ("exact", "neighbours"):
-            state = solver_choice.Pilot(self, self.kernel, data).exact_or_neighbours()
+            state = pilot.exact_or_neighbours()
         elif "neighbours" in solvers:
-            # A kernel that the user has chosen, or given priors, gains no rough term.
-            has_own_priors = "amplitude" in self.priors or "lengthscale" in self.priors
-            is_default = self.kernel == "matern52" and not has_own_priors
-            pilot = solver_choice.Pilot(self, self.kernel, data)
-            state = pilot.choose(try_inducing="inducing" in solvers, try_rough=is_default)
+            # In an older fit, "matern52" by name could gain a rough term too, and so may its folds.
+            try_rough = self._adapts_kernel or State.read(data.state).rough
+            state = pilot.choose(try_inducing="inducing" in solvers, try_rough=try_rough)
         elif "exact" in solvers:
             state = State()
         else:
             state = self._inducing_state(data)
-        return self._stored(state, data)
+        return self._completed(state, data)
 
     def prepare_again(self, data: Data) -> Mapping[str, Array]:
-        """Inducing points that no pilot fit chose stay the solver."""
+        """Inducing points that no pilot fit chose stay the solver. Smoothness is chosen afresh."""
         state = State.read(data.state)
         if state.inducing is not None and not state.mode:
-            return self._stored(self._inducing_state(data), data)
-        return super().prepare_again(data)
+            return self._completed(self._inducing_state(data), data)
+        return self.prepare(replace(data, state=State(rough=state.rough).stored()))
 
-    def _stored(self, state: State, data: Data) -> Mapping[str, Array]:
+    def _completed(self, state: State, data: Data) -> Mapping[str, Array]:
+        """A solver's `state`, with the kernel's smoothness and the draws to predict from."""
+        if self._adapts_kernel and not state.rough:
+            state = with_smoothness(self, data, state, latent=self._is_latent(data))
         if self._is_latent(data):
             return state.stored()
         return replace(state, predictive_draws=planning.predictive_draws(len(data))).stored()

@@ -118,9 +118,14 @@ def _without(start: Mapping[str, Any], priors: Mapping[str, Any]) -> dict[str, A
 
 
 def _notes(data: Data) -> list[str]:
-    """What a user should know of an approximate solver."""
+    """What a user should know of a kernel that the rows chose, and of an approximate solver."""
     state = State.read(data.state)
     notes = []
+    if state.smooth:
+        notes.append(
+            "The rows show a very smooth function, so this GP's kernel is the squared exponential "
+            "('rbf'), and not Matérn 5/2."
+        )
     if state.inducing is not None and len(state.inducing) < len(np.unique(data.x, axis=0)):
         notes.append(
             f"This GP is sparse: it sees the data through {len(state.inducing)} inducing points, "

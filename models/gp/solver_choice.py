@@ -11,6 +11,7 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws, some_rows
 from uqzoo.base.errors import InputError
 from uqzoo.contract.effects_and_imputation import planned
+from uqzoo.contract.form import program_of
 from uqzoo.contract.spec import Spec
 from uqzoo.data.rows import Data
 from uqzoo.models.gp.kernels import NamedKernel, OwnKernel
@@ -132,7 +133,7 @@ class Pilot:
 
         some = self.data.take(some_rows(len(self.data), _PILOT_ROWS))
         some = replace(some, state=state.stored())
-        density = Density(self.model.program(some))
+        density = Density(program_of(self.model, some))
         point = np.empty(0)
         if density.size:
             starts = [density.point(start) for start in planned(self.model, some).starts]

@@ -24,6 +24,8 @@ class State:
         For the nearest-neighbour solver, each input's weight in the distance between rows.
     rough
         Whether the kernel has gained an exponential term, for fine detail.
+    smooth
+        Whether the default kernel is the squared exponential, in place of Matérn 5/2.
     mode
         The parameters' values at a posterior mode, if a pilot fit chose the solver.
     predictive_draws
@@ -33,6 +35,7 @@ class State:
     inducing: Array | None = None
     metric: Array | None = None
     rough: bool = False
+    smooth: bool = False
     mode: Mapping[str, Array] = field(default_factory=dict)
     predictive_draws: int | None = None
 
@@ -48,6 +51,7 @@ class State:
             inducing=stored.get("inducing"),
             metric=stored.get("metric"),
             rough="rough" in stored,
+            smooth="smooth" in stored,
             mode=mode,
             predictive_draws=int(stored.get("predictive_draws", 0)) or None,
         )
@@ -61,6 +65,8 @@ class State:
             arrays["metric"] = self.metric
         if self.rough:
             arrays["rough"] = np.array(True)
+        if self.smooth:
+            arrays["smooth"] = np.array(True)
         if self.predictive_draws:
             arrays["predictive_draws"] = np.array(self.predictive_draws)
         for name, value in self.mode.items():

@@ -47,6 +47,8 @@ def compare_degrees(
 
     Parameters
     ----------
+    X, y
+        As for `Model.fit`.
     degrees
         By default 0 to 9, stopping earlier where the rows or the number of terms call for it.
     model
@@ -62,6 +64,15 @@ def compare_degrees(
         listed degrees are equally likely beforehand; exact leave-one-out `elpd` and its `se`; and
         `elpd_ok`, which is false where rounding error spoils those two. `attrs["best"]` is the
         degree with the highest evidence.
+
+    References
+    ----------
+    MacKay (1992). Bayesian interpolation.
+
+    Examples
+    --------
+    >>> uqzoo.compare_degrees(X[["x"]], y, range(5)).attrs["best"]
+    2
     """
     model = Polynomial() if model is None else model
     if not isinstance(model, Polynomial):

@@ -63,14 +63,24 @@ class Linear(Options):
     noise_sd
         A known noise level.
     noise, exposure_column, censored_column, censoring, bounds, resolution
-        For outliers, counts, detection limits, zeros and rounding. See `models.target_options`.
+        For outliers, counts, detection limits, zeros and rounding. See `Observed`.
     effects, places
-        Columns of groups, and a longitude and a latitude. See `models.target_options`.
+        Columns of groups, and a longitude and a latitude. See `Observed`.
     noise_column
         A column of X with each row's known measurement error, which adds to the noise.
     priors
         For `w` (Normal), `noise_variance` (InverseGamma keeps conjugacy) or `noise_sd`. One weight,
         such as `"w[income]"`, takes any family, and the model then has no closed form.
+
+    References
+    ----------
+    Bishop (2006). Pattern Recognition and Machine Learning, chapter 3.
+
+    Examples
+    --------
+    >>> fitted = Linear().fit(X, 1 + 2 * X["x"] + rng.normal(0, 0.1, 60), method="exact", seed=0)
+    >>> fitted.coefficients().loc[["intercept", "x"], "mean"].round().to_dict()
+    {'intercept': 1.0, 'x': 2.0}
     """
 
     tasks: ClassVar[tuple[Task, ...]] = ("regression", "classification")

@@ -14,6 +14,17 @@ class Polynomial(Linear):
     polynomials on the training range. `w`, and any prior that a user gives, refer to plain powers.
     Beyond the training range a polynomial, and its uncertainty, grow as the highest power.
     `uqzoo.compare_degrees` chooses the degree.
+
+    Parameters
+    ----------
+    degree
+        The highest total degree. The other options are those of `Linear`.
+
+    Examples
+    --------
+    >>> curve = Polynomial(degree=2).fit(X, y, method="exact", seed=0)
+    >>> curve.predict(X_new).mean().round()
+    array([1., 9.])
     """
 
     degree: int = 3

@@ -32,6 +32,13 @@ class Estimate:
         `noise_sd` is that at the peak.
     noise
         The likelihood's own parameters by name, such as `dispersion`.
+
+    Examples
+    --------
+    >>> from uqzoo.models import MLE
+    >>> estimate = MLE().fit(X, y, seed=0).estimate
+    >>> estimate.std_errors.round(2).to_dict()
+    {'intercept': 0.34, 'x': 0.15, 'z': 0.17}
     """
 
     log_likelihood: float
@@ -77,14 +84,48 @@ class Estimate:
         return 2 * (len(self._names) + len(self.noise) - self.log_likelihood)
 
     def interval(self, level: float = 0.9) -> pd.DataFrame:
-        """The `lower` and `upper` end of each weight's own confidence interval."""
+        """The `lower` and `upper` end of each weight's own confidence interval.
+
+        Parameters
+        ----------
+        level
+            The confidence level.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By weight.
+
+        Examples
+        --------
+        >>> from uqzoo.models import MLE
+        >>> estimate = MLE().fit(X, y, seed=0).estimate
+        >>> estimate.interval(0.95).loc["x"].round(1).to_dict()
+        {'lower': 3.6, 'upper': 4.2}
+        """
         half = self._radius(1, level) * self.std_errors
         return pd.DataFrame({"lower": self.params - half, "upper": self.params + half})
 
     def contains(self, params: Any, level: float = 0.9) -> bool:
         """Whether the joint confidence region holds these weights.
 
-        Give every weight in order, or some by name, for the region of those alone.
+        Parameters
+        ----------
+        params
+            Every weight in order, or some by name, for the region of those alone.
+        level
+            The confidence level.
+
+        Returns
+        -------
+        bool
+
+        Examples
+        --------
+        >>> from uqzoo.models import MLE
+        >>> estimate = MLE().fit(X, y, seed=0).estimate
+        >>> estimate.contains({"x": 0.0, "z": 0.0})
+        False
         """
         named = isinstance(params, Mapping | pd.Series)
         index = self._positions(list(dict(params)) if named else self._names)
@@ -95,7 +136,26 @@ class Estimate:
         return bool(np.linalg.norm(score) <= self._radius(len(index), level))
 
     def ellipse(self, a: str, b: str, level: float = 0.9) -> Array:
-        """A closed curve round the joint confidence region of two weights, as points x 2."""
+        """A closed curve round the joint confidence region of two weights.
+
+        Parameters
+        ----------
+        a, b
+            Two names from `params`.
+        level
+            The confidence level.
+
+        Returns
+        -------
+        numpy.ndarray
+            Points x 2.
+
+        Examples
+        --------
+        >>> from uqzoo.models import MLE
+        >>> estimate = MLE().fit(X, y, seed=0).estimate
+        >>> intercepts, slopes = estimate.ellipse("intercept", "x", 0.95).T
+        """
         index = self._positions([a, b])
         angle = np.linspace(0, 2 * np.pi, 201)
         circle = self._radius(2, level) * np.column_stack([np.cos(angle), np.sin(angle)])
@@ -104,7 +164,24 @@ class Estimate:
     def profile(self, a: str, b: str, grid_a: Any, grid_b: Any) -> Array:
         """The log likelihood over two weights, with all other parameters at their best.
 
-        The result is `grid_b` x `grid_a`, as matplotlib's `contour(grid_a, grid_b, ...)` takes it.
+        Parameters
+        ----------
+        a, b
+            Two names from `params`.
+        grid_a, grid_b
+            The values of each.
+
+        Returns
+        -------
+        numpy.ndarray
+            `grid_b` x `grid_a`, as matplotlib's `contour(grid_a, grid_b, ...)` takes it.
+
+        Examples
+        --------
+        >>> from uqzoo.models import MLE
+        >>> estimate = MLE().fit(X, y, seed=0).estimate
+        >>> estimate.profile("x", "z", [3.0, 4.0, 5.0], [0.0, 1.0]).shape
+        (2, 3)
         """
         index = self._positions([a, b])
         triangle, axes = self._split(index)

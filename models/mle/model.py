@@ -52,7 +52,14 @@ class MLE(Observed):
     basis, degree, n_centres, width
         As for `Linear`.
     noise, exposure_column, censored_column, censoring, bounds, resolution
-        For outliers, counts, detection limits, zeros and rounding. See `models.target_options`.
+        For outliers, counts, detection limits, zeros and rounding. See `Observed`.
+
+    Examples
+    --------
+    >>> from uqzoo.models import MLE
+    >>> estimate = MLE(basis="polynomial", degree=2).fit(X[["x"]], y, seed=0).estimate
+    >>> estimate.interval(0.9).loc["x^2"].round(1).to_dict()
+    {'lower': 0.9, 'upper': 1.1}
     """
 
     basis: Literal["identity", "polynomial", "radial"] = "identity"

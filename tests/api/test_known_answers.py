@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import uqzoo
+from uqzoo.contract.spec import checked, prepared
 from uqzoo.models import GP, MLE, Linear, Polynomial
 
 
@@ -16,8 +17,10 @@ def test_linear_intervals_hold_with_many_inputs(rows, inputs):
     for _ in range(40):
         x = rng.normal(size=(rows + 100, inputs))
         y = x @ rng.normal(size=inputs) + rng.normal(0, 0.5, len(x))
-        fit = Linear().fit(x[:rows], y[:rows], method="exact", seed=0, draws=4)
-        covered.append(np.mean(np.abs(fit.predict(x[rows:]).cdf(y[rows:]) - 0.5) < 0.45))
+        data = prepared(Linear(), checked(Linear(), x[:rows], y[:rows]))
+        parts, shares = Linear().closed_form(data).predictive(data.schema.encode(x[rows:]))
+        pit = (parts.cdf(y[rows:, None]) * shares).sum(axis=1)
+        covered.append(np.mean(np.abs(pit - 0.5) < 0.45))
     error = stats.sem(covered)
     assert 0.87 - 2 * error < np.mean(covered) < 0.94 + 2 * error
 
@@ -47,10 +50,9 @@ def test_a_masked_member_is_missing():
 def test_replicates_and_observations_share_one_scale(sine):
     X, y = sine()
     model, y = Polynomial(5, transform="log"), 235 * np.exp(y / 4)
-    idata = model.fit(X, y, seed=0, draws=100).idata
-    copies = pm.sample_posterior_predictive(
-        idata, model.build(X, y), random_seed=0, progressbar=False
-    )
+    idata = model.fit(X, y, method="exact", seed=0, draws=100).idata
+    uncompiled = {"progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
+    copies = pm.sample_posterior_predictive(idata, model.build(X, y), random_seed=0, **uncompiled)
     observed = idata["observed_data"]["y"].mean().item()
     assert copies["posterior_predictive"]["y"].mean().item() == pytest.approx(observed, abs=0.01)
 

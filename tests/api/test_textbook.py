@@ -84,6 +84,16 @@ def test_other_rows_are_set_as_data(exact):
     assert_draws_follow(drawn["posterior_predictive"]["y"], exact.predict(NEW))
 
 
+def test_a_fit_inside_an_open_model_is_no_part_of_it(exact):
+    with pm.Model(coords={"obs": range(3)}) as own:
+        pm.Normal("level")
+        fit = Linear().fit(X, Y, method="exact", seed=0, chains=2)
+        uqzoo.answer(fit)
+        pm.Normal("later")
+    assert set(own.named_vars) == {"level", "later"}
+    assert fit.summary().equals(exact.summary())
+
+
 def test_a_gp_predicts_given_its_training_rows():
     model = GP(priors={"amplitude": 2, "lengthscale": 3, "noise_sd": 0.5, "intercept": 5})
     program = model.build(X, Y)

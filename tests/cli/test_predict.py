@@ -1,7 +1,6 @@
 """`predict` and `suggest`, and the program's start."""
 
 import json
-import re
 import subprocess
 import sys
 from dataclasses import fields
@@ -212,11 +211,8 @@ def test_help_and_version_load_no_heavy_library():
 def test_every_flag_is_documented():
     from typer.main import get_command
 
-    docs = Path(__file__).parents[2] / "docs"
-    text = (docs / "command-line.md").read_text() + (docs / "input-files.md").read_text()
     commands = get_command(application()).commands.values()
-    flags = {o for c in commands for p in c.params for o in p.opts if o.startswith("--")}
-    assert flags - set(re.findall("--[a-z-]+", text)) == set()
+    assert [p.opts for c in commands for p in c.params if not p.help] == []
     assert {f.name for f in fields(ReadOptions)} <= {f.name for f in fields(Reading)}
 
 

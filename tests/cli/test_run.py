@@ -18,7 +18,7 @@ from uqzoo.models import Linear, Polynomial
 RUN = "run data.csv --target y --method exact --draws 250 --out out"
 BOTH = f"{RUN} --models linear,polynomial"
 
-pytestmark = pytest.mark.usefixtures("no_exact_loo")
+pytestmark = pytest.mark.usefixtures("no_exact_loo", "no_prior_check")
 
 
 @pytest.fixture(autouse=True)
@@ -204,8 +204,8 @@ def test_accuracy_is_that_of_the_held_out_rows(table, call):
 def test_a_default_model_that_cannot_take_an_option_is_skipped(table, call):
     result = call(RUN)
     assert set(scores(result)) == {"linear", "polynomial"}
-    assert set(result["skipped"]) == {"gp", "bne", "bnn"}
-    assert sum("--method exact" in warning for warning in result["warnings"]) == 3
+    assert set(result["skipped"]) == {"additive", "gp", "bne", "bnn"}
+    assert sum("--method exact" in warning for warning in result["warnings"]) == 4
     table.assign(error=0.1).to_csv("data.csv", index=False)
     error = call("run data.csv --target y --models linear,bnn --noise-column error", 2)["error"]
     assert error == "bnn cannot be fitted. It does not take --noise-column."

@@ -179,3 +179,11 @@ def test_labels_with_signs_stay_classes(call, labels):
 def test_a_mistake_names_the_files_row_or_the_flag(call, flags, message):
     write(y=np.where(np.arange(300) == 7, 2.5, x > 0), days=np.arange(300) % 7)
     assert message in call(f"{RUN} {flags}", 2)["error"]
+
+
+def test_skewed_groups_are_not_taken_for_skewed_noise():
+    site = np.arange(300) % 30
+    y = 6 + np.random.default_rng(1).exponential(8, 30)[site] + x + e
+    table = pd.DataFrame({"x": x, "site": site})
+    assert propose(checked(Linear(), table[["x"]], y)).options
+    assert propose(checked(Linear(effects="site"), table, y)).options == {}

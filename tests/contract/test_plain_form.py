@@ -12,7 +12,7 @@ from test_densities import CASES, FAMILIES, ROWS, TABLES, own_kernel, with_terms
 
 from uqzoo import Prior, models
 from uqzoo.contract.ops import Fused
-from uqzoo.models import BNE, BNN, GP, MLE, Linear, Polynomial
+from uqzoo.models import BNE, BNN, GP, MLE, Additive, Linear, Polynomial
 
 X, Y = TABLES["numbers"]
 SIDES = np.resize([0, 0, -1, 0, 1, 0, 0], ROWS)
@@ -27,6 +27,7 @@ TABLES = TABLES | {
     "times from zero": (X.assign(running=Y < 1.5), Y.where(Y > 1.3, 0)),
     "weights": (X.assign(n=np.resize([3, 1, 0, 0.5], ROWS)), Y.clip(1.25)),
     "frequencies": (X.assign(n=np.resize([3, 1, 2], ROWS)), Y.round()),
+    "times": (X.assign(t=np.arange(ROWS) ** 1.2 // 2), Y),
     "members": (X.assign(**MEMBERS), Y),
     "group means": (X.reindex(range(50))[[]].assign(x=WARMTH, day=DAYS), WARMTH + 3 * DAYS),
 }
@@ -47,6 +48,9 @@ USUAL = [
     (BNE("m*", transform="log"), "members"),
     (models.DeepKernel(**SMALL, n_inducing=5), "two classes"),
     (models.DeepGP(n_inducing=5), "numbers"),
+    (Additive("s(x) + (x + u | site) + (u | day)", **EFFECTS), "numbers"),
+    (Additive("trend(t) + season(t, 5) + ar(t) + (x | site)", effects="site"), "times"),
+    (Additive("s(x) + (u | site)", noise="student", noise_formula="u", effects="site"), "numbers"),
 ]
 OTHERS = [
     *CASES,
@@ -59,6 +63,12 @@ OTHERS = [
     *((BNN(**SMALL, **options, **EFFECTS), table) for options, table in FAMILIES[:5]),
     *((GP(n_inducing=5, **options), table) for options, table in FAMILIES[:5]),
     *((model, "numbers") for model in (BNE(**EFFECTS), GP(own_kernel, **EFFECTS))),
+    (Additive(effects="day"), "group means"),
+    (Additive("s(x, u) + (u | site)", **EFFECTS), "three classes"),
+    (Additive("trend(t, by=site) + trend(t)", noise_formula="s(x)", **EFFECTS), "times"),
+    (Additive("s(x)", noise_column="error"), "known errors"),
+    (Additive("s(x)", **LIMITS), "limits"),
+    *((Additive(**options), table) for options, table in FAMILIES[:5]),
     (GP("periodic+matern32"), "numbers"),
     (GP(n_inducing=5, noise_column="error", **EFFECTS), "known errors"),
     (BNE("m*", delta=False, transform="sqrt"), "members"),
@@ -91,7 +101,7 @@ def test_both_forms_have_one_density_and_gradient(model, table):
     plain = model.build(X, y, fill_missing=True)
     assert not any(v.owner and isinstance(v.owner.op, Fused) for v in ancestors([plain.logp()]))
     assert {plain.named_vars_to_dims[v.name][0] for v in plain.data_vars} == {"obs"}
-    assert ("effect_slope" in plain.named_vars) == (table == "group means")
+    assert ("group_mean" in plain.coords) == (table == "group means")
 
     # Other rows go in through the containers alone. Vecchia's neighbours are the training rows'.
     rows = np.arange(len(plain.training))

@@ -3,7 +3,6 @@
 import html
 import json
 import re
-import sys
 
 import numpy as np
 import pandas as pd
@@ -41,16 +40,6 @@ def table_in(page, title):
     )
     cells = pd.DataFrame(rows, columns=header).set_index(header[0])
     return cells.rename(lambda name: name.removesuffix(" †")), text_of(figure.split("</table>")[1])
-
-
-@pytest.fixture
-def no_plots(monkeypatch):
-    """Spares the drawing of a report's figures."""
-    draw = sys.modules[uqzoo.report.__module__].page.plot
-    text = sys.modules[draw.__module__].Text
-    for name, module in list(sys.modules.items()):
-        if name.startswith("uqzoo.diagnostics") and vars(module).get("plot") is draw:
-            monkeypatch.setattr(module, "plot", lambda title, *_: text(title))
 
 
 # Effect plots
@@ -146,8 +135,9 @@ def test_what_describes_the_target_is_no_gain(kind):
 def test_the_baseline_knows_only_the_past():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"t": np.arange(120.0)})
-    y = X["t"].to_numpy() + rng.normal(size=120)
+    y = X["t"].to_numpy() // 30 * 0.2 + rng.normal(size=120)
     found = uqzoo.answer(Linear().fit(X, y, **EXACT), time="t", folds=3)
+    assert found.baseline == "predicting the average"
     scores = [
         np.abs(y[:start] - value).mean() - np.abs(y[:start] - y[:start, None]).mean() / 2
         for start in (30, 60, 90)

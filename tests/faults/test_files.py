@@ -52,7 +52,7 @@ def first_run(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def used_folder(first_run, tmp_path, monkeypatch):
+def used_folder(first_run, tmp_path, monkeypatch, no_prior_check):
     """data.csv, and in `out` the results of two models."""
     shutil.copytree(first_run, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)

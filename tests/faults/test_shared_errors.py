@@ -38,9 +38,8 @@ def assert_totals_cover(found, rows, by):
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
+def run(tmp_path, bare_runs):
     """Runs one model from the command line, without drawing the report, and gives its fit."""
-    monkeypatch.setitem(vars(uqzoo), "report", lambda *_, **__: None)
 
     def run(table, model="linear", flags=""):
         table.to_csv(tmp_path / "train.csv", index=False)

@@ -12,16 +12,17 @@ import pytest
 from pytensor.graph.replace import clone_replace
 from scipy import special, stats
 
-from uqzoo import InputError, Prior, TrustWarning
+from uqzoo import InputError, Prior, TrustWarning, load
 from uqzoo.contract.spec import checked, prepared
 from uqzoo.inference.convergence import judge_chains
 from uqzoo.inference.density.graphs import evaluate
 from uqzoo.inference.density.log_density import Density
 from uqzoo.models import BNN
+from uqzoo.models.bnn.embedding import Steps, stepped_inputs
 from uqzoo.models.bnn.kernels import NOISE_REACH
 from uqzoo.models.bnn.network import network
 from uqzoo.models.bnn.run_length import affordable_run, cpu_seconds, default_run
-from uqzoo.models.bnn.state import Edges, compressed
+from uqzoo.models.bnn.state import Architecture, Edges, compressed, network_inputs
 from uqzoo.posterior.fitting import monitored
 
 SHORT = {"seed": 0, "draws": 60, "tune": 80, "chains": 2, "cores": 1}
@@ -44,7 +45,8 @@ def short_fit(model, X, y, **settings):
 
 
 def plain_log_likelihood(model, data, p):
-    top = network(p["weights"], data.z, data.state["sizes"].tolist(), model.activation)
+    z, form = network_inputs(data.z, data.state), Architecture.read(data.state)
+    top = network(p["weights"], z, form.sizes, model.activation, form.linear)
     if data.n_classes:
         return pm.logp(pm.Categorical.dist(logit_p=top), data.y).sum()
     factor = pt.exp(NOISE_REACH * pt.tanh(top[:, 1] / NOISE_REACH)) if model.varying_noise else 1
@@ -103,8 +105,11 @@ def test_fused_likelihood_equals_the_plain_network_and_the_components(model, row
 )
 def test_program_follows_the_documented_equations_in_the_users_units(name, activation):
     X, y = table(20)
+    X = X.rank() ** 1.1 * [0.2, 2, 0.02] + 7  # uneven, but with no gap to move the steps
     lengths, gain = np.array([2.0, 30.0, 0.5]), [1.5, 0.7]
     fixed = {"lengthscale": lengths, "gain": gain, "amplitude": 4, "noise_variation": 0.8}
+    rough = np.array([1.0, 0.0, 3.0])
+    fixed |= {"roughness": 0.6, "relative_roughness": rough, "linearity": 1.7}
     model = BNN(
         hidden=(4, 2),
         activation=name,
@@ -117,11 +122,17 @@ def test_program_follows_the_documented_equations_in_the_users_units(name, activ
     draws, constants = density.variables(raw[None])
     parts = model.components(data, {**draws, **{k: v[None] for k, v in constants.items()}}, data)
 
-    w1, b1, w2, b2, v, u, intercept, _ = np.split(raw, np.cumsum([12, 4, 8, 2, 2, 2, 1]))
-    h = ((X - X.mean()) / lengths).to_numpy()
-    h = activation(gain[0] * (h @ w1.reshape(4, 3).T / 3**0.5 + b1))
+    counts = np.cumsum([4 * 27, 4, 8, 2, 2, 2, 1, 1])
+    w1, b1, w2, b2, v, u, intercept, _, path = np.split(raw, counts)
+    x = X.to_numpy()
+    lower, centre, upper = (np.quantile(x, (np.arange(8) + q) / 8, 0) for q in (0.25, 0.5, 0.75))
+    s = 2 * x.std(0) * 0.6 * rough * np.tanh((x[:, None] - centre) / (upper - lower)) / 8**0.5
+    s = ((s - s.mean(0)) / lengths).transpose(0, 2, 1).reshape(20, 24)
+    h0 = np.c_[(x - x.mean(0)) / lengths, s]
+    h = activation(gain[0] * (h0 @ (0.35 * (w1 + w1**3)).reshape(4, 27).T / 3**0.5 + b1))
     h = activation(gain[1] * (h @ w2.reshape(2, 4).T / 2 + b2))
-    np.testing.assert_allclose(parts.loc[:, 0], 100 + 7 * intercept + 4 * h @ v / 2**0.5)
+    f = 100 + 7 * intercept + 4 * h @ v / 2**0.5 + 1.7 * h0 @ path / 3**0.5
+    np.testing.assert_allclose(parts.loc[:, 0], f)
     sd = 0.3 * np.exp(5 * np.tanh(0.8 * h @ u / 2**0.5 / 5))
     np.testing.assert_allclose(parts.noise_sd[:, 0], sd)
 
@@ -218,6 +229,57 @@ def test_a_rare_level_is_not_compressed():
     np.testing.assert_array_equal(compressed(z, Edges.learnt(z).stored()), z)
 
 
+def test_steps_are_apart_on_tied_rows_and_no_more_than_the_values_need():
+    rng = np.random.default_rng(0)
+    mostly_zero = rng.exponential(size=200) * (rng.random(200) < 0.2)
+    two_values = np.resize([0.3, 0.1 + 0.2, 1.0], 200)
+    z = np.c_[mostly_zero, two_values, rng.integers(4, size=200)]
+    inputs = stepped_inputs(z, room=100)
+    assert np.bincount(inputs).tolist() == [8, 0, 2]
+    steps = Steps.learnt(z, inputs)
+    assert np.linalg.matrix_rank(steps.beside(z)) == 1 + 8 + 1 + 1 + 2
+    assert np.bincount(stepped_inputs(z, room=3)).tolist() == [1, 0, 1]
+
+
+def test_a_fold_learns_its_own_steps_even_of_an_input_that_it_finds_constant():
+    X, y = table(40)
+    X["c"] = np.r_[np.zeros(37), 1, 2, 3]
+    data = training(BNN(), X, y)
+    fold = data.take(np.arange(30))
+    state = BNN().prepare_again(fold)
+    assert Architecture.read(state) == Architecture.read(data.state)
+    np.testing.assert_allclose(network_inputs(fold.z, state)[:, 3:].mean(axis=0), 0, atol=1e-12)
+
+
+def test_steps_and_the_path_never_take_a_network_past_the_limit():
+    rng = np.random.default_rng(0)
+    for inputs, hidden, classes in [(3, (66, 62), 0), (400, None, 20)]:
+        X, y = rng.normal(size=(60, inputs)), rng.normal(size=60)
+        data = training(
+            BNN(hidden=hidden),
+            X,
+            np.arange(60).astype(str)[np.arange(60) % classes] if classes else y,
+        )
+        assert 2500 < Architecture.read(data.state).n_weights <= 5000
+
+
+def test_inputs_with_no_steps_are_fitted_and_saved(tmp_path):
+    X, y = {"site": list("ab") * 20}, np.random.default_rng(0).normal([0, 5] * 20, 0.1)
+    fit = short_fit(BNN(hidden=3), X, y, tune=20, draws=10)
+    fit.save(tmp_path / "fit.nc")
+    found = load(tmp_path / "fit.nc").predict({"site": ["a", "b"]}).median()
+    np.testing.assert_allclose(found, [0, 5], atol=4 * 0.1 / np.sqrt(20))
+
+
+def test_a_jump_in_a_skewed_input_is_found_among_idle_ones():
+    """The jump lies within a hundredth of an sd of most rows, where a ramp cannot turn."""
+    rng = np.random.default_rng(0)
+    X = np.exp(3 * rng.normal(size=(400, 4)))
+    truth = 1.0 * (X[:, 0] > 0.5)
+    fit = short_fit(BNN(), X[:150], rng.normal(truth[:150], 0.2), tune=40, draws=10)
+    assert np.abs(fit.predict(X[150:]).median() - truth[150:]).mean() < 0.1
+
+
 def test_the_default_cost_grows_gently_and_any_allowance_is_kept():
     rows = np.geomspace(50, 500_000, 200).astype(int).tolist()
     costs = np.array([cpu_seconds(default_run(n), 10) for n in rows])
@@ -271,6 +333,9 @@ def test_a_gap_is_told_from_a_noisy_stretch(gap_fit):
     assert quiet == pytest.approx(0.1, rel=0.4)
     assert noisy == pytest.approx(0.5, rel=0.4)
     assert parts["epistemic"][1] > 10 * parts["epistemic"][0]
+    assert (
+        abs(gap_fit.predict({"x": [5.0]}).mean()[0] - np.sin(5)) < 3 * parts["epistemic"][1] ** 0.5
+    )
     assert parts["epistemic"][2] < parts["aleatoric"][2] / 3
     assert parts["outside"].values.tolist() == [False, True, False]
 
@@ -294,9 +359,10 @@ def verdict(fit, weights):
 def test_permuting_one_chains_units_leaves_the_verdict(gap_fit):
     weights, rng = gap_fit.trace["posterior"]["weights"].values.copy(), np.random.default_rng(0)
     order = rng.permutation(16)
-    # With one input, a unit of the first layer has a slope, a bias, and 16 weights above it.
-    by_unit = weights[0, :, : 18 * 16].reshape(-1, 18, 16)
-    weights[0, :, : 18 * 16] = by_unit[..., order].reshape(len(by_unit), -1)
+    # A unit of the first layer reads the input and 8 steps, and has a bias and 16 weights above it.
+    into = np.arange(16 * 9).reshape(16, 9)[order]
+    rest = 16 * 9 + np.arange(17 * 16).reshape(17, 16)[:, order]
+    weights[0, :, : 26 * 16] = weights[0][:, np.r_[into.ravel(), rest.ravel()]]
     after = verdict(gap_fit, weights)
     assert after.r_hat == pytest.approx(gap_fit.health.r_hat)
     assert after.sampling_problems == gap_fit.sampling_problems
@@ -304,7 +370,8 @@ def test_permuting_one_chains_units_leaves_the_verdict(gap_fit):
 
 def test_chains_that_predict_differently_are_called_an_ensemble(altered, gap_fit):
     weights = gap_fit.trace["posterior"]["weights"].values.copy()
-    weights[0, :, -gap_fit.data.state["sizes"][-1]] += 1  # the intercept
+    sizes = gap_fit.data.state["sizes"]
+    weights[0, :, -sizes[0] - sizes[-1]] += 1  # the intercept
     after = verdict(gap_fit, weights)
     assert after.separate_modes
     assert "ensemble" in after.sampling_problems[0]
@@ -320,7 +387,10 @@ def test_evidence_from_one_of_two_mirrored_modes_is_unreliable():
     """The chain converges in its predictions, yet never flips the unit's sign: ln 2 is missing."""
     x = np.linspace(-2, 2, 30)
     y = np.random.default_rng(0).normal(np.tanh(2 * x), 0.3)
-    fit = BNN(hidden=1, activation="tanh", lumps=1).fit(x[:, None], y, seed=0, chains=1, draws=3000)
+    alone = {"roughness": 0, "relative_roughness": 1, "linearity": 0}  # the unit must do the work
+    fit = BNN(hidden=1, activation="tanh", lumps=1, priors=alone).fit(
+        x[:, None], y, seed=0, chains=1, draws=3000
+    )
     assert fit.health.ok
     assert len(np.unique(np.sign(fit.trace["posterior"]["weights"][0, :, 0]))) == 1
     assert not fit.evidence().reliable

@@ -78,7 +78,7 @@ def test_a_deep_gp_without_its_inner_layer_is_the_plain_gp():
     data, density, points = anywhere(deep, X, X[:, 0] ** 2)
     draws, fixed = density.variables(points)
     draws = {**draws, "inner_amplitude": fixed["inner_amplitude"][None]}
-    plain = GP(noise="student", n_inducing=6)
+    plain = GP("matern52", noise="student", n_inducing=6)
     theirs = plain.loo_components(prepared(plain, data), draws, np.arange(20)).loc
     ours = deep.loo_components(data, draws, np.arange(20)).loc
     np.testing.assert_allclose(ours, theirs, atol=0.01 * theirs.std())  # but for the nugget

@@ -18,6 +18,8 @@ from uqzoo.models.gp.kernels import NamedKernel
 from uqzoo.models.gp.solvers import EXACT
 
 FIXED = {"amplitude": 1.3, "lengthscale": [0.7, 2.0], "noise_sd": 0.2}
+#: The search for a mode finds the period. The draws need only give its sd.
+SHORT = {"seed": 0, "draws": 100}
 ALL_KERNELS = NamedKernel("rbf+matern32+matern52+periodic+linear")
 
 
@@ -204,7 +206,7 @@ def test_periodic_kernel_finds_the_period_and_extrapolates_it():
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 20, 60)
     fit = GP("periodic", "linear").fit(
-        x, 0.3 * x + np.sin(2 * np.pi * x / 2.5) + rng.normal(0, 0.1, 60), seed=0
+        x, 0.3 * x + np.sin(2 * np.pi * x / 2.5) + rng.normal(0, 0.1, 60), **SHORT
     )
     period = fit.summary().loc["period[x0]"]
     assert period["mean"] == pytest.approx(2.5, abs=4 * period["sd"])
@@ -223,7 +225,7 @@ def test_a_strong_harmonic_does_not_hide_the_period(harmonic, priors):
     x = np.arange(96.0)
     y = np.sin(2 * np.pi * x / 24) / 2 + np.sin(2 * np.pi * harmonic * x / 24)
     y = np.random.default_rng(0).normal(y, 0.15)
-    period = GP("periodic", priors=priors).fit(x, y, seed=0).summary().loc["period[x0]"]
+    period = GP("periodic", priors=priors).fit(x, y, **SHORT).summary().loc["period[x0]"]
     assert period["mean"] == pytest.approx(24, abs=4 * period["sd"])
     assert period["sd"] < 0.2
 

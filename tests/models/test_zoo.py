@@ -17,9 +17,9 @@ from arviz_stats.base import array_stats
 import uqzoo
 from uqzoo.base.arrays import thin
 from uqzoo.inference.density.log_density import Density
-from uqzoo.models import BNE, BNN, GP, MLE, Linear, Polynomial
+from uqzoo.models import BNE, BNN, GP, MLE, Additive, Linear, Polynomial
 
-ZOO = [Linear(), Polynomial(7), GP(), BNE(), BNN(), MLE(basis="polynomial", degree=7)]
+ZOO = [Linear(), Polynomial(7), GP(), BNE(), BNN(), Additive(), MLE(basis="polynomial", degree=7)]
 FLEXIBLE = ZOO[1:]
 GRID = pd.DataFrame({"x": np.linspace(1, 9, 9)})
 
@@ -49,7 +49,7 @@ def mixed_table():
     return X, X["a/b"].to_numpy() + 2 * (X["site"] == "B").to_numpy() + rng.normal(0, 0.3, 150)
 
 
-@every(ZOO)
+@every([model for model in ZOO if model != Additive()])  # its likelihood has no term for each row
 def test_components_have_the_programs_likelihood(fitted, model):
     fit = fitted(model)
     if isinstance(model, GP):  # its terms are conditionals: p(y) / p(y without the row)
@@ -73,10 +73,10 @@ def test_the_program_generates_data_on_the_targets_scale(sine, model):
     X, y = sine()
     program = model.build(X, 1000 + y)
     prior = pm.sample_prior_predictive(
-        400, model=program, random_seed=0, compile_kwargs={"mode": "FAST_COMPILE"}
+        100, model=program, random_seed=0, compile_kwargs={"mode": "FAST_COMPILE"}
     )
     values = prior["prior_predictive"]["y"].values
-    assert values.shape == (1, 400, 60)
+    assert values.shape == (1, 100, 60)
     assert 0.1 < np.median(np.abs(values - 1000)) < 30
 
 

@@ -31,6 +31,7 @@ def test_gains_are_the_exact_falls_in_variance(sine):
         seen = np.r_[seen, grid[position]]
 
 
+@pytest.mark.slow
 def test_twenty_suggested_points_beat_twenty_random_ones():
     grid, ratios = np.linspace(0, 10, 200), []
     for seed in range(40):

@@ -27,11 +27,15 @@ def adaptive(components, means, sds):
     cuts = np.union1d(cuts, means[0] + sds[0] * np.array([-8, 8]))
 
     def integrand(y):
+        """Of points x 1, so that SciPy's distribution is called once for many points."""
         log_p = components.logpdf(y)
-        p, log_mean = np.exp(log_p), special.logsumexp(log_p) - np.log(len(log_p))
-        return np.array([-p.mean() * log_mean, (p * (log_p - log_mean)).mean()])
+        log_mean = special.logsumexp(log_p, axis=1, keepdims=True) - np.log(len(means))
+        p = np.exp(log_p)
+        return np.stack([-p * log_mean, p * (log_p - log_mean)], axis=-1).mean(axis=1)
 
-    return sum(integrate.quad_vec(integrand, a, b, epsabs=1e-10)[0] for a, b in pairwise(cuts))
+    pieces = [integrate.cubature(integrand, [a], [b], atol=1e-10) for a, b in pairwise(cuts)]
+    assert all(piece.status == "converged" for piece in pieces)
+    return sum(piece.estimate for piece in pieces)
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -21,7 +21,7 @@ from uqzoo.storage.netcdf import FORMAT
 NEW = {"x": [-1.0, 2.5, 7.0], "site": ["a", "b", "a"], "p": [0.0, 0.5, 0.6], "q": [0.1, 0.7, 0.4]}
 NEW |= {"r": [-0.2, 0.4, 0.9], "days": [1.0, 2.0, 9.0]}
 NEW |= {"ward": [0, 3, 99], "depth": [0.5, np.nan, 0.1], "lon": [179.0, -179.0, 170.0]}
-NEW |= {"lat": [10.0, 12.0, 11.0]}
+NEW |= {"lat": [10.0, 12.0, 11.0], "month": ["2019-11-01", "2020-06-01", "2022-03-01"]}
 COUNTS = {"noise": "negative_binomial", "exposure_column": "days"}
 LIMITS = {"transform": "log", "censored_column": "low", "censoring": "left"}
 SHORT = {"seed": 0, "draws": 20, "tune": 50, "chains": 2, "progress": False}
@@ -35,6 +35,7 @@ members = X[["x"]].assign(p=np.sin(x) + 0.1 * x, q=0.8 * np.sin(x + 0.2))
 counts = pd.Series(rng.poisson(y - 1.5), name="count")
 wards = X.assign(ward=np.arange(24) % 5, depth=np.where(np.arange(24) % 2, np.cos(x), np.nan))
 places = pd.DataFrame({"lon": (177 + x + 180) % 360 - 180, "lat": 10 + np.cos(3 * x)})
+months = wards.assign(month=pd.date_range("2020", periods=24, freq="MS"))
 POOLED = SHORT | {"fill_missing": True}
 
 
@@ -113,6 +114,16 @@ MAKERS = {
     "linear-named-prior": lambda: models.Linear(
         priors={"w[x]": uqzoo.Prior("StudentT", nu=3, mu=0, sigma=1)}
     ).fit(X, y, **SHORT),
+    "additive": lambda: models.Additive().fit(X, y, **SHORT),
+    "additive-formula": lambda: models.Additive(
+        "log(x + 2) * site + s(x, depth, k=5) + (x | ward) + (1 | ward:site)", noise_formula="x"
+    ).fit(wards, y, **POOLED),
+    "additive-time": lambda: models.Additive(
+        "trend(month, by=site) + trend(month) + season(month, 4) + ar(month, by=site)"
+    ).fit(months, y, **SHORT),
+    "additive-counts": lambda: models.Additive(
+        "trend(month) + s(x, by=site) + (x | ward)", noise="poisson"
+    ).fit(months, counts, **SHORT),
     "deep-kernel": lambda: models.DeepKernel(hidden=3, n_inducing=6).fit(X, y, **SHORT),
     "deep-gp": lambda: models.DeepGP(n_inducing=6).fit(X, y, **SHORT),
     "deep-ensemble": lambda: models.DeepEnsemble(hidden=3).fit(X, y, **SHORT),
@@ -127,6 +138,9 @@ MAKERS = {
         [0.3, 0.7],
     ),
 }
+
+
+MAKERS["blend-bagged"] = lambda: uqzoo.blend(MAKERS["blend"]().fits, "bagged")
 
 
 def answers(fit):

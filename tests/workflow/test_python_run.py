@@ -25,6 +25,8 @@ from uqzoo.workflow.json_values import plain
 EXACT = {"target": "y", "models": "linear", "method": "exact", "draws": 200, "seed": 0}
 BOTH = EXACT | {"models": ["linear", "polynomial"]}
 
+pytestmark = pytest.mark.usefixtures("no_plots")
+
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
@@ -55,7 +57,7 @@ def test_its_keywords_and_defaults_are_the_commands_flags():
     assert flags.keys() - defaults.keys() == {"data", "json", "quiet"}
     shared = defaults.keys() & flags.keys() - {"target", "out"}
     assert {n: defaults[n] for n in shared} == {n: flags[n].default for n in shared}
-    assert (defaults["target"], defaults["out"]) == (inspect.Parameter.empty, None)
+    assert (defaults["target"], defaults["out"]) == (None, None)
     headings = " ".join(re.findall(r"^[a-z_, ]+$", inspect.getdoc(uqzoo.run), re.M))
     assert defaults.keys() <= set(re.findall(r"\w+", headings))
 
@@ -107,6 +109,7 @@ def test_it_prints_and_writes_nothing_and_leaves_the_frame_alone(capfd):
     assert found.best.settings.seed == found.seed
 
 
+@pytest.mark.usefixtures("no_prior_check")
 def test_with_a_folder_it_writes_what_the_command_reuses(capsys):
     uqzoo.run(survey(), **BOTH, out="out")
     files = {"linear.nc", "polynomial.nc", "blend.nc", "comparison.csv", "report.html"}
@@ -142,6 +145,7 @@ def test_the_result_shows_its_answer_escaped_and_writes_the_report():
     assert "The polynomial has degree 2" in found.report("r.html").read_text()
 
 
+@pytest.mark.usefixtures("no_prior_check")
 def test_dtypes_are_respected():
     table = survey().assign(
         code=np.resize(["10", "20", "30", "40"], 60),
@@ -189,6 +193,7 @@ def test_warnings_carry_findings_and_point_at_the_caller():
     assert "method='exact'" in str(caught[1].message)
 
 
+@pytest.mark.usefixtures("no_prior_check")
 def test_options_take_pythons_values():
     table = survey().assign(y=lambda t: t["y"].clip(lower=0.5))
     table.to_csv("data.csv", sep=";", index=False)
@@ -204,6 +209,7 @@ def test_options_take_pythons_values():
     assert found.comparison["elpd"]["mle"] == pytest.approx(expected)
 
 
+@pytest.mark.usefixtures("no_prior_check")
 def test_an_executor_gives_the_same_numbers():
     alone = uqzoo.run(survey(), **BOTH, folds=3)
     with ThreadPoolExecutor(1) as executor:
@@ -216,7 +222,7 @@ def test_an_executor_gives_the_same_numbers():
     [
         ({"delimiter": ";"}, "delimiter= is for reading a file"),
         ({"skip_rows": [2]}, "skip_rows= is for reading a file"),
-        ({"target": None}, "target must be a name"),
+        ({"target": None}, "Name the column to predict"),
         ({"target": "yy"}, "table has no column 'yy'. Did you mean 'y'"),
         ({"models": ["liner"]}, "models= has no model 'liner'"),
         ({"models": [Linear()]}, "models must be a name"),
@@ -246,6 +252,7 @@ def test_a_mistake_is_refused_in_pythons_words(options, words):
     assert "--" not in str(refusal.value)
 
 
+@pytest.mark.usefixtures("no_prior_check")
 def test_one_failure_spares_the_other_models(monkeypatch):
     monkeypatch.setattr(Polynomial, "fit", lambda *_, **__: 1 / 0, raising=False)
     with pytest.warns(TrustWarning) as caught:

@@ -24,13 +24,32 @@ def answer(
     folds: int | None = None,
     test: tuple[Any, Any] | None = None,
     time: Any = None,
+    horizon: int | None = None,
 ) -> Answer:
     """Which fit to use, how wrong it will be, what drives it, and what to do next.
 
-    It prints as a few sentences, and has the figures behind them. The arguments are `compare`'s.
+    Parameters
+    ----------
+    fits
+        Fits and blends of the same rows, by name.
+    groups, folds, test, time, horizon
+        How to hold rows out, as in `compare`. By default, LOO.
+
+    Returns
+    -------
+    Answer
+        It prints as a few sentences, and has the figures behind them.
+
+    Examples
+    --------
+    >>> answer = uqzoo.answer({"line": line, "curve": fit})
+    >>> answer.model, answer.important, round(answer.error, 1)
+    ('curve', [['x']], 0.4)
     """
     named = entrants.by_name(fits)
-    how = entrants.scheme_of(named, groups=groups, folds=folds, test=test, time=time).arguments
+    how = entrants.scheme_of(
+        named, groups=groups, folds=folds, test=test, time=time, horizon=horizon
+    ).arguments
     return answer_from(compare(named, **how), named, how)
 
 

@@ -12,6 +12,7 @@ from uqzoo.base.arrays import some_rows
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.validation import baselines
 from uqzoo.validation.calibration_tests import MOST_ROWS, is_inside, pit_of
+from uqzoo.validation.horizons import by_horizon, future_change
 from uqzoo.validation.permutation_importance import FEWEST_ROWS, permutation_importance
 from uqzoo.validation.rare_class import rare_classes
 from uqzoo.validation.schemes import HeldOut
@@ -31,6 +32,11 @@ class Answer:
     error, baseline, baseline_error
         Its mean absolute error on held-out rows, or its share of wrong classes; what it is compared
         with; and that one's error.
+    baselines
+        By name, the error of each baseline that was tried. A forecast has several.
+    by_horizon
+        For a forecast, from the `first` to the `last` step ahead: the held-out `rows`, and their
+        `error` and `coverage`.
     score, baseline_score, gained
         Their CRPS, or their Brier score for classes; and whether the model's is clearly the lower.
     rare_classes
@@ -52,6 +58,8 @@ class Answer:
     error: float | None = None
     baseline: str = ""
     baseline_error: float | None = None
+    baselines: Mapping[str, float] = field(default_factory=dict, hash=False)
+    by_horizon: Sequence[Mapping[str, float]] = field(default=(), hash=False)
     score: float | None = None
     baseline_score: float | None = None
     gained: bool = False
@@ -109,7 +117,7 @@ def _facts(fit: ModelAverage, whole: HeldOut, members: Sequence[str]) -> Answer:
     held = whole.take(some_rows(len(whole), MOST_ROWS))
     found = baselines.errors(fit, whole, members)
     important = {}
-    if len(whole) >= FEWEST_ROWS and fit.data.schema.names:
+    if len(whole) >= FEWEST_ROWS and fit.data.schema.names and not fit.has_only_time:
         table = cached_importance(fit, whole)
         for name, others in table.loc[table["important"], "shared_with"].items():
             important[frozenset([name, *others])] = [n for n in table.index if n in (name, *others)]
@@ -117,6 +125,8 @@ def _facts(fit: ModelAverage, whole: HeldOut, members: Sequence[str]) -> Answer:
         error=found.own,
         baseline=found.baseline,
         baseline_error=found.theirs,
+        baselines=found.every,
+        by_horizon=by_horizon(fit, held),
         score=found.own_score,
         baseline_score=found.their_score,
         gained=found.gained,
@@ -136,14 +146,19 @@ def _reducible(fit: ModelAverage, held: HeldOut) -> float | None:
         X = held.X.copy()
         places = np.linspace(0, 1, len(held), endpoint=False)
         if not held.scheme.is_test:  # the fit knows these rows' groups, so some are made new
-            for name, share in held.new_shares.items():
-                X[name] = X[name].astype(object).mask(places < share, "(new)")
+            columns = {e.name: e.columns[-1] for data in fit.tables for e in data.schema.effects}
+            numbers = [column.name for column in fit.data.schema.columns if column.kind != "text"]
+            for effect, share in held.new_shares.items():
+                if (name := columns[effect]) not in numbers:
+                    X[name] = X[name].astype(object).mask(places < share, "(new)")
         parts = fit.parts(X, fit.predict(X), fit.measure)
+        change = parts.get("future_change", 0.0)
     else:
         predictive = held.predictive.log_scale() if held.predictive.logged else held.predictive
         parts = predictive.chunked.parts(fit.measure)
-    # No number of rows tells the effect of a group that is yet to come.
-    noise = parts["aleatoric"] + parts.get("new_groups", 0.0)
+        change = future_change(fit, held)
+    # No number of rows tells the effect of a group that is yet to come, or what has yet to happen.
+    noise = parts["aleatoric"] + parts.get("new_groups", 0.0) + change
     total = parts["aleatoric"] + parts["epistemic"]
     if not np.isfinite(total).all():
         return None

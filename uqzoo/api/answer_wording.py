@@ -56,21 +56,26 @@ def answer_for(
     facts = replace(facts_of(fit, held, members), model=name, grade=verdict.grade, tied=tuple(tied))
     caution = _caution(_chief(verdict), fit, held) if verdict.caution else None
     doubts = _other_doubts(fit, held, verdict)
-    sentences = [choice(facts, bool(doubts)), _error(facts, fit, held)]
+    sentences = [choice(facts, bool(doubts)), *_mixture(fit, others or {})]
+    sentences.append(_error(facts, fit, held))
     sentences += rare_class_sentences(facts.rare_classes)
     if held.predictive.sides.any():
         sentences.append(LIMITS)
     if facts.coverage is not None:
         sentences.append(f"Its 90% intervals held {facts.coverage:.0%} of the true values.")
+    if len(facts.by_horizon) > 1:
+        sentences.append(_by_horizon(facts.by_horizon))
     sentences += [finding.problem for finding in (*held.few_unit_findings, *held.scope)]
-    sentences.append(_important_inputs(facts, fit))
+    if not fit.has_only_time:
+        sentences.append(_important_inputs(facts, fit))
     if facts.reducible is not None:
         sentences.append(_more_rows(facts.reducible, fit))
     if caution is not None:
         sentences.append(f"The caution: {caution.problem}")
     sentences += doubts
-    sentences += flagged_others(others or {})
-    errors = {name: facts.error or 0.0, facts.baseline: facts.baseline_error or 0.0}
+    mixed = () if fit.only else fit.members
+    sentences += flagged_others({n: grade for n, grade in (others or {}).items() if n not in mixed})
+    errors = {name: facts.error or 0.0, **facts.baselines}
     largest = max(errors.values()) or 1
     return replace(
         facts,
@@ -100,6 +105,17 @@ def choice(facts: Answer, has_doubts: bool) -> str:
     return sentence
 
 
+def _mixture(fit: ModelAverage, grades: Mapping[str, str]) -> list[str]:
+    """What a blend is made of, and which of those models are not sound."""
+    if fit.only:
+        return []
+    shares = sorted(zip(fit.shares, fit.members, strict=True), reverse=True)
+    sentences = [f"The blend mixes {joined([f'{name} ({share:.0%})' for share, name in shares])}."]
+    if flagged := [name for _, name in shares if grades.get(name, "sound") != "sound"]:
+        sentences.append(f"Taken alone, {joined(flagged)} failed a check.")
+    return sentences
+
+
 def _error(facts: Answer, fit: ModelAverage, held: HeldOut) -> str:
     target = fit.data.schema.target
     own = _shown(facts.error, fit)
@@ -122,6 +138,14 @@ def _error(facts: Answer, fit: ModelAverage, held: HeldOut) -> str:
             f"{scores}."
         )
     return sentence
+
+
+def _by_horizon(parts: Sequence[Mapping[str, float]]) -> str:
+    clauses = []
+    for part in parts:
+        steps = " to ".join(dict.fromkeys(f"{part[end]:,}" for end in ("first", "last")))
+        clauses.append(f"{steps}, off by {amount(part['error'])} with {part['coverage']:.0%} held")
+    return f"By steps ahead: {'; '.join(clauses)}."
 
 
 def rare_class_sentences(rare: Mapping[str, Mapping[str, Any]]) -> list[str]:
@@ -168,9 +192,10 @@ def _more_rows(reducible: float, fit: ModelAverage) -> str:
         return (
             f"More rows could remove {share} of its doubt. The rest is overlap between the classes."
         )
+    change = ", and change that has yet to happen" if fit.time_terms else ""
     return (
         f"More rows could narrow its intervals by {share}. The rest is scatter that it cannot "
-        "explain."
+        f"explain{change}."
     )
 
 
@@ -229,6 +254,11 @@ def _caution(finding: Finding, fit: ModelAverage, held: HeldOut) -> Words:
 def _next_step(facts: Answer, fit: ModelAverage, caution: Words | None) -> str:
     if caution is not None and (facts.gained or facts.important):
         return caution.remedy
+    if fit.time_terms:
+        forecast = for_audience(
+            library="fit.forecast", run="result.forecast", shell="uqzoo forecast"
+        )
+        return f"Look ahead with {forecast}, and fit again as later rows come."
     if not facts.gained:
         return (
             f"Look for other inputs that bear on {fit.data.schema.target}, or add rows. Until "

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from itertools import compress
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from uqzoo.inference.evidence.estimate import Evidence
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.storage import records
 from uqzoo.validation.arviz_results import mixed_loo
+from uqzoo.validation.bagged_stacking import bagged_stacking, contenders
 from uqzoo.validation.grading import Verdict, current_verdict, judge
 from uqzoo.validation.health import Health, health_of
 from uqzoo.validation.holdout import shared_support
@@ -37,14 +39,26 @@ class Blend(Predictor):
     Its decomposition splits `epistemic` into `parametric`, the members' own, averaged, and
     `structural`, their disagreement.
 
+    It predicts, scores and saves by the methods of `Fit`.
+
     Attributes
     ----------
     fits
         The members, by name. Those of no weight are kept, but take no part in predictions.
     weighting
-        `"stacking"`, `"probability"` or `"given"`.
+        `"stacking"`, `"bagged"`, `"probability"` or `"given"`.
     findings
         What is worth knowing about the weights, and why they may not be trusted.
+    best_single
+        If a run recommends this blend, the model that it would otherwise recommend. What only one
+        model has, such as `idata`, `summary` or `coefficients`, is then that model's, with a
+        warning.
+
+    Examples
+    --------
+    >>> both = uqzoo.blend({"line": line, "curve": fit}, weights=[1, 1])
+    >>> list(both.decompose(X_new))
+    ['total', 'aleatoric', 'epistemic', 'parametric', 'structural']
     """
 
     fits: Mapping[str, Fit]
@@ -52,6 +66,11 @@ class Blend(Predictor):
     weighting: str
     findings: tuple[Finding, ...] = ()
     annotations: Mapping[str, Any] = field(default_factory=dict)
+    #: For bagged weights, the members among which they were chosen.
+    contenders: tuple[str, ...] = ()
+    #: The findings behind its grade, where a run judged it on folds or test rows, and not by LOO.
+    graded: tuple[Finding, ...] | None = None
+    best_single: str | None = None
 
     def __post_init__(self) -> None:
         _ = self.data  # refuses members that cannot share one table
@@ -59,7 +78,7 @@ class Blend(Predictor):
     @cached_property
     def model_average(self) -> ModelAverage:
         posteriors = {name: fit.posterior for name, fit in self.fits.items()}
-        return ModelAverage(posteriors, self.shares.tolist(), self.weighting)
+        return ModelAverage(posteriors, self.shares.tolist(), self.weighting, None, self.contenders)
 
     def __repr__(self) -> str:
         verdict = "has problems, see .health" if self.sampling_problems else "sampling ok"
@@ -98,6 +117,25 @@ class Blend(Predictor):
         """Each member's share. They sum to 1."""
         return pd.Series(self.shares, index=list(self.fits), name="weight", copy=True)
 
+    def coefficients(
+        self, *, level: float = 0.9, part: Literal["main", "zero", "one"] = "main"
+    ) -> pd.DataFrame:
+        """A blend has none. One that a run recommends gives the best single model's, and warns."""
+        return Predictor.coefficients(one_model(self, "coefficients"), level=level, part=part)
+
+    if not TYPE_CHECKING:  # to a type checker, this would make every name an attribute
+
+        def __getattr__(self, name: str) -> Any:
+            """A run may recommend a blend where a program expects one model's fit."""
+            if name.startswith("_") or hasattr(Blend, name) or not hasattr(Fit, name):
+                return object.__getattribute__(self, name)
+            if self.best_single is not None:
+                return getattr(one_model(self, name), name)
+            raise AttributeError(
+                f"A blend has no {name} of its own. Take that of a member, such as "
+                f".fits[{self.weights.idxmax()!r}].{name}."
+            )
+
     def evidence(self, method: str | None = None) -> Evidence:
         """Always missing: a blend mixes predictions, and has no marginal likelihood of its own."""
         return Evidence.missing("A blend has no evidence of its own. See its members'.")
@@ -110,7 +148,7 @@ class Blend(Predictor):
         return Health(
             sampling_findings=members.sampling_findings,
             high_k=int(mixed_loo(members).doubtful.sum()),
-            verdict=current_verdict(members),
+            verdict=current_verdict(members) if self.graded is None else Verdict(self.graded),
             loo_findings=members.gathered([health.loo_findings for health in each]),
             remarks=(*self.findings, *members.optimism, *of_members),
         )
@@ -120,13 +158,22 @@ class Blend(Predictor):
             name: records.record(fit.posterior, fit.annotations, f"/members/{index}", groups)
             for index, (name, fit) in enumerate(self.fits.items())
         }
+        plain = ("weighting", "findings", "contenders", "graded", "best_single")
         return {
             "kind": "blend",
             "members": members,
             "weights": self.shares,
-            **{key: getattr(self, key) for key in ("weighting", "findings")},
+            **{key: getattr(self, key) for key in plain},
             "annotations": records.savable(self.annotations),
         }
+
+
+def one_model[T](fit: T, wanted: str) -> T | Fit:
+    """The `fit`, unless it is a run's recommended blend, which lacks what is `wanted`."""
+    if not isinstance(fit, Blend) or (name := fit.best_single) is None:
+        return fit
+    warn(comparison.taken_from_member(wanted, name, fit.weights[name]), stacklevel=3)
+    return fit.fits[name]
 
 
 def blend(
@@ -136,6 +183,7 @@ def blend(
     groups: Any = None,
     folds: int | None = None,
     time: Any = None,
+    horizon: int | None = None,
     executor: Executor | None = None,
 ) -> Blend:
     """Mix fits of the same rows into one predictive distribution.
@@ -145,26 +193,46 @@ def blend(
     fits
         By name. They may use different input columns.
     weights
-        `"stacking"` maximises the mixture's held-out log score. `"probability"` takes the posterior
-        model probabilities. Numbers, by name or in order, are scaled to sum to 1. Unless you
-        give it some, a fit that is graded unusable gets no weight.
-    groups, folds, time, executor
+        `"stacking"` maximises the mixture's held-out log score. `"bagged"`, which `run` uses,
+        averages that over bootstrap samples of the rows: it is steadier on small tables, and the
+        blend's score at each row is then by weights that were chosen without it. `"probability"`
+        takes the posterior model probabilities. Numbers, by name or in order, are scaled to sum
+        to 1. Unless you give it some, a fit that is graded unusable gets no weight.
+    groups, folds, time, horizon, executor
         Stack on K-fold scores in place of LOO, as in `compare`.
+
+    Returns
+    -------
+    Blend
+        It is used as a `Fit` is.
 
     Warns
     -----
     TrustWarning
         If stacking rests on unreliable scores.
+
+    References
+    ----------
+    Yao, Vehtari, Simpson and Gelman (2018). Using stacking to average Bayesian predictive
+    distributions.
+
+    Examples
+    --------
+    >>> both = uqzoo.blend({"line": line, "curve": fit})
+    >>> both.weights.idxmax()
+    'curve'
+    >>> both.predict(X_new).mean().round()
+    array([1., 9.])
     """
-    named = fits_by_name(fits)
+    named = {name: one_model(fit, "posterior") for name, fit in fits_by_name(fits).items()}
     members = {name: fit for name, fit in named.items() if isinstance(fit, Fit)}
     if len(members) < len(named):
         raise InputError("A blend cannot be a member of another. Pass its members, from .fits.")
-    scheme = scheme_for(members, groups=groups, folds=folds, time=time)
+    scheme = scheme_for(members, groups=groups, folds=folds, time=time, horizon=horizon)
     weighting = weights if isinstance(weights, str) else "given"
     if isinstance(weights, str):
-        check_choice("weights", weights, ("stacking", "probability"))
-    if weighting != "stacking" and not scheme.is_loo:
+        check_choice("weights", weights, ("stacking", "bagged", "probability"))
+    if weighting in ("given", "probability") and not scheme.is_loo:
         raise InputError("groups and folds choose the scores for stacking. Leave them out.")
     if weighting == "given":
         return Blend(fits=members, shares=_given(weights, list(members)), weighting=weighting)
@@ -177,18 +245,26 @@ def blend(
         name: rescored(scheme.hold_out(fit.model_average, executor), support)
         for name, fit in members.items()
     }
-    stacked = _stacked(members, scored)
+    stacked = _stacked(members, scored, weighting)
     warn(*(finding for finding in stacked.findings if finding.severity != "note"), stacklevel=2)
     return stacked
 
 
-def _stacked(fits: Mapping[str, Fit], scored: Mapping[str, HeldOut]) -> Blend:
+def _stacked(fits: Mapping[str, Fit], scored: Mapping[str, HeldOut], weighting: str) -> Blend:
     failed = _unusable({name: judge(fit.model_average, scored[name]) for name, fit in fits.items()})
     usable = {name: held for name, held in scored.items() if held.complete and name not in failed}
     if not usable:
         why = in_words(failed.values()) or next(iter(scored.values())).note
         raise InputError(f"No usable model was scored on every row. {why}")
-    weights = stacking(np.column_stack([held.elpd for held in usable.values()]))
+    elpd = np.column_stack([held.elpd for held in usable.values()])
+    names: tuple[str, ...] = ()
+    if weighting == "bagged":
+        near = contenders(elpd)
+        names = tuple(compress(usable, near))
+        weights = np.zeros(len(usable))
+        weights[near] = bagged_stacking(elpd[:, near], usable[names[0]].groups).weights
+    else:
+        weights = stacking(elpd)
     shares = dict(zip(usable, weights, strict=True))
     findings = []
     for name, held in scored.items():
@@ -201,7 +277,8 @@ def _stacked(fits: Mapping[str, Fit], scored: Mapping[str, HeldOut]) -> Blend:
     return Blend(
         fits=fits,
         shares=np.array([shares.get(name, 0.0) for name in fits]),
-        weighting="stacking",
+        weighting=weighting,
+        contenders=names,
         findings=(*findings, *failed.values(), *_lopsided(shares, usable)),
     )
 

@@ -41,6 +41,7 @@ def compare(
     folds: int | None = None,
     test: tuple[Any, Any] | None = None,
     time: Any = None,
+    horizon: int | None = None,
     executor: Executor | None = None,
 ) -> pd.DataFrame:
     """Rank fits of the same rows by how well they predict rows that they have not seen.
@@ -54,7 +55,7 @@ def compare(
     groups, folds, test
         Score by grouped K-fold, by K-fold or on a pair (X, y), in place of LOO. `groups` is one
         label per training row, or the name of an input; with `test`, those of the test rows.
-    time
+    time, horizon
         Score each of `folds` stretches from its past, as in `Fit.kfold`.
     executor
         Where to run the refits, such as a Dask client.
@@ -79,10 +80,31 @@ def compare(
         - `log_bayes_factor`: against the highest reliable evidence. NaN if unreliable.
         - `probability`: of the model, at equal prior odds. Among the reliable evidences alone.
         - `method`, `sampling_ok`, `notes`: how the fit was made, and what to know about it.
+
+    References
+    ----------
+    Vehtari, Gelman and Gabry (2017). Practical Bayesian model evaluation using leave-one-out
+    cross-validation and WAIC.
+
+    Yao, Vehtari, Simpson and Gelman (2018). Using stacking to average Bayesian predictive
+    distributions.
+
+    Examples
+    --------
+    >>> table = uqzoo.compare({"line": line, "curve": fit})
+    >>> table[["elpd", "elpd_diff", "dse", "tied"]].round()
+            elpd  elpd_diff  dse   tied
+    model
+    curve  -49.0        0.0  0.0   True
+    line  -105.0      -56.0  6.0  False
+    >>> table.attrs["best"]
+    'curve'
     """
     named = entrants.by_name(fits)
     own = predictors(named)
-    scheme = entrants.scheme_of(named, groups=groups, folds=folds, test=test, time=time)
+    scheme = entrants.scheme_of(
+        named, groups=groups, folds=folds, test=test, time=time, horizon=horizon
+    )
     support = entrants.support_of(named)
     if repair and scheme.is_loo:
         for fit in own.values():
@@ -135,11 +157,10 @@ def with_weights(table: pd.DataFrame, weights: Any) -> pd.DataFrame:
     if weights is None:
         return table
     shares = dict(weights)
-    if set(shares) != set(table.index):
-        raise InputError(
-            f"The weights are for {listed(shares)}. Give them for {listed(table.index)}."
-        )
-    table = table.assign(weight=[float(shares[name]) for name in table.index])
+    single = table.index[table["method"] != "blend"]
+    if not set(single) <= set(shares) <= set(table.index):
+        raise InputError(f"The weights are for {listed(shares)}. Give them for {listed(single)}.")
+    table = table.assign(weight=[float(shares.get(name, np.nan)) for name in table.index])
     table.attrs["blended"] = True
     return table
 

@@ -35,13 +35,27 @@ class Fit(Predictor):
     ----------
     model
         The specification.
-    settings
+    method, settings
         The method, the seed, and any run lengths that were given.
     idata
         ArviZ's view of the fit. It has `log_likelihood` up to 8 million values, which is 2,000 rows
-        at 4,000 draws. Beyond that, `loo` computes it in chunks.
+        at 4,000 draws. Beyond that, `loo` computes it in chunks. Each value is ln p(yᵢ | the draw,
+        the other rows), on the scale of y. For a GP regression these do not sum to the likelihood,
+        so `az.psense` understates the sensitivity to it: use `joint_log_likelihood` in
+        `sample_stats`. `observed_data` is ln y or √y under a transform.
     versions
         The libraries that made it.
+    annotations
+        Values that can be written as JSON, and are saved with the fit.
+
+    Examples
+    --------
+    >>> fit
+    <Fit of Polynomial(degree=2) to 60 rows by exact: sampling ok>
+    >>> fit.health.grade
+    'sound'
+    >>> fit.idata["posterior"]["w"].dims
+    ('chain', 'draw', 'term')
     """
 
     posterior: Posterior
@@ -85,10 +99,30 @@ class Fit(Predictor):
 
     @property
     def health(self) -> Health:
+        """The grade, and whether the sampling and LOO can be trusted, as a `Health`."""
         return health_of(self.posterior)
 
     def summary(self, *, level: float = 0.9) -> pd.DataFrame:
-        """ArviZ's summary of the parameters, with central intervals of probability `level`."""
+        """ArviZ's summary of the parameters.
+
+        Parameters
+        ----------
+        level
+            The probability of the central intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By parameter: `mean`, `sd` and the interval's ends, and after NUTS, the effective draws
+            and r-hat. A fit by optimisation has only `mean`.
+
+        Examples
+        --------
+        >>> line.summary().loc[["w[x]", "noise_sd"], ["mean", "sd"]].round(1)
+                  mean   sd
+        w[x]       3.9  0.2
+        noise_sd   1.4  0.1
+        """
         from arviz_base import rc_context
         from arviz_stats import summary
 
@@ -109,12 +143,24 @@ class Fit(Predictor):
     def effects(self, *, level: float = 0.9) -> pd.DataFrame:
         """Each level's pooled effect, on the scale of the model's function.
 
+        Parameters
+        ----------
+        level
+            The probability of the central intervals.
+
         Returns
         -------
         pandas.DataFrame
             By `effect` and `level`, and by `class` if there are more than two: the level's training
             `rows`, and the `mean`, `sd`, `lower` and `upper` of its effect. The effects' own sds
             are `effect_sd` in `summary`.
+
+        Examples
+        --------
+        >>> site = np.arange(60) % 6
+        >>> pooled = Linear(effects=["site"]).fit(X.assign(site=site), y + 2 * site, seed=0)
+        >>> pooled.effects().loc["site", "mean"].is_monotonic_increasing
+        True
         """
         check_level(level)
         return effect_summary.summary(self.posterior, level)
@@ -122,8 +168,28 @@ class Fit(Predictor):
     def evidence(self, method: str | None = None) -> Evidence:
         """The marginal likelihood.
 
-        By default it is exact where there is a closed form, and otherwise bridge sampling's. Ask
-        for `"exact"` or `"bridge"` by name, or for `"smc"`, which samples afresh, as a cross-check.
+        Parameters
+        ----------
+        method
+            By default it is exact where there is a closed form, and otherwise bridge sampling's.
+            Ask for `"exact"` or `"bridge"` by name, or for `"smc"`, which samples afresh, as a
+            cross-check.
+
+        Returns
+        -------
+        Evidence
+            Its log, its standard error, and whether it is reliable.
+
+        References
+        ----------
+        Meng and Wong (1996). Simulating ratios of normalizing constants via a simple identity.
+
+        Del Moral, Doucet and Jasra (2006). Sequential Monte Carlo samplers.
+
+        Examples
+        --------
+        >>> round(fit.evidence().log_evidence - line.evidence().log_evidence)  # ln Bayes factor
+        41
         """
         if self.method == "optimise":
             return self.evidences["exact"]
@@ -140,7 +206,7 @@ class Fit(Predictor):
 
     @property
     def estimate(self) -> Any:
-        """For `MLE`: the estimate, its Fisher information, standard errors, regions and AIC."""
+        """For `MLE`: the `Estimate`, with its Fisher information, errors, regions and AIC."""
         if self._estimate is None:
             raise InputError("Only an MLE fit has a point estimate. Use summary() for a posterior.")
         return self._estimate
@@ -153,6 +219,13 @@ class Fit(Predictor):
     def bias(self, X: Any, *, level: float = 0.9) -> xr.Dataset:
         """For `BNE`: how the classic ensemble is wrong at each row.
 
+        Parameters
+        ----------
+        X
+            New rows, with the training columns.
+        level
+            The probability of the central intervals.
+
         Returns
         -------
         xarray.Dataset
@@ -161,13 +234,42 @@ class Fit(Predictor):
             a central interval of probability `level`. `p_positive` is the probability that `mean`
             is above zero. All refer to what is modelled: ln y or √y, and
             before any bounds or rounding.
+
+        Examples
+        --------
+        >>> from uqzoo.models import BNE
+        >>> table = X.assign(guess=4 * X["x"] - 3)  # a line, where y is a parabola
+        >>> ensemble = BNE(members="guess", warp=False).fit(table, y, method="exact", seed=0)
+        >>> rows = {"x": [0.1, 2.0, 3.9], "z": [0, 0, 0], "guess": [-2.6, 5.0, 12.6]}
+        >>> ensemble.bias(rows)["p_positive"].values.round(1)
+        array([1., 0., 1.])
         """
         return ensemble_bias.bias(self.posterior, X, level)
 
     def warp(self, X: Any, *, level: float = 0.9) -> xr.Dataset:
-        """For `BNE`: the learnt G, as `G`, `G_lower` and `G_upper` over `obs` and `u`.
+        """For `BNE`: the learnt G, which shapes the noise.
 
         G(u) is the probability of a y below the u quantile of Gaussian noise of constant size.
+
+        Parameters
+        ----------
+        X
+            New rows, with the training columns.
+        level
+            The probability of the central intervals.
+
+        Returns
+        -------
+        xarray.Dataset
+            `G`, `G_lower` and `G_upper`, over `obs` and `u`.
+
+        Examples
+        --------
+        >>> from uqzoo.models import BNE
+        >>> table = X.assign(guess=4 * X["x"] - 3)
+        >>> ensemble = BNE(members="guess").fit(table, y, seed=0)
+        >>> ensemble.warp(table[:2])["G"].dims
+        ('obs', 'u')
         """
         return ensemble_bias.warp(self.posterior, X, level)
 

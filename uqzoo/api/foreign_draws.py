@@ -56,9 +56,14 @@ def decompose(
         draws warn of that. Arrays do not: an ensemble is its own whole mixture, and its figure is
         exact.
 
+    References
+    ----------
+    Depeweg, Hernández-Lobato, Doshi-Velez and Udluft (2018). Decomposition of uncertainty in
+    Bayesian deep learning for efficient and risk-sensitive learning.
+
     Examples
     --------
-    >>> decompose(mean=[[0.0], [2.0]], sd=0.5)["total"].values
+    >>> uqzoo.decompose(mean=[[0.0], [2.0]], sd=0.5)["total"].values
     array([1.25])
     """
     noise = {"mean": mean, "sd": sd, "df": df}

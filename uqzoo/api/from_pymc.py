@@ -38,6 +38,10 @@ def from_pymc(
     **sampling
         Without `idata`, arguments of `pm.sample`, such as `draws` or `target_accept`.
 
+    Returns
+    -------
+    Fit
+
     Raises
     ------
     InputError
@@ -51,15 +55,13 @@ def from_pymc(
 
     Examples
     --------
-    >>> import numpy as np, pymc as pm
-    >>> x = np.linspace(0, 1, 40)
-    >>> y = np.random.default_rng(0).normal(2 * x, 0.3)
+    >>> import pymc as pm
     >>> with pm.Model() as model:
-    ...     mean = pm.Normal("slope", 0, 5) * pm.Data("x", x)
+    ...     mean = pm.Normal("a", 0, 5) * pm.Data("x", X["x"]) ** 2
     ...     _ = pm.Normal("y", mean, pm.HalfNormal("noise"), observed=y)
-    >>> fit = from_pymc(model, seed=0, quiet=True)
-    >>> fit.predict({"x": [0.5, 1.0]}).mean().round()
-    array([1., 2.])
+    >>> own = uqzoo.from_pymc(model, seed=0, quiet=True)
+    >>> own.predict(X_new).mean().round()
+    array([1., 9.])
     """
     from uqzoo.foreign import adoption
 

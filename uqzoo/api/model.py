@@ -33,10 +33,24 @@ class Model(Spec):
         By parameter name, a `Prior` or a fixed value, in the user's units.
     transform
         `"log"` models ln y. Quantiles, densities and scores stay on the scale of y. The zoo's
-        models also take `"sqrt"`, counts, censoring, bounds and rounding: see
-        `models.target_options`.
+        models also take `"sqrt"`, counts, censoring, bounds and rounding: see `Observed`.
     task
         By default, a text or boolean target means classification, and any other regression.
+
+    Examples
+    --------
+    >>> from dataclasses import dataclass
+    >>> import pymc as pm
+    >>> @dataclass(frozen=True, repr=False)
+    ... class Parabola(uqzoo.Model):
+    ...     def program(self, data):
+    ...         with pm.Model() as program:
+    ...             mean = pm.Normal("a", 0, 5) * pm.Data("x", data.x[:, 0]) ** 2
+    ...             noise_sd = pm.HalfNormal("noise_sd", 2)
+    ...             pm.Normal("y", mean, noise_sd, observed=pm.Data("observed", data.y))
+    ...         return program
+    >>> Parabola().build(X[["x"]], y).free_RVs
+    [a, noise_sd]
     """
 
     def components(self, data: Data, draws: Draws, rows: Rows) -> Components:
@@ -96,10 +110,14 @@ class Model(Spec):
         X, y, fill_missing
             As for `fit`.
 
+        Returns
+        -------
+        Textbook
+            A `pm.Model`.
+
         Examples
         --------
-        >>> from uqzoo.models import Linear
-        >>> program = Linear().build({"x": [0.0, 1.0, 2.0, 3.0]}, [0.1, 0.9, 2.2, 2.9])
+        >>> program = Linear().build(X, y)
         >>> program.data_vars, program.observed_RVs
         ([X, observed], [y])
         """
@@ -145,9 +163,15 @@ class Model(Spec):
         Parameters
         ----------
         X
-            A pandas or Polars DataFrame of numeric, boolean, text or date columns, or an array.
+            A pandas or Polars DataFrame, a dict of columns, or an array. Columns may hold numbers,
+            booleans, text or dates; a date becomes days, and a duration seconds. A text column's
+            baseline is its first level: in a `Categorical`'s order, or else sorted. A constant
+            column is left out, and with no inputs the intercept is fitted alone.
         y
-            One target for each row.
+            One target for each row. A Series is aligned with `X` by its index. If the labels differ
+            and one index is the default 0, 1, 2, ..., rows are paired by position. Any other
+            mismatch is refused. So is another order, if either has the default index, since that
+            may have been made afresh for shuffled rows.
         seed
             The same seed gives the same fit on any number of cores. If None, one is chosen, and
             recorded in `fit.settings`.
@@ -179,10 +203,30 @@ class Model(Spec):
         executor
             Where to run the fit, such as a Dask client.
 
+        Returns
+        -------
+        Fit
+            It predicts, decomposes, scores and saves.
+
+        Raises
+        ------
+        InputError
+            If the table or an option cannot be used.
+
         Warns
         -----
         TrustWarning
             If something in the table is suspect, or `fit.health.ok` is false.
+
+        References
+        ----------
+        Hoffman and Gelman (2014). The No-U-Turn sampler: adaptively setting path lengths in
+        Hamiltonian Monte Carlo.
+
+        Examples
+        --------
+        >>> Linear().fit(X, y, seed=0)
+        <Fit of Linear() to 60 rows by nuts: sampling ok>
         """
         from uqzoo.posterior.fitting import find_posterior
 

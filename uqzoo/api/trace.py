@@ -61,8 +61,9 @@ class Trace:
 
     Examples
     --------
-    >>> Trace(idata, var_name="y").health.grade  # doctest: +SKIP
-    'sound'
+    >>> trace = uqzoo.Trace(Linear().fit(X, y, seed=0).idata)  # or any other sampler's
+    >>> trace.health.ok, round(trace.loo().elpd, -1)
+    (True, -110.0)
     """
 
     method = "trace"

@@ -11,11 +11,26 @@ _MOST_LISTED = 12
 
 
 class InputError(ValueError):
-    """The data, an option or a file cannot be used. The message names the cause and the remedy."""
+    """The data, an option or a file cannot be used. The message names the cause and the remedy.
+
+    Examples
+    --------
+    >>> fit.predict(X_new).interval(90)
+    Traceback (most recent call last):
+    uqzoo.base.errors.InputError: The level must lie between 0 and 1, such as 0.9, not 90.
+    """
 
 
 class SamplingError(RuntimeError):
-    """The input was accepted, but the posterior could not be explored."""
+    """The input was accepted, but the posterior could not be explored.
+
+    Examples
+    --------
+    >>> try:
+    ...     fitted = Linear().fit(X, y, seed=0)
+    ... except uqzoo.SamplingError:
+    ...     fitted = Linear().fit(X, y, seed=0, method="exact")
+    """
 
 
 class LockedError(PermissionError):
@@ -45,6 +60,14 @@ class TrustWarning(UserWarning):
     ----------
     findings
         What it warns of, as `uqzoo.Finding` values with stable codes.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     _ = Linear().fit(X, y, seed=0, draws=20)  # far too few
+    >>> {finding.topic for finding in caught[-1].message.findings}
+    {'sampling'}
     """
 
     findings: tuple[Any, ...] = ()

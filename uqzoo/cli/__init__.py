@@ -13,7 +13,7 @@ from typing import Annotated
 import typer
 
 from uqzoo import __version__
-from uqzoo.cli import compare, demo, predict, report, run, sensitivity, suggest
+from uqzoo.cli import compare, demo, forecast, predict, report, run, sensitivity, suggest
 from uqzoo.cli.exits import Exit, guarded
 from uqzoo.cli.flags import Command, expanded
 from uqzoo.cli.output import Output
@@ -48,6 +48,7 @@ def application() -> typer.Typer:
         demo.demo,
         run.run,
         predict.predict,
+        forecast.forecast,
         compare.compare,
         report.report,
         sensitivity.sensitivity,

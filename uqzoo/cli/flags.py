@@ -34,7 +34,14 @@ FitFiles = Annotated[
 ]
 Keep = Annotated[list[str] | None, flag("COLUMNS", "Columns to copy to the output.")]
 Scheduler = Annotated[str | None, flag("ADDRESS", "Work on the Dask cluster with this scheduler.")]
-Test = Annotated[Path | None, flag("FILE", "Score on the rows of this table.", _SCORING)]
+Test = Annotated[
+    Path | None,
+    flag(
+        "FILE",
+        "Score on the rows of this table, read with the same flags but --skip-rows.",
+        _SCORING,
+    ),
+]
 
 
 @dataclass(frozen=True)
@@ -74,7 +81,9 @@ class Reading:
 class Roles:
     """What each column is for."""
 
-    target: Annotated[str, flag("COLUMN", "The column to predict.")]
+    target: Annotated[
+        str | None, flag("COLUMN", "The column to predict, unless --formula names it.")
+    ] = None
     features: Annotated[
         list[str] | None, flag("COLUMNS", "The inputs. By default, all but identifiers.")
     ] = None
@@ -97,10 +106,23 @@ class Roles:
         str | None, flag("COLUMN", "True where the target is only a limit.", _TARGET)
     ] = None
     group: Annotated[
-        str | None, flag("COLUMN", "Score by holding out whole groups, such as sites.", _SCORING)
+        str | None,
+        flag(
+            "COLUMN",
+            "Score by holding out whole groups, such as sites. "
+            "The column is an input only if --features lists it.",
+            _SCORING,
+        ),
     ] = None
     time: Annotated[
-        str | None, flag("COLUMN", "Score each stretch of time from its past alone.", _SCORING)
+        str | None,
+        flag(
+            "COLUMN",
+            "The time: each stretch is scored from its past alone, and timeseries joins the "
+            "models. By default it is found; none turns that off. "
+            "The column is an input too, unless --features leaves it out.",
+            _SCORING,
+        ),
     ] = None
     effects: Annotated[
         list[str] | None,
@@ -122,10 +144,19 @@ class Modelling:
         list[str] | None,
         flag(
             "NAMES",
-            "By default linear, polynomial, gp, bne and bnn. There are also mle, deepkernel, "
+            "By default linear, polynomial, additive, gp, bne and bnn; for classes, all but "
+            "polynomial and bne. There are also mle, deepkernel, "
             "deepgp, deepensemble, batchensemble, dropout and priornetwork.",
             _MODELS,
         ),
+    ] = None
+    formula: Annotated[
+        str | None,
+        flag("TERMS", "The additive model, such as 'y ~ x + s(z) + (x | site)'.", _MODELS),
+    ] = None
+    noise_formula: Annotated[
+        str | None,
+        flag("TERMS", "How the additive model's noise changes, such as 's(x)'.", _MODELS),
     ] = None
     task: Annotated[
         Literal["regression", "classification"] | None,
@@ -140,7 +171,7 @@ class Modelling:
             "KIND",
             "gaussian, student to resist outliers, poisson, negative_binomial, zero_inflated, "
             "binomial, ordinal, beta for proportions or gamma for amounts. By default, "
-            "counts, bounds and rounding are noticed, and any other noise is gaussian.",
+            "it is chosen from the target's values.",
             _TARGET,
         ),
     ] = None
@@ -183,7 +214,9 @@ class Sampling:
             "--count-copies", help="Count rows that seem entered twice.", rich_help_panel=_MODELS
         ),
     ] = False
-    cores: Annotated[int | None, flag("N", "Chains to run at once.", _SAMPLING, min=1)] = None
+    cores: Annotated[
+        int | None, flag("N", "Chains to run at once. The results are the same.", _SAMPLING, min=1)
+    ] = None
     extend: Annotated[
         bool,
         Option(help="Continue a run that falls short of its checks.", rich_help_panel=_SAMPLING),
@@ -199,9 +232,21 @@ class Validation:
         int | None,
         flag("K", "Score by K-fold. With --group or --time, K is 5 by default.", _SCORING, min=2),
     ] = None
+    horizon: Annotated[
+        int | None,
+        flag(
+            "STEPS", "How far ahead to score in time. By default, about a season.", _SCORING, min=1
+        ),
+    ] = None
     refits: Annotated[
         int | None,
-        flag("N", "The most refits per model to repair its LOO. 0 turns it off.", _SCORING, min=0),
+        flag(
+            "N",
+            "The most refits per model to repair its LOO. Each costs about as much as the fit. "
+            "By default 10 for the linear models and 2 to 5 for others. 0 turns it off.",
+            _SCORING,
+            min=0,
+        ),
     ] = None
     thorough: Annotated[
         bool,

@@ -31,6 +31,9 @@ def predict(
             "--conformal", help="Add an interval calibrated on held-out rows of each row's kind."
         ),
     ] = False,
+    by_term: Annotated[
+        bool, Option("--by-term", help="Add each term of an additive fit, with its variance.")
+    ] = False,
     total_by: Annotated[
         str | None, flag("COLUMN", "Write each group's total and mean, in place of its rows.")
     ] = None,
@@ -48,10 +51,13 @@ def predict(
     from uqzoo.workflow.predictions import Request, write_predictions
     from uqzoo.workflow.totals import write_totals
 
-    request = Request(0.9 if level is None else level, tuple(above or ()), conformal)
-    if total_by and (conformal or keep or scheduler):
+    request = Request(
+        0.9 if level is None else level, tuple(above or ()), conformal, by_term=by_term
+    )
+    if total_by and (conformal or by_term or keep or scheduler):
         raise InputError(
-            "--total-by writes no single rows. Leave out --conformal, --keep and --scheduler."
+            "--total-by writes no single rows. Leave out --conformal, --by-term, --keep and "
+            "--scheduler."
         )
     check_out(out, fit, data)
     page = out.with_suffix(".html") if report == Path(UNNAMED) else report

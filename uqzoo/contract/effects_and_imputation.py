@@ -4,7 +4,8 @@
     σ² ← σ² + Σ gap_sd²,          over its imputed inputs,   gap_sd ~ HalfNormal(sd y)
 
 For counts the second sum adds to the dispersion. Classes have no noise, and so no `gap_sd`.
-Effects that go with the inputs also have a mean: see `group_means`.
+Effects that go with the inputs also have a mean: see `group_means`. A model may give the levels
+slopes as well (`effect_terms`). Those of one level have a correlation matrix ~ LKJ(2).
 """
 
 from collections.abc import Mapping
@@ -14,8 +15,9 @@ from typing import Any
 import numpy as np
 
 from uqzoo.base.arrays import Array
-from uqzoo.contract import priors
-from uqzoo.contract.form import by_row, constant
+from uqzoo.contract import levels, priors
+from uqzoo.contract.effect_terms import EffectTerms
+from uqzoo.contract.form import by_row
 from uqzoo.contract.group_means import GroupMeans
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior
@@ -37,48 +39,54 @@ def has_terms(data: Data) -> bool:
     return bool(data.schema.effects) or has_missing(data)
 
 
-def firsts(data: Data) -> Array:
-    """Where each effect's levels begin among those of all, and then where the last one's end."""
-    return np.cumsum([0, *(len(each.levels) for each in data.schema.effects)])
+def prior_scale(data: Data) -> float:
+    """That of an effect's sd."""
+    return _LOGIT_SCALE if data.n_logits else data.schema.y_scale
 
 
-def variables(data: Data, given: Mapping[str, Any], sampled: bool = True) -> dict[str, Any]:
+def slope_prior_sds(data: Data, means: GroupMeans) -> Array:
+    """Those of the slopes on the groups' means."""
+    return _SLOPE_SCALE * prior_scale(data) / means.scale
+
+
+def variables(
+    data: Data, given: Mapping[str, Any], sampled: bool = True, terms: EffectTerms | None = None
+) -> dict[str, Any]:
     """Add the terms to the current program, under a user's `given` priors.
 
     The result has their parameters, and what `at_rows` gives. The levels' own effects are left out
     unless they are `sampled`.
     """
+    terms = terms or EffectTerms.intercepts(data.schema)
+    p = scales(data, given, terms)
+    if data.schema.effects and sampled:
+        p["effect"] = levels.effects(data, terms, p)
+    if means := GroupMeans.read(data.state):
+        prior = Prior("Normal", mu=0, sigma=slope_prior_sds(data, means))
+        p["effect_slope"] = _variable("effect_slope", prior, given, "group_mean")
+    return p | at_rows(data, data, p, terms=terms)
+
+
+def scales(data: Data, given: Mapping[str, Any], terms: EffectTerms) -> dict[str, Any]:
+    """Add the sds and the correlations alone, and the dimensions of the rest."""
     import pymc as pm
 
     schema = data.schema
     program = pm.modelcontext(None)
-    labels = {}
-    if schema.effects:
-        labels["effect_sd"] = ("grouping", [each.name for each in schema.effects])
-    if has_missing(data):
-        labels["gap_sd"] = ("gapped", [schema.columns[i].name for i in schema.incomplete])
-    default = Prior("HalfNormal", sigma=_LOGIT_SCALE if data.n_logits else schema.y_scale)
     p = {}
-    for name, (dim, names) in labels.items():
-        program.add_coord(dim, names)
-        p[name] = _variable(name, default, given, dim)
-    if schema.effects and sampled:
-        program.add_coord(
-            "effect_level", [f"{e.name}[{v}]" for e in schema.effects for v in e.levels]
-        )
-        owner = np.repeat(np.arange(len(schema.effects)), np.diff(firsts(data)))
-        sd = p["effect_sd"][constant("owner", owner)]
-        dims = ["effect_level"]
-        if data.n_logits > 2:
-            program.add_coord("logit", [str(label) for label in schema.logits])
-            sd = sd[:, None]
-            dims = ["effect_level", "logit"]
-        p["effect"] = pm.Deterministic("effect", sd * pm.Normal("effect_raw", dims=dims), dims=dims)
+    if schema.effects:
+        owned = zip(terms.names, terms.owners, strict=True)
+        names = [f"{name}[{level}]" for name, k in owned for level in schema.effects[k].levels]
+        program.add_coords({"grouping": terms.names, "effect_level": names})
+        prior = Prior("HalfNormal", sigma=prior_scale(data) * terms.units)
+        p["effect_sd"] = _variable("effect_sd", prior, given, "grouping")
+    if has_missing(data):
+        program.add_coord("gapped", [schema.columns[i].name for i in schema.incomplete])
+        prior = Prior("HalfNormal", sigma=prior_scale(data))
+        p["gap_sd"] = _variable("gap_sd", prior, given, "gapped")
     if means := GroupMeans.read(data.state):
         program.add_coord("group_mean", [f"{x} by {effect}" for effect, x in means.names(data)])
-        prior = Prior("Normal", mu=0, sigma=_SLOPE_SCALE * default["sigma"] / means.scale)
-        p["effect_slope"] = _variable("effect_slope", prior, given, "group_mean")
-    return p | at_rows(data, data, p)
+    return p | levels.correlations(terms) if len(terms.pairs[0]) else p
 
 
 def _variable(name: str, default: Prior, given: Mapping[str, Any], dim: str) -> Any:
@@ -86,18 +94,33 @@ def _variable(name: str, default: Prior, given: Mapping[str, Any], dim: str) -> 
     return priors.variable(name, prior, dim)
 
 
-def at_rows(data: Data, rows: Rows, p: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def at_rows(
+    data: Data,
+    rows: Rows,
+    p: Mapping[str, Any],
+    prefix: str = "",
+    terms: EffectTerms | None = None,
+) -> dict[str, Any]:
     """In a program, the `offset` and the `imputation_variance` of any training rows."""
     import pymc as pm
+    import pytensor.tensor as pt
 
-    def codes(k: int) -> Any:
-        return by_row(f"{prefix}levels_{k}", rows, lambda r: r.levels[:, k] + firsts(data)[k])
+    own = terms or EffectTerms.intercepts(data.schema)
+
+    def term(k: int) -> Any:
+        first = own.firsts[k]
+        places = by_row(f"{prefix}levels_{k}", rows, lambda r: r.levels[:, own.owners[k]] + first)
+        values = p["effect"][places]
+        if not own.is_slope[k]:
+            return values
+        inputs = by_row(f"{prefix}sloped_{k}", rows, lambda r: own.loadings(r)[:, k])
+        return values * pt.shape_padright(inputs, values.ndim - 1)
 
     found = {}
     if "effect" in p:
-        each = [p["effect"][codes(k)] for k in range(len(data.schema.effects))]
+        each = [term(k) for k in range(len(own))]
         found["offset"] = sum(each[1:], each[0])
-    if means := GroupMeans.read(data.state):
+    if "effect_slope" in p and (means := GroupMeans.read(data.state)):
         design = by_row(f"{prefix}group_means", rows, lambda r: means.at(r.levels))
         found["offset"] = found.get("offset", 0.0) + pm.math.dot(design, p["effect_slope"])
     if "gap_sd" in p:
@@ -142,16 +165,22 @@ def rough_effects(data: Data, residuals: Array) -> tuple[Array, Array]:
     return sds, values
 
 
-def start_at(data: Data, sds: Array, values: Array) -> dict[str, Array]:
-    """The program's variables at such rough effects."""
-    raw = np.zeros(firsts(data)[-1])
-    raw[data.levels + firsts(data)[:-1]] = values / sds
-    return {"effect_sd": sds, "effect_raw": raw}
+def start_at(
+    data: Data, sds: Array, values: Array, terms: EffectTerms | None = None
+) -> dict[str, Array]:
+    """The program's variables at such rough effects. Slopes start at zero, with a modest sd."""
+    terms = terms or EffectTerms.intercepts(data.schema)
+    raw = np.zeros(terms.firsts[-1])
+    for k in np.flatnonzero(~terms.is_slope):
+        owner = terms.owners[k]
+        raw[terms.firsts[k] + data.levels[:, owner]] = values[:, owner] / sds[owner]
+    shares = np.where(terms.is_slope, terms.units / 3, 1.0)
+    return {"effect_sd": sds[terms.owners] * shares, "effect_raw": raw}
 
 
-def _start(data: Data) -> dict[str, Any]:
+def _start(data: Data, terms: EffectTerms) -> dict[str, Any]:
     if data.n_logits:
-        return {"effect_sd": np.full(len(data.sizes), _LOGIT_SCALE / 3)}
+        return {"effect_sd": terms.units * _LOGIT_SCALE / 3}
     residuals = line_residuals(data)
     start = {}
     if means := GroupMeans.read(data.state):
@@ -159,7 +188,7 @@ def _start(data: Data) -> dict[str, Any]:
         start["effect_slope"] = np.linalg.lstsq(design, residuals)[0]
         residuals = residuals - design @ start["effect_slope"]
     if data.schema.effects:
-        start |= start_at(data, *rough_effects(data, residuals))
+        start |= start_at(data, *rough_effects(data, residuals), terms)
     if has_missing(data):
         start["gap_sd"] = np.full(len(data.schema.incomplete), residuals.std() / 2 + 1e-100)
     return start
@@ -170,15 +199,19 @@ def planned(model: Spec, data: Data) -> Plan:
     plan = model.plan(data)
     if not has_terms(data):
         return plan
-    start = _start(data)
+    terms = model.effect_terms(data)
+    start = _start(data, terms)
     plan = replace(plan, starts=[{**start, **own} for own in plan.starts])
     if not data.schema.effects or model.integrates_effects(data):
+        return plan
+    nuisance = (*plan.nuisance, "effect_raw", "effect", "effect_partial")
+    plan = replace(plan, nuisance=nuisance, unused=(*plan.unused, "effect_raw"))
+    if "effect" in plan.integrated:
         return plan
     per_level = data.n_logits if data.n_logits > 2 else 1
     return replace(
         plan,
         geometry="separate" if plan.geometry == "separate" else "blocks",
-        effect_sizes=(np.diff(firsts(data)) * per_level).tolist(),
-        nuisance=(*plan.nuisance, "effect_raw", "effect"),
-        unused=(*plan.unused, "effect_raw"),
+        effect_sizes=(terms.sizes * per_level).tolist(),
+        has_slopes=bool(terms.is_slope.any()),
     )

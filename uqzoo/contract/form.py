@@ -12,6 +12,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from uqzoo.base.arrays import Array
+from uqzoo.base.errors import InputError
 from uqzoo.data.rows import Rows
 
 
@@ -31,6 +32,23 @@ def textbook() -> Any:
     return pm.modelcontext(None).root
 
 
+def program_of(model: Any, data: Any) -> Any:
+    """A model's program. PyMC would add it to any `with pm.Model()` block that is open."""
+    import pytensor
+    from pymc.model.core import MODEL_MANAGER
+
+    if pytensor.config.floatX != "float64":
+        raise InputError(
+            f"PyTensor is set to {pytensor.config.floatX}, which is too coarse for these models. "
+            "Set floatX=float64 in PYTENSOR_FLAGS or .pytensorrc."
+        )
+    outer, MODEL_MANAGER.active_contexts = MODEL_MANAGER.active_contexts, []
+    try:
+        return model.program(data)
+    finally:
+        MODEL_MANAGER.active_contexts = outer
+
+
 def constant(name: str | None, value: Any) -> Any:
     """Numbers that stay as they are whatever the rows, such as a prior's or a basis's."""
     import pymc as pm
@@ -47,6 +65,11 @@ def by_row(name: str, rows: Rows, function: Callable[[Any], Any]) -> Any:
     import pymc as pm
 
     return function(textbook().rows) if is_plain() else pm.Data(name, function(rows))
+
+
+def looked_up(name: str, rows: Any, read: Callable[[Rows], Array]) -> Any:
+    """What only NumPy can `read` from each row, such as a calendar. Tensors get a container."""
+    return read(rows) if isinstance(rows, Rows) else textbook().container(name, read)
 
 
 def library(values: Any) -> Any:

@@ -76,9 +76,8 @@ class _Piecewise(Transform):
     def _applied(self, method: str, value: Any, inputs: Sequence[Any]) -> list[Any]:
         parts = []
         for piece, own in self._each(inputs[1:]):  # the first input is the variable's size
-            transform = Standardised() if piece.is_signed else log
-            if piece.family == "Uniform":
-                transform = _Stretched()
+            bounded = {"Uniform": _Stretched(), "Beta": logodds}
+            transform = Standardised() if piece.is_signed else bounded.get(piece.family, log)
             parts.append(getattr(transform, method)(value.ravel()[piece.positions], *own.values()))
         return parts
 

@@ -73,8 +73,18 @@ class Plan:
         Settings for separate chains, and for optimisation.
     blocks
         Pairs of names: standard normal coefficients, and the scalar that multiplies them, if any.
-    effect_sizes
-        The number of coefficients in each random effect. `planned` sets it.
+    block_sizes
+        By the name of such coefficients, the sizes of their stretches, if each has its own element
+        of a vector of multipliers.
+    integrated
+        The variables that the program integrates out and `conditional_draws` gives, with their
+        dimensions.
+    signed
+        By name, the usual sizes of scales that NUTS is to take on the whole real line, and not as
+        logs. Their priors must be flat at zero.
+    effect_sizes, has_slopes
+        The number of coefficients in each random effect, and whether any are slopes. `planned` sets
+        them.
     nuisance
         Variables that mean nothing one by one. Summaries leave them out, and convergence is judged
         on predictions in their place.
@@ -109,7 +119,11 @@ class Plan:
     warm_up: WarmUp = field(default_factory=WarmUp)
     redrawing: Redrawing = field(default_factory=Redrawing)
     blocks: Sequence[tuple[str, str]] = ()
+    block_sizes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    integrated: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    signed: Mapping[str, Any] = field(default_factory=dict)
     effect_sizes: Sequence[int] = ()
+    has_slopes: bool = False
     nuisance: Sequence[str] = ()
     pooled: Sequence[str] = ()
     unused: Sequence[str] = ()

@@ -22,6 +22,7 @@ _FAMILIES: dict[str, tuple[tuple[str, ...], ...]] = {
     "StudentT": (("nu", "mu", "sigma"),),
     "Laplace": (("mu", "b"),),
     "Uniform": (("lower", "upper"),),
+    "Beta": (("alpha", "beta"),),
     "LogNormal": (("mu", "sigma"),),
     "HalfNormal": (("sigma",),),
     "HalfStudentT": (("nu", "sigma"),),
@@ -64,10 +65,20 @@ class Prior:
     A parameter may be an array, with one value for each element of the variable. A pandas object
     is matched to the elements by its labels.
 
+    Parameters
+    ----------
+    family
+        `"Normal"`, `"StudentT"`, `"Laplace"`, `"Uniform"`, `"Beta"`, `"LogNormal"`, `"HalfNormal"`,
+        `"HalfStudentT"`, `"HalfCauchy"`, `"Exponential"`, `"Gamma"` or `"InverseGamma"`.
+    **parameters
+        The family's own, such as `mu` and `sigma`.
+
     Examples
     --------
+    >>> from uqzoo import Prior
     >>> Prior("LogNormal", mu=0, sigma=1)
     Prior('LogNormal', mu=0.0, sigma=1.0)
+    >>> model = Linear(priors={"w[x]": Prior("Normal", mu=4, sigma=0.5)})
     """
 
     family: str

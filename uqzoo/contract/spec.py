@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field, fields, replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -11,10 +11,12 @@ from uqzoo.base.arrays import Array, Draws, resample
 from uqzoo.base.errors import InputError, check_choice
 from uqzoo.base.parallel import serial_blas
 from uqzoo.contract import group_means
+from uqzoo.contract.effect_terms import EffectTerms
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import Prior, Priors
 from uqzoo.data.collinear import unmixing
 from uqzoo.data.duplicates import find_duplicates, likely_origin
+from uqzoo.data.frames import as_frame
 from uqzoo.data.observation_model import ObservationModel, Transform
 from uqzoo.data.rows import Data, Rows
 from uqzoo.data.subsampling import fitted_rows
@@ -43,6 +45,18 @@ class ClosedForm(Protocol):
         """Components and their shares, whose mixture is the predictive distribution."""
 
 
+class TermInfo(NamedTuple):
+    """One term of a function that is a sum.
+
+    `columns` are the user's, with a time first, and what it varies by last. `period` is a season's
+    length in steps.
+    """
+
+    kind: Literal["fixed", "smooth", "label", "group", "trend", "season", "ar"]
+    columns: tuple[str, ...]
+    period: float | None = None
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Spec:
     """What the lower layers ask of a model. `uqzoo.Model` describes the options.
@@ -69,6 +83,8 @@ class Spec:
     interpolates: ClassVar[bool] = True
     #: Whether joint draws of the function need all their rows at once.
     has_latent: ClassVar[bool] = False
+    #: Whether `components` is told which levels are new. Otherwise they come as the average.
+    sees_new_levels: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "priors", Priors(self.priors))
@@ -78,7 +94,7 @@ class Spec:
 
     def __repr__(self) -> str:
         shown = []
-        for item in fields(self):
+        for item in sorted(fields(self), key=lambda item: item.kw_only is True):
             default = item.default if item.default_factory is MISSING else item.default_factory()
             value = getattr(self, item.name)
             if value is not default and value != default:
@@ -152,6 +168,13 @@ class Spec:
         """The columns that are `effects`, and those that are `places`."""
         return {}
 
+    def check_table(self, columns: list[str], target: str | None) -> None:
+        """Refuse a table by the names of its columns and of any named target, before it is read."""
+
+    def restricted_inputs(self) -> set[str]:
+        """Those beyond whose training range the model may have no value, as under a log."""
+        return set()
+
     def unmixes(self) -> bool:
         """Whether `rows.z` should hold each nearly collinear input's residual on the others."""
         return False
@@ -196,16 +219,53 @@ class Spec:
         """Whether the model `has_latent`, or draws its function in a way of its own."""
         return self.has_latent or type(self).joint_draws is not Spec.joint_draws
 
-    # Random effects that are integrated out, as in a GP
+    # For a program that integrates out some of its coefficients
+
+    def conditional_draws(self, data: Data, draws: Draws, rng: np.random.Generator) -> Draws:
+        """One draw of those that `Plan.integrated` names, given each of the `draws` of the rest."""
+        return {}
+
+    # For a function that is a sum of terms which a person can read
+
+    def terms(self, data: Data) -> dict[str, TermInfo]:
+        """By name. Those of the kind `"group"` are in the order of the effects."""
+        return {}
+
+    def term_values(
+        self, data: Data, draws: Draws, rows: Rows, rng: np.random.Generator
+    ) -> dict[str, Array]:
+        """For the intercept and each term but the groups: rows x draws, and any later classes."""
+        return {}
+
+    def without_future(self, data: Data) -> Data | None:
+        """The rows with a state under which nothing new happens after them, if anything would."""
+        return None
+
+    # Random effects: their slopes, and those that are integrated out, as in a GP
+
+    def effect_terms(self, data: Data) -> EffectTerms:
+        """What varies by group."""
+        return EffectTerms.intercepts(data.schema)
+
+    def takes_group_means(self) -> bool:
+        """Whether effects that go with the inputs get the terms of `group_means`."""
+        return True
 
     def integrates_effects(self, data: Data) -> bool:
         """Whether `components` holds the known levels' effects, and no draws of them are made."""
         return False
 
     def effect_draws(self, data: Data, draws: Draws) -> Array:
-        """Draws x the levels of all effects, and then any classes."""
+        """Draws x the levels of all `effect_terms`, and then any classes."""
         means = group_means.GroupMeans.read(data.state)
-        return draws["effect"] + (draws["effect_slope"] @ means.design.T if means else 0.0)
+        if means is None:
+            return draws["effect"]
+        terms = self.effect_terms(data)
+        by_effect = np.split(means.design, means.firsts[1:])
+        design = [
+            by_effect[k] * ~slope for k, slope in zip(terms.owners, terms.is_slope, strict=True)
+        ]
+        return draws["effect"] + draws["effect_slope"] @ np.vstack(design).T
 
     # Closed forms that spare sampling or refits
 
@@ -245,6 +305,8 @@ def checked(
     fill_missing: bool = False,
 ) -> Data:
     """A training table, checked and encoded as the model asks."""
+    target = getattr(y, "name", None)
+    model.check_table(list(as_frame(X)[0].columns), None if target is None else str(target))
     data = check_data(
         X,
         y,
@@ -305,11 +367,15 @@ def prepared(model: Spec, data: Data) -> Data:
     """The rows with the state that the model learns from them."""
     with serial_blas():
         rows = seen(model, data)
-        return replace(data, state={**model.prepare(rows), **group_means.learn(rows)})
+        return replace(data, state={**model.prepare(rows), **_group_means(model, rows)})
 
 
 def prepared_again(model: Spec, rows: Data) -> Data:
     """The same for a fold's rows, which come with the whole fit's state."""
     with serial_blas():
         own = model.prepare_again(replace(rows, state=group_means.without(rows.state)))
-        return replace(rows, state={**own, **group_means.learn(rows)})
+        return replace(rows, state={**own, **_group_means(model, rows)})
+
+
+def _group_means(model: Spec, rows: Data) -> dict[str, Array]:
+    return group_means.learn(rows) if model.takes_group_means() else {}

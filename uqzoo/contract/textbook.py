@@ -12,7 +12,7 @@ from pytensor.graph.replace import graph_replace
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
-from uqzoo.contract.form import Plain
+from uqzoo.contract.form import Plain, program_of
 from uqzoo.contract.spec import Spec, seen
 from uqzoo.data.rows import Data, Rows
 
@@ -46,7 +46,7 @@ class Textbook(pm.Model, Plain):
         with cls(spec, table) as outer:
             spec.program(outer.training)  # a nested model adds its variables to this
         if "observed" not in outer._readers:
-            return spec.program(outer.training)
+            return program_of(spec, outer.training)
         outer.coords["obs"] = None  # with labels, pm.set_data would ask for new ones
         outer.set_dim("obs", len(outer.training))  # only a fused program merges repeated rows
         outer._own = set(outer.named_vars)
@@ -63,6 +63,11 @@ class Textbook(pm.Model, Plain):
         X
             A table with the training columns.
 
+        Returns
+        -------
+        dict
+            By the name of each `pm.Data`.
+
         Raises
         ------
         InputError
@@ -70,7 +75,6 @@ class Textbook(pm.Model, Plain):
 
         Examples
         --------
-        >>> from uqzoo.models import Linear
         >>> program = Linear().build({"site": list("abab")}, [1.0, 3.1, 0.8, 2.9])
         >>> program.data_for({"site": ["b", "a"]})
         {'X': array([[1.],
@@ -78,13 +82,13 @@ class Textbook(pm.Model, Plain):
         """
         if self._moments:
             raise InputError(
-                "This GP's function is integrated out, so rows that are set as its data would be "
-                "drawn from its prior. Add them with program.conditional('y_new', X)."
+                "This model's function is integrated out, so rows that are set as its data would "
+                "be drawn from its prior. Add them with program.conditional('y_new', X)."
             )
         return self._values_at(X)
 
     def conditional(self, name: str, X: Any) -> Any:
-        """Add y at new rows, given the training rows, to a GP whose function is integrated out.
+        """Add y at new rows, given the training rows, to a model whose function is integrated out.
 
         As with `pm.gp.Marginal.conditional`, call it after sampling, and pass `name` to
         `pm.sample_posterior_predictive` in `var_names`.
@@ -95,6 +99,11 @@ class Textbook(pm.Model, Plain):
             That of the new variable.
         X
             A table with the training columns.
+
+        Returns
+        -------
+        pytensor.tensor.TensorVariable
+            The new variable.
 
         Examples
         --------

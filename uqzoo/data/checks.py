@@ -113,7 +113,7 @@ def _missing_values(data: Data) -> Iterator[Finding]:
         yield table.imputed_cells(int(data.missing.any(axis=1).sum()), cells)
     if labelled := [column.name for column in schema.columns if MISSING in column.levels]:
         yield table.missing_level(MISSING, labelled)
-    for effect in schema.effects:
+    for effect in schema.factors:
         if rows := sum(level.startswith(UNLABELLED) for level in effect.levels):
             yield table.unlabelled_groups(effect.name, rows)
 

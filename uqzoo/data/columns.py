@@ -1,7 +1,7 @@
-"""Checking a user's table, and turning its columns into numbers and back."""
+"""Checking a table's columns, and turning them into numbers and back."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -13,7 +13,6 @@ from uqzoo.base import labels
 from uqzoo.base.arrays import Array, is_constant
 from uqzoo.base.audience import for_audience, row_at
 from uqzoo.base.errors import InputError, counted, did_you_mean, listed
-from uqzoo.data.alignment import RowIndex
 from uqzoo.findings import prediction, warn
 
 MAX_LEVELS = 100
@@ -139,120 +138,6 @@ class Input:
         return np.asarray((stamps - _EPOCH) / _DAY, dtype=float)
 
 
-def unpacked(table: Any, inputs: Sequence[Input]) -> Any:
-    """New rows, with each matrix that they give whole split into the columns of `inputs`."""
-    if not isinstance(table, Mapping | pd.DataFrame):
-        return table
-    for matrix in {column.matrix for column in inputs if column.matrix}:
-        if isinstance(table, Mapping) and matrix in table:
-            names = [column.name for column in inputs if column.matrix == matrix]
-            table = {
-                **{k: v for k, v in table.items() if k != matrix},
-                **_split(table, matrix, names),
-            }
-    for column in inputs:
-        if column.labelled_in and column.labelled_in in table:
-            table = _with_positions(table, column)
-        if column.remedy and column.name not in table:
-            raise InputError(f"X has no column {column.name!r}. {column.remedy}")
-    return table
-
-
-def _with_positions(table: Any, column: Input) -> Any:
-    """New rows, with the positions of the labels that they give for an index."""
-    frame = as_frame(dict(table) if isinstance(table, Mapping) else table)[0]
-    given = pick(frame, [column.labelled_in])[column.labelled_in]
-    refuse_unusable([given], "Fill or drop those rows.")
-    positions = Input(column.labelled_in, "text", column.labels, coded=True).encode(given)[:, 0]
-    if column.name not in frame:
-        return frame.assign(**{column.name: positions.astype(int)})
-    if (column.encode(pick(frame, [column.name])[column.name])[:, 0] != positions).any():
-        raise InputError(
-            f"The positions in {column.name!r} and the labels in {column.labelled_in!r} name "
-            "different groups. Give only one of these columns."
-        )
-    return frame
-
-
-def _split(table: Mapping[str, Any], matrix: str, names: list[str]) -> dict[str, Any]:
-    given, named = as_frame(table[matrix])
-    if named and set(names) <= set(given.columns):
-        return {name: given[name] for name in names}
-    if given.shape[1] != len(names):
-        raise InputError(
-            f"X[{matrix!r}] has {given.shape[1]} columns, but the model was fitted on "
-            f"{len(names)}. Give an array of rows x {len(names)} columns."
-        )
-    return {name: given.iloc[:, place].to_numpy() for place, name in enumerate(names)}
-
-
-def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
-    """A DataFrame with text column names, and whether the user named the columns."""
-    table = _to_pandas(table)
-    if isinstance(table, pd.Series):
-        table = table.to_numpy() if table.name is None else table.to_frame()
-    if isinstance(table, dict):
-        table = _from_columns(table)
-    if isinstance(table, np.ndarray) and table.dtype.names:
-        table = pd.DataFrame(table)
-    if isinstance(table, pd.DataFrame):
-        return _plain(table.set_axis([str(name) for name in table.columns], axis=1)), True
-    if hasattr(table, "toarray"):
-        raise InputError("X is a sparse matrix. Pass X.toarray().")
-    if np.ma.isMaskedArray(table):
-        table = np.ma.filled(table.astype(object), np.nan)
-    array = table if isinstance(table, np.ndarray) else np.array(table, dtype=object)
-    if array.ndim > 2 or table is None:
-        raise InputError("X must be a DataFrame, or an array of rows x columns.")
-    array = array if array.ndim == 2 else array.reshape(-1, 1)
-    names = [f"x{index}" for index in range(array.shape[1])]
-    return pd.DataFrame(array, columns=names).infer_objects(), False
-
-
-def _to_pandas(table: Any) -> Any:
-    """A table or a column of Polars, Arrow or xarray. pandas has no integers of 128 bits."""
-    if not hasattr(table, "to_pandas") or isinstance(table, pd.DataFrame | pd.Series):
-        return table
-    if str(getattr(table, "dtype", "")).endswith("Int128"):
-        table = table.cast(float)
-    elif hasattr(table, "collect_schema"):
-        table = table.cast({kind: float for kind in table.dtypes if str(kind).endswith("Int128")})
-    return table.to_pandas()
-
-
-def _plain(frame: pd.DataFrame) -> pd.DataFrame:
-    """The frame with each of Arrow's dictionary columns as a categorical one."""
-    for at, kind in enumerate(frame.dtypes):
-        if isinstance(kind, pd.ArrowDtype) and hasattr(kind.pyarrow_dtype, "index_type"):
-            frame.isetitem(at, pd.Categorical(frame.iloc[:, at].to_numpy(object, na_value=None)))
-    return frame
-
-
-def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
-    """A dict of columns as a table, in the order of its first Series."""
-    first = next((each for each in columns.values() if isinstance(each, pd.Series)), None)
-    cells = {}
-    for name, column in columns.items():
-        if first is not None and isinstance(column, pd.Series):
-            RowIndex.of(first).refuse_if_ambiguous(column, f"X[{name!r}]")
-            column = as_series(column, len(first), f"X[{name!r}]", RowIndex.of(first))
-        column = _to_pandas(column)
-        cells[name] = pd.Series(column if np.ndim(column) else np.atleast_1d(column)).array
-    try:
-        return pd.DataFrame(cells)
-    except ValueError as error:
-        raise InputError(f"X's columns do not make a table: {error}.") from error
-
-
-def as_series(target: Any, rows: int, what: str = "y", index: RowIndex | None = None) -> pd.Series:
-    """One value for each of a table's `rows`, as a named Series, aligned with any `index`."""
-    frame, named = as_frame(target if target is not None else [])
-    if frame.shape[1] != 1:
-        raise InputError(f"{what} has {frame.shape[1]} columns. Give one at a time.")
-    places = (index or RowIndex()).positions(target, len(frame), rows, what)
-    return frame.iloc[places, 0].rename(frame.columns[0] if named else what)
-
-
 def is_duration(values: pd.Series) -> bool:
     """Whether a column holds lengths of time, however they are stored."""
     if values.dtype == object:
@@ -296,9 +181,11 @@ def kind_of(values: pd.Series) -> Kind:
     )
 
 
-def learn_column(values: pd.Series) -> Input:
-    """Freeze how a training column is encoded."""
+def learn_column(values: pd.Series, is_label: bool = False) -> Input:
+    """Freeze how a training column is encoded. If it `is_label`, even its numbers are levels."""
     name = str(values.name)
+    if is_label and not isinstance(values.dtype, pd.CategoricalDtype):
+        values = _as_levels(values)
     empty = [MISSING] if values.hasnans else []
     values = values.dropna()
     if values.empty and empty:
@@ -320,6 +207,14 @@ def learn_column(values: pd.Series) -> Input:
             "groups, or merge its rare labels."
         )
     return Input(name, kind, tuple(levels))
+
+
+def _as_levels(values: pd.Series) -> pd.Series:
+    """A column as categories, in the order of any numbers, so that 2 comes before 10."""
+    text = values.astype(object).map(labels.spelt, na_action="ignore")
+    found = pd.Series(sorted(text.dropna().unique()), dtype=object)
+    order = np.argsort(pd.to_numeric(found, errors="coerce").to_numpy(float), kind="stable")
+    return text.astype(pd.CategoricalDtype(found.iloc[order]))
 
 
 def refuse_stray_words(values: pd.Series) -> None:

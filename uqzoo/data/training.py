@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,14 @@ from uqzoo.data import columns, frequencies
 from uqzoo.data.alignment import RowIndex
 from uqzoo.data.collinear import unmixing
 from uqzoo.data.columns import MAX_LEVELS
-from uqzoo.data.grouping import Grouping, told_apart
+from uqzoo.data.frames import as_frame, as_series
+from uqzoo.data.grouping import Grouping
 from uqzoo.data.imputation import Imputer
 from uqzoo.data.levels import in_order
 from uqzoo.data.observation_model import ObservationModel
 from uqzoo.data.places import Places
-from uqzoo.data.rows import Data, Schema
+from uqzoo.data.rows import Data
+from uqzoo.data.schema import Schema
 from uqzoo.findings import warn
 from uqzoo.findings.table import incomplete_rows_dropped
 
@@ -41,7 +44,10 @@ def check_data(
     *,
     task: str | None = None,
     observation: ObservationModel | None = None,
-    effects: Sequence[str] = (),
+    inputs: Sequence[str | EllipsisType] | None = None,
+    ignored: Sequence[str] = (),
+    labels: Sequence[str] = (),
+    effects: Sequence[str | tuple[str, ...]] = (),
     places: Sequence[str] | None = None,
     members: Sequence[str] = (),
     drop_missing: bool = False,
@@ -51,18 +57,32 @@ def check_data(
 ) -> Data:
     """Check a training table, freeze its encoding and encode it. `any_rows` may even be none.
 
-    A constant input is left out, unless it is one of the `places` or an ensemble's `members`, or
-    the user's prior has a term for it: `keep_constants` says so, and `any_rows` implies it.
+    The `inputs` are those named, which may be effects too. None, or `...` among them, stands for
+    every column that has no role and is not `ignored`. No other column is looked at. The numbers of
+    `labels` are levels. An effect is a column, or the interaction of a tuple of columns.
+
+    A constant input is left out, unless it is named in `inputs`, `places` or an ensemble's
+    `members`, or the user's prior has a term for it: `keep_constants` says so, and `any_rows`
+    implies it.
     """
-    frame, named = columns.as_frame(table)
+    frame, named = as_frame(table)
     observation = observation or ObservationModel()
     RowIndex.of(table).refuse_if_ambiguous(target, "y")
-    y = columns.as_series(target, len(frame), index=RowIndex.of(table))
+    y = as_series(target, len(frame), index=RowIndex.of(table))
     if observation.ordinal and isinstance(getattr(target, "dtype", None), pd.CategoricalDtype):
         y = y.astype(target.dtype)  # one that has no name has come as a plain array
-    frame = columns.pick(frame, list(frame.columns))
-    extras = observation.columns
-    _check_roles(frame, observation, [*effects, *(places or ())])
+    whole = list(frame.columns)
+    groupings = [(each,) if isinstance(each, str) else tuple(each) for each in effects]
+    chosen = [name for name in inputs or () if isinstance(name, str)]
+    grouped = [name for each in groupings for name in each]
+    roles = {*observation.columns, *grouped}
+    used = {*chosen, *(places or ())}
+    if inputs is None or ... in inputs:
+        used |= set(whole) - roles - set(ignored)
+    plain = [each[0] for each in groupings if len(each) == 1]
+    _check_roles(frame, observation, [*plain, *(places or ())])
+    _check_roles(frame, observation, list(dict.fromkeys([*chosen, *grouped])))
+    frame = columns.pick(frame, [name for name in whole if name in used or name in roles])
     if (
         named
         and y.name in frame.columns
@@ -78,23 +98,27 @@ def check_data(
             f"A fit needs at least {MIN_ROWS} rows, and X has {len(frame)}. Add rows, or give a "
             "Linear model its prior_cov and noise_sd."
         )
-    inputs = tuple(columns.learn_column(frame[n]) for n in frame if n not in (*extras, *effects))
-    given = tuple(column.name for column in inputs)
-    kept = given if any_rows or keep_constants else (*members, *(places or ()))
+    learnt = tuple(columns.learn_column(frame[n], n in labels) for n in frame if n in used)
+    given = tuple(column.name for column in learnt)
+    kept = given if any_rows or keep_constants else (*chosen, *members, *(places or ()))
     constants = {
         column.name: value
-        for column in inputs
+        for column in learnt
         if column.name not in kept
         and (value := columns.only_value(frame[column.name], column)) is not None
     }
-    inputs = tuple(column for column in inputs if column.name not in constants)
-    for column in inputs:
+    learnt = tuple(column for column in learnt if column.name not in constants)
+    if not named and frame.shape[1] < len(whole):
+        given = tuple(whole)
+    elif not constants:
+        given = ()
+    for column in learnt:
         if column.name in (places or ()) and column.kind != "number":
             raise InputError(f"The place {column.name!r} holds {column.kind} values. Give degrees.")
-    _check_size(inputs, len(frame))
+    _check_size(learnt, len(frame))
 
     schema = Schema(
-        inputs,
+        learnt,
         named,
         centre=np.empty(0),
         scale=np.empty(0),
@@ -102,17 +126,16 @@ def check_data(
         y_centre=0.0,
         y_scale=1.0,
         observation=observation,
-        effects=tuple(Grouping.learnt(frame[name]) for name in effects),
+        effects=tuple(Grouping.of(frame, each) for each in groupings),
         places=Places.learnt(frame, *places) if places else None,
         constants=constants,
-        given=given if constants else (),
+        given=given,
         durations=tuple(str(n) for n, v in [*frame.items(), (y.name, y)] if columns.is_duration(v)),
         index=index,
     )
     with tracing_rows(index.places(len(y)).tolist()):
         observed, classes = _target(y, task, observation, any_rows)
-        apart = {name: told_apart(frame[name]) for name in effects if frame[name].hasnans}
-        x, beside = schema.read(frame.assign(**apart), fill_missing)
+        x, beside = schema.read(frame, fill_missing, training=True)
         if len(y) and not classes:
             observation = observation.learnt(str(y.name), observed, beside["per_row"])
     weight = beside["per_row"]["weight"]

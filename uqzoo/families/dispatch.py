@@ -67,6 +67,18 @@ def given_f(
     return total, by_f[0], by_values, by_terms
 
 
+@kernel
+def given_outputs(
+    f: Array, values: Array, terms: Array, code: Array, marks: Array
+) -> tuple[float, Array, Array, Array]:
+    """The same for outputs x rows."""
+    by_f = np.empty(f.shape)
+    by_values = np.zeros(len(values))
+    by_terms = np.empty(terms.shape)
+    total = score_with(code[0], f, terms, marks, values, by_f, by_values, by_terms)
+    return total, by_f, by_values, by_terms
+
+
 def around[F: Callable[..., Any]](inner: Any) -> Callable[[F], F]:
     """Make a kernel of a function that encloses the kernel `inner`, and name it for both."""
 

@@ -40,10 +40,29 @@ def register(family: Likelihood) -> None:
 
     It replaces an earlier one of your own that has the same name.
 
+    Parameters
+    ----------
+    family
+        A `LocationScale`, or any other `Likelihood`, of `uqzoo.families`.
+
     Raises
     ------
     InputError
         If it has a built-in family's name, or declares what only a compiled score can do.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> from scipy import stats
+    >>> from uqzoo.families import LocationScale, register
+    >>> class Logistic(LocationScale):
+    ...     name = "logistic"
+    ...     standard = stats.logistic()
+    ...     def pymc_distribution(self, loc, scale):
+    ...         return pm.Logistic.dist(loc, scale)
+    >>> register(Logistic())
+    >>> Linear(noise="logistic").noise
+    'logistic'
     """
     if not isinstance(family, Likelihood):
         raise InputError(f"Register an instance of a Likelihood, such as Mine(), not {family!r}.")

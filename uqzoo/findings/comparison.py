@@ -101,6 +101,15 @@ def unscored_member(member: str, cause: Finding) -> Words:
     return Words(f"{member!r} has no weight, for want of a score.", cause.message)
 
 
+@kind("warning")
+def taken_from_member(wanted: str, member: str, weight: float) -> Words:
+    return Words(
+        f"A blend has no {wanted} of its own, so the best single model, {member!r}, stands in. It "
+        f"has {weight:.0%} of the weight, and does not predict as the blend does.",
+        f"To name the model yourself, use .fits[{member!r}] in place of the blend.",
+    )
+
+
 @kind("note")
 def lopsided_weights(member: str, weight: float, tied: Sequence[str]) -> Words:
     return Words(

@@ -48,6 +48,12 @@ class Finding:
         In a blend or a comparison, the fit that it is about.
     audience
         Whose spelling of options its words use. By default, that of whoever reads it.
+
+    Examples
+    --------
+    >>> short = Linear().fit(X, y, seed=0, draws=20)
+    >>> "low_ess" in [finding.code for finding in short.health.findings]
+    True
     """
 
     code: str

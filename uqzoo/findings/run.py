@@ -149,6 +149,12 @@ def unfinished_members(names: Sequence[str]) -> Words:
     return Words(f"The blend gives no weight to {listed(names)}, for want of a reliable score.")
 
 
+@kind("note")
+def doubtful_members(names: Sequence[str]) -> Words:
+    """Models whose faults a mixture would inherit take no part in it, beside a sound one."""
+    return Words(f"The blend gives no weight to {listed(names)}, whose caution it would inherit.")
+
+
 @kind("warning")
 def answer_failed(reason: str) -> Words:
     """The comparison was made, but not its summary."""
@@ -178,8 +184,8 @@ def output_locked(path: str, kept_as: str) -> Words:
 
 @kind("note")
 def own_blend_left_out(path: str) -> Words:
-    """A run's blend is not compared with its own members."""
-    return Words(f"Left out {path}, which blends the others by these same scores.")
+    """A run's blend is listed only where it is the one to use."""
+    return Words(f"Left out {path}, which blends the run's fits and is not the one to use here.")
 
 
 @kind("warning")

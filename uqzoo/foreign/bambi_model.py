@@ -13,7 +13,8 @@ import pytensor.tensor as pt
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
 from uqzoo.data.columns import MAX_LEVELS, Input, kind_of, learn_column
-from uqzoo.data.rows import Rows, Schema
+from uqzoo.data.rows import Rows
+from uqzoo.data.schema import Schema
 from uqzoo.foreign.adopted import PyMC, read
 from uqzoo.foreign.evaluation import Values
 from uqzoo.foreign.inputs import Containers

@@ -10,7 +10,8 @@ import pandas as pd
 from uqzoo.base.arrays import Array
 from uqzoo.data.columns import Input
 from uqzoo.data.observation_model import ObservationModel
-from uqzoo.data.rows import Data, Rows, Schema
+from uqzoo.data.rows import Data, Rows
+from uqzoo.data.schema import Schema
 from uqzoo.data.training import scaled, with_target_scale
 from uqzoo.foreign.reading import Reading
 from uqzoo.foreign.row_axis import Leaf

@@ -10,8 +10,10 @@ from pytensor.graph.traversal import ancestors
 
 from uqzoo.base.arrays import Array, Draws, chunks, count
 from uqzoo.base.errors import InputError
+from uqzoo.contract.form import program_of
 from uqzoo.contract.spec import Spec
-from uqzoo.data.rows import Data, Rows, stacked
+from uqzoo.data.encoded import stacked
+from uqzoo.data.rows import Data, Rows
 from uqzoo.foreign.adopted import read
 from uqzoo.foreign.evaluation import Values
 from uqzoo.foreign.inputs import observation_of
@@ -23,7 +25,7 @@ _readings: WeakKeyDictionary[Data, tuple[Spec, Reading]] = WeakKeyDictionary()
 
 def _reading(model: Spec, data: Data) -> Reading:
     if data not in _readings or _readings[data][0] is not model:
-        program = model.program(data)
+        program = program_of(model, data)
         first = program.observed_RVs[0].name if program.observed_RVs else None
         reading = read(program, first, as_classes=bool(data.n_classes))
         if reading.tie:
@@ -95,7 +97,7 @@ def _arrays(model: Spec, data: Data, rows: Rows) -> list[Array]:
     size = len(data)
     both = vars(stacked([data, rows]))
     observed = np.r_[data.observed, np.resize(data.observed, len(rows))]
-    longer = model.program(replace(data, **both, observed=observed, original=None, kept=None))
+    longer = program_of(model, replace(data, **both, observed=observed, original=None, kept=None))
     old, new = _variables(reading.joint.model), _variables(longer)
     values = Values()
     arrays = []

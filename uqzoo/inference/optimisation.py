@@ -49,6 +49,21 @@ def find_mode(density: LogDensity, start: Array, steps: int) -> tuple[float, Arr
     return logp, start + units * v
 
 
+def laplace_evidence(
+    density: LogDensity, starts: Sequence[Array], steps: int
+) -> tuple[float, Array]:
+    """The log of the density's integral about a mode, and that mode. NaN if none is found.
+
+    The search begins at the best of the `starts`.
+    """
+    logp, point = find_mode(density, max(starts, key=lambda start: density(start)[0]), steps)
+    try:
+        factor = np.linalg.cholesky(curvature(density, point, 1e-4, central=False))
+    except np.linalg.LinAlgError:
+        return np.nan, point
+    return float(logp + np.log(np.sqrt(2 * np.pi) / np.diag(factor)).sum()), point
+
+
 def curvature(density: LogDensity, point: Array, step: float, central: bool = True) -> Array:
     """The negative Hessian, from central or forward differences of gradients."""
     gradient = density(point)[1]

@@ -19,6 +19,7 @@ from uqzoo.inference.density.log_density import Density
 from uqzoo.inference.reparameterisation import whitening
 from uqzoo.inference.reparameterisation.coupling_flow import CouplingFlow
 from uqzoo.inference.reparameterisation.marginal_transforms import MarginalTransforms
+from uqzoo.inference.reparameterisation.signed_scales import SignedScales
 from uqzoo.inference.reparameterisation.whitening import Affine, Identity, Reparameterised
 from uqzoo.inference.samplers.emulated_nuts import EmulatedNuts
 from uqzoo.inference.samplers.langevin_warmup import Warmer
@@ -56,6 +57,16 @@ class Sample:
         flat = self.chains.points.reshape(-1, self.chains.points.shape[-1])
         points, log_jacobians = zip(*[self.space.forward(v) for v in flat], strict=True)
         return np.array(points), self.chains.stats["lp"].ravel() - np.array(log_jacobians)
+
+    def one_to_one(self) -> "Sample":
+        """The draws in coordinates whose density has the evidence for its integral."""
+        signed = getattr(self.space, "inner", None)
+        if not isinstance(signed, SignedScales):
+            return self
+        points, logp = self.unwhitened
+        shape = self.chains.points.shape
+        chains = Chains(points.reshape(shape), {**self.chains.stats, "lp": logp.reshape(shape[:2])})
+        return replace(self, space=Identity(signed.density), chains=chains)
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +141,12 @@ def sample_nuts(density: Density, plan: Plan, settings: Settings, progress: Prog
         sample = _sample_separately(density, plan, settings.chains or plan.chains, sampler, rng)
         return NutsRun(density, sampler, rng, sample)
     space, starts = reparameterise(density, plan, settings, progress)
+    if plan.signed and plan.geometry == "laplace":
+        assert isinstance(space, Affine)
+        space, starts = SignedScales(density, plan.signed).whitened(space, starts)
+        return NutsRun(
+            density, sampler, rng, Sample(space, sampler.run(space, starts, rng, "sampling"))
+        )
     has_tuning_to_spare = sampler.tune * len(starts) >= _TUNING_PER_PARAMETER * density.size
     if plan.without_gradient and has_tuning_to_spare and isinstance(space, Affine):
         value = density.given(plan.without_gradient)

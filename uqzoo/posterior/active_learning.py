@@ -16,7 +16,7 @@ import pandas as pd
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError, check_seed
 from uqzoo.base.parallel import serial_blas
-from uqzoo.data import columns
+from uqzoo.data.frames import as_frame
 from uqzoo.posterior import acquisition
 from uqzoo.posterior.acquisition import Goal
 from uqzoo.posterior.model_average import ModelAverage
@@ -34,7 +34,7 @@ def suggest(
     fit: ModelAverage, candidates: Any, n: int, seed: int, goal: Goal | None
 ) -> pd.DataFrame:
     """See `Predictor.suggest`."""
-    frame, named = columns.as_frame(candidates)
+    frame, named = as_frame(candidates)
     z = fit.data.schema.encode(candidates).z
     size = min(_POOL, _MOST_OUTPUTS // max(fit.data.n_classes, 1))
     most = min(len(z), MAX_PICKS, size)
@@ -57,7 +57,8 @@ def suggest(
     if isinstance(goal, str):
         draws, picks, gains = acquisition.improve(fit, fit.frame(rows), goal, n, seed)
     else:
-        draws = fit.function_draws(rows, max(_DRAWS, 20 * n), seed)
+        # Change that has yet to happen is no more to be learnt than noise is.
+        draws = fit.without_future().function_draws(rows, max(_DRAWS, 20 * n), seed)
         weights = np.ones(typical) if goal is None else acquisition.nearness(fit, draws, goal)
         noise = _label_noise(draws) if fit.data.n_classes else _noise(fit, rows)
         draws = draws if fit.data.n_classes else (np.log(draws) if logged else draws)[..., None]
@@ -100,8 +101,13 @@ def _shortlist(z: Array, size: int, rng: np.random.Generator) -> tuple[Array, in
 
 def _noise(fit: ModelAverage, rows: Any) -> Array:
     predictive = fit.predict(rows)
-    predictive = predictive.log_scale() if predictive.logged else predictive
-    noise = predictive.chunked.parts("variance")["aleatoric"][:, None, None]
+    if fit.time_terms:
+        parts = fit.parts(rows, predictive, "variance")
+    else:
+        parts = (predictive.log_scale() if predictive.logged else predictive).chunked.parts(
+            "variance"
+        )
+    noise = (parts["aleatoric"] + parts.get("future_change", 0.0))[:, None, None]
     if not np.isfinite(noise).all():
         raise InputError(
             "This fit's tails give its noise no finite variance, so no row's gain can be "

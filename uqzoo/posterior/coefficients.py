@@ -1,10 +1,13 @@
 """The coefficients of a model that is linear in its weights, in the user's units."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError
+from uqzoo.data.schema import Schema
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.posterior.posterior import Posterior
 
@@ -19,8 +22,13 @@ def has_coefficients(fit: ModelAverage) -> bool:
 
 def coefficients(fit: ModelAverage, level: float, part: str) -> pd.DataFrame:
     """See `Predictor.coefficients`."""
-    if fit.only is None or not has_coefficients(fit):
-        name = type(fit.only.model).__name__ if fit.only else "A blend"
+    if fit.only is None:
+        raise InputError(
+            "A blend has no coefficients of its own. Take those of a member, from its .fits, or "
+            "use contrast(X_a, X_b), which gives the difference that a change of inputs makes."
+        )
+    if not has_coefficients(fit):
+        name = type(fit.only.model).__name__
         raise InputError(
             f"{name} has no coefficients, since an input's effect may differ from row to row. Use "
             "contrast(X_a, X_b), which gives the difference that a change of inputs makes."
@@ -34,23 +42,39 @@ def coefficients(fit: ModelAverage, level: float, part: str) -> pd.DataFrame:
     if part == "main":
         table = pd.DataFrame(_estimates(posterior, level), index)
     else:
-        index = pd.Index([terms[0], *schema.features * bool(schema.columns)], name="term")
+        index = pd.Index(["intercept", *schema.features * bool(schema.columns)], name="term")
         table = pd.DataFrame(summarised(_of_extra_values(posterior, part), level), index)
     if ratio := ratio_name(posterior) if part == "main" else "odds_ratio":
         with np.errstate(over="ignore"):  # the intercept of an input far from zero, such as a year
             ratios = np.exp(table[["mean", "lower", "upper"]].to_numpy())
         table[[ratio, f"{ratio}_lower", f"{ratio}_upper"]] = ratios
-    labelled = [column for column in schema.columns if len(column.levels) > 1]
-    if labelled:
-        against = {name: column.levels[0] for column in labelled for name in column.features}
-        table["baseline"] = [against.get(term, "") for term in index.get_level_values("term")]
+    names = list(index.get_level_values("term"))
+    against = baselines(schema, names)
+    if any(against.values()):
+        table["baseline"] = [", ".join(against[term].values()) for term in names]
     table.attrs = {
         "level": level,
-        "baseline": {column.name: column.levels[0] for column in labelled},
+        "baseline": {name: first for own in against.values() for name, first in own.items()},
         "baseline_class": str(schema.logits[0]) if schema.logits else None,
         "problems": " ".join(fit.sampling_problems),
     }
     return table
+
+
+def baselines(schema: Schema, terms: Sequence[str]) -> dict[str, dict[str, str]]:
+    """For each term, by column, the level that it is measured from.
+
+    There is none where the first level has such a term too, as under the formula `0 + arm`.
+    """
+    columns = {name: own for own in schema.columns if len(own.levels) > 1 for name in own.features}
+    found: dict[str, dict[str, str]] = {term: {} for term in terms}
+    for term in found:
+        for part in [term] if term in columns else term.split(":"):
+            if column := columns.get(part):
+                first = column.levels[0]
+                if term.replace(part, f"{column.name}[{first}]") not in found:
+                    found[term][column.name] = first
+    return found
 
 
 def ratio_name(fit: Posterior) -> str:

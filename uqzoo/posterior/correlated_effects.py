@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from uqzoo.base.arrays import Array, Draws
-from uqzoo.contract.effects_and_imputation import firsts
+from uqzoo.contract.effect_terms import EffectTerms
 from uqzoo.contract.group_means import GroupMeans
 from uqzoo.data.rows import Data
 from uqzoo.findings import Finding, fitting
@@ -47,7 +47,8 @@ def applied(parts: Any, data: Data, draws: Draws, levels: Array) -> tuple[Any, D
         return parts, draws
     trend = Trend(*draws[NAME][0].T)
     known = level_counts(data, levels) > 0
-    usual = (draws[USUAL][0][:, np.where(known, levels + firsts(data)[:-1], 0)] * known).sum(axis=2)
+    firsts = EffectTerms.intercepts(data.schema).firsts
+    usual = (draws[USUAL][0][:, np.where(known, levels + firsts[:-1], 0)] * known).sum(axis=2)
     slopes = new * trend.slope
     offset = slopes.sum(axis=1)[:, None] * _function(parts)
     parts = shifted(parts, offset - (slopes * (trend.centre + usual.T)).sum(axis=1)[:, None])

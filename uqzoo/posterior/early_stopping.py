@@ -13,6 +13,7 @@ from scipy.special import logsumexp
 from uqzoo.base.arrays import Array, Draws, select
 from uqzoo.base.parallel import thread_map
 from uqzoo.base.progress import Progress
+from uqzoo.contract.form import program_of
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.spec import Spec
 from uqzoo.data.rows import Data
@@ -104,7 +105,7 @@ def _pilot(
     folds = np.array_split(rng.permutation(len(data)), min(_FOLDS, len(data)))
     folds = folds[: -(-_ENOUGH_ROWS // len(folds[0]))]
     rests = [without(data, held) for held in folds]
-    ascents = _ascents([Density(model.program(rest), progress) for rest in rests], plan, rng)
+    ascents = _ascents([Density(program_of(model, rest), progress) for rest in rests], plan, rng)
     scores: dict[int, float] = {}
     stops = np.unique(np.ceil(most * 0.5 ** np.arange(0, np.log2(most) + 0.5, 0.5)))
     with progress.stage("finding when to stop", most) as step:

@@ -55,7 +55,7 @@ def _dataset(
         {name: (dims, np.concatenate([piece[name] for piece in pieces])) for name in pieces[0]},
         coords={
             "obs": np.arange(len(rows)),
-            "outside": ("obs", fit.training_region.outside(rows.z)),
+            "outside": ("obs", fit.outside(rows)),
         },
         attrs={
             "level": level,

@@ -6,7 +6,6 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-import pytensor
 import xarray as xr
 
 from uqzoo.base.arrays import Array, Draws, some_rows
@@ -14,6 +13,7 @@ from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import serial_blas
 from uqzoo.base.progress import Progress
 from uqzoo.contract.effects_and_imputation import planned
+from uqzoo.contract.form import program_of
 from uqzoo.contract.plan import Plan
 from uqzoo.contract.priors import SHARED
 from uqzoo.contract.spec import Spec, seen
@@ -53,11 +53,6 @@ def find_posterior(
     A `refit` skips nested models, evidence and statistics. Refits and nested models always take
     uqzoo's sampler, which compiles once for all of them.
     """
-    if pytensor.config.floatX != "float64":
-        raise InputError(
-            f"PyTensor is set to {pytensor.config.floatX}, which is too coarse for these models. "
-            "Set floatX=float64 in PYTENSOR_FLAGS or .pytensorrc."
-        )
     nested = {} if refit else model.nested_models()
     settings = replace(settings, sampler="uqzoo") if refit else settings
     with serial_blas():
@@ -99,13 +94,13 @@ def _fit(
     drawn: Callable[[Density], Chains] | None = None,
 ) -> Posterior:
     data = seen(model, table)
-    program = model.program(data)
+    program = program_of(model, data)
     plan = planned(model, data)
     closed = model.closed_form(data)
     if data.schema.effects and "effect_sd" not in program.named_vars:
         raise InputError(f"{type(model).__name__} takes no effects. Leave them out, or use Linear.")
     density = Density(program, progress) if paused is None else paused.density
-    fixed = density.variables(density.point({})[None] if density.size else np.empty((1, 0)))[1]
+    fixed = density.fixed
     groups: dict[str, Draws] = {}
     evidences: dict[str, Evidence] = {}
     convergence = Convergence()
@@ -117,7 +112,11 @@ def _fit(
         )
     if not density.size:  # nothing is unknown, apart from what is integrated out
         settings = replace(settings, method="exact")
-        groups["posterior"] = {name: value[None, None] for name, value in fixed.items()}
+        shape = (settings.chains or plan.chains, settings.draws or plan.draws)
+        shape = shape if plan.integrated else (1, 1)
+        draws = _repeated(fixed, shape[0] * shape[1])
+        draws = {**draws, **model.conditional_draws(data, draws, settings.rng("integrated"))}
+        groups["posterior"] = _by_chain(draws, shape)
         evidences["exact"] = Evidence(float(evaluate([program.logp()])[0]), 0.0, "exact", True)
     elif settings.method == "exact":
         if closed is None:
@@ -144,12 +143,13 @@ def _fit(
             assert sample.log_ratios is not None
             convergence = judge_approximation(settings.method, sample.log_ratios)
         points = sample.unwhitened[0]
-        groups["posterior"] = _by_chain(
-            density.variables(points)[0], sample.chains.points.shape[:2]
-        )
+        draws = density.variables(points)[0]
+        given = {**_repeated(fixed, len(points)), **draws}
+        draws = {**draws, **model.conditional_draws(data, given, settings.rng("integrated"))}
+        groups["posterior"] = _by_chain(draws, sample.chains.points.shape[:2])
         if not refit:
             groups |= _statistics(density, sample)
-            evidence = estimate_evidence(sample, convergence, settings, progress)
+            evidence = estimate_evidence(sample.one_to_one(), convergence, settings, progress)
             if plan.geometry == "separate":
                 note = "The posterior has many modes, and the draws miss some. Compare by K-fold."
                 evidence = replace(evidence, reliable=False, note=note)
@@ -159,7 +159,7 @@ def _fit(
         model=model,
         table=table,
         settings=settings,
-        trace=_tree(program, groups, fixed),
+        trace=_tree(program, plan, groups, fixed),
         convergence=convergence,
         evidences={
             k: replace(e, log_evidence=e.log_evidence + shift) for k, e in evidences.items()
@@ -189,7 +189,7 @@ def _judged(
 def _verdict(model: Spec, data: Data, plan: Plan, density: Density, sample: Sample) -> Convergence:
     points = sample.unwhitened[0]
     draws, fixed = density.variables(points)
-    full = {k: np.broadcast_to(v, (len(points), *v.shape)) for k, v in fixed.items()}
+    full = _repeated(fixed, len(points))
     watched = monitored(model, data, plan, draws, full)
     shape = sample.chains.points.shape[:2]
     stats = sample.chains.stats
@@ -204,7 +204,7 @@ def _verdict(model: Spec, data: Data, plan: Plan, density: Density, sample: Samp
 def monitored(model: Spec, data: Data, plan: Plan, draws: Draws, fixed: Draws) -> Draws:
     """What convergence is judged on: the parameters, with predictions in place of nuisances."""
     watched = {name: values for name, values in draws.items() if name not in plan.nuisance}
-    if not plan.nuisance:
+    if not plan.nuisance or plan.integrated:  # conditional draws mix as well as the rest do
         return watched
     return {**watched, "the predictions": _predicted(model, data, {**fixed, **draws})}
 
@@ -229,15 +229,21 @@ def _statistics(density: Density, sample: Sample) -> dict[str, Draws]:
     }
 
 
+def _repeated(values: Mapping[str, Array], draws: int) -> Draws:
+    return {name: np.broadcast_to(value, (draws, *value.shape)) for name, value in values.items()}
+
+
 def _by_chain(draws: Draws, shape: tuple[int, ...]) -> Draws:
     return {name: np.reshape(v, (*shape, *v.shape[1:])) for name, v in draws.items()}
 
 
-def _tree(program: Any, groups: Mapping[str, Draws], fixed: Mapping[str, Array]) -> xr.DataTree:
+def _tree(
+    program: Any, plan: Plan, groups: Mapping[str, Draws], fixed: Mapping[str, Array]
+) -> xr.DataTree:
     def dataset(arrays: Mapping[str, Array], lead: tuple[str, ...]) -> xr.Dataset:
         variables = {}
         for name, values in arrays.items():
-            named = program.named_vars_to_dims.get(name, ())
+            named = plan.integrated.get(name) or program.named_vars_to_dims.get(name, ())
             extra = range(values.ndim - len(lead))
             dims = [named[i] if named and named[i] else f"{name}_dim_{i}" for i in extra]
             variables[name] = ((*lead, *dims), np.array(values))

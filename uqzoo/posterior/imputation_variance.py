@@ -12,7 +12,8 @@ import numpy as np
 from scipy.special import logsumexp, ndtr
 
 from uqzoo.base.arrays import Array, Draws, chunks, even_scores
-from uqzoo.data.rows import Data, Rows, Schema
+from uqzoo.data.rows import Data, Rows
+from uqzoo.data.schema import Schema
 from uqzoo.data.training import MANY_MISSING
 from uqzoo.predictive.families import Categorical, Components
 from uqzoo.predictive.operations import shift_and_variance, shifted, widened

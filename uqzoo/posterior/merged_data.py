@@ -10,6 +10,7 @@ import pandas as pd
 
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError, listed
+from uqzoo.data.columns import Input
 from uqzoo.data.observation_model import ObservationModel
 from uqzoo.data.row_columns import ROW_COLUMNS
 from uqzoo.data.rows import Data
@@ -43,7 +44,7 @@ def merged(fits: Mapping[str, Posterior], logged: bool, support: Support) -> Dat
         places=next((data.schema.places for data in datas if data.schema.places), None),
     )
     fill = any(data.schema.imputer for data in datas)
-    x, beside = schema.read(frame, fill)
+    x, beside = schema.read(frame, fill, training=True)
     schema = scaled(schema, x, beside, fill)
     for key, kind in ROW_COLUMNS.items():
         if kind.defines_target:
@@ -67,11 +68,12 @@ def _columns(fits: Mapping[str, Posterior]) -> tuple[pd.DataFrame, dict[str, Any
         frame = frames[name].drop(columns=served[name])
         both: tuple[Any, ...] = schema.columns, schema.effects
         for role, items in enumerate(both):
-            for item in (item for item in items if item.name not in served[name]):
-                owner, first = owners.setdefault((role, item.name), (name, frame[item.name]))
-                if roles[role].setdefault(item.name, item) != item or not _same(
-                    first, frame[item.name]
-                ):
+            for place, item in enumerate(items):
+                if item.name in served[name]:
+                    continue
+                own = pd.Series(fits[name].table.levels[:, place]) if role else frame[item.name]
+                owner, first = owners.setdefault((role, item.name), (name, own))
+                if roles[role].setdefault(item.name, item) != item or not _same(first, own):
                     raise _clash(owner, name, item.name)
         values = {**dict(frame.items()), **values}
     values |= {name: own for (role, name), (_, own) in owners.items() if role == 0}
@@ -84,6 +86,7 @@ def _served_by_others(
     """By member, the columns for which another's will do.
 
     A PyMC model's index has labels, and takes positions too. Another member may hold either.
+    A formula's `C(code)` makes labels of what another member takes as numbers, or orders as text.
     """
     served: dict[str, list[str]] = {name: [] for name in fits}
     schemas = {name: fit.data.schema for name, fit in fits.items()}
@@ -92,7 +95,7 @@ def _served_by_others(
     ]
     for (first, index), (second, other) in permutations(held, 2):
         column = index.name
-        if not getattr(index, "coded", False) or other.name != column:
+        if other.name != column or not _may_be_read_otherwise(index, other):
             continue
         if column in served[first] or column in served[second]:
             continue
@@ -105,9 +108,19 @@ def _served_by_others(
     return served
 
 
+def _may_be_read_otherwise(item: Any, other: Any) -> bool:
+    if not (isinstance(item, Input) and item.kind == "text"):
+        return False
+    if item.coded or not isinstance(other, Input):
+        return item.coded
+    return other.kind != "text" or (item != other and {*item.levels} == {*other.levels})
+
+
 def _reads_alike(item: Any, own: pd.Series, other: pd.Series) -> bool:
+    has_gaps = isinstance(item, Input) and (own.hasnans or other.hasnans)
+    encode = item.encode_with_missing if has_gaps else item.encode
     try:
-        return bool(np.array_equal(item.encode(own), item.encode(other)))
+        return bool(np.array_equal(encode(own), encode(other), equal_nan=True))
     except InputError:
         return False
 

@@ -12,17 +12,19 @@ from uqzoo.base.arrays import Array
 from uqzoo.base.errors import InputError, listed
 from uqzoo.base.parallel import Executor
 from uqzoo.base.progress import Progress
-from uqzoo.data.columns import as_frame, unpacked
+from uqzoo.contract.spec import TermInfo
+from uqzoo.data.frames import as_frame
 from uqzoo.data.grouping import AVERAGE
 from uqzoo.data.rows import Data, Rows
 from uqzoo.data.support import Support, common
+from uqzoo.data.unpacking import unpacked
 from uqzoo.findings import Finding, cross_validation, messages
 from uqzoo.posterior import new_levels, random_effects
 from uqzoo.posterior.merged_data import merged
 from uqzoo.posterior.posterior import Posterior
 from uqzoo.posterior.thinning import sketch
 from uqzoo.posterior.total_errors import TotalErrors, total_errors
-from uqzoo.predictive.chunked import Chunked, assemble
+from uqzoo.predictive.chunked import Chunked, Recipe, assemble
 from uqzoo.predictive.combined import Blended, BlendedClasses
 from uqzoo.predictive.distribution import Predictive, label_array, on_support
 from uqzoo.predictive.mixture import Parts
@@ -50,6 +52,8 @@ class ModelAverage:
     weighting: str = ""
     #: The training rows of the blend whose refits these are. Their own rows may differ.
     whole: Data | None = None
+    #: For bagged weights, the posteriors among which they were chosen. Some may have got none.
+    contenders: Sequence[str] = ()
     #: Costly results, kept once they are computed. They are not saved.
     memory: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -93,6 +97,20 @@ class ModelAverage:
         return self.data.schema.decode(self.data)
 
     @property
+    def groupings(self) -> dict[str, tuple[str, ...]]:
+        """The columns of each of the members' effects."""
+        return {each.name: each.columns for data in self.tables for each in data.schema.effects}
+
+    @property
+    def X_with_groups(self) -> pd.DataFrame:
+        """`X`, and a column that numbers the levels of each nested effect, such as `g:h`."""
+        X = self.X
+        for name, columns in self.groupings.items():
+            if len(columns) > 1:
+                X[name] = X.groupby(list(columns), dropna=False).ngroup()
+        return X
+
+    @property
     def y(self) -> pd.Series:
         """The training target."""
         observed = self.data.observed
@@ -119,7 +137,7 @@ class ModelAverage:
     @property
     def optimism(self) -> tuple[Finding, ...]:
         """What to bear in mind about a cross-validated score."""
-        if self.weighting == "given" or len(self.posteriors) == 1:
+        if self.weighting in ("given", "bagged") or len(self.posteriors) == 1:
             return ()
         return (cross_validation.blend_optimism(),)
 
@@ -145,6 +163,24 @@ class ModelAverage:
         """The columns that hold other models' predictions."""
         each = (member.model.member_columns(member.data) for member in self.members.values())
         return list(dict.fromkeys(name for names in each for name in names))
+
+    @property
+    def time_terms(self) -> dict[str, TermInfo]:
+        """The members' trends, seasons and autoregressions."""
+        return {n: term for each in self.members.values() for n, term in each.time_terms.items()}
+
+    @property
+    def has_only_time(self) -> bool:
+        """Whether its one input is the time of its terms in time."""
+        times = {term.columns[0] for term in self.time_terms.values()}
+        return len(times) == 1 and times == set(self.data.schema.names)
+
+    def without_future(self) -> "ModelAverage":
+        """The same, if nothing new were to happen after the training rows."""
+        if not self.time_terms:
+            return self
+        still = {name: member.without_future() for name, member in self.posteriors.items()}
+        return replace(self, posteriors=still)
 
     def frame(self, X: Any) -> pd.DataFrame:
         """New inputs as a table with the training columns' names."""
@@ -193,8 +229,10 @@ class ModelAverage:
         shown = Progress(type(self.only.model).__name__ if self.only else "Blend", progress)
         return replace(mixed, chunked=replace(mixed.chunked, executor=executor, progress=shown))
 
-    def mix(self, parts: Sequence[Predictive], noise: bool = True) -> Predictive:
-        """The mixture of the members' predictions for the same rows."""
+    def mix(
+        self, parts: Sequence[Predictive], noise: bool = True, by_row: Array | None = None
+    ) -> Predictive:
+        """The mixture of predictions for the same rows: by the members' shares, or `by_row`."""
         if self.only:
             return parts[0]
         classes = parts[0].classes
@@ -202,12 +240,14 @@ class ModelAverage:
         support = self.support if noise else Support()
         parts = [on_support(p, support) for p in parts]
         blended = BlendedClasses if classes else Blended
-        kind = partial(blended, shares=self.shares, smooth=noise, support=support)
-        chunked = Chunked(
-            lambda index: partial(assemble, kind, [p.chunked.recipe(index) for p in parts]),
-            len(parts[0]),
-            int(1 / sum(1 / max(part.chunked.size, 1) for part in parts)),
-        )
+
+        def recipe(index: Array) -> Recipe:
+            shares = self.shares if by_row is None else by_row[index]
+            kind = partial(blended, shares=shares, smooth=noise, support=support)
+            return partial(assemble, kind, [part.chunked.recipe(index) for part in parts])
+
+        size = int(1 / sum(1 / max(part.chunked.size, 1) for part in parts))
+        chunked = Chunked(recipe, len(parts[0]), size)
         return Predictive(
             chunked, classes, any(logged), len(logged) > 1, support, parts[0].censored
         )
@@ -232,18 +272,18 @@ class ModelAverage:
             }
             epistemic = {name: own["epistemic"] for name, own in {**nested, "full": parts}.items()}
             parts = {**parts, **self.only.model.split_epistemic(epistemic)}
-        if not pooled:
-            return parts
+        added = {"new_groups": whole["epistemic"] - parts["epistemic"]} if pooled else {}
+        if self.time_terms:
+            known = at_average(self.without_future())
+            added["future_change"] = np.maximum(parts["epistemic"] - known["epistemic"], 0)
         own = {
             name: whole[name] for name in whole.keys() & {"aleatoric", "epistemic", "near_ceiling"}
         }
-        return {**parts, **own, "new_groups": whole["epistemic"] - parts["epistemic"]}
+        return {**parts, **own, **added}
 
     def outside(self, X: Any) -> Array:
         """Which rows any member finds outside its training data."""
-        return np.asarray(
-            np.any([m.training_region.outside(rows.z) for m, rows, _ in self._encoded(X)], 0)
-        )
+        return np.asarray(np.any([m.outside(rows) for m, rows, _ in self._encoded(X)], 0))
 
     def in_new_groups(self, X: Any) -> Array:
         """Which rows have a level of an effect that training did not have."""

@@ -16,9 +16,10 @@ from typing import Any
 import numpy as np
 
 from uqzoo.base.arrays import Array, chunks
-from uqzoo.data.columns import as_frame
+from uqzoo.data.frames import as_frame
 from uqzoo.data.grouping import Grouping
-from uqzoo.data.rows import Data, Rows, Schema
+from uqzoo.data.rows import Data, Rows
+from uqzoo.data.schema import Schema
 from uqzoo.predictive.families import Categorical, Components
 from uqzoo.predictive.operations import shifted
 

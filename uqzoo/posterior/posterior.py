@@ -13,7 +13,7 @@ from uqzoo.base.errors import rows_phrase
 from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.effects_and_imputation import planned
 from uqzoo.contract.plan import Plan
-from uqzoo.contract.spec import ClosedForm, Spec, counts_duplicates, seen
+from uqzoo.contract.spec import ClosedForm, Spec, TermInfo, counts_duplicates, seen
 from uqzoo.data import checks
 from uqzoo.data.grouping import AVERAGE
 from uqzoo.data.observation_model import ObservationModel, backward
@@ -167,7 +167,34 @@ class Posterior:
     def training_region(self) -> "TrainingRegion":
         from uqzoo.posterior.extrapolation import TrainingRegion
 
-        return TrainingRegion(self.data.z)
+        return TrainingRegion(self._but_trends(self.data.z))
+
+    def outside(self, rows: Rows) -> Array:
+        """Which rows lie outside the training data. A trend is made for later times."""
+        trends = self._trend_features
+        is_earlier = rows.z[:, trends] < self.data.z[:, trends].min(axis=0, initial=np.inf) - 1e-9
+        return self.training_region.outside(self._but_trends(rows.z)) | is_earlier.any(axis=1)
+
+    @cached_property
+    def _trend_features(self) -> Array:
+        times = {term.columns[0] for term in self.time_terms.values() if term.kind == "trend"}
+        return np.array([owner.name in times for owner in self.data.schema.owners])
+
+    def _but_trends(self, z: Array) -> Array:
+        return np.where(self._trend_features, 0.0, z)
+
+    @cached_property
+    def time_terms(self) -> dict[str, TermInfo]:
+        """Its trends, seasons and autoregressions, by name."""
+        terms = self.model.terms(self.data)
+        return {name: t for name, t in terms.items() if t.kind in ("trend", "season", "ar")}
+
+    def without_future(self) -> "Posterior":
+        """The same, if nothing new were to happen after its rows."""
+        still = self.model.without_future(self.data)
+        if still is None:
+            return self
+        return replace(self, table=replace(self.table, state=still.state), memory={})
 
     @cached_property
     def draws(self) -> Draws:
@@ -218,7 +245,8 @@ class Posterior:
         self, rows: Rows, noise: bool = True, support: Support | None = None
     ) -> Predictive:
         """The distribution of y at `rows` or, without `noise`, that of its mean."""
-        closed = self.settings.method == "exact" and count(self.draws) > 1
+        is_exact = self.settings.method == "exact" and not self.plan.integrated
+        closed = is_exact and count(self.draws) > 1
         draws = self.closed_form if closed else thin(self.draws, self.plan.predictive_draws)
         if isinstance(draws, Mapping):
             warn(*self._out_of_range(draws, rows), stacklevel=4)

@@ -1,6 +1,7 @@
 """A model's predictive components, with random effects and imputation variance added."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from uqzoo.data.grouping import AVERAGE
 from uqzoo.data.rows import Data, Rows
 from uqzoo.posterior import correlated_effects, imputation_variance, random_effects
 from uqzoo.predictive.families import Components, Normal, log_terms, take_rows
+from uqzoo.predictive.operations import shifted
 
 #: The draws over which the spread of an imputed value is averaged.
 _FEW_DRAWS = 16
@@ -26,14 +28,33 @@ def _known(data: Data, rows: Rows) -> Rows:
     return replace(data.schema.refilled(rows), levels=levels)
 
 
-def _completed(parts: Components, model: Spec, data: Data, draws: Draws, rows: Rows) -> Components:
+def _shown(model: Spec, known: Rows, rows: Rows) -> Rows:
+    """The `known` rows as the model takes them."""
+    return replace(known, levels=rows.levels) if model.sees_new_levels else known
+
+
+def _completed(
+    parts: Components, model: Spec, data: Data, draws: Draws, known: Rows, levels: Array
+) -> Components:
+    """With the variance of imputed values, and the effects of the `known` rows' levels."""
+    terms = model.effect_terms(data)
     some = draws if data.n_logits else thin(draws, _FEW_DRAWS)
-    parts = imputation_variance.with_missing(
-        parts, data, draws, rows, lambda at: model.components(data, some, at)
-    )
-    return (
-        random_effects.with_known(parts, data, draws, rows.levels) if data.schema.effects else parts
-    )
+
+    def by_group(rows: Rows) -> Array:
+        new = random_effects.is_new(data, rows.levels)
+        drawn = random_effects.drawn_sum(terms, data, some, rows, new, key=0)
+        return drawn + random_effects.known_sum(terms, some, rows, ~new & (rows.levels >= 0))
+
+    def at(rows: Rows) -> Components:
+        average = np.where(random_effects.is_new(data, rows.levels), AVERAGE, rows.levels)
+        common = model.components(data, some, replace(rows, levels=average))
+        if not terms.is_slope.any():
+            return common
+        # Another value of a cell also moves f along the group's own slope.
+        return shifted(common, by_group(rows) - by_group(data.schema.refilled(rows)))
+
+    parts = imputation_variance.with_missing(parts, data, draws, replace(known, levels=levels), at)
+    return random_effects.with_known(parts, terms, data, draws, known)
 
 
 def components(model: Spec, data: Data, draws: Draws, rows: Rows) -> Components:
@@ -41,13 +62,13 @@ def components(model: Spec, data: Data, draws: Draws, rows: Rows) -> Components:
     if is_plain(data, rows):
         return model.components(data, draws, rows)
     known = _known(data, rows)
-    parts = _completed(model.components(data, draws, known), model, data, draws, known)
+    parts = model.components(data, draws, _shown(model, known, rows))
+    parts = _completed(parts, model, data, draws, known, rows.levels)
     parts, draws = correlated_effects.applied(parts, data, draws, rows.levels)
-    parts, shared = random_effects.with_new_means(
-        parts, data, draws, replace(known, levels=rows.levels)
-    )
+    rows = replace(known, levels=rows.levels)
+    parts, shared = random_effects.with_new_means(parts, data, draws, rows)
     new = random_effects.is_new(data, rows.levels)
-    return random_effects.with_new(parts, data, draws, new, shared)
+    return random_effects.with_new(parts, model.effect_terms(data), data, draws, rows, new, shared)
 
 
 def in_closed_form(closed: ClosedForm, data: Data, rows: Rows) -> tuple[Components, Array]:
@@ -68,15 +89,47 @@ def jointly(
     """
     key = int(rng.integers(2**63)) if data.schema.effects else 0
     known = _known(data, rows)
-    parts, chosen = model.joint_parts(data, draws, known, size, rng)
+    parts, chosen = model.joint_parts(data, draws, _shown(model, known, rows), size, rng)
     if isinstance(parts, Normal) and parts.latent_variance.any():  # a model of the user's own
         parts = Normal(model.joint_draws(data, draws, known, size, rng), parts.noise_sd)
-    parts = _completed(parts, model, data, chosen, known)
+    parts = _completed(parts, model, data, chosen, known, rows.levels)
     parts, chosen = correlated_effects.applied(parts, data, chosen, rows.levels)
-    parts, shared = random_effects.with_new_means(
-        parts, data, chosen, replace(known, levels=rows.levels)
-    )
-    return random_effects.with_drawn(parts, data, chosen, rows.levels, key, shared)
+    rows = replace(known, levels=rows.levels)
+    parts, shared = random_effects.with_new_means(parts, data, chosen, rows)
+    new = random_effects.is_new(data, rows.levels)
+    if not new.any():
+        return parts
+    terms = model.effect_terms(data)
+    return shifted(parts, random_effects.drawn_sum(terms, data, chosen, rows, new, key, shared))
+
+
+def by_term(
+    model: Spec, data: Data, draws: Draws, rows: Rows, rng: np.random.Generator
+) -> dict[str, Array]:
+    """For each draw, what each of the model's `terms` adds to f. New levels are drawn.
+
+    Each is rows x draws, and for more than two classes has the log odds of each against the first.
+    """
+    key = int(rng.integers(2**63))
+    rows = data.schema.refilled(rows)
+    values = model.term_values(data, draws, rows, rng)
+    terms = model.effect_terms(data)
+    new = random_effects.is_new(data, rows.levels)
+    is_known = ~new & (rows.levels != AVERAGE)
+    groups = [name for name, info in model.terms(data).items() if info.kind == "group"]
+    with_means = {"effect": model.effect_draws(data, draws)} if groups else {}
+    for k, name in enumerate(groups):
+        own = np.arange(len(groups)) == k
+        total = random_effects.known_sum(terms, with_means, rows, is_known & own)
+        shared = None
+        if data.n_logits <= 2:
+            alone = replace(rows, levels=np.where(new & ~own, AVERAGE, rows.levels))
+            centred: Any = Normal(total, np.zeros(1))
+            centred, shared = random_effects.with_new_means(centred, data, draws, alone)
+            total = centred.loc
+        total = total + random_effects.drawn_sum(terms, data, draws, rows, new & own, key, shared)
+        values[name] = total[..., 1:] - total[..., :1] if data.n_logits > 2 else total
+    return values
 
 
 def left_out(model: Spec, data: Data, draws: Draws, index: Array) -> tuple[Components, Array]:
@@ -92,24 +145,22 @@ def left_out(model: Spec, data: Data, draws: Draws, index: Array) -> tuple[Compo
         own = model.loo_log_likelihood(data, draws, index)
         return parts, log_terms(parts, rows) if own is None else own
     alone = random_effects.level_counts(data, rows.levels) == 1
-    parts = random_effects.with_known(parts, data, draws, np.where(alone, AVERAGE, rows.levels))
+    terms = model.effect_terms(data)
+    in_company = replace(rows, levels=np.where(alone, AVERAGE, rows.levels))
+    parts = random_effects.with_known(parts, terms, data, draws, in_company)
     lone_levels = np.where(alone, rows.levels, AVERAGE)
     parts = random_effects.with_known_means(parts, data, draws, lone_levels)
-    whole = random_effects.with_new(parts, data, draws, alone)
-    terms = log_terms(whole, rows)
+    whole = random_effects.with_new(parts, terms, data, draws, rows, alone)
+    densities = log_terms(whole, rows)
     some = np.flatnonzero(alone.any(axis=1))
     if len(some) and not isinstance(parts, Normal):
-        terms[some] = random_effects.marginal_log_likelihood(
-            take_rows(parts, some), data, draws, rows.take(some), alone[some]
+        densities[some] = random_effects.marginal_log_likelihood(
+            take_rows(parts, some), terms, data, draws, rows.take(some), alone[some]
         )
-    return whole, terms
+    return whole, densities
 
 
 def in_training(model: Spec, data: Data, draws: Draws, index: Array) -> Components:
     """The training rows `index` as the sampler moves them, for judging its convergence."""
     parts = model.loo_components(data, draws, index)
-    return (
-        random_effects.with_known(parts, data, draws, data.levels[index])
-        if data.schema.effects
-        else parts
-    )
+    return random_effects.with_known(parts, model.effect_terms(data), data, draws, data.take(index))

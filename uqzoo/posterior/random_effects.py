@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from uqzoo.base.arrays import Array, Draws, count, even_scores
-from uqzoo.contract.effects_and_imputation import firsts
+from uqzoo.contract.effect_terms import EffectTerms
 from uqzoo.contract.group_means import GroupMeans
 from uqzoo.data.grouping import AVERAGE
 from uqzoo.data.rows import Data, Rows
@@ -34,21 +34,38 @@ def is_new(data: Data, levels: Array) -> Array:
     return np.asarray((level_counts(data, levels) == 0) & (levels != AVERAGE))
 
 
-def _sum(data: Data, draws: Draws, levels: Array, chosen: Array) -> Array:
-    """Rows x draws, and any classes: the sum of each row's `chosen` effects."""
+def known_sum(terms: EffectTerms, draws: Draws, rows: Rows, chosen: Array) -> Array:
+    """Rows x draws, and any classes: what each row's `chosen` effects add to f."""
     by_level = np.moveaxis(draws["effect"], 1, 0)
-    total = np.zeros((len(levels), *by_level.shape[1:]))
-    for k, first in enumerate(firsts(data)[:-1]):
-        total[chosen[:, k]] += by_level[first + levels[chosen[:, k], k]]
+    loadings = terms.loadings(rows)
+    total = np.zeros((len(rows), *by_level.shape[1:]))
+    for k, owner in enumerate(terms.owners):
+        some = chosen[:, owner]
+        values = by_level[terms.firsts[k] + rows.levels[some, owner]]
+        total[some] += (values.T * loadings[some, k]).T if terms.is_slope[k] else values
     return total
 
 
-def with_known(parts: Components, data: Data, draws: Draws, levels: Array) -> Components:
+def _variance(terms: EffectTerms, draws: Draws, rows: Rows, chosen: Array) -> Array:
+    """Rows x draws: the variance among groups of what the `chosen` effects add."""
+    loadings = terms.loadings(rows) * chosen[:, terms.owners]
+    sds = draws["effect_sd"]
+    variance = loadings**2 @ (sds**2).T
+    later, earlier = terms.pairs
+    if len(later):
+        covariances = sds[:, later] * sds[:, earlier] * draws["effect_corr"]
+        variance += 2 * (loadings[:, later] * loadings[:, earlier]) @ covariances.T
+    return np.maximum(variance, 0)
+
+
+def with_known(
+    parts: Components, terms: EffectTerms, data: Data, draws: Draws, rows: Rows
+) -> Components:
     """With the effects of all but `AVERAGE` levels, unless the model has integrated them out."""
     if "effect" not in draws:
         return parts
-    parts = with_known_means(parts, data, draws, levels)
-    return shifted(parts, _sum(data, draws, levels, levels >= 0))
+    parts = with_known_means(parts, data, draws, rows.levels)
+    return shifted(parts, known_sum(terms, draws, rows, rows.levels >= 0))
 
 
 def with_known_means(parts: Components, data: Data, draws: Draws, levels: Array) -> Components:
@@ -93,7 +110,13 @@ def with_new_means(
 
 
 def with_new(
-    parts: Components, data: Data, draws: Draws, new: Array, shared: Array | None = None
+    parts: Components,
+    terms: EffectTerms,
+    data: Data,
+    draws: Draws,
+    rows: Rows,
+    new: Array,
+    shared: Array | None = None,
 ) -> Components:
     """With the variance among groups, and any more that `with_new_means` found to be `shared`.
 
@@ -101,7 +124,7 @@ def with_new(
     """
     if not new.any():
         return parts
-    variance = new @ (draws["effect_sd"] ** 2).T
+    variance = _variance(terms, draws, rows, new)
     if shared is not None:
         variance = variance + shared.sum(axis=1)
     if isinstance(parts, Normal):
@@ -111,40 +134,43 @@ def with_new(
     return shifted(parts, offset if data.n_logits > 2 else offset[..., 0])
 
 
-def with_drawn(
-    parts: Components,
+def drawn_sum(
+    terms: EffectTerms,
     data: Data,
     draws: Draws,
-    levels: Array,
+    rows: Rows,
+    new: Array,
     key: int,
     shared: Array | None = None,
-) -> Components:
-    """With a draw of each new level, which depends on the `key` and the level alone."""
-    new = is_new(data, levels)
+) -> Array:
+    """What a draw of each `new` level adds to f. It depends on the `key` and the level alone."""
     shape = (count(draws), data.n_logits) if data.n_logits > 2 else (count(draws),)
-    if not new.any():
-        return parts
-    offset = np.zeros((len(levels), *shape))
-    for k, sds in enumerate(draws["effect_sd"].T):
-        codes, which = np.unique(levels[new[:, k], k], return_inverse=True)
-        scores = [
-            np.random.default_rng([key, k, int(c) % 2**63]).standard_normal(shape) for c in codes
-        ]
-        sd = sds if shared is None else np.sqrt(sds**2 + shared[new[:, k], k])
-        sd = sd[:, None] if data.n_logits > 2 else sd
-        offset[new[:, k]] += sd * np.reshape(scores, (-1, *shape))[which]
-    return shifted(parts, offset)
+    offset = np.zeros((len(rows), *shape))
+    loadings = terms.loadings(rows)
+    root = terms.root(draws)
+    for k in np.flatnonzero(new.any(axis=0)).tolist():
+        some = new[:, k]
+        own = np.flatnonzero(terms.owners == k)
+        sds = [loadings[some][:, own] @ root[:, own, j].T for j in own]
+        if shared is not None:
+            sds.append(np.sqrt(shared[some, k]))
+        codes, which = np.unique(rows.levels[some, k], return_inverse=True)
+        streams = [np.random.default_rng([key, k, int(code) % 2**63]) for code in codes]
+        for sd in sds:
+            scores = np.array([stream.standard_normal(shape) for stream in streams])
+            offset[some] += (sd[..., None] if data.n_logits > 2 else sd) * scores[which]
+    return offset
 
 
 def marginal_log_likelihood(
-    parts: Any, data: Data, draws: Draws, rows: Data, alone: Array
+    parts: Any, terms: EffectTerms, data: Data, draws: Draws, rows: Data, alone: Array
 ) -> Array:
     """Rows x draws of log likelihoods, with the effects that a row has `alone` integrated out.
 
     `parts` lack those effects. The nodes lie about each draw's own value of them, as closely as
     the curvature there asks. Classes have a bounded likelihood, and use the population's.
     """
-    sd = np.sqrt(alone @ (draws["effect_sd"] ** 2).T) + 1e-100
+    sd = np.sqrt(_variance(terms, draws, rows, alone)) + 1e-100
 
     def at(offset: Array) -> Array:
         return log_terms(shifted(parts, offset), rows)
@@ -154,7 +180,7 @@ def marginal_log_likelihood(
         nodes = even_scores(128 if many else 48, data.n_logits, purpose=2)
         total = sum(np.exp(at(sd[..., None] * node if many else sd * node[0])) for node in nodes)
         return np.log(np.maximum(total / len(nodes), 1e-300))
-    own = _sum(data, draws, rows.levels, alone)
+    own = known_sum(terms, draws, rows, alone)
     width = sd
     for _ in range(2):
         curvature = (2 * at(own) - at(own + width) - at(own - width)) / width**2

@@ -82,7 +82,7 @@ def _checked(fit: ModelAverage, inputs: Any) -> tuple[dict[str, Any], dict[str, 
     for column in schema.columns:  # imputing a mistyped level would give its input an index of 0
         if column.kind == "text" and not hasattr(given[column.name], "ppf"):
             column.encode(pd.Series(given[column.name]))
-    usual: dict[Any, Any] = {each.name: "(any)" for each in schema.effects} | {
+    usual: dict[Any, Any] = {each.name: "(any)" for each in schema.factors} | {
         schema.observation.exposure_column: 1.0,
         schema.observation.trials_column: 1.0,
     }

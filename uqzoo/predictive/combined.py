@@ -28,6 +28,7 @@ class Blended:
     """A mixture of several models' distributions.
 
     Its epistemic part is `parametric`, within the models, plus `structural`, between them.
+    `shares` has one for each model, or is rows x models.
     """
 
     parts: Sequence[Distribution]
@@ -39,16 +40,27 @@ class Blended:
         return len(self.parts[0])
 
     def take(self, index: Array) -> "Blended":
-        return replace(self, parts=[part.take(index) for part in self.parts])
+        parts = [part.take(index) for part in self.parts]
+        return replace(self, parts=parts, shares=self._by_row[index])
+
+    @property
+    def _by_row(self) -> Array:
+        return np.broadcast_to(self.shares, (len(self), len(self.parts)))
 
     def _average(self, values: Sequence[Array]) -> Array:
-        return np.tensordot(self.shares, np.array(values), 1)
+        """A model of no share adds nothing, even where its value is infinite."""
+        each = np.array(values).T  # any classes x rows x models
+        return np.asarray((np.where(self._by_row > 0, each, 0.0) * self._by_row).sum(axis=-1).T)
+
+    def _log_average(self, values: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.asarray(special.logsumexp(values + np.log(self.shares), axis=1))
 
     def mean(self) -> Array:
         return self._average([part.mean() for part in self.parts])
 
     def logpdf(self, y: Array) -> Array:
-        return np.asarray(special.logsumexp(self._each(y) + np.log(self.shares), axis=1))
+        return self._log_average(self._each(y))
 
     def cdf(self, y: Array) -> Array:
         return np.minimum(self._average([part.cdf(y) for part in self.parts]), 1.0)
@@ -70,17 +82,16 @@ class Blended:
         return found
 
     def log_between(self, low: Array, high: Array) -> Array:
-        each = np.array([part.log_between(low, high) for part in self.parts]).T
-        return np.asarray(special.logsumexp(each + np.log(self.shares), axis=1))
+        return self._log_average(np.array([part.log_between(low, high) for part in self.parts]).T)
 
     def rvs(self, size: int, rng: np.random.Generator) -> Array:
-        chosen = choose(np.tile(self.shares, (len(self), 1)), size, rng)
+        chosen = choose(self._by_row, size, rng)
         samples = np.array([part.rvs(size, rng) for part in self.parts])
         return np.take_along_axis(samples, chosen[None], axis=0)[0]
 
     def variance(self) -> Parts:
         means = np.array([part.mean() for part in self.parts])
-        between = np.tensordot(self.shares, (means - self._average(list(means))) ** 2, 1)
+        between = self._average(list((means - self._average(list(means))) ** 2))
         between = between.sum(axis=1) if between.ndim == 2 else between
         return self._split([part.variance() for part in self.parts], between)
 
@@ -104,7 +115,7 @@ class Blended:
 
     def divergence(self) -> float:
         """That of a single row."""
-        return quadrature.divergence(self._each, self.shares, *self._nodes())
+        return quadrature.divergence(self._each, self._by_row[0], *self._nodes())
 
     def _each(self, y: Array) -> Array:
         return np.array([part.logpdf(y) for part in self.parts]).T

@@ -43,6 +43,12 @@ class Predictive:
         Whether ln y was modelled, in which case y may have no mean or variance.
     support, censored
         The values that y can take, and -1 or 1 at each row that X marks as censored.
+
+    Examples
+    --------
+    >>> p = fit.predict(X_new)
+    >>> p.pdf(np.linspace(0, 10, 50)[:, None]).shape
+    (50, 2)
     """
 
     chunked: Chunked
@@ -79,14 +85,36 @@ class Predictive:
         return values if values.dtype.kind in "if" and (np.diff(values) > 0).all() else None
 
     def mean(self) -> Array:
-        """The mean."""
+        """The mean.
+
+        Returns
+        -------
+        numpy.ndarray
+            One value for each row.
+
+        Examples
+        --------
+        >>> fit.predict(X_new).mean().round()
+        array([1., 9.])
+        """
         if (values := self.level_values) is not None:
             return np.asarray(self.proba() @ values)
         self._need_numbers("mean")
         return self.chunked.collect(lambda chunk: chunk.mean())
 
     def var(self) -> Array:
-        """The variance."""
+        """The variance, of the noise and the doubt together.
+
+        Returns
+        -------
+        numpy.ndarray
+            One value for each row.
+
+        Examples
+        --------
+        >>> fit.predict(X_new).var().round(1)
+        array([0.3, 0.3])
+        """
         if (values := self.level_values) is not None:
             proba = self.proba()
             return np.asarray((proba * (values - (proba @ values)[:, None]) ** 2).sum(axis=1))
@@ -95,15 +123,53 @@ class Predictive:
         return parts["aleatoric"] + parts["epistemic"]
 
     def std(self) -> Array:
-        """The standard deviation."""
+        """The standard deviation.
+
+        Returns
+        -------
+        numpy.ndarray
+            One value for each row.
+
+        Examples
+        --------
+        >>> fit.predict(X_new).std().round(1)
+        array([0.5, 0.5])
+        """
         return np.sqrt(self.var())
 
     def median(self) -> Array:
-        """The median."""
+        """The median.
+
+        Returns
+        -------
+        numpy.ndarray
+            One value for each row.
+
+        Examples
+        --------
+        >>> fit.predict(X_new).median().round()
+        array([1., 9.])
+        """
         return self.ppf(0.5)
 
     def ppf(self, q: Any) -> Array:
-        """The value that y stays below with probability `q`."""
+        """The value that y stays below with probability `q`.
+
+        Parameters
+        ----------
+        q
+            A probability, or one for each row.
+
+        Returns
+        -------
+        numpy.ndarray
+            With the rows on the last axis.
+
+        Examples
+        --------
+        >>> fit.predict(X_new).ppf(0.95).round(1)
+        array([1.8, 9.8])
+        """
         self._need_order("quantiles")
         q = self._argument(q)
         if ((q < 0) | (q > 1)).any():
@@ -116,20 +182,69 @@ class Predictive:
         return np.where((q > 0) & (q < 1), inner, self.support.record(ends))
 
     def interval(self, level: float = 0.9) -> tuple[Array, Array]:
-        """The lower and upper ends of the central interval with probability `level`."""
+        """The lower and upper ends of the central interval with probability `level`.
+
+        Parameters
+        ----------
+        level
+            A probability, such as 0.9.
+
+        Returns
+        -------
+        tuple of numpy.ndarray
+            The lower and the upper end at each row.
+
+        Examples
+        --------
+        >>> lower, upper = fit.predict(X_new).interval(0.9)
+        >>> lower.round(1), upper.round(1)
+        (array([0.1, 8. ]), array([1.8, 9.8]))
+        """
         check_level(level)
         lower, upper = self.ppf([[(1 - level) / 2], [(1 + level) / 2]])
         return lower, upper
 
     def cdf(self, y: Any) -> Array:
-        """The probability of a value of at most `y`."""
+        """The probability of a value of at most `y`.
+
+        Parameters
+        ----------
+        y
+            A number, or one for each row.
+
+        Returns
+        -------
+        numpy.ndarray
+            With the rows on the last axis.
+
+        Examples
+        --------
+        >>> fit.predict(X_new).cdf(5).round(2)
+        array([1., 0.])
+        """
         self._need_order("CDF")
         if self.is_ordered:
             return np.asarray((self.proba() * ~self._is_above(y)).sum(axis=-1))
         return self.chunked.pointwise("cdf", self.support.floor(self._argument(y)))
 
     def sf(self, y: Any) -> Array:
-        """The probability of a value above `y`."""
+        """The probability of a value above `y`.
+
+        Parameters
+        ----------
+        y
+            A number, or one for each row.
+
+        Returns
+        -------
+        numpy.ndarray
+            With the rows on the last axis.
+
+        Examples
+        --------
+        >>> fit.predict(X_new).sf([0, 10]).round(2)
+        array([0.96, 0.02])
+        """
         self._need_order("survival function")
         if self.is_ordered:
             return np.asarray((self.proba() * self._is_above(y)).sum(axis=-1))
@@ -140,6 +255,21 @@ class Predictive:
 
         That is so for a label, a count, a rounded value and a bound. At a row that X marks as
         censored, it is the log probability of a value beyond `y`.
+
+        Parameters
+        ----------
+        y
+            A number or a label, or one for each row.
+
+        Returns
+        -------
+        numpy.ndarray
+            With the rows on the last axis.
+
+        Examples
+        --------
+        >>> fit.predict(X_new).logpdf([1, 8]).round(1)
+        array([-0.3, -1.8])
         """
         y = self._argument(label_codes(self.classes, y) if self.classes else y)
         values = np.where(self.support.allows(y), self.chunked.pointwise("logpdf", y), -np.inf)
@@ -151,7 +281,23 @@ class Predictive:
         return values
 
     def pdf(self, y: Any) -> Array:
-        """The density at `y`, or its probability where it has one. See `logpdf`."""
+        """The density at `y`, or its probability where it has one. See `logpdf`.
+
+        Parameters
+        ----------
+        y
+            A number or a label, or one for each row.
+
+        Returns
+        -------
+        numpy.ndarray
+            With the rows on the last axis.
+
+        Examples
+        --------
+        >>> fit.predict(X_new).pdf([1, 8]).round(1)
+        array([0.8, 0.2])
+        """
         return np.exp(self.logpdf(y))
 
     def crps(self, y: Any) -> Array:
@@ -159,6 +305,25 @@ class Predictive:
 
         It is the integral of (F(t) - [t ≥ y])², over all but the far tails. For ordered levels
         it is the sum over them: the ranked probability score.
+
+        Parameters
+        ----------
+        y
+            A number, or one for each row.
+
+        Returns
+        -------
+        numpy.ndarray
+            With the rows on the last axis.
+
+        References
+        ----------
+        Gneiting and Raftery (2007). Strictly proper scoring rules, prediction, and estimation.
+
+        Examples
+        --------
+        >>> fit.predict(X_new).crps([1, 8]).round(1)
+        array([0.1, 0.6])
         """
         self._need_order("CRPS")
         if self.is_ordered:
@@ -167,12 +332,30 @@ class Predictive:
         return self.chunked.pointwise(partial(_crps, self.support, tail), self._argument(y))
 
     def rvs(self, size: int = 1, *, seed: int | None = None, joint: bool = False) -> Array:
-        """Random values, `size` x rows.
+        """Random values of y.
 
         The rows are independent unless `joint`. Each draw then has one value of all that they
         share: the parameters, the function, and the effects of known and of new groups. Only such
         draws give a total or a difference over rows its right uncertainty. They are refused if
         held-out rows show that the noise has another shape, which would make their total wrong.
+
+        Parameters
+        ----------
+        size, seed
+            How many draws, and their seed.
+        joint
+            Whether to draw the rows together.
+
+        Returns
+        -------
+        numpy.ndarray
+            `size` x rows.
+
+        Examples
+        --------
+        >>> totals = fit.predict(X_new).rvs(1000, seed=0, joint=True).sum(axis=1)
+        >>> np.quantile(totals, [0.05, 0.95]).round()
+        array([ 9., 11.])
         """
         if size < 1:
             raise InputError(f"size must be at least 1, not {size}.")
@@ -195,19 +378,55 @@ class Predictive:
         return label_array(self.classes)[values] if self.classes else values
 
     def proba(self) -> Array:
-        """Class probabilities, rows x classes."""
+        """The probability of each class.
+
+        Returns
+        -------
+        numpy.ndarray
+            Rows x classes.
+
+        Examples
+        --------
+        >>> from uqzoo.models import MLE
+        >>> p = MLE().fit(X, labels, seed=0).predict(X_new)
+        >>> p.classes, p.proba().round(1).tolist()
+        (('high', 'low'), [[0.2, 0.8], [0.9, 0.1]])
+        """
         if not self.classes:
             raise InputError("proba() is for classification. Use cdf(y) or sf(y) for a number.")
         return self.chunked.collect(lambda chunk: chunk.mean())
 
     def mode(self) -> Array:
-        """The most probable label."""
+        """The most probable label.
+
+        Returns
+        -------
+        numpy.ndarray
+            One value for each row.
+
+        Examples
+        --------
+        >>> from uqzoo.models import MLE
+        >>> MLE().fit(X, labels, seed=0).predict(X_new).mode().tolist()
+        ['low', 'high']
+        """
         if not self.classes:
             raise InputError("mode() is for classification. Use median() for a number.")
         return label_array(self.classes)[defined_classes(self.proba()).argmax(axis=1)]
 
     def log_scale(self) -> "Predictive":
-        """The distribution of ln y before any bounds or rounding, under `transform="log"`."""
+        """The distribution of ln y before any bounds or rounding, under `transform="log"`.
+
+        Returns
+        -------
+        Predictive
+
+        Examples
+        --------
+        >>> growth = Polynomial(degree=2, transform="log").fit(X, np.exp(y), method="exact", seed=0)
+        >>> growth.predict(X_new).log_scale().mean().round()
+        array([1., 9.])
+        """
         if not self.logged:
             logged = for_audience(library="transform='log'", shell="--log")
             raise InputError(f"log_scale() needs a model with {logged}.")

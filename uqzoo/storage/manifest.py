@@ -1,7 +1,7 @@
 """Python values as JSON, and back. Reading builds only the types that are listed here."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
@@ -149,6 +149,7 @@ def restore(saved: Mapping[str, Any], given: Spec | None, zoo: Zoo) -> Spec:
         return zoo[name](**decode(saved["options"]))
     if not isinstance(given, Spec):
         raise InputError(f"model must be a model such as {name}(...), not {given!r}.")
+    given = _with_former_defaults(given, saved["options"])
     found = describe(given)
     if found["class"] != name:
         raise InputError(f"The file holds a fit of {name}, not of {found['class']}. Pass that.")
@@ -159,3 +160,15 @@ def restore(saved: Mapping[str, Any], given: Spec | None, zoo: Zoo) -> Spec:
                 "Pass the model exactly as it was fitted."
             )
     return given
+
+
+def _with_former_defaults(model: Spec, saved: Mapping[str, Any]) -> Spec:
+    """The code that made a saved model gives another one today, where a default has changed."""
+    former = {
+        option.name: option.metadata["former_default"]
+        for option in fields(model)
+        if "former_default" in option.metadata
+        and getattr(model, option.name) == option.default
+        and saved.get(option.name) == option.metadata["former_default"]
+    }
+    return replace(model, **former) if former else model

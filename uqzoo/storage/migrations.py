@@ -56,6 +56,10 @@ def _from_4(manifest: Record, groups: Groups) -> None:
         fit["kept"] = None
 
 
+def _from_5(manifest: Record, groups: Groups) -> None:
+    """What format 5 lacks, such as nested groups and a network's steps, has a default."""
+
+
 def _findings_from_sentences(posterior: Record) -> None:
     sampled = _sampling_findings(posterior["convergence"])
     if (verdict := posterior["verdict"]) is not None:
@@ -105,4 +109,5 @@ MIGRATIONS: dict[int, Callable[[Record, Groups], None]] = {
     2: _from_2,
     3: _from_3,
     4: _from_4,
+    5: _from_5,
 }

@@ -19,7 +19,7 @@ from uqzoo.storage.hdf5 import image_of
 from uqzoo.storage.manifest import Pool, decode, encode
 from uqzoo.storage.migrations import MIGRATIONS
 
-FORMAT = 5
+FORMAT = 6
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 #: HDF5 ignores what follows its own content. There, this precedes the SHA-256 of that content.
 _SEAL = b"uqzoo sha256"

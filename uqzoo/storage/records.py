@@ -14,11 +14,13 @@ from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.spec import Spec
 from uqzoo.data.alignment import RowIndex
 from uqzoo.data.columns import Input
+from uqzoo.data.encoded import BESIDE
 from uqzoo.data.grouping import Grouping
 from uqzoo.data.imputation import Imputer
 from uqzoo.data.observation_model import ObservationModel
 from uqzoo.data.places import Places
-from uqzoo.data.rows import BESIDE, Data, Schema
+from uqzoo.data.rows import Data
+from uqzoo.data.schema import Schema
 from uqzoo.data.support import Support
 from uqzoo.data.training import SCALES, rescaled, without
 from uqzoo.families.registry import is_built_in
@@ -104,7 +106,7 @@ def _rebuild_schema(saved: Record) -> Schema:
     options = saved["observation"]
     built = {
         "columns": tuple(Input(**column) for column in saved["columns"]),
-        "effects": tuple(Grouping(**each) for each in saved["effects"]),
+        "effects": tuple(map(Grouping.rebuilt, saved["effects"])),
         "observation": ObservationModel(**{**options, "support": Support(**options["support"])}),
         "index": RowIndex(**saved.get("index", {})),
         "places": saved["places"] and Places(**saved["places"]),

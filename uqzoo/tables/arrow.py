@@ -1,5 +1,7 @@
 """The cells of a typed column, as Parquet files and DataFrames have them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -33,7 +35,6 @@ def typed_cells(name: str, array: pa.Array, rows: pd.Index) -> Cells:
     except pa.ArrowException:  # lists, records and raw bytes: refused only if they are used
         spelt = pa.array([f"\ufffd {kind}"] * len(array), pa.large_string())
     text = pd.Series(spelt, index=rows, dtype=TEXT)
-    durations = pa.types.is_duration(kind)
-    return Cells(
-        name, text, np.full(len(rows), native), stored, labels, order=order, durations=durations
-    )
+    cells = Cells(name, text, np.full(len(rows), native), stored, labels, order=order)
+    zone = kind.tz if pa.types.is_timestamp(kind) else None
+    return replace(cells, durations=pa.types.is_duration(kind), zone=zone or "")

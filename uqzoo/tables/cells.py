@@ -52,6 +52,8 @@ class Cells:
         Its labels, if the user has put them in an order.
     durations : bool
         Whether the column is stored as lengths of time. They are spelt in seconds.
+    zone : str
+        The time zone of a column that is stored with one. Its cells are spelt in UTC.
     """
 
     name: str
@@ -62,6 +64,7 @@ class Cells:
     in_file: bool = True
     order: tuple[str, ...] = ()
     durations: bool = False
+    zone: str = ""
 
     def present(self, missing: Iterable[str] = ()) -> "Cells":
         """The cells that are not missing, as numbers and dates spell that, without padding."""

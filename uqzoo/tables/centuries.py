@@ -8,6 +8,7 @@ import pandas as pd
 from uqzoo.base.arrays import Array
 from uqzoo.tables.cells import Cells
 from uqzoo.tables.dates import POSIX_FIRST_YEAR, from_serials, to_dates
+from uqzoo.tables.period_codes import spelt_out
 
 #: Dates are taken to centre on no later than this many years from now.
 _AHEAD = 10
@@ -21,9 +22,10 @@ def read_dates(
     cells: Cells, order: str | None, years: tuple[int, ...], *, training: bool
 ) -> pd.Series:
     """The dates of cells that are all present, or NaT. `years` are training's first and last."""
-    dates = to_dates(cells.text, order)
+    spelt = spelt_out(cells)
+    dates = to_dates(spelt, order)
     # Only a two-digit year moves with the century.
-    text = cells.text[~cells.text.str.match("[0-9]{4}")]
+    text = spelt[~spelt.str.match("[0-9]{4}")]
     moved = to_dates(text, order, POSIX_FIRST_YEAR + 400) > to_dates(text, order)
     is_short = moved.reindex(dates.index, fill_value=False)
     if is_short.any() and (training or years):
@@ -34,7 +36,7 @@ def read_dates(
                 "and the column's other dates do not show its century. Write the years with four "
                 "digits.",
             )
-        dates = to_dates(cells.text, order, first_year_of(years))
+        dates = to_dates(spelt, order, first_year_of(years))
     if not dates.hasnans or dates.dt.tz is not None:
         return dates
     serials = from_serials(cells.text[dates.isna()])

@@ -54,6 +54,8 @@ def convert(
     elif rule.kind == "date":
         order = conventions.date_order(position, present, rule)
         values = read_dates(present, order, rule.years, training=training)
+        if rule.zone and values.dt.tz:
+            values = values.dt.tz_convert(rule.zone)
         expected = "a date"
         if order:
             expected += f" with the {_ORDERS[order]} (see {option('date_order', ...)})"

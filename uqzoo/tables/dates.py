@@ -1,5 +1,6 @@
 """Dates, with or without a time of day."""
 
+import datetime
 import re
 from collections.abc import Sequence
 
@@ -25,6 +26,7 @@ _TIME = (
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
+_YEAR = r"(?P<y>(?:1[89]|20)\d\d)"
 _FORMS = [
     re.compile(form + _TIME)
     for form in (
@@ -32,8 +34,14 @@ _FORMS = [
         r"(?P<a>\d\d?)[-/](?P<b>\d\d?)[-/](?P<c>\d{4}|\d\d)",
         r"(?P<a>\d\d?)\. ?(?P<b>\d\d?)\. ?(?P<c>\d{4})",
         r"(?P<a>\d\d)\.(?P<b>\d\d)\.(?P<c>\d\d)",  # 1.2.10 is more likely a version
-        r"(?P<y>(?:1[89]|20)\d\d)-(?P<m>0[1-9]|1[0-2])",
-        r"(?P<m>0?[1-9]|1[0-2])/(?P<y>(?:1[89]|20)\d\d)",
+        _YEAR + r"[-/](?P<m>0[1-9]|1[0-2])",
+        _YEAR + r"[- ]?m(?P<m>0?[1-9]|1[0-2])",
+        _YEAR + r"[- ](?P<m>[a-z]{3,9})",
+        _YEAR + r"[-/ :]?q(?P<q>[1-4])",
+        r"q(?P<q>[1-4])[-/ ]?" + _YEAR,
+        _YEAR + r"[- ]?w(?P<w>0[1-9]|[1-4]\d|5[0-3])",
+        r"(?P<m>0?[1-9]|1[0-2])/" + _YEAR,
+        r"(?P<m>0[1-9]|1[0-2])-" + _YEAR,
         r"(?P<y>(?:19|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)",
         _WEEKDAY + _DAY + r"\.?[- /]?(?P<m>[a-z]{3,9})[.,]?[- /]?(?P<y>\d{4}|\d\d)",
         _WEEKDAY + r"(?P<m>[a-z]{3,9})\.? " + _DAY + r",? (?P<y>\d{4})",
@@ -90,6 +98,11 @@ def _as_iso(value: str, order: str | None, first_year: int = POSIX_FIRST_YEAR) -
     if match is None:
         return None
     part = match.groupdict()
+    if "w" in part:  # an ISO week goes by its Monday, and the first holds 4 January
+        fourth = datetime.date(int(part["y"]), 1, 4)
+        return str(fourth + datetime.timedelta(7 * (int(part["w"]) - 1) - fourth.weekday()))
+    if "q" in part:
+        part["m"] = str(3 * int(part["q"]) - 2)
     if "a" in part:
         if order is None or (order == "ymd" and len(part["c"]) == 4):
             return None

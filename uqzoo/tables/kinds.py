@@ -9,6 +9,7 @@ from uqzoo.tables.dates import from_serials, is_date, to_dates
 from uqzoo.tables.labels import BOOLEANS, find_levels
 from uqzoo.tables.names import fold
 from uqzoo.tables.numbers import UNIT, has_unit, is_number, to_hours, units_of
+from uqzoo.tables.period_codes import holds_periods
 from uqzoo.tables.rules import ColumnRule
 
 _FEW_LEVELS = 12
@@ -30,7 +31,7 @@ def infer_rule(
     if kind != "text" and not as_text and (kind == "date" or not groups):
         if kind == "hours":
             return ColumnRule("number", missing=missing, hours=True)
-        return ColumnRule(kind, missing=missing, durations=cells.durations)
+        return ColumnRule(kind, missing=missing, durations=cells.durations, zone=cells.zone)
     # Said of what is plainly text, `as_text` can only mean that "NA", "aa" and "Aa" are labels.
     absent = {""} if as_text and kind == "text" else MISSING_LABELS
     if groups and kind != "text":  # among numbers, a dash or None is no label
@@ -46,6 +47,8 @@ def _kind(cells: Cells) -> str:
         return "text"
     if cells.durations:
         return "number"
+    if holds_periods(cells):
+        return "date"
     numbers = is_number(text)
     if text.empty or _mostly(text, numbers):
         return "date" if _is_compact_date(cells) or _is_serial_date(cells) else "number"
@@ -106,7 +109,7 @@ def _is_serial_date(cells: Cells) -> bool:
 def _is_compact_date(cells: Cells) -> bool:
     """Whether the column holds dates like 20240131, and is named accordingly."""
     return bool(
-        re.search(r"date|datum|fecha|day|time", fold(cells.name))
+        re.search(r"date|datum|fecha|day|time|week|month|period|^d[st]$", fold(cells.name))
         and not cells.text.empty
         and cells.text.str.fullmatch("[0-9]{8}").all()
         and to_dates(cells.text, None).notna().mean() > 0.9

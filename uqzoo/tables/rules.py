@@ -36,6 +36,8 @@ class ColumnRule:
         Whether the numbers were stored as lengths of time, which are read in seconds.
     years : tuple of int
         The first and the last year of the dates, which give a two-digit year its century.
+    zone : str
+        The time zone in which the dates were stored, whose wall clock a season follows.
     """
 
     kind: str
@@ -48,6 +50,7 @@ class ColumnRule:
     hours: bool = False
     durations: bool = False
     years: tuple[int, ...] = ()
+    zone: str = ""
 
     def __post_init__(self) -> None:
         check_choice("kind", self.kind, KINDS)

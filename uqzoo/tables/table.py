@@ -17,13 +17,14 @@ from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError, did_you_mean, nearest
 from uqzoo.findings import Finding, reading
 from uqzoo.tables import sizes
-from uqzoo.tables.cells import BLOCK_ROWS, Cells, Source
+from uqzoo.tables.cells import BLOCK_ROWS, Block, Cells, Source
 from uqzoo.tables.columns import Columns
 from uqzoo.tables.conventions import Conventions
 from uqzoo.tables.convert import convert, describe
 from uqzoo.tables.dataframe import FrameSource
 from uqzoo.tables.delimited import open_delimited
 from uqzoo.tables.excel import open_excel
+from uqzoo.tables.joined_dates import join, joined_dates
 from uqzoo.tables.kinds import infer_rule
 from uqzoo.tables.limits import has_limits, has_undetected, sides_name, split_limits
 from uqzoo.tables.names import expand, find, fold, unmarked
@@ -48,16 +49,27 @@ class Table:
         The columns, in the file's order, without stray spaces.
     unnamed : set of str
         Those that the file gives no name. They are called "column 1" and so on.
+    spare_dates : dict
+        The dates that can be read by name though they are no column, each with the columns that
+        it is made of: a year with its month, or the index of a DataFrame.
     """
 
     def __init__(
-        self, name: str, source: Source, options: ReadOptions, file: Path | None = None
+        self,
+        name: str,
+        source: Source,
+        options: ReadOptions,
+        file: Path | None = None,
+        ends_in_index: bool = False,
     ) -> None:
         self.name = name
         self.options = options
         self._file = file
         self.names = [name or f"column {i}" for i, name in enumerate(source.names, start=1)]
         self.unnamed = set(self.names) - set(source.names)
+        joined = joined_dates(self.names)
+        self._readable = [*self.names, *joined]
+        self.spare_dates = {self.names.pop(): (), **joined} if ends_in_index else joined
         self._source = source
         self._cells: dict[int, Cells] = {}
         self._conventions = Conventions(source, options)
@@ -86,9 +98,13 @@ class Table:
             parts = iter(lambda: file.read(1 << 20), b"")
             return max(sum(part.count(b"\n") or part.count(b"\r") for part in parts) - 1, 0)
 
+    def has(self, name: str) -> bool:
+        """Whether a column, or one of the `spare_dates`, goes by this name."""
+        return find(name, self._readable) is not None
+
     def column(self, name: str) -> str:
         """The column that a user means by `name`, whatever its case and spaces."""
-        found = find(name, self.names)
+        found = find(name, self.names) or find(name, self._readable)
         if found is None and fold(unmarked(name)) == fold(unmarked(self.names[0])) != "":
             return self.names[0]  # its # or % may have marked the header as a remark
         if found is None:
@@ -123,12 +139,12 @@ class Table:
         remedy += f", or name fewer columns in {option('features', ...)}."
         sizes.check_size(self.name, rows * len(positions), sizes.MAX_CELLS, "cells", remedy)
         unread = [position for position in positions if position not in self._cells]
-        source = self._source.blocks(unread, BLOCK_ROWS) if unread else ()
+        source = self._blocks(unread, BLOCK_ROWS) if unread else ()
         blocks = [block.columns for block in source]
         self._cells |= {
             position: replace(
                 parts[0],
-                name=self.names[position],
+                name=self._readable[position],
                 text=pd.concat([part.text for part in parts]),
                 native=np.concatenate([part.native for part in parts]),
                 stored=None,
@@ -223,7 +239,7 @@ class Table:
             if owners.setdefault(position, name) != name:
                 raise InputError(
                     f"The model needs both {owners[position]!r} and {name!r}, "
-                    f"but {self.name} has only {self.names[position]!r}."
+                    f"but {self.name} has only {self._readable[position]!r}."
                 )
         extended = {
             name: replace(rule, missing=(*rule.missing, *self.options.missing))
@@ -235,7 +251,7 @@ class Table:
     def _chunks(
         self, rules: dict[str, ColumnRule], positions: list[int], kept: dict[str, int], size: int
     ) -> Iterator[Columns]:
-        for block in self._source.blocks([*positions, *kept.values()], size):
+        for block in self._blocks([*positions, *kept.values()], size):
             values = {}
             for name, position, cells in zip(rules, positions, block.columns, strict=False):
                 if rules[name].limits:
@@ -250,6 +266,21 @@ class Table:
             rows = block.rows
             yield Columns(_frame(values, rows), rows.to_numpy(), rules, _frame(verbatim, rows))
 
+    def _blocks(self, positions: Sequence[int], size: int) -> Iterator[Block]:
+        """The source's, with any dates joined from their parts."""
+        parts = [
+            [*map(self._position, self.spare_dates.get(self._readable[at], ()))] or [at]
+            for at in positions
+        ]
+        needed = list(dict.fromkeys(at for own in parts for at in own))
+        for block in self._source.blocks(needed, size):
+            read = dict(zip(needed, block.columns, strict=True))
+            columns = [
+                read[at] if at in read else join(self._readable[at], [read[part] for part in own])
+                for at, own in zip(positions, parts, strict=True)
+            ]
+            yield Block(block.rows, columns)
+
     def _position(self, name: str) -> int:
         name = self.column(name)
         count = self.names.count(name)
@@ -258,7 +289,7 @@ class Table:
             if self.is_file:
                 remedy += f", or pass {option('header_row', ...)} if the names are in another row"
             raise InputError(f"{self.name} has {count} columns named {name!r}. {remedy}.")
-        return self.names.index(name)
+        return self._readable.index(name)
 
 
 def open_table(
@@ -289,7 +320,11 @@ def open_frame(frame: pd.DataFrame, name: str, options: ReadOptions | None = Non
     """A DataFrame as a table, which messages call `name`. Options for a file's layout are idle."""
     if not frame.shape[1]:
         raise InputError(f"{name} has no columns.")
-    return Table(name, FrameSource(frame), options or ReadOptions())
+    dates = str(frame.index.name or "date")
+    is_dated = isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex) and dates not in frame
+    if is_dated:
+        frame = frame.assign(**{dates: frame.index})
+    return Table(name, FrameSource(frame), options or ReadOptions(), ends_in_index=is_dated)
 
 
 def _open_file(path: Path, options: ReadOptions, expected: Sequence[str]) -> Table:

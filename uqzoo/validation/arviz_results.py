@@ -44,7 +44,8 @@ def loo_result(fit: ModelAverage) -> Any:
     held = LeaveOneOut().hold_out(fit)
     scores = mixed_loo(fit)
     if any(member.data.schema.support != fit.support for member in fit.members.values()):
-        scores = replace(scores, elpd=held.elpd, fitted=scores.fitted + held.elpd - scores.elpd)
+        scores = replace(scores, fitted=scores.fitted + held.elpd - scores.elpd)
+    scores = replace(scores, elpd=held.elpd)
     folds = len(repaired_loo(fit.only).refits) if fit.only and held.scheme.is_kfold else 0
     return as_arviz(scores, held, held.rows, np.arange(len(fit.data)), folds, fit.data.weight)
 

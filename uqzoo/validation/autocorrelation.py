@@ -5,8 +5,10 @@ import pandas as pd
 from scipy import special
 
 from uqzoo.base.arrays import Array
-from uqzoo.findings import Finding, calibration
-from uqzoo.validation.schemes import HeldOut
+from uqzoo.data import periods
+from uqzoo.data.series import clocked, may_be_time
+from uqzoo.findings import Finding, calibration, forecasting
+from uqzoo.validation.schemes import Forward, HeldOut
 
 #: How often each family of tests may accuse a model that is right.
 FALSE_ALARMS = 0.01
@@ -14,6 +16,8 @@ FALSE_ALARMS = 0.01
 MOST_INPUTS = 30
 _LEAST_CORRELATION = 0.3
 _FEWEST_STEPS = 40
+#: The share of the errors' variance from which a season in them matters.
+_LEAST_SEASON = 0.1
 #: A target is sorted if this share of its steps go one way, as they do within groups of seven.
 _SORTED = 0.85
 
@@ -40,6 +44,27 @@ def correlated(held: HeldOut, scores: Array) -> list[Finding]:
     along = max(correlations, key=correlations.__getitem__)
     interpolated = held.scheme.interpolates
     return [calibration.correlated_errors(correlations[along], along, len(held), interpolated)]
+
+
+def seasonal(held: HeldOut, scores: Array) -> list[Finding]:
+    """A season in the errors, along any input that may be a time."""
+    for name, times in list(held.X.items())[:MOST_INPUTS]:
+        if not may_be_time(times):
+            continue
+        known = times.notna().to_numpy()
+        clock, values = clocked(times[known])
+        series = periods.Series.of(clock, values, scores[known])
+        beside = []
+        if isinstance(held.scheme, Forward) and held.groups is not None:
+            # Errors start afresh with each stretch, which is no season.
+            stretches = periods.Series.of(clock, values, held.groups[known]).values.round()
+            beside.append((stretches[:, None] == np.unique(stretches)).astype(float))
+        if found := periods.find_periods(series, FALSE_ALARMS / 2, beside):
+            share = series.explained([*map(series.harmonics, found)], beside) / scores.var()
+            if share > _LEAST_SEASON:
+                seasons = [periods.in_words(clock, period) for period in found]
+                return [forecasting.seasonal_errors(str(name), seasons, min(share, 1.0), False)]
+    return []
 
 
 def wandering(held: HeldOut) -> list[Finding]:

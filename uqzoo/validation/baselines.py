@@ -1,6 +1,9 @@
-"""Held-out predictions beside the baseline: a predictive distribution that uses no input."""
+"""Held-out predictions beside the baseline: a predictive distribution that uses no input.
 
-from collections.abc import Sequence
+For a forecast it is the best of that, the last value, and the last season's.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +15,7 @@ from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.predictive.distribution import label_codes
 from uqzoo.validation.calibration_tests import MOST_ROWS
 from uqzoo.validation.censored_values import completed, possible_values
+from uqzoo.validation.naive_forecasts import naive_forecasts
 from uqzoo.validation.proper_score import (
     DRAWS,
     LEAST_SHARE,
@@ -25,6 +29,10 @@ from uqzoo.validation.proper_score import (
 )
 from uqzoo.validation.schemes import HeldOut
 
+#: How often a model may seem to beat a naive forecast that is as good. A few stretches allow no
+#: stricter test: one in five is often lost by a model with half the error.
+_NAIVE_CHANCE = 0.1
+
 
 @dataclass(frozen=True)
 class Errors:
@@ -36,6 +44,8 @@ class Errors:
         Their mean absolute errors, or their shares of wrong classes.
     own_score, their_score, gained
         Their mean proper scores, and whether the model's is clearly the lower.
+    every
+        By name, the error of each baseline that was tried.
     """
 
     own: float
@@ -44,6 +54,7 @@ class Errors:
     own_score: float
     their_score: float
     gained: bool
+    every: Mapping[str, float]
 
 
 def centres(held: HeldOut) -> Array:
@@ -57,15 +68,19 @@ def errors(fit: ModelAverage, whole: HeldOut, members: Sequence[str] = ()) -> Er
     pool = some_counts(fit.data.weight, MOST_ROWS)
     known = _known(fit, whole, held, pool)
     if fit.data.n_classes:
-        name, misses, scores = _of_classes(fit, held, pool, known)
+        names, misses, scores = _of_classes(fit, held, pool, known)
     else:
-        name, misses, scores = _of_numbers(fit, held, pool, known, members)
+        names, misses, scores = _of_numbers(fit, held, pool, known, members)
+    every = dict(zip(names, misses[1:].mean(axis=1).tolist(), strict=True))
+    best = int(scores[1:].mean(axis=1).argmin())
+    name, scores = names[best], scores[[0, 1 + best]]
     own, theirs = scores.mean(axis=1).tolist()
     # A sample of n values scores 1 + 1/n times its population. Mere smoothing wins that back.
     to_beat = scores[1] / (1 + 1 / known.sum(axis=1))
-    clear = is_clear(to_beat - scores[0], held.groups, stats.norm.sf(2))
+    chance = _NAIVE_CHANCE if best else stats.norm.sf(2)
+    clear = is_clear(to_beat - scores[0], held.groups, chance)
     gained = clear and own < (1 - LEAST_SHARE) * float(to_beat.mean())
-    return Errors(float(misses[0].mean()), name, float(misses[1].mean()), own, theirs, gained)
+    return Errors(float(misses[0].mean()), name, every[name], own, theirs, gained, every)
 
 
 def _known(fit: ModelAverage, whole: HeldOut, held: HeldOut, pool: Array) -> Array:
@@ -87,8 +102,8 @@ def _known(fit: ModelAverage, whole: HeldOut, held: HeldOut, pool: Array) -> Arr
 
 def _of_classes(
     fit: ModelAverage, held: HeldOut, pool: Array, known: Array
-) -> tuple[str, Array, Array]:
-    """The baseline's name; then the model's and its misses at each row, and their scores."""
+) -> tuple[list[str], Array, Array]:
+    """The baselines' names; then the model's and their misses at each row, and their scores."""
     classes = fit.data.schema.classes
     codes = label_codes(classes, held.y.to_numpy())
     indicators = np.eye(len(classes))
@@ -97,12 +112,12 @@ def _of_classes(
     commonest = np.bincount(fit.data.observed, fit.data.weight).argmax()
     misses = np.array([own.argmax(axis=1) != codes, commonest != codes])
     scores = ((np.array([own, usual]) - indicators[codes]) ** 2).sum(axis=2)
-    return f"always answering {classes[commonest]}", misses, scores
+    return [f"always answering {classes[commonest]}"], misses, scores
 
 
 def _of_numbers(
     fit: ModelAverage, held: HeldOut, pool: Array, known: Array, members: Sequence[str]
-) -> tuple[str, Array, Array]:
+) -> tuple[list[str], Array, Array]:
     """The same. A censored row's miss is the one that the model expects, given its limit."""
     X = fit.data.schema.decode(fit.data.take(pool))
     y = fit.data.observed[pool].astype(float)
@@ -125,12 +140,10 @@ def _of_numbers(
         centre = np.array([np.median(y[some]) for some in known]) if logged else _means(y, known)
 
     truth = possible_values(held.predictive, held.y.to_numpy(float))
-    misses = np.abs(np.array([centres(held), centre])[:, :, None] - truth).mean(axis=2)
-    return (
-        name,
-        misses,
-        np.array([crps(fit, held, draws_of(held.predictive)), crps(fit, held, plain)]),
-    )
+    rivals = {name: (centre, plain), **naive_forecasts(fit, held)}
+    points, draws = zip((centres(held), draws_of(held.predictive)), *rivals.values(), strict=True)
+    misses = np.abs(np.array(points)[:, :, None] - truth).mean(axis=2)
+    return list(rivals), misses, np.array([crps(fit, held, each) for each in draws])
 
 
 def _quantiles(values: Array, known: Array) -> Array:

@@ -81,12 +81,25 @@ class Calibration:
 
         A number or a date is cut into `bins` of about equal counts; each label is its own bin.
 
+        Parameters
+        ----------
+        column
+            The input.
+        bins
+            How many bins to cut a number or a date into.
+
         Returns
         -------
         pandas.DataFrame
             Indexed by `bin` and `level`, with the columns of `coverage`; for classes, by `bin`,
             with `log_score`, `brier`, `accuracy` and the mean `confidence` in the likeliest class.
             Both have the number of `rows`, and `centre`: the bin's median, or its label.
+
+        Examples
+        --------
+        >>> table = uqzoo.calibration(line, levels=[0.5]).along("x", 3)
+        >>> table["coverage"].round(2).tolist()
+        [0.45, 0.4, 0.35]
         """
         if column not in self.X:
             raise InputError(f"There is no input {column!r}. {did_you_mean(column, self.X)}")
@@ -120,6 +133,7 @@ def calibration(
     folds: int | None = None,
     test: tuple[Any, Any] | None = None,
     time: Any = None,
+    horizon: int | None = None,
     levels: Sequence[float] = _LEVELS,
     executor: Executor | None = None,
 ) -> Calibration:
@@ -130,14 +144,35 @@ def calibration(
 
     Parameters
     ----------
-    groups, folds, test, time, executor
+    fit
+        A fit or a blend.
+    groups, folds, test, time, horizon, executor
         Use K-fold, by groups or in time, or a pair (X, y) in place of LOO, as in `compare`.
     levels
         The probabilities of the central intervals to check.
+
+    Returns
+    -------
+    Calibration
+        The scores, the PIT values and the coverage.
+
+    References
+    ----------
+    Gneiting, Balabdaoui and Raftery (2007). Probabilistic forecasts, calibration and sharpness.
+
+    Examples
+    --------
+    >>> uqzoo.calibration(fit, levels=[0.5, 0.9]).coverage.round(2)
+           coverage    se  width
+    level
+    0.5        0.53  0.06   0.74
+    0.9        0.90  0.04   1.81
     """
     for level in levels:
         check_level(level)
-    whole = held_out(fit, groups=groups, folds=folds, test=test, time=time, executor=executor)
+    whole = held_out(
+        fit, groups=groups, folds=folds, test=test, time=time, horizon=horizon, executor=executor
+    )
     return calibration_of(fit, whole, levels)
 
 

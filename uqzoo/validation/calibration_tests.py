@@ -11,9 +11,15 @@ from scipy import special, stats
 from uqzoo.base.arrays import Array, some_rows
 from uqzoo.findings import Finding, calibration
 from uqzoo.predictive.distribution import label_codes, some_of
-from uqzoo.validation.autocorrelation import FALSE_ALARMS, MOST_INPUTS, correlated, wandering
+from uqzoo.validation.autocorrelation import (
+    FALSE_ALARMS,
+    MOST_INPUTS,
+    correlated,
+    seasonal,
+    wandering,
+)
 from uqzoo.validation.psis_loo import standard_error
-from uqzoo.validation.schemes import HeldOut
+from uqzoo.validation.schemes import Forward, HeldOut
 
 MOST_ROWS = 2000
 #: Unlike a seed that a user would choose, so that the PIT shares no numbers with simulated data.
@@ -129,7 +135,8 @@ def faults(whole: HeldOut) -> list[Finding]:
     found = (
         _clearest(local) or _clearest(everywhere) or _outliers(pit, held.predictive.support.counted)
     )
-    shared = correlated(held, special.ndtri(np.clip(pit, 1e-4, 1 - 1e-4))) or wandering(whole)
+    scores = special.ndtri(np.clip(pit, 1e-4, 1 - 1e-4))
+    shared = seasonal(held, scores) or correlated(held, scores) or wandering(whole)
     return [*shared, *found]
 
 
@@ -142,10 +149,25 @@ def _probabilities(table: pd.DataFrame) -> Iterator[_Test]:
 def _coverage(held: HeldOut, pit: Array, index: Array, level: float, where: str) -> _Test:
     inside = is_inside(pit[index], level).astype(float)
     error = share_error(inside, level, None if held.groups is None else held.groups[index])
+    if isinstance(held.scheme, Forward) and held.groups is not None:
+        error = max(error, _error_in_stretches(pit[index], level, held.groups[index]))
     coverage = float(inside.mean())
     found = calibration.interval_coverage(level, coverage, where, held.predictive.support.counted)
     least = _LEAST_LOCAL_DIFFERENCE if where else _LEAST_DIFFERENCES[level][coverage > level]
     return _Test(coverage, level, error, len(index), least, found)
+
+
+def _error_in_stretches(pit: Array, level: float, stretches: Array) -> float:
+    """The standard error of a coverage, where the forecasts from one origin miss together.
+
+    A few stretches can agree by chance, so their scatter alone may understate it. The sizes of
+    two normal errors correlate as the square of their own correlation.
+    """
+    scores = pd.Series(special.ndtri(np.clip(pit, 1e-4, 1 - 1e-4)))
+    by_stretch = scores.groupby(stretches)
+    correlation = (by_stretch.transform("mean") ** 2).mean() / max((scores**2).mean(), 1e-300)
+    inflation = 1 + (by_stretch.transform("size").mean() - 1) * correlation**2
+    return float(np.sqrt(level * (1 - level) * inflation / len(pit)))
 
 
 def _parts(held: HeldOut) -> Iterator[tuple[str, Array]]:

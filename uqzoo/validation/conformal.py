@@ -216,12 +216,12 @@ def _calibration(fit: ModelAverage, kind: RowKind, needed: int) -> _Calibration:
         alike = alike[some_rows(len(alike), _AMPLE * needed)]
     if not kind.new:
         return _Calibration(alike)
-    return _Calibration(alike, pd.factorize(fit.X[_held_out_by(fit, kind)])[0][alike])
+    return _Calibration(alike, pd.factorize(fit.X_with_groups[_held_out_by(fit, kind)])[0][alike])
 
 
 def _held_out_by(fit: ModelAverage, kind: RowKind) -> str:
-    """The new column with the fewest levels, in which any other is likely to be nested."""
-    return str(fit.X[list(kind.new)].nunique().idxmin())
+    """The new grouping with the fewest levels, in which any other is likely to be nested."""
+    return str(fit.X_with_groups[list(kind.new)].nunique().idxmin())
 
 
 def _scale(fit: ModelAverage) -> ObservationModel:
@@ -276,7 +276,7 @@ def _refits(
 
     key = ("conformal", kind, folds, rows.tobytes())
     if key not in fit.memory:
-        inputs = disguised(fit.X.iloc[rows], kind)
+        inputs = disguised(fit, fit.X.iloc[rows], kind)
         found = np.array(scale(fit.data.observed[rows]))
         for number in np.unique(fold):
             found[fold == number] -= median(number, inputs[fold == number])

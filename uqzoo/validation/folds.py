@@ -11,6 +11,7 @@ from uqzoo.base.errors import InputError, did_you_mean
 from uqzoo.base.labels import as_trained
 from uqzoo.data import columns
 from uqzoo.data.alignment import RowIndex
+from uqzoo.data.frames import as_series
 from uqzoo.data.rows import Data
 
 DEFAULT_FOLDS = 10
@@ -25,7 +26,7 @@ def check_count(name: str, value: Any, least: int) -> None:
 def row_values(given: Any, X: pd.DataFrame, index: RowIndex | None, what: str) -> pd.Series:
     """A value for each row of `X`: its column of that name, or values aligned with its `index`."""
     if not isinstance(given, str):
-        values = columns.as_series(given, len(X), what, index)
+        values = as_series(given, len(X), what, index)
     elif given in X.columns:
         values = X[given]
     else:

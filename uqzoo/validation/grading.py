@@ -14,7 +14,7 @@ from uqzoo.posterior import prediction
 from uqzoo.posterior.model_average import ModelAverage
 from uqzoo.posterior.posterior import Posterior
 from uqzoo.predictive.mixture import mix
-from uqzoo.validation import calibration_tests, refits
+from uqzoo.validation import calibration_tests, refits, varying_slopes
 from uqzoo.validation.loo_repair import repaired_loo
 from uqzoo.validation.psis_loo import Pointwise, importance_loo, standard_error
 from uqzoo.validation.schemes import HeldOut, LeaveOneOut
@@ -80,8 +80,23 @@ def judge(fit: ModelAverage, held: HeldOut) -> Verdict:
             found.append(calibration.impossible_rows(impossible))
     if len(held) and not fit.data.n_classes:
         found += _collapsed_noise(held)
+    if all(finding.severity != "unusable" for finding in found):
+        found += varying_slopes.findings(fit, held)
     inputs = held.X[[column.name for column in fit.data.schema.columns]]
-    return verdict_on(found, replace(held, X=inputs), members[0].memory.setdefault("faults", {}))
+    verdict = verdict_on(found, replace(held, X=inputs), members[0].memory.setdefault("faults", {}))
+    return _given_terms_in_time(verdict, fit)
+
+
+def _given_terms_in_time(verdict: Verdict, fit: ModelAverage) -> Verdict:
+    """A trend is a model of wandering, and a season's fault has another remedy than its absence."""
+    terms = [(term.kind, term.columns[0]) for term in fit.time_terms.values()]
+    kept = []
+    for found in verdict.findings:
+        if found.code == "seasonal_errors" and ("season", found.figures["column"]) in terms:
+            kept.append(replace(found, figures={**found.figures, "is_modelled": True}))
+        elif found.code != "random_walk" or ("trend", found.figures["along"]) not in terms:
+            kept.append(found)
+    return Verdict(tuple(kept))
 
 
 def verdict_on(
@@ -170,7 +185,8 @@ def _sampling_cautions(fit: Posterior, held: HeldOut) -> tuple[Finding, ...]:
     chains = fit.convergence
     is_ensemble = chains.separate_modes or fit.plan.geometry == "separate"
     few_diverged = chains.divergent is not None and chains.divergent < refits.FEW_DIVERGENT
-    is_reweighted = held.scheme.is_loo and fit.saw_scored_rows
+    # In a blend's LOO, each member is scored in its own way.
+    is_reweighted = held.scheme.is_loo and fit.saw_scored_rows and not repaired_loo(fit).folds
     is_confirmed = is_ensemble and few_diverged and not is_reweighted
     if chains.predictions_agree or (not chains.ok and is_confirmed and _halves_agree(fit)):
         return fit.nested_findings

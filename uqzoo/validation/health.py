@@ -21,6 +21,23 @@ class Health(Convergence):
     `ok` needs r-hat of at most 1.01, bulk and tail ESS of at least 400, E-BFMI above 0.3 and under
     0.5% divergent draws. `notes` are worth knowing but are not faults. `findings` has all of
     these as values.
+
+    Attributes
+    ----------
+    r_hat, ess_bulk, ess_tail, divergent, bfmi
+        The worst of each, where there are chains.
+    high_k
+        The number of rows whose Pareto k is too high.
+
+    References
+    ----------
+    Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021). Rank-normalization, folding, and
+    localization: an improved R-hat for assessing convergence of MCMC.
+
+    Examples
+    --------
+    >>> fit.health.grade, fit.health.ok, fit.health.problems
+    ('sound', True, ())
     """
 
     verdict: Verdict = field(default_factory=Verdict)

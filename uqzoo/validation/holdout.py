@@ -35,6 +35,7 @@ def held_out(
     folds: int | None = None,
     test: tuple[Any, Any] | None = None,
     time: Any = None,
+    horizon: int | None = None,
     executor: Executor | None = None,
 ) -> HeldOut:
     """Out-of-sample predictions: by LOO with any repair already made, unless told otherwise.
@@ -48,14 +49,15 @@ def held_out(
         The number of folds for K-fold. With `groups` it is 10 by default, or the number of groups.
     test
         A pair (X, y) of other rows to score on.
-    time
-        One time per training row, or the name of an input. See `Fit.kfold`.
+    time, horizon
+        One time per training row, or the name of an input; and the times in a stretch. See
+        `Fit.kfold`.
     executor
         Where to run the refits, such as a Dask client.
     """
     if not isinstance(fit, Scorable):
         raise InputError(f"{fit!r} is not a fit. Pass the result of model.fit(X, y).")
-    scheme = choose_scheme(groups=groups, folds=folds, test=test, time=time)
+    scheme = choose_scheme(groups=groups, folds=folds, test=test, time=time, horizon=horizon)
     return scheme.hold_out(fit.model_average, executor)
 
 
@@ -66,7 +68,7 @@ def fold_fits(
 
     A blend keeps its weights. If a refit fails, `InputError` says why.
     """
-    held = split(fit.data, folds, group_codes(groups, fit.X, fit.data.schema.index))
+    held = split(fit.data, folds, group_codes(groups, fit.X_with_groups, fit.data.schema.index))
     by_member = [refits.kfold(member, held, executor) for member in fit.members.values()]
     for own in by_member:
         problems = [found for found in refits.findings_of(own) if found.severity != "note"]

@@ -17,8 +17,9 @@ from uqzoo.base.arrays import Array, even_scores, some_rows, thin
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import serial_blas
 from uqzoo.data.collinear import ties
+from uqzoo.data.encoded import stacked
 from uqzoo.data.observation_model import backward
-from uqzoo.data.rows import Data, Rows, stacked
+from uqzoo.data.rows import Data, Rows
 from uqzoo.findings import Finding, in_words
 from uqzoo.inference.psis import smooth
 from uqzoo.posterior import prediction
@@ -197,7 +198,7 @@ def _replaced(data: Data, rows: Rows, others: Rows, names: list[str]) -> Rows:
     beside = {
         **vars(rows),
         "levels": np.where(
-            np.array([each.name in names for each in schema.effects], bool),
+            np.array([bool({*each.columns} & {*names}) for each in schema.effects], bool),
             others.levels,
             rows.levels,
         ),

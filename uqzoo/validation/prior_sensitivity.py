@@ -9,6 +9,7 @@ import pandas as pd
 
 from uqzoo.base.arrays import Array, Draws, count, some_rows
 from uqzoo.base.parallel import serial_blas
+from uqzoo.contract.form import program_of
 from uqzoo.findings import Finding, calibration
 from uqzoo.posterior.posterior import Posterior
 
@@ -80,7 +81,12 @@ def scalars(fit: Posterior) -> dict[str, Array]:
 
 def small_program(fit: Posterior) -> Any:
     """The fit's PyMC program on a few rows, which is enough to follow its priors."""
-    return fit.model.program(fit.data.take(some_rows(len(fit.data), _ROWS)))
+    rows = fit.data.take(some_rows(len(fit.data), _ROWS))
+    if not fit.plan.integrated:
+        return program_of(fit.model, rows)
+    from uqzoo.contract.textbook import Textbook
+
+    return Textbook.of(fit.model, rows)  # only the plain form of such a program can draw y
 
 
 def scaled_priors(fit: Posterior) -> list[str]:

@@ -14,6 +14,7 @@ from uqzoo.base.arrays import Array, thin
 from uqzoo.base.errors import InputError, SamplingError, counted
 from uqzoo.base.parallel import Executor, executor_map, serial_blas
 from uqzoo.base.progress import Progress
+from uqzoo.contract.form import program_of
 from uqzoo.contract.spec import Spec, prepared_again
 from uqzoo.data.rows import Data
 from uqzoo.data.training import before, without
@@ -151,7 +152,10 @@ def _attempts(fit: Posterior) -> list[Settings]:
             chains = max(chains // 2, min(chains, 4))
         return [replace(settings, draws=min(draws, max(draws // 2, 100)), chains=chains)]
     short = replace(settings, draws=min(draws, 500), chains=min(chains, 2))
-    return [short, replace(settings, draws=draws)] if fit.convergence.ok else [short]
+    attempts = [short, replace(settings, draws=draws)]
+    if fit.time_terms:  # it samples only a few scales, and a filter makes each draw costly
+        attempts[0] = replace(short, draws=min(draws, 250))
+    return attempts if fit.convergence.ok else attempts[:1]
 
 
 @dataclass(frozen=True)
@@ -209,7 +213,7 @@ class _Job:
         """Whether the two programs differ by one row's likelihood, and not in their priors too."""
         from uqzoo.inference.density.log_density import Density
 
-        whole, rest = (Density(self.model.program(data)) for data in (self.data, refit.data))
+        whole, rest = (Density(program_of(self.model, data)) for data in (self.data, refit.data))
         if whole.size != rest.size:
             return False
         draws = thin(refit.draws, 10)

@@ -12,7 +12,7 @@ from uqzoo.posterior.model_average import ModelAverage
 
 
 class RowKind(NamedTuple):
-    """The columns in which a row has a level that is `new`, and those in which it is `empty`."""
+    """The effects and labels in which a row's level is `new`, and the columns that are `empty`."""
 
     new: tuple[str, ...] = ()
     empty: tuple[str, ...] = ()
@@ -47,7 +47,14 @@ def one_of_each_kind(fit: ModelAverage, X: pd.DataFrame) -> pd.DataFrame:
     return X.iloc[[index[0] for index in kinds_of(fit, X).values()]]
 
 
-def disguised(X: pd.DataFrame, kind: RowKind) -> pd.DataFrame:
-    """Training rows made into rows of this kind."""
+def disguised(fit: ModelAverage, X: pd.DataFrame, kind: RowKind) -> pd.DataFrame:
+    """Training rows made into rows of this kind.
+
+    A column that something known also reads keeps its values, as `g` does for a new level of `g:h`.
+    """
+    reads = {each.name: (each.name,) for each in fit.data.schema.columns} | fit.groupings
+    kept = {column for name in reads.keys() - {*kind.new} for column in reads[name]}
+    kept |= {each.name for each in fit.data.schema.columns if each.kind != "text"}
+    renamed = {column for name in kind.new for column in reads[name]} - kept
     changes = {name: X[name].mask(np.ones(len(X), bool)) for name in kind.empty}
-    return X.assign(**changes, **dict.fromkeys(kind.new, "(a level that is held out)"))
+    return X.assign(**changes, **dict.fromkeys(renamed, "(a level that is held out)"))

@@ -22,6 +22,7 @@ import pandas as pd
 from uqzoo.api.model import Model
 from uqzoo.base.arrays import spread_out
 from uqzoo.base.parallel import available_cores, serial_blas
+from uqzoo.contract.form import program_of
 from uqzoo.contract.spec import checked, prepared, seen
 from uqzoo.native import cache as disk
 
@@ -131,7 +132,7 @@ def _compile(model: Model, X: pd.DataFrame, y: "pd.Series[Any]", fill: bool) -> 
 
     data = prepared(model, checked(model, X, y, count_copies=True, fill_missing=fill))
     for part in (model, *model.nested_models().values()):
-        density = Density(part.program(seen(part, data)))
+        density = Density(program_of(part, seen(part, data)))
         if density.size:
             density(density.point({}))
 

@@ -74,6 +74,8 @@ class Size:
         Whether there are random effects or imputed cells.
     folds
         The number of refits that the user's scoring needs.
+    levels
+        The levels of the random effects.
     """
 
     rows: int
@@ -82,6 +84,7 @@ class Size:
     is_gaussian: bool
     has_terms: bool
     folds: int
+    levels: int = 0
 
     @classmethod
     def of(cls, data: Data, noise: str, folds: int | None) -> Self:
@@ -93,6 +96,7 @@ class Size:
             is_gaussian=is_gaussian(data, noise),
             has_terms=has_terms(data),
             folds=folds or 0,
+            levels=sum(len(effect.levels) for effect in data.schema.effects),
         )
 
     @property
@@ -166,6 +170,20 @@ def _polynomial(size: Size, rows: int) -> float:
     return 4e-10 * size.rows * terms**2 + _linear(size, rows, terms)
 
 
+def _additive(size: Size, rows: int) -> float:
+    """With Gaussian noise a gradient's cost grows with the groups, and not with the rows."""
+    columns = min(21 * size.inputs, max(120 + size.inputs, 5 * size.inputs))
+    scales = 2 + 0.15 * size.inputs + 0.003 * size.inputs**2
+    if size.is_gaussian:
+        return scales + 4e-6 * min(size.levels, rows) * columns**2 + 1e-8 * rows * columns**2
+    return scales + 2.3e-5 * rows * (10 + columns) * max(size.logits - 1, 1)
+
+
+def _timeseries(size: Size, rows: int) -> float:
+    """A filter reads every row at every step of the sampler."""
+    return _additive(size, rows) + 0.005 * rows
+
+
 def _gp(size: Size, rows: int) -> float:
     thousands = rows / 1000
     if not size.is_gaussian:
@@ -189,6 +207,8 @@ _COSTS: dict[str, Callable[[Size, int], float]] = {
     "linear": _linear,
     "mle": lambda size, rows: 0.5 + 1e-8 * rows * (size.inputs + 1) ** 2 * max(size.logits, 1),
     "polynomial": _polynomial,
+    "timeseries": _timeseries,
+    "additive": _additive,
     "gp": _gp,
     "bne": _bne,
 }

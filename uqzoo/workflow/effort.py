@@ -1,13 +1,9 @@
 """Where a run spends its effort: on scores that could change the answer."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 
-from uqzoo.api.blend import Blend
-from uqzoo.api.blend import blend as stack
 from uqzoo.api.fit import Fit
 from uqzoo.contract.effects_and_imputation import has_terms
-from uqzoo.findings import run
 from uqzoo.validation.grading import current_verdict
 from uqzoo.validation.holdout import held_out, shared_support
 from uqzoo.validation.model_weights import is_tie
@@ -64,17 +60,3 @@ def has_kfold_rival(name: str, fits: Mapping[str, Fit]) -> bool:
 def needs_more_draws(fit: Fit) -> bool:
     """Whether a fit, or one nested in it, would have been continued if it had been allowed to."""
     return any(part.could_continue for part in (fit.posterior, *fit.posterior.simpler.values()))
-
-
-def blend(fits: Mapping[str, Fit], unfinished: Sequence[str], scoring: Scoring) -> Blend:
-    """The stack, in which a score that was left optimistic earns no weight."""
-    barred = [name for name in unfinished if not scoring.folds and held_out(fits[name]).in_doubt]
-    if len(barred) == len(fits):
-        barred = []
-    rest = {name: fit for name, fit in fits.items() if name not in barred}
-    found = stack(rest, **scoring.units, folds=scoring.folds)
-    findings = found.findings
-    if barred:
-        findings = (*findings, run.unfinished_members(barred))
-    shares = found.weights.reindex(list(fits), fill_value=0.0).to_numpy()
-    return replace(found, fits=dict(fits), shares=shares, findings=findings)

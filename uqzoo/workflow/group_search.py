@@ -11,7 +11,9 @@ from uqzoo.data.columns import MAX_LEVELS
 from uqzoo.data.grouping import MAX_LEVELS as MAX_EFFECT_LEVELS
 from uqzoo.data.rows import Data
 from uqzoo.findings import Finding, groups
+from uqzoo.models.additive.formula import parse
 from uqzoo.tables.names import find
+from uqzoo.workflow.formulas import named_roles
 from uqzoo.workflow.job import Job
 from uqzoo.workflow.model_choice import take_effects
 from uqzoo.workflow.roles import FEW_LEVELS, is_named_like_groups, is_named_like_identifier
@@ -28,7 +30,11 @@ def model_groups(job: Job, training: Training, data: Data) -> tuple[Job, list[Fi
     """The job with a role for each column whose groups share an error, and what was found."""
     columns = {}
     candidates = []
+    formula = job.modelling.formula
+    modelled = parse(formula).groupings if formula else []
     for values, may_be_quantity in _possible_groups(job, training):
+        if (str(values.name),) in modelled:
+            continue
         codes, levels = pd.factorize(values, sort=True)
         # A repeated level is all that the test needs, but an identifier has a few by accident.
         if 2 <= len(levels) <= min(0.8 * values.count(), MAX_EFFECT_LEVELS):
@@ -39,6 +45,7 @@ def model_groups(job: Job, training: Training, data: Data) -> tuple[Job, list[Fi
     # The finest groups come first, since their errors also show in whatever they are nested in.
     candidates.sort(key=lambda each: (each.may_be_quantity, -each.codes.max()))
 
+    in_formulas = named_roles(list(job.modelling.formulas.values()), list(training.columns))
     effects = list(job.roles.effects)
     text = list(job.reading.text)
     findings = []
@@ -47,7 +54,9 @@ def model_groups(job: Job, training: Training, data: Data) -> tuple[Job, list[Fi
         is_group_only = training.columns.get(name, {}).get("role") == "group"
         may_be_input = not is_group_only and len(sizes) <= MAX_LEVELS and sizes.min() > 1
         may_be_effect = take_effects(job.modelling, job.sampling)
-        if job.roles.effects or (job.roles.features and not is_group_only):
+        if name in in_formulas:
+            findings.append(groups.shared_error_ignored(name, share, "formula"))
+        elif job.roles.effects or (job.roles.features and not is_group_only):
             findings.append(groups.shared_error_ignored(name, share, "roles"))
         elif not _test_rows_have(name, job):
             findings.append(groups.shared_error_ignored(name, share, "test"))
@@ -65,6 +74,14 @@ def model_groups(job: Job, training: Training, data: Data) -> tuple[Job, list[Fi
         return job, findings
     roles = replace(job.roles, effects=tuple(effects))
     return replace(job, roles=roles, reading=replace(job.reading, text=tuple(text))), findings
+
+
+def unread_codes(job: Job, training: Training) -> list[pd.Series]:
+    """Numbers and unused columns that are named like groups, if they may become effects."""
+    if job.roles.effects or job.roles.features or not take_effects(job.modelling, job.sampling):
+        return []
+    found = _possible_groups(job, training)
+    return [codes for codes, is_open in found if not is_open and _test_rows_have(codes.name, job)]
 
 
 def _possible_groups(job: Job, training: Training) -> Iterator[tuple[pd.Series, bool]]:

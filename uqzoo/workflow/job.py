@@ -12,6 +12,7 @@ from uqzoo.base.errors import InputError
 from uqzoo.contract.spec import Method, Task
 from uqzoo.families import family_named
 from uqzoo.tables import ReadOptions
+from uqzoo.workflow.formulas import target_of
 from uqzoo.workflow.option_values import parse
 
 type TableSource = Path | pd.DataFrame
@@ -62,6 +63,14 @@ class Modelling:
     bounds: tuple[float | None, float | None] | None = None
     resolution: float | None = None
     levels: Sequence[Any] = ()
+    formula: str | None = None
+    noise_formula: str | None = None
+
+    @property
+    def formulas(self) -> dict[str, Any]:
+        """Those that were given, by their option."""
+        given = {"formula": self.formula, "noise_formula": self.noise_formula}
+        return {name: text for name, text in given.items() if text is not None}
 
     @property
     def is_ordered(self) -> bool:
@@ -89,6 +98,7 @@ class Validation:
 
     test: TableSource | None = None
     folds: int | None = None
+    horizon: int | None = None
     refits: int | None = None
     thorough: bool = False
 
@@ -126,10 +136,11 @@ class Job:
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:
         """The job that a command's flags or the keywords of `uqzoo.run` ask for, checked."""
+        target = target_of(parse("target", options["target"]), parse("formula", options["formula"]))
         job = cls(
             table=parse("table", options["table"]),
             out=parse("out", options["out"]),
-            roles=settings_from(Roles, options),
+            roles=settings_from(Roles, {**options, "target": target}),
             modelling=settings_from(Modelling, options),
             sampling=settings_from(Sampling, options),
             validation=settings_from(Validation, options),

@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from uqzoo import models
 from uqzoo.api.model import Model
 from uqzoo.base.audience import for_audience, option
@@ -12,13 +15,16 @@ from uqzoo.base.parallel import serial_blas
 from uqzoo.contract.effects_and_imputation import has_missing, has_terms
 from uqzoo.contract.spec import checked, limited, prepared, seen
 from uqzoo.data.rows import Data
+from uqzoo.data.series import FEWEST_TIMES
 from uqzoo.families import is_gaussian
-from uqzoo.findings import Finding, run
+from uqzoo.findings import Finding, forecasting, groups, run
 from uqzoo.models.linear.degrees import plainly, score_degrees
+from uqzoo.workflow.formulas import as_written, lacked_by
 from uqzoo.workflow.job import Modelling, Sampling
 from uqzoo.workflow.json_values import plain
 from uqzoo.workflow.log import Log
 from uqzoo.workflow.planning import Planner
+from uqzoo.workflow.time_model import Time
 from uqzoo.workflow.training_rows import Training
 
 #: The quickest come first, so that an interrupted run has the most to show.
@@ -26,6 +32,8 @@ CLASSES = {
     "linear": "Linear",
     "mle": "MLE",
     "polynomial": "Polynomial",
+    "timeseries": "Additive",
+    "additive": "Additive",
     "gp": "GP",
     "bne": "BNE",
     "bnn": "BNN",
@@ -36,8 +44,8 @@ CLASSES = {
     "deepkernel": "DeepKernel",
     "deepgp": "DeepGP",
 }
-_FOR_NUMBERS = ("linear", "polynomial", "gp", "bne", "bnn")
-_FOR_CLASSES = ("linear", "gp", "bnn")
+_FOR_NUMBERS = ("linear", "polynomial", "additive", "gp", "bne", "bnn")
+_FOR_CLASSES = ("linear", "additive", "gp", "bnn")
 #: The BNE learns the shape of its noise, so a scale stands in for a family that the run detected.
 _ON_ROOTS = {"noise": "gaussian", "transform": "sqrt", "resolution": 1}
 _FOR_THE_BNE: dict[str, dict[str, Any]] = {
@@ -46,6 +54,9 @@ _FOR_THE_BNE: dict[str, dict[str, Any]] = {
     "gamma": {"noise": "gaussian", "transform": "log"},
     "beta": {"noise": "gaussian", "bounds": (0, 1)},
 }
+#: The rows and the runs by which a time model's scale is chosen.
+_SCALE_ROWS = 2000
+_PILOT: dict[str, Any] = {"chains": 1, "tune": 100, "draws": 200, "progress": False}
 
 
 @dataclass(frozen=True)
@@ -58,12 +69,15 @@ class Entry:
         Whether it has a closed form that can take the place of NUTS.
     degree_search
         For a polynomial whose degree is not yet chosen, the rows to choose it by.
+    may_take_log
+        Whether it has yet to choose between the plain and the log scale.
     """
 
     model: Model
     annotations: dict[str, Any] = field(default_factory=dict)
     is_conjugate: bool = False
     degree_search: Data | None = None
+    may_take_log: bool = False
 
 
 def requested(modelling: Modelling) -> list[str]:
@@ -74,6 +88,8 @@ def requested(modelling: Modelling) -> list[str]:
             raise InputError(
                 f"{option('models', ...)} has no model {name!r}. {did_you_mean(name, CLASSES)}"
             )
+    if typed and modelling.formulas:
+        typed.append("additive")
     return [name for name in CLASSES if name in typed]
 
 
@@ -87,11 +103,13 @@ def all_take(modelling: Modelling, members: Sequence[str], target: Mapping[str, 
     """Whether what the user asked for leaves the run free to choose these options for y."""
     if members or (modelling.task == "regression" and target.get("noise") == "ordinal"):
         return False
-    for name in requested(modelling):
-        try:
+    try:
+        for name in requested(modelling):
             getattr(models, CLASSES[name])(**target)
-        except (InputError, TypeError):
-            return False
+        if modelling.formulas:
+            models.Additive(**modelling.formulas, **target)
+    except (InputError, TypeError):
+        return False
     return True
 
 
@@ -102,6 +120,7 @@ def choose_models(
     modelling: Modelling,
     sampling: Sampling,
     planner: Planner,
+    time: Time | None,
     log: Log,
 ) -> tuple[dict[str, Entry], dict[str, str]]:
     """The models to fit, and why each other default was skipped. A named model is never skipped.
@@ -118,20 +137,36 @@ def choose_models(
     asked = requested(modelling)
     entries = {}
     skipped = {}
-    for name in asked or (_FOR_CLASSES if classes else _FOR_NUMBERS):
+    for name in asked or _defaults(classes, time, training, modelling, log):
         try:
-            entries[name] = _entry(name, training, data, target, modelling, sampling, planner)
+            entries[name] = _entry(name, training, data, target, modelling, sampling, planner, time)
         except InputError as error:
-            if asked:
+            if asked or (name == "additive" and modelling.formulas):
                 raise InputError(f"{name} cannot be fitted. {error}") from error
             skipped[name] = str(error)
             log.tell(run.model_skipped(name, str(error)))
     if not entries:
         options = for_audience(library="options", shell="flags")
         raise InputError(f"No model can be fitted to this table with these {options}.")
+    if modelling.formula and (lacking := lacked_by(modelling.formula, _effects(training))):
+        log.tell(groups.formula_lacks_effects(lacking))
     if training.members and "bne" not in entries:
         log.tell(run.members_as_inputs())
     return entries, skipped
+
+
+def _defaults(
+    classes: bool, time: Time | None, training: Training, modelling: Modelling, log: Log
+) -> list[str]:
+    """Where time dominates, only a line is kept of the models that would be refitted in vain."""
+    names = list(_FOR_CLASSES if classes else _FOR_NUMBERS)
+    if time is None:
+        return names
+    kept = {"linear": True, "additive": bool(modelling.formulas), "bne": bool(training.members)}
+    spared = [name for name in names if time.dominates(training) and not kept.get(name)]
+    if spared:
+        log.tell(forecasting.timeless_models_spared(spared))
+    return [name for name in CLASSES if name in (*names, "timeseries") and name not in spared]
 
 
 def _entry(
@@ -142,6 +177,7 @@ def _entry(
     modelling: Modelling,
     sampling: Sampling,
     planner: Planner,
+    time: Time | None,
 ) -> Entry:
     kind = getattr(models, CLASSES[name])
     given = {**target, **training.input_options, "task": modelling.task}
@@ -151,6 +187,13 @@ def _entry(
             given |= _FOR_THE_BNE.get(target["noise"], {})
             if given.get("transform") == "log" and not data.observed.all():
                 given["transform"] = "sqrt"
+    if name == "additive":
+        given |= modelling.formulas
+        if modelling.formula:
+            formula = as_written(modelling.formula, _effects(training))
+            given |= {"formula": formula, "effects": (), "places": None}
+    if name == "timeseries":
+        given = _in_time(given, time, training, data, modelling)
     taken = {item.name for item in fields(kind) if item.init}
     refused = [keyword for keyword in given if keyword not in taken]
     if refused:
@@ -177,7 +220,39 @@ def _entry(
     elif trial.closed_form(prepared(trial, data)) is None:
         raise _no_closed_form(data)
     is_conjugate = is_linear and _is_plain(model, data)
-    return Entry(model, {}, is_conjugate, data if name == "polynomial" else None)
+    may_take_log = name == "timeseries" and _has_open_scale(target, data, modelling)
+    return Entry(model, {}, is_conjugate, data if name == "polynomial" else None, may_take_log)
+
+
+def _has_open_scale(target: Mapping[str, Any], data: Data, modelling: Modelling) -> bool:
+    """Whether y is a positive amount, of which the user has said nothing."""
+    kind = {key: value for key, value in target.items() if key != "weight_column"}
+    is_given = modelling.noise or modelling.log or modelling.transform
+    is_amount = kind in ({}, {"noise": "gamma"}, {"transform": "log"})
+    return is_amount and not (is_given or data.n_classes) and bool(data.observed.min() > 0)
+
+
+def _in_time(
+    given: dict[str, Any], time: Time | None, training: Training, data: Data, modelling: Modelling
+) -> dict[str, Any]:
+    """The options of the time model, from those that the other models have."""
+    if time is None:
+        raise InputError(
+            f"It needs an input of at least {FEWEST_TIMES} dates or numbers, named in "
+            f"{option('time', ...)}."
+        )
+    target = {key: given[key] for key in given.keys() - {*training.input_options, "task"}}
+    if _has_open_scale(target, data, modelling):
+        given = {key: value for key, value in given.items() if key not in ("noise", "transform")}
+    model = models.Additive(**given)
+    rows = checked(model, training.X, training.y, count_copies=True, fill_missing=training.impute)
+    effects = [name for name in given["effects"] if name != time.series]
+    formula = time.formula(data, is_gaussian(rows, model.noise))
+    return given | {"formula": formula, "effects": effects}
+
+
+def _effects(training: Training) -> list[str]:
+    return [name for name, column in training.columns.items() if column["role"] == "effect"]
 
 
 def _is_plain(model: Any, data: Data) -> bool:
@@ -215,3 +290,21 @@ def with_degree(entry: Entry) -> tuple[Entry, Finding]:
     # A curve keeps the prior that it was scored with. A line's coefficients will be read.
     chosen = Entry(replace(model, degree=best, shrink=best > 1), {"degrees": degrees}, is_plain)
     return chosen, run.degree_chosen(best, lowest, highest, stand_in=not is_plain)
+
+
+def with_scale(
+    entry: Entry, training: Training, time: pd.Series | None, options: Mapping[str, Any]
+) -> tuple[Entry, Finding | None]:
+    """The model on the scale with the higher evidence, plain or log, and a note of that choice.
+
+    The evidences come from short runs on the latest rows, with these `options` of `fit`.
+    """
+    order = np.arange(len(training.y)) if time is None else time.argsort(kind="stable").to_numpy()
+    latest = np.sort(order[-_SCALE_ROWS:])
+    X, y = training.X.iloc[latest], training.y.iloc[latest]
+    both = [entry.model, replace(entry.model, transform="log")]
+    on_y, on_log = (model.fit(X, y, **options, **_PILOT).evidence().log_evidence for model in both)
+    if np.isnan(on_log - on_y):
+        return Entry(entry.model), None
+    logged = bool(on_log > on_y)
+    return Entry(both[logged]), forecasting.scale_chosen(str(y.name), logged, abs(on_log - on_y))

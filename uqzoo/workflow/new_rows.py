@@ -46,7 +46,7 @@ def rules_of(fit: Predictor) -> dict[str, ColumnRule]:
     """How to read the fit's columns and its target, also if it was saved from Python."""
     schema = fit.data.schema
     rules = {column.name: ColumnRule(column.kind, column.levels) for column in schema.columns}
-    for each in schema.effects:
+    for each in (each for each in schema.factors if each.name not in rules):
         rules[each.name] = ColumnRule("date") if each.dated else ColumnRule("text", each.levels)
     rules |= dict.fromkeys(schema.extras, ColumnRule("number"))
     marks = schema.observation.censored_column

@@ -14,17 +14,15 @@ import pandas as pd
 from uqzoo.base.audience import for_audience, option, quoted_option
 from uqzoo.base.errors import InputError, check_choice
 from uqzoo.contract.spec import Method, Task
-from uqzoo.data.columns import as_frame
+from uqzoo.data.frames import as_frame
 from uqzoo.families import family_named
-
-_REQUIRED = ("table", "target")
 
 
 def parse(name: str, value: Any) -> Any:
     """An option's value in the one form that the workflow uses."""
     if name in _LISTS:
         return _LISTS[name](name, _items(value))
-    if value is None and name not in (*_REQUIRED, *_SWITCHES):
+    if value is None and name not in ("table", *_SWITCHES):
         return None
     if name in _SWITCHES:
         return _switch(name, value)
@@ -184,9 +182,11 @@ _SINGLE: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(("noise_column", "exposure_column", "censored_column", "trials_column"), _name),
     "weight_column": _name,
     **dict.fromkeys(("delimiter", "decimal", "encoding", "date_order", "scheduler"), _text),
-    **dict.fromkeys(("transform", "censoring"), _text),
+    **dict.fromkeys(("transform", "censoring", "formula", "noise_formula"), _text),
     **dict.fromkeys(("seed", "refits"), partial(_whole_number, 0)),
-    **dict.fromkeys(("tune", "chains", "cores", "header_row"), partial(_whole_number, 1)),
+    **dict.fromkeys(
+        ("tune", "chains", "cores", "header_row", "horizon"), partial(_whole_number, 1)
+    ),
     "folds": partial(_whole_number, 2),
     "draws": partial(_whole_number, 4),
     "task": partial(_choice, get_args(Task.__value__)),

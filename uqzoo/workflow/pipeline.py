@@ -22,7 +22,7 @@ from uqzoo.workflow.job import Job
 from uqzoo.workflow.log import Log
 from uqzoo.workflow.plan_record import as_record, write_plan
 from uqzoo.workflow.preparation import Prepared
-from uqzoo.workflow.result import ReportContents, Result
+from uqzoo.workflow.result import Fits, ReportContents, Result
 from uqzoo.workflow.results_folder import ResultsFolder, opened, results_of
 from uqzoo.workflow.stages import Run
 from uqzoo.workflow.training_rows import Training
@@ -118,13 +118,12 @@ def _conclude(prepared: Prepared, run: Run) -> Result:
     if folder is not None:
         set_status("Writing the report")
         plots = prepared.planner.has_plots
-        folder.save(
-            "report", lambda path: report.write(run.fits, path, log.listener.progress, plots)
-        )
+        fits = run.compared(assessment.table)
+        folder.save("report", lambda path: report.write(fits, path, log.listener.progress, plots))
     return Result(
         answer=assessment.answer,
         comparison=assessment.table,
-        fits=run.fits,
+        fits=Fits(run.fits, run.blend),
         blend=run.blend,
         findings=tuple(log.findings),
         columns=pd.DataFrame.from_dict(dict(run.training.columns), orient="index"),

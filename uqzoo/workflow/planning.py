@@ -17,7 +17,8 @@ _PLANNED = 0.8
 #: The share by which a budget may be overrun before the model at work is given up.
 _GRACE = 0.2
 #: The models whose cost is small beside the others', and the most of the time that each may take.
-_SHARES = {"linear": 0.3, "mle": 0.15, "polynomial": 0.15}
+_SHARES = {"linear": 0.3, "mle": 0.15, "polynomial": 0.15, "additive": 0.3}
+_CONJUGATE = ("linear", "mle", "polynomial")
 #: The seconds that those may take, whatever their share.
 _TRIFLE = 1.5
 #: The share of a budget that plots may take.
@@ -41,6 +42,8 @@ class Planner:
         Whether models are cut only for a budget, as when the user has named them.
     writes
         Whether a report is to be written.
+    favoured
+        The models that the user wrote, which are served first and cut only for a budget.
     compiling
         The cost of compiling each model, given what is in the cache.
     repeated
@@ -57,6 +60,7 @@ class Planner:
     cores: int | None
     in_full: bool
     writes: bool
+    favoured: Sequence[str] = ()
     compiling: dict[str, float] = field(default_factory=dict)
     repeated: Mapping[str, Effort | None] | None = None
     record: dict[str, Effort | None] = field(default_factory=dict)
@@ -174,7 +178,7 @@ class Planner:
     def _offers(self, name: str) -> list[Offer]:
         """Those within a cost that grows as the cube root of the rows, and so has no cliff."""
         offers = list(costs.offers(name, self.size))
-        if self.in_full or self.size.rows <= _SMALL:
+        if self.in_full or name in self.favoured or self.size.rows <= _SMALL:
             return offers
         small = next(costs.offers(name, replace(self.size, rows=_SMALL))).seconds
         most = max(small, 120.0) * (self.size.rows / _SMALL) ** (1 / 3)
@@ -182,7 +186,7 @@ class Planner:
 
     def _seconds(self, name: str, offer: Offer) -> float:
         """On the clock."""
-        is_exact = name in _SHARES and self.size.is_conjugate
+        is_exact = name in _CONJUGATE and self.size.is_conjugate
         serial = offer.seconds * (1 if is_exact else _SERIAL)
         parallel = offer.seconds - serial
         if not is_exact:
@@ -208,7 +212,8 @@ class Planner:
         for name in self._by_priority(names):
             left = _PLANNED * self._left(len(allotted) + 1) - spent
             offers = self._offers(name)
-            share = _SHARES.get(name, 1.0) if len(names) + len(self.record) > 1 else 1.0
+            has_rivals = len(names) + len(self.record) > 1 and name not in self.favoured
+            share = _SHARES.get(name, 1.0) if has_rivals else 1.0
             is_first = not (allotted or self.given)
             offer = self._best_within(name, offers, max(share * left, min(_TRIFLE, left)))
             if offer is None and is_first:  # there must be some answer
@@ -231,4 +236,5 @@ class Planner:
         whole = next(costs.offers("gp", self.size))
         if self.size.rows > _SMALL or self._seconds("gp", whole) > _PLANNED * self._left(1):
             order = [*_SHARES, "bnn", "gp", "bne"]
+        order = [*self.favoured, *order]
         return sorted(names, key=lambda name: order.index(name) if name in order else len(order))

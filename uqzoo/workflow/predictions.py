@@ -48,6 +48,7 @@ class Request:
     above: tuple[float, ...]
     conformal: bool
     grade: str = ""
+    by_term: bool = False
 
     def __post_init__(self) -> None:
         check_level(self.level)
@@ -81,7 +82,7 @@ def write_predictions(
             found = fit.conformal(pd.concat(examples), request.level, executor=executor)
             log.note(f"The conformal interval is {found.method}. {found.guarantee}")
         inputs, kept = tee(_pieces(blocks, size))
-        results = executor_map(partial(_predict, fit, request), (X for X, _ in inputs), executor)
+        results = executor_map(partial(predicted, fit, request), (X for X, _ in inputs), executor)
         steps = math.ceil((table.estimated_rows() or 0) / size) or None
         with Progress(data.name, log.listener.progress).stage("predicting", steps) as step:
             for result, (_, copied) in zip(results, kept, strict=True):
@@ -100,6 +101,8 @@ def write_predictions(
         log.note(f"lower and upper bound the central {100 * request.level:g}% interval.")
     if "log_mean" in log.facts["columns"]:
         log.tell(run.log_scale_columns())
+    if request.by_term:
+        log.note("The terms are on the scale of the model's function, such as the log of a rate.")
     warn_of_flags(flagged, rows, log)
 
 
@@ -128,13 +131,18 @@ def _pieces(blocks: Iterable[Columns], size: int) -> Iterator[tuple[pd.DataFrame
             yield block.frame.iloc[index], block.kept.iloc[index]
 
 
-def _predict(fit: Predictor, request: Request, X: pd.DataFrame) -> pd.DataFrame:
-    """A predictive of a single chunk builds its components once, for all that is asked of it."""
+def predicted(fit: Predictor, request: Request, X: pd.DataFrame) -> pd.DataFrame:
+    """The columns of some rows' predictions.
+
+    A predictive of a single chunk builds its components once, for all that is asked of it.
+    """
     predictive = fit.predict(X, progress=False)
     columns = (_classes if fit.classes else _numbers)(fit, X, predictive, request)
     if request.conformal:
         found = fit.conformal(X, request.level)
         columns |= {"conformal_lower": found.lower, "conformal_upper": found.upper}
+    if request.by_term:
+        columns |= _by_term(fit, X)
     # A file outlives the warnings that came with it.
     return pd.DataFrame(columns).assign(
         outside=fit.outside(X),
@@ -142,6 +150,16 @@ def _predict(fit: Predictor, request: Request, X: pd.DataFrame) -> pd.DataFrame:
         grade=request.grade,
         **input_flags(fit, X),
     )
+
+
+def _by_term(fit: Predictor, X: pd.DataFrame) -> dict[str, Array]:
+    """The brackets keep a term that is called "total" apart from the total."""
+    parts = fit.decompose_terms(X)
+    columns: dict[str, Array] = {}
+    for prefix, name in {"term_mean": "mean", "term_var": "variance"}.items():
+        if parts[name].ndim == 2:
+            columns |= {f"{prefix}[{t}]": v.to_numpy() for t, v in parts[name].to_pandas().items()}
+    return columns | {f"term_var_{name}": parts[name].to_numpy() for name in ("shared", "total")}
 
 
 def _classes(

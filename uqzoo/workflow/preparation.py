@@ -10,6 +10,7 @@ from uqzoo.base.errors import InputError, listed
 from uqzoo.contract.spec import with_duplicates
 from uqzoo.data.frequencies import refuse_fractions
 from uqzoo.data.rows import Data
+from uqzoo.findings import Finding, forecasting
 from uqzoo.posterior.posterior import findings_of
 from uqzoo.validation.schemes import Forward
 from uqzoo.workflow import model_choice, target
@@ -29,11 +30,13 @@ from uqzoo.workflow.new_rows import (
 from uqzoo.workflow.plan_record import read_plan
 from uqzoo.workflow.planning import Planner
 from uqzoo.workflow.scoring import Scoring
+from uqzoo.workflow.time_model import Time
+from uqzoo.workflow.time_search import faults_of_times, find_time, time_in_formula
 from uqzoo.workflow.training_rows import Training, read_training
 
 _GROUP_FOLDS = 5
-#: The value of `effects` that turns off the search for groups.
-_NO_EFFECTS = "none"
+#: The value of `effects` or of `time` that turns off its search.
+_NONE = "none"
 
 
 class _Read(NamedTuple):
@@ -62,11 +65,13 @@ def prepare(job: Job, log: Log) -> Prepared:
     job, repeated = _with_plan(job)
     earlier_notes = len(log.notes)
     earlier_warnings = len(log.warnings)
-    job, (training, options, data) = _read_with_groups(job, log)
-    scoring = _scoring(job, training, data, log)
+    job, (training, options, data), time = _read_with_structure(job, log)
+    scoring = _scoring(job, training, data, time, log)
     if set(options) <= {"weight_column"} and job.sampling.method != "exact":
         test_y = scoring.test and scoring.test[1]
-        if detected := target.detected_options(data, test_y, training, job.modelling, log):
+        is_series = time is not None and time.dominates(training) and not job.modelling.models
+        detected = target.detected_options(data, test_y, training, job.modelling, is_series, log)
+        if detected:
             options = options | detected
             data = target.checked_rows(training, options, job)
     log.facts["target"] = options
@@ -80,9 +85,10 @@ def prepare(job: Job, log: Log) -> Prepared:
         in_full=job.validation.thorough or bool(job.modelling.models),
         writes=job.out is not None,
         repeated=repeated,
+        favoured=["additive"] * bool(job.modelling.formulas) + ["timeseries"],
     )
     entries, skipped = model_choice.choose_models(
-        training, data, options, job.modelling, job.sampling, planner, log
+        training, data, options, job.modelling, job.sampling, planner, time, log
     )
     log.facts["skipped"] = skipped
     for name, entry in entries.items():
@@ -125,37 +131,76 @@ def check_folder(folder: Path) -> None:
 
 def _read(job: Job, log: Log) -> _Read:
     task = job.modelling.task or ("classification" if job.modelling.is_ordered else None)
-    training = read_training(job.table, job.roles, task, job.reading, log)
+    formulas = list(job.modelling.formulas.values())
+    training = read_training(job.table, job.roles, formulas, task, job.reading, log)
     options = target.given_options(training, job, log)
     return _Read(training, options, target.checked_rows(training, options, job))
 
 
-def _read_with_groups(job: Job, log: Log) -> tuple[Job, _Read]:
-    """Read the table, and read it again if groups that share an error change a column's role."""
-    if tuple(job.roles.effects) == (_NO_EFFECTS,):
-        job = replace(job, roles=replace(job.roles, effects=()))
-        return job, _read(job, log)
+def _read_with_structure(job: Job, log: Log) -> tuple[Job, _Read, Time | None]:
+    """Read the table, and read it again if its time or its groups change a column's role."""
+    seeks_time = job.roles.time != _NONE
+    seeks_groups = tuple(job.roles.effects) != (_NONE,)
+    roles = replace(
+        job.roles,
+        time=(job.roles.time or time_in_formula(job)) if seeks_time else None,
+        effects=job.roles.effects if seeks_groups else (),
+    )
+    job = replace(job, roles=roles)
+    findings: list[Finding] = []
     draft = DraftLog()
     try:
         read = _read(job, draft)
-        grouped, findings = model_groups(job, read.training, read.data)
-        if grouped is not job:
-            draft = DraftLog()
-            read = _read(grouped, draft)
+        time = find_time(job, read.training, read.data, seeks_groups) if seeks_time else None
+        if time is not None and not roles.time:
+            job = replace(job, roles=replace(roles, time=time.name))
+            read = _read(job, draft := DraftLog())
+        if seeks_groups:
+            grouped, findings = model_groups(job, read.training, read.data)
+            if time is not None and time.series is not None:
+                grouped, findings = _with_series(grouped, findings, time.series, read.training)
+            if grouped is not job:
+                job = grouped
+                read = _read(job, draft := DraftLog())
     finally:
         draft.publish(log)
+    if time is not None:
+        findings.insert(0, time.finding(was_named=bool(roles.time)))
+    if seeks_time:
+        findings = [*faults_of_times(job, read.training), *findings]
     log.tell(*findings)
-    return grouped, read
+    return job, read, time
 
 
-def _scoring(job: Job, training: Training, data: Data, log: Log) -> Scoring:
+def _with_series(
+    job: Job, findings: list[Finding], series: str, training: Training
+) -> tuple[Job, list[Finding]]:
+    """The job in which codes that tell series apart are an effect, unless read as labels."""
+    is_text = series in training.rules and training.rules[series].kind == "text"
+    if is_text or series in (*job.roles.effects, *job.reading.text):
+        return job, findings
+    roles = replace(job.roles, effects=(*job.roles.effects, series))
+    return replace(job, roles=roles), [f for f in findings if f.figures.get("column") != series]
+
+
+def _scoring(job: Job, training: Training, data: Data, time: Time | None, log: Log) -> Scoring:
     weights = data.schema.observation.weight_column
     refuse_fractions(weights, data.weight)
-    folds = _folds(job, training, len(data))
+    folds, horizon = job.validation.folds, job.validation.horizon
+    if horizon and not job.roles.time:
+        raise InputError(
+            f"{option('horizon', ...)} counts steps of time, and no time was found. Name it in "
+            f"{option('time', ...)}."
+        )
+    if time is not None and time.matters:
+        folds, horizon = time.stretches(folds, horizon)
+    folds = _folds(job, training, len(data), folds, horizon)
     timed = bool(job.roles.time)
     source = job.validation.test
     if source is None:
-        return Scoring(training.groups, folds, timed=timed)
+        if folds and horizon:
+            log.tell(forecasting.scored_in_time(folds, horizon))
+        return Scoring(training.groups, folds, timed=timed, horizon=horizon)
     group = None if training.groups is None or timed else str(training.groups.name)
     reading = job.reading.for_other_tables()
     test = read_test(
@@ -165,16 +210,19 @@ def _scoring(job: Job, training: Training, data: Data, log: Log) -> Scoring:
         raise same_rows_error(test.name)
     check_test(test, data)
     refuse_unseen_ends(test, data)
-    return Scoring(training.groups, folds, (test.X, test.y), test.groups, timed=timed)
+    return Scoring(training.groups, folds, (test.X, test.y), test.groups, timed, horizon)
 
 
-def _folds(job: Job, training: Training, rows: int) -> int | None:
+def _folds(
+    job: Job, training: Training, rows: int, folds: int | None, horizon: int | None
+) -> int | None:
     """The number of folds, checked against the table. None means LOO."""
-    folds = job.validation.folds
     groups = training.groups
     if job.roles.time:
         folds = folds or _GROUP_FOLDS
-        Forward(folds, groups).stretches(training.X)  # refuses times that cannot be split so
+        Forward(folds, groups, horizon).stretches(
+            training.X
+        )  # refuses times that cannot be split so
         return folds
     if groups is not None:
         count = groups.nunique()

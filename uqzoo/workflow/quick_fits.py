@@ -8,6 +8,7 @@ import numpy as np
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.parallel import serial_blas
+from uqzoo.contract.effects_and_imputation import rough_effects
 from uqzoo.contract.spec import checked, prepared
 from uqzoo.data.rows import Data
 from uqzoo.families import likelihood_of
@@ -15,12 +16,15 @@ from uqzoo.models.linear.degrees import default_degrees, plainly, score_degrees
 from uqzoo.models.linear.model import Linear
 from uqzoo.models.linear.newton import PenalisedLikelihood
 from uqzoo.models.linear.polynomial import Polynomial
+from uqzoo.posterior.random_effects import level_counts
 from uqzoo.validation.model_weights import is_tie
 
 type Options = dict[str, Any]
 
 _ROWS = 2000
 _MOST_INPUTS = 100
+#: A smaller group's fitted effect is too much its own rows' noise.
+_LEAST_GROUP = 5
 #: The most rows x terms² of a curve.
 _MOST_WORK = 3e7
 #: The quantiles of a curve's predictions at which a link may bend them.
@@ -45,11 +49,18 @@ class QuickFits:
     def curves(self) -> "QuickFits":
         """Fits that can follow a curved mean under any link, so that only their noise differs.
 
-        Otherwise a log link would win wherever the mean grows faster than a line.
+        Otherwise a log link would win wherever the mean grows faster than a line, and a skewed
+        family wherever the groups' effects are skewed.
         """
-        if self._curve is None:
+        curve = self._curve
+        if self.rows.schema.effects:
+            curve = np.full(len(self.rows), self.rows.y.mean()) if curve is None else curve
+            effects = rough_effects(self.rows, self.rows.y - curve)[1]
+            is_large = level_counts(self.rows, self.rows.levels) >= _LEAST_GROUP
+            curve = curve + (effects * is_large).sum(axis=1)
+        if curve is None:
             return self
-        hinges = np.maximum(self._curve[:, None] - np.quantile(self._curve, _KNOTS), 0)
+        hinges = np.maximum(curve[:, None] - np.quantile(curve, _KNOTS), 0)
         hinges = hinges[:, hinges.std(axis=0) > 0]
         standard = (hinges - hinges.mean(axis=0)) / hinges.std(axis=0)
         return QuickFits(self.rows, np.column_stack([self.terms, standard]))

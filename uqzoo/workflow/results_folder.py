@@ -72,7 +72,7 @@ class ResultsFolder:
         if "comparison" not in self.summaries:
             return set()
         lines = _beginning(self.path("comparison")).decode(errors="replace").splitlines()
-        return {row[0] for row in csv.reader(lines[1:]) if row}
+        return {row[0] for row in csv.reader(lines[1:]) if row} - {"blend"}
 
     def set_aside(self, paths: Collection[Path]) -> None:
         """Move files to a new folder under `earlier`: all of them, or none if one is locked."""

@@ -1,7 +1,7 @@
 """What each column of a training table is for: from the options, and from its name and values."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from uqzoo.base.audience import for_audience, option
 from uqzoo.base.errors import InputError
@@ -32,18 +32,30 @@ def named(role_of: Mapping[str, str], *roles: str) -> list[str]:
     return [name for name, role in role_of.items() if role in roles]
 
 
-def assign(table: Table, roles: Roles) -> tuple[dict[str, str], list[Finding]]:
-    """Each column's role, the target first, and notes on the choice of inputs."""
+def assign(
+    table: Table, roles: Roles, in_formulas: Mapping[str, str]
+) -> tuple[dict[str, str], list[Finding]]:
+    """Each column's role, the target first, and notes on the choice of inputs.
+
+    `in_formulas` has the role of each column that a formula names.
+    """
     role_of = _given_roles(table, roles)
     # A group is an input as well only if the user lists it.
     may_be_listed = ("group", *PLACES) if roles.features else ()
     taken = [name for name, role in role_of.items() if role not in may_be_listed]
     inputs, notes = choose_features(table, features=roles.features, exclude=taken)
+    notes = [note for note in notes if note.figures["column"] not in in_formulas]
+    for name, role in in_formulas.items():
+        if role_of.get(name, "group") == "group" or (role_of[name], role) == ("effect", "input"):
+            role_of[name] = role
+    inputs = [name for name in inputs if name not in in_formulas]
     if roles.time:
         time = table.column(roles.time)
+        notes = [note for note in notes if note.figures["column"] != time]
         if time not in (*role_of, *inputs):
             role_of[time] = "time" if roles.features else "input"
-            notes = [note for note in notes if note.figures["column"] != time]
+            if not roles.features:  # a date takes the place of the year and the month that make it
+                inputs = [name for name in inputs if name not in table.spare_dates.get(time, ())]
     if table.is_file and len(table.names) == 1 and re.search("[,;\t]", table.names[0]):
         raise InputError(
             f"{table.name} has no inputs for {roles.target!r}. Check {option('delimiter', ...)}."
@@ -53,22 +65,22 @@ def assign(table: Table, roles: Roles) -> tuple[dict[str, str], list[Finding]]:
 
 
 def pool_many_labels(
-    role_of: dict[str, str], columns: Columns
+    role_of: dict[str, str], columns: Columns, fixed: Collection[str]
 ) -> tuple[dict[str, str], list[Finding]]:
-    """Make a random effect of each input that has too many labels to encode, and note that."""
+    """Make a random effect of each input that has too many labels to encode, unless `fixed`."""
     role_of = dict(role_of)
     notes = []
     for name in named(role_of, "input"):
         labels = len(columns.rules[name].levels)
         # A missing label is encoded as one more level.
         levels = labels + 1 if columns.frame[name].hasnans else labels
-        if levels > MAX_LEVELS:
+        if levels > MAX_LEVELS and name not in fixed:
             role_of[name] = "effect"
             notes.append(column_pooled(name, labels))
     return role_of, notes
 
 
-def suggest_effects(table: Table, role_of: dict[str, str], columns: Columns) -> list[Finding]:
+def suggest_effects(role_of: dict[str, str], columns: Columns) -> list[Finding]:
     """A note on any inputs of labels that look like groups."""
     names = []
     for name in named(role_of, "input"):

@@ -24,12 +24,14 @@ type Names = str | Sequence[str] | None
 def run(
     table: Any,
     *,
-    target: str,
+    target: str | None = None,
     features: Names = None,
     members: Names = None,
     effects: Names = None,
     places: Names = None,
     models: Names = None,
+    formula: str | None = None,
+    noise_formula: str | None = None,
     task: Task | None = None,
     log: bool = False,
     noise: str | None = None,
@@ -47,6 +49,7 @@ def run(
     group: str | None = None,
     time: str | None = None,
     folds: int | None = None,
+    horizon: int | None = None,
     test: Any = None,
     refits: int | None = None,
     thorough: bool = False,
@@ -84,7 +87,7 @@ def run(
     table
         A pandas or Polars DataFrame, or the path of a CSV, TSV, Excel or Parquet file.
     target
-        The column to predict.
+        The column to predict, unless the left side of `formula` names it.
     features
         The inputs. By default, every other column that is not an identifier.
     members
@@ -95,9 +98,13 @@ def run(
     places
         The columns of a longitude and a latitude, such as `("lon", "lat")`.
     models
-        By default `"linear"`, `"polynomial"`, `"gp"`, `"bne"` and `"bnn"`, as far as they suit the
-        table. There are also `"mle"`, `"deepkernel"`, `"deepgp"`, `"deepensemble"`,
-        `"batchensemble"`, `"dropout"` and `"priornetwork"`.
+        By default `"linear"`, `"polynomial"`, `"additive"`, `"gp"`, `"bne"` and `"bnn"`, as far as
+        they suit the table. There are also `"mle"`, `"deepkernel"`, `"deepgp"`,
+        `"deepensemble"`, `"batchensemble"`, `"dropout"` and `"priornetwork"`.
+    formula, noise_formula
+        The terms of `"additive"`, such as `"y ~ x + s(z) + (x | site)"`, and those of the log of
+        its noise's sd. The other models get the formula's groups as effects. By default, each
+        input has a smooth, and slopes by group are added where held-out errors show them.
     task
         `"regression"` or `"classification"`. By default, labels and booleans are classes.
     log
@@ -116,8 +123,14 @@ def run(
         The target's levels, from the lowest to the highest, as an ordinal target of text needs.
     count_copies
         Whether to count duplicate rows that seem to have been entered twice.
-    group, time
-        A column by which to hold rows out: whole groups, or each stretch of time from its past.
+    group
+        A column whose groups are held out whole.
+    time
+        The column of times. Each stretch is then scored from its past, and `"timeseries"` joins the
+        models. By default, a date or a year on which held-out errors depend. `"none"` turns that
+        search off.
+    horizon
+        The steps of time in each stretch that is scored. By default, about one season.
     folds
         Score by K-fold, in place of PSIS-LOO. With `group` or `time` it is 5 by default.
     test
@@ -174,13 +187,9 @@ def run(
 
     Examples
     --------
-    >>> import numpy as np, pandas as pd, uqzoo
-    >>> rng = np.random.default_rng(0)
-    >>> table = pd.DataFrame({"x": rng.uniform(-2, 2, 80)})
-    >>> table["y"] = table["x"] ** 2 + rng.normal(0, 0.3, 80)
-    >>> result = uqzoo.run(table, target="y", models=["linear", "polynomial"], seed=0)
-    >>> result.answer.model
-    'polynomial'
+    >>> result = uqzoo.run(X.assign(y=y), target="y", models=["linear", "polynomial"], seed=0)
+    >>> result.answer.model, result.answer.important
+    ('polynomial', [['x']])
     """
     options = dict(locals())  # every argument, by name
     with speaking_to("run"), noting_interrupts():

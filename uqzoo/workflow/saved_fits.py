@@ -5,8 +5,8 @@ of the data, the seed, the scoring, and what the report was told.
 """
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError, listed
 from uqzoo.findings.run import own_blend_left_out
 from uqzoo.loading import load_fit_or_trace
+from uqzoo.workflow.blending import BLEND, compared_with, is_recommended
 from uqzoo.workflow.job import Reading
 from uqzoo.workflow.log import Log
 from uqzoo.workflow.new_rows import (
@@ -54,27 +55,43 @@ def gather(paths: Sequence[Path], test: Path | None, reading: Reading, log: Log)
     _refuse_other_data(loaded)
     loaded = dict(sorted(loaded.items(), key=lambda item: _place(*item)))
     blends = {path: loaded.pop(path) for path in _own_blends(loaded)}
-    for path in blends:
-        log.tell(own_blend_left_out(str(path)))
     every: dict[Path, Entrant] = {**loaded, **traces}
     unique = len({path.stem for path in every}) == len(every)
     fits = {path.stem if unique else str(path.with_suffix("")): f for path, f in every.items()}
-    weights = None if traces else _weights(blends.values(), entrants.predictors(fits))
+    scoring, noted = _scoring(loaded, fits, test, reading, log)
+    weights = None
+    for path, mixture in blends.items():
+        if weights is None and (own := _of_these(mixture, fits)):
+            weights = own.weights.to_dict()
+            if BLEND not in fits and is_recommended(compared_with(fits, own, scoring)):
+                fits[BLEND] = own
+                continue
+        log.tell(own_blend_left_out(str(path)))
+    return Gathered(fits, scoring, noted, weights)
+
+
+def _scoring(
+    loaded: Mapping[Path, Predictor],
+    fits: Mapping[str, Entrant],
+    test: Path | None,
+    reading: Reading,
+    log: Log,
+) -> tuple[Scoring, Mapping[str, Any]]:
+    """How to score the fits, and what their run noted that still holds."""
     runs = {path: run_of(fit) for path, fit in loaded.items() if run_of(fit)}
     latest = runs[max(runs, key=lambda path: path.stat().st_mtime_ns)] if runs else {}
     if len({path.resolve().parent for path in runs}) > 1:
         latest = {"scoring": latest["scoring"]}  # one run's notes do not describe another's fits
     if test is not None:
         able = list(entrants.fits_by_name(fits).values())
-        scoring = _test_scoring(test, able, latest.get("scoring", {}), reading, log)
-        return Gathered(fits, scoring, {}, weights)
+        return _test_scoring(test, able, latest.get("scoring", {}), reading, log), {}
     _refuse_differences(
         {path: json.dumps(run["scoring"], sort_keys=True) for path, run in runs.items()},
         f"came from runs with different {option('group')}, {option('time')}, {option('folds')} or "
         f"{option('test')}",
         f"Run them again with the same flags, or score them all on one {option('test')} table.",
     )
-    return Gathered(fits, Scoring.from_record(latest.get("scoring", {})), latest, weights)
+    return Scoring.from_record(latest.get("scoring", {})), latest
 
 
 def _test_scoring(
@@ -118,17 +135,19 @@ def _own_blends(loaded: Mapping[Path, Predictor]) -> list[Path]:
     return blends if len(blends) < len(loaded) else []
 
 
-def _weights(blends: Iterable[Predictor], fits: Mapping[str, Predictor]) -> dict[str, float] | None:
-    """The weights of the blend that was saved with exactly these fits, if it is at hand."""
+def _of_these(blend: Predictor, fits: Mapping[str, Entrant]) -> Blend | None:
+    """A blend that was saved with exactly these fits, with them in place of its own copies."""
 
     def origin(fit: Predictor) -> str:
         return json.dumps([run_of(fit).get(key) for key in ("data", "seed", "scoring")])
 
-    origins = {name: origin(fit) for name, fit in fits.items()}
-    for blend in blends:
-        if isinstance(blend, Blend) and origins == dict.fromkeys(blend.fits, origin(blend)):
-            return dict(blend.weights.to_dict())
-    return None
+    singles = {name: fit for name, fit in fits.items() if isinstance(fit, Fit)}
+    origins = {name: origin(fit) for name, fit in singles.items()}
+    if not isinstance(blend, Blend) or len(singles) < len(fits):
+        return None
+    if origins != dict.fromkeys(blend.fits, origin(blend)):
+        return None
+    return replace(blend, fits={name: singles[name] for name in blend.fits})
 
 
 def _refuse_other_data(loaded: Mapping[Path, Predictor]) -> None:

@@ -17,11 +17,15 @@ class Scoring:
     test_groups: pd.Series | None = None
     #: Whether the `groups` are times.
     timed: bool = False
+    #: The distinct times in each of the last stretches, if only those are scored.
+    horizon: int | None = None
 
     @property
     def units(self) -> dict[str, Any]:
         """What cross-validation holds out together, as a keyword."""
-        return {"time" if self.timed else "groups": self.groups}
+        if self.timed:
+            return {"time": self.groups, "horizon": self.horizon}
+        return {"groups": self.groups}
 
     @property
     def is_given(self) -> bool:
@@ -40,6 +44,8 @@ class Scoring:
         record: dict[str, Any] = {"folds": self.folds}
         if self.timed:
             record["timed"] = True
+        if self.horizon:
+            record["horizon"] = self.horizon
         for name in ("groups", "test_groups"):
             labels = getattr(self, name)
             if labels is not None:
@@ -60,6 +66,7 @@ class Scoring:
             test=test and (pd.DataFrame(test["X"]), pd.DataFrame(test["y"]).iloc[:, 0]),
             test_groups=units and pd.DataFrame(units).iloc[:, 0],
             timed=record.get("timed", False),
+            horizon=record.get("horizon"),
         )
 
 

@@ -4,7 +4,7 @@ The errors are the leave-one-out residuals of a ridge regression on the inputs a
 A one-way analysis of variance compares them between a column's levels.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -101,6 +101,17 @@ def find_shared_errors(data: Data, candidates: Sequence[Candidate]) -> list[Shar
             found.append(SharedError(candidate.name, max(shares)))
             modelled.append(codes)
     return found
+
+
+def held_out_errors(data: Data, ignored: Collection[str]) -> Array:
+    """Each row's error in its first target, by a fit to all but the `ignored` inputs."""
+    targets = _targets(data)[:, :1]
+    design, owners = _design(data, targets)
+    with serial_blas():
+        errors = _ridge(design[:, ~np.isin(owners, list(ignored))], targets)[0][:, 0]
+    for codes in data.levels.T:
+        errors = errors - pd.Series(errors).groupby(codes).transform("mean").to_numpy()
+    return errors
 
 
 def _targets(data: Data) -> Array:

@@ -4,13 +4,15 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, cast
 
+import pandas as pd
+
 from uqzoo.api.blend import Blend
-from uqzoo.api.comparison import compare
+from uqzoo.api.comparison import compare, verdict_in
 from uqzoo.api.fit import Fit
 from uqzoo.api.model import Model
 from uqzoo.api.predictor import Predictor
@@ -20,20 +22,23 @@ from uqzoo.base.errors import TrustWarning
 from uqzoo.base.parallel import Executor, as_finished
 from uqzoo.base.progress import Progress
 from uqzoo.findings import Finding, run
+from uqzoo.models.additive.model import Additive
 from uqzoo.models.linear.polynomial import Polynomial
 from uqzoo.tables import rules_to_record, write_table
 from uqzoo.validation.loo_repair import repair
 from uqzoo.validation.refits import lightened
 from uqzoo.workflow import effort
 from uqzoo.workflow.assessment import Assessment
+from uqzoo.workflow.blending import BLEND, blend_of, compared_with, is_recommended
 from uqzoo.workflow.compiling_ahead import Ahead, compiling_ahead
 from uqzoo.workflow.conclusions import assess
 from uqzoo.workflow.costs import Effort
 from uqzoo.workflow.dask_cluster import is_lost
 from uqzoo.workflow.failures import explain, stop_if_interrupted
+from uqzoo.workflow.formulas import slopes_of, with_slopes
 from uqzoo.workflow.job import Sampling, Validation
 from uqzoo.workflow.log import Log
-from uqzoo.workflow.model_choice import Entry, with_degree
+from uqzoo.workflow.model_choice import Entry, with_degree, with_scale
 from uqzoo.workflow.planning import Planner
 from uqzoo.workflow.results_folder import ResultsFolder
 from uqzoo.workflow.reuse import stale_results, why_not_reuse
@@ -99,6 +104,8 @@ class Run:
             for name, result in self._results(ahead):
                 with self.may_fail(name):
                     self._receive(name, result)
+                    if name == "additive" and name in self.fits:
+                        self._seek_slopes()
                     if self.to_come and name in self.fits:
                         standing.tell_scores(self.fits, effort.ranking(self.fits, self.scoring))
                 if name in self.failures:
@@ -112,20 +119,28 @@ class Run:
         self.log.tell(finding)
 
     def conclude(self) -> Assessment:
-        """Compare the fits, and blend them."""
+        """Compare the fits, and blend them. The blend is listed if it is the one to use."""
         table = compare(self.fits, **self.scoring.arguments)
         if (table["grade"] != "unusable").any() and len(self.fits) > 1:
-            self._blend()
+            table = self._blend(table)
         weights = None if self.blend is None else self.blend.weights.to_dict()
-        assessment = assess(table, self.fits, self.scoring, self.log, weights)
+        fits = self.compared(table)
+        assessment = assess(table, fits, self.scoring, self.log, weights)
         if self.folder is not None:
             self.folder.save("comparison", partial(write_table, frames=as_rows(assessment.table)))
         return assessment
+
+    def compared(self, table: pd.DataFrame) -> dict[str, Fit | Blend]:
+        """The fits, with their blend if the comparison `table` has it."""
+        if self.blend is None or BLEND not in table.index:
+            return {**self.fits}
+        return {**self.fits, BLEND: self.blend}
 
     def _take_over(self, folder: ResultsFolder) -> None:
         """Reuse the fits that are unchanged, and set aside the results that are now stale."""
         if folder.fits:
             self._choose_degree()
+            self._choose_scale()
         reused = {}
         for name, entry in self.entries.items():
             if name not in folder.fits:
@@ -135,7 +150,9 @@ class Run:
             spent = self._effort_to_reuse(name, fit)
             options = self._options(name, spent)
             thorough = self.validation.thorough
-            reason = why_not_reuse(fit, self.training, entry.model, options, thorough)
+            slopes = fit.annotations.get("slopes") if fit and self._seeks_slopes(name) else None
+            model = with_slopes(entry.model, slopes)[0] if slopes else entry.model
+            reason = why_not_reuse(fit, self.training, model, options, thorough)
             if reason:
                 self.log.say(f"{path} is not reused: {reason}.")
             elif isinstance(fit, Fit):
@@ -143,6 +160,8 @@ class Run:
                 self.planner.record[name] = spent
                 self.reused.append(name)
                 reused[name] = fit
+                if slopes:
+                    self._add_slopes(slopes)
         stale = stale_results(folder, self.entries, self.reused, self._noted())
         folder.set_aside([folder.path(name) for name in stale])
         self.fits |= reused
@@ -167,6 +186,43 @@ class Run:
                 self.planner.withdraw("polynomial")
                 finding = run.polynomial_is_linear(max(entry.annotations["degrees"]["degree"]))
             self.note(finding)
+
+    def _choose_scale(self) -> None:
+        """It waits for the time model's turn, as the degree does for the polynomial's."""
+        entry = self.entries.get("timeseries")
+        if entry is None or not entry.may_take_log:
+            return
+        self.log.say("Weighing the plain and the log scale for timeseries.")
+        options = {key: getattr(self.sampling, key) for key in ("seed", "cores", "count_copies")}
+        options["fill_missing"] = self.training.impute
+        with self.may_fail("timeseries"):
+            entry, finding = with_scale(entry, self.training, self.training.groups, options)
+            self.entries["timeseries"] = entry
+            if finding is not None:
+                self.note(finding)
+
+    def _seeks_slopes(self, name: str) -> bool:
+        """A formula that the user wrote is left as it is."""
+        return name == "additive" and cast(Additive, self.entries[name].model).formula is None
+
+    def _seek_slopes(self) -> None:
+        """Fit the additive model again, with any slopes by group that its held-out errors show."""
+        name = "additive"
+        if not (self._seeks_slopes(name) and (slopes := slopes_of(self.fits[name]))):
+            return
+        model = with_slopes(self.entries[name].model, slopes)[0]
+        self.log.say(f"Fitting {name} again: {model!r}")
+        planned = self.planner.record[name] or Effort()
+        # If time runs out the first fit stays, and its grade names the slopes that it lacks.
+        with suppress(OutOfTimeError), ending_within(self.planner.patience()):
+            fit = self._scored(name, self._call(name, model, planned))
+            self._add_slopes(slopes)
+            self.fits[name] = self.saved(name, fit)
+
+    def _add_slopes(self, slopes: Mapping[str, Any]) -> None:
+        model, finding = with_slopes(self.entries["additive"].model, slopes)
+        self.entries["additive"] = Entry(model, {"slopes": slopes})
+        self.note(finding)
 
     def _options(self, name: str, planned: Effort) -> dict[str, Any]:
         """The keywords of a model's `fit`. The user's run lengths come before the plan's."""
@@ -194,16 +250,19 @@ class Run:
             planned = self.planner.next(self.to_come[self.to_come.index(name) :])
             if planned is not None and name == "polynomial":
                 self._choose_degree()
+            if planned is not None and name == "timeseries":
+                self._choose_scale()
             if name not in self.to_come or planned is None:
                 continue
-            options = {
-                **self._options(name, planned),
-                "extend": self.sampling.extend and self._continues_at_once,
-                "progress": self.log.listener.progress and self.executor is None,
-            }
-            model = self.entries[name].model
-            rows = (self.training.X, self.training.y)
-            yield name, partial(_fit, model, *rows, options, current_audience())
+            yield name, self._call(name, self.entries[name].model, planned)
+
+    def _call(self, name: str, model: Model, planned: Effort) -> Callable[[], Fit]:
+        options = {
+            **self._options(name, planned),
+            "extend": self.sampling.extend and self._continues_at_once,
+            "progress": self.log.listener.progress and self.executor is None,
+        }
+        return partial(_fit, model, self.training.X, self.training.y, options, current_audience())
 
     def _compiling_ahead(self) -> AbstractContextManager[Ahead]:
         """Compile on another core the later models that will be sampled here."""
@@ -261,19 +320,25 @@ class Run:
             return fit
         return replace(fit, posterior=lightened(fit.posterior, values))
 
-    def _blend(self) -> None:
-        """The weights never come from the test rows, which could then not judge the blend."""
+    def _blend(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Make and save the blend. Return the comparison with it, if it wins, or else `table`."""
         with self.may_fail("blend"), warnings.catch_warnings():
             warnings.simplefilter("ignore", TrustWarning)  # its findings are logged below
             unfinished = [name for name in self.fits if name not in self.finished]
-            blend = effort.blend(self.fits, unfinished, self.scoring)
+            blend = blend_of(self.fits, table, unfinished, self.scoring)
+            with_blend = compared_with(self.fits, blend, self.scoring)
         if "blend" in self.failures:
-            return
+            return table
+        if with_blend is not None and self.scoring.is_given:
+            blend = replace(blend, graded=verdict_in(with_blend, BLEND).findings)
+        if is_recommended(with_blend):
+            blend = replace(blend, best_single=table.attrs["best"])
         members = {
             name: fit if blend.weights[name] else self.thinned(fit, 0)
             for name, fit in blend.fits.items()
         }
-        self.blend = self.saved("blend", replace(blend, fits=members), aloud=True)
+        saved = self.saved("blend", replace(blend, fits=members), aloud=True)
+        self.blend = replace(saved, fits=blend.fits)
         self.log.facts["blend"] = blend.weights.to_dict()
         for finding in blend.findings:
             if finding.code == "unusable_member":  # the comparison says so already
@@ -281,6 +346,7 @@ class Run:
             self.log.note(
                 finding.message if finding.severity == "note" else finding.problem, finding
             )
+        return with_blend if is_recommended(with_blend) else table
 
     def saved[T: (Fit, Blend)](self, name: str, fit: T, *, aloud: bool = False) -> T:
         """The fit with the run noted in its annotations. It is written if there is a folder."""

@@ -1,6 +1,5 @@
 """The kind of target: the models' options for it, as given, or else detected from its values."""
 
-from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -87,10 +86,18 @@ def checked_rows(training: Training, options: dict[str, Any], job: Job) -> Data:
 
 
 def detected_options(
-    data: Data, test_y: Any, training: Training, modelling: Modelling, log: Log
+    data: Data, test_y: Any, training: Training, modelling: Modelling, is_series: bool, log: Log
 ) -> dict[str, Any]:
-    """A family, a bound or a resolution, where the values suggest one and quick fits agree."""
-    options, reason = propose(data, test_y, partial(all_take, modelling, training.members))
+    """A family, a bound or a resolution, where the values suggest one and quick fits agree.
+
+    Quick fits take a series' drift and seasons for skewed noise, so they do not choose its scale.
+    """
+
+    def is_usable(options: dict[str, Any]) -> bool:
+        is_scale = options in ({"noise": "gamma"}, {"transform": "log"}) and data.observed.all()
+        return all_take(modelling, training.members, options) and not (is_series and is_scale)
+
+    options, reason = propose(data, test_y, is_usable)
     if options:
         log.tell(family_detected(options, reason))
     return options

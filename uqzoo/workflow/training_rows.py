@@ -1,7 +1,7 @@
 """Reading the training rows, from a file or a DataFrame."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -26,6 +26,7 @@ from uqzoo.tables import (
     refuse_missing,
 )
 from uqzoo.tables.limits import sides_name
+from uqzoo.workflow.formulas import effects_beside, labels_in, named_roles
 from uqzoo.workflow.job import Reading, Roles, TableSource
 from uqzoo.workflow.log import Log
 from uqzoo.workflow.roles import (
@@ -103,11 +104,17 @@ def open_source(
 
 
 def read_training(
-    source: TableSource, roles: Roles, task: str | None, reading: Reading, log: Log
+    source: TableSource,
+    roles: Roles,
+    formulas: Sequence[str],
+    task: str | None,
+    reading: Reading,
+    log: Log,
 ) -> Training:
     """Read the columns that have a role, and log how each was read."""
     table = open_source(source, "table", reading, [roles.target])
-    role_of, notes = assign(table, roles)
+    in_formulas = named_roles(formulas, table.names)
+    role_of, notes = assign(table, roles, in_formulas)
     [target] = named(role_of, "target")
     held_out_by = roles.group or roles.time
     group = table.column(held_out_by) if held_out_by else None
@@ -117,11 +124,13 @@ def read_training(
         target=target,
         limits=limited,
         flags=named(role_of, "censored"),
-        labels=named(role_of, "group", "effect"),
+        labels=[*named(role_of, "group", "effect"), *labels_in(formulas)],
     )
     columns, left_out = _without_unusable(columns, role_of, group, reading.drop_missing)
-    role_of, pooled = pool_many_labels(role_of, columns)
-    notes += pooled + suggest_effects(table, role_of, columns)
+    role_of, pooled = pool_many_labels(role_of, columns, in_formulas)
+    notes += pooled + suggest_effects(
+        {n: role_of[n] for n in role_of if n not in in_formulas}, columns
+    )
 
     described = {
         name: {"role": role, "read_as": columns.descriptions[name]}
@@ -151,7 +160,10 @@ def read_training(
         y=y,
         members=tuple(named(role_of, "member")),
         target_options=options,
-        input_options={"effects": named(role_of, "effect"), "places": places or None},
+        input_options={
+            "effects": effects_beside(formulas, named(role_of, "effect")),
+            "places": places or None,
+        },
         groups=_held_out_by(table, group, columns, is_time=not roles.group) if group else None,
         rules=rules,
         columns=described,

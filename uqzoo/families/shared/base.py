@@ -366,3 +366,16 @@ def compiled(f: Any) -> Signal:
         return Fused(dispatch.given_f, differentiable=3).logp(f, values, or_none(terms), code, y)
 
     return Signal([f], lambda f: (f, 0.0), fused)
+
+
+def compiled_with_scale(f: Any, log_scale: Any) -> Signal:
+    """The same, with the log of a factor on each row's noise."""
+    import pytensor.tensor as pt
+
+    from uqzoo.contract.ops import Fused
+
+    def fused(values: Any, code: Any, y: Any, f: Any, log_scale: Any, terms: Any = None) -> Any:
+        op = Fused(dispatch.given_outputs, differentiable=3)
+        return op.logp(pt.stack([f, log_scale]), values, or_none(terms), code, y)
+
+    return Signal([f, log_scale], lambda f, log_scale: (f, log_scale), fused)

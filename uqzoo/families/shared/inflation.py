@@ -16,7 +16,8 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.contract.form import by_row, zeros
 from uqzoo.contract.priors import Indexed, Prior
-from uqzoo.data.rows import Data, Rows, Schema
+from uqzoo.data.rows import Data, Rows
+from uqzoo.data.schema import Schema
 from uqzoo.families.shared.base import Free, Likelihood, Variables, compiled
 from uqzoo.families.shared.rows import NEVER
 from uqzoo.predictive.inflated import Inflated

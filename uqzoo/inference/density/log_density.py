@@ -78,8 +78,13 @@ class Density:
         return value_and_gradient(logp, self._values, inputs, example, self._progress)
 
     @cached_property
+    def _terms(self) -> list[Any]:
+        """The log density of each variable, the free ones first. PyMC is slow to derive them."""
+        return [term.sum() for term in self.program.logp(sum=False)]
+
+    @cached_property
     def _logp(self) -> Any:
-        return self.program.logp()
+        return pt.sum(self._terms)
 
     def _initial(self, values: Mapping[str, Any]) -> list[Array]:
         program = self.program
@@ -113,26 +118,42 @@ class Density:
         }
         return evaluate(vectorize_graph(outputs, batched) if batched else outputs)
 
+    @cached_property
+    def _named(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """By name, the graphs of the variables that move, and of those that are fixed."""
+        named = [*self.program.free_RVs, *self.program.deterministics]
+        varying: dict[str, Any] = {}
+        fixed: dict[str, Any] = {}
+        for variable, graph in zip(named, self.program.replace_rvs_by_values(named), strict=True):
+            is_fixed = set(self._values).isdisjoint(ancestors([graph]))
+            (fixed if is_fixed else varying)[variable.name] = graph
+        return varying, fixed
+
+    @cached_property
+    def fixed(self) -> Mapping[str, Array]:
+        """The variables that no point affects."""
+        graphs = self._named[1]
+        return dict(zip(graphs, evaluate(list(graphs.values())), strict=True)) if graphs else {}
+
     def variables(self, points: Array) -> tuple[Draws, Mapping[str, Array]]:
         """The program's variables at each point, and apart from them those that are fixed."""
-        named = [*self.program.free_RVs, *self.program.deterministics]
-        graphs = self.program.replace_rvs_by_values(named)
-        varying: dict[str, Array] = {}
-        fixed: dict[str, Array] = {}
-        for variable, graph, value in zip(named, graphs, self.at(graphs, points), strict=True):
-            if set(self._values).isdisjoint(ancestors([graph])):
-                fixed[variable.name] = value
-            else:
-                varying[variable.name] = value
-        return varying, fixed
+        graphs = self._named[0]
+        return dict(zip(graphs, self.at(list(graphs.values()), points), strict=True)), self.fixed
 
     def log_priors(self, points: Array) -> tuple[Draws, Array]:
         """Each variable's log prior at each point, and the points' own, which has the Jacobians."""
-        free = self.program.free_RVs
-        each = [term.sum() for term in self.program.logp(free, jacobian=False, sum=False)]
-        *values, total = self.at([*each, self.program.logp(free)], points)
-        full = [np.broadcast_to(value, len(points)) for value in values]
-        return dict(zip(self.where, full, strict=True)), np.broadcast_to(total, len(points))
+        program = self.program
+        jacobians = []
+        for rv, value in zip(program.free_RVs, self._values, strict=True):
+            transform = program.rvs_to_transforms[rv]
+            own = 0.0 if transform is None else transform.log_jac_det(value, *rv.owner.inputs)
+            jacobians.append(pt.sum(own))
+        graphs = [*self._terms[: len(jacobians)], *program.replace_rvs_by_values(jacobians)]
+        values = [np.broadcast_to(value, len(points)) for value in self.at(graphs, points)]
+        with_jacobians, alone = np.split(np.array(values), 2)
+        return dict(zip(self.where, with_jacobians - alone, strict=True)), with_jacobians.sum(
+            axis=0
+        )
 
     def points(self, draws: Draws) -> Array:
         """The points at which the free variables have these values."""

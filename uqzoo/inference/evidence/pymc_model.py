@@ -40,6 +40,21 @@ def bridge_evidence(model: Any, idata: Any, *, seed: int | None = 0) -> Evidence
         It is marked unreliable if the chains have not converged, are too short, or were drawn from
         another density, or if a transform such as `ordered` leaves a prior unnormalised. A mode
         that no chain found cannot be noticed.
+
+    References
+    ----------
+    Meng and Wong (1996). Simulating ratios of normalizing constants via a simple identity.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> from scipy import stats
+    >>> with pm.Model() as model:
+    ...     _ = pm.Normal("y", pm.Normal("mean", 0, 3), 4, observed=1.0)
+    ...     idata = pm.sample(chains=4, random_seed=0, quiet=True)
+    >>> evidence = uqzoo.bridge_evidence(model, idata)
+    >>> round(evidence.log_evidence, 1), round(stats.norm(0, 5).logpdf(1.0).item(), 1)
+    (-2.5, -2.5)
     """
     if not hasattr(model, "free_RVs") or not model.free_RVs:
         raise InputError(

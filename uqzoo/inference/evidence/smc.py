@@ -17,6 +17,7 @@ from scipy.stats import rankdata
 
 from uqzoo.base.arrays import Array
 from uqzoo.base.parallel import serial_blas, thread_map
+from uqzoo.contract.form import program_of
 from uqzoo.contract.spec import Spec
 from uqzoo.data.rows import Data
 from uqzoo.inference.density.graphs import evaluate
@@ -37,7 +38,7 @@ _MOST_MOVES = 10
 
 def smc_evidence(model: Spec, data: Data, settings: Settings) -> Evidence:
     """Estimate the evidence from fresh draws. The spread of the runs gives the standard error."""
-    program = model.program(data)
+    program = program_of(model, data)
     shift = data.total_log_jacobian
     if improper_priors(program):
         return Evidence.missing("This model has no proper prior, and so no evidence. Use LOO.")

@@ -18,6 +18,7 @@ comes last, needs no rotation, and costs its levels times the other coefficients
 `by_a` is the gradient of the log density with respect to `a`.
 """
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -53,19 +54,26 @@ def _blocks(density: Density, plan: Plan) -> tuple[list[_Block], list[_Block]]:
     """The dense blocks, and the diagonal ones with the largest first."""
     everything = np.arange(density.size)
     where = density.where
+
+    def stretches(name: str, amplitude: str, sizes: Sequence[int]) -> list[_Block]:
+        members = np.split(everything[where[name]], np.cumsum(sizes, dtype=int)[:-1])
+        if amplitude not in where:
+            return [_Block(own, None) for own in members]
+        return list(map(_Block, members, everything[where[amplitude]].tolist()))
+
     dense = [
-        _Block(everything[where[name]], where[amplitude].start if amplitude in where else None)
+        block
         for name, amplitude in plan.blocks
+        for block in stretches(name, amplitude, plan.block_sizes.get(name, ()))
     ]
     if not plan.effect_sizes:
         return dense, []
-    members = np.split(everything[where["effect_raw"]], np.cumsum(plan.effect_sizes)[:-1])
-    sds = everything[where["effect_sd"]].tolist() if "effect_sd" in where else [None] * len(members)
-    effects = [_Block(levels, sd) for levels, sd in zip(members, sds, strict=True)]
+    effects = stretches("effect_raw", "effect_sd", plan.effect_sizes)
     effects.sort(key=lambda effect: len(effect.members))
     sizes = [len(effect.members) for effect in effects]
     is_small = np.cumsum(sizes) <= _DENSE_LEVELS
-    if sizes[-1] > _FEW_LEVELS:
+    # A level's slopes and its intercept trade off, which only dense blocks can follow.
+    if sizes[-1] > _FEW_LEVELS and not plan.has_slopes:
         is_small[-1] = False
     small = effects[: is_small.sum()]
     large = effects[is_small.sum() :]

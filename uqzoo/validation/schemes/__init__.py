@@ -35,6 +35,7 @@ def choose_scheme(
     folds: int | None = None,
     test: Any = None,
     time: Any = None,
+    horizon: int | None = None,
 ) -> Scheme:
     """The scheme that these arguments of `uqzoo.compare` ask for.
 
@@ -43,6 +44,8 @@ def choose_scheme(
     """
     if time is not None and (groups is not None or test is not None):
         raise InputError("Score by time, by groups or on test rows. Give only one of them.")
+    if horizon is not None and time is None:
+        raise InputError("A horizon counts times. Give time= too.")
     if test is not None:
         if folds is not None:
             raise InputError("Score either on test rows or by K-fold. Leave out one of the two.")
@@ -52,7 +55,7 @@ def choose_scheme(
     count = DEFAULT_FOLDS if folds is None else folds
     index = next((index for index in indexes if _can_align(index)), None)
     if time is not None:
-        return Forward(count, _column(time, tables, index, "time"))
+        return Forward(count, _column(time, tables, index, "time"), horizon)
     if groups is not None:
         return GroupedKFold(count, _column(groups, tables, index, "groups"))
     return LeaveOneOut() if folds is None else KFold(folds)

@@ -13,6 +13,7 @@ from uqzoo.base.labels import positions
 from uqzoo.base.parallel import Executor
 from uqzoo.data import columns, frequencies
 from uqzoo.data.alignment import RowIndex
+from uqzoo.data.frames import as_series
 from uqzoo.data.subsampling import scored_rows
 from uqzoo.findings import calibration, cross_validation
 from uqzoo.posterior.model_average import ModelAverage
@@ -97,7 +98,7 @@ class OnTestRows(Scheme):
     def _target(self, fit: ModelAverage, rows: int) -> pd.Series:
         schema = fit.data.schema
         RowIndex.of(self.X).refuse_if_ambiguous(self.y, "y")
-        y = columns.as_series(self.y, rows, index=RowIndex.of(self.X)).rename(schema.target)
+        y = as_series(self.y, rows, index=RowIndex.of(self.X)).rename(schema.target)
         columns.refuse_unusable([y], "Drop those test rows.")
         if len(y) < 2:
             raise InputError(f"Scores need at least 2 test rows, and there are {len(y)}. Add rows.")

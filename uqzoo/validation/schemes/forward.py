@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from uqzoo.base.arrays import Array
+from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError
 from uqzoo.base.parallel import Executor
 from uqzoo.data import columns
@@ -21,16 +22,20 @@ from uqzoo.validation.refits import Refit, first_stretches, forward
 from uqzoo.validation.schemes.base import HeldOut, new_group_shares
 from uqzoo.validation.schemes.training_rows import TrainingRows
 
+_SHORTEST_PAST = 3
+
 
 @dataclass(frozen=True, eq=False)
 class Forward(TrainingRows):
     """The rows are cut into `folds` + 1 stretches by their `times`, and all but the first scored.
 
+    With a `horizon`, each scored stretch has that many distinct times, and the first has the rest.
     Errors within a stretch go together, so the stretches are the independent units.
     """
 
     folds: int
     times: Any
+    horizon: int | None = None
 
     is_kfold: ClassVar[bool] = True
     rows_phrase: ClassVar[str] = "later rows"
@@ -40,18 +45,30 @@ class Forward(TrainingRows):
 
     @property
     def arguments(self) -> dict[str, Any]:
-        return {"folds": self.folds, "time": self.times}
+        return {"folds": self.folds, "time": self.times, "horizon": self.horizon}
 
     @property
     def names_units(self) -> bool:
         return True
 
+    def times_of(self, X: pd.DataFrame, index: RowIndex | None = None) -> pd.Series:
+        """Each row's date or number."""
+        times = row_values(self.times, X, index, "time")
+        is_text = columns.kind_of(times) == "text"  # as an effect's labels are
+        return _from_text(times) if is_text else times
+
+    def steps_ahead(self, fit: ModelAverage) -> Array:
+        """For each row, the place of its time within its stretch, from 1."""
+        X, index = fit.X, fit.data.schema.index
+        by_stretch = self.times_of(X, index).groupby(self.stretches(X, index))
+        return by_stretch.rank(method="dense").to_numpy(dtype=int)
+
     def stretches(self, X: pd.DataFrame, index: RowIndex | None = None) -> Array:
         """Each row's stretch, from 0 to at most `folds`. Rows of one time stay together."""
         check_count("folds", self.folds, 1)
-        times = row_values(self.times, X, index, "time")
-        if columns.kind_of(times) == "text":  # as an effect's labels are
-            times = _from_text(times)
+        times = self.times_of(X, index)
+        if self.horizon is not None:
+            return _latest(times, self.folds, self.horizon)
         before = times.rank(method="min").to_numpy(dtype=int) - 1
         found = np.unique(before * (self.folds + 1) // len(X), return_inverse=True)[1]
         if not found.any():
@@ -82,6 +99,18 @@ class Forward(TrainingRows):
             np.minimum.at(first, codes, stretches)
             is_new_group[:, k] = first[codes] == stretches
         return new_group_shares(table, is_new_group[stretches > 0])
+
+
+def _latest(times: pd.Series, folds: int, horizon: int) -> Array:
+    check_count("horizon", horizon, 1)
+    places = times.rank(method="dense").to_numpy(dtype=int) - 1
+    past = places.max() + 1 - folds * horizon
+    if past < _SHORTEST_PAST:
+        raise InputError(
+            f"{folds} stretches of {horizon} times leave too short a past, since there are only "
+            f"{places.max() + 1} times. Lower {option('horizon')} or {option('folds')}."
+        )
+    return np.asarray(np.maximum((places - past) // horizon + 1, 0))
 
 
 def _from_text(labels: pd.Series) -> pd.Series:

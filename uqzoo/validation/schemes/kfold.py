@@ -81,4 +81,4 @@ class GroupedKFold(KFold):
         return True
 
     def codes(self, fit: ModelAverage) -> Array | None:
-        return group_codes(self.groups, fit.X, fit.data.schema.index)
+        return group_codes(self.groups, fit.X_with_groups, fit.data.schema.index)

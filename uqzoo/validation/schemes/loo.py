@@ -1,6 +1,6 @@
 """Leave-one-out cross-validation, with any repair that has been made."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -46,11 +46,12 @@ class LeaveOneOut(TrainingRows):
             member, loo.refits, elpd, method, loo.findings, member.table.original
         )
 
-    def blended(self, fit: ModelAverage, parts: list[HeldOut]) -> HeldOut:
+    def blended(self, fit: ModelAverage, parts: Mapping[str, HeldOut]) -> HeldOut:
         held = super().blended(fit, parts)
-        if len({part.method for part in parts}) == 1:
-            return held
-        is_loo = all(part.scheme.is_loo for part in parts)
+        own = [parts[name] for name in fit.members]
+        if len({part.method for part in own}) == 1:
+            return replace(held, scheme=own[0].scheme, method=own[0].method)
+        is_loo = all(part.scheme.is_loo for part in own)
         method = "LOO with refits" if is_loo else "LOO and K-fold"
         if is_loo and not all(member.saw_scored_rows for member in fit.members.values()):
             method = "LOO and holdout"

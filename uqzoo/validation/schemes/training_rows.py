@@ -1,7 +1,7 @@
 """What the schemes share that hold out training rows: predictions pieced together from refits."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -17,7 +17,7 @@ from uqzoo.data.frequencies import refuse_fractions
 from uqzoo.data.rows import Data
 from uqzoo.data.subsampling import MOST_SCORED, scored_rows
 from uqzoo.data.training import MIN_ROWS
-from uqzoo.findings import Finding, fitting
+from uqzoo.findings import Finding, cross_validation, fitting
 from uqzoo.inference.psis import smooth
 from uqzoo.posterior import prediction
 from uqzoo.posterior.model_average import ModelAverage
@@ -28,6 +28,7 @@ from uqzoo.predictive.distribution import Predictive, label_array
 from uqzoo.predictive.mixture import Distribution
 from uqzoo.predictive.recorded import as_recorded
 from uqzoo.validation import refits
+from uqzoo.validation.bagged_stacking import Bagged, bagged_stacking
 from uqzoo.validation.psis_loo import exact_loo
 from uqzoo.validation.schemes.base import HeldOut, Scheme, rescored
 
@@ -37,6 +38,9 @@ _MOST_KEPT = 4_000_000
 #: Where a row's prediction comes from, if not from a refit.
 _LEFT_OUT = -1
 _NEVER_SEEN = -2
+
+#: Shares that differ by no more than this make the same blend.
+_SAME_WEIGHTS = 0.03
 
 
 class TrainingRows(Scheme):
@@ -59,28 +63,52 @@ class TrainingRows(Scheme):
                 f"Holding rows out needs at least {MIN_ROWS}. Add rows, or give "
                 f"{option('test', ...)}."
             )
-        parts = [self.hold_out_member(fit, member, executor) for member in fit.members.values()]
+        parts = {
+            name: self.hold_out_member(fit, fit.posteriors[name], executor)
+            for name in fit.contenders or fit.members
+        }
         shares: dict[str, float] = {}
         for table in fit.tables:
             if table.schema.effects:
                 shares |= self.new_shares(fit, table)
-        held = parts[0] if fit.only else self.blended(fit, parts)
+        held = next(iter(parts.values())) if fit.only else self.blended(fit, parts)
         method = f"{held.method} on {MOST_SCORED:,} rows" if held.scale > 1 else held.method
         return replace(held, new_shares=shares, method=method)
 
-    def blended(self, fit: ModelAverage, parts: list[HeldOut]) -> HeldOut:
-        """A blend's held-out predictions, at the rows that all its members have."""
-        counts = np.bincount(np.concatenate([part.rows for part in parts]))
+    def blended(self, fit: ModelAverage, parts: Mapping[str, HeldOut]) -> HeldOut:
+        """A blend's held-out predictions, at the rows that all its `parts` have.
+
+        Bagged weights give way, at each row, to those that were chosen without it. But where
+        these scores would choose other weights, as those of other folds may, that would score
+        another blend than this one.
+        """
+        counts = np.bincount(np.concatenate([part.rows for part in parts.values()]))
         shared = np.flatnonzero(counts == len(parts))
-        complete = all(part.complete for part in parts)
-        parts = [rescored(p.take(np.searchsorted(p.rows, shared)), fit.support) for p in parts]
+        each = [
+            rescored(part.take(np.searchsorted(part.rows, shared)), fit.support)
+            for part in parts.values()
+        ]
+        elpd = np.column_stack([part.elpd for part in each])
+        weights = dict(zip(fit.posteriors, fit.weights, strict=True))
+        own = np.array([weights[name] for name in parts])
+        shares = np.broadcast_to(own, elpd.shape)
+        optimism = fit.optimism
+        if fit.contenders:
+            bagged = _bagged(fit, elpd, each[0].groups)
+            if np.allclose(bagged.weights, own, rtol=0, atol=_SAME_WEIGHTS):
+                shares = bagged.out_of_bag
+            else:
+                optimism = (cross_validation.blend_optimism(),)
+        used = np.flatnonzero(shares.any(axis=0) | np.isin(list(parts), list(fit.members)))
+        with np.errstate(divide="ignore"):
+            mixed = logsumexp(elpd + np.log(shares), axis=1)
         return replace(
-            parts[0],
-            predictive=fit.mix([part.predictive for part in parts]),
+            each[0],
+            predictive=fit.mix([each[k].predictive for k in used], by_row=shares[:, used]),
             X=_table_at(fit.data, shared)[0],
-            elpd=logsumexp([part.elpd for part in parts] + np.log(fit.shares)[:, None], axis=0),
-            findings=(*fit.optimism, *fit.gathered([part.findings for part in parts])),
-            complete=complete,
+            elpd=mixed,
+            findings=(*optimism, *fit.gathered([parts[name].findings for name in fit.members])),
+            complete=all(part.complete for part in parts.values()),
         )
 
     def by_refits(
@@ -125,6 +153,16 @@ class TrainingRows(Scheme):
             in_order=fit.table.schema.index.copies is None,
             groups=None if groups is None else groups[rows],
         )
+
+
+def _bagged(fit: ModelAverage, elpd: Array, groups: Array | None) -> Bagged:
+    """The weights that these scores choose. A run asks often, so a member keeps them."""
+    memory = next(iter(fit.members.values())).memory
+    known: dict[object, Bagged] = memory.setdefault("bagged", {})
+    key = (elpd.tobytes(), None if groups is None else groups.tobytes())
+    if key not in known:
+        known[key] = bagged_stacking(elpd, groups)
+    return known[key]
 
 
 def left_out_by(fit: Posterior) -> list[Finding]:

@@ -1,0 +1,1 @@
+"""Additive models: formulas, smooths, slopes by group, trends and seasons."""
