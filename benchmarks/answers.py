@@ -144,7 +144,7 @@ if __name__ == "__main__":
     command = parser(__doc__)
     command.add_argument("parts", nargs="+", choices=parts)
     command.add_argument("--repeats", type=int, default=10)
-    command.add_argument("--kernels", nargs="+", default=["matern52", "rbf"], help="for ishigami")
+    command.add_argument("--kernels", nargs="+", default=["auto", "matern52"], help="for ishigami")
     command.add_argument("--out", type=Path, help="a folder in which to keep the runs")
     given = command.parse_args()
     warnings.simplefilter("ignore", uqzoo.TrustWarning)  # the truth is the judge here
