@@ -10,15 +10,28 @@ import pytest
 
 import uqzoo
 from uqzoo.cli import main
+from uqzoo.families import FAMILIES
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+# A report does not fail when a plot does, so drawing them here would check nothing.
+pytestmark = pytest.mark.usefixtures("no_plots")
 
 
 def code(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
 
 
+@pytest.fixture
+def families_restored():
+    before = dict(FAMILIES)
+    yield
+    FAMILIES.clear()
+    FAMILIES.update(before)
+
+
+@pytest.mark.usefixtures("families_restored")
 @pytest.mark.parametrize("page", [page for page in PAGES if code(page)], ids=lambda page: page.name)
 def test_code_runs(page, sine, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -29,6 +42,13 @@ def test_code_runs(page, sine, tmp_path, monkeypatch):
         names |= {"np": np, "pd": pd, "uqzoo": uqzoo, "X": X, "y": y, "X_new": sine(5, seed=1)[0]}
     for block in code(page):
         exec(compile(block, str(page), "exec"), names)
+
+
+def test_no_block_of_code_escapes_being_run():
+    for page in PAGES:
+        fences = re.findall(r"^ *```(.*)", page.read_text(encoding="utf-8"), re.M)
+        assert set(fences[::2]) <= {"python", "sh", "text"}, page.name
+        assert fences.count("python") == len(code(page)), page.name
 
 
 def test_links_lead_to_files():
@@ -48,8 +68,9 @@ def recipes():
 def test_a_recipe_runs(kind, sine, tmp_path, monkeypatch):
     X, y = sine()
     x, rows = X["x"], np.arange(60)
+    caught = np.round(3 * np.exp(y) * (1 + rows % 3)) * (rows % 4 > 0)
     tables = {
-        "traps": {"x": x, "days": 1 + rows % 3, "catch": np.round(np.exp(y) * (1 + rows % 3))},
+        "traps": {"x": x, "days": 1 + rows % 3, "catch": caught},
         "pupils": {"x": x, "school": rows % 6, "mark": y + rows % 6},
         "houses": {"x": x, "area": np.where(rows % 5, np.cos(rows), -999), "price": np.exp(y)},
         "sales": {"date": pd.date_range("2024-01-01", periods=60), "sales": y},
@@ -67,7 +88,7 @@ def test_a_recipe_runs(kind, sine, tmp_path, monkeypatch):
     # Only the model that the recipe goes on to use is fitted.
     [model] = set(re.findall(r"/(\w+)\.nc", " ".join(recipes()[kind]))) or ["linear"]
     commands = recipes()[kind]
-    if re.search("--noise (binomial|ordinal|beta|gamma)", commands[0]):  # it needs no compiling
+    if re.search("--noise|--log|--time", commands[0]):  # `mle` takes these, and needs no sampler
         model, commands = "mle", [command.replace("/linear.", "/mle.") for command in commands]
     for command in map(shlex.split, commands):
         brief = ["--models", model, "--seed", "0", "--draws", "300"] * (command[0] == "run")

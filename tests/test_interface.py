@@ -39,6 +39,7 @@ NOT_BUILT = ["uqzoo.Fit", "uqzoo.Blend", "uqzoo.data.Data", "uqzoo.data.Rows"]
 MOVED = {
     ("$ uqzoo run", "--noise"): [None, "None"],
     ("uqzoo.models.BNN", "activation"): [None, "'ramp'"],
+    ("uqzoo.models.GP", "kernel"): [0, "'auto'"],
 }
 
 
@@ -120,7 +121,11 @@ def breaks(released, now):
     found = [f"{name} is gone" for name in released if name not in now]
     for name in released.keys() & now.keys():
         before, after = released[name], now[name]
-        found += [f"{name}: {a} has changed" for a in before if after.get(a) != before[a]]
+        # What was required may gain a default.
+        kept = [
+            a for a in before if a in after and before[a] in (after[a], [after[a][0], "required"])
+        ]
+        found += [f"{name}: {a} has changed" for a in before if a not in kept]
         new = [a for a in after if a not in before and after[a][1] == "required"]
         found += [f"{name}: {a} is newly required" for a in new]
     return found

@@ -73,15 +73,13 @@ def written(folder):
     return found
 
 
-@pytest.fixture(scope="module")
-def now(tmp_path_factory):
-    return written(tmp_path_factory.mktemp("outputs"))
-
-
-@pytest.mark.parametrize("path", sorted(RELEASES.glob("*.json")), ids=lambda path: path.stem)
-def test_no_released_key_or_column_has_gone(path, now):
-    for command, released in json.loads(path.read_text()).items():
-        assert [name for name in released if name not in now[command]] == [], command
+@pytest.mark.usefixtures("no_plots")
+def test_no_released_key_or_column_has_gone(tmp_path):
+    now = written(tmp_path)
+    for path in sorted(RELEASES.glob("*.json")):
+        for command, released in json.loads(path.read_text()).items():
+            gone = [name for name in released if name not in now[command]]
+            assert gone == [], f"{path.stem}: {command}"
 
 
 if __name__ == "__main__":
