@@ -14,8 +14,7 @@ import numpy as np
 from scipy import special
 
 from uqzoo.base.arrays import Array
-from uqzoo.families.censoring import FAR
-from uqzoo.families.shared.interval_probability import normal_cells
+from uqzoo.families.shared.interval_probability import FAR, normal_cells
 from uqzoo.native import simd, simd_math
 from uqzoo.native.elementary import LOG_ROOT_TWO_PI, exp, kernel, log
 

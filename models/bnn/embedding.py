@@ -1,101 +1,106 @@
-"""Soft steps of single inputs, which a network reads beside the inputs themselves.
-
-A network is slow to learn a sharp turn in one input, or detail where a skewed input is crowded.
-Steps at the input's quantiles give it both. They are a smooth form of the piecewise linear encoding
-of Gorishniy, Rubachev and Babenko (2022).
-"""
+"""What a network reads of a row: its inputs, and then their steps, logs and contrasts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from uqzoo.base.arrays import Array, some_rows
 from uqzoo.contract.form import library
+from uqzoo.data.rows import Data
+from uqzoo.models.bnn.ratios import Contrasts, Logs, skewed_amounts
+from uqzoo.models.bnn.steps import Steps, n_values, stepped_inputs
 
-#: The most steps of all the inputs together, and of any one.
-MOST_STEPS = 32
-MOST_EACH = 8
 _MOST_ROWS = 20_000
-#: Standardised values that agree to so many decimals differ only by rounding.
-_DECIMALS = 9
-#: Gaps are sought between the quantiles that leave this share of the rows on each side.
-_TAIL = 0.05
-#: The share of that range which an empty stretch must exceed, and the weight of the excess.
-_LEAST_GAP = 0.05
-_GAP_WEIGHT = 3.0
 
 
 @dataclass(frozen=True)
-class Steps:
-    """For each step, tanh((z[input] - centre) / width) - mean."""
+class Embedding:
+    """The features that a network derives from standardised inputs."""
 
-    inputs: Array
-    centres: Array
-    widths: Array
-    means: Array
+    steps: Steps
+    logs: Logs
+    contrasts: Contrasts
 
     @classmethod
-    def learnt(cls, z: Array, inputs: Array) -> Self:
-        """A step for each of the sorted `inputs`."""
-        z = z[some_rows(len(z), _MOST_ROWS)]
-        quartiles = np.empty((3, len(inputs)))
-        for column in np.unique(inputs):
-            own = inputs == column
-            values, places = _ruler(z[:, column], own.sum())
-            shares = (np.arange(own.sum()) + np.c_[[0.25, 0.5, 0.75]]) / own.sum()
-            quartiles[:, own] = np.interp(shares * places[-1], places, values)
-        lower, centres, upper = quartiles
-        widths = np.where(upper > lower, upper - lower, 1.0)  # an input may be constant in a fold
-        return cls(inputs, centres, widths, np.tanh((z[:, inputs] - centres) / widths).mean(axis=0))
+    def learnt(cls, data: Data, room: int, *, has_ratios: bool) -> Self:
+        """At most `room` features. Steps come first, then any logs, and then any contrasts."""
+        z = _sample(data)
+        stepped = stepped_inputs(z, room)
+        numbers = _numbers(data, z) if has_ratios else np.empty(0, int)
+        logged = skewed_amounts(z, _zeros(data), _as_given(data, numbers))[: room - len(stepped)]
+        logs = Logs.learnt(z, _zeros(data), logged)
+        contrasts = _contrasts(z, logs, numbers)
+        left = room - len(stepped) - len(logged)
+        contrasts = Contrasts(contrasts.loadings[:, :left], contrasts.means[:left])
+        return cls(Steps.learnt(z, stepped), logs, contrasts)
+
+    def learnt_again(self, data: Data) -> Self:
+        """As many features of the same inputs, from a fold's rows."""
+        z = _sample(data)
+        logs = Logs.learnt(z, _zeros(data), self.logs.inputs)
+        read = np.flatnonzero(self.contrasts.loadings.any(axis=1))
+        numbers = np.unique(np.r_[np.arange(z.shape[1]), logs.inputs][read])
+        contrasts = _contrasts(z, logs, numbers, len(self.contrasts.means))
+        return type(self)(Steps.learnt(z, self.steps.inputs), logs, contrasts)
 
     @classmethod
     def read(cls, stored: Mapping[str, Array]) -> Self | None:
         """The record in a `data.state`. A plain perceptron has none."""
         if "steps" not in stored:
             return None
-        inputs, centres, widths, means = stored["steps"].reshape(4, -1)
-        return cls(inputs.astype(np.int64), centres, widths, means)
+        stepped, *steps = stored["steps"].reshape(4, -1)
+        logged, *logs = stored["logs"].reshape(5, -1)
+        return cls(
+            Steps(stepped.astype(np.int64), *steps),
+            Logs(logged.astype(np.int64), *logs),
+            Contrasts(stored["contrasts"][:-1], stored["contrasts"][-1]),
+        )
 
     def stored(self) -> dict[str, Array]:
-        """The inverse of `read`. Saved fits hold this key, so it cannot change."""
-        return {"steps": np.array([self.inputs, self.centres, self.widths, self.means])}
+        """The inverse of `read`. Saved fits hold these keys, so they cannot change."""
+        return {name: np.vstack(astuple(part)) for name, part in vars(self).items()}
+
+    @property
+    def n_features(self) -> int:
+        """How many it adds to the inputs."""
+        return len(self.steps.inputs) + len(self.logs.inputs) + len(self.contrasts.means)
 
     def beside(self, z: Any) -> Any:
-        """Standardised inputs, as an array or a tensor, and then their steps."""
+        """Standardised inputs, as an array or a tensor, and then their features."""
         xp = library(z)
-        steps = xp.tanh((z[:, self.inputs] - self.centres) / self.widths) - self.means
-        return xp.concatenate([z, steps], axis=1)
+        logs = self.logs.of(z)
+        contrasts = self.contrasts.of(xp.concatenate([z, logs], axis=1))
+        return xp.concatenate([z, self.steps.of(z), logs, contrasts], axis=1)
 
 
-def _ruler(column: Array, steps: int) -> tuple[Array, Array]:
-    """An input's distinct values, and their places on a scale along which steps are spread evenly.
-
-    The scale is the rank, but a gap among the rows has a length too. Without steps of its own,
-    whose weights no row settles, a gap would be crossed by a flat line with no doubt about it.
-    """
-    values, counts = np.unique(column.round(_DECIMALS), return_counts=True)
-    if len(values) == 1:
-        return values, np.zeros(1)
-    counts = _capped(counts, steps)
-    shares = counts[1:] + counts[:-1]
-    shares = shares / shares.sum()
-    low, high = np.interp([_TAIL, 1 - _TAIL], np.r_[0, shares.cumsum()], values)
-    spans = np.diff(values.clip(low, high)) / (high - low)
-    gaps = np.maximum(spans - shares - _LEAST_GAP, 0)
-    return values, np.r_[0, np.cumsum(shares + _GAP_WEIGHT * gaps)]
+def _sample(data: Data) -> Array:
+    return np.asarray(data.z[some_rows(len(data), _MOST_ROWS)])
 
 
-def _capped(counts: Array, steps: int) -> Array:
-    """Each value's rows, but at most one step's share: more steps on a tie would be copies."""
-    beyond = np.sort(counts).cumsum()[::-1][:steps]  # without the 0, 1, ... commonest values
-    return np.asarray(np.minimum(counts, np.min(beyond / (steps - np.arange(len(beyond))))))
+def _numbers(data: Data, z: Array) -> Array:
+    """The inputs that have more than two values, other than the axes of a place."""
+    is_number = [owner.kind in ("number", "date") for owner in data.schema.owners]
+    return np.setdiff1d(np.flatnonzero((n_values(z) > 2) & is_number), data.schema.axes)
 
 
-def stepped_inputs(z: Array, room: int) -> Array:
-    """The input of each step, with at most `room` in all. One with two values needs none."""
-    z = z[some_rows(len(z), _MOST_ROWS)].round(_DECIMALS)
-    needed = np.maximum([len(np.unique(column)) - 2 for column in z.T], 0)
-    each = min(min(room, MOST_STEPS) // max(int(np.count_nonzero(needed)), 1), MOST_EACH)
-    return np.repeat(np.arange(len(needed)), np.minimum(needed, each))
+def _as_given(data: Data, inputs: Array) -> Array:
+    """Those of the `inputs` whose zero means something: neither dates nor residuals of others."""
+    schema = data.schema
+    is_own = np.array([owner.kind == "number" for owner in schema.owners])
+    if schema.unmix is not None:
+        is_own &= np.diag(schema.unmix) == 1
+    return np.asarray(inputs[is_own[inputs]])
+
+
+def _zeros(data: Data) -> Array:
+    """The standardised value at which each input is zero."""
+    return np.asarray(-data.schema.centre / data.schema.scale)
+
+
+def _contrasts(z: Array, logs: Logs, numbers: Array, count: int | None = None) -> Contrasts:
+    """Those of the `numbers`, where a log stands in for its input."""
+    columns = np.arange(z.shape[1])
+    columns[logs.inputs] = z.shape[1] + np.arange(len(logs.inputs))
+    return Contrasts.learnt(np.c_[z, logs.of(z)], columns[numbers], count)

@@ -15,9 +15,10 @@ from uqzoo.contract.priors import Indexed, Prior, override, sized, variables
 from uqzoo.contract.spec import Method, Task
 from uqzoo.data.rows import Data, Rows
 from uqzoo.families import family_named, likelihood_of
+from uqzoo.families.censoring import as_observed
 from uqzoo.families.normal_mixture import NormalMixtureNoise
 from uqzoo.families.shared.base import Likelihood
-from uqzoo.models.bnn.embedding import Steps, stepped_inputs
+from uqzoo.models.bnn.embedding import Embedding
 from uqzoo.models.bnn.kernels import outputs, read_outputs
 from uqzoo.models.bnn.layers import ACTIVATIONS
 from uqzoo.models.bnn.run_length import default_run
@@ -48,23 +49,28 @@ _SCALES = (
     "lengthscale",
     "roughness",
     "relative_roughness",
+    "logarithm_scale",
+    "contrast_scale",
     "gain",
     "amplitude",
     "linearity",
     "lumpiness",
 )
-_DIMS = {"lengthscale": "input", "relative_roughness": "input", "gain": "layer"}
+_BY_INPUT = ("lengthscale", "relative_roughness", "logarithm_scale")
+_DIMS = {**dict.fromkeys(_BY_INPUT, "input"), "gain": "layer"}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class BNN(Observed):
     """A multilayer perceptron whose weights, and the scales of their priors, are all sampled.
 
-    It reads each input x, and k soft steps of it, which lie at its quantiles. With every entry of
-    W, b, V, L and u standard normal, and n counting a layer's inputs without the steps:
+    It reads each input x, and k soft steps of it, which lie at its quantiles. It also reads the
+    standardised logs l of skewed amounts, and the contrasts c of correlated inputs, which are their
+    minor principal components. With every entry of W, b, V, L and u standard normal, and n counting
+    a layer's inputs without s, l and c:
 
         s  = 2 sd(x) roughness relative_roughness tanh((x - centre) / width) / √k
-        h₀ = (x - x̄, s - s̄) / lengthscale
+        h₀ = ((x - x̄, s - s̄) / lengthscale, logarithm_scale l, contrast_scale c)
         hₗ = activation(gainₗ (Wₗ hₗ₋₁ / √n + bₗ))           for each hidden layer
         f  = intercept + amplitude V h / √n + linearity L h₀ / √n       h is the last one
         σ  = noise_sd exp(5 tanh(noise_variation u·h / 5√n))
@@ -97,12 +103,12 @@ class BNN(Observed):
         Whether continuous noise is heteroscedastic: whether its size depends on the inputs.
     lumps
         The number of mixture components in the noise. By default 3 where Gaussian noise varies
-        under its default priors and the target is not censored, bounded or rounded, and
-        otherwise 1.
+        under its default priors, and otherwise 1.
     priors
-        For `lengthscale` and `relative_roughness` (one per input), `roughness`, `gain` (one per
-        layer), `amplitude`, `linearity`, `intercept` (Normal), `noise_sd`, `noise_variation` and
-        `lumpiness`. A `roughness` of 0 turns the steps off, and a `linearity` of 0 the path.
+        For `lengthscale`, `relative_roughness` and `logarithm_scale` (one per input), `roughness`,
+        `contrast_scale`, `gain` (one per layer), `amplitude`, `linearity`, `intercept` (Normal),
+        `noise_sd`, `noise_variation` and `lumpiness`. A `roughness` of 0 turns the steps off, and a
+        `linearity` of 0 the path. Given a `lengthscale`, it reads no logs or contrasts.
 
     References
     ----------
@@ -139,10 +145,7 @@ class BNN(Observed):
         if self.lumps is not None:
             check_choice("lumps", self.lumps, range(1, _MOST_COMPONENTS + 1))
         if (self.lumps or 1) > 1 and not self._allows_mixture():
-            raise InputError(
-                "Several lumps need Gaussian noise that varies, and rows that are not censored, "
-                "bounded or rounded. Leave lumps out."
-            )
+            raise InputError("Several lumps need Gaussian noise that varies. Leave lumps out.")
         intercept = self.priors.get("intercept")
         if isinstance(intercept, Prior) and intercept.family != "Normal":
             raise InputError("The intercept's prior is Gaussian. Use Prior('Normal', ...).")
@@ -163,25 +166,26 @@ class BNN(Observed):
         return state | (Edges.learnt(data.z).stored() if is_log else {})
 
     def _form(self, data: Data, perceptron: Architecture) -> dict[str, Array]:
-        """The state of the `perceptron` with a linear path and steps, as far as there is room."""
+        """The state of the `perceptron` with a linear path and features, as room allows."""
         joined = with_linear_path(len(data), perceptron.sizes, data.n_logits or 1, self._limits)
-        inputs = stepped_inputs(data.z, spare_inputs(len(data), joined, self._limits))
-        whole = replace(joined, sizes=[joined.n_inputs + len(inputs), *joined.sizes[1:]])
-        return whole.stored() | Steps.learnt(data.z, inputs).stored()
+        room = spare_inputs(len(data), joined, self._limits)
+        # Logs and contrasts would let in an input that the user's lengthscale has turned off.
+        embedding = Embedding.learnt(data, room, has_ratios="lengthscale" not in self.priors)
+        whole = replace(joined, sizes=[joined.n_inputs + embedding.n_features, *joined.sizes[1:]])
+        return whole.stored() | embedding.stored()
 
     def prepare_again(self, data: Data) -> Mapping[str, Array]:
         state = dict(data.state)
         if "edges" in state:
             state |= Edges.learnt(data.z).stored()
-        if steps := Steps.read(state):
-            state |= Steps.learnt(data.z, steps.inputs).stored()
+        if embedding := Embedding.read(state):
+            state |= embedding.learnt_again(data).stored()
         return state
 
     def _check_priors(self, data: Data) -> None:
         layers = len(Architecture.read(data.state).hidden)
         axes: dict[str, Axes] = {
-            "lengthscale": [data.schema.features],
-            "relative_roughness": [data.schema.features],
+            **{name: [data.schema.features] for name in _BY_INPUT},
             "gain": [range(1, layers + 1)],
             "intercept": [data.schema.logits or [data.schema.target]],
         }
@@ -196,8 +200,7 @@ class BNN(Observed):
 
     def _allows_mixture(self) -> bool:
         """A normal mixture stands in for Gaussian noise alone, and never for another family."""
-        exact = not self.observation().support and self.censored_column is None
-        return family_named(self.noise).conjugate and self.varying_noise and exact
+        return family_named(self.noise).conjugate and self.varying_noise
 
     def _n_components(self, data: Data) -> int:
         """The number of mixture components in the noise."""
@@ -219,7 +222,7 @@ class BNN(Observed):
 
     def _likelihood(self, data: Data) -> Likelihood:
         if self._n_components(data) > 1:
-            return NormalMixtureNoise()
+            return as_observed(NormalMixtureNoise(), data)
         return likelihood_of(data, self.noise, symmetric=True, nonlinear=True)
 
     def _is_heteroscedastic(self, data: Data) -> bool:
@@ -244,7 +247,7 @@ class BNN(Observed):
             defaults["noise_variation"] = Prior("HalfNormal", sigma=1)
         if self._n_components(data) > 1:
             defaults["lumpiness"] = Prior("LogNormal", mu=np.log(0.2), sigma=1)
-        if Steps.read(data.state):
+        if Embedding.read(data.state):
             # With looser priors on the noise, a few dozen rows are taken for noise of an odd shape.
             tighter = {
                 "noise_variation": Prior("LogNormal", mu=np.log(0.25), sigma=0.8),
@@ -255,6 +258,8 @@ class BNN(Observed):
                 "lengthscale": Prior("LogNormal", mu=np.log(schema.scale) + 0.5, sigma=1.4),
                 "roughness": Prior("LogNormal", mu=np.log(0.3), sigma=1),
                 "relative_roughness": Prior("LogNormal", mu=0, sigma=1),
+                "logarithm_scale": Prior("LogNormal", mu=-0.5, sigma=1.4),
+                "contrast_scale": Prior("LogNormal", mu=np.log(0.15), sigma=1.5),
                 "linearity": Prior("LogNormal", mu=np.log(0.3 * spread), sigma=1),
             }
         return override(defaults, self.priors)
@@ -280,7 +285,7 @@ class BNN(Observed):
         return pm.Normal("weights_raw", dims="weight")
 
     def unmixes(self) -> bool:
-        return not {"lengthscale", "relative_roughness"} & self.priors.keys()
+        return not self.priors.keys() & _BY_INPUT
 
     def plan(self, data: Data) -> Plan:
         rng = np.random.default_rng(0)

@@ -14,7 +14,7 @@ from uqzoo.contract.ops import Fused
 from uqzoo.contract.priors import Prior, sized
 from uqzoo.data.rows import Data
 from uqzoo.families.shared.base import Signal, Variables, or_none
-from uqzoo.models.bnn.embedding import Steps
+from uqzoo.models.bnn.embedding import Embedding
 from uqzoo.models.bnn.kernels import log_likelihood, read_outputs
 from uqzoo.models.bnn.layers import ACTIVATIONS
 from uqzoo.models.bnn.scaling import GROUP, MEAN, SOURCE, TAIL, UNIT
@@ -127,13 +127,17 @@ def scaled(data: Data, raw: Any, p: Variables, intercept: Any) -> Weights:
 
 
 def _relevance(data: Data, p: Variables) -> Any:
-    """What multiplies each input, and then each step."""
+    """What multiplies each input, and then each of its `Embedding`'s features."""
     of_inputs = 1 / p["lengthscale"]
-    steps = Steps.read(data.state)
-    if steps is None:
+    embedding = Embedding.read(data.state)
+    if embedding is None:
         return of_inputs
     of_steps = of_inputs * p["roughness"] * p["relative_roughness"]
-    return pt.concatenate([of_inputs, of_steps[constant("stepped", steps.inputs)]])
+    every = pt.concatenate([of_inputs, of_steps, p["logarithm_scale"], p["contrast_scale"][None]])
+    n = len(data.schema.scale)
+    of_contrasts = np.full(len(embedding.contrasts.means), 3 * n)
+    own = np.r_[:n, n + embedding.steps.inputs, 2 * n + embedding.logs.inputs, of_contrasts]
+    return every[constant("relevant", own)]
 
 
 class _Layout(NamedTuple):
@@ -143,7 +147,7 @@ class _Layout(NamedTuple):
     unit: Array
     #: The position of the learnt scale that multiplies it.
     group: Array | int
-    #: The input or step whose relevance multiplies it, counted from 1, or 0 for none.
+    #: The input or feature whose relevance multiplies it, counted from 1, or 0 for none.
     source: Array | int = 0
     mean: Array | float = 0.0
     #: The multiple of a standard normal's cube that is added to it.
@@ -151,13 +155,15 @@ class _Layout(NamedTuple):
 
 
 def _from_inputs(data: Data, units: int, group: int) -> _Layout:
-    """The prior of a matrix that joins the inputs and their steps to so many `units`."""
+    """The prior of a matrix that joins the inputs and their features to so many `units`."""
     # The inputs are standardised, whereas lengthscales are in their own units.
     unit = data.schema.scale / np.sqrt(len(data.schema.scale))
-    if steps := Steps.read(data.state):
+    if embedding := Embedding.read(data.state):
         # An input's steps weigh the same together, however many they are.
-        counts = np.bincount(steps.inputs)[steps.inputs]
-        unit = np.r_[unit, unit[steps.inputs] * 2 / np.sqrt(counts)]
+        stepped = embedding.steps.inputs
+        of_steps = unit[stepped] * 2 / np.sqrt(np.bincount(stepped)[stepped])
+        of_ratios = np.full(embedding.n_features - len(stepped), len(unit) ** -0.5)
+        unit = np.r_[unit, of_steps, of_ratios]
     return _Layout(np.tile(unit, units), group, np.tile(np.arange(1, len(unit) + 1), units))
 
 
@@ -166,7 +172,7 @@ def _layout(data: Data, intercept: Any) -> _Layout:
     architecture = Architecture.read(data.state)
     (_, first_width), *later, (last_width, outputs) = pairwise(architecture.sizes)
     first = _from_inputs(data, first_width, _FIRST_GAIN)
-    if Steps.read(data.state):
+    if Embedding.read(data.state):
         first = first._replace(unit=_HEAVY * first.unit, tail=1.0)
     parts = [first, _Layout(np.ones(first_width), _FIRST_GAIN)]
     for layer, (inputs, units) in enumerate(later, 1):

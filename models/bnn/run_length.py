@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from uqzoo.models.bnn.embedding import MOST_EACH, MOST_STEPS
+from uqzoo.models.bnn.ratios import MOST_RATIOS
 from uqzoo.models.bnn.sizes import SAMPLED, default_widths
 from uqzoo.models.bnn.state import Architecture
+from uqzoo.models.bnn.steps import MOST_EACH, MOST_STEPS
 
 #: Beyond so many rows, a run takes ever fewer passes over them.
 _SMALL = 700
@@ -54,8 +55,9 @@ def default_run(rows: int, most_minibatches: int = SAMPLED.rows) -> Run:
 def cpu_seconds(run: Run, inputs: int, classes: int = 0) -> float:
     """About what a run of the default network takes with warm caches, on an AMD EPYC with AVX2."""
     plain = _perceptron(run.rows, inputs, classes)
-    columns = inputs + (min(MOST_EACH, MOST_STEPS // inputs) * inputs if inputs else 0)
-    whole = Architecture([columns, *plain.sizes[1:]], linear=classes or 1)
+    steps = min(MOST_EACH, MOST_STEPS // inputs) * inputs if inputs else 0
+    ratios = min(inputs // 2, MOST_RATIOS)  # a guess, since the rows decide
+    whole = Architecture([inputs + steps + ratios, *plain.sizes[1:]], linear=classes or 1)
     weights = max(min(whole.n_weights, SAMPLED.weights(run.rows)), plain.n_weights)
     single = 0.08 + 1.0e-4 * weights  # microseconds for each row of a gradient
     double = 0.10 + 1.9e-4 * weights

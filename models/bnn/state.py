@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from uqzoo.base.arrays import Array
-from uqzoo.models.bnn.embedding import Steps
+from uqzoo.models.bnn.embedding import Embedding
 
 #: The share of the rows that lie beyond each edge.
 _TAIL = 0.001
@@ -24,7 +24,7 @@ class Architecture:
     Attributes
     ----------
     sizes
-        Its inputs, with any steps of them, then each hidden layer's units, and its outputs.
+        Its inputs, with any features of them, then each hidden layer's units, and its outputs.
     linear
         The number of outputs, from the first, that a linear path also joins to the inputs.
     """
@@ -111,9 +111,9 @@ class Edges:
 
 def network_inputs(z: Any, stored: Mapping[str, Array]) -> Any:
     """What a network reads of standardised inputs, given its `data.state`."""
-    steps = Steps.read(stored)
+    embedding = Embedding.read(stored)
     z = compressed(z, stored)
-    return z if steps is None else steps.beside(z)
+    return z if embedding is None else embedding.beside(z)
 
 
 def compressed(z: Any, stored: Mapping[str, Array]) -> Any:

@@ -43,7 +43,7 @@ class Optimised(BNN):
         return BNN.prepare(replace(self, hidden=hidden), data)
 
     def _form(self, data: Data, perceptron: Architecture) -> dict[str, Array]:
-        """The plain perceptron of these methods' papers, with no steps and no linear path."""
+        """The plain perceptron of these methods' papers, with no embedding and no linear path."""
         return perceptron.stored()
 
     def _priors(self, data: Data, layers: int) -> dict[str, Any]:

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from uqzoo.families.censoring import FAR
-from uqzoo.families.shared.interval_probability import normal_cells, student_cells
+from uqzoo.families.shared.interval_probability import FAR, normal_cells, student_cells
 
 CELLS = [(-FAR, -30), (-FAR, 0.3), (-9, -8.5), (-0.4, 0.7), (0, 1e-3), (2, 3), (25, FAR), (-3, FAR)]
 

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from uqzoo.data.support import Support
 from uqzoo.families.normal_mixture import NormalMixture
 from uqzoo.predictive.mixture import mix
+from uqzoo.predictive.moments import recorded_moments
 
 rng = np.random.default_rng(0)
 SHAPE = (2, 5, 3)
@@ -31,6 +33,17 @@ def test_the_variance_of_a_draws_lumps_is_all_aleatoric():
     parts = mix(LUMPS).variance()
     np.testing.assert_allclose(parts["aleatoric"], (squares - means**2).mean(axis=1))
     np.testing.assert_allclose(parts["epistemic"], means.var(axis=1))
+
+
+@pytest.mark.parametrize(
+    ("transform", "support"),
+    [(None, Support(-1, 2)), (None, Support(step=1)), ("sqrt", Support(0, step=1))],
+)
+def test_the_moments_of_lumps_as_they_are_recorded(transform, support):
+    y = support.record(np.maximum(GRID, 0) ** 2 if transform else GRID)
+    means, squares = (STEP * np.tensordot(y**power, EACH, 1) for power in (1, 2))
+    found = recorded_moments(LUMPS, transform, support)
+    np.testing.assert_allclose(found, [means, squares - means**2], rtol=3e-3, atol=3e-3)
 
 
 @pytest.mark.parametrize("level", [1e-6, 0.3, 0.999])

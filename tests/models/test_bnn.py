@@ -18,11 +18,12 @@ from uqzoo.inference.convergence import judge_chains
 from uqzoo.inference.density.graphs import evaluate
 from uqzoo.inference.density.log_density import Density
 from uqzoo.models import BNN
-from uqzoo.models.bnn.embedding import Steps, stepped_inputs
+from uqzoo.models.bnn.embedding import Embedding
 from uqzoo.models.bnn.kernels import NOISE_REACH
 from uqzoo.models.bnn.network import network
 from uqzoo.models.bnn.run_length import affordable_run, cpu_seconds, default_run
 from uqzoo.models.bnn.state import Architecture, Edges, compressed, network_inputs
+from uqzoo.models.bnn.steps import Steps, stepped_inputs
 from uqzoo.posterior.fitting import monitored
 
 SHORT = {"seed": 0, "draws": 60, "tune": 80, "chains": 2, "cores": 1}
@@ -100,6 +101,38 @@ def test_fused_likelihood_equals_the_plain_network_and_the_components(model, row
 
 
 @pytest.mark.parametrize(
+    "options", [{"bounds": (2, 8)}, {"bounds": (2, 8), "resolution": 1, "transform": "sqrt"}]
+)
+def test_a_mixture_gives_bounded_and_rounded_rows_their_intervals_probability(options):
+    X, y = table(150)
+    y = (y.round() if "resolution" in options else y).clip(2, 8)
+    model = BNN(hidden=3, **options)
+    data = training(model, X, y)
+    density = Density(model.program(data))
+    rng = np.random.default_rng(1)
+    point = density.point({"lumpiness": 1.0, "noise_sd": 3.0}) + 0.3 * rng.normal(size=density.size)
+
+    def by_scipy(point):
+        parts = model.components(data, density.variables(point[None])[0], data)
+        assert parts.weights.shape[2] == 3
+        each = stats.norm(parts.means[:, 0], parts.sds[:, 0])
+        low, high = (end[:, None] for end in data.ends)
+        upper, lower = each.sf(low) - each.sf(high), each.cdf(high) - each.cdf(low)
+        terms = np.where(low < high, np.where(low > each.mean(), upper, lower), each.pdf(low))
+        return np.log((terms * parts.weights[:, 0]).sum(axis=1)).sum()
+
+    step = np.zeros(density.size)
+    own = density.where["weights_raw"]
+    for size in (0.2, 1e-5):
+        step[own] = size * rng.normal(size=len(step[own]))
+        change = density(point + step)[0] - density(point - step)[0]
+        of_prior = -2 * point @ step
+        expected = by_scipy(point + step) - by_scipy(point - step) + of_prior
+        assert change == pytest.approx(expected, rel=1e-6)
+    assert 2 * density(point)[1] @ step == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize(
     ("name", "activation"),
     [("tanh", np.tanh), ("ramp", lambda v: (v + np.hypot(v, 0.5)) / 2 - 0.25)],
 )
@@ -110,6 +143,7 @@ def test_program_follows_the_documented_equations_in_the_users_units(name, activ
     fixed = {"lengthscale": lengths, "gain": gain, "amplitude": 4, "noise_variation": 0.8}
     rough = np.array([1.0, 0.0, 3.0])
     fixed |= {"roughness": 0.6, "relative_roughness": rough, "linearity": 1.7}
+    fixed |= {"logarithm_scale": 1.0, "contrast_scale": 1.0}
     model = BNN(
         hidden=(4, 2),
         activation=name,
@@ -237,7 +271,7 @@ def test_steps_are_apart_on_tied_rows_and_no_more_than_the_values_need():
     inputs = stepped_inputs(z, room=100)
     assert np.bincount(inputs).tolist() == [8, 0, 2]
     steps = Steps.learnt(z, inputs)
-    assert np.linalg.matrix_rank(steps.beside(z)) == 1 + 8 + 1 + 1 + 2
+    assert np.linalg.matrix_rank(np.c_[z, steps.of(z)]) == 1 + 8 + 1 + 1 + 2
     assert np.bincount(stepped_inputs(z, room=3)).tolist() == [1, 0, 1]
 
 
@@ -249,6 +283,62 @@ def test_a_fold_learns_its_own_steps_even_of_an_input_that_it_finds_constant():
     state = BNN().prepare_again(fold)
     assert Architecture.read(state) == Architecture.read(data.state)
     np.testing.assert_allclose(network_inputs(fold.z, state)[:, 3:].mean(axis=0), 0, atol=1e-12)
+
+
+def districts(rows, seed=0):
+    """Two amounts that grow with a district's size, and an input that may be negative."""
+    rng = np.random.default_rng(seed)
+    size, crowding = rng.normal(6, 1, rows), rng.normal(0, 0.1, rows)
+    X = {"homes": np.exp(size), "people": np.exp(size + crowding), "c": rng.normal(size=rows)}
+    return pd.DataFrame(X), crowding
+
+
+def test_a_contrast_of_logs_is_the_ratio_of_two_amounts_in_any_units():
+    X, crowding = districts(300)
+    features = []
+    for units in (1, [1e-3, 50, 7]):
+        data = training(BNN(), X * units, crowding)
+        assert Embedding.read(data.state).logs.inputs.tolist() == [0, 1]
+        features.append(network_inputs(data.z, data.state))
+    np.testing.assert_allclose(*features, atol=1e-8)
+    assert features[0].shape[1] == 3 + 24 + 2 + 1
+    assert abs(np.corrcoef(features[0][:, -1], crowding)[0, 1]) > 0.98
+
+
+def test_the_path_weighs_logs_and_contrasts_by_their_documented_scales():
+    X, y = districts(50)
+    fixed = {"roughness": 0, "amplitude": 0, "linearity": 1.7, "intercept": 0}
+    model = BNN(hidden=1, priors=fixed | {"logarithm_scale": [2, 3, 4], "contrast_scale": 5})
+    data = training(model, X, y)
+    density = Density(model.program(data))
+    point = np.zeros(density.size)
+    point[density.where["weights_raw"]] = 1
+    weights = density.variables(point[None])[0]["weights"][0]
+    np.testing.assert_allclose(weights[-3:], 1.7 * np.array([2, 3, 5]) / np.sqrt(3))
+
+
+def test_an_input_that_a_lengthscale_turns_off_is_not_read_through_a_ratio():
+    data = training(BNN(priors={"lengthscale": [1e9, 100, 1]}), *districts(100))
+    assert Embedding.read(data.state).n_features == 24
+
+
+def test_a_fold_learns_its_own_ratios_even_where_an_amount_is_always_zero():
+    X, y = districts(60)
+    X["c"] = np.r_[np.zeros(55), 1, 2, 3, 9, 50]
+    data = training(BNN(), X, y)
+    assert Embedding.read(data.state).logs.inputs.tolist() == [0, 1, 2]
+    fold = data.take(np.arange(50))
+    features = network_inputs(fold.z, BNN().prepare_again(fold))
+    assert features.shape[1] == Architecture.read(data.state).n_inputs
+    np.testing.assert_allclose(features[:, -4:-1].std(axis=0), [1, 1, 0], atol=1e-12)
+    assert abs(np.corrcoef(features[:, -1], y[:50])[0, 1]) > 0.95
+
+
+def test_a_ratio_is_learnt_from_a_few_dozen_rows():
+    X, crowding = districts(250)
+    y = np.random.default_rng(1).normal(10 * crowding, 0.2)
+    fit = short_fit(BNN(), X[:50], y[:50], tune=40, draws=10)
+    assert np.median(np.abs(fit.predict(X[50:]).median() - 10 * crowding[50:])) < 0.2
 
 
 def test_steps_and_the_path_never_take_a_network_past_the_limit():

@@ -1,7 +1,6 @@
 """Interval censoring: a censored, bounded or rounded row has the probability of its interval."""
 
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,16 +8,18 @@ import numpy as np
 from uqzoo.base.arrays import Array, Draws
 from uqzoo.base.errors import InputError
 from uqzoo.data.rows import Data, Rows
-from uqzoo.families import gaussian, student
+from uqzoo.families import gaussian, normal_mixture, student
 from uqzoo.families.dispatch import Score, around
 from uqzoo.families.shared import offsets
 from uqzoo.families.shared.base import AdditiveNoise, Free, Likelihood, Variables, compiled
-from uqzoo.families.shared.interval_probability import normal_cells, student_cells
+from uqzoo.families.shared.interval_probability import FAR, normal_cells, student_cells
 from uqzoo.native.elementary import exp, kernel, log
 from uqzoo.predictive.families import Components
 
-#: In units of the noise, what stands for an infinite end.
-FAR = 1e12
+
+def as_observed(family: Likelihood, data: Data) -> Likelihood:
+    """The family, censored if any of these rows is not exact."""
+    return IntervalCensored(family, data) if data.schema.observation.interval_censored else family
 
 
 def recorded(data: Data, value: Any) -> Any:
@@ -48,7 +49,7 @@ class IntervalCensored(AdditiveNoise):
     data: Data
 
     def __post_init__(self) -> None:
-        if type(self.inner) not in _STANDARD:
+        if type(self.inner) not in _SCORES:
             raise InputError(self.inner.refusal("censored, bounded or rounded rows"))
 
     @property
@@ -56,7 +57,7 @@ class IntervalCensored(AdditiveNoise):
         return self.inner.scale_parameter
 
     def compiled_score(self, has_terms: bool) -> Score:
-        return offsets.taking_terms(_scaled(_STANDARD[type(self.inner)]), has_terms)
+        return offsets.taking_terms(_SCORES[type(self.inner)], has_terms)
 
     def row_constant(self, data: Data) -> Array:
         return data.error
@@ -126,13 +127,6 @@ def _standard_student(
     return total, by_values[1]
 
 
-_STANDARD: dict[type, Any] = {
-    gaussian.Gaussian: _standard_gaussian,
-    student.Student: _standard_student,
-}
-
-
-@cache
 def _scaled(standard: Any) -> Score:
     """A kernel for `offsets.taking_terms`, from the sum at unit scale."""
 
@@ -178,3 +172,10 @@ def _scaled(standard: Any) -> Score:
         return float(total + found)
 
     return score
+
+
+_SCORES: dict[type, Score] = {
+    gaussian.Gaussian: _scaled(_standard_gaussian),
+    student.Student: _scaled(_standard_student),
+    normal_mixture.NormalMixtureNoise: normal_mixture.score,
+}

@@ -17,7 +17,8 @@ from uqzoo.base.arrays import Array, Draws
 from uqzoo.data.rows import Rows
 from uqzoo.families.dispatch import Score
 from uqzoo.families.gaussian import Gaussian
-from uqzoo.families.shared.offsets import of_y, taking_terms
+from uqzoo.families.shared.interval_probability import FAR, each_normal_cell
+from uqzoo.families.shared.offsets import taking_terms
 from uqzoo.native.elementary import LOG_ROOT_TWO_PI, exp, kernel, log
 from uqzoo.predictive import quadrature
 from uqzoo.predictive.families import Normal
@@ -42,7 +43,7 @@ class NormalMixtureNoise(Gaussian):
     conjugate = False
 
     def compiled_score(self, has_terms: bool) -> Score:
-        return taking_terms(of_y(score), has_terms)
+        return taking_terms(score, has_terms)
 
     def distribution(self, f: Any, values: Any, log_scale: Any = 0.0) -> Any:
         import pymc as pm
@@ -145,6 +146,12 @@ class NormalMixture:
             (self.weights.cumsum(axis=2)[..., :-1] < uniform).sum(axis=2, keepdims=True)
         )
 
+    def subcomponents(self) -> tuple[Normal, Array]:
+        """Its Gaussians as rows x (draws · Gaussians), and their weights within each draw."""
+        means, sds, weights = np.broadcast_arrays(self.means, self.sds, self.weights)
+        shape = len(means), means.shape[1] * means.shape[2]
+        return Normal(means.reshape(shape), sds.reshape(shape)), weights
+
     def shifted(self, offset: Array) -> "NormalMixture":
         return replace(self, means=self.means + offset[..., None])
 
@@ -163,10 +170,8 @@ class NestedMixture(Mixture):
 
     @cached_property
     def _flat(self) -> Mixture:
-        parts = self.components
-        arrays = np.broadcast_arrays(parts.means, parts.sds, parts.weights * self.shares[..., None])
-        means, sds, shares = (a.reshape(len(a), a.shape[1] * a.shape[2]) for a in arrays)
-        return Mixture(Normal(means, sds), shares)
+        gaussians, weights = self.components.subcomponents()
+        return Mixture(gaussians, (weights * self.shares[..., None]).reshape(gaussians.loc.shape))
 
     def logpdf(self, y: Array) -> Array:
         return self._flat.logpdf(y)
@@ -189,76 +194,128 @@ class NestedMixture(Mixture):
 
 
 @kernel
-def score(f: Array, y: Array, values: Array, by_f: Array, by_values: Array) -> float:
-    """See `dispatch.score_with`. The outputs are the centre, ln of σ's factor, then the shape."""
-    rows = len(y)
-    later = (len(f) - 2) // 3
-    work = np.empty((7, rows))
-    terms = np.empty((later, 2, rows))
-    e = work[0]
-    inverse = work[1]
-    top = work[2]
-    peak = work[3]
-    mass = work[4]
-    odds = work[5]
-    by_e = work[6]
+def score(f: Array, marks: Array, values: Array, by_f: Array, by_values: Array) -> float:
+    """See `dispatch.score_with`. The outputs are the centre, ln of σ's factor, then the shape.
+
+    A row that is not exact has the probability of its interval.
+    """
+    rows = len(marks)
+    count = (len(f) + 1) // 3
+    # Each is Gaussians x rows, in units of σ. The first Gaussian is standard.
+    work = np.zeros((7, count, rows))
+    means = work[0]
+    log_widths = work[1]
+    logits = work[2]
+    slopes = work[3]  # of the log widths, by their outputs
+    terms = work[4]
+    by_means = work[5]
+    by_log_widths = work[6]
+    for k in range(1, count):
+        for i in range(rows):
+            t = f[3 * k, i] + SHIFT
+            squeeze = REACH / np.sqrt(REACH**2 + t**2)
+            log_widths[k, i] = MIDDLE + t * squeeze
+            slopes[k, i] = squeeze**3
+        for i in range(rows):
+            means[k, i] = f[3 * k - 1, i]
+            logits[k, i] = f[3 * k + 1, i]
+    log_sd = np.empty(rows)
+    inverse = np.empty(rows)
+    log_baseline = np.log(values[0])
     for i in range(rows):
-        inverse[i] = exp(-f[1, i]) / values[0]
-        e[i] = (y[i] - f[0, i]) * inverse[i]
-        top[i] = -0.5 * e[i] * e[i]
-        peak[i] = 0.0
-    for k in range(later):
-        d = f[2 + 3 * k]
-        t = f[3 + 3 * k]
-        logit = f[4 + 3 * k]
-        term = terms[k, 0]
-        by_d = by_f[2 + 3 * k]
-        by_t = by_f[3 + 3 * k]
+        log_sd[i] = log_baseline + f[1, i]
+        inverse[i] = exp(-log_sd[i])
+    _log_terms(marks, f[0], log_sd, inverse, means, log_widths, terms, by_means, by_log_widths)
+
+    for k in range(1, count):
         for i in range(rows):
-            squeeze = REACH / np.sqrt(REACH**2 + (t[i] + SHIFT) ** 2)
-            log_width = MIDDLE + (t[i] + SHIFT) * squeeze
-            narrow = exp(-log_width)
-            r = (e[i] - d[i]) * narrow
-            term[i] = logit[i] - log_width - 0.5 * r * r
-            by_d[i] = r * narrow
-            by_t[i] = (r * r - 1) * squeeze**3
-        for i in range(rows):
-            top[i] = max(top[i], term[i])
-            peak[i] = max(peak[i], logit[i])
+            terms[k, i] += logits[k, i]
+    total = _softmax(terms) - _softmax(logits)  # these now hold the posterior and prior shares
     for i in range(rows):
-        mass[i] = exp(max(-0.5 * e[i] * e[i] - top[i], -99.0))
-        odds[i] = exp(-peak[i])
-        by_e[i] = -mass[i] * e[i]
-    for k in range(later):
-        logit = f[4 + 3 * k]
-        by_d = by_f[2 + 3 * k]
-        term = terms[k, 0]
-        share = terms[k, 1]
+        by_f[0, i] = 0.0
+        by_f[1, i] = 0.0
+    for k in range(count):
         for i in range(rows):
-            term[i] = exp(max(term[i] - top[i], -99.0))
-            share[i] = exp(logit[i] - peak[i])
+            by_means[k, i] *= terms[k, i]
+            by_log_widths[k, i] *= terms[k, i]
         for i in range(rows):
-            mass[i] += term[i]
-            odds[i] += share[i]
-            by_e[i] -= term[i] * by_d[i]
-    total = -rows * np.log(values[0])
-    for i in range(rows):
-        mass[i] = 1 / mass[i]
-        odds[i] = 1 / odds[i]
-        total += top[i] - peak[i] + log(odds[i] / mass[i]) - f[1, i]
-    for k in range(later):
-        by_d = by_f[2 + 3 * k]
-        by_t = by_f[3 + 3 * k]
-        by_logit = by_f[4 + 3 * k]
-        term = terms[k, 0]
-        share = terms[k, 1]
-        for i in range(rows):
-            own = term[i] * mass[i]
-            by_d[i] *= own
-            by_t[i] *= own
-            by_logit[i] = own - share[i] * odds[i]
-    for i in range(rows):
-        by_f[0, i] = -by_e[i] * mass[i] * inverse[i]
-        by_f[1, i] = -by_e[i] * mass[i] * e[i] - 1
+            by_f[0, i] += by_means[k, i] * inverse[i]
+            by_f[1, i] += by_log_widths[k, i] + by_means[k, i] * means[k, i]
+        for i in range(rows if k else 0):
+            by_f[3 * k - 1, i] = by_means[k, i]
+            by_f[3 * k, i] = by_log_widths[k, i] * slopes[k, i]
+            by_f[3 * k + 1, i] = terms[k, i] - logits[k, i]
     by_values[0] += by_f[1].sum() / values[0]
     return float(total)
+
+
+@kernel
+def _log_terms(
+    marks: Array,
+    centre: Array,
+    log_sd: Array,
+    inverse: Array,
+    means: Array,
+    log_widths: Array,
+    terms: Array,
+    by_means: Array,
+    by_log_widths: Array,
+) -> None:
+    """Write each row's log likelihood under each Gaussian to `terms`, and its two derivatives."""
+    rows = len(marks)
+    e = np.empty(rows)
+    narrow = np.empty(rows)
+    inexact = np.empty(rows, np.int64)
+    n_inexact = 0
+    for i in range(rows):
+        e[i] = (marks[i, 0] - centre[i]) * inverse[i]
+        inexact[n_inexact] = i
+        n_inexact += marks[i, 1] < marks[i, 2]
+    ends = np.empty((4, n_inexact))
+    low = ends[0]
+    high = ends[1]
+    by_low = ends[2]
+    by_high = ends[3]
+    for k in range(len(means)):
+        for i in range(rows):
+            narrow[i] = exp(-log_widths[k, i])
+        for i in range(rows):
+            r = (e[i] - means[k, i]) * narrow[i]
+            terms[k, i] = -0.5 * r * r - log_widths[k, i] - log_sd[i]
+            by_means[k, i] = r * narrow[i]
+            by_log_widths[k, i] = r * r - 1
+        if not n_inexact:
+            continue
+        for j in range(n_inexact):
+            i = inexact[j]
+            low[j] = max(((marks[i, 1] - centre[i]) * inverse[i] - means[k, i]) * narrow[i], -FAR)
+            high[j] = min(((marks[i, 2] - centre[i]) * inverse[i] - means[k, i]) * narrow[i], FAR)
+        cells = each_normal_cell(low, high, by_low, by_high)
+        for j in range(n_inexact):
+            i = inexact[j]
+            terms[k, i] = cells[j]
+            by_means[k, i] = -(by_low[j] + by_high[j]) * narrow[i]
+            by_log_widths[k, i] = -(by_low[j] * low[j] + by_high[j] * high[j])
+
+
+@kernel
+def _softmax(logs: Array) -> float:
+    """Turn Gaussians x rows of logs into shares, in place. Returns the sum of their logsumexps."""
+    rows = logs.shape[1]
+    peak = logs[0].copy()
+    mass = np.zeros(rows)
+    for k in range(1, len(logs)):
+        for i in range(rows):
+            peak[i] = max(peak[i], logs[k, i])
+    for k in range(len(logs)):
+        for i in range(rows):
+            logs[k, i] = exp(max(logs[k, i] - peak[i], -99.0))
+            mass[i] += logs[k, i]
+    total = 0.0
+    for i in range(rows):
+        total += peak[i] + log(mass[i])
+        mass[i] = 1 / mass[i]
+    for k in range(len(logs)):
+        for i in range(rows):
+            logs[k, i] *= mass[i]
+    return total

@@ -15,7 +15,7 @@ from uqzoo.families import (
     student,
     zero_inflated,
 )
-from uqzoo.families.censoring import IntervalCensored
+from uqzoo.families.censoring import as_observed
 from uqzoo.families.shared.base import Likelihood
 
 _BUILT_IN = (
@@ -121,10 +121,7 @@ def likelihood_of(
             raise InputError("Classes have no noise. Leave noise out.")
         return categorical.Classes(against_first=not symmetric)
     family = family_named(noise).for_rows(data)
-    family = family.for_nonlinear() if nonlinear else family
-    if data.schema.observation.interval_censored:
-        return IntervalCensored(family, data)
-    return family
+    return as_observed(family.for_nonlinear() if nonlinear else family, data)
 
 
 def is_gaussian(data: Data, noise: str) -> bool:

@@ -25,6 +25,12 @@ def recorded_moments(
     Each side of a component's centre has a run of grid points, then an integral with a
     correction for the rest of them, and then whatever lies at the bound.
     """
+    if hasattr(parts, "subcomponents"):
+        each, weights = parts.subcomponents()
+        moments = recorded_moments(each, transform, support)
+        means, variances = (moment.reshape(weights.shape) for moment in moments)
+        mean = (weights * means).sum(axis=2)
+        return mean, (weights * (variances + (means - mean[..., None]) ** 2)).sum(axis=2)
     if transform is None and not support.step and hasattr(parts, "clipped_moments"):
         means, variances = parts.clipped_moments(support.lower, support.upper)
         return means, variances

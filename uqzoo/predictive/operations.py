@@ -1,8 +1,9 @@
 """What random effects, imputation and the checks do to components of any family.
 
 Each function calls the components' own method of the same name, if they have one. The default is
-right for a `Continuous` distribution that moves with its `loc`. Three more methods are optional:
-`mixed` (see `mix`), `mutual_information` (see `Normal`) and `tail_index` (see `StudentT`).
+right for a `Continuous` distribution that moves with its `loc`. Four more methods are optional:
+`mixed` (see `mix`), `mutual_information` (see `Normal`), `tail_index` (see `StudentT`) and
+`subcomponents` (see `NormalMixture`).
 """
 
 from dataclasses import replace

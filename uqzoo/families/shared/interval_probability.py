@@ -13,6 +13,8 @@ from scipy.special import erfcx
 from uqzoo.base.arrays import Array
 from uqzoo.native.elementary import LOG_ROOT_TWO_PI, exp, kernel, log
 
+#: In units of the noise, what stands for an infinite end.
+FAR = 1e12
 _BEND = 5.0
 
 
@@ -57,22 +59,31 @@ def _mirrored(low: Array, high: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def normal_cells(low: Array, high: Array, by_low: Array, by_high: Array) -> float:
-    """Σ ln(Φ(high) - Φ(low)). The ends are finite, and one far beyond the other stands for ∞."""
+def each_normal_cell(low: Array, high: Array, by_low: Array, by_high: Array) -> Array:
+    """ln(Φ(high) - Φ(low)). The ends are finite, and one far beyond the other stands for ∞."""
     a, b = _mirrored(low, high)
     at_a = _mills(a)
     at_b = _mills(b)
-    total = 0.0
+    logs = np.empty(len(a))
     height = np.exp(-LOG_ROOT_TWO_PI)
     for i in range(len(a)):
         peak = min(b[i], 0.0) ** 2 / 2
         outer = exp(max(peak - a[i] ** 2 / 2, -300.0))
         inner = exp(max(peak - b[i] ** 2 / 2, -300.0))
         mass = max((1 - at_b[i] * inner if b[i] > 0 else at_b[i]) - at_a[i] * outer, 1e-150)
-        total += log(mass) - peak
+        logs[i] = log(mass) - peak
         flip = low[i] > -high[i]
         by_low[i] = -height * (inner if flip else outer) / mass
         by_high[i] = height * (outer if flip else inner) / mass
+    return logs
+
+
+@kernel
+def normal_cells(low: Array, high: Array, by_low: Array, by_high: Array) -> float:
+    """The sum of `each_normal_cell`."""
+    total = 0.0
+    for each in each_normal_cell(low, high, by_low, by_high):
+        total += each
     return total
 
 

@@ -6,7 +6,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable
-from pymc.logprob.abstract import _logprob
+from pymc.distributions.mixture import MixtureRV
+from pymc.logprob.abstract import _logccdf, _logprob
 
 from uqzoo.base.arrays import Array
 from uqzoo.contract.form import textbook
@@ -135,6 +136,16 @@ def _rounded_logp(op: RoundedRV, values: Any, y: Any, left: Any, right: Any, **_
     return pt.where(
         has_low, pt.where(has_high, between, above[0]), pt.where(has_high, below[1], 0.0)
     )
+
+
+@_logccdf.register(MixtureRV)
+def _mixture_logccdf(op: MixtureRV, value: Any, rng: Any, weights: Any, *components: Any) -> Any:
+    """PyMC subtracts the CDF from 1, which leaves a censored row far in the tail impossible."""
+    if len(components) == 1:  # its last axis has them all
+        tails = pm.logccdf(components[0], value[..., None], warn_rvs=False)
+    else:
+        tails = pt.stack([pm.logccdf(each, value, warn_rvs=False) for each in components], axis=-1)
+    return pt.logsumexp(pt.log(weights) + tails, axis=-1)
 
 
 def _forward(transform: Transform, y: Any) -> Any:
