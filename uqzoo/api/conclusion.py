@@ -30,7 +30,7 @@ def conclusion(
     verdicts: Mapping[str, Verdict],
     ranked: list[str],
 ) -> Conclusion:
-    """The first sound model of those tied for best, or else the best; or a blend that beats it."""
+    """The first tied model that is sound, or else reliably scored; or a blend that beats it."""
     failed = [name for name in fits if verdicts[name].unusable]
     refused = [f"Unusable, whatever the score: {listed(failed)}."] if failed else []
     if not ranked:
@@ -43,7 +43,7 @@ def conclusion(
     # A few stretches seldom tell a drifting level from a fixed one, and only a model of drift
     # widens its intervals with the horizon.
     level = [name for name in (top, *tied) if _sees_time(fits[name], scored[name])] or [top, *tied]
-    single = next((name for name in level if verdicts[name].grade == "sound"), level[0])
+    single = min(level, key=lambda name: (verdicts[name].grade != "sound", scored[name].in_doubt))
     best = next((n for n in ranked if _replaces(n, single, fits, scored, verdicts)), single)
     if best != single:
         sentences[0] = f"Of the single models: {sentences[0][0].lower()}{sentences[0][1:]}"
@@ -53,6 +53,8 @@ def conclusion(
 
     if best == single and top not in level:
         sentences.append(f"Use {best!r}, which allows for change to come, as {top!r} does not.")
+    elif best == single != top and verdicts[best].caution:
+        sentences.append(f"Use {best!r}, whose score is reliable, though it calls for caution too.")
     elif best == single != top:
         sentences.append(f"Use {best!r}, which is sound, where {top!r} calls for caution.")
     elif verdicts[best].caution:
@@ -60,9 +62,11 @@ def conclusion(
     else:
         sentences.append(f"{best!r} is sound.")
 
-    # An unreliable score is too kind, so it cannot hide a clear lead over a sound model.
+    # An unreliable score is too kind, so it cannot hide a clear lead over a sound model,
+    # or over one that is scored by folds.
     unreliable = [name for name in dict.fromkeys([top, *tied, best]) if scored[name].in_doubt]
-    provisional = bool(unreliable) and verdicts[best].grade != "sound"
+    is_by_folds = scored[single].scheme.is_kfold and not scored[best].in_doubt
+    provisional = bool(unreliable) and verdicts[best].grade != "sound" and not is_by_folds
     if provisional:
         sentences.append(
             f"Treat this as provisional: the score of {listed(unreliable)} is unreliable."

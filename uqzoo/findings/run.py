@@ -47,6 +47,14 @@ def model_skipped(name: str, reason: str) -> Words:
     return Words(f"Skipped {name}. {reason}")
 
 
+@kind("note")
+def gp_spared() -> Words:
+    return Words(
+        "gp is left out: for such a target and so many inputs it is slow, and bne has a GP too.",
+        f"To compare it, name it in {option('models', ...)}.",
+    )
+
+
 @kind("warning")
 def members_as_inputs() -> Words:
     """An ensemble's members were named, but the model that weighs them is not in the run."""

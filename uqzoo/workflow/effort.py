@@ -36,7 +36,8 @@ def cannot_win(name: str, fits: Mapping[str, Fit]) -> bool:
     """Whether more work on a model could not make it the clear choice.
 
     Its LOO is optimistic as it stands. So it is enough that a sound model's reliable score is tied
-    with it or better, or that a usable model's is clearly better.
+    with it or better, or that a usable model's is clearly better. A tie with a usable model's
+    K-fold score is enough too, since refits on fewer rows understate that one.
     """
     scored = ranking(fits, Scoring())
     for other, held in scored.items():
@@ -46,7 +47,8 @@ def cannot_win(name: str, fits: Mapping[str, Fit]) -> bool:
         tied = is_tie(differences, held.groups)
         if tied or differences.sum() > 0:
             grade = current_verdict(fits[other].model_average).grade
-            if grade == "sound" or (grade == "caution" and not tied):
+            is_better = held.scheme.is_kfold or not tied
+            if grade == "sound" or (grade == "caution" and is_better):
                 return True
     return False
 

@@ -46,14 +46,24 @@ CLASSES = {
 }
 _FOR_NUMBERS = ("linear", "polynomial", "additive", "gp", "bne", "bnn")
 _FOR_CLASSES = ("linear", "additive", "gp", "bnn")
-#: The BNE learns the shape of its noise, so a scale stands in for a family that the run detected.
-_ON_ROOTS = {"noise": "gaussian", "transform": "sqrt", "resolution": 1}
-_FOR_THE_BNE: dict[str, dict[str, Any]] = {
-    "negative_binomial": _ON_ROOTS,
-    "zero_inflated": _ON_ROOTS,
-    "gamma": {"noise": "gaussian", "transform": "log"},
-    "beta": {"noise": "gaussian", "bounds": (0, 1)},
+_ON_ROOTS = {"noise": "gaussian", "transform": "sqrt"}
+_ROUNDED_ROOTS = {**_ON_ROOTS, "resolution": 1}
+#: The BNE and the network learn the shape of their noise, so a scale stands in for a family that
+#: the run detected. The other models keep that family, and held-out rows decide between them.
+_STAND_INS: dict[str, dict[str, dict[str, Any]]] = {
+    "bne": {
+        "negative_binomial": _ROUNDED_ROOTS,
+        "zero_inflated": _ROUNDED_ROOTS,
+        "gamma": _ON_ROOTS,
+        "beta": {"noise": "gaussian", "bounds": (0, 1)},
+    },
+    "bnn": {"negative_binomial": _ROUNDED_ROOTS, "gamma": _ON_ROOTS},
 }
+#: Below this mean, most of a count's noise is Poisson's, which a network need not learn.
+_LARGE_COUNT = 5
+#: Beyond both of these, the inducing points of a sampled GP are too few to follow the rows.
+_LATENT_ROWS = 200
+_LATENT_INPUTS = 5
 #: The rows and the runs by which a time model's scale is chosen.
 _SCALE_ROWS = 2000
 _PILOT: dict[str, Any] = {"chains": 1, "tune": 100, "draws": 200, "progress": False}
@@ -145,6 +155,10 @@ def choose_models(
                 raise InputError(f"{name} cannot be fitted. {error}") from error
             skipped[name] = str(error)
             log.tell(run.model_skipped(name, str(error)))
+    if _gp_is_outdone(entries, data, planner):
+        del entries["gp"]
+        skipped["gp"] = run.gp_spared().message
+        log.tell(run.gp_spared())
     if not entries:
         options = for_audience(library="options", shell="flags")
         raise InputError(f"No model can be fitted to this table with these {options}.")
@@ -183,10 +197,8 @@ def _entry(
     given = {**target, **training.input_options, "task": modelling.task}
     if name == "bne":
         given["members"] = training.members or None
-        if target.keys() - {"weight_column"} == {"noise"} and not modelling.noise:
-            given |= _FOR_THE_BNE.get(target["noise"], {})
-            if given.get("transform") == "log" and not data.observed.all():
-                given["transform"] = "sqrt"
+    if not modelling.noise:
+        given |= _stand_in(name, target, data)
     if name == "additive":
         given |= modelling.formulas
         if modelling.formula:
@@ -222,6 +234,23 @@ def _entry(
     is_conjugate = is_linear and _is_plain(model, data)
     may_take_log = name == "timeseries" and _has_open_scale(target, data, modelling)
     return Entry(model, {}, is_conjugate, data if name == "polynomial" else None, may_take_log)
+
+
+def _stand_in(name: str, target: Mapping[str, Any], data: Data) -> dict[str, Any]:
+    """The options that take the place of a detected family in this model, if any do."""
+    if target.keys() - {"weight_column"} != {"noise"}:
+        return {}
+    options = _STAND_INS.get(name, {}).get(target["noise"], {})
+    has_small_counts = options == _ROUNDED_ROOTS and data.observed.mean() < _LARGE_COUNT
+    return {} if name == "bnn" and has_small_counts else options
+
+
+def _gp_is_outdone(entries: Mapping[str, Entry], data: Data, planner: Planner) -> bool:
+    """Whether the GP would take minutes to sample what the BNE's own GP fits as well in seconds."""
+    size = planner.size
+    is_large = size.rows > _LATENT_ROWS and size.inputs > _LATENT_INPUTS
+    may_spare = entries.keys() >= {"gp", "bne"} and not (planner.in_full or data.schema.places)
+    return may_spare and is_large and not size.is_gaussian
 
 
 def _has_open_scale(target: Mapping[str, Any], data: Data, modelling: Modelling) -> bool:
