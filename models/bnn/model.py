@@ -64,10 +64,10 @@ _DIMS = {**dict.fromkeys(_BY_INPUT, "input"), "gain": "layer"}
 class BNN(Observed):
     """A multilayer perceptron whose weights, and the scales of their priors, are all sampled.
 
-    It reads each input x, and k soft steps of it, which lie at its quantiles. It also reads the
-    standardised logs l of skewed amounts, and the contrasts c of correlated inputs, which are their
-    minor principal components. With every entry of W, b, V, L and u standard normal, and n counting
-    a layer's inputs without s, l and c:
+    It reads each input x, and k soft steps of it, at its quantiles and beyond its ends. It also
+    reads the standardised logs l of skewed amounts, and the contrasts c of correlated inputs, which
+    are their minor principal components. With every entry of W, b, V, L and u standard normal, and
+    n counting a layer's inputs without s, l and c:
 
         s  = 2 sd(x) roughness relative_roughness tanh((x - centre) / width) / √k
         h₀ = ((x - x̄, s - s̄) / lengthscale, logarithm_scale l, contrast_scale c)

@@ -15,7 +15,11 @@ from uqzoo.contract.form import library
 
 #: The most steps of all the inputs together, and of any one.
 MOST_STEPS = 32
-MOST_EACH = 8
+MOST_EACH = 10
+#: So many steps can carry a whole curve, which would then level off beyond the rows with no doubt
+#: about it. So two of them lie beyond the rows, by this share of their range.
+_CARRY_A_CURVE = 8
+_BEYOND = 1 / 16
 #: Standardised values that agree to so many decimals differ only by rounding.
 _DECIMALS = 9
 #: Gaps are sought between the quantiles that leave this share of the rows on each side.
@@ -40,9 +44,7 @@ class Steps:
         quartiles = np.empty((3, len(inputs)))
         for column in np.unique(inputs):
             own = inputs == column
-            values, places = _ruler(z[:, column], own.sum())
-            shares = (np.arange(own.sum()) + np.c_[[0.25, 0.5, 0.75]]) / own.sum()
-            quartiles[:, own] = np.interp(shares * places[-1], places, values)
+            quartiles[:, own] = _quartiles(z[:, column], own.sum())
         lower, centres, upper = quartiles
         widths = np.where(upper > lower, upper - lower, 1.0)  # an input may be constant in a fold
         return cls(inputs, centres, widths, np.tanh((z[:, inputs] - centres) / widths).mean(axis=0))
@@ -50,6 +52,19 @@ class Steps:
     def of(self, z: Any) -> Any:
         """Rows x steps, from standardised inputs as an array or a tensor."""
         return library(z).tanh((z[:, self.inputs] - self.centres) / self.widths) - self.means
+
+
+def _quartiles(column: Array, steps: int) -> Array:
+    """3 x steps: the quartiles of the stretch of an input that each step rises over."""
+    has_outer = steps >= _CARRY_A_CURVE
+    inner = steps - 2 * has_outer
+    values, places = _ruler(column, inner)
+    shares = (np.arange(inner) + np.c_[[0.25, 0.5, 0.75]]) / inner
+    quartiles = np.interp(shares * places[-1], places, values)
+    if not has_outer:
+        return np.asarray(quartiles)
+    outside = _BEYOND * np.ptp(values) * np.array([0.75, 1, 1.25])
+    return np.column_stack([values[0] - outside[::-1], quartiles, values[-1] + outside])
 
 
 def _ruler(column: Array, steps: int) -> tuple[Array, Array]:

@@ -132,6 +132,21 @@ def test_bad_sampling_shows_in_the_verdict(altered, fits):
     assert "provisional" in table.attrs["verdict"]
 
 
+def test_a_tie_goes_to_the_reliable_score_where_neither_model_is_sound(altered):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200)
+    y = rng.normal(x, np.exp(0.6 * x))  # a line with even noise is miscalibrated
+    fit = Linear().fit(x, y, **EXACT)
+    fit.loo(repair=True)
+    stuck = altered(
+        fit, convergence=Convergence(sampling_findings=(saved_sampling_problem("Stuck."),))
+    )
+    table = uqzoo.compare({"stuck": stuck, "line": fit})
+    assert list(table["grade"]) == ["caution", "caution"]
+    assert (table.index[0], table.attrs["best"]) == ("stuck", "line")
+    assert "Use 'line', whose score is reliable" in table.attrs["verdict"]
+
+
 def test_test_rows_are_scored_by_their_density(sine, fits):
     X, y = sine(25, seed=1)
     table = uqzoo.compare(fits, test=(X, y))

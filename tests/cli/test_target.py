@@ -10,7 +10,7 @@ from sklearn.datasets import load_diabetes
 
 import uqzoo
 from uqzoo.contract.spec import checked
-from uqzoo.models import MLE, Linear
+from uqzoo.models import BNN, MLE, Linear
 from uqzoo.workflow.family_detection import propose
 from uqzoo.workflow.job import Job, Modelling, Roles
 from uqzoo.workflow.log import Log
@@ -94,6 +94,39 @@ def test_a_family_that_was_noticed_leaves_the_bne_in_the_run(name):
     entries = prepare(job, Log()).entries
     assert entries["linear"].model.noise == TARGETS[name][1]["noise"]
     assert entries["bne"].model.observation().support.lower == 0
+
+
+@pytest.mark.parametrize(
+    ("y", "asked", "expected"),
+    [
+        (TARGETS["claims"][0], None, BNN(transform="sqrt")),
+        (TARGETS["claims"][0], "gamma", BNN(noise="gamma")),
+        (TARGETS["counts"][0], None, BNN(noise="negative_binomial")),
+        (TARGETS["counts"][0] ** 2, None, BNN(transform="sqrt", resolution=1)),
+    ],
+)
+def test_the_network_learns_the_noise_of_amounts_and_of_large_counts(y, asked, expected):
+    table = pd.DataFrame({"x": x, "y": y})
+    job = Job(table=table, out=None, roles=Roles("y"), modelling=Modelling(noise=asked))
+    assert repr(prepare(job, Log()).entries["bnn"].model) == repr(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "models", "is_fitted"),
+    [
+        ("counts", 6, [], False),
+        ("counts", 5, [], True),
+        ("plain", 6, [], True),
+        ("counts", 6, ["gp", "bne"], True),
+    ],
+)
+def test_a_sampled_gp_on_many_inputs_is_left_out_unless_named(name, inputs, models, is_fitted):
+    idle = np.random.default_rng(1).normal(size=(300, inputs - 1))
+    table = pd.DataFrame(idle).add_prefix("idle").assign(x=x, y=TARGETS[name][0])
+    log = Log()
+    job = Job(table=table, out=None, roles=Roles("y"), modelling=Modelling(models=models))
+    assert ("gp" in prepare(job, log).entries) == is_fitted
+    assert ("gp" in log.facts["skipped"]) != is_fitted
 
 
 def test_a_test_row_that_the_family_cannot_have_is_refused_before_any_fit(call):

@@ -45,6 +45,7 @@ USUAL = [
     (Linear(noise="poisson", weight_column="n"), "frequencies"),
     (GP("rbf+linear", mean="linear", **EFFECTS), "numbers"),
     (BNN(**SMALL, transform="log"), "numbers"),
+    (BNN(**SMALL, **LIMITS), "limits"),
     (BNE("m*", transform="log"), "members"),
     (models.DeepKernel(**SMALL, n_inducing=5), "two classes"),
     (models.DeepGP(n_inducing=5), "numbers"),

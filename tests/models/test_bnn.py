@@ -156,14 +156,17 @@ def test_program_follows_the_documented_equations_in_the_users_units(name, activ
     draws, constants = density.variables(raw[None])
     parts = model.components(data, {**draws, **{k: v[None] for k, v in constants.items()}}, data)
 
-    counts = np.cumsum([4 * 27, 4, 8, 2, 2, 2, 1, 1])
+    counts = np.cumsum([4 * 33, 4, 8, 2, 2, 2, 1, 1])
     w1, b1, w2, b2, v, u, intercept, _, path = np.split(raw, counts)
     x = X.to_numpy()
     lower, centre, upper = (np.quantile(x, (np.arange(8) + q) / 8, 0) for q in (0.25, 0.5, 0.75))
-    s = 2 * x.std(0) * 0.6 * rough * np.tanh((x[:, None] - centre) / (upper - lower)) / 8**0.5
-    s = ((s - s.mean(0)) / lengths).transpose(0, 2, 1).reshape(20, 24)
+    beyond = np.ptp(x, axis=0) / 16
+    centre = np.vstack([x.min(0) - beyond, centre, x.max(0) + beyond])
+    width = np.vstack([beyond / 2, upper - lower, beyond / 2])
+    s = 2 * x.std(0) * 0.6 * rough * np.tanh((x[:, None] - centre) / width) / 10**0.5
+    s = ((s - s.mean(0)) / lengths).transpose(0, 2, 1).reshape(20, 30)
     h0 = np.c_[(x - x.mean(0)) / lengths, s]
-    h = activation(gain[0] * (h0 @ (0.35 * (w1 + w1**3)).reshape(4, 27).T / 3**0.5 + b1))
+    h = activation(gain[0] * (h0 @ (0.35 * (w1 + w1**3)).reshape(4, 33).T / 3**0.5 + b1))
     h = activation(gain[1] * (h @ w2.reshape(2, 4).T / 2 + b2))
     f = 100 + 7 * intercept + 4 * h @ v / 2**0.5 + 1.7 * h0 @ path / 3**0.5
     np.testing.assert_allclose(parts.loc[:, 0], f)
@@ -269,9 +272,9 @@ def test_steps_are_apart_on_tied_rows_and_no_more_than_the_values_need():
     two_values = np.resize([0.3, 0.1 + 0.2, 1.0], 200)
     z = np.c_[mostly_zero, two_values, rng.integers(4, size=200)]
     inputs = stepped_inputs(z, room=100)
-    assert np.bincount(inputs).tolist() == [8, 0, 2]
+    assert np.bincount(inputs).tolist() == [10, 0, 2]
     steps = Steps.learnt(z, inputs)
-    assert np.linalg.matrix_rank(np.c_[z, steps.of(z)]) == 1 + 8 + 1 + 1 + 2
+    assert np.linalg.matrix_rank(np.c_[z, steps.of(z)]) == 1 + 10 + 1 + 1 + 2
     assert np.bincount(stepped_inputs(z, room=3)).tolist() == [1, 0, 1]
 
 
@@ -301,7 +304,7 @@ def test_a_contrast_of_logs_is_the_ratio_of_two_amounts_in_any_units():
         assert Embedding.read(data.state).logs.inputs.tolist() == [0, 1]
         features.append(network_inputs(data.z, data.state))
     np.testing.assert_allclose(*features, atol=1e-8)
-    assert features[0].shape[1] == 3 + 24 + 2 + 1
+    assert features[0].shape[1] == 3 + 30 + 2 + 1
     assert abs(np.corrcoef(features[0][:, -1], crowding)[0, 1]) > 0.98
 
 
@@ -319,7 +322,7 @@ def test_the_path_weighs_logs_and_contrasts_by_their_documented_scales():
 
 def test_an_input_that_a_lengthscale_turns_off_is_not_read_through_a_ratio():
     data = training(BNN(priors={"lengthscale": [1e9, 100, 1]}), *districts(100))
-    assert Embedding.read(data.state).n_features == 24
+    assert Embedding.read(data.state).n_features == 30
 
 
 def test_a_fold_learns_its_own_ratios_even_where_an_amount_is_always_zero():
@@ -428,6 +431,15 @@ def test_a_gap_is_told_from_a_noisy_stretch(gap_fit):
     )
     assert parts["epistemic"][2] < parts["aleatoric"][2] / 3
     assert parts["outside"].values.tolist() == [False, True, False]
+
+
+def test_doubt_grows_at_once_beyond_the_rows(gap_fit):
+    """The sine goes on falling, whereas steps among the rows level off."""
+    x = np.array([10.0, 10.5, 11.0])
+    last, near, far = np.sqrt(gap_fit.decompose({"x": x})["epistemic"].values)
+    assert min(near, far) > 1.5 * last
+    misses = np.abs(gap_fit.predict({"x": x}).mean() - np.sin(x))
+    np.testing.assert_array_less(misses, [3 * last, 3 * near, 3 * far])
 
 
 def test_a_row_is_predicted_alike_in_any_company(gap_fit):

@@ -36,6 +36,7 @@ counts = pd.Series(rng.poisson(y - 1.5), name="count")
 wards = X.assign(ward=np.arange(24) % 5, depth=np.where(np.arange(24) % 2, np.cos(x), np.nan))
 places = pd.DataFrame({"lon": (177 + x + 180) % 360 - 180, "lat": 10 + np.cos(3 * x)})
 months = wards.assign(month=pd.date_range("2020", periods=24, freq="MS"))
+amounts = members.assign(x=np.exp(x / 2))
 POOLED = SHORT | {"fill_missing": True}
 
 
@@ -97,6 +98,9 @@ MAKERS = {
     "bne-local-doubt": lambda: models.BNE().fit(X[["x"]], y, **SHORT | {"draws": 8}),
     "linear-groups": lambda: models.Linear(effects="ward").fit(wards, y, **POOLED),
     "gp-groups": lambda: models.GP(effects="ward").fit(wards, y, **POOLED),
+    "bnn-ratios": lambda: models.BNN(hidden=3, transform="sqrt", resolution=1).fit(
+        amounts, counts, **SHORT
+    ),
     "bnn-groups": lambda: models.BNN(hidden=3, effects="ward").fit(wards, kind, **POOLED),
     "gp-places": lambda: models.GP(places=("lon", "lat")).fit(places, y, **SHORT),
     "linear-forward": forward,
