@@ -103,7 +103,8 @@ class BNN(Observed):
         Whether continuous noise is heteroscedastic: whether its size depends on the inputs.
     lumps
         The number of mixture components in the noise. By default 3 where Gaussian noise varies
-        under its default priors, and otherwise 1.
+        under its default priors and at most half the rows are censored or at a bound, and
+        otherwise 1.
     priors
         For `lengthscale`, `relative_roughness` and `logarithm_scale` (one per input), `roughness`,
         `contrast_scale`, `gain` (one per layer), `amplitude`, `linearity`, `intercept` (Normal),
@@ -211,7 +212,10 @@ class BNN(Observed):
         if self.lumps:
             return self.lumps
         has_own_priors = "noise_sd" in self.priors or "noise_variation" in self.priors
-        return _DEFAULT_COMPONENTS if self._allows_mixture() and not has_own_priors else 1
+        # Censored rows say little of the noise's shape, and a narrow component walls a chain in.
+        is_mostly_censored = np.isinf(data.ends).any(axis=0).mean() > 0.5
+        is_learnable = self._allows_mixture() and not (has_own_priors or is_mostly_censored)
+        return _DEFAULT_COMPONENTS if is_learnable else 1
 
     def _n_outputs(self, data: Data) -> int:
         """One for each class. Or f, any scale of the noise, and three for each later component."""

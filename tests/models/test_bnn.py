@@ -386,6 +386,13 @@ def test_the_default_cost_grows_gently_and_any_allowance_is_kept():
     assert affordable_run(3000, 10, 0, np.inf) == default_run(3000)
 
 
+def test_the_noise_is_one_normal_by_default_where_most_rows_are_at_a_bound():
+    X, y = table(50)
+    for floor, outputs in ((2, 8), (8, 2)):
+        data = training(BNN(bounds=(floor, None)), X, y.clip(floor))
+        assert Architecture.read(data.state).n_outputs == outputs
+
+
 def test_a_gain_for_each_of_two_layers_gets_two_layers():
     assert len(BNN(priors={"gain": [1.5, 0.7]}).build(*table(20)).coords["layer"]) == 2
 
