@@ -286,7 +286,7 @@ class BNN(Observed):
         """The weights before their scales, in the current program."""
         import pymc as pm
 
-        return pm.Normal("weights_raw", dims="weight")
+        return pm.Normal("weights_raw", dims="connection")
 
     def unmixes(self) -> bool:
         return not self.priors.keys() & _BY_INPUT

@@ -111,7 +111,7 @@ def coords(data: Data) -> dict[str, Any]:
         "obs": range(len(data)),
         "input": data.schema.features,
         "layer": range(1, len(architecture.hidden) + 1),
-        "weight": range(architecture.n_weights),
+        "connection": range(architecture.n_weights),
     }
 
 
@@ -122,7 +122,7 @@ def scaled(data: Data, raw: Any, p: Variables, intercept: Any) -> Weights:
     table = constant("layout", np.array(rows))
     tops = pt.stack([p.get(name, np.float64(1)) for name in _OUTPUT_SCALES])
     weights = Weights(raw, tops, p["gain"], _relevance(data, p), table)
-    named = pm.Deterministic("weights", weights.value(), dims="weight")
+    named = pm.Deterministic("weights", weights.value(), dims="connection")
     return weights._replace(named=named) if is_plain() else weights
 
 

@@ -105,7 +105,7 @@ class DeepKernel(WarpedGP):
         architecture = Architecture.read(data.state)
         sizes = architecture.sizes
         reads, feeds = architecture.connections()
-        pm.modelcontext(None).add_coord("weight", range(architecture.n_weights))
+        pm.modelcontext(None).add_coord("connection", range(architecture.n_weights))
         is_bias = reads < 0
         feeds_hidden = feeds < sum(sizes[:-1])
         reads_input = ~is_bias & (reads < architecture.n_inputs)
@@ -116,8 +116,8 @@ class DeepKernel(WarpedGP):
         scales = pt.concatenate([np.ones(1), p["gain"][None], per_input])
         position = np.select([reads_input, feeds_hidden], [reads + 2, 1], 0)  # in `scales`
         sd = constant("unit", unit) * scales[constant("group", position)]
-        raw = pm.Normal("weights_raw", dims="weight")
-        weights = pm.Deterministic("weights", sd * raw, dims="weight")
+        raw = pm.Normal("weights_raw", dims="connection")
+        weights = pm.Deterministic("weights", sd * raw, dims="connection")
         form = [shared_integers(sizes), shared_integers([ACTIVATIONS.index(self.activation)])]
 
         def warp(z: Any, inducing: Any, weights: Any) -> Any:

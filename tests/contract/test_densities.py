@@ -16,6 +16,7 @@ import pytensor
 import pytest
 from pymc.distributions.custom import CustomSymbolicDistRV
 from pymc.distributions.distribution import SymbolicRandomVariable
+from pymc.distributions.mixture import MixtureRV
 from pytensor.compile.mode import Mode
 from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
@@ -131,6 +132,8 @@ def plain_cells(program, low, high):
     prior, exact = compiled(program, [program.logp(program.free_RVs)]), low == high
     parameters = compiled(program, list(noise.owner.op.dist_params(noise.owner)))
     paths = [v for v in ancestors([rv]) if v.owner and isinstance(v.owner.op, Scan)]
+    mixtures = [v for v in ancestors([rv]) if v.owner and isinstance(v.owner.op, MixtureRV)]
+    shares = compiled(program, [v.owner.inputs[1] for v in mixtures])
     if paths:  # the BNE inverts its warp of a standard normal, so the warp itself gives the CDF
         [observed] = program.observed_RVs
         inner = compiled(program, list(observed.owner.inputs[1:4]))
@@ -147,12 +150,15 @@ def plain_cells(program, low, high):
             frozen, a, b = stats.norm(), score(low), score(high)
             pdf = frozen.pdf(a) * np.dot([1, -8, 8, -1], steps) / 12e-3
         else:
-            given, a, b = parameters(*point), low, high
+            given, a, b = [values.T for values in parameters(*point)], low, high
             frozen = (stats.norm if len(given) == 2 else stats.t)(*given)
             pdf = frozen.pdf(a)
         upper = frozen.sf(a) < 0.5
         mass = np.where(upper, frozen.sf(a) - frozen.sf(b), frozen.cdf(b) - frozen.cdf(a))
-        return prior(*point)[0] + np.log(np.where(exact, pdf, mass)).sum()
+        each = np.where(exact, pdf, mass)
+        if mixtures:  # `each` is components x rows
+            each = (shares(*point)[0].T * each).sum(axis=0)
+        return prior(*point)[0] + np.log(each).sum()
 
     return at
 

@@ -488,7 +488,7 @@ def test_chains_that_predict_differently_are_called_an_ensemble(altered, gap_fit
 
 
 def test_evidence_of_a_hundred_weights_from_few_draws_is_unreliable(gap_fit):
-    assert gap_fit.trace["posterior"].sizes["weight"] > 100
+    assert gap_fit.trace["posterior"].sizes["connection"] > 100
     assert not gap_fit.evidence().reliable
 
 
@@ -498,7 +498,7 @@ def test_evidence_from_one_of_two_mirrored_modes_is_unreliable():
     y = np.random.default_rng(0).normal(np.tanh(2 * x), 0.3)
     alone = {"roughness": 0, "relative_roughness": 1, "linearity": 0}  # the unit must do the work
     fit = BNN(hidden=1, activation="tanh", lumps=1, priors=alone).fit(
-        x[:, None], y, seed=0, chains=1, draws=3000
+        x[:, None], y, seed=0, chains=1, draws=10_000
     )
     assert fit.health.ok
     assert len(np.unique(np.sign(fit.trace["posterior"]["weights"][0, :, 0]))) == 1
@@ -570,7 +570,7 @@ def test_classes_take_no_noise():
 def test_the_default_network_narrows_to_fit_many_inputs():
     rng = np.random.default_rng(0)
     program = BNN().build(rng.normal(size=(20, 400)), rng.normal(size=20))
-    assert len(program.coords["weight"]) <= 5000
+    assert len(program.coords["connection"]) <= 5000
 
 
 def test_idle_lumps_do_not_inflate_the_noise(fitted):

@@ -45,3 +45,9 @@ def test_a_fold_of_an_old_fit_keeps_its_form():
     network, ensemble = (uqzoo.load(FOLDER / f"format-1/{name}.nc") for name in ("bnn", "bne"))
     assert network.model.prepare_again(network.data)["sizes"].tolist() == [2, 3, 2]
     assert "follows_noise" not in ensemble.model.prepare_again(ensemble.data)
+
+
+@pytest.mark.parametrize("name", ["bnn", "deep-kernel", "dropout"])
+def test_an_old_networks_draws_have_the_dimensions_of_todays(name):
+    old, new = (uqzoo.load(FOLDER / f"format-{number}/{name}.nc") for number in (5, 6))
+    assert old.trace["posterior"]["weights"].dims == new.trace["posterior"]["weights"].dims

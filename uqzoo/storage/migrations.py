@@ -57,7 +57,13 @@ def _from_4(manifest: Record, groups: Groups) -> None:
 
 
 def _from_5(manifest: Record, groups: Groups) -> None:
-    """What format 5 lacks, such as nested groups and a network's steps, has a default."""
+    """A network's weights lay along "weight", which a program needs for its rows' weights.
+
+    What else format 5 lacks, such as nested groups and a network's steps, has a default.
+    """
+    for path, group in groups.items():
+        if "weights" in group and group["weights"].dims[-1] == "weight":
+            groups[path] = group.rename(weight="connection")
 
 
 def _findings_from_sentences(posterior: Record) -> None:
