@@ -4,6 +4,7 @@ PyTensor writes a new function for each node, and Numba compiles each one. Here 
 function, in all graphs, and those that are slow to compile become kernels in the compile cache.
 """
 
+import warnings
 from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import version
@@ -39,7 +40,10 @@ _functions: dict[str, Any] = {}
 
 def lowered(inputs: Sequence[Any], outputs: Sequence[Any]) -> Any:
     """The rewritten graph, as a function that compiled code can call."""
-    with patch.object(basic, "numba_funcify_ensure_cache", _function):
+    with patch.object(basic, "numba_funcify_ensure_cache", _function), warnings.catch_warnings():
+        # Without a C compiler, PyTensor leaves loops of over 32 operands apart, and says so. That
+        # changes no value, and would be listed among the findings of a first run only.
+        warnings.filterwarnings("ignore", "Loop fusion failed", UserWarning)
         function = compile_pymc(inputs, outputs, mode="NUMBA", on_unused_input="ignore")
     return basic.numba_njit(function.vm.jit_fn.py_func)
 
