@@ -9,6 +9,7 @@ import numpy as np
 from uqzoo.base.arrays import Array, some_rows
 from uqzoo.contract.form import library
 from uqzoo.data.rows import Data
+from uqzoo.data.training import MANY_MISSING
 from uqzoo.models.bnn.ratios import Contrasts, Logs, skewed_amounts
 from uqzoo.models.bnn.steps import Steps, n_values, stepped_inputs
 
@@ -40,8 +41,9 @@ class Embedding:
         """As many features of the same inputs, from a fold's rows."""
         z = _sample(data)
         logs = Logs.learnt(z, _zeros(data), self.logs.inputs)
-        read = np.flatnonzero(self.contrasts.loadings.any(axis=1))
-        numbers = np.unique(np.r_[np.arange(z.shape[1]), logs.inputs][read])
+        # The loadings have a row for each input, and then one for each log.
+        input_of_row = np.r_[np.arange(z.shape[1]), logs.inputs]
+        numbers = np.unique(input_of_row[self.contrasts.loadings.any(axis=1)])
         contrasts = _contrasts(z, logs, numbers, len(self.contrasts.means))
         return type(self)(Steps.learnt(z, self.steps.inputs), logs, contrasts)
 
@@ -59,8 +61,9 @@ class Embedding:
         )
 
     def stored(self) -> dict[str, Array]:
-        """The inverse of `read`. Saved fits hold these keys, so they cannot change."""
-        return {name: np.vstack(astuple(part)) for name, part in vars(self).items()}
+        """The inverse of `read`. Saved fits hold these keys, and each part's fields in order."""
+        parts = {"steps": self.steps, "logs": self.logs, "contrasts": self.contrasts}
+        return {key: np.vstack(astuple(part)) for key, part in parts.items()}
 
     @property
     def n_features(self) -> int:
@@ -86,11 +89,17 @@ def _numbers(data: Data, z: Array) -> Array:
 
 
 def _as_given(data: Data, inputs: Array) -> Array:
-    """Those of the `inputs` whose zero means something: neither dates nor residuals of others."""
+    """Those of the `inputs` that may have a log: neither dates nor residuals of others.
+
+    Nor may one with many gaps. A linear fill can land near zero, and its log would be far off.
+    """
     schema = data.schema
-    is_own = np.array([owner.kind == "number" for owner in schema.owners])
+    gaps = data.missing.sum(axis=0)
+    gappy = [schema.columns[i].name for i in schema.incomplete if gaps[i] >= MANY_MISSING]
+    is_own = np.array([own.kind == "number" and own.name not in gappy for own in schema.owners])
     if schema.unmix is not None:
-        is_own &= np.diag(schema.unmix) == 1
+        is_residual = np.diag(schema.unmix) != 1
+        is_own &= ~is_residual
     return np.asarray(inputs[is_own[inputs]])
 
 

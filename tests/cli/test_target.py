@@ -108,7 +108,10 @@ def test_a_family_that_was_noticed_leaves_the_bne_in_the_run(name):
 def test_the_network_learns_the_noise_of_amounts_and_of_large_counts(y, asked, expected):
     table = pd.DataFrame({"x": x, "y": y})
     job = Job(table=table, out=None, roles=Roles("y"), modelling=Modelling(noise=asked))
-    assert repr(prepare(job, Log()).entries["bnn"].model) == repr(expected)
+    log = Log()
+    assert repr(prepare(job, log).entries["bnn"].model) == repr(expected)
+    said = " ".join(each.message for each in log.findings if each.code == "family_replaced")
+    assert ("bnn" in said) == (expected.transform == "sqrt")
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ USUAL = [
     (Linear(noise="poisson", weight_column="n"), "frequencies"),
     (GP("rbf+linear", mean="linear", **EFFECTS), "numbers"),
     (BNN(**SMALL, transform="log", weight_column="n"), "weights"),
-    (BNN(**SMALL, **LIMITS), "limits"),
+    (BNN(**SMALL, **LIMITS, **EFFECTS), "limits"),
     (BNE("m*", transform="log"), "members"),
     (models.DeepKernel(**SMALL, n_inducing=5), "two classes"),
     (models.DeepGP(n_inducing=5), "numbers"),

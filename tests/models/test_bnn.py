@@ -337,6 +337,14 @@ def test_a_fold_learns_its_own_ratios_even_where_an_amount_is_always_zero():
     assert abs(np.corrcoef(features[:, -1], y[:50])[0, 1]) > 0.95
 
 
+@pytest.mark.parametrize(("gaps", "logged"), [(9, [0, 1]), (10, [1])])
+def test_an_amount_whose_gaps_are_predicted_from_their_filling_has_no_log(gaps, logged):
+    X, y = districts(100)
+    X.iloc[:gaps, 0] = np.nan
+    data = prepared(BNN(), checked(BNN(), X, y, fill_missing=True))
+    assert Embedding.read(data.state).logs.inputs.tolist() == logged
+
+
 def test_a_ratio_is_learnt_from_a_few_dozen_rows():
     X, crowding = districts(250)
     y = np.random.default_rng(1).normal(10 * crowding, 0.2)

@@ -241,7 +241,9 @@ def score(f: Array, marks: Array, values: Array, by_f: Array, by_values: Array) 
         for i in range(rows):
             by_f[0, i] += by_means[k, i] * inverse[i]
             by_f[1, i] += by_log_widths[k, i] + by_means[k, i] * means[k, i]
-        for i in range(rows if k else 0):
+        if k == 0:  # the first normal has no outputs of its own
+            continue
+        for i in range(rows):
             by_f[3 * k - 1, i] = by_means[k, i]
             by_f[3 * k, i] = by_log_widths[k, i] * slopes[k, i]
             by_f[3 * k + 1, i] = terms[k, i] - logits[k, i]

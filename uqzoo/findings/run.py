@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from uqzoo.base.audience import option
-from uqzoo.base.errors import LockedError, listed
+from uqzoo.base.errors import LockedError, joined, listed
 from uqzoo.findings.finding import Words, kind
 
 
@@ -48,10 +48,24 @@ def model_skipped(name: str, reason: str) -> Words:
 
 
 @kind("note")
-def gp_spared() -> Words:
+def gp_spared(most_inputs: int) -> Words:
+    """A GP whose f must be sampled would take most of the run."""
     return Words(
-        "gp is left out: for such a target and so many inputs it is slow, and bne has a GP too.",
+        f"gp is left out: with such a target and over {most_inputs} inputs it is slow, and bne has "
+        "a GP too.",
         f"To compare it, name it in {option('models', ...)}.",
+    )
+
+
+@kind("note")
+def family_replaced(names: Sequence[str], family: str) -> Words:
+    """Some models learn the shape of their noise, in place of the family that the run chose."""
+    scale = "the target between bounds" if family == "beta" else "the target's square root"
+    edge = {"gamma": ", which may give a chance to exactly 0", "beta": ", which may be reached"}
+    return Words(
+        f"For {joined(names)}, that family gives way to noise of a learnt shape, on "
+        f"{scale}{edge.get(family, '')}.",
+        f"For one family in every model, pass {option('noise', family)}.",
     )
 
 
@@ -89,7 +103,7 @@ def effort_spared(cut_short: Sequence[str], unrepaired: Sequence[str]) -> Words:
     if unrepaired:
         spared.append(f"the LOO of {listed(unrepaired)} was left unrepaired")
     return Words(
-        f"More work could not change which model to use, so {' and '.join(spared)}.",
+        f"More work could not make another model the clear choice, so {' and '.join(spared)}.",
         f"{option('thorough', True)} does it all.",
     )
 

@@ -61,8 +61,7 @@ _STAND_INS: dict[str, dict[str, dict[str, Any]]] = {
 }
 #: Below this mean, most of a count's noise is Poisson's, which a network need not learn.
 _LARGE_COUNT = 5
-#: Beyond both of these, the inducing points of a sampled GP are too few to follow the rows.
-_LATENT_ROWS = 200
+#: Beyond so many inputs, the lengthscales of a GP whose f is sampled take minutes to mix.
 _LATENT_INPUTS = 5
 #: The rows and the runs by which a time model's scale is chosen.
 _SCALE_ROWS = 2000
@@ -157,8 +156,11 @@ def choose_models(
             log.tell(run.model_skipped(name, str(error)))
     if _gp_is_outdone(entries, data, planner):
         del entries["gp"]
-        skipped["gp"] = run.gp_spared().message
-        log.tell(run.gp_spared())
+        spared = run.gp_spared(_LATENT_INPUTS)
+        skipped["gp"] = spared.message
+        log.tell(spared)
+    if replaced := [name for name in entries if _stand_in(name, target, data, modelling)]:
+        log.tell(run.family_replaced(replaced, target["noise"]))
     if not entries:
         options = for_audience(library="options", shell="flags")
         raise InputError(f"No model can be fitted to this table with these {options}.")
@@ -197,8 +199,7 @@ def _entry(
     given = {**target, **training.input_options, "task": modelling.task}
     if name == "bne":
         given["members"] = training.members or None
-    if not modelling.noise:
-        given |= _stand_in(name, target, data)
+    given |= _stand_in(name, target, data, modelling)
     if name == "additive":
         given |= modelling.formulas
         if modelling.formula:
@@ -236,9 +237,11 @@ def _entry(
     return Entry(model, {}, is_conjugate, data if name == "polynomial" else None, may_take_log)
 
 
-def _stand_in(name: str, target: Mapping[str, Any], data: Data) -> dict[str, Any]:
+def _stand_in(
+    name: str, target: Mapping[str, Any], data: Data, modelling: Modelling
+) -> dict[str, Any]:
     """The options that take the place of a detected family in this model, if any do."""
-    if target.keys() - {"weight_column"} != {"noise"}:
+    if modelling.noise or target.keys() - {"weight_column"} != {"noise"}:
         return {}
     options = _STAND_INS.get(name, {}).get(target["noise"], {})
     has_small_counts = options == _ROUNDED_ROOTS and data.observed.mean() < _LARGE_COUNT
@@ -248,9 +251,8 @@ def _stand_in(name: str, target: Mapping[str, Any], data: Data) -> dict[str, Any
 def _gp_is_outdone(entries: Mapping[str, Entry], data: Data, planner: Planner) -> bool:
     """Whether the GP would take minutes to sample what the BNE's own GP fits as well in seconds."""
     size = planner.size
-    is_large = size.rows > _LATENT_ROWS and size.inputs > _LATENT_INPUTS
     may_spare = entries.keys() >= {"gp", "bne"} and not (planner.in_full or data.schema.places)
-    return may_spare and is_large and not size.is_gaussian
+    return may_spare and size.inputs > _LATENT_INPUTS and not size.is_gaussian
 
 
 def _has_open_scale(target: Mapping[str, Any], data: Data, modelling: Modelling) -> bool:

@@ -219,9 +219,11 @@ class Likelihood(ABC):
 
         from uqzoo.contract.ops import observe
 
-        if "offset" in p:
-            offset = p["offset"]
-            f += offset if f.ndim == 1 else self.effect_columns(offset, data.n_logits - 1)
+        if "offset" in p and f.ndim == 1:
+            f += p["offset"]
+        elif "offset" in p:  # a mixture's later columns shape its noise, and take no effect
+            offset = self.effect_columns(p["offset"], data.n_logits - 1)
+            f = f[:, : offset.shape[1]].inc(offset)
         values = [*self.values(p), *self.predictors(data, p)]
         variance = [p["imputation_variance"]] if "imputation_variance" in p else []
         if is_plain():

@@ -140,7 +140,10 @@ def _rounded_logp(op: RoundedRV, values: Any, y: Any, left: Any, right: Any, **_
 
 @_logccdf.register(MixtureRV)
 def _mixture_logccdf(op: MixtureRV, value: Any, rng: Any, weights: Any, *components: Any) -> Any:
-    """PyMC subtracts the CDF from 1, which leaves a censored row far in the tail impossible."""
+    """PyMC subtracts the CDF from 1, which leaves a censored row far in the tail impossible.
+
+    This serves every `pm.Mixture` in the process. It has the same values, to more digits.
+    """
     if len(components) == 1:  # its last axis has them all
         tails = pm.logccdf(components[0], value[..., None], warn_rvs=False)
     else:
