@@ -75,7 +75,7 @@ def judge(fit: ModelAverage, held: HeldOut) -> Verdict:
         *held.findings,
     ]
     if not held.scheme.is_test:
-        found += fit.gathered([many_parameters(importance_loo(member)) for member in members])
+        found += fit.gathered([_many_parameters_of(member) for member in members])
         if impossible := int(np.isneginf(held.elpd).sum()):
             found.append(calibration.impossible_rows(impossible))
     if len(held) and not fit.data.n_classes:
@@ -165,6 +165,11 @@ def many_parameters(scores: Pointwise) -> list[Finding]:
     if rows < _FEW_ROWS and p_loo > _MOST_PARAMETERS * rows:
         return [calibration.many_parameters(p_loo, rows)]
     return []
+
+
+def _many_parameters_of(fit: Posterior) -> list[Finding]:
+    """An ensemble has no p_loo to go by, and the folds that score it err on the harsh side."""
+    return [] if refits.is_ensemble(fit) else many_parameters(importance_loo(fit))
 
 
 def _collapsed_noise(held: HeldOut) -> list[Finding]:
