@@ -1,17 +1,33 @@
 """Reading a formula as lme4, Bambi and mgcv users write it. It stays text, and runs no code."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-import pandas as pd
 from formulae import expr
 
 from uqzoo.base.audience import option
 from uqzoo.base.errors import InputError, did_you_mean, joined, nearest
 from uqzoo.models.additive import syntax
+from uqzoo.models.additive.algebra import (
+    by_order,
+    crossed,
+    distinct,
+    is_unordered,
+    key_of,
+    only_fixed,
+    plain_column,
+    refuse_too_many,
+    without_overlap,
+)
+from uqzoo.models.additive.arguments import (
+    arguments_of,
+    damping_of,
+    literal,
+    period_of,
+    whole_number,
+)
 from uqzoo.models.additive.syntax import Node, Refusal, bare, function_of, operator_of, place
 from uqzoo.models.additive.terms import (
     FUNCTIONS,
@@ -29,7 +45,6 @@ from uqzoo.models.additive.terms import (
     Variable,
 )
 
-_MOST_TERMS = 1000
 _MOST_DEPTH = 30
 _LABELS = ("C", "factor", "as.factor")
 _SMOOTHS = ("s", "te")
@@ -117,8 +132,8 @@ class _Reader:
             raise Refusal(place(right), "No term is left. Write 1 for an intercept alone.")
         if sum(isinstance(term, Others) for term in terms) > 1:
             raise Refusal(place(right), "Both . and s(.) stand for the other columns. Keep one.")
-        fixed = _by_order(term for term in terms if isinstance(term, Fixed))
-        rest = _without_overlap([term for term in terms if not isinstance(term, Fixed)])
+        fixed = by_order(term for term in terms if isinstance(term, Fixed))
+        rest = without_overlap([term for term in terms if not isinstance(term, Fixed)])
         formula = Formula((*fixed, *rest), intercept, target)
         self._refuse_two_readings(formula.variables)
         return formula
@@ -144,13 +159,13 @@ class _Reader:
                 continue
             for term in self.product(part):
                 if added:
-                    if terms.setdefault(_key(term), term) != term and not _is_unordered(term):
+                    if terms.setdefault(key_of(term), term) != term and not is_unordered(term):
                         raise Refusal(place(part), "It has this term twice. Keep one of them.")
                     continue
-                terms.pop(_key(term), None)
-                if column := _plain(term):
+                terms.pop(key_of(term), None)
+                if column := plain_column(term):
                     removed.append(column)
-            _refuse_too_many(len(terms), part)
+            refuse_too_many(len(terms), part)
         return [
             replace(term, without=(*term.without, *removed)) if isinstance(term, Others) else term
             for term in terms.values()
@@ -169,8 +184,8 @@ class _Reader:
                 return self.groups(node)
             case "**":
                 powers = base = self.fixed(node.left)
-                for _ in range(_whole(node.right, "A power of terms", 1, 10) - 1):
-                    powers = _distinct([*powers, *_crossed(powers, base, node)])
+                for _ in range(whole_number(node.right, "A power of terms", 1, 10) - 1):
+                    powers = distinct([*powers, *crossed(powers, base, node)])
                 if len(base) == 1:
                     raise Refusal(place(node), "Write a power of a column as I(x**2).")
                 return powers
@@ -178,9 +193,9 @@ class _Reader:
                 left, right = self.fixed(node.left), self.fixed(node.right)
                 if operator == "/":
                     whole = Fixed(tuple(v for term in left for v in term.variables))
-                    return _distinct([*left, *_crossed([whole], right, node)])
-                both = _crossed(left, right, node)
-                return both if operator == ":" else _distinct([*left, *right, *both])
+                    return distinct([*left, *crossed([whole], right, node)])
+                both = crossed(left, right, node)
+                return both if operator == ":" else distinct([*left, *right, *both])
         if syntax.is_dot(node):
             return [Others(smooth=False)]
         if isinstance(node, expr.Unary):
@@ -196,13 +211,13 @@ class _Reader:
 
     def fixed(self, node: Node) -> list[Any]:
         """The terms of a factor in an interaction."""
-        return _only_fixed(self.product(node), node)
+        return only_fixed(self.product(node), node)
 
     def groups(self, node: Node) -> list[Term]:
         slopes, intercept = self.sum(node.left)
         if not slopes and not intercept:
             raise Refusal(place(node), "Nothing here differs by group. Write (1 | g) or (x | g).")
-        ordered = tuple(_by_order(_only_fixed(slopes, node.left)))
+        ordered = tuple(by_order(only_fixed(slopes, node.left)))
         is_correlated = operator_of(node) == "|" or not slopes
         return [
             Group(_columns_of(by.variables, node.right), ordered, intercept, is_correlated)
@@ -210,14 +225,14 @@ class _Reader:
         ]
 
     def smooth(self, node: Node) -> Term:
-        inputs, given = _arguments(node, (1, 2), ("by", "k", "bs"))
+        inputs, given = arguments_of(node, (1, 2), ("by", "k", "bs"))
         if any(map(syntax.is_dot, inputs)):
             if given or len(inputs) > 1:
                 raise Refusal(place(node), "s(.) takes nothing else. Name the column instead.")
             return Others(smooth=True)
         variables = tuple(dict.fromkeys(map(self.variable, inputs)))
         by = self.variable(given["by"]) if "by" in given else None
-        basis = _literal(given["bs"], str, "bs is text in quotes.") if "bs" in given else "tp"
+        basis = literal(given["bs"], str, "bs is text in quotes.") if "bs" in given else "tp"
         if basis == "re" and len(variables) == 1:
             return Group(_columns_of(variables, node), (Fixed((by,)),) if by else (), not by)
         if basis not in _SPLINES:
@@ -228,15 +243,16 @@ class _Reader:
             )
         if any(variable.is_label for variable in variables):
             raise Refusal(place(node), "A smooth needs numbers. Give labels as s(x, by=C(g)).")
-        return Smooth(variables, by, _whole(given["k"], "k", 2, 200) if "k" in given else None)
+        size = whole_number(given["k"], "k", 2, 200) if "k" in given else None
+        return Smooth(variables, by, size)
 
     def powers(self, node: Node) -> list[Term]:
-        inputs, given = _arguments(node, (1, 2), ("degree", "raw"))
+        inputs, given = arguments_of(node, (1, 2), ("degree", "raw"))
         base = self.variable(inputs[0])
         degrees = [*inputs[1:], *([given["degree"]] if "degree" in given else [])]
         if base.is_label or len(degrees) != 1:
             raise Refusal(place(node), "poly takes numbers and a degree, as in poly(x, 2).")
-        higher = range(2, _whole(degrees[0], "A degree", 1, 10) + 1)
+        higher = range(2, whole_number(degrees[0], "A degree", 1, 10) + 1)
         # High powers of a column that is far from zero, such as a year, differ only by rounding.
         if len(higher) > 2 and isinstance(base.expression, str):
             base = _named(("center", base.expression))
@@ -247,27 +263,27 @@ class _Reader:
         function = function_of(node)
         own = {"trend": ("damping",), "season": ("period", "harmonics", "drift")}
         counts = (1, 2) if function == "season" else (1,)
-        inputs, given = _arguments(node, counts, ("by", *own.get(str(function), ())))
+        inputs, given = arguments_of(node, counts, ("by", *own.get(str(function), ())))
         time = self.column(inputs[0])
         by = _columns_of([self.variable(given["by"])], given["by"])[0] if "by" in given else None
         if function == "ar":
             return Autoregression(time, by)
         if function == "trend":
-            return Trend(time, by, _damping(given["damping"]) if "damping" in given else None)
+            return Trend(time, by, damping_of(given["damping"]) if "damping" in given else None)
         if len(inputs) == 2 and given.setdefault("period", inputs[1]) is not inputs[1]:
             raise Refusal(place(inputs[1]), "The period is given twice. Keep one.")
         return Season(
             time,
-            _period(given["period"]) if "period" in given else None,
+            period_of(given["period"]) if "period" in given else None,
             by,
-            _whole(given["harmonics"], "harmonics", 1, 100) if "harmonics" in given else None,
-            "drift" not in given or _literal(given["drift"], bool, "drift is True or False."),
+            whole_number(given["harmonics"], "harmonics", 1, 100) if "harmonics" in given else None,
+            "drift" not in given or literal(given["drift"], bool, "drift is True or False."),
         )
 
     def variable(self, node: Node) -> Variable:
         node = bare(node)
         if function_of(node) in _LABELS:
-            name = self.column(_arguments(node, (1,))[0][0])
+            name = self.column(arguments_of(node, (1,))[0][0])
             return Variable(f"C({name})", name, is_label=True)
         variable = _named(self.expression(node, 0))
         if not variable.columns:
@@ -281,7 +297,7 @@ class _Reader:
         if depth > _MOST_DEPTH:
             raise Refusal(place(node), "This is nested too deeply. Make a column of it.")
         if isinstance(node, expr.Literal):
-            return float(_literal(node, float, "A name takes no quotes, or else backquotes."))
+            return float(literal(node, float, "A name takes no quotes, or else backquotes."))
         if isinstance(node, expr.Unary):
             inner = self.expression(node.right, depth + 1)
             if node.operator.lexeme == "+":
@@ -295,7 +311,7 @@ class _Reader:
             return self.column(node)
         if function not in _OF_NUMBERS:
             raise Refusal(place(node), _no_such_function(function))
-        (argument,), _ = _arguments(node, (1,))
+        (argument,), _ = arguments_of(node, (1,))
         if function in ("center", "scale"):
             return (function, self.column(argument))
         inner = self.expression(argument, depth + 1)
@@ -336,64 +352,6 @@ def _no_such_function(name: str) -> str:
     return f"{name}() is not a function of formulas, which run no code. {offer}"
 
 
-def _arguments(
-    call: Node, counts: tuple[int, ...], keywords: tuple[str, ...] = ()
-) -> tuple[list[Node], dict[str, Node]]:
-    """A call's positional arguments, whose number is one of `counts`, and its keywords."""
-    function = function_of(call)
-    positional = [each for each in call.args if not isinstance(each, expr.Assign)]
-    given: dict[str, Node] = {}
-    for each in (each for each in call.args if isinstance(each, expr.Assign)):
-        name = str(syntax.name_of(each.name))
-        if name not in keywords:
-            offer = did_you_mean(name, keywords) if keywords else "Remove it."
-            raise Refusal(place(each), f"{function}() has no option {name!r}. {offer}")
-        if given.setdefault(name, each.value) is not each.value:
-            raise Refusal(place(each), f"{name} is given twice. Keep one.")
-    if len(positional) not in counts:
-        allowed = "one argument" if counts == (1,) else "one or two arguments"
-        named = f", and then {joined(f'{name}=' for name in keywords)}" if keywords else ""
-        raise Refusal(place(call), f"{function}() takes {allowed}{named}.")
-    return positional, given
-
-
-def _literal(node: Node, kind: Any, problem: str) -> Any:
-    value = node.value if isinstance(node, expr.Literal) else None
-    if not isinstance(value, kind) or value == math.inf:
-        raise Refusal(place(node), problem)
-    return value
-
-
-def _whole(node: Node, what: str, least: int, most: int) -> int:
-    problem = f"{what} is a whole number from {least} to {most}."
-    value = _literal(bare(node), float, problem)
-    if value % 1 or not least <= value <= most:
-        raise Refusal(place(node), problem)
-    return int(value)
-
-
-def _damping(node: Node) -> float:
-    problem = "damping is a number from 0 to 1."
-    if (damping := _literal(node, float, problem)) > 1:
-        raise Refusal(place(node), problem)
-    return float(damping)
-
-
-def _period(node: Node) -> str | float:
-    problem = (
-        "A period is 'year', 'week', 'day', a duration such as '28 days', or a number above 0."
-    )
-    period: str | float = _literal(node, str | float, problem)
-    if isinstance(period, float):
-        is_valid = period > 0
-    else:  # pandas would read a bare number as nanoseconds
-        is_duration = pd.to_timedelta(period, errors="coerce") >= pd.Timedelta(milliseconds=1)
-        is_valid = period in ("year", "week", "day") or (is_duration and not period.isdigit())
-    if not is_valid:
-        raise Refusal(place(node), problem)
-    return period
-
-
 def _named(expression: Expression) -> Variable:
     """A variable with one name however it was spelt, so that `I(x^2)` is `I(x ** 2)`."""
     if isinstance(expression, str):
@@ -420,75 +378,3 @@ def _columns_of(variables: Sequence[Variable], node: Node) -> tuple[str, ...]:
     if not all(isinstance(variable.expression, str) for variable in variables):
         raise Refusal(place(node), "Groups are named by columns, as in g, g:h or g/h.")
     return tuple(dict.fromkeys(variable.columns[0] for variable in variables))
-
-
-def _only_fixed(terms: Sequence[Term], node: Node) -> list[Any]:
-    if not all(isinstance(term, Fixed) for term in terms):
-        raise Refusal(
-            place(node),
-            "Only columns and arithmetic on them can stand here. For a smooth or a trend that "
-            "differs by group, give it by=g.",
-        )
-    return list(terms)
-
-
-def _crossed(left: Sequence[Fixed], right: Sequence[Fixed], node: Node) -> list[Fixed]:
-    _refuse_too_many(len(left) * len(right) // 4, node)
-    pairs = (dict.fromkeys(a.variables + b.variables) for a in left for b in right)
-    return _distinct(Fixed(tuple(pair)) for pair in pairs)
-
-
-def _refuse_too_many(count: int, node: Node) -> None:
-    if count > _MOST_TERMS:
-        raise Refusal(place(node), f"This makes over {_MOST_TERMS:,} terms. Name fewer.")
-
-
-def _is_unordered(term: Term) -> bool:
-    return isinstance(term, Fixed | Group | Others)
-
-
-def _key(term: Term) -> Any:
-    """What makes two terms the same: `a:b` is `b:a`, and a name stands for one term."""
-    if isinstance(term, Fixed):
-        return frozenset(term.variables)
-    if isinstance(term, Group):
-        return frozenset(term.by), frozenset(map(_key, term.slopes)), term.intercept
-    return term.smooth if isinstance(term, Others) else term.name
-
-
-def _plain(term: Term) -> str | None:
-    """The column, if the term is one column or its smooth."""
-    if not isinstance(term, Fixed | Smooth) or len(term.variables) > 1:
-        return None
-    expression = term.variables[0].expression
-    return expression if isinstance(expression, str) else None
-
-
-def _distinct(terms: Iterable[Fixed]) -> list[Fixed]:
-    firsts: dict[Any, Fixed] = {}
-    for term in terms:
-        firsts.setdefault(_key(term), term)
-    return list(firsts.values())
-
-
-def _by_order(terms: Iterable[Fixed]) -> list[Fixed]:
-    return sorted(terms, key=lambda term: len(term.variables))
-
-
-def _without_overlap(terms: list[Term]) -> list[Term]:
-    """A grouping has each effect once, so that `(x | g) + (z | g)` has one intercept."""
-    kept: list[Term] = []
-    for term in terms:
-        if isinstance(term, Group):
-            same = [each for each in kept if isinstance(each, Group) and {*each.by} == {*term.by}]
-            taken = {_key(slope) for each in same for slope in each.slopes}
-            term = replace(
-                term,
-                by=same[0].by if same else term.by,
-                slopes=tuple(slope for slope in term.slopes if _key(slope) not in taken),
-                intercept=term.intercept and not any(each.intercept for each in same),
-            )
-            if not (term.slopes or term.intercept):
-                continue
-        kept.append(term)
-    return kept
