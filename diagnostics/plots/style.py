@@ -169,5 +169,5 @@ def finish(figure: Figure, fit: Predictor, columns: int = 3, ax: Axes | None = N
     """Add the legend, and a caution if the fit failed its sampling checks."""
     legend(figure, columns, ax)
     if fit.sampling_problems and fit.health.grade != "sound":
-        caution(figure, "This fit failed its checks, so these numbers may be off.", ax)
+        caution(figure, "This fit failed a check, so these numbers may be off.", ax)
     return figure

@@ -232,7 +232,7 @@ def test_coefficients_beneath_a_hierarchy_are_not_power_scaled(ensemble):
 def test_a_fit_that_fails_its_checks_says_so_in_the_answer_and_on_its_plots(ensemble):
     assert "too few effective draws" in words(ensemble[1], "trust")
     assert "in doubt" in words(ensemble[1], "noise")
-    assert "failed its checks" in " ".join(dict(pictures(ensemble[1]))["The fit along x"])
+    assert "failed a check" in " ".join(dict(pictures(ensemble[1]))["The fit along x"])
 
 
 def test_users_text_stays_text(awkward):

@@ -260,3 +260,12 @@ def test_classifier_tells_overlap_from_empty_space():
 def test_bad_options_name_their_remedy(table, options, message):
     with pytest.raises(uqzoo.InputError, match=message):
         GP(**options).fit(*table[:2])
+
+
+def test_student_noise_starts_on_a_wave_with_almost_no_noise():
+    x = np.linspace(0, 10, 60)
+    y = np.random.default_rng(0).normal(np.sin(x), 1e-3)
+    short = {"chains": 1, "tune": 50, "draws": 50, "extend": False}
+    with pytest.warns(uqzoo.TrustWarning):
+        fit = GP(noise="student").fit(x[:, None], y, seed=0, **short)
+    np.testing.assert_allclose(fit.predict(x[:, None]).median(), np.sin(x), atol=3e-3)

@@ -22,10 +22,15 @@ def is_plain(data: Data, rows: Rows) -> bool:
     return not (data.schema.effects or rows.missing.any())
 
 
+def _at_average(data: Data, rows: Rows) -> Rows:
+    """The rows, with every new level at the population's average."""
+    is_new = random_effects.is_new(data, rows.levels)
+    return replace(rows, levels=np.where(is_new, AVERAGE, rows.levels))
+
+
 def _known(data: Data, rows: Rows) -> Rows:
-    """The rows as this fit fills them, with every new level at the population's average."""
-    levels = np.where(random_effects.is_new(data, rows.levels), AVERAGE, rows.levels)
-    return replace(data.schema.refilled(rows), levels=levels)
+    """The same, and as this fit fills them."""
+    return _at_average(data, data.schema.refilled(rows))
 
 
 def _shown(model: Spec, known: Rows, rows: Rows) -> Rows:
@@ -46,8 +51,7 @@ def _completed(
         return drawn + random_effects.known_sum(terms, some, rows, ~new & (rows.levels >= 0))
 
     def at(rows: Rows) -> Components:
-        average = np.where(random_effects.is_new(data, rows.levels), AVERAGE, rows.levels)
-        common = model.components(data, some, replace(rows, levels=average))
+        common = model.components(data, some, _at_average(data, rows))
         if not terms.is_slope.any():
             return common
         # Another value of a cell also moves f along the group's own slope.

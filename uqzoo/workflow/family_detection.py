@@ -123,9 +123,8 @@ def _extra_zeros(y: Array, every: Array, quick: QuickFits, plain: Options) -> It
     # Amounts may be whole too, but then few of them tie.
     are_counts = plain == _COUNTS or len(np.unique(y[y > 0])) < np.count_nonzero(y) / 2
     if are_counts and all(_clearly_better(quick, inflated, rival) for rival in (_COUNTS, _ROUNDED)):
-        yield Proposal(
-            inflated, f"counts with extra zeros, and {np.mean(y == 0):.0%} of it is zero"
-        )
+        percent = 100 * np.mean(y == 0)
+        yield Proposal(inflated, f"counts with extra zeros, and {percent:.2g}% of it is zero")
 
 
 def _proportions(y: Array, every: Array, quick: QuickFits, plain: Options) -> Iterator[Proposal]:

@@ -139,7 +139,8 @@ def jittered(space: Reparameterised, centre: Array, rng: np.random.Generator) ->
     floor = space(centre)[0] - 10 - 2 * len(centre)
     offset = rng.standard_normal(len(centre))
     for _ in range(20):
-        if space(centre + offset)[0] > floor:
+        logp, gradient = space(centre + offset)
+        if logp > floor and np.isfinite(gradient).all():  # an overflow can pass for a high density
             break
         offset = offset / 2
     return centre + offset
