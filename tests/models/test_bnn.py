@@ -25,6 +25,8 @@ from uqzoo.models.bnn.run_length import affordable_run, cpu_seconds, default_run
 from uqzoo.models.bnn.state import Architecture, Edges, compressed, network_inputs
 from uqzoo.models.bnn.steps import Steps, stepped_inputs
 from uqzoo.posterior.fitting import monitored
+from uqzoo.validation.grading import current_verdict, many_parameters
+from uqzoo.validation.psis_loo import importance_loo
 
 SHORT = {"seed": 0, "draws": 60, "tune": 80, "chains": 2, "cores": 1}
 
@@ -592,3 +594,11 @@ def test_a_fixed_noise_is_the_whole_noise():
     with pytest.warns(TrustWarning):
         fit = BNN(hidden=3, priors={"noise_sd": 0.2, "noise_variation": 0}).fit(X, y, **SHORT)
     np.testing.assert_allclose(fit.decompose(X)["aleatoric"], 0.04)
+
+
+def test_a_network_on_few_rows_is_not_judged_by_its_p_loo():
+    X, y = districts(24)
+    network = short_fit(BNN(), X, np.random.default_rng(0).normal(y, 0.05), chains=2)
+    assert many_parameters(importance_loo(network.posterior))
+    verdict = current_verdict(network.model_average)
+    assert "many_parameters" not in [finding.code for finding in verdict.findings]
