@@ -65,7 +65,7 @@ def family_replaced(names: Sequence[str], family: str) -> Words:
     return Words(
         f"For {joined(names)}, that family gives way to noise of a learnt shape, on "
         f"{scale}{edge.get(family, '')}.",
-        f"For one family in every model, pass {option('noise', family)}.",
+        f"To fit that family alone, pass {option('noise', family)}.",
     )
 
 
