@@ -101,6 +101,7 @@ def test_a_family_that_was_noticed_leaves_the_bne_in_the_run(name):
     [
         (TARGETS["claims"][0], None, BNN(transform="sqrt")),
         (TARGETS["claims"][0], "gamma", BNN(noise="gamma")),
+        (TARGETS["claims"][0] * (e > 0.25), None, BNN(noise="gamma")),
         (TARGETS["counts"][0], None, BNN(noise="negative_binomial")),
         (TARGETS["counts"][0] ** 2, None, BNN(transform="sqrt", resolution=1)),
     ],

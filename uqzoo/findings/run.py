@@ -63,9 +63,9 @@ def family_replaced(names: Sequence[str], family: str) -> Words:
     scale = "the target between bounds" if family == "beta" else "the target's square root"
     edge = {"gamma": ", which may give a chance to exactly 0", "beta": ", which may be reached"}
     return Words(
-        f"For {joined(names)}, that family gives way to noise of a learnt shape, on "
+        f"For {joined(names)}, the family {family!r} gives way to noise of a learnt shape, on "
         f"{scale}{edge.get(family, '')}.",
-        f"To fit that family alone, pass {option('noise', family)}.",
+        f"To fit that family alone, which leaves out bne, pass {option('noise', family)}.",
     )
 
 

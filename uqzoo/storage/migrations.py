@@ -61,9 +61,11 @@ def _from_5(manifest: Record, groups: Groups) -> None:
 
     What else format 5 lacks, such as nested groups and a network's steps, has a default.
     """
-    for path, group in groups.items():
-        if "weights" in group and group["weights"].dims[-1] == "weight":
-            groups[path] = group.rename(weight="connection")
+    for fit in _fits(manifest):
+        path = f"{fit['path']}/posterior"
+        is_network = "sizes" in fit["state"]  # those of its layers
+        if is_network and "weight" in groups[path].dims:
+            groups[path] = groups[path].rename(weight="connection")
 
 
 def _findings_from_sentences(posterior: Record) -> None:

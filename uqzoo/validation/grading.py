@@ -168,8 +168,10 @@ def many_parameters(scores: Pointwise) -> list[Finding]:
 
 
 def _many_parameters_of(fit: Posterior) -> list[Finding]:
-    """An ensemble has no p_loo to go by, and the folds that score it err on the harsh side."""
-    return [] if refits.is_ensemble(fit) else many_parameters(importance_loo(fit))
+    """Chains that disagree have no p_loo, and the folds that score them err on the harsh side."""
+    if refits.is_ensemble(fit) and not fit.convergence.ok:
+        return []
+    return many_parameters(importance_loo(fit))
 
 
 def _collapsed_noise(held: HeldOut) -> list[Finding]:

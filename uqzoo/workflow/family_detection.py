@@ -124,7 +124,7 @@ def _extra_zeros(y: Array, every: Array, quick: QuickFits, plain: Options) -> It
     are_counts = plain == _COUNTS or len(np.unique(y[y > 0])) < np.count_nonzero(y) / 2
     if are_counts and all(_clearly_better(quick, inflated, rival) for rival in (_COUNTS, _ROUNDED)):
         percent = 100 * np.mean(y == 0)
-        yield Proposal(inflated, f"counts with extra zeros, and {percent:.2g}% of it is zero")
+        yield Proposal(inflated, f"counts with extra zeros, and {percent:.3g}% of it is zero")
 
 
 def _proportions(y: Array, every: Array, quick: QuickFits, plain: Options) -> Iterator[Proposal]:

@@ -245,7 +245,8 @@ def _stand_in(
         return {}
     options = _STAND_INS.get(name, {}).get(target["noise"], {})
     has_small_counts = options == _ROUNDED_ROOTS and data.observed.mean() < _LARGE_COUNT
-    return {} if name == "bnn" and has_small_counts else options
+    is_mostly_zero = np.mean(data.observed == 0) > 0.5  # a network's noise is then one normal
+    return {} if name == "bnn" and (has_small_counts or is_mostly_zero) else options
 
 
 def _gp_is_outdone(entries: Mapping[str, Entry], data: Data, planner: Planner) -> bool:
