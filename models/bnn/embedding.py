@@ -62,8 +62,11 @@ class Embedding:
 
     def stored(self) -> dict[str, Array]:
         """The inverse of `read`. Saved fits hold these keys, and each part's fields in order."""
-        parts = {"steps": self.steps, "logs": self.logs, "contrasts": self.contrasts}
-        return {key: np.vstack(astuple(part)) for key, part in parts.items()}
+        return {
+            "steps": np.vstack(astuple(self.steps)),
+            "logs": np.vstack(astuple(self.logs)),
+            "contrasts": np.vstack(astuple(self.contrasts)),
+        }
 
     @property
     def n_features(self) -> int:
